@@ -1,0 +1,35 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+import userConfig from './templates/project/vitest.config.mjs';
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+// Time-outs only end a hung test, so they are far above what a slow machine needs.
+const project = (name, include, testTimeout, more) => ({
+  extends: true,
+  test: { name, include, testTimeout, hookTimeout: testTimeout, ...more },
+});
+
+export default defineConfig({
+  plugins: userConfig.plugins,
+  resolve: {
+    alias: [
+      { find: /^freshet$/, replacement: here('src/index.ts') },
+      { find: /^freshet\/operators$/, replacement: here('operators/index.ts') },
+      { find: /^freshet\/(planner|testing)$/, replacement: here('src/$1/index.ts') },
+    ],
+  },
+  test: {
+    maxWorkers: 2,
+    projects: [
+      project('unit', ['test/**/*.test.ts', '{examples,templates}/**/*.test.ts'], 60_000, {
+        exclude: ['test/{e2e,trials,fixtures}/**'],
+      }),
+      project('e2e', ['test/e2e/**/*.test.ts'], 180_000, { sequence: { groupOrder: 1 } }),
+      project('trials', ['test/trials/**/*.test.ts'], 600_000, {
+        maxWorkers: 1,
+        sequence: { groupOrder: 2 },
+      }),
+    ],
+  },
+});
