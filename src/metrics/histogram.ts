@@ -1,0 +1,56 @@
+const BUCKETS_PER_DOUBLING = 32;
+const SMALLEST_MS = 0.001;
+/** Reaches about 12 days. */
+const BUCKETS = 40 * BUCKETS_PER_DOUBLING;
+
+/** A histogram as it travels: `buckets` alternates index and count. */
+export interface HistogramData {
+  buckets: number[];
+  sum: number;
+  max: number;
+}
+
+/** Durations in buckets that are 2% wide. Histograms from different nodes add up without loss. */
+export class Histogram {
+  count = 0;
+  sum = 0;
+  max = 0;
+  private readonly counts = new Float64Array(BUCKETS);
+
+  record(ms: number): void {
+    // Clock error between nodes can make a short duration negative.
+    const value = Math.max(ms, SMALLEST_MS);
+    const index = Math.floor(Math.log2(value / SMALLEST_MS) * BUCKETS_PER_DOUBLING);
+    this.counts[Math.min(index, BUCKETS - 1)]!++;
+    this.count++;
+    this.sum += value;
+    if (value > this.max) this.max = value;
+  }
+
+  /** Adds `data`, or with a `sign` of -1 takes out an earlier copy of the same histogram. */
+  add(data: HistogramData, sign: 1 | -1 = 1): this {
+    for (let i = 0; i < data.buckets.length; i += 2) {
+      const count = sign * data.buckets[i + 1]!;
+      this.counts[data.buckets[i]!]! += count;
+      this.count += count;
+    }
+    this.sum += sign * data.sum;
+    this.max = Math.max(this.max, data.max);
+    return this;
+  }
+
+  quantile(fraction: number): number | null {
+    if (this.count === 0) return null;
+    let remaining = Math.max(1, Math.ceil(fraction * this.count));
+    let index = 0;
+    while ((remaining -= this.counts[index]!) > 0) index++;
+    const edge = fraction === 1 ? 1 : 0.5;
+    return Math.min(this.max, SMALLEST_MS * 2 ** ((index + edge) / BUCKETS_PER_DOUBLING));
+  }
+
+  toData(): HistogramData {
+    const buckets: number[] = [];
+    for (let i = 0; i < BUCKETS; i++) if (this.counts[i]) buckets.push(i, this.counts[i]!);
+    return { buckets, sum: this.sum, max: this.max };
+  }
+}

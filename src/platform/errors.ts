@@ -1,0 +1,21 @@
+/** A failure that the user can act on. The command line prints it as one line, with no stack trace. */
+export class FreshetError extends Error {}
+
+/** A command that was typed wrongly: exit status 2. */
+export class UsageError extends FreshetError {}
+
+export function messageOf(error: unknown): string {
+  // Node reports a refused connection to a name with several addresses this way, with an empty message.
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `ENOENT`-like code of a system error. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
+}
+
+export function asError(error: unknown): Error {
+  return error instanceof Error ? error : new Error(String(error));
+}

@@ -1,0 +1,133 @@
+// Writes that a crash, a power cut or a full disk leaves whole or not at all. Each fills a draft beside
+// its target, syncs it, gives it its name, and syncs the folder. Missing folders are made.
+import { randomBytes } from 'node:crypto';
+import * as fs from 'node:fs';
+import { link, mkdir, open, rename, rm } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { codeOf } from './errors.js';
+
+type Content = Uint8Array | string;
+
+export interface WriteOptions {
+  /** Permissions, which hold from the first byte: 0o600 for a secret. */
+  mode?: number;
+}
+
+/** How the name of an unfinished file starts. Only a crash leaves one behind. */
+export const DRAFT_PREFIX = '.draft-';
+
+const draftBeside = (path: string): string =>
+  join(dirname(path), DRAFT_PREFIX + randomBytes(8).toString('hex'));
+
+/** Windows and some network file systems cannot sync a folder. */
+function unlessUnsupported(error: unknown): void {
+  if (!['EINVAL', 'ENOTSUP', 'EPERM', 'EISDIR'].includes(codeOf(error) ?? '')) throw error;
+}
+
+/** The folders that gained an entry when `mkdir` made everything from `firstMade` down to `folder`. */
+function* parentsOfNew(folder: string, firstMade: string | undefined): Iterable<string> {
+  if (firstMade === undefined) return;
+  for (let made = folder; made.length >= firstMade.length; made = dirname(made)) yield dirname(made);
+}
+
+/** Makes the names in a folder durable. */
+export async function syncFolder(folder: string): Promise<void> {
+  try {
+    const handle = await open(folder, 'r');
+    await handle.sync().finally(() => handle.close());
+  } catch (error) {
+    unlessUnsupported(error);
+  }
+}
+
+export function syncFolderSync(folder: string): void {
+  try {
+    const fd = fs.openSync(folder, 'r');
+    try {
+      fs.fsyncSync(fd);
+    } finally {
+      fs.closeSync(fd);
+    }
+  } catch (error) {
+    unlessUnsupported(error);
+  }
+}
+
+/** `mkdir -p`, durably. */
+export async function makeFolder(path: string): Promise<void> {
+  const folder = resolve(path);
+  for (const parent of parentsOfNew(folder, await mkdir(folder, { recursive: true }))) {
+    await syncFolder(parent);
+  }
+}
+
+export function makeFolderSync(path: string): void {
+  const folder = resolve(path);
+  for (const parent of parentsOfNew(folder, fs.mkdirSync(folder, { recursive: true }))) {
+    syncFolderSync(parent);
+  }
+}
+
+async function publish(path: string, content: Content, { mode }: WriteOptions, name: typeof rename) {
+  await makeFolder(dirname(path));
+  const draft = draftBeside(path);
+  try {
+    const file = await open(draft, 'wx', mode);
+    try {
+      await file.writeFile(content);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await name(draft, path);
+  } finally {
+    await rm(draft, { force: true });
+  }
+  await syncFolder(dirname(path));
+}
+
+function publishSync(path: string, content: Content, { mode }: WriteOptions, name: typeof fs.renameSync) {
+  makeFolderSync(dirname(path));
+  const draft = draftBeside(path);
+  try {
+    const fd = fs.openSync(draft, 'wx', mode);
+    try {
+      fs.writeFileSync(fd, content);
+      fs.fsyncSync(fd);
+    } finally {
+      fs.closeSync(fd);
+    }
+    name(draft, path);
+  } finally {
+    fs.rmSync(draft, { force: true });
+  }
+  syncFolderSync(dirname(path));
+}
+
+function falseIfTaken(error: unknown): false {
+  if (codeOf(error) === 'EEXIST' && (error as NodeJS.ErrnoException).syscall === 'link') return false;
+  throw error;
+}
+
+/** Writes a file, in place of any that is there. A reader sees the old content or the new. */
+export function replaceFile(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
+  return publish(path, content, options, rename);
+}
+
+export function replaceFileSync(path: string, content: Content, options: WriteOptions = {}): void {
+  publishSync(path, content, options, fs.renameSync);
+}
+
+/** Writes a file only if there is none, and says whether it did. Of racing processes, exactly one does. */
+export function createFile(path: string, content: Content, options: WriteOptions = {}): Promise<boolean> {
+  return publish(path, content, options, link).then(() => true, falseIfTaken);
+}
+
+export function createFileSync(path: string, content: Content, options: WriteOptions = {}): boolean {
+  try {
+    publishSync(path, content, options, fs.linkSync);
+    return true;
+  } catch (error) {
+    return falseIfTaken(error);
+  }
+}

@@ -1,0 +1,19 @@
+export type Level = 'info' | 'warn' | 'error';
+
+export type Logger = (level: Level, message: string) => void;
+
+/** Sensor names reach messages, and must not move the cursor or start a line of their own. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+/** Writes to standard error, which leaves standard output to results. */
+export function stderrLogger(format: 'text' | 'json' = 'text'): Logger {
+  return (level, message) => {
+    const line =
+      format === 'json'
+        ? JSON.stringify({ time: new Date().toISOString(), level, message })
+        : `${level === 'info' ? '' : `${level}: `}${printable(message)}`;
+    process.stderr.write(`${line}\n`);
+  };
+}

@@ -1,0 +1,120 @@
+import type { OperatorFunction } from 'rxjs';
+import type { z } from 'zod';
+import { FreshetError } from '../platform/errors.js';
+import { describeIssues, InvalidPart } from './declaration.js';
+import type { Input, Step, Topology } from './graph.js';
+import { dropKey } from './keys.js';
+import { logOptions, operatorOptions, sinkOptions, topologyOptions } from './options.js';
+import type { LogOptions, OperatorOptions, SinkOptions, TopologyOptions } from './options.js';
+import { defineOperator, type Operator, type Sink, type Source } from './parts.js';
+import { checkName, refuse, validate } from './validate.js';
+
+/** The output of one or more steps. Use it twice to fork. */
+export interface Stream<T> {
+  pipe<O>(
+    name: string,
+    operator: Operator<T, O> | OperatorFunction<T, O>,
+    options?: OperatorOptions,
+  ): Stream<O>;
+  /** Gives each tuple a key, which picks its instance and its state in every step up to the next `keyBy`. */
+  keyBy(keyOf: (value: T) => string | number): Stream<T>;
+  /** Drops the key, so that the next step keeps one state for all tuples. */
+  unkeyed(): Stream<T>;
+  /** Sends each tuple to every instance of the next step. */
+  broadcast(): Stream<T>;
+  merge<Others extends unknown[]>(
+    ...others: { [K in keyof Others]: Stream<Others[K]> }
+  ): Stream<T | Others[number]>;
+  /** A log on disk. What follows it can stall, fail or be out of reach without delaying what is before it. */
+  buffer(name: string, options?: LogOptions): Stream<T>;
+  sink(name: string, sink: Sink<T>, options?: SinkOptions): void;
+}
+
+export interface TopologyBuilder {
+  source<T>(name: string, source: Source<T>, options?: LogOptions): Stream<T>;
+}
+
+function optionsOf<Schema extends z.ZodType>(step: string, schema: Schema, given: unknown): z.output<Schema> {
+  checkName('step', step);
+  const result = schema.safeParse(given ?? {});
+  return result.success ? result.data : refuse(step, `bad option: ${describeIssues(result.error)}`);
+}
+
+function checkPart(step: string, part: unknown, kind: Step['kind']): void {
+  if (part instanceof InvalidPart) refuse(step, part.problem);
+  const found = (part as { kind?: string } | undefined)?.kind ?? typeof part;
+  if (found !== kind) refuse(step, `expected a part of kind "${kind}", but got "${found}"`);
+}
+
+function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
+  const rerouted = (routing: Omit<Input, 'from'>): Stream<T> =>
+    streamOf(
+      steps,
+      inputs.map(({ from }) => ({ from, ...routing })),
+    );
+
+  const stream: Stream<T> = {
+    pipe(name, given, options) {
+      const { implementation: pinned, ttlMs, maxKeys, ...rest } = optionsOf(name, operatorOptions, options);
+      const part =
+        typeof given === 'function'
+          ? defineOperator('rxjs', { implementations: { rxjs: () => given } })
+          : given;
+      checkPart(name, part, 'operator');
+      if (!part.state && (ttlMs ?? maxKeys)) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
+      const state = part.state && { ...part.state, ...(ttlMs && { ttlMs }), ...(maxKeys && { maxKeys }) };
+      const operator = { ...part, state } as Operator<unknown, unknown>;
+      return add(steps, { kind: 'operator', name, inputs, operator, pinned, ...rest });
+    },
+    keyBy: (keyOf) => rerouted({ keyOf: keyOf as Input['keyOf'] }),
+    unkeyed: () => rerouted({ keyOf: dropKey }),
+    broadcast: () => rerouted({ keyOf: dropKey, broadcast: true }),
+    merge: (...others) => streamOf(steps, [...inputs, ...others.flatMap(inputsOfStream)]),
+    buffer: (name, options) => add(steps, { kind: 'buffer', name, inputs, ...logStep(name, options) }),
+    sink(name, sink, options) {
+      const checked = optionsOf(name, sinkOptions, options);
+      checkPart(name, sink, 'sink');
+      add(steps, { kind: 'sink', name, inputs, sink: sink as Sink<unknown>, ...checked });
+    },
+  };
+  streamInputs.set(stream, inputs);
+  return stream;
+}
+
+const streamInputs = new WeakMap<object, Input[]>();
+
+function inputsOfStream(stream: unknown): Input[] {
+  const inputs = streamInputs.get(stream as object);
+  if (inputs) return inputs;
+  throw new FreshetError('merge takes streams that are already defined: a topology cannot have a cycle');
+}
+
+function logStep(name: string, options: LogOptions | undefined) {
+  const { maxBytes, whenFull, ...placement } = optionsOf(name, logOptions, options);
+  return { ...placement, parallelism: 1, log: { maxBytes, whenFull } };
+}
+
+function add<T>(steps: Step[], step: Step): Stream<T> {
+  steps.push(step);
+  return streamOf(steps, [{ from: step.name }]);
+}
+
+export function topology(
+  name: string,
+  build: (t: TopologyBuilder) => void,
+  options?: TopologyOptions,
+): Topology {
+  const settings = topologyOptions.safeParse(options ?? {});
+  if (!settings.success)
+    throw new FreshetError(`bad option of the topology: ${describeIssues(settings.error)}`);
+
+  const steps: Step[] = [];
+  build({
+    source(step, source, sourceOptions) {
+      const checked = logStep(step, sourceOptions);
+      checkPart(step, source, 'source');
+      return add(steps, { kind: 'source', name: step, inputs: [], source, ...checked });
+    },
+  });
+  return validate({ kind: 'topology', name, steps, ...settings.data });
+}

@@ -1,0 +1,160 @@
+import type { Observable, OperatorFunction } from 'rxjs';
+
+/** How to reach an MQTT broker. */
+export interface BrokerSettings {
+  /** mqtt, mqtts, ws or wss URLs without credentials, tried in turn. */
+  urls: string[];
+  username?: string;
+  password?: string;
+  /** PEM text. */
+  ca?: string;
+  cert?: string;
+  key?: string;
+  /** 4 is MQTT 3.1.1, the default. */
+  protocolVersion?: 4 | 5;
+}
+
+/** Where a step runs. */
+export interface StepContext {
+  readonly topology: string;
+  readonly step: string;
+  /** Which of the step's parallel instances this is, from 0. */
+  readonly instance: number;
+  readonly node: string;
+  /** True when the step was declared with `onEach`, so that it also runs on other nodes. */
+  readonly onEach: boolean;
+  /** True under `--simulate`. Such data must not reach the places that live data goes to. */
+  readonly simulated: boolean;
+  /** What goes before every MQTT topic: nothing in a live run, `simulated/` under `--simulate`. */
+  readonly topicPrefix: string;
+  /** A folder on this node for embedded stores, shared between topologies. */
+  readonly storeDir: string;
+  /** The cluster's broker, as this node reaches it. */
+  readonly broker: BrokerSettings;
+  /** 32 secret bytes for sealing output: the same on every node, and what `freshet open` uses. */
+  readonly sealKey: Uint8Array;
+  /** Aborts when this instance stops, which is the time to close connections. */
+  readonly signal: AbortSignal;
+  /** Tells the user, in the log and the status. Repeats are rate-limited. */
+  warn(message: string): void;
+}
+
+/** The state of the current tuple's key. It is checkpointed, and follows its task to another node. */
+export interface KeyedState<S> {
+  /** The value may be changed in place during this call. Plain data, Map, Set and typed arrays are stored. */
+  get(): S | undefined;
+  set(value: S): void;
+  /** Forgets the value and the timer. */
+  delete(): void;
+  /** What was set while handling a broadcast or unkeyed tuple. Read it only. */
+  common(): S | undefined;
+  /** Sets this key's one timer, on the clock of `now`. `undefined` cancels it. Needs `state.timers`. */
+  wakeAt(time: number | undefined): void;
+}
+
+export interface AsyncOptions {
+  /** Calls in flight at once. Default 4. */
+  concurrency?: number;
+  /** Default 30,000. */
+  timeoutMs?: number;
+  /** Repeat a call that fails or times out, with backoff, until it works or throws `Rejection`. */
+  retry?: boolean;
+}
+
+export interface AsyncCall {
+  /** Aborts at the time-out, and when the task stops. */
+  readonly signal: AbortSignal;
+  readonly id: string;
+  readonly key: string;
+  readonly now: number;
+}
+
+/** `key`, `now`, `state` and `id` refer to the tuple or timer being handled. */
+export interface OperatorContext<S = unknown> extends StepContext {
+  /** From the latest `keyBy` upstream. */
+  readonly key: string;
+  /** When the tuple's source logged it, in whole ms. Use it in place of `Date.now()`: replay repeats it. */
+  readonly now: number;
+  readonly state: KeyedState<S>;
+  /** Emits a timer's time when it is due, with `key` and `state` set to its key's. */
+  readonly wakes: Observable<number>;
+  /** Names the tuple being handled. Unique within the step, and the same on replay. */
+  id(): string;
+  /** Counts the tuple as deliberately dropped. Keep to a few fixed reasons: they label metrics. */
+  drop(reason: string): void;
+  /** Sends the tuple to `rejected`, as throwing does, but lets the call go on. */
+  reject(reason: string): void;
+  /** Asynchronous work that backpressure and checkpoints know of. Results keep their input's order. */
+  async<I, O>(
+    work: (value: I, call: AsyncCall) => Promise<O>,
+    options?: AsyncOptions,
+  ): OperatorFunction<I, O>;
+}
+
+export interface LoggedValue<T> {
+  value: T;
+  receipt: unknown;
+}
+
+export interface SourceContext<T> extends StepContext {
+  /** Names this source's log. It lasts until `--fresh`, so it suits a persistent session's id. */
+  readonly logId: string;
+  /** The filter given with `--topic`, if this is the topology's own input. */
+  readonly topicOverride: string | undefined;
+  /** The last values logged (up to 1,024), oldest first: for resuming, and for telling a redelivery. */
+  recent(): LoggedValue<T>[];
+  /** True while the log is at its cap or the disk is full. Take in nothing more until `room()` resolves. */
+  readonly full: boolean;
+  room(): Promise<void>;
+  /**
+   * Appends to the log, and resolves once it is written: acknowledge only then. Calls in one turn of the
+   * event loop share a write and a promise. It never rejects: on a full disk it waits for space.
+   * `receipt` is kept for `recent()` alone.
+   */
+  accept(value: T, receipt?: unknown): Promise<void>;
+  /** Counts input that is left out on purpose. */
+  drop(reason: string): void;
+  /** Sends input that cannot be logged to `rejected`. */
+  reject(value: unknown, reason: string): void;
+  /** Whether input can arrive now. The run is `ready` only while it can. Unless said, it can once `open` ends. */
+  setConnected(connected: boolean): void;
+  /** Reports a fault that waiting cannot cure, such as a wrong password. It ends a run that is starting. */
+  fail(message: string): void;
+}
+
+export interface SinkContext extends StepContext {
+  /** The cluster's own connection for results, shared by the sinks of this node. */
+  readonly publisher: Publisher;
+}
+
+/** Publishes at QoS 1, in order, through outages. */
+export interface Publisher {
+  /** Resolves when the broker has acknowledged them all. Throws `Rejection`, sending none, for a bad one. */
+  publish(messages: readonly OutgoingMessage[], signal?: AbortSignal): Promise<void>;
+  readonly connected: boolean;
+}
+
+export interface OutgoingMessage {
+  topic: string;
+  payload: Uint8Array | string;
+  retain?: boolean;
+}
+
+/** A result on its way out. */
+export interface Delivery<T> {
+  readonly value: T;
+  /** Derived from the result's origin, so a repeat has the same one: use it to write idempotently. */
+  readonly id: string;
+  readonly key: string;
+  /** When the input that caused it was logged, in whole ms. */
+  readonly now: number;
+}
+
+export interface SinkWriter<T> {
+  /**
+   * Resolves once the batch is safe. After `Rejection` the batch is split until the culprit is found and
+   * rejected. After any other error it is tried again, with backoff.
+   */
+  write(batch: readonly Delivery<T>[], signal: AbortSignal): Promise<void>;
+  close?(): void | Promise<void>;
+}

@@ -1,0 +1,79 @@
+// A topology as plain data: what the builder makes and everything else reads.
+import type { Operator, Simulator, Sink, Source } from './parts.js';
+
+export interface Input {
+  /** The upstream step's name. */
+  from: string;
+  keyOf?: (value: unknown) => string | number;
+  /** Every instance gets every tuple. */
+  broadcast?: boolean;
+}
+
+export interface LogLimits {
+  maxBytes: number;
+  whenFull: 'wait' | 'dropOldest';
+}
+
+interface StepBase {
+  name: string;
+  inputs: Input[];
+  /** Only a node with this tag may run it. */
+  on?: string;
+  /** Every node with this tag runs its own copy. */
+  onEach?: string;
+  parallelism: number;
+}
+
+export interface SourceStep extends StepBase {
+  kind: 'source';
+  source: Source<unknown>;
+  log: LogLimits;
+}
+
+export interface OperatorStep extends StepBase {
+  kind: 'operator';
+  operator: Operator<unknown, unknown>;
+  /** The implementation that the user chose. */
+  pinned?: string;
+}
+
+export interface BufferStep extends StepBase {
+  kind: 'buffer';
+  log: LogLimits;
+}
+
+export interface SinkStep extends StepBase {
+  kind: 'sink';
+  sink: Sink<unknown>;
+}
+
+export type Step = SourceStep | OperatorStep | BufferStep | SinkStep;
+
+export interface Topology {
+  readonly kind: 'topology';
+  readonly name: string;
+  /** Each comes after all of its inputs. */
+  readonly steps: readonly Step[];
+  readonly checkpointMs: number;
+  readonly syncMs: number;
+  readonly simulate?: Simulator;
+}
+
+/** The name of the part that a step runs. */
+export function partNameOf(step: Step): string {
+  switch (step.kind) {
+    case 'source':
+      return step.source.name;
+    case 'operator':
+      return step.operator.name;
+    case 'sink':
+      return step.sink.name;
+    case 'buffer':
+      return 'buffer';
+  }
+}
+
+/** The source that `--topic`, `feed` and `--simulate` aim at. */
+export function mainSourceOf(topology: Topology): SourceStep | undefined {
+  return topology.steps.find((step): step is SourceStep => step.kind === 'source' && !!step.source.topics);
+}

@@ -1,0 +1,45 @@
+// What a task hands over at a barrier, and gets back when it is restored.
+
+/** One key group's entries: all of them, or those that changed since the last checkpoint. */
+export interface StateChunk {
+  group: number;
+  full: boolean;
+  bytes: Uint8Array;
+}
+
+export interface StateSnapshot {
+  implementation: string;
+  chunks: StateChunk[];
+  /** Every group has been written in full at this checkpoint or later, so older chunks are not needed. */
+  completeSince: number | undefined;
+}
+
+/** A place in a log. */
+export interface LogMark {
+  logId: string;
+  /** The opening of the log in which the mark was taken. */
+  session: string;
+  position: number;
+}
+
+export interface TaskSnapshot {
+  state?: StateSnapshot;
+  /** How far a source or buffer has been read. */
+  read?: LogMark;
+  /** How far a buffer has been written. */
+  written?: LogMark;
+}
+
+export interface RestoredState {
+  /** Those that the step's instances were using. */
+  implementations: string[];
+  /** Oldest first. */
+  chunks: StateChunk[];
+}
+
+/** Leaves out the chunks that a later full one replaces. */
+export function liveChunks(chunks: readonly StateChunk[]): StateChunk[] {
+  const lastFull = new Map<number, number>();
+  chunks.forEach(({ group, full }, index) => full && lastFull.set(group, index));
+  return chunks.filter(({ group }, index) => index >= (lastFull.get(group) ?? 0));
+}
