@@ -1,0 +1,185 @@
+// DAG*: best-first search over partial plans (Streviniotis et al., ICDE 2025).
+//
+// The invariant: every plan that could beat the best so far completes some queued partial plan, or one
+// that kappa dropped, and costs at least that one's estimate (see Heuristic). So the least of those
+// estimates is a lower bound at any moment, and the best plan is optimal once none is below its cost.
+import TinyQueue from 'tinyqueue';
+import { seededRandom } from '../platform/random.js';
+import { TOLERANCE, type Attempt, type Outcome } from './attempt.js';
+import type { Choices, Draft } from './draft.js';
+import type { Heuristic } from './heuristics/heuristic.js';
+import { heuristicFor } from './heuristics/index.js';
+import { anneal, placePinned } from './local-search.js';
+import type { Vertex } from './model.js';
+import type { Limit } from './problem.js';
+
+/** A partial plan: its parent's placements, and `choice` for the operator that the parent branched on. */
+export interface PartialPlan {
+  parent: PartialPlan | undefined;
+  choice: number;
+  estimate: number;
+  depth: number;
+  serial: number;
+  /** Once it is expanded: the index of the operator that its children place. */
+  branchedOn: number;
+  /** Those of its children that have been expanded in turn. */
+  expanded: PartialPlan[] | undefined;
+}
+
+/** What d-DAG* keeps of the search before a change. */
+export interface EarlierSearch {
+  root: PartialPlan;
+  /** The index that an operator's earlier configuration has now, or -1 if it is gone. */
+  translate: (operator: number, choice: number) => number;
+}
+
+/** With its slot in the queue, on a 64-bit heap. */
+const BYTES_PER_PLAN = 128;
+/** Every so many iterations, the search follows best children down to a complete plan. */
+const DIVE_EVERY = 256;
+/** Annealing runs at this iteration and at each doubling of it, so it takes a steady share of the time. */
+const FIRST_ANNEALING = 256;
+const ANNEALING_STEPS_PER_ITERATION = 8;
+
+const byPromise = (a: PartialPlan, b: PartialPlan): number =>
+  a.estimate - b.estimate || b.depth - a.depth || a.serial - b.serial;
+
+export class DagStar {
+  readonly root: PartialPlan;
+  private readonly queue = new TinyQueue<PartialPlan>([], byPromise);
+  private readonly heuristic: Heuristic;
+  private readonly draft: Draft;
+  private readonly start: Choices;
+  private readonly choices: Choices;
+  private created = 0;
+  private revisited = 0;
+  private leastDropped = Infinity;
+
+  /** `floor` is a cost that no plan is known to be below. */
+  constructor(
+    private readonly attempt: Attempt,
+    private readonly floor = 0,
+  ) {
+    const { model, settings } = attempt;
+    this.heuristic = heuristicFor(model, settings.aggregate, settings.heuristic);
+    this.draft = attempt.newDraft();
+    if (this.heuristic.placesPinnedFirst) placePinned(this.draft);
+    this.start = this.draft.choices.slice();
+    this.choices = this.start.slice();
+    this.root = this.create(undefined, -1, 0);
+  }
+
+  run(earlier?: EarlierSearch): Outcome {
+    if (this.floor >= this.attempt.cutoff) return { untried: Infinity };
+    if (earlier) this.revisit(this.root, earlier.root, earlier);
+    else this.queue.push(this.root);
+    const stoppedBy = this.search();
+    const untried = Math.max(
+      this.floor,
+      Math.min(this.queue.peek()?.estimate ?? Infinity, this.leastDropped),
+    );
+    return { untried, stoppedBy, revisited: earlier && this.revisited };
+  }
+
+  private search(): Limit | undefined {
+    const { attempt, queue } = this;
+    const random = seededRandom(1);
+    let nextAnnealing = attempt.settings.kappa === 100 ? FIRST_ANNEALING : Infinity;
+    let diving: PartialPlan | undefined;
+    for (;;) {
+      const plan = diving ?? queue.pop();
+      if (!plan || (!diving && Math.max(this.floor, plan.estimate) >= attempt.cutoff)) return undefined;
+      const limit = this.limitReached();
+      if (limit) {
+        queue.push(plan);
+        return limit;
+      }
+
+      const dives = diving !== undefined || !attempt.hasPlan || attempt.iterations % DIVE_EVERY === 0;
+      attempt.iterations++;
+      const children = this.expand(plan);
+      diving = dives ? children.shift() : undefined;
+      for (const child of children) queue.push(child);
+
+      if (attempt.iterations >= nextAnnealing && !diving) {
+        anneal(attempt, nextAnnealing * ANNEALING_STEPS_PER_ITERATION, random);
+        nextAnnealing *= 2;
+      }
+    }
+  }
+
+  /**
+   * d-DAG*: rebuilds the queue as the earlier search left it, with every estimate worked out again.
+   * Walking the tree, and not just its leaves, adds the children that a new device makes possible and
+   * restores those that were pruned, so the invariant holds after any change.
+   */
+  private revisit(plan: PartialPlan, was: PartialPlan, earlier: EarlierSearch): void {
+    if (was.branchedOn < 0 || this.limitReached()) return this.queue.push(plan);
+    this.revisited++;
+    const children = this.expand(plan, this.attempt.model.operators[was.branchedOn]);
+    const known = plan.branchedOn === was.branchedOn ? (was.expanded ?? []) : [];
+    const byChoice = new Map(known.map((child) => [earlier.translate(was.branchedOn, child.choice), child]));
+    for (const child of children) {
+      if (child.estimate >= this.attempt.cutoff) continue;
+      const childWas = byChoice.get(child.choice);
+      if (childWas) this.revisit(child, childWas, earlier);
+      else this.queue.push(child);
+    }
+  }
+
+  /** Returns the children worth queueing, best first. A complete plan has none, and is offered instead. */
+  private expand(plan: PartialPlan, preferred?: Vertex): PartialPlan[] {
+    const { attempt } = this;
+    const draft = this.restore(plan);
+    if (draft.isComplete) {
+      attempt.offer(draft);
+      return [];
+    }
+    // Heuristics know the room on devices, but not that on links.
+    if (attempt.model.flows.length > 0 && draft.overload() > 0) return [];
+
+    const { cutoff, settings } = attempt;
+    const { operator, estimates, bound } = this.heuristic.branch(draft, cutoff, preferred);
+    plan.branchedOn = operator.index;
+    if (plan.parent && !settings.fromScratch) (plan.parent.expanded ??= []).push(plan);
+    if (bound >= cutoff) return [];
+
+    const children = this.rank(operator, estimates, cutoff).map((choice) => {
+      const estimate = Math.max(bound, estimates[choice]!);
+      // An estimate that only rounding has raised stays tied with its parent's, and so goes first by depth.
+      return this.create(
+        plan,
+        choice,
+        estimate > plan.estimate * (1 + TOLERANCE / 100) ? estimate : plan.estimate,
+      );
+    });
+    const [bestDropped] = children.splice(Math.ceil((settings.kappa * operator.configs.length) / 100));
+    if (bestDropped) this.leastDropped = Math.min(this.leastDropped, bestDropped.estimate);
+    return children;
+  }
+
+  /** The configurations that could beat `cutoff`: by estimate, then with devices already in use first. */
+  private rank({ configs }: Vertex, estimates: Float64Array, cutoff: number): number[] {
+    const isNew = (choice: number): number => Number(this.draft.tenants[configs[choice]!.device] === 0);
+    const choices = [];
+    for (let choice = 0; choice < estimates.length; choice++)
+      if (estimates[choice]! < cutoff) choices.push(choice);
+    return choices.sort((a, b) => estimates[a]! - estimates[b]! || isNew(a) - isNew(b));
+  }
+
+  private restore(plan: PartialPlan): Draft {
+    this.choices.set(this.start);
+    for (let at = plan; at.parent; at = at.parent) this.choices[at.parent.branchedOn] = at.choice;
+    return this.draft.setAll(this.choices);
+  }
+
+  private create(parent: PartialPlan | undefined, choice: number, estimate: number): PartialPlan {
+    const depth = parent ? parent.depth + 1 : 0;
+    return { parent, choice, estimate, depth, serial: this.created++, branchedOn: -1, expanded: undefined };
+  }
+
+  private limitReached(): Limit | undefined {
+    const isFull = this.created * BYTES_PER_PLAN > this.attempt.settings.memoryLimitMb * 2 ** 20;
+    return isFull ? 'memory' : this.attempt.limitReached();
+  }
+}

@@ -1,0 +1,215 @@
+// A problem, checked and turned into the indexed form that the algorithms work on.
+import { atMost, quote, quoteSome } from './fields.js';
+import { Network, type Routes } from './network.js';
+import { topologicalOrder } from './order.js';
+import { LIMITS, PlanningError } from './problem.js';
+import type { Configuration, Operator, Problem, Resources } from './problem.js';
+import { assertProblem } from './shape.js';
+
+export interface Config {
+  device: number;
+  implementation: string | undefined;
+  cost: number;
+  /** By the index of the resource. */
+  load: readonly number[];
+}
+
+/** An operator. */
+export interface Vertex {
+  id: string;
+  index: number;
+  /** Sorted by device. */
+  configs: Config[];
+  /** By device: the index of its first configuration there, or -1. */
+  firstOn: Int32Array;
+  inputs: Arc[];
+  outputs: Arc[];
+  /** The number of paths from here to the end: how often `sum` counts this operator and its inputs. */
+  paths: number;
+  blocking: boolean | undefined;
+}
+
+/** An edge. */
+export interface Arc {
+  from: Vertex;
+  to: Vertex;
+  routes: Routes;
+  hopCost: number;
+  /** Bytes per unit of time. */
+  traffic: number;
+}
+
+export interface Model {
+  devices: string[];
+  /** The resources that some device limits. */
+  resources: string[];
+  /** At `device * resources.length + resource`. */
+  capacity: Float64Array;
+  network: Network;
+  /** In topological order. */
+  operators: Vertex[];
+  sinks: Vertex[];
+  arcs: Arc[];
+  /** The edges whose traffic a link might be too narrow for. */
+  flows: Arc[];
+}
+
+/** The name of the resource that a plain number stands for. */
+const PLAIN_RESOURCE = 'load';
+
+export function compile(problem: Problem): Model {
+  assertProblem(problem);
+  const links = problem.links ?? [];
+  const edges = problem.edges ?? [];
+  if (problem.operators.length === 0) throw new PlanningError('the problem has no operators');
+  atMost(edges.length * (problem.devices.length + links.length), LIMITS.work, 'edges × (devices + links)');
+
+  const devices = problem.devices.map(({ id }) => id);
+  const deviceIndex = indexOf(devices, 'device');
+  const findDevice = (id: string, user: () => string): number => {
+    const index = deviceIndex.get(id);
+    if (index === undefined) throw new PlanningError(`${user()} names an unknown device ${quote(id)}`);
+    return index;
+  };
+  const wires = links.map(({ from, to, latency, bandwidth = Infinity }) => {
+    const link = (): string => `the link from ${quote(from)} to ${quote(to)}`;
+    return { from: findDevice(from, link), to: findDevice(to, link), latency, bandwidth };
+  });
+  const network = new Network(devices.length, wires, problem.direct);
+
+  const resources = limitedResources(problem);
+  const capacity = Float64Array.from(
+    problem.devices.flatMap((d) => amounts(d.capacity, resources, Infinity)),
+  );
+
+  const ids = problem.operators.map(({ id }) => id);
+  const declared = indexOf(ids, 'operator');
+  let configCount = 0;
+  const operators = topologicalOrder(ids, edges).map((id, index) => {
+    const operator = problem.operators[declared.get(id)!]!;
+    const usualLoad = loadOf(id, operator.load, resources);
+    const configs = configurationsOf(operator).map(({ device, implementation, cost, load }) => ({
+      device: findDevice(device, () => `operator ${quote(id)}`),
+      implementation,
+      cost,
+      load: load === undefined ? usualLoad : loadOf(id, load, resources),
+    }));
+    atMost((configCount += configs.length), LIMITS.configurations, 'configurations');
+    return vertex(operator, index, configs, devices);
+  });
+
+  const byId = new Map(operators.map((operator) => [operator.id, operator]));
+  const arcs = edges.map(({ from, to, bytes = 0, rate = 0, hopCost = problem.hopCost ?? 0 }) => {
+    const routes = network.routesFor(bytes);
+    const arc = { from: byId.get(from)!, to: byId.get(to)!, routes, hopCost, traffic: rate * bytes };
+    arc.from.outputs.push(arc);
+    arc.to.inputs.push(arc);
+    return arc;
+  });
+  for (const operator of operators.toReversed()) {
+    operator.paths = operator.outputs.reduce((paths, { to }) => paths + to.paths, 0) || 1;
+  }
+
+  const sinks = operators.filter(({ outputs }) => outputs.length === 0);
+  const flows = wires.some((wire) => wire.bandwidth < Infinity) ? arcs.filter((arc) => arc.traffic > 0) : [];
+  const model = { devices, resources, capacity, network, operators, sinks, arcs, flows };
+  checkConnected(model);
+  return model;
+}
+
+/** The time that a tuple on `arc` takes between two devices. */
+export function delay(arc: Arc, from: number, to: number): number {
+  return from === to ? 0 : arc.hopCost + arc.routes.from(from)[to]!;
+}
+
+/** The indexes of an operator's configurations on one device. */
+export function configsOn({ configs, firstOn }: Vertex, device: number): number[] {
+  const found = [];
+  for (let c = firstOn[device]!; c >= 0 && configs[c]?.device === device; c++) found.push(c);
+  return found;
+}
+
+/** The index of a configuration, or -1. */
+export function findConfig(operator: Vertex, device: number, implementation: string | undefined): number {
+  return (
+    configsOn(operator, device).find((c) => operator.configs[c]!.implementation === implementation) ?? -1
+  );
+}
+
+function indexOf(ids: readonly string[], kind: string): Map<string, number> {
+  const index = new Map(ids.map((id, at) => [id, at]));
+  const repeated = ids.find((id, at) => index.get(id) !== at);
+  if (repeated) throw new PlanningError(`${kind} ${quote(repeated)} is given twice`);
+  return index;
+}
+
+function configurationsOf({ costs, configurations }: Operator): Configuration[] {
+  return [
+    ...Object.entries(costs ?? {}).map(([device, cost]) => ({ device, cost })),
+    ...(configurations ?? []),
+  ];
+}
+
+function vertex({ id, blocking }: Operator, index: number, configs: Config[], devices: string[]): Vertex {
+  if (configs.length === 0) {
+    throw new PlanningError(`operator ${quote(id)} has nowhere to run: it has a cost on no device`);
+  }
+  configs.sort((a, b) => a.device - b.device);
+  const firstOn = new Int32Array(devices.length).fill(-1);
+  const seen = new Set<string>();
+  configs.forEach(({ device, implementation = '' }, c) => {
+    if (firstOn[device] === -1) {
+      firstOn[device] = c;
+      seen.clear();
+    }
+    const what = (): string => `operator ${quote(id)} on ${quote(devices[device]!)}`;
+    if (seen.has(implementation)) throw new PlanningError(`a configuration of ${what()} is given twice`);
+    seen.add(implementation);
+    if (seen.size > LIMITS.implementations) {
+      throw new PlanningError(`${what()} has over ${LIMITS.implementations} implementations`);
+    }
+  });
+  return { id, index, configs, firstOn, inputs: [], outputs: [], paths: 1, blocking };
+}
+
+const named = (given: Resources = {}): Record<string, number> =>
+  typeof given === 'number' ? { [PLAIN_RESOURCE]: given } : given;
+
+function limitedResources({ devices }: Problem): string[] {
+  const resources = new Set(devices.flatMap(({ capacity }) => Object.keys(named(capacity))));
+  atMost(resources.size, LIMITS.resources, 'resources');
+  return [...resources];
+}
+
+function amounts(given: Resources | undefined, resources: string[], otherwise: number): number[] {
+  const byName = named(given);
+  return resources.map((resource) => (Object.hasOwn(byName, resource) ? byName[resource]! : otherwise));
+}
+
+function loadOf(id: string, load: Resources | undefined, resources: string[]): number[] {
+  // Mixing the two forms would leave the load unlimited, which nobody who gave a capacity can have meant.
+  const names = Object.keys(named(load || {}));
+  const isComparable = (resource: string): boolean =>
+    (resource === PLAIN_RESOURCE) === names.includes(PLAIN_RESOURCE);
+  if (names.length > 0 && resources.length > 0 && !resources.some(isComparable)) {
+    throw new PlanningError(
+      `the load of operator ${quote(id)} and the devices' capacities must both be numbers or both name resources`,
+    );
+  }
+  return amounts(load, resources, 0);
+}
+
+/** Routers may be cut off, but not devices that operators can run on. */
+function checkConnected({ devices, network, operators }: Model): void {
+  const hosts = new Set(operators.flatMap(({ configs }) => configs.map(({ device }) => device)));
+  const anchor = [...hosts].reduce((a, b) =>
+    network.linksAt[b]!.length > network.linksAt[a]!.length ? b : a,
+  );
+  for (const start of network.isDirect ? hosts : [anchor]) {
+    const times = network.routesFor(0).from(start);
+    const cutOff = [...hosts].filter((host) => times[host] === Infinity).map((host) => devices[host]!);
+    if (cutOff.length === 0) continue;
+    const message = `the network is split: no route joins ${quote(devices[start]!)} to ${quoteSome(cutOff)}`;
+    throw new PlanningError(message, 'split');
+  }
+}

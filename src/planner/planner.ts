@@ -1,0 +1,135 @@
+import { systemClock, type Clock } from '../platform/clock.js';
+import { seededRandom } from '../platform/random.js';
+import { Attempt, type Outcome } from './attempt.js';
+import { exhaustive } from './baselines/exhaustive.js';
+import { governor } from './baselines/governor.js';
+import { spring } from './baselines/spring.js';
+import { applyChange } from './changes.js';
+import { DagStar, type EarlierSearch, type PartialPlan } from './dagstar.js';
+import type { Choices, Draft } from './draft.js';
+import { quickBound } from './heuristics/index.js';
+import { anneal, completeGreedily, consolidate } from './local-search.js';
+import { compile, type Model } from './model.js';
+import { settle, type PlanOptions, type Settings } from './options.js';
+import { PlanningError, type Change, type Plan, type Problem } from './problem.js';
+import { hasSameOperators, onlyWorsens, translator } from './reuse.js';
+import { checkCapacity, noPlanFits } from './shortage.js';
+
+const BASELINES = { exhaustive, spring, governor };
+
+/** For a search that ends with no plan that fits: enough to find one, or a near miss to report. */
+const RESCUE_STEPS = 5_000;
+
+/** What is kept from one plan to the next. */
+interface Memory {
+  problem: Problem;
+  model: Model;
+  best: Choices;
+  lowerBound: number;
+  /** Absent after a search that met a limit, since going over it again would use up the next one's. */
+  root: PartialPlan | undefined;
+}
+
+/** Solves one problem. Throws a `PlanningError` if it is invalid, or if no plan that fits is found. */
+export function plan(problem: Problem, options?: PlanOptions): Plan {
+  return new Planner({ ...options, fromScratch: true }).update(problem);
+}
+
+/**
+ * d-DAG*: plans a problem that keeps changing, each time resuming the search before. The plan in hand is
+ * kept unless another is cheaper. A call that throws leaves the planner as it was.
+ */
+export class Planner {
+  private readonly settings: Settings;
+  private memory: Memory | undefined;
+
+  constructor(
+    options: PlanOptions = {},
+    private readonly clock: Pick<Clock, 'monotonic'> = systemClock,
+  ) {
+    this.settings = settle(options);
+  }
+
+  /** The problem as last planned. */
+  get problem(): Problem | undefined {
+    return this.memory?.problem;
+  }
+
+  /** Plans the first version of a problem, or a whole new one. Do not modify it before calling `apply`. */
+  update(problem: Problem): Plan {
+    return this.solve(problem);
+  }
+
+  apply(change: Change): Plan {
+    if (!this.memory) throw new PlanningError('there is no problem to change yet');
+    return this.solve(applyChange(this.memory.problem, change), change);
+  }
+
+  private solve(problem: Problem, change?: Change): Plan {
+    const { clock, settings } = this;
+    const started = clock.monotonic();
+    const model = compile(problem);
+    checkCapacity(model);
+    const attempt = new Attempt(model, settings, () => clock.monotonic() - started >= settings.timeLimitMs);
+    const { untried, stoppedBy, revisited, root } =
+      settings.algorithm === 'dagstar'
+        ? this.search(attempt, change)
+        : { ...BASELINES[settings.algorithm](attempt), root: undefined };
+
+    if (!attempt.best || (root && stoppedBy)) attempt.offer(completeGreedily(attempt.newDraft()));
+    if (!attempt.hasPlan) anneal(attempt, RESCUE_STEPS, seededRandom(0));
+    const draft = attempt.newDraft().setAll(attempt.best!);
+    if (!attempt.hasPlan) throw noPlanFits(draft, untried === Infinity);
+    if (root) consolidate(draft, attempt.isOutOfTime);
+
+    const cost = draft.cost();
+    const optimal = untried >= attempt.cutoff;
+    const lowerBound = optimal ? cost : Math.min(cost, sharpen(untried, attempt));
+    this.memory = { problem, model, best: draft.choices, lowerBound, root: stoppedBy ? undefined : root };
+    return {
+      cost,
+      ...namesIn(draft),
+      iterations: attempt.iterations,
+      ...(revisited !== undefined && { revisited }),
+      optimal,
+      lowerBound,
+      ...(stoppedBy && { stoppedBy }),
+      ms: Math.round((clock.monotonic() - started) * 1000) / 1000,
+    };
+  }
+
+  private search(attempt: Attempt, change?: Change): Outcome & { root: PartialPlan } {
+    const { memory } = this;
+    let earlier: EarlierSearch | undefined;
+    let floor = 0;
+    if (memory && !this.settings.fromScratch && hasSameOperators(memory.model, attempt.model)) {
+      const translate = translator(memory.model, attempt.model);
+      const survivors = memory.best.map((choice, operator) => translate(operator, choice));
+      attempt.offer(completeGreedily(attempt.newDraft().setAll(survivors)));
+      earlier = memory.root && { root: memory.root, translate };
+      if (change && onlyWorsens(memory.model, change)) floor = memory.lowerBound;
+    }
+    const search = new DagStar(attempt, floor);
+    return { ...search.run(earlier), root: search.root };
+  }
+}
+
+/** Raises the bound of an algorithm that ignores links to that of the heuristic that does not. */
+function sharpen(bound: number, { model, settings, iterations }: Attempt): number {
+  const hasUsedLinks = settings.algorithm === 'dagstar' && settings.heuristic === 'links' && iterations > 0;
+  return hasUsedLinks ? bound : Math.max(bound, quickBound(model, settings.aggregate));
+}
+
+function namesIn(draft: Draft): Pick<Plan, 'placement' | 'implementations'> {
+  const { operators, devices } = draft.model;
+  const placement = Object.fromEntries(
+    operators.map((operator) => [operator.id, devices[draft.deviceOf(operator)]!]),
+  );
+  const implementations = operators.flatMap((operator) => {
+    const { implementation } = draft.configOf(operator);
+    return implementation === undefined ? [] : [[operator.id, implementation] as const];
+  });
+  return implementations.length > 0
+    ? { placement, implementations: Object.fromEntries(implementations) }
+    : { placement };
+}

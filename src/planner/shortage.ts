@@ -1,0 +1,71 @@
+// Errors for too little capacity.
+import { withSlack, type Draft } from './draft.js';
+import { excessOf } from './evaluate.js';
+import { quote, quoteSome } from './fields.js';
+import type { Model, Vertex } from './model.js';
+import { PlanningError } from './problem.js';
+
+const figure = (amount: number): number => Number(amount.toPrecision(10));
+
+/** Refuses the shortages that need no search: of one operator, of those with the same devices, or of all. */
+export function checkCapacity(model: Model): void {
+  if (model.resources.length === 0) return;
+  const rivals = new Map<string, Vertex[]>();
+  for (const operator of model.operators) {
+    checkFitsAlone(model, operator);
+    const key = hostsOf([operator]).join();
+    rivals.set(key, [...(rivals.get(key) ?? []), operator]);
+  }
+  for (const group of [...rivals.values(), model.operators]) checkFitTogether(model, group);
+}
+
+/** Explains a search that found no plan, by what is over its limit in the `nearest` miss. */
+export function noPlanFits(nearest: Draft, isProven: boolean): PlanningError {
+  const { operators, devices } = nearest.model;
+  const [first] = excessOf(nearest).map((excess) => {
+    const over = `${figure(excess.used)} ${excess.resource}, and it has ${excess.capacity}`;
+    if ('link' in excess)
+      return `the link from ${quote(excess.link.from)} to ${quote(excess.link.to)} needs ${over}`;
+    const tenants = operators.filter((operator) => devices[nearest.deviceOf(operator)] === excess.device);
+    return `device ${quote(excess.device)} (with ${quoteSome(tenants.map(({ id }) => id))}) needs ${over}`;
+  });
+  const verdict = isProven
+    ? 'too little capacity: no placement fits'
+    : 'no placement that fits the capacities was found, though one may exist';
+  return new PlanningError(`${verdict}. In the nearest miss, ${first}`, isProven ? 'capacity' : 'limit');
+}
+
+function hostsOf(group: Vertex[]): number[] {
+  return [...new Set(group.flatMap(({ configs }) => configs.map(({ device }) => device)))];
+}
+
+function checkFitsAlone({ devices, resources, capacity }: Model, { id, configs }: Vertex): void {
+  const has = (device: number, r: number): number => capacity[device * resources.length + r]!;
+  const lacking = configs.map(({ device, load }) =>
+    load.findIndex((need, r) => need > withSlack(has(device, r))),
+  );
+  if (lacking.includes(-1)) return;
+  const { device, load } = configs[0]!;
+  const r = lacking[0]!;
+  throw new PlanningError(
+    `too little capacity: operator ${quote(id)} fits on none of its devices ` +
+      `(it needs ${load[r]} ${resources[r]} on ${quote(devices[device]!)}, which has ${has(device, r)})`,
+    'capacity',
+  );
+}
+
+function checkFitTogether({ devices, resources, capacity }: Model, group: Vertex[]): void {
+  const hosts = hostsOf(group);
+  resources.forEach((resource, r) => {
+    const least = ({ configs }: Vertex): number =>
+      configs.reduce((min, c) => Math.min(min, c.load[r]!), Infinity);
+    const needed = group.reduce((sum, operator) => sum + least(operator), 0);
+    const offered = hosts.reduce((sum, device) => sum + capacity[device * resources.length + r]!, 0);
+    if (needed <= withSlack(offered)) return;
+    throw new PlanningError(
+      `too little capacity: operators ${quoteSome(group.map(({ id }) => id))} need ${figure(needed)} ${resource}, ` +
+        `and there is ${figure(offered)} on ${quoteSome(hosts.map((device) => devices[device]!))}`,
+      'capacity',
+    );
+  });
+}
