@@ -1,0 +1,101 @@
+// How many tuples a second a task is asked to handle. That is not what it does handle: an overloaded task manages
+// fewer, and one that is catching up handles more.
+import type { TaskReading } from './observation.js';
+
+const RATE_WINDOW_MS = 8_000;
+/** How many readings are compared with those before them, to find a step in the rate. */
+const RECENT = 3;
+const STEP_DEVIATIONS = 3.5;
+const LEAST_STEP = 0.1;
+const PEAK_MEMORY_MS = 300_000;
+const SHARE_MEMORY_MS = 8_000;
+/** A backlog counts as if it were to be cleared in this many seconds. */
+const CATCH_UP_S = 10;
+
+interface Span {
+  ms: number;
+  count: number;
+}
+
+const totalOf = (spans: Span[], field: keyof Span): number =>
+  spans.reduce((sum, span) => sum + span[field], 0);
+
+/** A mean over several seconds while the rate is steady, which starts afresh as soon as it is not. */
+export class Rate {
+  private spans: Span[] = [];
+  private stepped = false;
+  /** The variance of a count over its mean: near 0 for a paced stream, 1 for a random one, more for bursts. */
+  private scatter = 0;
+  private highest = 0;
+
+  get perSecond(): number {
+    return (1_000 * totalOf(this.spans, 'count')) / (totalOf(this.spans, 'ms') || 1);
+  }
+
+  /** What the rate may well be: its highest since the last step, or what chance could hide. */
+  get atMost(): number {
+    const [count, ms] = [totalOf(this.spans, 'count'), totalOf(this.spans, 'ms') || 1];
+    return Math.max(this.highest, (1_000 * (count + 2 * Math.sqrt(this.scatter * count))) / ms);
+  }
+
+  add(count: number, ms: number): void {
+    // The span in which the step fell has some of the old rate.
+    if (this.stepped) this.spans = [];
+    this.spans.push({ ms, count });
+    while (totalOf(this.spans.slice(1), 'ms') >= RATE_WINDOW_MS) this.spans.shift();
+    this.stepped = this.hasStepped();
+    if (this.stepped) this.spans = this.spans.slice(-1);
+    const isSettled = totalOf(this.spans, 'ms') >= RATE_WINDOW_MS / 2;
+    this.highest = isSettled ? Math.max(this.highest * Math.exp(-ms / PEAK_MEMORY_MS), this.perSecond) : 0;
+  }
+
+  /** Judged by the stream's own scatter, so a paced one is followed closely, and a bursty one is smoothed. */
+  private hasStepped(): boolean {
+    const [earlier, recent] = [this.spans.slice(0, -RECENT), this.spans.slice(-RECENT)];
+    if (earlier.length < RECENT) return false;
+    const perMs = totalOf(earlier, 'count') / totalOf(earlier, 'ms');
+    const squares = earlier.reduce((sum, { ms, count }) => sum + (count - perMs * ms) ** 2, 0);
+    // Whole counts vary by up to a quarter, however even the pace.
+    const scatter = Math.max(0, squares - earlier.length / 4) / (totalOf(earlier, 'count') || 1);
+    this.scatter = earlier.length >= 4 * RECENT ? scatter : Math.max(scatter, this.scatter);
+    const expected = perMs * totalOf(recent, 'ms');
+    const deviation = Math.sqrt(Math.max(1, this.scatter * expected * (1 + RECENT / earlier.length)));
+    const surprise = Math.abs(totalOf(recent, 'count') - expected);
+    return surprise > Math.max(STEP_DEVIATIONS * deviation, LEAST_STEP * expected);
+  }
+}
+
+/** The rate that a task's sources accept, times the share of their records that reaches it. */
+export class Demand {
+  perSecond = 0;
+  /** How much higher it may well be, as a multiple. */
+  peak = 1;
+  private readonly offered = new Rate();
+  private readonly taken = new Rate();
+  private readonly recent = { arrived: 0, read: 0 };
+  private share = 0;
+  private last: { now: number; arrived: number; accepted: number; read: number } | undefined;
+
+  observe({ arrived, feed }: Pick<TaskReading, 'arrived' | 'feed'>, now: number): void {
+    const { accepted, read } = feed ?? { accepted: arrived, read: arrived };
+    const { last, recent } = this;
+    this.last = { now, arrived, accepted, read };
+    // Counts begin again with each run.
+    if (!last || now <= last.now || arrived < last.arrived || accepted < last.accepted || read < last.read)
+      return;
+
+    const ms = now - last.now;
+    this.offered.add(accepted - last.accepted, ms);
+    this.taken.add(read - last.read, ms);
+    const kept = Math.exp(-ms / SHARE_MEMORY_MS);
+    recent.arrived = recent.arrived * kept + arrived - last.arrived;
+    recent.read = recent.read * kept + read - last.read;
+    if (recent.read >= 1) this.share = recent.arrived / recent.read;
+
+    // A backlog counts only as far as it is being read: behind a stalled sink, it needs no CPU.
+    const offered = this.offered.perSecond;
+    const catchingUp = Math.min((accepted - read) / CATCH_UP_S, Math.max(0, this.taken.perSecond - offered));
+    this.perSecond = (offered + catchingUp) * this.share;
+    this.peak = offered > 0 ? this.offered.atMost / offered : 1;
+  }
+}

@@ -1,0 +1,118 @@
+// A node's present situation as an MMKP.
+import { sum } from '../platform/collections.js';
+import { solveMmkp } from './mmkp.js';
+import { type Price, type PricedTask, type Resource, RESOURCES, type Use } from './pricing.js';
+import type { Task } from './problem.js';
+
+const TIME_LIMIT_MS = 15;
+/** A switch must gain this much of its task's latency: the hysteresis in time. */
+const WORTH_A_SWITCH = { share: 0.08, ms: 0.5 };
+/** Gives a task with no input a say, so that it is ready with its best choice. */
+const LEAST_RATE = 0.01;
+
+export interface Outcome {
+  fits: boolean;
+  /** The tasks that would change. */
+  changes: { task: PricedTask; to: Price }[];
+  /** The largest ratio of use to limit. */
+  load: number;
+}
+
+const optionsOf = (task: PricedTask): Price[] => [task.current, ...task.alternatives];
+const leastUse = (task: PricedTask, resource: Resource): number =>
+  Math.min(...optionsOf(task).map(({ use }) => use[resource]));
+
+function atPeak(price: Price): Price {
+  const { use, peak } = price;
+  return { ...price, use: { ...use, cpu: use.cpu * peak, mainThread: use.mainThread * peak } };
+}
+
+export class Knapsack {
+  constructor(
+    private readonly tasks: readonly PricedTask[],
+    /** With the choices now in use. */
+    readonly use: Use,
+    readonly limits: Use,
+    private readonly now: () => number,
+  ) {}
+
+  /** The same, with every implementation at the highest cost that it has lately shown. */
+  atPeak(): Knapsack {
+    const tasks = this.tasks.map((task) => ({
+      ...task,
+      current: atPeak(task.current),
+      alternatives: task.alternatives.map(atPeak),
+    }));
+    const use = { ...this.use };
+    for (const resource of RESOURCES) {
+      use[resource] += sum(tasks, ({ current }) => current.use[resource]) - this.usedByTasks(resource);
+    }
+    return new Knapsack(tasks, use, this.limits, this.now);
+  }
+
+  /** No choice brings memory under its limit. */
+  get lacksMemory(): boolean {
+    return this.use.ram - this.sparable('ram') > this.limits.ram;
+  }
+
+  /** Memory, if it is over its limit and some can be spared. Otherwise, whatever else is furthest over. */
+  get strained(): { resource: Resource; load: number } | undefined {
+    const shortOfMemory = this.use.ram > this.limits.ram && this.sparable('ram') > 0;
+    return RESOURCES.filter((resource) => (resource === 'ram') === shortOfMemory)
+      .map((resource) => ({ resource, load: this.use[resource] / this.limits[resource] }))
+      .filter(({ load }) => load > 1)
+      .sort((a, b) => b.load - a.load)[0];
+  }
+
+  /** The least latency within `limitOf` each resource. */
+  solve(limitOf: (resource: Resource) => number): Outcome {
+    const choosers = this.tasks.filter(({ alternatives }) => alternatives.length > 0);
+    const limits = new Map<string, number>();
+    const fixed = new Map<string, number>();
+    for (const resource of RESOURCES) {
+      const [limit, least] = [limitOf(resource), Math.max(0, this.use[resource] - this.sparable(resource))];
+      if (limit === Infinity) continue;
+      // Memory that is short whatever is chosen is only to be spared. It must not hide a shortage of CPU.
+      if (resource === 'ram') limits.set(resource, Math.max(0, Math.round(limit - least)) + 0.5);
+      else limits.set(resource, limit * (1 + 1e-9));
+      if (resource !== 'ram') fixed.set(resource, least);
+    }
+    const tasks = [...choosers.map(asTask), { id: '', options: [{ id: '', latency: 0, use: fixed }] }];
+    const { feasible, choice, use } = solveMmkp(
+      { limits, tasks },
+      { timeLimitMs: TIME_LIMIT_MS, now: this.now },
+    );
+    const changes = choosers.flatMap((task) => {
+      const to = task.alternatives.find(({ name }) => name === choice.get(task.id));
+      return to ? { task, to } : [];
+    });
+    const load = Math.max(...[...fixed.keys()].map((resource) => use.get(resource)! / limits.get(resource)!));
+    return { fits: feasible, changes, load };
+  }
+
+  private usedByTasks(resource: Resource): number {
+    return sum(this.tasks, ({ current }) => current.use[resource]);
+  }
+
+  private sparable(resource: Resource): number {
+    return sum(this.tasks, (task) => task.current.use[resource] - leastUse(task, resource));
+  }
+}
+
+/** Latency is weighted by rate, so the total is the mean over tuples. Use is counted from the task's least. */
+function asTask(task: PricedTask): Task {
+  const { current, rate } = task;
+  function switchingMs(to: Price): number {
+    if (to === current) return 0;
+    // A better quality is no matter of measurement, however small its stated worth.
+    return (
+      WORTH_A_SWITCH.share * current.latencyMs + (to.penaltyMs < current.penaltyMs ? 0 : WORTH_A_SWITCH.ms)
+    );
+  }
+  const options = optionsOf(task).map((price) => ({
+    id: price.name,
+    latency: (rate + LEAST_RATE) * (price.latencyMs + switchingMs(price)),
+    use: new Map(RESOURCES.map((resource) => [resource, price.use[resource] - leastUse(task, resource)])),
+  }));
+  return { id: task.id, options };
+}

@@ -1,0 +1,207 @@
+// All times here are simulated.
+import { describe, expect, it } from 'vitest';
+import { seededRandom } from '../../src/platform/random.js';
+import { Reasoner, REVIEW_MS } from '../../src/selection/reasoner.js';
+import { CODECS, DeviceModel } from './device-model.js';
+
+function settled(rate, options, changes) {
+  const device = new DeviceModel(options);
+  device.run(15, { rate, ...changes });
+  return device;
+}
+
+describe('under light load', () => {
+  it.each([
+    ['no limit on the link', {}, 'jpeg'],
+    ['links of 8 Mbit/s', { uplinkMbps: 8, uplinks: 6 }, 'webp'],
+    ['links of 1 Mbit/s', { uplinkMbps: 1, uplinks: 6 }, 'avif'],
+  ])('with %s it takes the least latency', (_, limits, codec) => {
+    const device = settled(4, { limits });
+    expect(device.using(codec)).toBe(6);
+    expect(device.reasoner.overloaded).toBe(false);
+  });
+});
+
+describe('after a step in load', () => {
+  it.each([
+    [1, 12, 30],
+    [1, 12, 45],
+    [1, 20, 60],
+    [2, 24, 66],
+  ])('on %i core(s), from %i to %i a second and back, it switches within 2 s', (cores, low, high) => {
+    const device = settled(low, { cores });
+    const rise = device.run(10, { rate: high });
+    expect(rise.switches[0]).toMatchObject({
+      from: 'webp',
+      to: 'jpeg',
+      reason: expect.stringMatching(/% of CPU, over the threshold of 85%$/),
+    });
+    expect(rise.switches[0].afterMs).toBeLessThanOrEqual(2_000);
+    const steady = device.run(60);
+    expect(steady.switches).toEqual([]);
+    expect(steady.cpu).toBeLessThan(85);
+    expect(device.backlog).toBe(0);
+
+    const fall = device.run(5, { rate: low });
+    expect(fall.switches[0].afterMs).toBeLessThanOrEqual(2_000);
+    expect(device.using('webp')).toBe(6);
+  });
+
+  it('gives up no more than it must', () => {
+    const device = settled(12);
+    device.run(15, { rate: 30 });
+    expect(device.using('webp')).toBe(4);
+  });
+
+  it('makes way for another program, and comes back when that ends', () => {
+    const device = settled(20);
+    expect(device.run(10, { others: 0.4 }).switches[0].afterMs).toBeLessThanOrEqual(2_000);
+    expect(device.run(30)).toEqual({ switches: [], cpu: expect.toSatisfy((cpu) => cpu < 85) });
+    expect(device.run(5, { others: 0 }).switches[0].afterMs).toBeLessThanOrEqual(2_000);
+    expect(device.using('webp')).toBe(6);
+  });
+
+  it('mixes codecs where neither fits both the core and one shared link', () => {
+    const device = settled(28, { limits: { uplinkMbps: 12 } });
+    expect([device.using('webp'), device.using('jpeg')]).toEqual([5, 1]);
+    expect(device.reasoner.overloaded).toBe(false);
+  });
+});
+
+describe('under steady load', () => {
+  const rates = [23, 29, 38];
+
+  it.each(rates)('of %i a second, costs that drift by a fifth cause no switch', (rate) => {
+    const cost = (_, now) => 1 + 0.2 * Math.sin(now / 3_000);
+    const device = settled(rate, {}, { cost });
+    device.run(15);
+    expect(device.run(180).switches).toEqual([]);
+  });
+
+  it.each(rates)('of %i a second at random times, it soon all but stops switching', (rate) => {
+    const random = seededRandom(rate);
+    const device = settled(rate, {}, { gap: () => -Math.log(1 - random()) });
+    device.run(120);
+    expect(new Set(device.run(300).switches.map(({ at }) => at)).size).toBeLessThanOrEqual(5);
+  });
+
+  it('takes no backlog behind a stalled sink for load', () => {
+    expect(settled(12).run(60, { stalled: true }).switches).toEqual([]);
+  });
+});
+
+describe('with wrong profiles', () => {
+  it('learns that an implementation is dearer, and stays away', () => {
+    const device = settled(20, {}, { cost: (name) => (name === 'webp' ? 2.5 : 1) });
+    expect(device.using('jpeg')).toBe(6);
+    expect(device.run(120).switches).toEqual([]);
+  });
+
+  it('corrects profiles that are all too slow', () => {
+    const slow = Object.entries(CODECS).map(([name, codec]) => [name, { ...codec, cpuMs: 4 * codec.cpuMs }]);
+    expect(settled(15, { profiled: Object.fromEntries(slow) }).using('webp')).toBe(6);
+  });
+
+  it('with none, tries the others only when CPU runs short, and keeps what fits', () => {
+    const device = new DeviceModel({ profiled: null, limits: {} });
+    for (const task of device.tasks) task.use = 'avif';
+    expect(device.run(20, { rate: 4 }).switches).toEqual([]);
+    device.run(40, { rate: 45 });
+    expect(device.run(60)).toEqual({ switches: [], cpu: expect.toSatisfy((cpu) => cpu < 85) });
+  });
+});
+
+it('where nothing fits, takes the least overload and says so until the load falls', () => {
+  const device = settled(12, { limits: { uplinkMbps: 8, uplinks: 12 } });
+  const { switches } = device.run(20, { rate: 100 });
+  expect(switches.at(-1).reason).toMatch(/nothing fits/);
+  expect([device.using('jpeg'), device.reasoner.overloaded]).toEqual([6, true]);
+  device.run(30, { rate: 12 });
+  expect([device.using('webp'), device.reasoner.overloaded]).toEqual([6, false]);
+});
+
+describe('one synchronous task with state', () => {
+  const MIB = 2 ** 20;
+
+  /** Reviews for five seconds, and gives the switches. Each candidate is `[ms, MiB of state, irreversible]`. */
+  function reviewed(candidates, { rate = 100, cores = 1, others = 0, usedMib = 100 }) {
+    const entries = Object.entries(candidates);
+    const [[implementation, [ms]]] = entries;
+    const profile = (cpuMs) => ({
+      serviceMs: cpuMs,
+      cpuMs,
+      mainThreadMs: cpuMs,
+      selectivity: 1,
+      inputBytes: 8,
+      outputBytes: 8,
+      ramBytes: 0,
+    });
+    const reasoner = new Reasoner(
+      new Map([['count', new Map(entries.map(([name, [cost]]) => [name, profile(cost)]))]]),
+      () => 0,
+    );
+    const [finished, own] = [(rate * REVIEW_MS) / 1_000, (rate * ms) / 1_000];
+    for (let tick = 0; tick < 20; tick++) {
+      const [made] = reasoner.review({
+        now: tick * REVIEW_MS,
+        limits: { cpuThreshold: 85, ramThreshold: 85 },
+        resources: {
+          cpu: { limit: cores, own, others, mainThread: own },
+          memory: { limit: 1_000 * MIB, own: usedMib * MIB, others: 0 },
+        },
+        tasks: [
+          {
+            ...{ id: 'count#0', step: 'count', implementation, arrived: tick * finished },
+            candidates: entries.map(([name, [, mib, irreversible = false]]) => ({
+              name,
+              penaltyMs: name === implementation ? 0 : 20,
+              irreversible,
+              stateBytes: mib * MIB,
+            })),
+            uplink: { direct: 1, eventual: 1 },
+          },
+        ],
+        work: [
+          {
+            step: 'count',
+            implementation,
+            finished,
+            bytesIn: 8 * finished,
+            bytesOut: 8 * finished,
+            syncMs: ms * finished,
+            asyncMs: 0,
+          },
+        ],
+      });
+      if (made) return { ...made, overloaded: reasoner.overloaded };
+    }
+    return { overloaded: reasoner.overloaded };
+  }
+
+  const counts = { exact: [0.01, 50], sketch: [0.001, 0.03, true] };
+
+  it('gives its state up when that brings RAM under the threshold', () => {
+    const reason = 'the load needs 88% of RAM, over the threshold of 85%';
+    expect(reviewed(counts, { usedMib: 875 })).toMatchObject({ to: 'sketch', reason, overloaded: false });
+  });
+
+  it('gives it up when that only helps, and reports the overload', () => {
+    expect(reviewed(counts, { usedMib: 990 })).toMatchObject({ to: 'sketch', overloaded: true });
+  });
+
+  it('gives it up for RAM even while other programs leave no CPU', () => {
+    const reason = expect.stringContaining('of RAM');
+    expect(reviewed(counts, { usedMib: 875, others: 0.99 })).toMatchObject({ to: 'sketch', reason });
+  });
+
+  it('keeps it while there is room, when nothing would be saved, and for a trifle of CPU', () => {
+    expect(reviewed(counts, { usedMib: 840 })).toEqual({ overloaded: false });
+    expect(reviewed({ ...counts, exact: [0.01, 0.03] }, { usedMib: 990 })).toEqual({ overloaded: true });
+    expect(reviewed(counts, { others: 0.99 })).toEqual({ overloaded: true });
+  });
+
+  it('knows that more cores do not help the main thread', () => {
+    const made = reviewed({ exact: [9.5, 0], rough: [1, 0] }, { cores: 8 });
+    expect(made).toMatchObject({ to: 'rough', reason: expect.stringContaining('of the main thread') });
+  });
+});
