@@ -1,0 +1,61 @@
+// A checkpoint file, format 1: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
+import { crc32 } from 'node:zlib';
+import { decode, encode } from '../../platform/codec.js';
+import { FreshetError } from '../../platform/errors.js';
+import type { LogMark, StateChunk } from '../../topology/snapshot.js';
+
+const MAGIC = 'FRCP';
+const FORMAT = 1;
+const HEADER_BYTES = 9;
+
+/** The state of one operator, at one version of its shape. */
+export interface StateRecord {
+  unit: string;
+  operator: string;
+  version: number;
+  implementations: string[];
+  /** The files that hold its chunks, oldest first. */
+  files: { checkpoint: number; name: string }[];
+}
+
+/** Everything that the store knows, for all regions and for steps that no longer run. */
+export interface Manifest {
+  checkpoint: number;
+  states: Map<string, StateRecord>;
+  /** By source or buffer. */
+  read: Map<string, LogMark>;
+  written: Map<string, LogMark>;
+}
+
+export interface CheckpointFile {
+  manifest: Manifest;
+  /** What this checkpoint adds, by the keys of `manifest.states`. */
+  chunks: Map<string, StateChunk[]>;
+}
+
+export class CorruptFile extends FreshetError {}
+
+/** Wraps any small record of the store in the same checked envelope. */
+export function seal(content: unknown): Buffer {
+  const body = encode(content);
+  const header = Buffer.alloc(HEADER_BYTES, MAGIC);
+  header.writeUInt8(FORMAT, 4);
+  header.writeUInt32LE(crc32(body), 5);
+  return Buffer.concat([header, body]);
+}
+
+export function unseal<T>(name: string, stored: Uint8Array | undefined): T {
+  if (!stored) throw new CorruptFile(`${name} is missing`);
+  const bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length);
+  const body = bytes.subarray(HEADER_BYTES);
+  if (
+    body.length === 0 ||
+    bytes.toString('latin1', 0, 4) !== MAGIC ||
+    bytes.readUInt32LE(5) !== crc32(body)
+  ) {
+    throw new CorruptFile(`${name} is corrupt`);
+  }
+  if (bytes[4] !== FORMAT)
+    throw new FreshetError(`${name} has format ${bytes[4]}, which needs a newer Freshet`);
+  return decode<T>(body);
+}

@@ -1,0 +1,179 @@
+// A rival claims an epoch and then reads; we write and then check the epochs. So a checkpoint that we act on is
+// one that any successor sees.
+import { Serial } from '../../platform/async.js';
+import { FreshetError } from '../../platform/errors.js';
+import { readerOf } from '../../topology/layout.js';
+import { liveChunks, type LogMark, type RestoredState, type StateChunk } from '../../topology/snapshot.js';
+import type { BlobStore } from '../blob-store.js';
+import { Epochs, padded } from './epochs.js';
+import { type CheckpointFile, CorruptFile, type Manifest, seal, type StateRecord, unseal } from './format.js';
+
+const FOLDER = 'checkpoints/';
+
+/** State belongs to a step's name, and fits only the same operator at the same version. */
+export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version'>;
+
+export interface StateUpdate extends StateId, RestoredState {
+  /** Chunks from checkpoints before this one are no longer needed. */
+  completeSince: number;
+}
+
+/** What one region adds at one barrier, or what moves from one store to another. */
+export interface Checkpoint {
+  states: StateUpdate[];
+  read: Map<string, LogMark>;
+  written: Map<string, LogMark>;
+}
+
+export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
+
+const filesOf = ({ states }: Manifest): string[] =>
+  [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
+
+/** The checkpoints of one topology. Each file holds the whole manifest and only the state that changed. */
+export class CheckpointStore {
+  readonly epochs: Epochs;
+  private latest: Manifest = { checkpoint: 0, states: new Map(), read: new Map(), written: new Map() };
+  private latestName: string | undefined;
+  private lastNumber = 0;
+  private sequence = 0;
+  private stored = new Set<string>();
+  /** A write seemed to fail, and may have worked. */
+  private isInDoubt = false;
+  private readonly turns = new Serial();
+
+  private constructor(
+    readonly blobs: BlobStore,
+    owner: string,
+    private readonly warn: (message: string) => void,
+  ) {
+    this.epochs = new Epochs(blobs, owner);
+  }
+
+  static async takeOver(
+    blobs: BlobStore,
+    owner: string,
+    warn: (message: string) => void,
+  ): Promise<CheckpointStore> {
+    const store = new CheckpointStore(blobs, owner, warn);
+    await store.epochs.takeOver();
+    await store.findLatest();
+    return store;
+  }
+
+  get manifest(): Readonly<Manifest> {
+    return this.latest;
+  }
+
+  nextNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  /** The latest complete checkpoint of the parts in `scope`: see `scopeOf`. */
+  load(scope: readonly string[]): Promise<Checkpoint> {
+    const wanted = new Set(scope);
+    return this.turns.run(async () => {
+      // Going back rewrites buffers, so a successor must not find a later checkpoint that counts on their old records.
+      if (this.isInDoubt)
+        await this.write(this.lastNumber, { states: [], read: new Map(), written: new Map() });
+      const { states, read, written } = this.latest;
+      return {
+        states: await this.readStates([...states.values()].filter(({ unit }) => wanted.has(unit))),
+        read: new Map([...read].filter(([unit]) => wanted.has(readerOf(unit)))),
+        written: new Map([...written].filter(([unit]) => wanted.has(unit))),
+      };
+    });
+  }
+
+  /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
+  commit(number: number, checkpoint: Checkpoint): Promise<void> {
+    return this.turns.run(() => this.write(number, checkpoint));
+  }
+
+  /** Replaces these units' state with what `load` gave in another store. */
+  adopt(checkpoint: Checkpoint): Promise<void> {
+    const number = this.nextNumber();
+    const states = checkpoint.states.map((state) => ({ ...state, completeSince: number }));
+    return this.commit(number, { ...checkpoint, states });
+  }
+
+  private async write(checkpoint: number, { states, read, written }: Checkpoint): Promise<void> {
+    const name = `${FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
+    const manifest: Manifest = {
+      checkpoint: this.lastNumber,
+      states: new Map(this.latest.states),
+      read: new Map([...this.latest.read, ...read]),
+      written: new Map([...this.latest.written, ...written]),
+    };
+    const added = new Map<string, StateChunk[]>();
+    for (const { chunks, completeSince, ...record } of states) {
+      const key = stateKey(record);
+      const files = manifest.states.get(key)?.files.filter((file) => file.checkpoint >= completeSince) ?? [];
+      if (chunks.length > 0) files.push({ checkpoint, name });
+      manifest.states.set(key, { ...record, files });
+      added.set(key, chunks);
+    }
+
+    this.stored.add(name);
+    this.isInDoubt = true;
+    await this.blobs.put(name, seal({ manifest, chunks: added } satisfies CheckpointFile));
+    await this.epochs.assertOwned();
+    this.isInDoubt = false;
+    const needed = new Set([name, this.latestName, ...filesOf(manifest), ...filesOf(this.latest)]);
+    [this.latest, this.latestName] = [manifest, name];
+    await this.deleteExcept(needed);
+  }
+
+  private async deleteExcept(needed: Set<string | undefined>): Promise<void> {
+    for (const name of this.stored) {
+      if (needed.has(name)) continue;
+      try {
+        await this.blobs.delete(name);
+        this.stored.delete(name);
+      } catch {
+        // The checkpoint is complete all the same, and the next one tries again.
+        return;
+      }
+    }
+  }
+
+  private async readFile(name: string): Promise<CheckpointFile> {
+    return unseal<CheckpointFile>(name, await this.blobs.get(name));
+  }
+
+  private async readStates(records: StateRecord[]): Promise<StateUpdate[]> {
+    const namesOf = (record: StateRecord): string[] => record.files.map(({ name }) => name);
+    const chunks = new Map<StateRecord, StateChunk[]>(records.map((record) => [record, []]));
+    for (const name of [...new Set(records.flatMap(namesOf))].sort()) {
+      const file = await this.readFile(name);
+      for (const record of records.filter((candidate) => namesOf(candidate).includes(name))) {
+        chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
+      }
+    }
+    return [...chunks].map(([{ unit, operator, version, implementations }, all]) => {
+      return { unit, operator, version, implementations, chunks: all, completeSince: 0 };
+    });
+  }
+
+  private async findLatest(): Promise<void> {
+    const names = await this.blobs.list(FOLDER);
+    this.stored = new Set(names);
+    for (const name of names.toReversed().slice(0, 2)) {
+      try {
+        const { manifest } = await this.readFile(name);
+        for (const needed of new Set(filesOf(manifest))) await this.readFile(needed);
+        [this.latest, this.latestName, this.lastNumber] = [manifest, name, manifest.checkpoint];
+        return;
+      } catch (error) {
+        if (!(error instanceof CorruptFile)) throw error;
+        this.warn(`${error.message}, so the checkpoint before it is used`);
+      }
+    }
+    // Before the first checkpoint there is no state, and the logs are not trimmed until the second.
+    if (names.length > 1) {
+      throw new FreshetError(
+        'the last two checkpoints are corrupt: restore them from a backup, or start anew with --fresh',
+      );
+    }
+  }
+}

@@ -1,0 +1,40 @@
+// Key files: 32 random bytes as 64 hex digits, readable by their owner alone. No message here quotes a key.
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { codeOf, FreshetError } from '../platform/errors.js';
+import { createFileSync } from '../platform/files.js';
+
+const KEY_BYTES = 32;
+
+/** `origin` says where the text came from, for the error: a path or a variable's name. */
+export function parseKey(text: string, origin: string): Buffer {
+  const digits = text.trim();
+  if (digits.length === KEY_BYTES * 2 && /^[0-9a-f]+$/i.test(digits)) return Buffer.from(digits, 'hex');
+  throw new FreshetError(`${origin} does not hold a key: expected ${KEY_BYTES * 2} hex digits`);
+}
+
+/** Gives `undefined` if there is no such file. */
+export function readKeyFile(path: string): Buffer | undefined {
+  try {
+    return parseKey(readFileSync(path, 'utf8'), path);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** Makes a key unless the file exists, and gives the file's key. Processes that race all get the same one. */
+export function createKeyFile(path: string): Buffer {
+  createFileSync(path, `${randomBytes(KEY_BYTES).toString('hex')}\n`, { mode: 0o600 });
+  return parseKey(readFileSync(path, 'utf8'), path);
+}
+
+/** The key that seals the output of every topology in a data folder. */
+export function sealKeyIn(dataDir: string, { create }: { create: boolean }): Buffer {
+  const path = join(dataDir, 'keys', 'seal.key');
+  const key = readKeyFile(path);
+  if (key) return key;
+  if (create) return createKeyFile(path);
+  throw new FreshetError(`there is no key at ${path}: give the --data-dir of the run that sealed the file`);
+}

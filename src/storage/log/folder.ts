@@ -1,0 +1,131 @@
+import * as fs from 'node:fs';
+import { open } from 'node:fs/promises';
+import { join } from 'node:path';
+import { lockFolder } from '../lock.js';
+
+/** The file operations that a log needs, so that a simulation can stand in for the disk. */
+export interface Folder {
+  readonly path: string;
+  list(): string[];
+  size(name: string): number;
+  /** May return less than `length` at the end of the file. */
+  read(name: string, offset: number, length: number): Buffer;
+  /** Comes before a write that makes a file longer. It throws if the disk cannot spare that much. */
+  claim?(length: number): void;
+  /** Creates the file if need be. */
+  write(name: string, offset: number, bytes: Uint8Array): void;
+  truncate(name: string, length: number): void;
+  remove(name: string): void;
+  /** Makes the files, and their names, survive a power cut. */
+  sync(names: readonly string[]): Promise<void>;
+  close(): void;
+}
+
+/** A log writes one file and reads another, and keeps a small one beside them. */
+const MAX_OPEN_FILES = 4;
+/** Only a checkpoint can trim a log, so logs leave room for one: this much, or this share of a small disk. */
+const HEADROOM = { bytes: 64 * 2 ** 20, share: 1 / 16 };
+/** Other logs share the disk, so each looks again after using this share of the headroom. */
+const CLAIMED_AT_ONCE = 1 / 16;
+
+export class DiskFolder implements Folder {
+  private readonly descriptors = new Map<string, number>();
+  private readonly unlock: () => void;
+  private namesChanged = false;
+  private claimed = 0;
+
+  constructor(
+    readonly path: string,
+    /** How much of the headroom it leaves alone, from 0 to 1. */
+    private readonly restraint = 1,
+  ) {
+    this.unlock = lockFolder(path, 'a node');
+  }
+
+  list(): string[] {
+    return fs.readdirSync(this.path);
+  }
+
+  size(name: string): number {
+    return fs.statSync(join(this.path, name)).size;
+  }
+
+  read(name: string, offset: number, length: number): Buffer {
+    const bytes = Buffer.allocUnsafe(length);
+    return bytes.subarray(0, fs.readSync(this.descriptor(name), bytes, 0, length, offset));
+  }
+
+  claim(length: number): void {
+    if (length > this.claimed) {
+      const { bsize, blocks, bavail } = fs.statfsSync(this.path);
+      // Some file systems give no size.
+      if (blocks === 0) return;
+      const headroom = this.restraint * Math.min(HEADROOM.bytes, HEADROOM.share * blocks * bsize);
+      const spare = bavail * bsize - headroom;
+      if (length > spare) throw new Error(`the disk that holds ${this.path} is full`);
+      this.claimed = Math.min(spare, length + CLAIMED_AT_ONCE * headroom);
+    }
+    this.claimed -= length;
+  }
+
+  write(name: string, offset: number, bytes: Uint8Array): void {
+    const descriptor = this.descriptor(name);
+    for (let done = 0; done < bytes.length;) {
+      done += fs.writeSync(descriptor, bytes, done, bytes.length - done, offset + done);
+    }
+  }
+
+  truncate(name: string, length: number): void {
+    fs.ftruncateSync(this.descriptor(name), length);
+  }
+
+  remove(name: string): void {
+    this.closeFile(name);
+    fs.rmSync(join(this.path, name), { force: true });
+    // A segment that a power cut brought back would hide the records that have taken its positions.
+    this.namesChanged = true;
+  }
+
+  async sync(names: readonly string[]): Promise<void> {
+    const paths = names.map((name) => join(this.path, name));
+    if (this.namesChanged && process.platform !== 'win32') paths.push(this.path);
+    this.namesChanged = false;
+    for (const path of paths) {
+      // A file that was trimmed meanwhile needs no sync.
+      const file = await open(path, path === this.path ? 'r' : 'r+').catch((error: NodeJS.ErrnoException) => {
+        if (error.code !== 'ENOENT') throw error;
+      });
+      try {
+        await file?.datasync();
+      } finally {
+        await file?.close();
+      }
+    }
+  }
+
+  close(): void {
+    this.closeFiles();
+    this.unlock();
+  }
+
+  private closeFiles(): void {
+    for (const name of this.descriptors.keys()) this.closeFile(name);
+  }
+
+  private descriptor(name: string): number {
+    let descriptor = this.descriptors.get(name);
+    if (descriptor === undefined) {
+      if (this.descriptors.size >= MAX_OPEN_FILES) this.closeFiles();
+      descriptor = fs.openSync(join(this.path, name), fs.constants.O_RDWR | fs.constants.O_CREAT);
+      this.descriptors.set(name, descriptor);
+      this.namesChanged = true;
+    }
+    return descriptor;
+  }
+
+  private closeFile(name: string): void {
+    const descriptor = this.descriptors.get(name);
+    if (descriptor !== undefined) fs.closeSync(descriptor);
+    this.descriptors.delete(name);
+  }
+}

@@ -1,0 +1,122 @@
+import { open, type Database, type RootDatabase } from 'lmdb';
+import { FreshetError, messageOf } from '../../platform/errors.js';
+import { makeFolder, syncFolder } from '../../platform/files.js';
+import { FORMAT, keyOf, recordOf, timeKey } from './records.js';
+import type { TableEntry, TableRange, TableRow, TableStore } from './table-store.js';
+
+type RowKey = [time: number, idKey: string];
+
+/** Sorts after every key that `keyOf` gives. */
+const LAST = '~';
+
+/** A table in an LMDB environment of its own: the rows by time, and two indexes. */
+export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
+  private readonly rows: Database<string, RowKey>;
+  /** Its values are the sensors' keys, by which `expire` finds the entries of the other index. */
+  private readonly byLogged: Database<string, [logged: number, ...RowKey]>;
+  private readonly bySensor: Database<string, [sensorKey: string, ...RowKey]>;
+
+  static async open<Row extends TableRow>(folder: string): Promise<EmbeddedTable<Row>> {
+    await makeFolder(folder);
+    const root = open<string, string>({
+      path: folder,
+      noSubdir: false,
+      encoding: 'string',
+      // Otherwise a commit would resolve before it is on the disk.
+      overlappingSync: false,
+      // Otherwise a failed commit would also reject a promise that we never see, and end the process.
+      eventTurnBatching: false,
+    });
+    try {
+      const about = root.openDB<string, string>('about', { encoding: 'string' });
+      const format = about.get('format');
+      if (format === undefined) about.putSync('format', FORMAT);
+      else if (format !== FORMAT) throw new FreshetError(`${folder} holds "${format}", not "${FORMAT}"`);
+      await syncFolder(folder);
+      return new EmbeddedTable(root, folder);
+    } catch (error) {
+      await root.close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    private readonly root: RootDatabase<string, string>,
+    private readonly folder: string,
+  ) {
+    this.rows = root.openDB('rows', { encoding: 'string' });
+    this.byLogged = root.openDB('by-logged', { encoding: 'string' });
+    this.bySensor = root.openDB('by-sensor', { encoding: 'string' });
+  }
+
+  async insert(entries: readonly TableEntry<Row>[]): Promise<void> {
+    const records = entries.map(recordOf);
+    await this.commit(() => {
+      for (const { time, idKey, sensorKey, logged, json } of records) {
+        if (this.rows.doesExist([time, idKey])) continue;
+        this.rows.putSync([time, idKey], json);
+        this.byLogged.putSync([logged, time, idKey], sensorKey);
+        this.bySensor.putSync([sensorKey, time, idKey], '');
+      }
+    });
+  }
+
+  lookup(sensor: string, time: number | undefined): Promise<Row | undefined> {
+    const end = time === undefined ? [keyOf(sensor)] : [keyOf(sensor), timeKey(time)];
+    return this.read(() => {
+      const [found] = this.bySensor.getKeys({ start: [...end, LAST], end, reverse: true, limit: 1 });
+      return found && this.rowAt([found[1], found[2]]);
+    });
+  }
+
+  range({ from, to, by, limit }: TableRange): Promise<Row[]> {
+    // A bare time sorts before every key that starts with it, which leaves `to` out and takes `from` in.
+    const newestFirst = { start: [timeKey(to)], end: [timeKey(from)], reverse: true, limit };
+    return this.read(() => {
+      const keys =
+        by === 'time'
+          ? this.rows.getKeys(newestFirst)
+          : this.byLogged.getKeys(newestFirst).map(([, ...key]) => key);
+      return Array.from(keys, (key) => this.rowAt(key)).reverse();
+    });
+  }
+
+  expire(loggedBefore: number, limit: number): Promise<void> {
+    return this.commit(() => {
+      for (const { key, value: sensorKey } of [...this.byLogged.getRange({ end: [loggedBefore], limit })]) {
+        const [, ...rowKey] = key;
+        this.rows.removeSync(rowKey);
+        this.bySensor.removeSync([sensorKey, ...rowKey]);
+        this.byLogged.removeSync(key);
+      }
+    });
+  }
+
+  close(): Promise<void> {
+    return this.root.close();
+  }
+
+  private rowAt(key: RowKey): Row {
+    return JSON.parse(this.rows.get(key)!) as Row;
+  }
+
+  /** From a new snapshot, which holds what other processes have just written. */
+  private read<T>(query: () => T): Promise<T> {
+    return new Promise((resolve) => {
+      this.root.resetReadTxn();
+      resolve(query());
+    });
+  }
+
+  private async commit(changes: () => void): Promise<void> {
+    try {
+      await this.root.childTransaction(changes);
+    } catch (error) {
+      // The cause comes as a second rejected promise, which would end the process if it went unhandled.
+      const cause = await (error as { commitError?: Promise<never> }).commitError?.catch(
+        (each: unknown) => each,
+      );
+      throw new FreshetError(`cannot write the table in ${this.folder}: ${messageOf(cause ?? error)}`);
+    }
+  }
+}

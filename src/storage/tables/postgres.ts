@@ -1,0 +1,130 @@
+import { escapeIdentifier } from 'pg';
+import { FreshetError } from '../../platform/errors.js';
+import type { PostgresDatabase } from '../postgres.js';
+import { FORMAT, keyOf, recordOf } from './records.js';
+import type { TableEntry, TableRange, TableRow, TableStore } from './table-store.js';
+
+const NEWEST_FIRST = {
+  time: 'time_ms DESC, id_key DESC',
+  logged: 'logged_ms DESC, time_ms DESC, id_key DESC',
+};
+
+/** A table of Freshet's own, made when first used. Its comment says which format it has. */
+export class PostgresTable<Row extends TableRow> implements TableStore<Row> {
+  private readonly table: string;
+  private prepared: Promise<void> | undefined;
+
+  constructor(
+    private readonly database: PostgresDatabase,
+    name: string,
+  ) {
+    this.table = escapeIdentifier(name);
+  }
+
+  async insert(entries: readonly TableEntry<Row>[], signal?: AbortSignal): Promise<void> {
+    const records = entries.map(recordOf);
+    // One array a column, so that no batch comes near the limit on parameters.
+    const columns = (['time', 'idKey', 'sensorKey', 'logged', 'json'] as const).map((field) =>
+      records.map((record) => record[field]),
+    );
+    await this.query(
+      `INSERT INTO ${this.table} (time_ms, id_key, sensor_key, logged_ms, data)
+       SELECT * FROM unnest($1::float8[], $2::uuid[], $3::uuid[], $4::float8[], $5::json[])
+       ON CONFLICT DO NOTHING`,
+      columns,
+      signal,
+    );
+  }
+
+  async lookup(sensor: string, time: number | undefined, signal?: AbortSignal): Promise<Row | undefined> {
+    const [row] = await this.query(
+      `SELECT data FROM ${this.table} WHERE sensor_key = $1 AND time_ms BETWEEN $2 AND $3
+       ORDER BY ${NEWEST_FIRST.time} LIMIT 1`,
+      [keyOf(sensor), time ?? -Infinity, time ?? Infinity],
+      signal,
+    );
+    return row;
+  }
+
+  async range({ from, to, by, limit }: TableRange, signal?: AbortSignal): Promise<Row[]> {
+    const column = by === 'time' ? 'time_ms' : 'logged_ms';
+    const rows = await this.query(
+      `SELECT data FROM ${this.table} WHERE ${column} >= $1 AND ${column} < $2
+       ORDER BY ${NEWEST_FIRST[by]} LIMIT $3`,
+      [from, to, limit],
+      signal,
+    );
+    return rows.reverse();
+  }
+
+  async expire(loggedBefore: number, limit: number, signal?: AbortSignal): Promise<void> {
+    await this.query(
+      `DELETE FROM ${this.table} WHERE (time_ms, id_key) IN
+       (SELECT time_ms, id_key FROM ${this.table} WHERE logged_ms < $1 ORDER BY logged_ms LIMIT $2)`,
+      [loggedBefore, limit],
+      signal,
+    );
+  }
+
+  close(): Promise<void> {
+    return this.database.close();
+  }
+
+  private async query(text: string, values: unknown[], signal: AbortSignal | undefined): Promise<Row[]> {
+    try {
+      await (this.prepared ??= this.prepare(signal));
+      return (await this.database.run<{ data: Row }>([{ text, values }], signal)).map(({ data }) => data);
+    } catch (error) {
+      // The table may have been dropped, or the server replaced.
+      this.prepared = undefined;
+      throw error;
+    }
+  }
+
+  private async prepare(signal: AbortSignal | undefined): Promise<void> {
+    let format = await this.formatFound(signal);
+    if (format === undefined) {
+      format = await this.create(signal).then(
+        () => FORMAT,
+        async (error: unknown) => {
+          // Of several processes that start together, only one can make it.
+          const made = await this.formatFound(signal);
+          if (made === undefined)
+            throw new FreshetError(`cannot create ${this.table}: ${(error as Error).message}`);
+          return made;
+        },
+      );
+    }
+    if (format !== FORMAT) {
+      throw new FreshetError(
+        `${this.table} exists, but is not a "${FORMAT}": choose another name, or use toPostgres for a table of your own`,
+      );
+    }
+  }
+
+  /** The table's comment, or `undefined` if there is no table. */
+  private async formatFound(signal: AbortSignal | undefined): Promise<string | null | undefined> {
+    const text = `SELECT obj_description(oid, 'pg_class') AS format FROM pg_class WHERE oid = to_regclass($1)`;
+    const [found] = await this.database.run<{ format: string | null }>(
+      [{ text, values: [this.table] }],
+      signal,
+    );
+    return found?.format;
+  }
+
+  private async create(signal: AbortSignal | undefined): Promise<void> {
+    // `json` keeps what `jsonb` would not: the order of the fields, and a NUL in a name.
+    const statements = [
+      `CREATE TABLE ${this.table} (
+         time_ms float8, id_key uuid, sensor_key uuid NOT NULL, logged_ms float8 NOT NULL, data json NOT NULL,
+         PRIMARY KEY (time_ms, id_key))`,
+      `CREATE INDEX ON ${this.table} (logged_ms)`,
+      `CREATE INDEX ON ${this.table} (sensor_key, time_ms)`,
+      `COMMENT ON TABLE ${this.table} IS '${FORMAT}'`,
+    ];
+    await this.database.run(
+      statements.map((text) => ({ text })),
+      signal,
+    );
+  }
+}

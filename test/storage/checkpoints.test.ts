@@ -1,0 +1,125 @@
+import { describe, expect, it } from 'vitest';
+import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
+import { describeMisfits, shareOf } from '../../src/region/assembly.js';
+import { Fenced } from '../../src/storage/checkpoints/epochs.js';
+import { CheckpointStore } from '../../src/storage/checkpoints/store.js';
+import { memoryBlobs } from '../support/simulated.js';
+
+const SCOPE = ['<in', 'sum'];
+
+/** Reads up to `position`, and writes key group `group` of the step "sum". */
+function commit(store, position, { group = 0, version = 1, isComplete = true } = {}) {
+  const number = store.nextNumber();
+  const chunks = [{ group, full: true, bytes: Buffer.from([position]) }];
+  const state = { unit: 'sum', operator: 'sum', version, implementations: ['plain'], chunks };
+  return store.commit(number, {
+    states: [{ ...state, completeSince: isComplete ? number : 0 }],
+    read: new Map([['in', { logId: 'log', session: 'session', position }]]),
+    written: new Map(),
+  });
+}
+
+async function contentOf(store) {
+  const { states, read } = await store.load(SCOPE);
+  const state = states.flatMap(({ chunks }) => chunks.map(({ bytes }) => bytes[0]));
+  return { position: read.get('in')?.position, state };
+}
+
+async function setUp(...positions) {
+  const blobs = memoryBlobs();
+  const warnings = [];
+  let owners = 0;
+  const takeOver = () => CheckpointStore.takeOver(blobs, `owner${owners++}`, (text) => warnings.push(text));
+  const store = await takeOver();
+  for (const position of positions) await commit(store, position);
+  const names = () => blobs.list('checkpoints/');
+  return { blobs, store, takeOver, warnings, names };
+}
+
+describe('the checkpoint store', () => {
+  it('keeps two checkpoints, and older files only while they hold state', async () => {
+    const { store, takeOver, names } = await setUp(1, 2, 3, 4);
+    expect(await names()).toHaveLength(2);
+    for (const group of [1, 2, 1]) await commit(store, 10 + group, { group, isComplete: false });
+    expect(await contentOf(await takeOver())).toEqual({ position: 11, state: [4, 12, 11] });
+  });
+
+  it.each([
+    ['a changed byte', (bytes) => bytes.map((byte, i) => (i === bytes.length - 1 ? byte ^ 1 : byte))],
+    ['a lost end', (bytes) => bytes.subarray(0, 20)],
+    ['no content', () => Buffer.alloc(0)],
+  ])('falls back from a checkpoint with %s to the one before', async (_, damage) => {
+    const { blobs, takeOver, warnings, names } = await setUp(1, 2, 3);
+    const newest = (await names()).at(-1);
+    blobs.files.set(newest, damage(blobs.files.get(newest)));
+    const store = await takeOver();
+    expect(await contentOf(store)).toEqual({ position: 2, state: [2] });
+    expect(warnings).toEqual([`${newest} is corrupt, so the checkpoint before it is used`]);
+    await commit(store, 4);
+    expect(await contentOf(await takeOver())).toEqual({ position: 4, state: [4] });
+  });
+
+  it('refuses to start from nothing when both are corrupt', async () => {
+    const { blobs, takeOver, names } = await setUp(1, 2, 3);
+    for (const name of await names()) blobs.files.set(name, Buffer.from('rubbish'));
+    await expect(takeOver()).rejects.toThrow('the last two checkpoints are corrupt');
+  });
+
+  it('refuses a newer format, and does not take it for damage', async () => {
+    const { blobs, takeOver, names } = await setUp(1, 2);
+    blobs.files.get((await names()).at(-1))[4] = 2;
+    await expect(takeOver()).rejects.toThrow('needs a newer Freshet');
+  });
+
+  it('fences the owner before, whose late write changes nothing', async () => {
+    const { store, takeOver } = await setUp(1);
+    const successor = await takeOver();
+    await commit(successor, 2);
+    await expect(commit(store, 9)).rejects.toThrow(Fenced);
+    await expect(store.epochs.claim()).rejects.toThrow(Fenced);
+    expect(await contentOf(await takeOver())).toEqual({ position: 2, state: [2] });
+  });
+
+  it('lets one of two that take over at once have it', async () => {
+    const { takeOver } = await setUp(1);
+    const claims = [takeOver(), takeOver()].map(async (store) => (await store).epochs.claim());
+    const outcomes = await Promise.allSettled(claims);
+    expect(outcomes.map(({ status }) => status).sort()).toEqual(['fulfilled', 'rejected']);
+  });
+
+  it('hides from a successor a checkpoint that seemed to fail, once a region has gone back past it', async () => {
+    const { blobs, store, takeOver } = await setUp(1);
+    const { put } = blobs;
+    blobs.put = (name, bytes) => put(name, bytes).then(() => Promise.reject(new Error('timed out')));
+    await expect(commit(store, 2)).rejects.toThrow('timed out');
+    blobs.put = put;
+    expect(await contentOf(store)).toEqual({ position: 1, state: [1] });
+    expect(await contentOf(await takeOver())).toEqual({ position: 1, state: [1] });
+  });
+});
+
+describe('state that no longer fits', () => {
+  const withStep = (name, version) =>
+    topology('sums', (t) =>
+      t
+        .source('in', defineSource('none', { open() {} }))
+        .pipe(name, defineOperator('sum', { state: { version }, implementations: { plain: () => (x) => x } }))
+        .sink('out', defineSink('none', { open() {} })),
+    );
+
+  it('is reported, kept through later checkpoints, and used again if its step returns', async () => {
+    const { store, takeOver } = await setUp(1);
+    const misfits = (changed) => describeMisfits(changed, store.manifest.states.values());
+    expect(misfits(withStep('sum', 1))).toEqual([]);
+    expect(misfits(withStep('sum', 2))).toEqual([expect.stringMatching(/"sum".* no longer fits.* kept/)]);
+    expect(misfits(withStep('total', 1))).toEqual([expect.stringMatching(/"sum".* belongs to no step/)]);
+
+    for (const position of [2, 3, 4]) await commit(store, position, { version: 2 });
+    const stored = await (await takeOver()).load(SCOPE);
+    const restoredAt = (version) =>
+      shareOf(withStep('sum', version), stored, [{ unit: { id: 'sum', step: 'sum' } }]).states.map(
+        ({ chunks }) => chunks[0].bytes[0],
+      );
+    expect([restoredAt(1), restoredAt(2), restoredAt(3)]).toEqual([[1], [4], []]);
+  });
+});
