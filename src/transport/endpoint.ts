@@ -1,0 +1,119 @@
+import { createSecretKey, type KeyObject } from 'node:crypto';
+import type { Clock } from '../platform/clock.js';
+import { decode, encode } from '../platform/codec.js';
+import type { Bus, OpenBus } from './bus.js';
+import { readDatagram, ReplayWindow, type Unreadable, writeDatagram } from './datagram.js';
+
+const TOPIC_ROOT = 'freshet/_/';
+
+/** In the place of an incarnation: whoever is at the address. Such a message can be replayed, so it may only ask. */
+export const ANYONE = '--------';
+
+/** One life of one process. */
+export interface Peer {
+  address: string;
+  /** Eight random characters. */
+  incarnation: string;
+  /** The link to it is slow enough to be worth compressing for. */
+  compress?: boolean;
+}
+
+export interface Refusal {
+  fault: Unreadable['fault'] | 'replay';
+  address?: string;
+}
+
+export type Handler<T> = (message: T, from: Peer, addressedToAnyone: boolean) => void;
+
+export interface Traffic {
+  bytes: number;
+  messages: number;
+}
+
+/** A process's place on the bus: it signs what it sends, and checks and dispatches what arrives. */
+export class Endpoint {
+  refused = 0;
+  /** What was sent, by address. */
+  readonly traffic = new Map<string, Traffic>();
+  onConnect = (): void => {};
+  onRefusal: (refusal: Refusal) => void = () => {};
+  private readonly key: KeyObject;
+  private readonly buses: Bus[] = [];
+  private readonly ports = new Map<string, Handler<never>>();
+  private readonly counters = new Map<string, number>();
+  private readonly windows = new Map<string, ReplayWindow>();
+
+  constructor(
+    readonly self: Peer,
+    clusterKey: Uint8Array,
+    readonly clock: Clock,
+    private readonly openBus: OpenBus,
+  ) {
+    this.key = createSecretKey(clusterKey);
+    this.listenAt(self.address);
+  }
+
+  get connected(): boolean {
+    return this.buses.every((bus) => bus.connected);
+  }
+
+  /** Also receives what is sent to a shared address. */
+  listenAt(address: string): void {
+    const onMessage = (bytes: Uint8Array): void => this.receive(bytes);
+    this.buses.push(
+      this.openBus({ topic: TOPIC_ROOT + address, onMessage, onConnect: () => this.onConnect() }),
+    );
+  }
+
+  /** Handles the messages sent to `port`, until the returned function is called. Others are ignored. */
+  bind<T>(port: string, handler: Handler<T>): () => void {
+    this.ports.set(port, handler);
+    return () => this.ports.get(port) === handler && this.ports.delete(port);
+  }
+
+  /** Sends once, with no promise that it arrives. */
+  send(to: Peer, port: string, message: unknown): void {
+    const { address, incarnation } = this.self;
+    const counter = (this.counters.get(to.incarnation) ?? 0) + 1;
+    this.counters.set(to.incarnation, counter);
+    const datagram = {
+      address,
+      from: incarnation,
+      to: to.incarnation,
+      counter,
+      body: encode([port, message]),
+    };
+    const bytes = writeDatagram(this.key, datagram, to.compress ?? false);
+
+    const traffic = this.traffic.get(to.address) ?? { bytes: 0, messages: 0 };
+    if (traffic.messages++ === 0) this.traffic.set(to.address, traffic);
+    traffic.bytes += bytes.length;
+    this.buses[0]!.publish(TOPIC_ROOT + to.address, bytes);
+  }
+
+  async close(): Promise<void> {
+    this.ports.clear();
+    await Promise.all(this.buses.map((bus) => bus.close()));
+  }
+
+  private receive(bytes: Uint8Array): void {
+    const datagram = readDatagram(this.key, bytes);
+    if ('fault' in datagram) return this.refuse(datagram);
+    const { address, from, to, counter, body } = datagram;
+    // Meant for an earlier life at this address: late, or replayed.
+    if (to !== this.self.incarnation && to !== ANYONE) return this.refuse({ fault: 'replay', address });
+
+    const sender = to === ANYONE ? from + ANYONE : from;
+    let window = this.windows.get(sender);
+    if (!window) this.windows.set(sender, (window = new ReplayWindow()));
+    if (!window.admit(counter)) return this.refuse({ fault: 'replay', address });
+
+    const [port, message] = decode<[string, never]>(body);
+    this.ports.get(port)?.(message, { address, incarnation: from }, to === ANYONE);
+  }
+
+  private refuse(refusal: Refusal): void {
+    this.refused++;
+    this.onRefusal(refusal);
+  }
+}

@@ -1,0 +1,10 @@
+// What an MQTT source or sink is built from. It is public, as `mqtt` from 'freshet'.
+export { MqttPublisher as Publisher } from './publisher.js';
+export { readBrokerSettings } from './settings.js';
+export {
+  MqttSubscriber as Subscriber,
+  type IncomingMessage,
+  type MqttSession as Session,
+} from './subscriber.js';
+export { filterProblem, topicProblem } from './topics.js';
+export { visitBroker } from './visit.js';

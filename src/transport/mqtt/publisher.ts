@@ -1,0 +1,218 @@
+import type { IConnackPacket, MqttClient } from 'mqtt';
+import { type Cancel, every, oncePerTurn, systemClock } from '../../platform/clock.js';
+import { Queue } from '../../platform/queue.js';
+import type { BrokerSettings, OutgoingMessage, Publisher } from '../../topology/context.js';
+import { Rejection } from '../../topology/failures.js';
+import { Connection, type ClientOptions } from './connection.js';
+import { NOT_AUTHORIZED } from './faults.js';
+import { encodePublish, joined, MAX_PACKET_BYTES, nextPacketId, sizeOf } from './packets.js';
+import { Suspicion } from './suspicion.js';
+import { quoteTopic, topicProblem } from './topics.js';
+
+const WINDOW_MESSAGES = 1_000;
+const WINDOW_BYTES = 4 * 2 ** 20;
+/** MQTT 5's reason codes for an invalid topic and an invalid payload. */
+const INVALID = [144, 153];
+/** The oldest message gets three checks to be acknowledged, and more if it is large enough to need them on a slow link. */
+const OVERDUE = { checkMs: 5_000, checks: 3, bytesPerCheck: 16 * 2 ** 10 };
+
+/** One call of `publish`. It is settled once `unacknowledged` is 0. */
+interface Call {
+  unacknowledged: number;
+  signal: AbortSignal | undefined;
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+interface Entry {
+  message: OutgoingMessage;
+  size: number;
+  call: Call;
+}
+
+/** Publishes at QoS 1, in order, through outages. Callers bound its memory by awaiting their calls. */
+export class MqttPublisher implements Publisher {
+  private connection: Connection | undefined;
+  private client: MqttClient | undefined;
+  private waiting = new Queue<Entry>();
+  /** By packet id, oldest first. */
+  private readonly inFlight = new Map<number, Entry>();
+  private inFlightBytes = 0;
+  private lastId = 0;
+  private window = WINDOW_MESSAGES;
+  private maxPacketBytes = MAX_PACKET_BYTES;
+  private readonly suspicion = new Suspicion(systemClock);
+  private readonly watched = new WeakSet<AbortSignal>();
+  private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
+  private stopChecking: Cancel | undefined;
+  private toldOfDenial = false;
+  private closed = false;
+
+  constructor(
+    private readonly settings: BrokerSettings,
+    private readonly options: ClientOptions,
+  ) {}
+
+  get connected(): boolean {
+    return this.client !== undefined;
+  }
+
+  /** Connects now, and not at the first `publish`. */
+  start(): void {
+    if (this.closed) return;
+    this.connection ??= new Connection(
+      this.settings,
+      { ...this.options, keepaliveSeconds: 30 },
+      { onOpen: (client, connack) => this.resume(client, connack), onClose: (silent) => this.recall(silent) },
+    );
+  }
+
+  publish(messages: readonly OutgoingMessage[], signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      if (this.closed) throw new Error('the publisher is closed');
+      if (messages.length === 0) return resolve();
+      const call = { unacknowledged: messages.length, signal, resolve, reject };
+      const entries = messages.map((message) => ({ message, size: this.checkedSize(message), call }));
+      for (const entry of entries) this.waiting.push(entry);
+      if (signal) this.watch(signal);
+      this.start();
+      this.sendSoon();
+    });
+  }
+
+  /** Calls that have not been acknowledged fail: await them first. */
+  async close(): Promise<void> {
+    this.closed = true;
+    this.stopChecking?.();
+    this.client = undefined;
+    this.abandon(() => true, new Error('the publisher is closed'));
+    await this.connection?.close();
+  }
+
+  private checkedSize(message: OutgoingMessage): number {
+    const problem = topicProblem(message.topic);
+    if (problem) throw new Rejection(problem);
+    const size = sizeOf(message);
+    if (size > this.maxPacketBytes) throw this.tooLarge(size);
+    if (this.suspicion.isKnownCulprit(message.topic, size)) throw culpritRejection(message.topic, size);
+    return size;
+  }
+
+  private tooLarge(size: number): Rejection {
+    return new Rejection(`a packet of ${size} bytes is over the broker's limit of ${this.maxPacketBytes}`);
+  }
+
+  /** One listener for each signal, since many calls share one. */
+  private watch(signal: AbortSignal): void {
+    if (this.watched.has(signal)) return;
+    this.watched.add(signal);
+    signal.addEventListener('abort', () => this.abandon((call) => call.signal === signal, signal.reason));
+  }
+
+  private abandon(chosen: (call: Call) => boolean, error: unknown): void {
+    for (const { call } of [...this.inFlight.values(), ...this.waiting]) if (chosen(call)) fail(call, error);
+    this.requeue([...this.waiting]);
+  }
+
+  private requeue(entries: Entry[]): void {
+    this.waiting = new Queue();
+    for (const entry of entries) if (entry.call.unacknowledged > 0) this.waiting.push(entry);
+  }
+
+  private send(): void {
+    if (!this.client) return;
+    const window = this.suspicion.oneAtATime ? 1 : this.window;
+    const packets: Buffer[] = [];
+    while (this.inFlight.size < window && this.inFlightBytes < WINDOW_BYTES) {
+      const entry = this.waiting.shift();
+      if (!entry) break;
+      if (entry.size > this.maxPacketBytes) fail(entry.call, this.tooLarge(entry.size));
+      if (entry.call.unacknowledged === 0) continue;
+      this.lastId = nextPacketId(this.lastId, this.inFlight);
+      this.inFlight.set(this.lastId, entry);
+      this.inFlightBytes += entry.size;
+      packets.push(encodePublish(entry.message, this.lastId, this.connection!.version));
+    }
+    if (packets.length > 0) this.client.stream.write(joined(packets));
+  }
+
+  private resume(client: MqttClient, { properties }: IConnackPacket): void {
+    this.client = client;
+    this.window = Math.min(WINDOW_MESSAGES, properties?.receiveMaximum ?? Infinity);
+    this.maxPacketBytes = properties?.maximumPacketSize ?? MAX_PACKET_BYTES;
+    client.on('packetreceive', (packet) => {
+      if (packet.cmd !== 'puback' || client !== this.client) return;
+      this.acknowledge(packet.messageId!, packet.reasonCode ?? 0);
+    });
+    this.stopChecking = this.hangUpWhenOverdue(client);
+
+    const oldest = this.waiting.peek();
+    if (oldest && this.suspicion.convicts(oldest, this.connection!.wasUnreachable)) {
+      fail(oldest.call, culpritRejection(oldest.message.topic, oldest.size));
+      this.connection!.forgive();
+    }
+    this.send();
+  }
+
+  /** A broker cluster that is electing a leader may drop a message, and keep the connection open. */
+  private hangUpWhenOverdue(client: MqttClient): Cancel {
+    let watched: Entry | undefined;
+    let checks = 0;
+    return every(systemClock, OVERDUE.checkMs, () => {
+      const [oldest] = this.inFlight.values();
+      checks = oldest === watched ? checks + 1 : 1;
+      watched = oldest;
+      if (!oldest || checks < OVERDUE.checks + Math.floor(oldest.size / OVERDUE.bytesPerCheck)) return;
+      this.recall(true);
+      client.stream.destroy();
+    });
+  }
+
+  /** Takes back what was in flight, to send it again. */
+  private recall(silent: boolean): void {
+    const unacknowledged = [...this.inFlight.values()];
+    this.client = undefined;
+    this.stopChecking?.();
+    this.inFlight.clear();
+    this.inFlightBytes = 0;
+    this.suspicion.connectionEnded(silent ? [] : unacknowledged);
+    this.requeue([...unacknowledged, ...this.waiting]);
+  }
+
+  private acknowledge(packetId: number, reason: number): void {
+    const entry = this.inFlight.get(packetId);
+    if (!entry) return;
+    this.inFlight.delete(packetId);
+    this.inFlightBytes -= entry.size;
+    this.suspicion.acknowledged();
+    const { call } = entry;
+    if (reason >= 128) fail(call, this.refusal(entry.message.topic, reason));
+    else if (call.unacknowledged > 0 && --call.unacknowledged === 0) call.resolve();
+    if (this.waiting.length > 0) this.sendSoon();
+  }
+
+  private refusal(topic: string, reason: number): Error {
+    const broker = `the broker at ${this.connection!.url}`;
+    if (reason === NOT_AUTHORIZED) {
+      const message = `the ACL of ${broker} denies publishing to ${quoteTopic(topic)}`;
+      if (!this.toldOfDenial) this.options.onFatal(message);
+      this.toldOfDenial = true;
+      return new Rejection(message);
+    }
+    const message = `${broker} refused a message on ${quoteTopic(topic)}, with reason code ${reason}`;
+    return INVALID.includes(reason) ? new Rejection(message) : new Error(message);
+  }
+}
+
+function fail(call: Call, error: unknown): void {
+  call.unacknowledged = 0;
+  call.reject(error);
+}
+
+function culpritRejection(topic: string, size: number): Rejection {
+  return new Rejection(
+    `the broker closes the connection on a packet of ${size} bytes to ${quoteTopic(topic)}: ` +
+      'it is too large for the broker, or the broker forbids the topic',
+  );
+}
