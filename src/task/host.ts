@@ -1,0 +1,22 @@
+import type { Meter } from '../metrics/meter.js';
+import type { Clock } from '../platform/clock.js';
+import type { StepContext } from '../topology/context.js';
+import type { TaskSnapshot } from '../topology/snapshot.js';
+import type { Barrier } from './tuple.js';
+
+/** Everything that one task is handed by what runs it: a node, or the test harness. */
+export interface TaskHost {
+  /** Its `now` is the cluster's time. */
+  readonly clock: Clock;
+  readonly meter: Meter;
+  /** Its `signal` stops the task. */
+  readonly context: StepContext;
+  /** Resolves when the rejection is as safe as it can be made now. It never fails. */
+  reject(value: unknown, reason: string): Promise<void>;
+  /** The task has passed a barrier. */
+  onSnapshot(barrier: Barrier, snapshot: TaskSnapshot): void;
+  /** There is something new for a checkpoint to save: said once between barriers, and again if there is much. */
+  onChange(pressing: boolean): void;
+  /** The task cannot go on, and its region must be recovered. */
+  onFailure(error: unknown): void;
+}

@@ -1,0 +1,282 @@
+import TinyQueue from 'tinyqueue';
+import type { Meter } from '../metrics/meter.js';
+import { decode, encode } from '../platform/codec.js';
+import { groupOf, KEY_GROUPS, NO_KEY } from '../topology/keys.js';
+import type { StateSpec } from '../topology/parts.js';
+import type { StateChunk, StateSnapshot } from '../topology/snapshot.js';
+import { Recency } from './recency.js';
+
+const DEFAULT_TTL_MS = 7 * 24 * 3_600_000;
+const DEFAULT_MAX_KEYS = 100_000;
+
+/** Stands for a number that is not known until the barrier comes. */
+const NEXT_CHECKPOINT = Infinity;
+
+/** Marks a deleted key in a chunk, in the place of its time. */
+const DELETED = null;
+
+export class Entry {
+  value: unknown = undefined;
+  wakeAt: number | undefined = undefined;
+  /** The time under which it stands in the heap of timers. */
+  scheduledAt = Infinity;
+  dirty = false;
+  deleted = false;
+  older: Entry | undefined = undefined;
+  newer: Entry | undefined = undefined;
+  /** Its place among its group's members. */
+  slot = 0;
+
+  constructor(
+    readonly key: string,
+    readonly group: Group,
+    public touchedAt: number,
+  ) {}
+}
+
+class Group {
+  readonly members: Entry[] = [];
+  changed: Entry[] = [];
+  /** For the next snapshot, oldest first. */
+  encoded: StateChunk[] = [];
+
+  add(entry: Entry): void {
+    entry.slot = this.members.push(entry) - 1;
+  }
+
+  remove({ slot }: Entry): void {
+    const last = this.members.pop()!;
+    if (slot < this.members.length) this.members[(last.slot = slot)] = last;
+  }
+}
+
+interface Timer {
+  time: number;
+  entry: Entry;
+}
+
+const earliestFirst = (a: Timer, b: Timer): number => a.time - b.time;
+
+/** One task's state: a value and a timer for each key, with a time to live and a cap. */
+export class KeyedStore {
+  /** Entries that have changed since they were last encoded. */
+  changes = 0;
+  /** One map for all groups, so that finding a key needs no hash of our own. */
+  private readonly entries = new Map<string, Entry>();
+  private readonly groups = Array.from({ length: KEY_GROUPS }, () => new Group());
+  private readonly recency = new Recency<Entry>();
+  private timers = new TinyQueue<Timer>([], earliestFirst);
+  private readonly ttlMs: number;
+  private readonly maxKeys: number;
+  /** Snapshots rewrite the owned groups in rotation, so that old chunks can be deleted. */
+  private rotation = { next: 0, startedAt: 0 };
+  private completeSince: number | undefined;
+
+  constructor(
+    spec: StateSpec,
+    private readonly owned: readonly number[],
+    private readonly meter: Meter,
+    private readonly onEvict: (maxKeys: number) => void,
+  ) {
+    this.ttlMs = spec.ttlMs ?? DEFAULT_TTL_MS;
+    this.maxKeys = spec.maxKeys ?? DEFAULT_MAX_KEYS;
+  }
+
+  get size(): number {
+    return this.entries.size;
+  }
+
+  peek(key: string): Entry | undefined {
+    return this.entries.get(key);
+  }
+
+  /** Finds a key's entry for use at `now`. It is taken to have changed, since its value may be changed in place. */
+  touch(key: string, now: number): Entry | undefined {
+    const entry = this.peek(key);
+    if (!entry) return undefined;
+    if (this.hasExpired(entry, now)) {
+      this.meter.expired++;
+      this.remove(entry);
+      return undefined;
+    }
+    entry.touchedAt = Math.max(entry.touchedAt, now);
+    this.recency.renew(entry);
+    this.markChanged(entry);
+    return entry;
+  }
+
+  create(key: string, now: number): Entry {
+    this.makeRoom(now);
+    const entry = new Entry(key, this.groups[groupOf(key)]!, now);
+    this.add(entry);
+    this.markChanged(entry);
+    return entry;
+  }
+
+  remove(entry: Entry): void {
+    this.entries.delete(entry.key);
+    entry.group.remove(entry);
+    this.recency.remove(entry);
+    entry.deleted = true;
+    entry.value = entry.wakeAt = undefined;
+    this.markChanged(entry);
+  }
+
+  /** A timer that is put off keeps its place in the heap, and moves when it reaches the top. */
+  setTimer(entry: Entry, time: number | undefined): void {
+    entry.wakeAt = time;
+    if (time === undefined || time >= entry.scheduledAt) return;
+    entry.scheduledAt = time;
+    this.timers.push({ time, entry });
+    if (this.timers.length > 2 * this.size + 1_024) this.rebuildTimers();
+  }
+
+  /** The entry with the earliest timer, if that is due by `time`. */
+  firstDue(time: number): Entry | undefined {
+    for (let top = this.timers.peek(); top && top.time <= time; top = this.timers.peek()) {
+      const { entry } = top;
+      if (entry.wakeAt === top.time) return entry;
+      this.timers.pop();
+      if (entry.scheduledAt !== top.time) continue;
+      entry.scheduledAt = Infinity;
+      this.setTimer(entry, entry.wakeAt);
+    }
+    return undefined;
+  }
+
+  convert(adopt: (value: unknown) => unknown): void {
+    for (const entry of this.recency) {
+      if (entry.value !== undefined) entry.value = adopt(entry.value);
+      this.markChanged(entry);
+    }
+  }
+
+  /** The values of the most recently used keys. */
+  sample(count: number): unknown[] {
+    const values: unknown[] = [];
+    for (let entry = this.recency.newest; entry && values.length < count; entry = entry.older) {
+      if (entry.value !== undefined) values.push(entry.value);
+    }
+    return values;
+  }
+
+  /** What changed, and about as many unchanged entries, so the cost follows the changes and not the size. */
+  encodeChanges(): void {
+    if (this.changes === 0) return;
+    const inFull = this.rotate(this.changes);
+    for (const index of this.owned) {
+      const group = this.groups[index]!;
+      if (inFull.has(index)) group.encoded = [this.chunkOf(index, true)];
+      else if (group.changed.length > 0) group.encoded.push(this.chunkOf(index, false));
+    }
+    for (const group of this.groups) {
+      for (const entry of group.changed) entry.dirty = false;
+      group.changed = [];
+    }
+    this.changes = 0;
+  }
+
+  /** The size of what waits for the next snapshot. */
+  get encodedBytes(): number {
+    return this.groups.flatMap(({ encoded }) => encoded).reduce((sum, { bytes }) => sum + bytes.length, 0);
+  }
+
+  snapshot(checkpoint: number): Omit<StateSnapshot, 'implementation'> {
+    this.encodeChanges();
+    this.rotation.startedAt = Math.min(this.rotation.startedAt, checkpoint);
+    if (this.completeSince === NEXT_CHECKPOINT) this.completeSince = checkpoint;
+    const chunks = this.owned.flatMap((index) => this.groups[index]!.encoded.splice(0));
+    return { chunks, completeSince: this.completeSince };
+  }
+
+  /** Takes the owned groups' keys, and the unkeyed entry, which every instance shares. */
+  restore(chunks: readonly StateChunk[]): void {
+    const owned = new Set(this.owned);
+    const restored = this.groups.map(() => new Map<string, Entry>());
+    for (const { group, full, bytes } of chunks) {
+      const isOwned = owned.has(group);
+      if (!isOwned && group !== groupOf(NO_KEY)) continue;
+      const entries = restored[group]!;
+      if (full) entries.clear();
+      const fields = decode<unknown[]>(bytes);
+      for (let i = 0; i < fields.length; i += 4) {
+        const [key, touchedAt] = [fields[i] as string, fields[i + 1] as number | null];
+        if (touchedAt === DELETED) entries.delete(key);
+        else if (isOwned || key === NO_KEY) {
+          const entry = new Entry(key, this.groups[group]!, touchedAt);
+          entry.wakeAt = fields[i + 2] as number | undefined;
+          entry.value = fields[i + 3];
+          entries.set(key, entry);
+        }
+      }
+    }
+    const all = restored.flatMap((entries) => [...entries.values()]);
+    for (const entry of all.sort((a, b) => a.touchedAt - b.touchedAt)) this.add(entry);
+    this.rebuildTimers();
+  }
+
+  private add(entry: Entry): void {
+    this.entries.set(entry.key, entry);
+    entry.group.add(entry);
+    this.recency.add(entry);
+  }
+
+  private hasExpired(entry: Entry, now: number): boolean {
+    return now - entry.touchedAt > this.ttlMs && entry.wakeAt === undefined;
+  }
+
+  private makeRoom(now: number): void {
+    // Two at a time, so that expired keys leave faster than new ones come.
+    for (let i = 0; i < 2 && this.recency.oldest && this.hasExpired(this.recency.oldest, now); i++) {
+      this.meter.expired++;
+      this.remove(this.recency.oldest);
+    }
+    while (this.size >= this.maxKeys) {
+      this.meter.evicted++;
+      this.remove(this.recency.oldest!);
+      this.onEvict(this.maxKeys);
+    }
+  }
+
+  private markChanged(entry: Entry): void {
+    if (entry.dirty) return;
+    entry.dirty = true;
+    this.changes++;
+    entry.group.changed.push(entry);
+  }
+
+  private rebuildTimers(): void {
+    const timers: Timer[] = [];
+    for (const entry of this.recency) {
+      entry.scheduledAt = entry.wakeAt ?? Infinity;
+      if (entry.wakeAt !== undefined) timers.push({ time: entry.wakeAt, entry });
+    }
+    this.timers = new TinyQueue(timers, earliestFirst);
+  }
+
+  private rotate(budget: number): Set<number> {
+    const { rotation, owned } = this;
+    const chosen = new Set<number>();
+    if (rotation.next === 0) rotation.startedAt = NEXT_CHECKPOINT;
+    while (budget > 0 && rotation.next < owned.length) {
+      const index = owned[rotation.next++]!;
+      const { members, changed } = this.groups[index]!;
+      chosen.add(index);
+      budget -= Math.max(0, members.length - changed.length);
+    }
+    if (rotation.next === owned.length) {
+      rotation.next = 0;
+      this.completeSince = rotation.startedAt;
+    }
+    return chosen;
+  }
+
+  private chunkOf(group: number, full: boolean): StateChunk {
+    const { members, changed } = this.groups[group]!;
+    const fields: unknown[] = [];
+    for (const entry of full ? members : changed) {
+      fields.push(entry.key, entry.deleted ? DELETED : entry.touchedAt, entry.wakeAt, entry.value);
+    }
+    return { group, full, bytes: encode(fields) };
+  }
+}

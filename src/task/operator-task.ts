@@ -1,0 +1,254 @@
+import { type Observable, Subject, type Subscription } from 'rxjs';
+import { messageOf } from '../platform/errors.js';
+import { hashText } from '../platform/hash.js';
+import type { KeyedState, OperatorContext } from '../topology/context.js';
+import type { OperatorStep } from '../topology/graph.js';
+import { KEY_GROUPS, NO_KEY, ownerOf } from '../topology/keys.js';
+import type { RestoredState, TaskSnapshot } from '../topology/snapshot.js';
+import { AsyncStage, type Turns } from './async-stage.js';
+import { Feed } from './feed.js';
+import type { TaskHost } from './host.js';
+import { type Entry, KeyedStore } from './keyed-store.js';
+import { LateCauses } from './late-causes.js';
+import { SLICE_MS, Task } from './task.js';
+import { type Barrier, Tuple } from './tuple.js';
+
+// No checkpoint may stall the stream. So many changes are encoded ahead of the barrier, and many bytes call for one.
+const MAX_UNENCODED = 16_384;
+const MAX_UNSAVED_BYTES = 4 * 2 ** 20;
+
+/** Runs one implementation of an operator as an RxJS pipe, and holds its state. */
+export class OperatorTask extends Task {
+  implementation = '';
+  readonly store: KeyedStore | undefined;
+  private readonly input = new Feed<unknown>();
+  private readonly wakes = new Subject<number>();
+  private readonly hasTimers: boolean;
+  private subscription: Subscription | undefined;
+  /** The tuple being handled, or between turns the newest one. */
+  private current: Tuple;
+  /** The entry of `current`'s key, once it has been looked up in this turn. */
+  private entry: Entry | undefined;
+  private inTurn = false;
+  private completed = false;
+  private lateCauses: LateCauses | undefined;
+
+  constructor(
+    host: TaskHost,
+    readonly step: OperatorStep,
+  ) {
+    super(host);
+    const { instance, signal } = host.context;
+    const { state } = step.operator;
+    const owned = [...Array(KEY_GROUPS).keys()].filter(
+      (group) => ownerOf(group, step.parallelism) === instance,
+    );
+    const warnOfEviction = (maxKeys: number): void =>
+      host.context.warn(
+        `it has over ${maxKeys} keys, so the longest unused are forgotten; raise maxKeys to keep them`,
+      );
+    this.store = state && new KeyedStore(state, owned, host.meter, warnOfEviction);
+    this.hasTimers = state?.timers ?? false;
+    this.current = this.timerTuple(NO_KEY, Math.floor(host.clock.now()));
+    signal.addEventListener('abort', () => {
+      this.subscription?.unsubscribe();
+      this.lateCauses?.stop();
+    });
+  }
+
+  /** Restores the state and builds the pipe. The implementation must be loaded. */
+  start(implementation: string, restored?: RestoredState): void {
+    if (restored) this.store?.restore(restored.chunks);
+    this.use(implementation, restored?.implementations.some((used) => used !== implementation) ?? false);
+  }
+
+  /** Whether the state allows a change of implementation. */
+  get canSwitch(): boolean {
+    return !this.step.operator.implementations[this.implementation]!.irreversible && !this.meter.outOfTurn;
+  }
+
+  /** Changes to a loaded implementation between two tuples, once the work in flight has drained. */
+  switchTo(implementation: string): Promise<void> {
+    this.hold();
+    return new Promise<void>((resolve) => this.whenIdle(resolve))
+      .then(() => {
+        if (this.stopped || implementation === this.implementation) return;
+        if (!this.canSwitch) throw new Error(`the state of "${this.implementation}" cannot be converted`);
+        this.use(implementation, true);
+        this.noteChange();
+      })
+      .finally(() => this.release());
+  }
+
+  protected process(tuple: Tuple): void {
+    if (this.completed) return this.meter.drop('step completed');
+    if (this.hasTimers) this.fireTimersOf(tuple.key, tuple.origin.at);
+    this.beginTurn(tuple);
+    if (this.lateCauses) this.lateCauses.follow(tuple, () => this.input.next(tuple.value));
+    else this.input.next(tuple.value);
+    this.inTurn = false;
+    // Work in flight may still change a value in place.
+    if (this.store && this.store.changes >= MAX_UNENCODED && this.inFlight === 0)
+      this.encodeAhead(this.store);
+  }
+
+  private encodeAhead(store: KeyedStore): void {
+    try {
+      store.encodeChanges();
+      if (store.encodedBytes >= MAX_UNSAVED_BYTES) this.host.onChange(true);
+    } catch (error) {
+      this.hold();
+      this.host.onFailure(error);
+    }
+  }
+
+  protected snapshot({ barrier }: Barrier): TaskSnapshot {
+    return { state: this.store && { implementation: this.implementation, ...this.store.snapshot(barrier) } };
+  }
+
+  protected override fireTimers(): boolean {
+    if (!this.hasTimers) return true;
+    const start = this.clock.monotonic();
+    for (let due; (due = this.store!.firstDue(this.watermark)); this.fire(due)) {
+      if (this.isHeld) return false;
+      if (this.clock.monotonic() - start > SLICE_MS) {
+        this.wake();
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** A key's timers and tuples stay in order of time, however watermarks happen to fall. */
+  private fireTimersOf(key: string, time: number): void {
+    for (
+      let entry = this.store!.peek(key);
+      (entry?.wakeAt ?? Infinity) <= time;
+      entry = this.store!.peek(key)
+    ) {
+      this.fire(entry!);
+    }
+  }
+
+  private fire(entry: Entry): void {
+    const time = entry.wakeAt!;
+    this.store!.touch(entry.key, time);
+    this.store!.setTimer(entry, undefined);
+    this.noteChange();
+    this.turns.resume(this.timerTuple(entry.key, time), () => this.wakes.next(time));
+  }
+
+  private timerTuple(key: string, time: number): Tuple {
+    const { step, node, onEach } = this.host.context;
+    const owner = onEach ? `${step}@${node}` : step;
+    const log = `t${hashText(owner + key).toString(36)}${hashText(key + owner).toString(36)}`;
+    return new Tuple({ key, time }, key, { log, position: time, at: time }, 0);
+  }
+
+  private beginTurn(tuple: Tuple): void {
+    this.current = tuple;
+    this.entry = undefined;
+    this.inTurn = true;
+  }
+
+  private readonly turns: Turns = {
+    task: this,
+    current: () => this.current,
+    resume: (tuple, action) => {
+      const newest = this.current;
+      this.beginTurn(tuple);
+      action();
+      this.current = newest;
+      this.inTurn = false;
+    },
+  };
+
+  private use(name: string, convertState: boolean): void {
+    const implementation = this.step.operator.implementations[name]!;
+    const pipe = implementation.build(this.createContext())(this.input.values);
+    if (convertState && implementation.adopt) this.store?.convert(implementation.adopt);
+    this.subscription?.unsubscribe();
+    this.implementation = name;
+    this.subscribe(pipe);
+  }
+
+  private subscribe(pipe: Observable<unknown>): void {
+    const isDeploying = !this.subscription;
+    const refusals: unknown[] = [];
+    let subscribing = true;
+    this.subscription = pipe.subscribe({
+      next: (value) =>
+        this.inTurn ? this.emit(value, this.current) : this.emitOutOfTurn(value, subscribing),
+      complete: () => (this.completed = true),
+      error: (error) => {
+        if (subscribing) return isDeploying ? void refusals.push(error) : this.host.onFailure(error);
+        // An error ends an RxJS pipe, and must cost only the tuple that caused it.
+        const cause = this.inTurn ? this.current : (this.lateCauses?.causeOf(undefined) ?? this.current);
+        this.reject(cause.value, messageOf(error));
+        this.subscribe(pipe);
+      },
+    });
+    subscribing = false;
+    if (refusals.length > 0) throw refusals[0];
+  }
+
+  private emitOutOfTurn(value: unknown, subscribing: boolean): void {
+    if (!this.meter.outOfTurn) {
+      this.meter.outOfTurn = true;
+      this.host.context.warn(
+        "it emits outside its input's call, so what it holds is not checkpointed; use context.async or a window",
+      );
+    }
+    if (!subscribing) this.lateCauses ??= new LateCauses();
+    this.emit(value, this.lateCauses?.causeOf(value) ?? this.current);
+  }
+
+  private createContext(): OperatorContext {
+    const current = (): Tuple => this.current;
+    return {
+      ...this.host.context,
+      get key() {
+        return current().key;
+      },
+      get now() {
+        return Math.floor(current().origin.at);
+      },
+      state: this.createStateView(),
+      wakes: this.wakes.asObservable(),
+      id: () => this.current.id,
+      drop: (reason) => this.meter.drop(reason),
+      reject: (reason) => this.reject(this.current.value, reason),
+      async: (work, options) => new AsyncStage(this.turns, work, options).operator,
+    };
+  }
+
+  private createStateView(): KeyedState<unknown> {
+    const store = (): KeyedStore => {
+      if (!this.store) throw new Error('the operator must declare `state` to use it');
+      if (!this.inTurn) throw new Error('state can be used only while a tuple or timer is being handled');
+      return this.store;
+    };
+    const now = (): number => Math.floor(this.current.origin.at);
+    const find = (): Entry | undefined => {
+      const checked = store();
+      return (this.entry ??= checked.touch(this.current.key, now()));
+    };
+    const findOrCreate = (): Entry => find() ?? (this.entry = store().create(this.current.key, now()));
+    return {
+      get: () => find()?.value,
+      set: (value) => void (findOrCreate().value = value),
+      delete: () => {
+        if (find()) store().remove(this.entry!);
+        this.entry = undefined;
+      },
+      common: () => store().peek(NO_KEY)?.value,
+      wakeAt: (time) => {
+        if (!this.hasTimers) throw new Error('the operator must declare `state.timers` to use wakeAt');
+        if (Number.isNaN(time)) throw new Error('wakeAt needs a time, and got NaN');
+        // Always in the future, so that a timer which sets itself again cannot loop.
+        if (time !== undefined) store().setTimer(findOrCreate(), Math.max(Math.ceil(time), now() + 1));
+        else if (find()) store().setTimer(this.entry!, undefined);
+      },
+    };
+  }
+}

@@ -1,0 +1,208 @@
+// The rule that checkpoints rest on: a task passes a barrier on only when every inlet has delivered it and no
+// work is in flight, and takes nothing from behind the barrier until then.
+import type { Meter } from '../metrics/meter.js';
+import { type Clock, oncePerTurn } from '../platform/clock.js';
+import { messageOf } from '../platform/errors.js';
+import { hashText } from '../platform/hash.js';
+import type { TaskSnapshot } from '../topology/snapshot.js';
+import type { TaskHost } from './host.js';
+import { type Consumer, Inlet } from './inlet.js';
+import type { Route } from './route.js';
+import { Sampler } from './sampler.js';
+import { type Barrier, forkBranch, type Item, Tuple } from './tuple.js';
+
+/** How long a task may keep the thread before timers and sockets get a turn. */
+export const SLICE_MS = 4;
+
+const MAX_UNCONFIRMED_REJECTIONS = 256;
+
+/** One instance of a step: its inlets, its routes, backpressure, barriers and watermarks. */
+export abstract class Task implements Consumer {
+  readonly meter: Meter;
+  readonly clock: Clock;
+  protected readonly inlets: Inlet[] = [];
+  protected readonly routes: Route[] = [];
+  /** The least of its inlets' watermarks. */
+  protected watermark = -Infinity;
+  protected readonly wake: () => void;
+  private readonly salt: number;
+  private readonly sampler: Sampler;
+  private forwardedWatermark = -Infinity;
+  private nextInlet = 0;
+  private holds = 0;
+  /** Calls and writes that have begun and not ended. */
+  inFlight = 0;
+  private inFlightSince = 0;
+  private onIdle: (() => void)[] = [];
+  private rejections = 0;
+  private changed = false;
+
+  constructor(readonly host: TaskHost) {
+    this.meter = host.meter;
+    this.clock = host.clock;
+    this.salt = hashText(host.context.step);
+    this.sampler = new Sampler(host.clock, host.meter);
+    this.wake = oncePerTurn(host.clock, () => this.work());
+    host.context.signal.addEventListener('abort', () => this.hold());
+  }
+
+  protected abstract process(tuple: Tuple): void;
+
+  protected abstract snapshot(barrier: Barrier): TaskSnapshot | Promise<TaskSnapshot>;
+
+  /** Fires the timers that the watermark has passed, and says whether none is left. */
+  protected fireTimers(): boolean {
+    return true;
+  }
+
+  get isHeld(): boolean {
+    return this.holds > 0;
+  }
+
+  get stopped(): boolean {
+    return this.host.context.signal.aborted;
+  }
+
+  get isBehindWatermark(): boolean {
+    // It can move back, when a node corrects its clock.
+    return this.watermark !== this.forwardedWatermark;
+  }
+
+  get queued(): number {
+    return this.inlets.reduce((sum, inlet) => sum + inlet.length, 0);
+  }
+
+  addInlet(onPressure: (full: boolean) => void): Inlet {
+    const inlet = new Inlet(this, this.clock, onPressure);
+    this.inlets.push(inlet);
+    return inlet;
+  }
+
+  addRoute(route: Route): void {
+    this.routes.push(route);
+  }
+
+  /** Takes no more input until the matching `release`. */
+  hold(): void {
+    this.holds++;
+  }
+
+  release(): void {
+    if (--this.holds === 0) this.wake();
+  }
+
+  readonly onPressure = (full: boolean): void => (full ? this.hold() : this.release());
+
+  /** Brackets work that a barrier must wait for. */
+  beginWork(): void {
+    if (this.inFlight++ === 0) this.inFlightSince = this.clock.monotonic();
+  }
+
+  endWork(): void {
+    if (--this.inFlight > 0 || this.stopped) return;
+    this.meter.asyncBusyMs += this.clock.monotonic() - this.inFlightSince;
+    this.advance();
+    for (const action of this.onIdle.splice(0)) this.whenIdle(action);
+  }
+
+  take(item: Item, inlet: Inlet): void {
+    if (item instanceof Tuple) {
+      this.meter.received++;
+      inlet.taken++;
+      const timed = this.sampler.begin(item.value);
+      this.process(item);
+      if (timed) this.sampler.end();
+    } else if ('watermark' in item) {
+      inlet.watermark = item.watermark;
+      this.watermark = this.inlets.reduce((least, { watermark }) => Math.min(least, watermark), Infinity);
+      this.advance();
+    } else {
+      inlet.atBarrier = true;
+      if (this.inlets.every(({ atBarrier }) => atBarrier)) this.passBarrier(item);
+    }
+  }
+
+  /** Takes queued input, from each inlet in turn, for one slice of time. */
+  work(): void {
+    const { inlets } = this;
+    const start = this.clock.monotonic();
+    this.advance();
+    for (let empty = 0; empty < inlets.length && !this.isHeld;) {
+      const inlet = inlets[(this.nextInlet = (this.nextInlet + 1) % inlets.length)]!;
+      const item = inlet.next();
+      empty = item ? 0 : empty + 1;
+      if (!item) continue;
+      // Only now, since a task that a thousand gateways feed finds most of its inlets empty.
+      const now = this.clock.monotonic();
+      if (item instanceof Tuple) this.meter.waitMs += now - item.queuedAt;
+      this.take(item, inlet);
+      if (now - start > SLICE_MS) return this.wake();
+    }
+  }
+
+  reject(value: unknown, reason: string): void {
+    this.meter.failed++;
+    this.beginWork();
+    if (++this.rejections === MAX_UNCONFIRMED_REJECTIONS) this.hold();
+    void this.host.reject(value, reason).then(() => {
+      if (this.rejections-- === MAX_UNCONFIRMED_REJECTIONS) this.release();
+      this.endWork();
+    });
+  }
+
+  protected emit(value: unknown, cause: Tuple): void {
+    const n = cause.emitted++;
+    const branch = n === 0 ? cause.branch : forkBranch(cause.branch, this.salt, n);
+    this.meter.sent++;
+    this.sampler.pause(value);
+    let key = cause.key;
+    let keyedBy: Route['keyOf'];
+    for (const route of this.routes) {
+      try {
+        // The branches of one keyed stream share its key.
+        if (route.keyOf !== keyedBy) key = route.keyFor(value, cause.key);
+        keyedBy = route.keyOf;
+      } catch (error) {
+        this.reject(value, messageOf(error));
+        continue;
+      }
+      route.send(value, key, cause.origin, branch);
+    }
+    this.sampler.resume();
+  }
+
+  noteChange(): void {
+    if (this.changed) return;
+    this.changed = true;
+    this.host.onChange(false);
+  }
+
+  protected whenIdle(action: () => void): void {
+    if (this.inFlight === 0) action();
+    else this.onIdle.push(action);
+  }
+
+  /** Acts on the watermark, and passes it on once nothing older can still come out. */
+  protected advance(): void {
+    if (!this.isBehindWatermark || !this.fireTimers() || this.inFlight > 0) return;
+    const watermark = (this.forwardedWatermark = this.watermark);
+    for (const route of this.routes) {
+      if (route.carriesWatermarks) for (const outlet of route.outlets) outlet.send({ watermark });
+    }
+  }
+
+  protected passBarrier(barrier: Barrier): void {
+    this.hold();
+    this.whenIdle(() => {
+      this.changed = false;
+      new Promise<TaskSnapshot>((resolve) => resolve(this.snapshot(barrier))).then(
+        (snapshot) => this.stopped || this.host.onSnapshot(barrier, snapshot),
+        (error) => this.stopped || this.host.onFailure(error),
+      );
+      for (const { outlets } of this.routes) for (const outlet of outlets) outlet.send(barrier);
+      if (barrier.final) return;
+      for (const inlet of this.inlets) inlet.atBarrier = false;
+      this.release();
+    });
+  }
+}

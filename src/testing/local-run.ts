@@ -1,0 +1,167 @@
+import { setMaxListeners } from 'node:events';
+import { Meter } from '../metrics/meter.js';
+import { type Deferred, deferred } from '../platform/async.js';
+import { type Clock, systemClock } from '../platform/clock.js';
+import type { TaskHost } from '../task/host.js';
+import { loadFirstImplementation } from '../task/implementations.js';
+import { OperatorTask } from '../task/operator-task.js';
+import { Route } from '../task/route.js';
+import { SinkTask } from '../task/sink-task.js';
+import type { Task } from '../task/task.js';
+import { type Item, type Outlet, Tuple } from '../task/tuple.js';
+import type { Delivery, StepContext } from '../topology/context.js';
+import type { Step, Topology } from '../topology/graph.js';
+import { NO_KEY } from '../topology/keys.js';
+import { defineSink } from '../topology/parts.js';
+import { liveChunks, type RestoredState, type TaskSnapshot } from '../topology/snapshot.js';
+import { testContext } from './context.js';
+import { RelayTask } from './relay-task.js';
+
+export interface Rejected {
+  step: string;
+  reason: string;
+  value: unknown;
+}
+
+export interface LocalRunOptions {
+  /** The time at the start. It moves only through `advance`. Default 0. */
+  now?: number;
+  context?: Partial<StepContext>;
+}
+
+/** A topology's real tasks in this process, one for each step, with no broker, no logs and captured sinks. */
+export class LocalRun {
+  now: number;
+  readonly rejected: Rejected[] = [];
+  readonly warnings: string[] = [];
+  readonly meters = new Map<string, Meter>();
+  readonly deliveries = new Map<string, Delivery<unknown>[]>();
+  readonly tasks = new Map<string, Task>();
+  private readonly entrances = new Map<string, Outlet>();
+  private readonly saved = new Map<string, RestoredState>();
+  private readonly clock: Clock = { ...systemClock, now: () => this.now };
+  private readonly context: StepContext;
+  private epoch = new AbortController();
+  private checkpoint: (Deferred<void> & { missing: number }) | undefined;
+  private failure: { error: unknown } | undefined;
+  private unsaved = false;
+  private barriers = 0;
+  private position = 0;
+
+  constructor(
+    private readonly topology: Topology,
+    options: LocalRunOptions = {},
+  ) {
+    this.now = options.now ?? 0;
+    this.context = testContext({ topology: topology.name, ...options.context });
+    for (const { name, kind } of topology.steps) {
+      this.meters.set(name, new Meter());
+      if (kind === 'sink') this.deliveries.set(name, []);
+    }
+  }
+
+  /** Starts every task from the last checkpoint. */
+  async start(): Promise<void> {
+    this.stop();
+    this.epoch = new AbortController();
+    setMaxListeners(0, this.epoch.signal);
+    for (const step of this.topology.steps) {
+      const task = await this.createTask(step);
+      this.tasks.set(step.name, task);
+      if (step.kind === 'source')
+        this.entrances.set(
+          step.name,
+          task.addInlet(() => {}),
+        );
+      step.inputs.forEach(({ from }, index) => {
+        const sender = this.tasks.get(from)!;
+        sender.addRoute(new Route(this.topology, step, index, [task.addInlet(sender.onPressure)]));
+      });
+    }
+    if (this.failure) throw this.failure.error;
+  }
+
+  stop(): void {
+    this.epoch.abort();
+  }
+
+  push(source: string, value: unknown): void {
+    const entrance = this.entrances.get(source);
+    if (!entrance)
+      throw new Error(`there is no source "${source}", only ${[...this.entrances.keys()].join(', ')}`);
+    entrance.send(new Tuple(value, NO_KEY, { log: 'test', position: this.position++, at: this.now }, 0));
+  }
+
+  /** Resolves when all input and due timers have been handled. */
+  async settle(): Promise<void> {
+    this.broadcast({ watermark: this.now });
+    // A task that is held when the watermark comes fires its timers after the barrier, so repeat until quiet.
+    do {
+      await this.takeCheckpoint();
+      await new Promise<void>((resolve) => this.clock.defer(resolve));
+    } while (this.unsaved || [...this.tasks.values()].some((task) => task.isBehindWatermark));
+  }
+
+  private takeCheckpoint(): Promise<void> {
+    if (this.failure) throw this.failure.error;
+    this.checkpoint = { ...deferred(), missing: this.tasks.size };
+    this.unsaved = false;
+    this.broadcast({ barrier: ++this.barriers, final: false });
+    return this.checkpoint.promise;
+  }
+
+  private broadcast(item: Item): void {
+    for (const entrance of this.entrances.values()) entrance.send({ ...item } as Item);
+  }
+
+  private async createTask(step: Step): Promise<Task> {
+    const host = this.hostFor(step.name);
+    if (step.kind === 'operator') {
+      const restored = this.saved.get(step.name);
+      // After a switch, a restart goes on with the implementation in use.
+      const pinned = (this.tasks.get(step.name) as OperatorTask | undefined)?.implementation ?? step.pinned;
+      const task = new OperatorTask(host, { ...step, parallelism: 1 });
+      const warn = (message: string): void => host.context.warn(message);
+      task.start(await loadFirstImplementation({ ...step, pinned }, { restored, warn }), restored);
+      return task;
+    }
+    if (step.kind !== 'sink') return new RelayTask(host);
+
+    const deliveries = this.deliveries.get(step.name)!;
+    const write = (batch: readonly Delivery<unknown>[]): Promise<void> =>
+      Promise.resolve(void deliveries.push(...batch));
+    const publisher = { connected: true, publish: () => Promise.resolve() };
+    const task = new SinkTask(host, defineSink('capture', { open: () => ({ write }) }), {
+      publisher,
+      holdsLease: () => true,
+    });
+    await task.open();
+    return task;
+  }
+
+  private hostFor(step: string): TaskHost {
+    const warn = (message: string): void => {
+      if (this.warnings.at(-1) !== message) this.warnings.push(message);
+    };
+    return {
+      clock: this.clock,
+      meter: this.meters.get(step)!,
+      context: { ...this.context, step, signal: this.epoch.signal, warn },
+      reject: (value, reason) => Promise.resolve(void this.rejected.push({ step, reason, value })),
+      onSnapshot: (_, snapshot) => this.save(step, snapshot),
+      onChange: () => (this.unsaved = true),
+      onFailure: (error) => {
+        this.failure = { error };
+        this.checkpoint?.reject(error);
+      },
+    };
+  }
+
+  private save(step: string, { state }: TaskSnapshot): void {
+    if (state) {
+      const chunks = liveChunks([...(this.saved.get(step)?.chunks ?? []), ...state.chunks]);
+      this.saved.set(step, { implementations: [state.implementation], chunks });
+    }
+    if (--this.checkpoint!.missing === 0) this.checkpoint!.resolve();
+  }
+}

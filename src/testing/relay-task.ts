@@ -1,0 +1,14 @@
+import type { TaskSnapshot } from '../topology/snapshot.js';
+import { Task } from '../task/task.js';
+import type { Tuple } from '../task/tuple.js';
+
+/** Stands in for a source or a buffer, and passes tuples on unchanged. */
+export class RelayTask extends Task {
+  protected process(tuple: Tuple): void {
+    this.emit(tuple.value, tuple);
+  }
+
+  protected snapshot(): TaskSnapshot {
+    return {};
+  }
+}
