@@ -1,0 +1,138 @@
+// How a node and a coordinator meet, and what they then say. Each of these steps is repeated until it works:
+//   node: announce → coordinator: call → node: hello → coordinator: invite → node: beat → coordinator: echo
+// An invitation opens a session. A node that is given up for dead needs a new one, and drops the old one's tasks.
+import type { Checkpoint } from '../storage/checkpoints/store.js';
+import type { Bundle } from '../topology/bundle.js';
+import type { Region, Unit } from '../topology/layout.js';
+import type { Peer } from '../transport/endpoint.js';
+import type { Costs } from './costs.js';
+import type { RegionOrders, RegionReports } from './regions.js';
+import type { NodeReport, WorkReport } from './reports.js';
+import type { RejectedSample, TimelineEvent } from './status.js';
+
+/** Where nodes that belong to no single run announce themselves. */
+export const LOBBY = 'lobby';
+
+export const remoteNodeAddress = (id: string): string => `node/${id}`;
+
+export const PORTS = {
+  announce: 'announce',
+  call: 'call',
+  hello: 'hello',
+  invite: 'invite',
+  decline: 'decline',
+  beat: 'beat',
+  echo: 'echo',
+  bye: 'bye',
+} as const;
+
+/** A node is idle while it has nothing new to report. */
+export const BEATS_PER_TIMEOUT = { busy: 5, idle: 3 };
+
+/** What the cluster file, or the node's own flags, can set. */
+export interface NodeSettings {
+  /** Silence for this long means that the node is down. */
+  timeoutMs: number;
+  compress: boolean;
+  /** Percentages. */
+  cpuThreshold: number;
+  ramThreshold: number;
+  /** What the node's outgoing link carries, where it is known to be a limit. */
+  uplinkMbps?: number;
+  /** How many links of that rate share its traffic. */
+  uplinks?: number;
+}
+
+export const DEFAULT_SETTINGS: NodeSettings = {
+  timeoutMs: 5_000,
+  compress: false,
+  cpuThreshold: 85,
+  ramThreshold: 85,
+};
+
+export interface Hello {
+  id: string;
+  tags: string[];
+  pid: number;
+  version: string;
+  deviceType: string;
+  /** What its process may use. */
+  machine: { cores: number; memoryBytes: number };
+  settings: Partial<NodeSettings>;
+}
+
+export interface Invitation {
+  /** The topology's folder in a data directory: its name, or `simulated/` and its name. */
+  job: string;
+  session: number;
+  /** The coordinator's first epoch. A higher one has fenced a lower one. */
+  term: number;
+  settings: NodeSettings;
+}
+
+export interface Beat {
+  session: number;
+  /** On the node's monotonic clock. */
+  sentAt: number;
+  node: NodeReport;
+  /** Left out while it equals the last one that was echoed. */
+  work?: WorkReport;
+}
+
+export interface Echo {
+  job: string;
+  session: number;
+  sentAt: number;
+  /** The cluster's time. */
+  now: number;
+}
+
+/** A topology, and how this run wants it run. */
+export interface Job {
+  bundle: Bundle;
+  simulated: boolean;
+  topicOverride?: string;
+  selection: 'mmkp' | 'fastest';
+  /** Encrypted with the cluster key. */
+  wrappedSealKey: Uint8Array;
+  /** Changes with each `--fresh`, which tells a node to discard what it holds. */
+  freshId?: string;
+}
+
+export interface Installed {
+  /** The parts of standalone regions whose checkpoints this node has. */
+  held: string[];
+}
+
+/** What a node does whether or not a coordinator is there. */
+export interface Duties {
+  logs: Omit<Unit, 'inputs'>[];
+  standalone: Region[];
+}
+
+export interface NodeApi extends RegionOrders {
+  /** Loads the topology, and changes nothing that runs. */
+  install(job: Job): Promise<Installed>;
+  costs(nothing: null): Promise<Costs>;
+  /** In ms one way, and in Mbit/s, to another node or by way of the broker to itself. Null if nothing came back. */
+  measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;
+  measureBandwidth(peer: Peer): Promise<number | null>;
+  /** Takes up the installed job. `inheritance` is the state of the standalone parts that it does not hold yet. */
+  assign(order: { duties: Duties; inheritance: Checkpoint }): Promise<void>;
+  /** The state of parts that are no longer standalone, which it keeps until told to `disown` them. */
+  handOver(scope: string[]): Promise<Checkpoint>;
+  disown(scope: string[]): Promise<void>;
+  closeSources(nothing: null): Promise<void>;
+  report(nothing: null): Promise<WorkReport | undefined>;
+  /** The run is over. */
+  dismiss(nothing: null): void;
+}
+
+export type Notice = Omit<TimelineEvent, 'time' | 'node'>;
+
+export interface CoordinatorApi extends RegionReports {
+  notice(notice: Notice): void;
+  rejected(sample: RejectedSample): void;
+  /** A fault that waiting cannot cure. */
+  fault(message: string): void;
+}

@@ -1,0 +1,15 @@
+import type { Refusal } from '../transport/endpoint.js';
+
+/** One line about a refused message, unless it was only late or repeated, which is ordinary. */
+export function explainRefusal({ fault, address }: Refusal): string | undefined {
+  switch (fault) {
+    case 'signature':
+      return `refused a message from ${address}: it has a different cluster key, or the message was altered`;
+    case 'version':
+      return `refused a message from ${address}: it runs an incompatible version of Freshet`;
+    case 'malformed':
+      return "refused a message that is not Freshet's";
+    case 'replay':
+      return undefined;
+  }
+}

@@ -1,0 +1,77 @@
+// What a region's driver and the nodes that run the region say to each other.
+import type { Checkpoint } from '../storage/checkpoints/store.js';
+import type { Unit } from '../topology/layout.js';
+import type { LogMark, TaskSnapshot } from '../topology/snapshot.js';
+import type { Peer } from '../transport/endpoint.js';
+
+/** Names one epoch of one region. A message with another tag than the current one is ignored. */
+export interface EpochRef {
+  region: string;
+  tag: string;
+}
+
+/** From one task to another. */
+export interface Channel {
+  id: string;
+  from: string;
+  to: string;
+  /** The process at the other end, unless both tasks are on one node. */
+  peer?: Peer;
+  /** Frames that may be outstanding. */
+  window: number;
+}
+
+export interface TaskOrder {
+  id: string;
+  unit: Omit<Unit, 'inputs'>;
+  instance: number;
+  /** It reads its unit's log. */
+  isHead: boolean;
+  /** The planner's estimate of the best one. The node decides. */
+  implementation?: string;
+  inlets: Channel[];
+  routes: { step: string; inputIndex: number; channels: Channel[] }[];
+}
+
+/** One node's share of a region. */
+export interface DeployOrder extends EpochRef {
+  tasks: TaskOrder[];
+  restore: Checkpoint;
+}
+
+export interface BarrierOrder extends EpochRef {
+  checkpoint: number;
+  final: boolean;
+  /** Read what is in the logs first, for up to this long. */
+  drainMs?: number;
+  /** For paused heads: one of them first reads this many records, or rejects the next one unread. */
+  step?: { head: string; records: number; skip: boolean };
+}
+
+export interface CommitOrder extends EpochRef {
+  /** By log: what no checkpoint needs any more. */
+  trim: Map<string, LogMark>;
+  /** By buffer: what can no longer be undone, and so may be read. */
+  release: Map<string, LogMark>;
+}
+
+export interface RegionOrders {
+  /** Builds the tasks. Nothing flows until `start`. */
+  deploy(order: DeployOrder): Promise<void>;
+  start(epoch: EpochRef): void;
+  barrier(order: BarrierOrder): void;
+  commit(order: CommitOrder): void;
+  stop(epoch: EpochRef): void;
+}
+
+export interface SnapshotReport extends EpochRef {
+  task: string;
+  snapshot: TaskSnapshot;
+}
+
+export interface RegionReports {
+  /** When it is `pressing`, the next checkpoint does not wait for its interval. */
+  changed(report: EpochRef & { pressing?: boolean }): void;
+  snapshot(report: SnapshotReport): void;
+  failed(report: EpochRef & { message: string }): void;
+}

@@ -1,0 +1,43 @@
+// What a node tells the coordinator with its heartbeats.
+import type { HistogramData } from '../metrics/histogram.js';
+import type { Books, EdgeStatus, LogStatus, NodeStatus, RegionStatus, TaskStatus } from './status.js';
+
+export type NodeReport = Pick<NodeStatus, 'cpu' | 'ram' | 'rssBytes' | 'overloaded' | 'clock' | 'refused'> & {
+  /** What it has sent, by address. */
+  traffic: [address: string, bytes: number, messages: number][];
+};
+
+/** Counted since the run or the node's process began, for any task that has been on the node. */
+export interface TaskTotals extends Books, Pick<TaskStatus, 'evicted' | 'expired'> {
+  latency?: HistogramData;
+}
+
+/** How a task that is running now has fared since the last report. */
+export type TaskActivity = Pick<
+  TaskStatus,
+  | 'implementation'
+  | 'inputRate'
+  | 'outputRate'
+  | 'queued'
+  | 'waitMs'
+  | 'serviceMs'
+  | 'busy'
+  | 'keys'
+  | 'outOfTurn'
+> & {
+  /** Mean bytes of a tuple that it emits. */
+  outputBytes: number;
+  /** The part of `serviceMs` that is spent on the main thread. */
+  syncMs: number;
+  latest?: unknown[];
+};
+
+export interface WorkReport {
+  totals: Map<string, TaskTotals>;
+  activity: Map<string, TaskActivity>;
+  /** Those that end on this node. */
+  edges: EdgeStatus[];
+  logs: Omit<LogStatus, 'node'>[];
+  /** Those that it runs by itself. */
+  regions: Omit<RegionStatus, 'host'>[];
+}

@@ -1,0 +1,169 @@
+// What `GET /api/status` and `--report` give. Users' scripts read it: add fields, and change none.
+// Times are in ms, counts are in tuples since this run began, and rates are a second.
+
+export interface LatencySummary {
+  count: number;
+  /** Null while `count` is 0. */
+  p50: number | null;
+  p99: number | null;
+  max: number | null;
+  mean: number | null;
+}
+
+export type NodeState = 'starting' | 'up' | 'suspect' | 'down';
+
+/** Percentages of what the node's process may use. */
+export interface ResourceUse {
+  /** By this node. */
+  own: number;
+  /** By other programs. */
+  others: number;
+  threshold: number;
+}
+
+export interface NodeStatus {
+  id: string;
+  pid: number | null;
+  state: NodeState;
+  tags: string[];
+  remote: boolean;
+  deviceType: string | null;
+  cpu: ResourceUse | null;
+  ram: ResourceUse | null;
+  rssBytes: number | null;
+  /** No choice of implementations fits under its thresholds. */
+  overloaded: boolean;
+  /** What it adds to its clock to get the coordinator's, and by how much that may be wrong. */
+  clock: { offset: number; uncertainty: number } | null;
+  /** Messages that failed authentication or were replays. */
+  refused: number;
+}
+
+export interface Books {
+  received: number;
+  sent: number;
+  /** Sent to `rejected`. */
+  failed: number;
+  dropped: number;
+  /** Why tuples were dropped. */
+  drops: Record<string, number>;
+}
+
+export interface TaskStatus extends Books {
+  id: string;
+  /** The name of its step. */
+  operator: string;
+  kind: 'source' | 'operator' | 'buffer' | 'sink';
+  /** Null while no node can run it. */
+  node: string | null;
+  implementation: string;
+  alternatives: string[];
+  inputRate: number;
+  outputRate: number;
+  /** Tuples waiting for it in memory. */
+  queued: number;
+  /** The recent mean time that a tuple waits for it (for a source, in the log), and then takes in it. */
+  waitMs: number;
+  serviceMs: number;
+  /** The share of recent time that it was working, from 0 to 1. */
+  busy: number;
+  /** Keys in its state, and those forgotten at the cap or for age. */
+  keys: number;
+  evicted: number;
+  expired: number;
+  /** It was seen to emit outside its input's call, so what it holds is not checkpointed. */
+  outOfTurn: boolean;
+}
+
+export interface EdgeStatus {
+  /** Task ids. */
+  from: string;
+  to: string;
+  rate: number;
+  /** The recent mean time from one task's output to the other's queue. 0 within a node. */
+  transitMs: number;
+}
+
+export interface LinkStatus {
+  /** Node ids, or `coordinator`. */
+  from: string;
+  to: string;
+  bytes: number;
+  messages: number;
+}
+
+export interface LogStatus {
+  /** The source or buffer. */
+  id: string;
+  node: string;
+  bytes: number;
+  maxBytes: number;
+  whenFull: 'wait' | 'dropOldest';
+  full: boolean;
+  /** Records that are logged and not yet read. */
+  backlog: number;
+  /** For a source, whether input can arrive. */
+  connected: boolean;
+}
+
+export interface RegionStatus {
+  id: string;
+  /** `coordinator`, or the node that runs the region by itself. */
+  host: string;
+  state: 'waiting' | 'deploying' | 'running' | 'stopped';
+  epoch: number;
+  /** The number of the latest complete checkpoint. */
+  checkpoint: number;
+}
+
+export interface SinkStatus {
+  id: string;
+  predicted: number | null;
+  latency: LatencySummary;
+  /** Its last few results as JSON values, shortened, oldest first. */
+  latest: unknown[];
+}
+
+export interface TimelineEvent {
+  time: number;
+  kind: 'deploy' | 'move' | 'switch' | 'node' | 'failure' | 'warning';
+  /** What happened and why. */
+  message: string;
+  node?: string;
+  task?: string;
+}
+
+export interface RejectedSample {
+  time: number;
+  step: string;
+  reason: string;
+  topic: string;
+  /** Base64, truncated. */
+  payload: string;
+}
+
+export interface Status {
+  ready: boolean;
+  topology: string;
+  simulated: boolean;
+  time: number;
+  startedAt: number;
+  /** Without credentials. */
+  broker: string;
+  /** The MQTT filters that it reads. */
+  inputs: string[];
+  nodes: NodeStatus[];
+  tasks: TaskStatus[];
+  edges: EdgeStatus[];
+  links: LinkStatus[];
+  logs: LogStatus[];
+  regions: RegionStatus[];
+  plan: { algorithm: string; cost: number; iterations: number };
+  latency: LatencySummary;
+  /** Over the last few seconds. */
+  recentLatency: LatencySummary;
+  sinks: SinkStatus[];
+  /** The latest 200 and the latest 20, oldest first. */
+  events: TimelineEvent[];
+  rejected: RejectedSample[];
+}

@@ -1,0 +1,64 @@
+// From tasks' snapshots to a checkpoint, and back.
+import type { TaskOrder } from '../protocol/regions.js';
+import { type Checkpoint, type StateId, stateKey } from '../storage/checkpoints/store.js';
+import type { Topology } from '../topology/graph.js';
+import { type Region, stepOf, taskId, taskIdsOf, type Unit } from '../topology/layout.js';
+import type { TaskSnapshot } from '../topology/snapshot.js';
+
+export function stateIdOf(topology: Topology, unit: Pick<Unit, 'id' | 'step'>): StateId | undefined {
+  const step = stepOf(topology, unit);
+  if (step.kind !== 'operator' || !step.operator.state) return undefined;
+  return { unit: unit.id, operator: step.operator.name, version: step.operator.state.version ?? 1 };
+}
+
+export function assemble(
+  topology: Topology,
+  region: Region,
+  snapshots: Map<string, TaskSnapshot>,
+): Checkpoint {
+  const checkpoint: Checkpoint = { states: [], read: new Map(), written: new Map() };
+  for (const head of region.heads) checkpoint.read.set(head.id, snapshots.get(taskId(head, 0))!.read!);
+  for (const unit of region.body) {
+    if (unit.kind === 'buffer') checkpoint.written.set(unit.id, snapshots.get(taskId(unit, 0))!.written!);
+    const id = stateIdOf(topology, unit);
+    if (!id) continue;
+    const states = taskIdsOf(unit).map((task) => snapshots.get(task)!.state!);
+    checkpoint.states.push({
+      ...id,
+      implementations: [...new Set(states.map(({ implementation }) => implementation))],
+      chunks: states.flatMap(({ chunks }) => chunks),
+      completeSince: Math.min(...states.map(({ completeSince }) => completeSince ?? 0)),
+    });
+  }
+  return checkpoint;
+}
+
+/** What one node's tasks need of a checkpoint. State that does not fit its step stays in the store. */
+export function shareOf(
+  topology: Topology,
+  { states, read, written }: Checkpoint,
+  tasks: TaskOrder[],
+): Checkpoint {
+  const fitting = new Set(tasks.flatMap(({ unit }) => stateIdOf(topology, unit) ?? []).map(stateKey));
+  return {
+    states: states.filter((state) => fitting.has(stateKey(state))),
+    read: pick(read, tasks),
+    written: pick(written, tasks),
+  };
+}
+
+export function pick<T>(byUnit: Map<string, T>, tasks: TaskOrder[]): Map<string, T> {
+  return new Map(tasks.flatMap(({ unit: { id } }) => (byUnit.has(id) ? [[id, byUnit.get(id)!]] : [])));
+}
+
+/** One line for each stored state that no step of the topology can use. */
+export function describeMisfits(topology: Topology, stored: Iterable<StateId>): string[] {
+  return [...stored].flatMap((state) => {
+    const name = state.unit.split('@')[0]!;
+    const step = topology.steps.find((candidate) => candidate.name === name);
+    const id = step && stateIdOf(topology, { id: state.unit, step: name });
+    if (id && stateKey(id) === stateKey(state) && !!step.onEach === (name !== state.unit)) return [];
+    const cause = step ? 'no longer fits that step' : 'belongs to no step of this topology';
+    return `the state of "${state.unit}" (${state.operator}, version ${state.version}) ${cause}; it is kept, and used again if the step returns`;
+  });
+}

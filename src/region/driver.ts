@@ -1,0 +1,131 @@
+import { Condition, type Serial } from '../platform/async.js';
+import { backoffMs, pause, within } from '../platform/clock.js';
+import { messageOf } from '../platform/errors.js';
+import type { RegionStatus } from '../protocol/status.js';
+import { Fenced } from '../storage/checkpoints/epochs.js';
+import { Note } from '../storage/checkpoints/notes.js';
+import { Caution } from './caution.js';
+import { DeployFailed, Epoch, WorkerLost } from './epoch.js';
+import type { RegionHost } from './host.js';
+import { isSamePlan, type RegionPlan, workersOf } from './plan.js';
+
+/** How long one region's careful step keeps the others waiting. */
+const STEP_TURN_MS = 5_000;
+
+/** Keeps one region running on the plan that is wanted. Crashes, moves and restarts are all a new epoch. */
+export class RegionDriver {
+  state: RegionStatus['state'] = 'waiting';
+  epoch: Epoch | undefined;
+  plan: RegionPlan | undefined;
+  private readonly condition = new Condition();
+  private readonly stopping = new AbortController();
+  private readonly caution: Caution;
+  private readonly finished: Promise<void>;
+  private failures = 0;
+
+  constructor(
+    private readonly host: RegionHost,
+    readonly id: string,
+    /** Regions step one at a time, so that a crash is not blamed on a neighbour. */
+    private readonly stepTurns: Serial,
+  ) {
+    this.caution = new Caution(new Note(host.store.blobs, `caution/${id}`));
+    this.finished = this.run();
+  }
+
+  want(plan: RegionPlan | undefined): void {
+    if (isSamePlan(plan, this.plan)) return;
+    this.plan = plan;
+    this.epoch?.leave();
+    this.condition.notify();
+  }
+
+  /** A node's process has died. */
+  onCrash(node: string): void {
+    const wasHere = this.epoch && workersOf(this.epoch.plan).some((worker) => worker.node === node);
+    if (wasHere) this.caution.onCrash();
+    else this.caution.onCrashElsewhere(node);
+  }
+
+  /** Stops at a final barrier, after reading the logs for up to `drainMs`. */
+  stop(drainMs: number): Promise<void> {
+    this.stopping.abort();
+    this.epoch?.leave(drainMs);
+    this.condition.notify();
+    return this.finished;
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.stopping;
+    const canDeploy = (): boolean => !!this.plan && workersOf(this.plan).every(({ lost }) => !lost);
+    await this.caution.load().catch((error: unknown) => this.report(error));
+    for (;;) {
+      await this.condition.until(() => signal.aborted || canDeploy());
+      if (signal.aborted) break;
+      // The plan may have changed while this turn was waiting for its go.
+      if (!canDeploy()) continue;
+      const epoch = (this.epoch = new Epoch(this.host, this.plan!));
+      const error = await this.runEpoch(epoch).catch((thrown: unknown) => thrown);
+      epoch.end();
+      this.epoch = undefined;
+      this.setState('waiting');
+      if (error instanceof Fenced) return this.host.onFenced(error);
+      if (error instanceof WorkerLost) this.caution.onSilence(error.node);
+      else if (error) {
+        this.report(error);
+        await pause(this.host.clock, backoffMs(++this.failures), signal);
+      }
+    }
+    this.setState('stopped');
+  }
+
+  private async runEpoch(epoch: Epoch): Promise<void> {
+    this.setState('deploying');
+    await epoch.deploy();
+    const heads = epoch.plan.region.heads.map(({ id }) => id);
+    if (this.caution.nextStep(heads)) await this.stepCarefully(epoch, heads);
+    if (!this.caution.nextStep(heads)) {
+      await epoch.unlessFailed(this.caution.expose(heads));
+      epoch.start();
+    }
+    this.setState('running');
+    for (await epoch.checkpointDue(); !epoch.leaving; await epoch.checkpointDue()) {
+      await epoch.takeCheckpoint({ final: false });
+      this.failures = 0;
+      await epoch.unlessFailed(this.caution.onCheckpoint(heads));
+    }
+    await epoch.takeCheckpoint({ final: true, drainMs: epoch.leaving.drainMs });
+    if (this.stopping.signal.aborted) await epoch.unlessFailed(this.caution.rest());
+  }
+
+  private async stepCarefully(epoch: Epoch, heads: string[]): Promise<void> {
+    this.host.notice({
+      kind: 'warning',
+      message: `region ${this.id} keeps crashing, so it reads a few records at a time to find the cause`,
+    });
+    const step = async (): Promise<void> => {
+      const next = this.caution.nextStep(heads)!;
+      await epoch.unlessFailed(this.caution.expose([next.head]));
+      const moved = await epoch.takeCheckpoint({ final: false, step: next });
+      await epoch.unlessFailed(this.caution.onStep(next, moved));
+    };
+    while (this.caution.nextStep(heads) && !epoch.leaving) {
+      let taken: Promise<void> | undefined;
+      await this.stepTurns
+        .run(() =>
+          within(this.host.clock, STEP_TURN_MS, (taken = step()), () => new Error('its turn is over')),
+        )
+        .catch(() => taken);
+    }
+  }
+
+  private report(error: unknown): void {
+    if (error instanceof DeployFailed) this.host.onFault(error.message);
+    else this.host.notice({ kind: 'failure', message: `region ${this.id}: ${messageOf(error)}` });
+  }
+
+  private setState(state: RegionStatus['state']): void {
+    this.state = state;
+    this.host.onStateChange();
+  }
+}

@@ -1,0 +1,188 @@
+import { Condition } from '../platform/async.js';
+import { backoffMs, type Cancel } from '../platform/clock.js';
+import { asError, FreshetError, messageOf } from '../platform/errors.js';
+import { randomName } from '../platform/random.js';
+import type { BarrierOrder, EpochRef, SnapshotReport, TaskOrder } from '../protocol/regions.js';
+import { Fenced } from '../storage/checkpoints/epochs.js';
+import type { Checkpoint } from '../storage/checkpoints/store.js';
+import { scopeOf } from '../topology/layout.js';
+import type { LogMark, TaskSnapshot } from '../topology/snapshot.js';
+import { assemble, pick, shareOf } from './assembly.js';
+import type { RegionHost } from './host.js';
+import { ordersFor, type RegionPlan, type Worker } from './plan.js';
+
+/** A stalled sink must not keep a region from moving or stopping. What it holds is replayed. */
+const FINAL_BARRIER_MS = 10_000;
+
+export class WorkerLost extends FreshetError {
+  constructor(readonly node: string) {
+    super(`node ${node} was lost`);
+  }
+}
+
+export class DeployFailed extends FreshetError {}
+
+/** One deployment of one region, from a checkpoint to a final barrier or a failure. Its methods throw after a failure. */
+export class Epoch {
+  number = 0;
+  checkpoint = 0;
+  /** Set once it should end at a final barrier. */
+  leaving: { drainMs: number } | undefined;
+  readonly ref: EpochRef;
+  private readonly orders: Map<Worker, TaskOrder[]>;
+  private readonly condition = new Condition();
+  private readonly timers = new Set<Cancel>();
+  private snapshots = new Map<string, TaskSnapshot>();
+  private lastRead = new Map<string, LogMark>();
+  private changed = false;
+  private pressing = false;
+  private failure: Error | undefined;
+
+  constructor(
+    private readonly host: RegionHost,
+    readonly plan: RegionPlan,
+  ) {
+    this.ref = { region: plan.region.id, tag: randomName(host.random) };
+    this.orders = ordersFor(plan, this.ref.tag);
+  }
+
+  async deploy(): Promise<void> {
+    const { store, topology } = this.host;
+    this.number = await this.unlessFailed(store.epochs.claim());
+    const restored = await this.unlessFailed(store.load(scopeOf(this.plan.region)));
+    this.lastRead = restored.read;
+    const deployments = [...this.orders].map(([worker, tasks]) =>
+      worker
+        .deploy({ ...this.ref, tasks, restore: shareOf(topology, restored, tasks) })
+        .catch((error: unknown) => {
+          throw worker.lost
+            ? new WorkerLost(worker.node)
+            : new DeployFailed(`node ${worker.node}: ${messageOf(error)}`);
+        }),
+    );
+    await this.unlessFailed(Promise.all(deployments));
+  }
+
+  start(): void {
+    for (const worker of this.headWorkers()) worker.start(this.ref);
+  }
+
+  /** Resolves when an interval has passed and there is something to save, or it is time to leave. */
+  async checkpointDue(): Promise<void> {
+    await this.wait(this.host.topology.checkpointMs, () => this.leaving ?? this.pressing);
+    await this.until(() => this.changed || this.leaving);
+  }
+
+  /** Sends a barrier through the region, stores what it gathers, and says whether any head had moved. */
+  async takeCheckpoint(order: Pick<BarrierOrder, 'final' | 'drainMs' | 'step'>): Promise<boolean> {
+    const number = this.host.store.nextNumber();
+    this.changed = this.pressing = false;
+    this.snapshots = new Map();
+    for (const worker of this.headWorkers()) worker.barrier({ ...this.ref, checkpoint: number, ...order });
+    await this.until(() => this.snapshots.size === this.plan.seats.size);
+
+    const checkpoint = assemble(this.host.topology, this.plan.region, this.snapshots);
+    await this.store(number, checkpoint);
+    for (const [worker, tasks] of this.orders) {
+      const [trim, release] = [pick(this.lastRead, tasks), pick(checkpoint.written, tasks)];
+      if (trim.size + release.size > 0) worker.commit({ ...this.ref, trim, release });
+    }
+    const moved = [...checkpoint.read].some(
+      ([head, { position }]) => position !== this.lastRead.get(head)?.position,
+    );
+    [this.checkpoint, this.lastRead] = [number, checkpoint.read];
+    return moved;
+  }
+
+  leave(drainMs = 0): void {
+    if (this.leaving) return;
+    this.leaving = { drainMs };
+    this.after(drainMs + FINAL_BARRIER_MS, () =>
+      this.fail(
+        new FreshetError('it did not drain in time, so what followed its last checkpoint will be replayed'),
+      ),
+    );
+    this.condition.notify();
+  }
+
+  onChange(pressing = false): void {
+    this.changed = true;
+    this.pressing ||= pressing;
+    this.condition.notify();
+  }
+
+  onSnapshot({ task, snapshot }: SnapshotReport): void {
+    this.snapshots.set(task, snapshot);
+    if (this.snapshots.size === this.plan.seats.size) this.condition.notify();
+  }
+
+  checkWorkers(): void {
+    const lost = [...this.orders.keys()].find((worker) => worker.lost);
+    if (lost) this.fail(new WorkerLost(lost.node));
+  }
+
+  fail(error: Error): void {
+    this.failure ??= error;
+    this.condition.notify();
+  }
+
+  end(): void {
+    for (const cancel of this.timers) cancel();
+    for (const worker of this.orders.keys()) worker.stop(this.ref);
+  }
+
+  async unlessFailed<T>(work: Promise<T>): Promise<T> {
+    let done = false;
+    const finish = (): void => {
+      done = true;
+      this.condition.notify();
+    };
+    work.then(finish, (error) => this.fail(asError(error)));
+    await this.until(() => done);
+    return work;
+  }
+
+  /** Tuples flow on while the store is down: only the logs grow. */
+  private async store(number: number, checkpoint: Checkpoint): Promise<void> {
+    for (let failures = 1; ; failures++) {
+      const attempt = this.host.store.commit(number, checkpoint).then(() => undefined, asError);
+      const error = await this.unlessFailed(attempt);
+      if (!error) return;
+      if (error instanceof Fenced) throw error;
+      if (failures === 1)
+        this.host.notice({
+          kind: 'warning',
+          message: `cannot store checkpoints: ${error.message}; trying again`,
+        });
+      await this.wait(backoffMs(failures), () => false);
+    }
+  }
+
+  private headWorkers(): Worker[] {
+    return [...this.orders]
+      .filter(([, tasks]) => tasks.some(({ isHead }) => isHead))
+      .map(([worker]) => worker);
+  }
+
+  private async until(holds: () => unknown): Promise<void> {
+    await this.condition.until(() => this.failure ?? holds());
+    if (this.failure) throw this.failure;
+  }
+
+  private async wait(ms: number, orUntil: () => unknown): Promise<void> {
+    let elapsed = false;
+    this.after(ms, () => {
+      elapsed = true;
+      this.condition.notify();
+    });
+    await this.until(() => elapsed || orUntil());
+  }
+
+  private after(ms: number, action: () => void): void {
+    const cancel = this.host.clock.after(ms, () => {
+      this.timers.delete(cancel);
+      action();
+    });
+    this.timers.add(cancel);
+  }
+}

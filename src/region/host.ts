@@ -1,0 +1,20 @@
+import type { Clock } from '../platform/clock.js';
+import type { Random } from '../platform/random.js';
+import type { Notice } from '../protocol/membership.js';
+import type { CheckpointStore } from '../storage/checkpoints/store.js';
+import type { Topology } from '../topology/graph.js';
+
+/** What driving regions needs. The coordinator provides it, and so does a node for the regions that stand alone. */
+export interface RegionHost {
+  readonly topology: Topology;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly store: CheckpointStore;
+  notice(notice: Notice): void;
+  /** A region has started or stopped running. */
+  onStateChange(): void;
+  /** A deployment failed in a way that trying again is unlikely to cure. It is tried again all the same. */
+  onFault(message: string): void;
+  /** Another process has taken the store over. */
+  onFenced(error: Error): void;
+}
