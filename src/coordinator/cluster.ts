@@ -1,0 +1,37 @@
+import { FreshetError } from '../platform/errors.js';
+import type { NodeSettings } from '../protocol/membership.js';
+import type { Topology } from '../topology/graph.js';
+
+export interface NodeSpec {
+  id: string;
+  tags: string[];
+  /** It is started by `freshet node`, and not by this run. */
+  remote: boolean;
+  settings: Partial<NodeSettings>;
+}
+
+export interface Cluster {
+  nodes: NodeSpec[];
+  /** Any node that has the cluster key may join, listed or not. */
+  open: boolean;
+}
+
+/** A node's name is always one of its tags. */
+export const tagsOf = (id: string, ...given: string[][]): string[] => [...new Set([...given.flat(), id])];
+
+/** Throws if a step asks for a tag that no node has. In an open cluster, nodes for `onEach` may come later. */
+export function checkTags(
+  topology: Topology,
+  nodes: readonly { id: string; tags: string[] }[],
+  open: boolean,
+): void {
+  const known = new Set(nodes.flatMap(({ id, tags }) => tagsOf(id, tags)));
+  for (const { name, on, onEach } of topology.steps) {
+    const tag = on ?? (open ? undefined : onEach);
+    if (tag === undefined || known.has(tag)) continue;
+    throw new FreshetError(
+      `step "${name}": no node has the tag "${tag}", only ${[...known].slice(0, 20).join(', ')}. ` +
+        'List a node with it in a --cluster file, or use --nodes 1',
+    );
+  }
+}

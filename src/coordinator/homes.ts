@@ -1,0 +1,80 @@
+import { hasLog, stepOf, type Unit } from '../topology/layout.js';
+import type { Note } from '../storage/checkpoints/notes.js';
+import type { Topology } from '../topology/graph.js';
+import type { Member } from './member.js';
+
+/** Local nodes share one folder, so any of them can open what another wrote in an earlier run. */
+const LOCAL = '';
+
+/** Which node has each log. A source or buffer stays with its log, for as long as that node may run it. */
+export class Homes {
+  private readonly homes = new Map<string, Member>();
+  private stored = new Map<string, string>();
+
+  constructor(
+    private readonly topology: Topology,
+    private readonly members: ReadonlyMap<string, Member>,
+    private readonly note: Pick<Note<Map<string, string>>, 'read' | 'write'>,
+    private readonly warn: (message: string) => void,
+  ) {}
+
+  /** Says whether the topology has run before. */
+  async load(): Promise<boolean> {
+    const stored = await this.note.read();
+    this.stored = stored ?? this.stored;
+    return !!stored;
+  }
+
+  of(unit: Unit): Member | undefined {
+    return unit.copyOn ? this.members.get(unit.copyOn) : this.homes.get(unit.id);
+  }
+
+  /** Finds a home for each log that has none, and stores the choice before anything is written there. */
+  async settle(units: readonly Unit[]): Promise<void> {
+    const stored = new Map(this.stored);
+    for (const unit of units) {
+      if (!hasLog(unit) || this.of(unit)) continue;
+      const home = this.choose(unit, units);
+      if (!home) continue;
+      const [before, now] = [stored.get(unit.id), home.spec.remote ? home.id : LOCAL];
+      if (before !== undefined && before !== now) {
+        const place = before === LOCAL ? "the coordinator's machine" : `node ${before}`;
+        this.warn(
+          `"${unit.id}" starts a new log on node ${home.id}; what was not yet read stays on ${place}`,
+        );
+      }
+      this.homes.set(unit.id, home);
+      stored.set(unit.id, now);
+    }
+    if ([...stored].every(([unit, node]) => this.stored.get(unit) === node) && stored.size > 0) return;
+    await this.note.write(stored);
+    this.stored = stored;
+  }
+
+  private choose(unit: Unit, units: readonly Unit[]): Member | undefined {
+    const { on } = stepOf(this.topology, unit);
+    const suits = (member: Member): boolean => member.listed && (!on || member.tags.includes(on));
+    const storedId = this.stored.get(unit.id);
+    const before = storedId ? this.members.get(storedId) : undefined;
+    // Until a node has said hello, it may have any tag.
+    if (before?.listed && before.spec.remote && (!before.hello || suits(before))) return before;
+
+    const candidates = [...this.members.values()].filter(suits);
+    const local = candidates.filter(({ spec }) => !spec.remote);
+    const choices = storedId === LOCAL && local.length > 0 ? local : candidates;
+    const near = this.nearestUpstream(unit, units, choices);
+    return near ?? local[0] ?? choices.find(({ isPresent }) => isPresent);
+  }
+
+  /** A buffer belongs beside what fills it, where an outage cannot come between them. */
+  private nearestUpstream(unit: Unit, units: readonly Unit[], choices: Member[]): Member | undefined {
+    for (let at = unit; at.inputs[0];) {
+      const { from } = at.inputs[0];
+      at = units.find(({ id }) => id === from)!;
+      if (at.copyOn) return undefined;
+      const [home, { on }] = [this.of(at), stepOf(this.topology, at)];
+      if (home || on) return choices.find((member) => (home ? member === home : member.tags.includes(on!)));
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,72 @@
+import { DEFAULT_SETTINGS, type Hello, type NodeSettings } from '../protocol/membership.js';
+import type { NodeReport, WorkReport } from '../protocol/reports.js';
+import type { NodeState, NodeStatus } from '../protocol/status.js';
+import type { Peer } from '../transport/endpoint.js';
+import { type NodeSpec, tagsOf } from './cluster.js';
+import type { Session } from './session.js';
+
+/** Silence is counted in coarse ticks, so less than this says nothing. */
+const LEAST_SUSPECT_MS = 1_000;
+
+/** A node as the coordinator knows it, across its sessions and restarts. */
+export class Member {
+  readonly id: string;
+  tags: string[];
+  hello: Hello | undefined;
+  /** The process that it last was. */
+  peer: Peer | undefined;
+  session: Session | undefined;
+  /** From its latest heartbeats in this session. */
+  report: NodeReport | undefined;
+  work: WorkReport | undefined;
+
+  constructor(
+    readonly spec: NodeSpec,
+    /** It is named in the cluster, and did not just turn up. */
+    readonly listed: boolean,
+  ) {
+    this.id = spec.id;
+    this.tags = tagsOf(spec.id, spec.tags);
+  }
+
+  /** The cluster file has the last word. */
+  get settings(): NodeSettings {
+    return { ...DEFAULT_SETTINGS, ...this.hello?.settings, ...this.spec.settings };
+  }
+
+  /** It has loaded the topology. */
+  get isPresent(): boolean {
+    return this.session?.held !== undefined;
+  }
+
+  get state(): NodeState {
+    if (!this.session) return this.hello ? 'down' : 'starting';
+    if (!this.isPresent) return 'starting';
+    return this.session.silentMs > Math.max(LEAST_SUSPECT_MS, this.settings.timeoutMs / 2) ? 'suspect' : 'up';
+  }
+
+  introduce(hello: Hello, peer: Peer): void {
+    this.hello = hello;
+    this.tags = tagsOf(this.id, this.spec.tags, hello.tags);
+    this.peer = { ...peer, compress: this.settings.compress };
+  }
+
+  status(): NodeStatus {
+    const { id, state, tags, hello, spec } = this;
+    const report = this.session && this.report;
+    return {
+      id,
+      pid: hello?.pid ?? null,
+      state,
+      tags,
+      remote: spec.remote,
+      deviceType: hello?.deviceType ?? null,
+      cpu: report?.cpu ?? null,
+      ram: report?.ram ?? null,
+      rssBytes: report?.rssBytes ?? null,
+      overloaded: report?.overloaded ?? false,
+      clock: report?.clock ?? null,
+      refused: this.report?.refused ?? 0,
+    };
+  }
+}

@@ -1,0 +1,100 @@
+// When to look for a better plan, and whether one that is found is worth moving for.
+import { sum } from '../../platform/collections.js';
+import type { Path } from '../../transport/links.js';
+import type { Forecast } from './forecast.js';
+import { differs, type Network } from './network.js';
+import type { Seats } from './placer.js';
+import type { Site } from './site.js';
+import { seated, type Task } from './workflow.js';
+
+const COST_SHIFT = { factor: 10, leastMs: 0.1 };
+const MAX_PAIRED_SITES = 64;
+/** A move must win back its pause within this time. */
+const HORIZON_MS = 60_000;
+const PAUSE = { ms: 300, crossings: 8, msPerKey: 0.01 };
+/** Less than this is within the error of the measurements. */
+const LEAST_GAIN = { ms: 5, share: 0.2 };
+const LEAST_RELIEF = 0.8;
+
+const inMs = (ms: number): string => `${Number(ms.toPrecision(3))} ms`;
+const percent = (share: number): string => `${Math.round(100 * share)}%`;
+const describe = ({ delayMs, mbps }: Path): string =>
+  inMs(delayMs) + (mbps < Infinity ? ` at ${Number(mbps.toPrecision(2))} Mbit/s` : '');
+
+/** The links and costs that a plan was made from. */
+export class Basis {
+  private readonly links = new Map<string, Path>();
+  private readonly costs = new Map<string, number>();
+
+  constructor(tasks: Task[], seats: Seats, sites: Site[], network: Network) {
+    const hasRemote = sites.some(({ local }) => !local);
+    for (const [i, to] of sites.entries()) {
+      if (hasRemote) this.links.set(`the link from ${to.id} to the broker`, network.leg(to));
+      for (const from of sites.length <= MAX_PAIRED_SITES ? sites.slice(0, i) : []) {
+        if (network.areAlike([from, to])) continue;
+        this.links.set(`the link between ${from.id} and ${to.id}`, network.between(from, to));
+      }
+    }
+    for (const task of tasks) this.costs.set(task.id, seated(task, seats.get(task.id)!).choice.serviceMs);
+  }
+
+  /** The first link that has changed enough to plan again for. */
+  linkChangeSince(before: Basis): string | undefined {
+    for (const [name, now] of this.links) {
+      const then = before.links.get(name);
+      if (then && differs(now, then)) return `${name} went from ${describe(then)} to ${describe(now)}`;
+    }
+    return undefined;
+  }
+
+  costChangeSince(before: Basis): string | undefined {
+    for (const [task, now] of this.costs) {
+      const then = before.costs.get(task) ?? now;
+      const [low, high] = [Math.min(now, then), Math.max(now, then)];
+      if (high >= COST_SHIFT.factor * low && high > COST_SHIFT.leastMs)
+        return `the cost of ${task} went from ${inMs(then)} to ${inMs(now)}`;
+    }
+    return undefined;
+  }
+}
+
+export const describeOverload = ({ fullest }: Forecast): string =>
+  `${fullest.name} is asked for ${percent(fullest.share)} of what it may give`;
+
+/** How long a region stands still: for a last checkpoint, a deployment, and its state to be carried over. */
+export const pauseMs = (farthestMs: number, keys: number): number =>
+  PAUSE.ms + PAUSE.crossings * farthestMs + PAUSE.msPerKey * keys;
+
+export interface Gain {
+  text: string;
+  /** It is more than the links' jitter could account for. */
+  isClear: boolean;
+}
+
+/** The overload that is shed by going from `now` to `next`, if that is enough to move for. */
+export function reliefOf(now: Forecast, next: Forecast): Gain | undefined {
+  const [load, nextLoad] = [now.fullest.share, next.fullest.share];
+  if (load <= 1 || nextLoad > LEAST_RELIEF * load) return undefined;
+  return { text: `the highest load falls from ${percent(load)} to ${percent(nextLoad)}`, isClear: true };
+}
+
+/** The latency that is saved by going from `now` to `next`, if that outweighs the pause. */
+export function speedUpOf(
+  now: Forecast,
+  next: Forecast,
+  { pausedMs, jitterMs }: Record<'pausedMs' | 'jitterMs', number>,
+): Gain | undefined {
+  if (next.fullest.share > Math.max(1, now.fullest.share)) return undefined;
+
+  // Sinks that stay as they are must not make the others' gain look small.
+  const changed = [...now.costs].filter(([sink, ms]) => Math.abs(ms - next.costs.get(sink)!) > ms / 100);
+  const [before, after] = [sum(changed, ([, ms]) => ms), sum(changed, ([sink]) => next.costs.get(sink)!)];
+  // What arrives during the pause waits for half of it, on average.
+  const toRepay = (changed.length * pausedMs ** 2) / 2 / HORIZON_MS;
+  if (before - after < Math.max(toRepay, LEAST_GAIN.ms, LEAST_GAIN.share * before)) return undefined;
+  const [from, to] = [before / changed.length, after / changed.length];
+  return {
+    text: `the predicted latency falls from ${inMs(from)} to ${inMs(to)}`,
+    isClear: from - to > jitterMs,
+  };
+}

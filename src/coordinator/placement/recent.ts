@@ -1,0 +1,30 @@
+/** The last few values of a noisy measurement. */
+export class Recent {
+  private readonly values: number[] = [];
+
+  constructor(private readonly size: number) {}
+
+  get count(): number {
+    return this.values.length;
+  }
+
+  get latest(): number | undefined {
+    return this.values.at(-1);
+  }
+
+  get least(): number {
+    return Math.min(...this.values);
+  }
+
+  get spread(): number {
+    return this.count > 0 ? Math.max(...this.values) - this.least : 0;
+  }
+
+  get median(): number {
+    return this.values.toSorted((a, b) => a - b)[(this.values.length - 1) >> 1]!;
+  }
+
+  add(value: number): void {
+    if (this.values.push(value) > this.size) this.values.shift();
+  }
+}

@@ -1,0 +1,42 @@
+import type { Duties } from '../protocol/membership.js';
+import { type Region, taskIdsOf, unitsOf } from '../topology/layout.js';
+import type { Member } from './member.js';
+import type { Term } from './term.js';
+
+type Members = ReadonlyMap<string, Member>;
+
+function doesItsDuties([{ work }, { logs, standalone }]: [Member, Duties]): boolean {
+  return (
+    logs.every(({ id }) => work?.logs.some((log) => log.id === id && log.connected)) &&
+    standalone.every(({ id }) =>
+      work?.regions.some((region) => region.id === id && region.state === 'running'),
+    )
+  );
+}
+
+function allRun(wanted: Region[], { reconciler, regions }: Term, members: Members): boolean {
+  const isRunning = (task: string): boolean =>
+    !!members.get(reconciler.placement?.seats.get(task)?.node ?? '')?.work?.activity.has(task);
+  return wanted.every(
+    (region) => regions.isSettled(region.id) && unitsOf(region).flatMap(taskIdsOf).every(isRunning),
+  );
+}
+
+/** Whether every task runs where the plan has it, and every source is subscribed. */
+export function isReady(term: Term, members: Members): boolean {
+  const { allotment, placement } = term.reconciler;
+  if (!allotment || !placement || ![...allotment.duties].every(doesItsDuties)) return false;
+  return allRun(allotment.driven, term, members);
+}
+
+/** Whether remote nodes are away, and something runs, and so does all that can without them. */
+export function runsShortHanded(term: Term, members: Members): boolean {
+  const { allotment, placement } = term.reconciler;
+  if (!allotment || !placement) return false;
+  const here = [...allotment.duties].filter(([{ spec, session }]) => !spec.remote || session);
+  if (here.length === allotment.duties.size) return false;
+  if (!here.every(([{ isPresent }]) => isPresent) || !here.every(doesItsDuties)) return false;
+  const runnable = term.reconciler.runnableOn(here.map(([member]) => member));
+  const somethingRuns = runnable.length > 0 || here.some(([, { standalone }]) => standalone.length > 0);
+  return somethingRuns && allRun(runnable, term, members);
+}

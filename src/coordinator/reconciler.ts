@@ -1,0 +1,159 @@
+import { isDeepStrictEqual } from 'node:util';
+import { backoffMs, type Clock } from '../platform/clock.js';
+import { messageOf } from '../platform/errors.js';
+import type { Duties, Notice } from '../protocol/membership.js';
+import type { RegionPlan } from '../region/plan.js';
+import type { Regions } from '../region/regions.js';
+import type { Topology } from '../topology/graph.js';
+import { type Region, scopeOf, taskIdsOf, unitsOf } from '../topology/layout.js';
+import { allot, type Allotment, unitsOn } from './allotment.js';
+import type { Custody } from './custody.js';
+import type { Homes } from './homes.js';
+import type { Member } from './member.js';
+import type { Placement, Placer } from './placement/placer.js';
+import { requestFor } from './placement/request.js';
+import type { Session } from './session.js';
+
+/** A pass takes time in proportion to the cluster, so a large one lets changes gather first. */
+const GATHER_MS_A_NODE = 1;
+const MOVES_NAMED = 6;
+
+export interface ReconcilerHost {
+  readonly topology: Topology;
+  readonly clock: Clock;
+  readonly members: ReadonlyMap<string, Member>;
+  readonly homes: Homes;
+  readonly custody: Custody;
+  readonly regions: Regions;
+  readonly placer: Placer;
+  notice(notice: Notice): void;
+  onFault(message: string): void;
+  onNodeFault(member: Member, error: unknown): void;
+}
+
+/** Makes what runs match the nodes that there are. Each pass starts from the facts, so none can be missed. */
+export class Reconciler {
+  allotment: Allotment | undefined;
+  placement: Placement | undefined;
+  /** A node is waiting for a region to end here before it takes it over. */
+  awaitsRegion = false;
+  private state: 'idle' | 'due' | 'running' | 'stale' | 'stopped' = 'idle';
+  private failures = 0;
+
+  constructor(private readonly host: ReconcilerHost) {}
+
+  /** Something has changed. */
+  wake(afterMs = GATHER_MS_A_NODE * this.host.members.size): void {
+    if (this.state === 'running') this.state = 'stale';
+    if (this.state !== 'idle') return;
+    this.state = 'due';
+    this.host.clock.after(afterMs, () => this.state === 'due' && void this.run());
+  }
+
+  stop(): void {
+    this.state = 'stopped';
+  }
+
+  /** Takes every duty from a node, with the state of its standalone regions. Call it after `stop`. */
+  async relieve(session: Session): Promise<void> {
+    const none = { logs: [], standalone: [] };
+    await this.host.custody.assign(session, none);
+  }
+
+  /** The parts of the driven regions that these nodes can run. Call it once there is an allotment. */
+  runnableOn(nodes: Member[]): Region[] {
+    return requestFor(this.host.topology, this.allotment!, this.host.homes, nodes).runnable;
+  }
+
+  private async run(): Promise<void> {
+    this.state = 'running';
+    const failed = await this.pass().then(
+      () => false,
+      (error: unknown) => {
+        if (this.state !== 'stopped') this.host.onFault(messageOf(error));
+        return true;
+      },
+    );
+    const state = this.state as Reconciler['state'];
+    if (state === 'stopped') return;
+    this.state = 'idle';
+    this.failures = failed ? this.failures + 1 : 0;
+    if (failed) this.wake(backoffMs(this.failures));
+    else if (state === 'stale') this.wake();
+  }
+
+  private async pass(): Promise<void> {
+    const { topology, homes, placer, regions } = this.host;
+    const members = [...this.host.members.values()];
+    const units = unitsOn(topology, members);
+    await homes.settle(units);
+    const allotment = (this.allotment = allot(topology, units, members, homes));
+    this.awaitsRegion = false;
+    const nodes = members.filter((member) => this.hasTakenUp(member, allotment.duties.get(member)!));
+    // The first plan is worth a moment's wait for the nodes that are about to be ready.
+    if (!this.placement && members.some(({ session }) => session?.busy)) return;
+
+    const sessions = new Map(nodes.map(({ id, session }) => [id, session!]));
+    const { request, runnable } = requestFor(topology, allotment, homes, nodes);
+    await this.host.custody.take(runnable.flatMap(scopeOf));
+    const placement = request.units.length > 0 ? await placer.place(request) : undefined;
+    if (this.state === 'stopped') return;
+    const planFor = (region: Region): RegionPlan => {
+      const tasks = unitsOf(region).flatMap(taskIdsOf);
+      const seats = tasks.map((task) => {
+        const { node, implementation } = placement!.seats.get(task)!;
+        return [task, { worker: sessions.get(node)!, implementation }] as const;
+      });
+      return { region, seats: new Map(seats) };
+    };
+    regions.want(runnable.map(planFor));
+    if (placement) this.adopt(placement);
+  }
+
+  /** Whether a node is doing what it should. If not, it is told to, and a later pass sees the result. */
+  private hasTakenUp(member: Member, duties: Duties): boolean {
+    const { session } = member;
+    if (!session?.held || session.busy) return false;
+    if (isDeepStrictEqual(session.duties, duties)) return true;
+    if (duties.standalone.some(({ id }) => this.host.regions.isActive(id))) {
+      this.awaitsRegion = true;
+      return false;
+    }
+
+    session.busy = true;
+    this.host.custody.assign(session, duties).then(
+      ({ leftBehind }) => {
+        session.busy = false;
+        this.wake();
+        if (leftBehind.length === 0) return;
+        const message = `node ${member.id} keeps older state of steps that have gone on without it: ${leftBehind.join(', ')}`;
+        this.host.notice({ kind: 'warning', message });
+      },
+      (error: unknown) => session.lost || this.host.onNodeFault(member, error),
+    );
+    return false;
+  }
+
+  private adopt(placement: Placement): void {
+    const before = this.placement?.seats;
+    this.placement = placement;
+    if (!before) {
+      const nodes = new Set([...placement.seats.values()].map(({ node }) => node));
+      const where = nodes.size > MOVES_NAMED ? `${nodes.size} nodes` : [...nodes].join(', ');
+      return this.host.notice({
+        kind: 'deploy',
+        message: `deploying ${placement.seats.size} tasks on ${where}`,
+      });
+    }
+    const moves = [...placement.seats]
+      .filter(([task, { node }]) => (before.get(task)?.node ?? node) !== node)
+      .map(([task, { node }]) => `${task} from ${before.get(task)!.node} to ${node}`);
+    if (moves.length === 0) return;
+    const others = moves.length > MOVES_NAMED ? ` and ${moves.length - MOVES_NAMED} more` : '';
+    const reason = placement.reason ?? 'the nodes have changed';
+    this.host.notice({
+      kind: 'move',
+      message: `moving ${moves.slice(0, MOVES_NAMED).join(', ')}${others}, because ${reason}`,
+    });
+  }
+}

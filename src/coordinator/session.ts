@@ -1,0 +1,62 @@
+import type { CoordinatorApi, Duties, Invitation, NodeApi } from '../protocol/membership.js';
+import type { BarrierOrder, CommitOrder, DeployOrder, EpochRef } from '../protocol/regions.js';
+import type { Worker } from '../region/plan.js';
+import { Connection } from '../transport/connection.js';
+import type { Endpoint, Peer } from '../transport/endpoint.js';
+
+/** One node, from its invitation until it is given up. */
+export class Session implements Worker {
+  readonly connection: Connection<NodeApi>;
+  lost = false;
+  /** It has sent a heartbeat. */
+  confirmed = false;
+  /** Counted only while the coordinator could have heard it. */
+  silentMs = 0;
+  /** When its newest report was sent, on its own clock. */
+  reportedAt = -Infinity;
+  /** Set once it has loaded the topology: the standalone parts whose checkpoints it has. */
+  held: string[] | undefined;
+  /** What it has taken up, and whether more is on its way. */
+  duties: Duties | undefined;
+  busy = false;
+
+  constructor(
+    endpoint: Endpoint,
+    readonly node: string,
+    readonly peer: Peer,
+    readonly invitation: Invitation,
+    api: CoordinatorApi,
+  ) {
+    this.connection = new Connection(
+      endpoint,
+      peer,
+      `${endpoint.self.incarnation}${invitation.session}`,
+      api,
+    );
+  }
+
+  deploy(order: DeployOrder): Promise<void> {
+    return this.connection.call('deploy', order);
+  }
+
+  start(epoch: EpochRef): void {
+    this.connection.notify('start', epoch);
+  }
+
+  barrier(order: BarrierOrder): void {
+    this.connection.notify('barrier', order);
+  }
+
+  commit(order: CommitOrder): void {
+    this.connection.notify('commit', order);
+  }
+
+  stop(epoch: EpochRef): void {
+    this.connection.notify('stop', epoch);
+  }
+
+  close(): void {
+    this.lost = true;
+    this.connection.close();
+  }
+}

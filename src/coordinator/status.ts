@@ -1,0 +1,119 @@
+import type { TaskActivity } from '../protocol/reports.js';
+import type { LinkStatus, RegionStatus, SinkStatus, Status, TaskStatus } from '../protocol/status.js';
+import { allowedImplementations } from '../task/implementations.js';
+import { partNameOf, type Topology } from '../topology/graph.js';
+import { stepOf, taskIdsOf, type Unit } from '../topology/layout.js';
+import type { Endpoint } from '../transport/endpoint.js';
+import type { Ledger } from './ledger.js';
+import type { Member } from './member.js';
+import type { Placement } from './placement/placer.js';
+
+export interface Facts {
+  topology: Topology;
+  units: readonly Unit[];
+  members: readonly Member[];
+  placement: Placement | undefined;
+  ledger: Ledger;
+  /** Those that the coordinator drives. */
+  regions: Omit<RegionStatus, 'host'>[];
+  endpoint: Endpoint;
+}
+
+type WorkStatus = Omit<
+  Status,
+  'ready' | 'simulated' | 'time' | 'startedAt' | 'broker' | 'inputs' | 'events' | 'rejected'
+>;
+
+type Running = Map<string, TaskActivity & { node: string }>;
+
+/** The part of the status that comes from the plan and from the nodes' reports. */
+export function describeWork(facts: Facts): WorkStatus {
+  const { topology, units, members, placement, ledger, endpoint } = facts;
+  const running: Running = new Map();
+  for (const { id: node, work } of members) {
+    for (const [task, activity] of work?.activity ?? []) {
+      // Just after a move, the node that it left may still be reporting it.
+      if (!running.has(task) || placement?.seats.get(task)?.node === node)
+        running.set(task, { ...activity, node });
+    }
+  }
+  const sinkTasks = units.filter(({ kind }) => kind === 'sink').flatMap(taskIdsOf);
+  return {
+    topology: topology.name,
+    nodes: members.map((member) => member.status()),
+    tasks: units.flatMap((unit) => taskIdsOf(unit).map((id) => describeTask(facts, unit, id, running))),
+    edges: members.flatMap(
+      ({ id, work }) => work?.edges.filter(({ to }) => running.get(to)?.node === id) ?? [],
+    ),
+    links: describeLinks(members, endpoint),
+    logs: members.flatMap(({ id, work }) => work?.logs.map((log) => ({ ...log, node: id })) ?? []),
+    regions: [
+      ...facts.regions.map((region) => ({ ...region, host: 'coordinator' })),
+      ...members.flatMap(({ id, work }) => work?.regions.map((region) => ({ ...region, host: id })) ?? []),
+    ],
+    plan: placement?.plan ?? { algorithm: 'none', cost: 0, iterations: 0 },
+    latency: ledger.latencyOf(sinkTasks),
+    recentLatency: ledger.recentLatency(endpoint.clock.monotonic()),
+    sinks: topology.steps
+      .filter(({ kind }) => kind === 'sink')
+      .map(({ name }) => describeSink(facts, name, running)),
+  };
+}
+
+function describeTask(
+  { topology, placement, ledger, members }: Facts,
+  unit: Unit,
+  id: string,
+  running: Running,
+): TaskStatus {
+  const step = stepOf(topology, unit);
+  const alternatives = step.kind === 'operator' ? allowedImplementations(step) : [partNameOf(step)];
+  const [activity, seat] = [running.get(id), placement?.seats.get(id)];
+  const isSeated = !activity && members.some((member) => member.id === seat?.node && member.isPresent);
+  return {
+    id,
+    operator: step.name,
+    kind: step.kind,
+    node: activity?.node ?? (isSeated ? seat!.node : null),
+    implementation:
+      activity?.implementation || (step.kind === 'operator' && seat?.implementation) || alternatives[0]!,
+    alternatives,
+    ...ledger.booksOf(id),
+    inputRate: activity?.inputRate ?? 0,
+    outputRate: activity?.outputRate ?? 0,
+    queued: activity?.queued ?? 0,
+    waitMs: activity?.waitMs ?? 0,
+    serviceMs: activity?.serviceMs ?? 0,
+    busy: activity?.busy ?? 0,
+    keys: activity?.keys ?? 0,
+    outOfTurn: activity?.outOfTurn ?? false,
+  };
+}
+
+function describeSink({ units, placement, ledger }: Facts, id: string, running: Running): SinkStatus {
+  const tasks = units.filter(({ step }) => step === id).flatMap(taskIdsOf);
+  const latest = tasks.map((task) => running.get(task)?.latest ?? []).find((results) => results.length > 0);
+  return {
+    id,
+    predicted: placement?.predicted.get(id) ?? null,
+    latency: ledger.latencyOf(tasks),
+    latest: latest ?? [],
+  };
+}
+
+function describeLinks(members: readonly Member[], endpoint: Endpoint): LinkStatus[] {
+  const names = new Map(members.map(({ peer, id }) => [peer?.address, id])).set(
+    endpoint.self.address,
+    'coordinator',
+  );
+  const link = (from: string, address: string, bytes: number, messages: number): LinkStatus[] => {
+    const to = names.get(address);
+    return to === undefined || to === from ? [] : [{ from, to, bytes, messages }];
+  };
+  return [
+    ...[...endpoint.traffic].flatMap(([address, sent]) =>
+      link('coordinator', address, sent.bytes, sent.messages),
+    ),
+    ...members.flatMap(({ id, report }) => report?.traffic.flatMap((sent) => link(id, ...sent)) ?? []),
+  ];
+}

@@ -1,0 +1,81 @@
+import type { Job, Notice } from '../protocol/membership.js';
+import { type Cancel, every } from '../platform/clock.js';
+import { randomName } from '../platform/random.js';
+import { Regions } from '../region/regions.js';
+import { Fenced } from '../storage/checkpoints/epochs.js';
+import { Note } from '../storage/checkpoints/notes.js';
+import { CheckpointStore } from '../storage/checkpoints/store.js';
+import type { CoordinatorOptions } from './coordinator.js';
+import { Custody } from './custody.js';
+import { Homes } from './homes.js';
+import type { Placer } from './placement/placer.js';
+import { Reconciler, type ReconcilerHost } from './reconciler.js';
+
+const RIVAL_CHECK_MS = 30_000;
+
+/** What a coordinator has once the checkpoint store is its own. */
+export interface Term {
+  /** Above that of every coordinator before it. */
+  number: number;
+  job: Job;
+  isResuming: boolean;
+  regions: Regions;
+  placer: Placer;
+  reconciler: Reconciler;
+  /** An idle coordinator writes nothing, so it has to look to learn that it has been fenced. */
+  watchForRival(): Cancel;
+}
+
+export interface TermHost extends Pick<ReconcilerHost, 'members' | 'notice' | 'onFault' | 'onNodeFault'> {
+  owner: string;
+  onChange(): void;
+  onFenced(error: Error): void;
+}
+
+/** Takes the checkpoint store over, which fences any coordinator that is still using it. */
+export async function beginTerm(options: CoordinatorOptions, host: TermHost): Promise<Term> {
+  const { topology, blobs, clock, random } = options;
+  const notice = (event: Notice): void => host.notice(event);
+  const warn = (message: string): void => notice({ kind: 'warning', message });
+  const freshNote = new Note<string>(blobs, 'fresh');
+  if (options.fresh) {
+    // Epochs stay, since a rival must still see that it has been fenced.
+    for (const name of await blobs.list('')) if (!name.startsWith('epochs/')) await blobs.delete(name);
+    await freshNote.write(randomName(random));
+  }
+  const store = await CheckpointStore.takeOver(blobs, host.owner, warn);
+  const homes = new Homes(topology, host.members, new Note(blobs, 'homes'), warn);
+  const [isResuming, freshId, custody] = await Promise.all([
+    homes.load(),
+    freshNote.read(),
+    Custody.load(store),
+  ]);
+
+  const onStateChange = (): void => {
+    host.onChange();
+    if (reconciler.awaitsRegion) reconciler.wake();
+  };
+  const regions = new Regions({ ...host, topology, clock, random, store, onStateChange });
+  const placer = options.createPlacer({ topology, clock, notice, replan: () => reconciler.wake() });
+  const reconciler: Reconciler = new Reconciler({
+    ...host,
+    topology,
+    clock,
+    homes,
+    custody,
+    regions,
+    placer,
+  });
+  return {
+    number: store.epochs.current,
+    job: { ...options.job, freshId },
+    isResuming,
+    regions,
+    placer,
+    reconciler,
+    watchForRival: () =>
+      every(clock, RIVAL_CHECK_MS, () => {
+        store.epochs.assertOwned().catch((error: unknown) => error instanceof Fenced && host.onFenced(error));
+      }),
+  };
+}

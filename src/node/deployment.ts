@@ -1,0 +1,160 @@
+import { setMaxListeners } from 'node:events';
+import { messageOf } from '../platform/errors.js';
+import type {
+  BarrierOrder,
+  CommitOrder,
+  DeployOrder,
+  RegionReports,
+  TaskOrder,
+} from '../protocol/regions.js';
+import type { TaskHost } from '../task/host.js';
+import { loadFirstImplementation } from '../task/implementations.js';
+import type { Inlet } from '../task/inlet.js';
+import { OperatorTask } from '../task/operator-task.js';
+import { Route } from '../task/route.js';
+import { SinkTask } from '../task/sink-task.js';
+import type { Task } from '../task/task.js';
+import { stepOf } from '../topology/layout.js';
+import type { RestoredState } from '../topology/snapshot.js';
+import type { Installation } from './installation.js';
+import { type Arrivals, LinkOutlet, receiveLink } from './link.js';
+import type { BufferLog } from './logs/buffer-log.js';
+import { BufferTask } from './logs/buffer-task.js';
+import { HeadTask } from './logs/head-task.js';
+
+/** Whoever drives the region: the coordinator, or this node itself. */
+export interface Driver {
+  readonly reports: RegionReports;
+  holdsLease(): boolean;
+}
+
+/** This node's tasks in one epoch of one region. */
+export class Deployment {
+  readonly tasks = new Map<TaskOrder, Task>();
+  readonly arrivals: Arrivals[] = [];
+  readonly tag: string;
+  private readonly region: string;
+  private readonly life = new AbortController();
+
+  constructor(
+    private readonly site: Installation,
+    private readonly driver: Driver,
+    { region, tag }: DeployOrder,
+  ) {
+    [this.region, this.tag] = [region, tag];
+    setMaxListeners(0, this.life.signal);
+  }
+
+  async build(order: DeployOrder): Promise<void> {
+    const restoredFor = ({ unit }: TaskOrder): RestoredState | undefined =>
+      order.restore.states.find((state) => state.unit === unit.id);
+    const implementations = new Map<TaskOrder, string>();
+    for (const task of order.tasks) {
+      const step = stepOf(this.site.topology, task.unit);
+      if (step.kind !== 'operator') continue;
+      const warn = (message: string): void => this.site.warn(step.name, message);
+      const choice = { preferred: task.implementation, restored: restoredFor(task), warn };
+      implementations.set(task, await loadFirstImplementation(step, choice));
+    }
+    if (this.life.signal.aborted) return;
+
+    for (const task of order.tasks) this.tasks.set(task, this.createTask(task, order));
+    this.connect();
+    // Downstream first, since a pipe may emit as soon as it is built.
+    for (const [taskOrder, task] of [...this.tasks].reverse()) {
+      if (task instanceof SinkTask) void task.open();
+      if (!(task instanceof OperatorTask)) continue;
+      try {
+        task.start(implementations.get(taskOrder)!, restoredFor(taskOrder));
+      } catch (error) {
+        throw new Error(`step "${task.step.name}": ${messageOf(error)}`, { cause: error });
+      }
+      this.site.selector.watch(task, taskOrder);
+    }
+  }
+
+  start(): void {
+    for (const head of this.heads()) head.start();
+  }
+
+  barrier(order: BarrierOrder): void {
+    for (const head of this.heads()) head.barrier(order);
+  }
+
+  commit({ trim, release }: CommitOrder): void {
+    const { logs } = this.site;
+    try {
+      for (const [unit, mark] of release) (logs.get(unit) as BufferLog | undefined)?.release(mark);
+      for (const [unit, mark] of trim) logs.get(unit)?.trim(mark);
+    } catch (error) {
+      this.fail(messageOf(error));
+    }
+  }
+
+  stop(): void {
+    this.life.abort();
+  }
+
+  private heads(): HeadTask[] {
+    return [...this.tasks.values()].filter((task) => task instanceof HeadTask);
+  }
+
+  private createTask(order: TaskOrder, { restore }: DeployOrder): Task {
+    const { site, driver } = this;
+    const { id } = order.unit;
+    const step = stepOf(site.topology, order.unit);
+    const host = this.hostFor(order);
+    if (step.kind === 'operator') return new OperatorTask(host, step);
+    if (step.kind === 'sink') {
+      const services = { publisher: site.platform.publisher, holdsLease: () => driver.holdsLease() };
+      return new SinkTask(host, step.sink, services);
+    }
+    const log = site.logs.get(id);
+    if (!log) throw new Error(`the log of "${id}" is not here`);
+    if (order.isHead) return new HeadTask(host, id, log, restore.read.get(id));
+    (log as BufferLog).rewind(restore.written.get(id));
+    return new BufferTask(host, log as BufferLog);
+  }
+
+  private connect(): void {
+    const { endpoint, topology } = this.site;
+    const byId = new Map([...this.tasks].map(([{ id }, task]) => [id, task]));
+    const localInlets = new Map<string, Inlet>();
+    for (const [{ inlets }, task] of this.tasks) {
+      for (const channel of inlets) {
+        const arrivals = channel.peer
+          ? receiveLink(endpoint, channel, task)
+          : { channel, inlet: task.addInlet(byId.get(channel.from)!.onPressure), frames: 0, transitMs: 0 };
+        localInlets.set(channel.id, arrivals.inlet);
+        this.arrivals.push(arrivals);
+      }
+    }
+    for (const [{ routes }, task] of this.tasks) {
+      for (const { step, inputIndex, channels } of routes) {
+        const outlets = channels.map((channel) =>
+          channel.peer ? new LinkOutlet(endpoint, channel, task) : localInlets.get(channel.id)!,
+        );
+        task.addRoute(new Route(topology, stepOf(topology, { step }), inputIndex, outlets));
+      }
+    }
+  }
+
+  private hostFor({ id, unit, instance }: TaskOrder): TaskHost {
+    const { site, region, tag } = this;
+    const { reports } = this.driver;
+    return {
+      clock: site.clock,
+      meter: site.meterOf(id),
+      context: site.contextFor(unit, instance, this.life.signal),
+      reject: (value, reason) => site.rejections.add(unit.step, value, reason),
+      onSnapshot: (_, snapshot) => reports.snapshot({ region, tag, task: id, snapshot }),
+      onChange: (pressing) => reports.changed({ region, tag, pressing }),
+      onFailure: (error) => this.fail(`step "${unit.step}": ${messageOf(error)}`),
+    };
+  }
+
+  private fail(message: string): void {
+    const { region, tag } = this;
+    this.driver.reports.failed({ region, tag, message: `on node ${this.site.node}, ${message}` });
+  }
+}

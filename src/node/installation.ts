@@ -1,0 +1,188 @@
+import { join } from 'node:path';
+import { Meter } from '../metrics/meter.js';
+import type { Clock } from '../platform/clock.js';
+import { ensure } from '../platform/collections.js';
+import { randomName } from '../platform/random.js';
+import { Throttle } from '../platform/throttle.js';
+import type { CoordinatorApi, Duties, Job, NodeSettings } from '../protocol/membership.js';
+import { Log } from '../storage/log/log.js';
+import type { StepContext } from '../topology/context.js';
+import { type BufferStep, mainSourceOf, type SourceStep, type Topology } from '../topology/graph.js';
+import { stepOf, taskId } from '../topology/layout.js';
+import { dataDirFor, prefixFor } from '../topology/simulated.js';
+import type { Endpoint } from '../transport/endpoint.js';
+import { BufferLog } from './logs/buffer-log.js';
+import { startIntake } from './logs/intake.js';
+import { SourceLog } from './logs/source-log.js';
+import type { LogHost, StepLog } from './logs/step-log.js';
+import type { NodePlatform } from './platform.js';
+import { Rejections } from './rejections.js';
+import type { Selector } from './selector.js';
+
+const WARNING_WINDOW_MS = 30_000;
+const WARNINGS_FOR_A_STEP = 10;
+
+type Unit = Duties['logs'][number];
+
+interface Intake {
+  /** Aborted while the source is closed. */
+  readonly life: AbortController;
+  readonly log: SourceLog;
+  restart(): void;
+}
+
+/** The way to the user, whether or not a coordinator is there to pass things on. */
+export interface Uplink extends Pick<CoordinatorApi, 'notice' | 'rejected' | 'fault'> {
+  /** Something has changed that should not wait for the next heartbeat. */
+  reportSoon(): void;
+  settings(): NodeSettings;
+}
+
+export interface Premises {
+  readonly node: string;
+  readonly platform: NodePlatform;
+  readonly endpoint: Endpoint;
+  /** It tells the cluster's time. */
+  readonly clock: Clock;
+  readonly dataDir: string;
+  /** Where this topology's logs are. */
+  readonly folder: string;
+  readonly uplink: Uplink;
+}
+
+/** One version of one topology on a node: its logs, and what its tasks share from one epoch to the next. */
+export class Installation {
+  readonly node: string;
+  readonly platform: NodePlatform;
+  readonly endpoint: Endpoint;
+  readonly clock: Clock;
+  readonly logs = new Map<string, StepLog>();
+  readonly meters = new Map<string, Meter>();
+  readonly rejections: Rejections;
+  readonly selector: Selector;
+  private readonly intakes = new Map<string, Intake>();
+  private readonly topicPrefix: string;
+  private readonly warnings: { sameText: Throttle; sameStep: Throttle };
+
+  constructor(
+    private readonly premises: Premises,
+    readonly job: Job,
+    readonly topology: Topology,
+    private readonly sealKey: Uint8Array,
+  ) {
+    const { platform, clock, uplink, dataDir } = premises;
+    ({ node: this.node, platform: this.platform, endpoint: this.endpoint, clock: this.clock } = premises);
+    this.topicPrefix = prefixFor(job.simulated);
+    this.warnings = {
+      sameText: new Throttle(clock, 1, WARNING_WINDOW_MS),
+      sameStep: new Throttle(clock, WARNINGS_FOR_A_STEP, WARNING_WINDOW_MS),
+    };
+    const rejectedTopic = `${this.topicPrefix}freshet/${topology.name}/rejected`;
+    this.rejections = new Rejections(rejectedTopic, clock, platform.publisher, (sample) =>
+      uplink.rejected(sample),
+    );
+    this.selector = platform.select({
+      topology,
+      job,
+      dataDir,
+      clock,
+      resources: platform.resources,
+      logs: this.logs,
+      settings: () => uplink.settings(),
+      notice: (notice) => uplink.notice(notice),
+    });
+  }
+
+  meterOf(task: string): Meter {
+    return ensure(this.meters, task, () => new Meter());
+  }
+
+  warn(step: string, text: string): void {
+    const message = `${step}: ${text}`;
+    if (!this.warnings.sameText.admits(message) || !this.warnings.sameStep.admits(step)) return;
+    this.premises.uplink.notice({ kind: 'warning', message });
+  }
+
+  contextFor({ step, copyOn }: Unit, instance: number, signal: AbortSignal): StepContext {
+    const { simulated } = this.job;
+    return {
+      topology: this.topology.name,
+      step,
+      instance,
+      node: this.node,
+      onEach: copyOn !== undefined,
+      simulated,
+      topicPrefix: this.topicPrefix,
+      storeDir: join(dataDirFor(this.premises.dataDir, simulated), 'stores'),
+      broker: this.platform.broker,
+      sealKey: this.sealKey,
+      signal,
+      warn: (message) => this.warn(step, message),
+    };
+  }
+
+  /** Opens these logs and their sources, and closes any others. Their files stay. */
+  async keepLogs(units: readonly Unit[]): Promise<void> {
+    for (const [id, log] of this.logs) {
+      if (units.some((unit) => unit.id === id)) continue;
+      this.intakes.get(id)?.life.abort();
+      this.intakes.delete(id);
+      this.logs.delete(id);
+      await log.close();
+    }
+    for (const unit of units) if (!this.logs.has(unit.id)) this.logs.set(unit.id, this.openLog(unit));
+    this.reopenSources();
+  }
+
+  closeSources(): void {
+    for (const { life, log } of this.intakes.values()) {
+      life.abort();
+      log.connected = false;
+    }
+  }
+
+  reopenSources(): void {
+    for (const intake of this.intakes.values()) if (intake.life.signal.aborted) intake.restart();
+  }
+
+  close(): Promise<void> {
+    this.selector.close();
+    return this.keepLogs([]);
+  }
+
+  private openLog(unit: Unit): StepLog {
+    const { platform, topology, premises } = this;
+    const step = stepOf(topology, unit) as SourceStep | BufferStep;
+    const host: LogHost = {
+      clock: this.clock,
+      meter: this.meterOf(taskId(unit, 0)),
+      limits: step.log,
+      syncMs: topology.syncMs,
+      warn: (message) => this.warn(step.name, message),
+      reject: (value, reason) => this.rejections.add(step.name, value, reason),
+    };
+    // The two kinds hold different records, so a step that changes its kind starts another log.
+    const path = join(premises.folder, 'logs', `${step.kind}-${unit.id}`);
+    // A source that has filled the disk is trimmed only once the buffer after it has been written.
+    const folder = platform.openFolder(path, step.kind === 'source' ? 1 : 0.5);
+    const settings = { ...host, maxBytes: step.log.maxBytes, session: randomName(platform.random) };
+    if (step.kind === 'buffer') return new BufferLog(Log.open(folder, settings), host);
+
+    const log = new SourceLog(Log.open(folder, settings), host);
+    this.openSource(unit, step, log, host);
+    return log;
+  }
+
+  private openSource(unit: Unit, step: SourceStep, log: SourceLog, host: LogHost): void {
+    const { uplink } = this.premises;
+    const life = new AbortController();
+    this.intakes.set(unit.id, { life, log, restart: () => this.openSource(unit, step, log, host) });
+    startIntake(step.source, log, {
+      ...host,
+      context: this.contextFor(unit, 0, life.signal),
+      topicOverride: step === mainSourceOf(this.topology) ? this.job.topicOverride : undefined,
+      onConnectionChange: () => uplink.reportSoon(),
+      onFault: (message) => uplink.fault(`step "${step.name}": ${message}`),
+    });
+  }
+}

@@ -1,0 +1,30 @@
+import type { Clock } from '../platform/clock.js';
+import type { Logger } from '../platform/logger.js';
+import type { Random } from '../platform/random.js';
+import type { BlobStore } from '../storage/blob-store.js';
+import type { Folder } from '../storage/log/folder.js';
+import type { Bundle } from '../topology/bundle.js';
+import type { BrokerSettings, Publisher } from '../topology/context.js';
+import type { Topology } from '../topology/graph.js';
+import type { OpenBus } from '../transport/bus.js';
+import type { ResourceMonitor } from './resources/monitor.js';
+import type { Selector, SelectorHost } from './selector.js';
+
+/** All that a node knows of the world, so that a simulation can stand in for it. */
+export interface NodePlatform {
+  readonly pid: number;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+  readonly openBus: OpenBus;
+  readonly broker: BrokerSettings;
+  readonly publisher: Publisher;
+  readonly resources: Pick<ResourceMonitor, 'sample' | 'deviceType'>;
+  /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
+  openFolder(path: string, restraint: number): Folder;
+  openBlobs(path: string): BlobStore;
+  /** Deletes a folder and all that is in it. */
+  remove(path: string): void;
+  loadTopology(bundle: Bundle): Promise<Topology>;
+  select(host: SelectorHost): Selector;
+}

@@ -1,0 +1,39 @@
+import type { Worker } from '../region/plan.js';
+import { Regions } from '../region/regions.js';
+import type { CheckpointStore } from '../storage/checkpoints/store.js';
+import { type Region, taskIdsOf, unitsOf } from '../topology/layout.js';
+import { Deployments } from './deployments.js';
+import type { Installation, Uplink } from './installation.js';
+
+/** The regions that lie wholly on this node. It drives and checkpoints them itself, so they need no uplink. */
+export class Standalone {
+  readonly regions: Regions;
+  readonly deployments: Deployments;
+
+  constructor(site: Installation, store: CheckpointStore, regions: readonly Region[], uplink: Uplink) {
+    const { topology, clock, platform, node, endpoint } = site;
+    this.regions = new Regions({
+      topology,
+      clock,
+      store,
+      random: platform.random,
+      notice: (notice) => uplink.notice(notice),
+      onStateChange: () => uplink.reportSoon(),
+      onFault: (message) => uplink.fault(message),
+      onFenced: (error) => uplink.fault(error.message),
+    });
+    this.deployments = new Deployments(site, { reports: this.regions.reports, holdsLease: () => true });
+    const worker: Worker = Object.assign(this.deployments, { node, peer: endpoint.self, lost: false });
+    const seatsOf = (region: Region) =>
+      new Map(
+        unitsOf(region)
+          .flatMap(taskIdsOf)
+          .map((id) => [id, { worker }]),
+      );
+    this.regions.want(regions.map((region) => ({ region, seats: seatsOf(region) })));
+  }
+
+  stop(): Promise<void> {
+    return this.regions.stop(0);
+  }
+}

@@ -1,0 +1,52 @@
+import { rmSync } from 'node:fs';
+import { systemClock } from '../platform/clock.js';
+import type { Logger } from '../platform/logger.js';
+import { systemRandom } from '../platform/random.js';
+import { DirectoryBlobStore } from '../storage/blobs/directory.js';
+import { DiskFolder } from '../storage/log/folder.js';
+import { loadBundle } from '../topology/bundle.js';
+import type { BrokerSettings } from '../topology/context.js';
+import type { OpenBus } from '../transport/bus.js';
+import { randomClientId } from '../transport/mqtt/settings.js';
+import { MqttPublisher } from '../transport/mqtt/publisher.js';
+import { FreshetNode, type NodeOptions } from './node.js';
+import { ResourceMonitor } from './resources/monitor.js';
+import { selectByMeasuring } from './selection/index.js';
+
+export interface SystemOptions {
+  broker: BrokerSettings;
+  openBus: OpenBus;
+  log: Logger;
+}
+
+/** Starts a node on this machine's clock, disk and broker. */
+export function startNode(
+  options: NodeOptions,
+  system: SystemOptions,
+): Pick<FreshetNode, 'resume' | 'hasWork' | 'stop'> {
+  const clientId = randomClientId();
+  const publisher = new MqttPublisher(system.broker, {
+    clientId,
+    log: system.log,
+    onFatal: (message) => options.onFatal(message),
+  });
+  publisher.start();
+  const node = new FreshetNode(options, {
+    ...system,
+    pid: process.pid,
+    clock: systemClock,
+    random: systemRandom,
+    publisher,
+    resources: new ResourceMonitor(),
+    openFolder: (path, restraint) => new DiskFolder(path, restraint),
+    openBlobs: (path) => new DirectoryBlobStore(path),
+    remove: (path) => rmSync(path, { recursive: true, force: true }),
+    loadTopology: loadBundle,
+    select: selectByMeasuring,
+  });
+  return {
+    resume: () => node.resume(),
+    hasWork: () => node.hasWork(),
+    stop: () => node.stop().finally(() => publisher.close()),
+  };
+}

@@ -1,0 +1,51 @@
+import { describe, expect, it } from 'vitest';
+import { Custody } from '../../src/coordinator/custody.js';
+import { CheckpointStore } from '../../src/storage/checkpoints/store.js';
+import { memoryBlobs } from '../support/simulated.js';
+
+const ALONE = { logs: [], standalone: [{ id: 'in', heads: [{ id: 'in' }], body: [] }] };
+const NOTHING = { logs: [], standalone: [] };
+const at = (position) => ({ states: [], read: new Map([['in', { position }]]), written: new Map() });
+
+async function startCoordinator(blobs, name) {
+  const store = await CheckpointStore.takeOver(blobs, name, expect.unreachable);
+  return {
+    store,
+    custody: await Custody.load(store),
+    position: () => store.manifest.read.get('in').position,
+  };
+}
+
+/** A node that has read up to 5 by itself. */
+function node(held) {
+  const calls = {};
+  const call = async (method, argument) => ((calls[method] = argument), at(5));
+  return { held, calls, connection: { call } };
+}
+
+describe('the state of a standalone region', () => {
+  it('goes to its node, and comes back when it no longer stands alone', async () => {
+    const blobs = memoryBlobs();
+    const first = await startCoordinator(blobs, 'first');
+    await first.custody.take(['<in']);
+    await first.store.adopt(at(2));
+    const gateway = node([]);
+    await first.custody.assign(gateway, ALONE);
+    expect(gateway.calls.assign.inheritance).toEqual(at(2));
+
+    const second = await startCoordinator(blobs, 'second');
+    expect(await second.custody.assign(gateway, NOTHING)).toEqual({ leftBehind: [] });
+    expect([second.position(), gateway.calls.disown]).toEqual([5, ['<in']]);
+  });
+
+  it('does not replace what went on without its node, even under a later coordinator', async () => {
+    const blobs = memoryBlobs();
+    const first = await startCoordinator(blobs, 'first');
+    await first.custody.take(['<in']);
+    await first.store.adopt(at(9));
+
+    const second = await startCoordinator(blobs, 'second');
+    expect(await second.custody.assign(node(['<in']), NOTHING)).toEqual({ leftBehind: ['<in'] });
+    expect(second.position()).toBe(9);
+  });
+});

@@ -1,0 +1,236 @@
+import { describe, expect, test } from 'vitest';
+import { topology } from '../../../src/index.js';
+import { seededRandom } from '../../../src/platform/random.js';
+import { profile, same, sink, source, staged } from './stage.js';
+
+const offloaded = topology('offloaded', (t) =>
+  t
+    .source('in', source, { on: 'edge' })
+    .pipe('a', same, { on: 'worker' })
+    .pipe('b', same, { on: 'worker' })
+    .sink('out', sink, { on: 'worker' }),
+);
+const worker = (leg, more) => ({ tags: ['worker'], leg, ...more });
+
+async function running({ near = 10, far = 40, ...options } = {}) {
+  const stage = await staged(offloaded, {
+    nodes: { edge: {}, near: worker(near), far: worker(far) },
+    ...options,
+  });
+  stage.live = { rate: 100 };
+  await stage.run(15_000);
+  expect([stage.nodeOf('a'), stage.moves]).toEqual(['near', []]);
+  return stage;
+}
+
+describe('tasks move, once and with a reason', () => {
+  test('when a link slows tenfold', async () => {
+    const stage = await running();
+    stage.nodes.near.leg = 100;
+    await stage.run(10_000);
+    expect(['a', 'b', 'out'].map((step) => stage.nodeOf(step))).toEqual(['far', 'far', 'far']);
+    await stage.run(320_000);
+    expect(stage.moves).toEqual([
+      expect.stringMatching(/near.* went from 10.* ms to 100 ms.*latency falls from 100 ms to 40/),
+    ]);
+    expect(stage.placement.predicted.get('out')).toBeCloseTo(40, 0);
+  });
+
+  test('at once when their node leaves, and back when it returns', async () => {
+    const stage = await running();
+    await stage.leave('near');
+    expect([stage.nodeOf('a'), stage.moves]).toEqual(['far', ['node near has left']]);
+    await stage.run(5_000);
+    await stage.join('near', worker(10));
+    await stage.run(10_000);
+    expect([stage.nodeOf('a'), stage.moves.length]).toEqual(['near', 2]);
+  });
+
+  test('when a better node joins', async () => {
+    const stage = await running();
+    await stage.join('next', worker(1));
+    await stage.run(10_000);
+    expect([stage.nodeOf('a'), stage.moves]).toEqual([
+      'next',
+      [expect.stringContaining('node next has joined')],
+    ]);
+  });
+
+  test('when a cost grows tenfold, to a type of device that is quicker at it', async () => {
+    const nodes = { edge: {}, near: worker(10), far: worker(20, { type: 'quick' }) };
+    const stage = await staged(offloaded, {
+      nodes,
+      profiles: { usual: { a: profile(2) }, quick: { a: profile(0.2) } },
+    });
+    stage.live = { rate: 5, ms: { a: 2 } };
+    await stage.run(15_000);
+    stage.live.ms.a = 60;
+    await stage.run(7_000);
+    expect([stage.nodeOf('a'), stage.moves]).toEqual([
+      'far',
+      [expect.stringContaining('cost of a#0 went from 2 ms to 60')],
+    ]);
+  });
+
+  test('when the rate outgrows a node', async () => {
+    const stage = await running();
+    stage.live = { rate: 600, ms: { a: 1, b: 1 } };
+    await stage.run(10_000);
+    expect(stage.nodeOf('a')).not.toBe(stage.nodeOf('b'));
+    expect(stage.moves).toEqual([expect.stringContaining('the highest load falls')]);
+  });
+
+  test('when other programs leave their node no selection that fits', async () => {
+    const stage = await running();
+    stage.live = { rate: 600, ms: { a: 1 } };
+    await stage.run(20_000);
+    stage.members.get('near').report = { overloaded: true, cpu: { own: 15, others: 84 } };
+    await stage.run(10_000);
+    expect([stage.nodeOf('a'), stage.moves]).toEqual(['far', [expect.stringContaining('no selection fits')]]);
+  });
+
+  test('off a node that is being drained', async () => {
+    const stage = await running();
+    stage.placer.drain('near');
+    await stage.run(60_000);
+    expect([stage.nodeOf('a'), stage.moves]).toEqual(['far', ['node near is leaving']]);
+  });
+});
+
+describe('tasks stay', () => {
+  test('when the gain is too small to repay the pause', async () => {
+    const stage = await running();
+    await stage.join('next', worker(7));
+    await stage.run(400_000);
+    expect(stage.moves).toEqual([]);
+  });
+
+  test('with re-planning off, until their node leaves', async () => {
+    const stage = await running({ replan: false });
+    stage.nodes.near.leg = 500;
+    await stage.run(60_000);
+    expect(stage.moves).toEqual([]);
+    await stage.leave('near');
+    expect(stage.nodeOf('a')).toBe('far');
+  });
+
+  test('through noisy probes and bursts of cost', async () => {
+    const stage = await running({ far: 11 });
+    const random = seededRandom(1);
+    stage.noise = () => (random() < 0.1 ? 300 * random() : 3 * random());
+    for (let second = 0; second < 600; second++) {
+      stage.live.ms = { a: second % 5 === 0 ? 50 : 0.1 };
+      await stage.run(1_000);
+    }
+    expect(stage.moves).toEqual([]);
+  });
+
+  test('between equal nodes on a machine so busy that every probe is late', async () => {
+    const stage = await running({ near: 1, far: 1 });
+    const random = seededRandom(2);
+    stage.noise = () => 60 * random();
+    await stage.run(120_000);
+    expect(stage.moves).toEqual([]);
+  });
+
+  test('among local nodes, whatever other programs and probes say', async () => {
+    const local = (leg) => worker(leg, { local: true });
+    const stage = await staged(offloaded, { nodes: { edge: { local: true }, one: local(1), two: local(1) } });
+    const node = stage.nodeOf('a');
+    stage.live = { rate: 600, ms: { a: 1 } };
+    stage.nodes[node].leg = 90;
+    stage.members.get(node).report = { overloaded: true, cpu: { own: 15, others: 85 } };
+    await stage.run(320_000);
+    expect(stage.moves).toEqual([]);
+  });
+
+  test('longer and longer, while a link keeps changing', async () => {
+    const stage = await running();
+    for (let turn = 0; turn < 120; turn++) {
+      stage.nodes.near.leg = turn % 2 ? 10 : 100;
+      await stage.run(15_000);
+    }
+    expect(stage.moves.length).toBeGreaterThan(1);
+    expect(stage.moves.length).toBeLessThan(15);
+  });
+});
+
+describe('costs that swing', () => {
+  const [HEAVY, LIGHT] = [
+    { a: 1, b: 1 },
+    { a: 0.05, b: 0.05 },
+  ];
+
+  /** Loads that need two nodes and loads that fit one, in turn. Gives the second of each move. */
+  async function swing(stage, seconds) {
+    const movedAt = [];
+    for (let second = 0; second < seconds; second++) {
+      stage.live = { rate: 600, ms: second % 24 < 12 ? HEAVY : LIGHT };
+      await stage.run(1_000);
+      if (stage.moves.length > movedAt.length) movedAt.push(second);
+    }
+    return movedAt;
+  }
+
+  test('move nothing until input has flowed for a while', async () => {
+    const stage = await staged(offloaded, { nodes: { edge: {}, near: worker(10), far: worker(40) } });
+    await stage.run(60_000);
+    stage.live = { rate: 600, ms: HEAVY };
+    await stage.run(14_000);
+    expect(stage.moves).toEqual([]);
+    await stage.run(6_000);
+    expect(stage.moves).toEqual([expect.stringContaining('the highest load falls')]);
+  });
+
+  test('wait twice as long for each move', async () => {
+    const movedAt = await swing(await running(), 600);
+    expect(movedAt.length).toBeGreaterThan(3);
+    for (const [i, at] of movedAt.slice(1).entries())
+      expect(at - movedAt[i]).toBeGreaterThanOrEqual(30 * 2 ** i);
+  });
+
+  test.each([
+    ['a link that slows', (stage) => (stage.nodes.near.leg = 100), 'far'],
+    ['a better node', (stage) => stage.join('next', worker(1)), 'next'],
+  ])('do not delay the answer to %s', async (_, change, node) => {
+    const stage = await running();
+    await swing(stage, 300);
+    stage.live.ms = LIGHT;
+    await stage.run(8_000);
+    await change(stage);
+    await stage.run(10_000);
+    expect(['a', 'b', 'out'].map((step) => stage.nodeOf(step))).toEqual([node, node, node]);
+  });
+
+  test('spread work over a busy machine once, and its late probes do not gather it again', async () => {
+    const local = worker(15, { local: true });
+    const stage = await staged(offloaded, {
+      nodes: { edge: { local: true, leg: 15 }, one: local, two: local },
+    });
+    await swing(stage, 600);
+    expect(stage.moves).toEqual([expect.stringContaining('the highest load falls')]);
+  });
+});
+
+describe('pins', () => {
+  test('hold a task against the planner, follow edits, and give way while their node is down', async () => {
+    const stage = await running();
+    stage.placer.pin(new Map([['out', 'far']]));
+    await stage.run(60_000);
+    expect([stage.nodeOf('out'), stage.moves[0]]).toEqual(['far', 'the placement file says so']);
+    await stage.leave('far');
+    expect(stage.nodeOf('out')).toBe('near');
+    await stage.join('far', worker(40));
+    expect(stage.nodeOf('out')).toBe('far');
+  });
+
+  test('are refused where the task may not run', async () => {
+    const stage = await running();
+    expect(() => stage.placer.pin(new Map([['a#0', 'edge']]))).toThrow(
+      'a#0 cannot be placed on edge: it can run only on near, far',
+    );
+    await expect(running({ pins: new Map([['in', 'far']]) })).rejects.toThrow(
+      'it stays with its log, on edge',
+    );
+  });
+});

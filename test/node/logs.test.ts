@@ -1,0 +1,177 @@
+import { describe, expect, it } from 'vitest';
+import { Meter } from '../../src/metrics/meter.js';
+import { BufferLog } from '../../src/node/logs/buffer-log.js';
+import { SourceLog } from '../../src/node/logs/source-log.js';
+import { Log } from '../../src/storage/log/log.js';
+import { Tuple } from '../../src/task/tuple.js';
+import { simulated } from '../support/simulated.js';
+
+const CAP = 2 ** 16;
+const SYNC_MS = 500;
+const KILOBYTE = 'x'.repeat(1_000);
+
+function setUp(Kind, whenFull = 'wait', world = simulated()) {
+  const { disk, process, clock } = world;
+  const [warnings, rejected] = [[], []];
+  const host = {
+    clock,
+    meter: new Meter(),
+    limits: { maxBytes: CAP, whenFull },
+    syncMs: SYNC_MS,
+    warn: (message) => warnings.push(message),
+    reject: async (value, reason) => void rejected.push(reason),
+  };
+  const folder = disk.openFolder(process, '/log');
+  const log = new Kind(Log.open(folder, { ...host, maxBytes: CAP, session: 'aaaaaaaa' }), host);
+  return { ...world, log, folder, meter: host.meter, warnings, rejected };
+}
+
+const valuesOf = (log) => log.recent().map(({ value }) => value);
+
+describe("a source's log", () => {
+  it('stops intake at its cap, says so, and takes more once it is trimmed', async () => {
+    const { log, scheduler, warnings, meter } = setUp(SourceLog);
+    while (!log.full) {
+      void log.accept(KILOBYTE);
+      await scheduler.run(1);
+    }
+    expect(log.status().bytes).toBeLessThan(CAP + 1_100);
+    expect([log.log.start, meter.dropped]).toEqual([0, 0]);
+    expect(warnings).toEqual([expect.stringContaining('takes no input until there is room')]);
+    const room = log.room();
+    log.trim(log.log.mark(30));
+    await room;
+    expect(log.full).toBe(false);
+  });
+
+  it('drops the oldest at its cap if asked to, and counts each', async () => {
+    const { log, scheduler, warnings, meter } = setUp(SourceLog, 'dropOldest');
+    for (let i = 0; i < 200; i++) {
+      void log.accept(KILOBYTE);
+      await scheduler.run(1);
+      expect(log.status()).toMatchObject({ full: false, bytes: expect.toSatisfy((bytes) => bytes <= CAP) });
+    }
+    expect([...meter.drops]).toEqual([['log full', 200 - log.status().backlog]]);
+    expect(warnings[0]).toContain('the oldest records are dropped');
+  });
+
+  describe('that has dropped what was read and not checkpointed', () => {
+    const LOST = 'log full before a replay';
+
+    /** Its reader keeps up, but for the records from 100 to 250. */
+    async function overrun() {
+      const scene = setUp(SourceLog, 'dropOldest');
+      const reader = (scene.log.reader = { position: 0, work() {}, noteChange() {} });
+      for (let i = 0; i < 400; i++) {
+        void scene.log.accept(KILOBYTE);
+        await scene.scheduler.run(1);
+        if (i < 100 || i >= 250) reader.position = i + 1;
+      }
+      return scene;
+    }
+
+    it.each([undefined, 0, 30, 120])('counts each loss once in a replay from %s', async (position) => {
+      const { log, meter } = await overrun();
+      const skipped = meter.drops.get('log full');
+      expect([skipped > 20, meter.dropped]).toEqual([true, skipped]);
+      const mark = position === undefined ? undefined : log.log.mark(position);
+      for (let replay = 0; replay < 2; replay++) expect(log.resumeFrom(mark)).toBe(log.log.start);
+      expect(meter.drops.get(LOST)).toBe(log.log.start - Math.min(position ?? 0, 100) - skipped);
+    });
+
+    it('counts nothing that a later checkpoint covers', async () => {
+      const { log, meter } = await overrun();
+      expect(log.resumeFrom(log.log.mark(390))).toBe(390);
+      expect(meter.drops.has(LOST)).toBe(false);
+    });
+
+    it('counts the loss after its process has died', async () => {
+      const first = await overrun();
+      first.folder.close();
+      const { log, meter } = setUp(SourceLog, 'dropOldest', first);
+      const start = log.resumeFrom(first.log.log.mark(300));
+      expect([...meter.drops]).toEqual([[LOST, start - 300]]);
+    });
+  });
+
+  it('takes no input from a failed sync until one succeeds', async () => {
+    const { log, scheduler, warnings, folder } = setUp(SourceLog);
+    const { sync } = folder;
+    folder.sync = () => Promise.reject(new Error('input/output error'));
+    void log.accept('reading');
+    await scheduler.run(5_000);
+    let hasRoom = false;
+    void log.room().then(() => (hasRoom = true));
+    await scheduler.run(5_000);
+    expect([log.full, hasRoom]).toEqual([true, false]);
+    expect(warnings[0]).toContain('(input/output error), so it takes no input until it can');
+    folder.sync = sync;
+    await scheduler.run(2_000);
+    expect([log.full, hasRoom]).toEqual([false, true]);
+  });
+
+  it('acknowledges nothing while the disk is full, and loses nothing', async () => {
+    const { log, scheduler, warnings, disk } = setUp(SourceLog);
+    let acknowledged = false;
+    disk.full = true;
+    void log.accept('reading').then(() => (acknowledged = true));
+    await scheduler.run(5_000);
+    expect([acknowledged, log.full, log.readable]).toEqual([false, true, 0]);
+    expect(warnings[0]).toMatch(/cannot write its log \(no space/);
+    disk.full = false;
+    await scheduler.run(5_000);
+    expect([acknowledged, log.full, valuesOf(log)]).toEqual([true, false, ['reading']]);
+  });
+
+  it('rejects a value that cannot be stored, and keeps those beside it', async () => {
+    const { log, scheduler, rejected } = setUp(SourceLog);
+    for (const value of [1, Symbol('no'), 2]) void log.accept(value);
+    await scheduler.run(1);
+    expect([valuesOf(log), rejected]).toEqual([[1, 2], [expect.stringContaining('cannot be serialised')]]);
+  });
+
+  it.each(['its own', 'an earlier'])('syncs what %s process wrote within the interval', async (writer) => {
+    for (let seed = 0; seed < 10; seed++) {
+      const world = simulated(seed);
+      const first = setUp(SourceLog, 'wait', world);
+      first.folder.close();
+      if (writer === 'its own') void first.log.accept('reading');
+      else {
+        first.log.log.append([['reading', 0]]);
+        first.log.log.sync = async () => {};
+        setUp(SourceLog, 'wait', world).folder.close();
+      }
+      await world.scheduler.run(SYNC_MS + 10);
+      world.disk.cutPower();
+      expect(valuesOf(setUp(SourceLog, 'wait', world).log)).toEqual(['reading']);
+    }
+  });
+});
+
+describe("a buffer's log", () => {
+  const tuple = (value) => new Tuple(value, 'key', { log: 'origin', position: 0, at: 0 }, 0);
+
+  it('releases records only at a checkpoint, and takes back those after it', async () => {
+    const { log, scheduler } = setUp(BufferLog);
+    void log.add(tuple('kept'));
+    await scheduler.run(1);
+    const sealed = log.seal();
+    void log.add(tuple('taken back'));
+    await scheduler.run(10);
+    expect([log.readable, log.log.end]).toEqual([0, 2]);
+    log.rewind(await sealed);
+    expect([log.readable, log.log.end]).toEqual([1, 1]);
+    expect(log.tupleAt(log.log.read(0), 0)).toEqual(tuple('kept'));
+  });
+
+  it('goes past its cap sooner than hold up the barrier that would release it', async () => {
+    const { log, scheduler } = setUp(BufferLog);
+    while (log.log.bytes <= CAP) {
+      void log.add(tuple(KILOBYTE));
+      await scheduler.run(1);
+    }
+    expect(log.full).toBe(false);
+    log.release(log.log.mark(log.log.end));
+    expect(log.full).toBe(true);
+  });
+});
