@@ -1,0 +1,57 @@
+import { createHash } from 'node:crypto';
+import type { OperatorContext } from 'freshet';
+
+/** An alert is raised once and cleared at most once. */
+export interface Alert<T> {
+  /** Names this event. A receiver that has seen it can ignore the repeat. */
+  id: string;
+  /** Names the incident: "raised" and "cleared" share it. */
+  alertId: string;
+  kind: 'threshold' | 'silence';
+  state: 'raised' | 'cleared';
+  key: string;
+  /** When the trouble began. */
+  since: number;
+  time: number;
+  /** The last reading before it was raised, or the one that cleared it. */
+  reading: T;
+}
+
+export type Incident = Pick<Alert<unknown>, 'alertId' | 'kind' | 'since'>;
+
+/** What a key remembers so that its incidents' ids differ. */
+export interface IncidentHistory {
+  newest: number;
+  /** Incidents that were no newer than an earlier one, as when a clock is stuck or restarts from 1970. */
+  repeats: number;
+}
+
+/** An alert that is forgotten is never cleared, so only the cap on keys limits this state. */
+export const ALERT_STATE = { timers: true, ttlMs: Infinity };
+
+export function noIncidents(): IncidentHistory {
+  return { newest: -Infinity, repeats: 0 };
+}
+
+/** Made from a reading's own time, not from its arrival, so that feeding a file again repeats it too. */
+export function nextAlertId(ctx: OperatorContext, history: IncidentHistory, readingTime: number): string {
+  const repeat = readingTime > history.newest ? 0 : ++history.repeats;
+  history.newest = Math.max(history.newest, readingTime);
+  const identity = [ctx.topology, ctx.step, ctx.onEach ? ctx.node : '', ctx.key, readingTime, repeat];
+  return createHash('sha256').update(JSON.stringify(identity)).digest('hex').slice(0, 24);
+}
+
+export function alertEvent<T>(
+  ctx: OperatorContext,
+  { alertId, kind, since }: Incident,
+  state: Alert<T>['state'],
+  time: number,
+  reading: T,
+): Alert<T> {
+  const key = ctx.key === '\0' ? '' : ctx.key;
+  return { id: `${alertId}-${state}`, alertId, kind, state, key, since, time, reading };
+}
+
+export function checkTime(reading: { time: number }): void {
+  if (!Number.isFinite(reading?.time)) throw new Error('"time" is not a date in milliseconds');
+}

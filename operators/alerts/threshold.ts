@@ -1,0 +1,95 @@
+import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
+import { merge, type OperatorFunction } from 'rxjs';
+import type { NumericReading } from '../reading.js';
+import { ALERT_STATE, alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
+import type { Alert, Incident, IncidentHistory } from './alert.js';
+
+/** A timestamp further than this past the hold time is a wrong clock, and no sign that time has passed. */
+const MAX_LEAP_MS = 86_400_000;
+
+export const declaration = declarePart({
+  name: 'threshold',
+  summary: "Raises an alert when a key's value stays past a limit, and clears it when the value is back.",
+  options: z.strictObject({
+    above: z.number().optional().describe('Values over this are in breach.'),
+    below: z.number().optional().describe('Values under this are in breach.'),
+    holdMs: z.int().min(0).default(0).describe('How long a breach must last, with no good reading.'),
+    hysteresis: z.number().min(0).default(0).describe('How far inside the limit a value must be to clear.'),
+  }),
+});
+
+interface Measured {
+  time: number;
+  value: number;
+}
+
+interface Breach<T> {
+  since: number;
+  last: T;
+  /** When the hold time ends, in arrival time. */
+  dueAt: number;
+  raised?: Incident;
+}
+
+interface State<T> extends IncidentHistory {
+  breach?: Breach<T>;
+}
+
+type Options = z.output<typeof declaration.options>;
+
+export function threshold<T extends Measured = NumericReading>(options: OptionsOf<typeof declaration>) {
+  return declaration.operator(options, (o): OperatorSpec<T, Alert<T>, State<T>> => {
+    if (o.above === undefined && o.below === undefined) throw new Error('give "above", "below" or both');
+    if ((o.below ?? -Infinity) + o.hysteresis > (o.above ?? Infinity) - o.hysteresis) {
+      throw new Error('no value could clear the alert: "below" and "above" leave no room for the hysteresis');
+    }
+    return { state: ALERT_STATE, implementations: { timer: (ctx) => watch(ctx, o) } };
+  });
+}
+
+function watch<T extends Measured>(
+  ctx: OperatorContext<State<T>>,
+  { above = Infinity, below = -Infinity, holdMs, hysteresis }: Options,
+): OperatorFunction<T, Alert<T>> {
+  type Emit = (alert: Alert<T>) => void;
+  const isInside = (value: number, margin: number): boolean =>
+    value <= above - margin && value >= below + margin;
+
+  function raise(state: State<T>, breach: Breach<T>, emit: Emit): void {
+    const { since, last } = breach;
+    breach.raised = { alertId: nextAlertId(ctx, state, since), kind: 'threshold', since };
+    ctx.state.wakeAt(undefined);
+    emit(alertEvent(ctx, breach.raised, 'raised', since + holdMs, last));
+  }
+
+  function onReading(reading: T, emit: Emit): void {
+    checkTime(reading);
+    const { time, value } = reading;
+    if (!Number.isFinite(value)) throw new Error('"value" is not a finite number');
+    const state: State<T> = ctx.state.get() ?? noIncidents();
+    if (!state.breach && isInside(value, 0)) return;
+    ctx.state.set(state);
+    const breach = (state.breach ??= { since: time, last: reading, dueAt: Infinity });
+
+    const heldMs = time - breach.since > holdMs + MAX_LEAP_MS ? 0 : time - breach.since;
+    // Even a good reading can show that the hold time passed: in a fast replay, no timer has told us.
+    if (!breach.raised && heldMs >= holdMs) raise(state, breach, emit);
+
+    if (isInside(value, breach.raised ? hysteresis : 0)) {
+      state.breach = undefined;
+      ctx.state.wakeAt(undefined);
+      if (breach.raised) emit(alertEvent(ctx, breach.raised, 'cleared', time, reading));
+    } else if (!breach.raised) {
+      breach.last = reading;
+      breach.dueAt = Math.min(breach.dueAt, ctx.now + Math.ceil(holdMs - heldMs));
+      ctx.state.wakeAt(breach.dueAt);
+    }
+  }
+
+  function onWake(_time: number, emit: Emit): void {
+    const state = ctx.state.get();
+    if (state?.breach) raise(state, state.breach, emit);
+  }
+
+  return (source) => merge(emitEach(onWake)(ctx.wakes), emitEach(onReading)(source));
+}

@@ -1,0 +1,45 @@
+import { createHash } from 'node:crypto';
+import { mqtt, z, type BrokerSettings, type StepContext } from 'freshet';
+
+const url = z
+  .string()
+  .min(1)
+  .refine((text) => !text.includes('@'), 'keep the login out of the URL: use username and passwordEnv');
+
+/** It names secrets and never holds them, because a topology's code is sent to every node. */
+export const brokerOption = z
+  .union([
+    url,
+    z.strictObject({
+      url,
+      username: z.string().optional(),
+      passwordEnv: z.string().optional(),
+      passwordFile: z.string().optional(),
+      caFile: z.string().optional(),
+      certFile: z.string().optional(),
+      keyFile: z.string().optional(),
+      version: z.enum(['3.1.1', '5']).optional(),
+    }),
+  ])
+  .optional()
+  .describe(
+    "A broker other than the cluster's: a URL, or `{ url, username, passwordEnv, passwordFile, caFile, " +
+      'certFile, keyFile, version }`. Files and variables are read on the node that runs the step',
+  );
+
+export type BrokerOption = z.output<typeof brokerOption>;
+
+/** `undefined` means the cluster's broker, which is also the only one that simulated data may touch. */
+export function ownBroker(option: BrokerOption, context: StepContext): BrokerSettings | undefined {
+  if (option === undefined || context.simulated) return undefined;
+  if (typeof option === 'string') return mqtt.readBrokerSettings({ url: option });
+  const { passwordEnv, version, ...rest } = option;
+  const password = passwordEnv && process.env[passwordEnv];
+  if (passwordEnv && !password) throw new Error(`${passwordEnv} is not set on the node ${context.node}`);
+  return mqtt.readBrokerSettings({ ...rest, password, protocolVersion: version === '5' ? 5 : 4 });
+}
+
+/** 23 letters and digits, which is all that a broker is bound to accept. */
+export function clientIdFor(...names: (string | number)[]): string {
+  return `freshet${createHash('sha256').update(JSON.stringify(names)).digest('hex').slice(0, 16)}`;
+}

@@ -1,0 +1,27 @@
+import type { Message } from '../reading.js';
+import { TopicPattern } from './topic-pattern.js';
+
+/** Which topics a source takes, and the message that it makes of each. */
+export class Selection {
+  readonly patterns: readonly TopicPattern[];
+  private readonly excluded: readonly TopicPattern[];
+
+  constructor(filters: readonly string[], exclude: readonly string[] = []) {
+    this.patterns = filters.map((filter) => new TopicPattern(filter));
+    this.excluded = exclude.map((filter) => new TopicPattern(filter));
+  }
+
+  /** The first pattern that takes `topic`. A catch-all leaves out Freshet's own traffic, which would loop. */
+  patternFor(topic: string): TopicPattern | undefined {
+    if (this.excluded.some((pattern) => pattern.matches(topic))) return undefined;
+    return this.patterns.find((pattern) => pattern.matches(topic) && !(pattern.isCatchAll && isOwn(topic)));
+  }
+}
+
+const isOwn = (topic: string): boolean => topic.startsWith('freshet/') || topic.startsWith('simulated/');
+
+export function toMessage(pattern: TopicPattern, topic: string, payload: Uint8Array, node?: string): Message {
+  const named = pattern.fieldsOf(topic);
+  const fields = node === undefined ? named : { ...named, node };
+  return fields ? { topic, payload, fields } : { topic, payload };
+}

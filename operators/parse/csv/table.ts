@@ -1,0 +1,134 @@
+// Finds the table in a CSV file: its header below any title, and the lines that belong to it.
+import { Rejection, z } from 'freshet';
+import { checkLength, quote } from '../limits.js';
+import { TIME_KEYS } from '../time.js';
+import type { CsvLine } from './split.js';
+
+export interface Table {
+  /** A column that has neither a name nor any content is `''`. */
+  names: readonly string[];
+  /** For each column, from a line of units below the header. */
+  units?: readonly string[];
+  lines: CsvLine[];
+}
+
+export const columnNames = z
+  .array(z.string().min(1))
+  .min(1)
+  .refine((names) => new Set(names).size === names.length, 'a name is given twice')
+  .readonly();
+
+const MAX_CELLS = 4_000_000;
+/** How far down a header is looked for. */
+const MAX_TITLE_LINES = 50;
+const NUMBER_OR_DATE = /^[-+]?\d[\d.,:/ TZ+-]*$/;
+
+export function findTable(lines: CsvLine[], columns?: readonly string[]): Table {
+  if (columns) {
+    const header = lines.findIndex((line) => repeats(line, columns));
+    const isTitle = (line: CsvLine): boolean => filled(line) < columns.length;
+    return tableOf(
+      columns,
+      header > 0 && lines.slice(0, header).every(isTitle) ? lines.slice(header) : lines,
+    );
+  }
+  const start = headerIndex(lines.slice(0, MAX_TITLE_LINES));
+  const header = lines[start];
+  if (!header) return { names: [], lines: [] };
+  checkHeader(header);
+  const table = tableOf(header.cells, lines.slice(start + 1));
+  const isUsed = (column: number): boolean => table.lines.some(({ cells }) => cells[column]);
+  const names = header.cells.map((name, column) => name || (isUsed(column) ? `column${column + 1}` : ''));
+  const [first, second] = table.lines;
+  if (!first || !second || !givesUnits(first, second)) return { names, lines: table.lines };
+  const units = first.cells.map((cell) => checkLength(cell.replace(/^[[(]|[\])]$|^-$/g, ''), 'unit'));
+  return { names, units, lines: table.lines.slice(1) };
+}
+
+/** Whether a line has text where the next has numbers, and neither an id nor a time at its start. */
+function givesUnits(line: CsvLine, next: CsvLine): boolean {
+  const [start = ''] = line.cells;
+  return (
+    !hasNumbers(line) &&
+    next.cells.some((cell, column) => NUMBER_OR_DATE.test(cell) && line.cells[column]) &&
+    (/^(?:-?$|[[(])/.test(start) || NUMBER_OR_DATE.test(next.cells[0] ?? ''))
+  );
+}
+
+/** Says what is wrong with a line that does not have one cell for each column. */
+export function checkWidth({ cells }: CsvLine, names: readonly string[]): void {
+  const needed = names.findLastIndex(Boolean) + 1;
+  if (cells.length >= needed && !cells.slice(needed).some(Boolean)) return;
+  const hint = cells.length > needed ? ': put quotes around a value that holds the delimiter' : '';
+  throw new Rejection(`it has ${cells.length} cells for ${needed} columns${hint}`);
+}
+
+function tableOf(names: readonly string[], lines: CsvLine[]): Table {
+  if (lines.length * names.length > MAX_CELLS) throw new Rejection(`it has more than ${MAX_CELLS} cells`);
+  // Files that were joined, and loggers that restart, repeat the header.
+  return { names, lines: lines.filter((line) => !repeats(line, names) && !isComment(line)) };
+}
+
+const repeats = ({ cells }: CsvLine, names: readonly string[]): boolean =>
+  names.every((name, column) => cells[column] === name);
+
+const filled = (line: CsvLine): number => line.cells.filter(Boolean).length;
+
+const hasNumbers = (line: CsvLine): boolean => line.cells.some((cell) => NUMBER_OR_DATE.test(cell));
+
+/** `#1` may be an id, and `#` the name of a column. */
+const isComment = ({ cells }: CsvLine): boolean => cells[0]?.startsWith('# ') ?? false;
+
+/** The header is the first line that is not a title, below any narrower block that an empty line sets apart. */
+function headerIndex(lines: CsvLine[]): number {
+  const widest = Math.max(...lines.map(filled));
+  const afterBlock = lines.findIndex((line, index) => {
+    const followsGap = line.number > (lines[index - 1]?.number ?? Infinity) + 1;
+    return followsGap && lines.slice(0, index).every((above) => filled(above) < filled(line));
+  });
+
+  function isTitle(line: CsvLine, index: number): boolean {
+    if (isComment(line)) return true;
+    if (filled(line) === widest) return false;
+    if (filled(line) === 1 || line.cells[0]?.endsWith(':')) return true;
+    // Headings over groups of columns: the line below is fuller, and is all text.
+    const [next, ...rest] = lines.slice(index + 1);
+    return !!next && !hasNumbers(next) && filled(next) - filled(line) >= (rest.some(hasNumbers) ? 1 : 2);
+  }
+
+  const index = lines.findIndex((line, index) => index >= afterBlock && !isTitle(line, index));
+  return Math.max(0, index);
+}
+
+function checkHeader({ number, cells }: CsvLine): void {
+  const value = cells.find((cell) => NUMBER_OR_DATE.test(cell));
+  if (value !== undefined && !cells.some(isTimeName)) {
+    throw new Rejection(
+      `line ${number} holds ${quote(value)}, so it is not a header: add one, or give the option "columns"`,
+    );
+  }
+  const seen = new Set<string>();
+  for (const name of cells.filter(Boolean)) {
+    if (seen.has(name)) throw new Rejection(`line ${number} names the column ${quote(name)} twice`);
+    seen.add(checkLength(name, 'name'));
+  }
+}
+
+const TIME_NAMES = new Set(TIME_KEYS.map((key) => key.toLowerCase()));
+
+export const isTimeName = (name: string): boolean => TIME_NAMES.has(name.toLowerCase());
+
+/** Finds a column that an option names. A header's letter case does not matter. */
+export function columnOf(names: readonly string[], wanted: string): number {
+  if (names.includes(wanted)) return names.indexOf(wanted);
+  return names.findIndex((name) => name.toLowerCase() === wanted.toLowerCase());
+}
+
+/** Puts the line's number before what `read` rejects. */
+export function inLine<T>(line: CsvLine, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw error instanceof Rejection ? new Rejection(`line ${line.number}: ${error.message}`) : error;
+  }
+}

@@ -1,0 +1,51 @@
+// Plain JSON: each leaf is a reading, named by its path.
+import { checkCount, checkLength } from '../limits.js';
+import { readTime, TIME_KEYS, type TimeFrame } from '../time.js';
+import { isObject, numberOrText, type JsonObject, type PayloadReading } from '../values.js';
+import type { OrderedJson } from './json.js';
+
+const TIME_KEY_RANKS = new Map(TIME_KEYS.map((key, rank) => [key, rank]));
+
+/** One list of readings for each object of a batch, and otherwise a single list. */
+export function readPlain({ value: root, nameOf }: OrderedJson, frame: TimeFrame): PayloadReading[][] {
+  let count = 0;
+
+  function findTime(object: JsonObject): { key: string; time: number } | undefined {
+    let best: { key: string; time: number; rank: number } | undefined;
+    for (const key in object) {
+      const rank = TIME_KEY_RANKS.get(nameOf(key));
+      if (rank === undefined || (best && best.rank <= rank)) continue;
+      const time = readTime(object[key], frame);
+      if (time !== undefined) best = { key, time, rank };
+    }
+    return best;
+  }
+
+  function visit(node: unknown, path: string | undefined, time: number | undefined, out: PayloadReading[]) {
+    if (typeof node !== 'object') {
+      const value = typeof node === 'string' ? numberOrText(node) : (node as number | boolean);
+      // A number such as 1e999 is `inf` by another name.
+      if (value === Infinity || value === -Infinity) return;
+      checkCount(++count);
+      out.push({ name: checkLength(path ?? '', 'name'), value, time: time ?? frame.now });
+      return;
+    }
+    const prefix = path === undefined ? '' : `${path}.`;
+    if (Array.isArray(node)) {
+      node.forEach((item, index) => visit(item, prefix + index, time, out));
+    } else if (isObject(node)) {
+      const own = time === undefined ? findTime(node) : undefined;
+      for (const key in node) {
+        if (key !== own?.key) visit(node[key], prefix + nameOf(key), time ?? own?.time, out);
+      }
+    }
+  }
+
+  const parts: unknown[] = Array.isArray(root) && root.every(isObject) ? root : [root];
+  checkCount(parts.length);
+  return parts.map((part) => {
+    const readings: PayloadReading[] = [];
+    visit(part, undefined, undefined, readings);
+    return readings;
+  });
+}

@@ -1,0 +1,31 @@
+import { emitEach, type OperatorContext } from 'freshet';
+import type { OperatorFunction } from 'rxjs';
+import type { Message, Reading } from '../reading.js';
+import { senderFinder } from './sender.js';
+import type { PayloadReading } from './values.js';
+
+/** Emits what `parse` finds in each payload, as the readings of its sender. */
+export function readingsOf(
+  ctx: OperatorContext,
+  sensorField: string | readonly string[],
+  parse: (payload: Uint8Array) => PayloadReading[][],
+): OperatorFunction<Message, Reading> {
+  const senderOf = senderFinder(sensorField);
+  return emitEach((message, emit) => {
+    // All are made before any is emitted, so that a rejected payload yields none.
+    const readings: Reading[] = [];
+    for (const part of parse(message.payload)) {
+      const { sensor, idField } = senderOf(message, part);
+      for (const { name, value, time, unit, sum } of part) {
+        if (name === idField) continue;
+        const reading: Reading =
+          unit === undefined ? { sensor, name, value, time } : { sensor, name, value, time, unit };
+        if (sum !== undefined) reading.sum = sum;
+        if (message.fields) reading.fields = message.fields;
+        readings.push(reading);
+      }
+    }
+    if (readings.length === 0) ctx.drop('no readings');
+    for (const reading of readings) emit(reading);
+  });
+}

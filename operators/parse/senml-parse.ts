@@ -1,0 +1,20 @@
+import { declarePart, type OperatorSpec, type OptionsOf } from 'freshet';
+import type { Message, Reading } from '../reading.js';
+import { parseParts } from './payload/index.js';
+import { readingsOf } from './readings-of.js';
+import { parserOptions } from './sender.js';
+
+export const declaration = declarePart({
+  name: 'senmlParse',
+  summary: 'Turns each message into its readings. Reads SenML in JSON or CBOR, plain JSON and bare values.',
+  options: parserOptions,
+});
+
+export function senmlParse(options?: OptionsOf<typeof declaration>) {
+  return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Reading> => ({
+    implementations: {
+      json: (ctx) =>
+        readingsOf(ctx, sensorField, (payload) => parseParts(payload, { now: ctx.now, timezone, time })),
+    },
+  }));
+}

@@ -1,0 +1,60 @@
+// How far event time has come for one key. Each device has its own clock, and a window stays open while
+// any clock is on its way to it. So a clock that is far ahead closes nothing, and one that is far behind
+// holds nothing up. Only idleness depends on arrival time; the rest is the same at any speed of replay.
+
+export interface DeviceClock {
+  /** The newest event time since the clock last jumped. */
+  time: number;
+  /** Where it was before a jump. Until the next tuple shows which is right, both count. */
+  jumpedFrom?: number;
+  /** When it last moved, in arrival time. */
+  movedAt: number;
+}
+
+/** By device, the longest unmoved first. */
+export type DeviceClocks = Map<string, DeviceClock>;
+
+const MAX_DEVICES = 10_000;
+
+export function observe(
+  clocks: DeviceClocks,
+  device: string,
+  time: number,
+  now: number,
+  jumpMs: number,
+): void {
+  let clock = clocks.get(device);
+  const isNear = (other: number): boolean => Math.abs(time - other) <= jumpMs;
+  if (!clock) {
+    clock = { time, movedAt: now };
+  } else if (isNear(clock.time)) {
+    clock.jumpedFrom = undefined;
+    // A stuck clock goes idle, or it would hold its window open for ever.
+    if (time <= clock.time) return;
+    clock.time = time;
+  } else {
+    const { jumpedFrom } = clock;
+    clock.jumpedFrom = clock.time;
+    clock.time = jumpedFrom !== undefined && isNear(jumpedFrom) ? Math.max(time, jumpedFrom) : time;
+  }
+  clock.movedAt = now;
+  clocks.delete(device);
+  clocks.set(device, clock);
+  if (clocks.size > MAX_DEVICES) clocks.delete(clocks.keys().next().value!);
+}
+
+export function anyClockWithin(clocks: DeviceClocks, from: number, to: number): boolean {
+  for (const { time, jumpedFrom = time } of clocks.values()) {
+    if ((time >= from && time < to) || (jumpedFrom >= from && jumpedFrom < to)) return true;
+  }
+  return false;
+}
+
+/** Forgets the clocks that have not moved for `idleMs`, and returns when the next will be idle. */
+export function forgetIdle(clocks: DeviceClocks, now: number, idleMs: number): number | undefined {
+  for (const [device, { movedAt }] of clocks) {
+    if (movedAt + idleMs > now) return movedAt + idleMs;
+    clocks.delete(device);
+  }
+  return undefined;
+}

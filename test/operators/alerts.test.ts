@@ -1,0 +1,121 @@
+import fc from 'fast-check';
+import { series, silence, threshold } from 'freshet/operators';
+import { testOperator } from 'freshet/testing';
+import { describe, expect, test } from 'vitest';
+
+const at = (time, value, sensor = 'a') => ({ sensor, name: 't', time, value });
+const start = (operator, now = 0) => testOperator(operator, { keyBy: series, now });
+const events = (h) => h.output.map(({ state, time }) => `${state} ${time}`);
+
+describe('threshold', () => {
+  test('fires when the hold time passes with no further reading, across a restart', async () => {
+    const h = await start(threshold({ above: 8, holdMs: 600 }));
+    await h.push(at(5_000, 9));
+    await h.advance(599);
+    await h.restart();
+    expect(h.output).toEqual([]);
+    await h.advance(1);
+    expect(h.output).toMatchObject([
+      { kind: 'threshold', state: 'raised', since: 5_000, time: 5_600, reading: { value: 9 } },
+    ]);
+  });
+
+  test('a good reading starts the hold time again, and the limit itself is good', async () => {
+    const h = await start(threshold({ above: 8, holdMs: 600, hysteresis: 1 }));
+    await h.push(at(0, 9), at(500, 8), at(550, 9), at(1_100, 9), at(1_140, 5));
+    await h.advance(10_000);
+    expect(h.output).toEqual([]);
+  });
+
+  test('clears only past the hysteresis, at either limit', async () => {
+    const h = await start(threshold({ above: 8, below: 2, hysteresis: 1 }));
+    await h.push(...[5, 8.1, 7.5, 8.5, 7, 1, 2.5, 3].map((value, time) => at(time, value)));
+    expect(events(h)).toEqual(['raised 1', 'cleared 4', 'raised 5', 'cleared 7']);
+  });
+
+  test('an incident has one alertId and each event its own id, even when the clock is stuck', async () => {
+    const h = await start(threshold({ above: 8 }));
+    await h.push(at(0, 9), at(0, 1), at(0, 9), at(0, 1), at(0, 9, 'b'));
+    const alertIds = h.output.map((alert) => alert.alertId);
+    expect(alertIds.map((id) => alertIds.indexOf(id))).toEqual([0, 0, 2, 2, 4]);
+    expect(new Set(h.output.map((alert) => alert.id)).size).toBe(5);
+  });
+
+  test('a wild timestamp neither cuts the hold time short nor hides later readings', async () => {
+    const now = Date.UTC(2025, 0);
+    const h = await start(threshold({ above: 8, holdMs: 600 }));
+    await h.push(at(now, 9), at(Date.UTC(2099, 0), 9), at(0, 9));
+    expect(h.output).toEqual([]);
+    await h.push(at(now + 600, 9), at(now + 700, 1));
+    expect(events(h)).toEqual([`raised ${now + 600}`, `cleared ${now + 700}`]);
+  });
+
+  test('a fast replay with restarts gives the events of the live run, ids included', () => {
+    const step = fc.record({
+      gap: fc.nat(400),
+      value: fc.integer({ min: 5, max: 11 }),
+      restart: fc.boolean(),
+    });
+    return fc.assert(
+      fc.asyncProperty(fc.array(step, { maxLength: 40, size: 'max' }), async (steps) => {
+        const operator = threshold({ above: 8, holdMs: 300, hysteresis: 2 });
+        const [live, replay] = [await start(operator), await start(operator, 1e12)];
+        let time = 0;
+        for (const { gap, value, restart } of steps) {
+          time += gap;
+          await live.advance(gap);
+          if (restart) await replay.restart();
+          for (const h of [live, replay]) await h.push(at(time, value));
+        }
+        for (const h of [live, replay]) await h.advance(300);
+        expect(replay.output).toEqual(live.output);
+      }),
+      { seed: 8, numRuns: 50 },
+    );
+  });
+
+  test('a reading that is not a number is rejected, and clears nothing', async () => {
+    const h = await start(threshold({ above: 8 }));
+    await h.push(at(0, 9), at(1, null), at(2, NaN), at(undefined, 1));
+    expect(h.rejected).toHaveLength(3);
+    expect(events(h)).toEqual(['raised 0']);
+  });
+
+  test('refuses limits that could never be met', async () => {
+    await expect(start(threshold({}))).rejects.toThrow('"above", "below" or both');
+    await expect(start(threshold({ above: 3, below: 2, hysteresis: 1 }))).rejects.toThrow('no room');
+  });
+});
+
+describe('silence', () => {
+  test('is raised once for the quiet key, and cleared however much later it speaks', async () => {
+    const month = 30 * 86_400_000;
+    const h = await start(silence({ afterMs: 100 }));
+    await h.push(at(0, 1), at(0, 1, 'b'));
+    await h.advance(99);
+    await h.push(at(99, 1, 'b'));
+    await h.advance(1);
+    expect(h.output).toMatchObject([
+      { kind: 'silence', state: 'raised', since: 0, time: 100, reading: at(0, 1) },
+    ]);
+    await h.advance(month);
+    await h.restart();
+    await h.push(at(month, 2));
+    expect(events(h)).toEqual(['raised 100', 'raised 199', `cleared ${month + 100}`]);
+    expect(h.output[2].alertId).toBe(h.output[0].alertId);
+  });
+
+  test('ids do not depend on when the readings arrive, and differ between silences', async () => {
+    async function idsFrom(now) {
+      const h = await start(silence({ afterMs: 100 }), now);
+      for (const time of [7, 7, 500]) {
+        await h.push(at(time, 1));
+        await h.advance(200);
+      }
+      return h.output.map((alert) => alert.id);
+    }
+    const ids = await idsFrom(0);
+    expect(new Set(ids).size).toBe(5);
+    expect(await idsFrom(1e12)).toEqual(ids);
+  });
+});

@@ -1,0 +1,173 @@
+import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
+import {
+  citySensors,
+  cityLookup,
+  homeSensors,
+  parsePayload,
+  RIOTBENCH_ID_FIELDS,
+  rowParse,
+  senmlParse,
+  toSenml,
+  xmlParse,
+} from 'freshet/operators';
+import { testOperator } from 'freshet/testing';
+import { describe, expect, test } from 'vitest';
+import { lacks, shared } from '../../support/basics.js';
+
+const NOW = 1_700_000_000_000;
+const message = (payload, fields?) => ({ topic: 'sensors/a', payload: Buffer.from(payload), fields });
+
+async function run(operator, ...values) {
+  const h = await testOperator(operator, { now: NOW });
+  await h.push(...values);
+  await h.close();
+  return h;
+}
+
+describe('senmlParse', () => {
+  test('takes the sensor from the payload, then from a part of the topic, and else is the topic', async () => {
+    const { output } = await run(
+      senmlParse({ sensorField: ['id', 'device'] }),
+      message('[{"id":7,"t":1},{"id":"0012","t":2}]'),
+      message('{"t":3}', { device: 'probe' }),
+      message('4'),
+    );
+    expect(output).toEqual([
+      { sensor: '7', name: 't', value: 1, time: NOW },
+      { sensor: '0012', name: 't', value: 2, time: NOW },
+      { sensor: 'probe', name: 't', value: 3, time: NOW, fields: { device: 'probe' } },
+      { sensor: 'sensors/a', name: 'value', value: 4, time: NOW },
+    ]);
+  });
+
+  test('rejects a bad payload whole, and goes on', async () => {
+    const h = await run(senmlParse(), message('[{"n":"a","v":1},{"n":"b"}]'), message('nan'), message('2'));
+    expect(h.output).toMatchObject([{ value: 2 }]);
+    expect(h.rejected).toMatchObject([{ reason: expect.stringContaining('record 2') }]);
+    expect(h.drops).toEqual({ 'no readings': 1 });
+  });
+
+  test('refuses an unknown time zone', async () => {
+    await expect(run(senmlParse({ timezone: 'Mars/Olympus' }))).rejects.toThrow(/not a time zone/);
+  });
+});
+
+describe('rowParse', () => {
+  test('keeps the id and the units', async () => {
+    const pack = '{"e":[{"n":"source","sv":"k1"},{"n":"__proto__","u":"lx","v":"5"}],"bt":1600000000000}';
+    const { output } = await run(rowParse({ sensorField: RIOTBENCH_ID_FIELDS }), message(pack));
+    expect(JSON.stringify(output)).toBe(
+      '[{"sensor":"k1","time":1600000000000,"values":{"source":"k1","__proto__":5},"units":{"__proto__":"lx"}}]',
+    );
+  });
+
+  test('starts a new row where a name repeats', async () => {
+    const { output } = await run(rowParse(), message('[{"n":"a","v":1,"t":-1},{"n":"a","v":2}]'));
+    expect(output).toMatchObject([
+      { time: NOW - 1000, values: { a: 1 } },
+      { time: NOW, values: { a: 2 } },
+    ]);
+  });
+});
+
+describe('toSenml', () => {
+  const row = {
+    sensor: 'cold room',
+    time: NOW + 5,
+    values: { t: 4.5, gone: null, ok: true },
+    units: { t: 'Cel' },
+  };
+
+  test('writes one pack without the missing values', async () => {
+    expect((await run(toSenml(), row)).output).toEqual([
+      '[{"bn":"cold_x20_room/","bt":1700000000.005,"n":"t","u":"Cel","v":4.5},{"n":"ok","vb":true}]',
+    ]);
+  });
+
+  test.each([true, false])('is read back whatever the names, with baseName %s', async (baseName) => {
+    const name = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('__proto__', ' ', '_x20_', ''));
+    const values = fc.dictionary(name, fc.oneof(fc.integer(), fc.string(), fc.boolean()));
+    const time = fc.integer({ min: NOW - 1e12, max: NOW + 1e12 });
+    const rows = fc.sample(fc.record({ sensor: name, time, values }), { seed: 4, numRuns: 200 });
+    const { output } = await run(toSenml({ baseName }), ...rows);
+    rows.forEach(({ time, values }, index) => {
+      const readings = parsePayload(output[index], { now: 0 });
+      expect(readings).toMatchObject(Object.values(values).map((value) => ({ value, time })));
+      expect(new Set(readings.map(({ name }) => name)).size).toBe(readings.length);
+    });
+  });
+});
+
+describe('xmlParse', () => {
+  test('names texts and attributes by their path', async () => {
+    const xml = `<?xml version="1.0"?><probe id="p1" time="2023-11-14T22:13:19Z">
+      <t unit="C"> 4.5 </t><door>a &amp; &#x62;</door><off/><door><![CDATA[<&lt;]]></door><constructor>007</constructor></probe>`;
+    const { output } = await run(xmlParse({ sensorField: 'id' }), message(xml));
+    const expected = {
+      't.unit': 'C',
+      't.value': 4.5,
+      'door.0': 'a & b',
+      'door.1': '<&lt;',
+      constructor: '007',
+    };
+    expect(output).toEqual(
+      Object.entries(expected).map(([name, value]) => ({ sensor: 'p1', name, value, time: NOW - 1000 })),
+    );
+  });
+
+  test('does not expand entities', async () => {
+    const { output } = await run(xmlParse(), message('<!DOCTYPE r [<!ENTITY a "long">]><r>&a;</r>'));
+    expect(output).toMatchObject([{ name: 'value', value: '&a;' }]);
+  });
+
+  test.each([
+    ['<a><b></a>', /malformed XML in line 1/],
+    ['<a/><b/>', /one root/],
+    ['21.5', /not XML/],
+    ['<!DOCTYPE r [<!ENTITY a SYSTEM "other.xml">]><r>&a;</r>', /entities/],
+    ['<a>'.repeat(200) + '</a>'.repeat(200), /nested/],
+  ])('rejects bad document %#', async (xml, reason) => {
+    expect((await run(xmlParse(), message(xml))).rejected[0].reason).toMatch(reason);
+  });
+
+  test.skipIf(lacks('shared'))("gives RIoTBench's checksum of its sample", async () => {
+    const { output } = await run(xmlParse(), message(readFileSync(shared('riotbench/data/tempSAX.xml'))));
+    const students = output.filter(({ name }) => name.endsWith('.rollno')).length;
+    expect(students).toBe(37);
+    expect(43 * students + output.map(({ value }) => value).join('').length).toBe(2512);
+  });
+});
+
+describe('simulated sensors', () => {
+  function sample(simulator, seed, count = 4000) {
+    const next = simulator.start(seed);
+    return Array.from({ length: count }, (_, index) => next(NOW + index * 20_000)).filter(Boolean);
+  }
+
+  test.each([citySensors, homeSensors])('repeat for a seed, and have gaps (%#)', (create) => {
+    expect(sample(create(), 1, 50)).toEqual(sample(create(), 1, 50));
+    expect(sample(create(), 1, 50)).not.toEqual(sample(create(), 2, 50));
+    expect(sample(create(), 1).length).toSatisfy((count) => count > 3800 && count < 4000);
+  });
+
+  test('city rows have known ids, a few outliers, and air quality that follows dust', async () => {
+    const { output } = await run(rowParse({ sensorField: 'source' }), ...sample(citySensors(), 1));
+    expect(new Set(output.map(({ sensor }) => sensor))).toEqual(new Set(Object.keys(cityLookup())));
+    const sane = output
+      .map(({ values }) => values)
+      .filter(({ dust, airquality_raw }) => dust > 0 && airquality_raw < 363);
+    expect(output.length - sane.length).toSatisfy((outliers) => outliers > 0 && outliers < 40);
+    const mean = (rows) => rows.reduce((sum, row) => sum + row.airquality_raw, 0) / rows.length;
+    expect(
+      mean(sane.filter(({ dust }) => dust > 2000)) - mean(sane.filter(({ dust }) => dust < 1500)),
+    ).toBeGreaterThan(30);
+  });
+
+  test('a home message is one reading', async () => {
+    const messages = sample(homeSensors({ sensors: 10 }), 1, 100);
+    const { output } = await run(senmlParse(), ...messages);
+    expect(output).toMatchObject(messages.map(({ topic }) => ({ sensor: topic, name: 'temperature' })));
+    expect(new Set(output.map(({ sensor }) => sensor)).size).toBe(10);
+  });
+});

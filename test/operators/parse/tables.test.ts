@@ -1,0 +1,144 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { testOperator } from 'freshet/testing';
+import { describe, expect, test } from 'vitest';
+import { annotate } from '../../../operators/parse/annotate.js';
+import { csvParse } from '../../../operators/parse/csv-parse.js';
+import { lacks, shared, tempDir } from '../../support/basics.js';
+
+const NOW = 1_700_000_000_000;
+
+async function run(operator, ...values) {
+  const h = await testOperator(operator, { now: NOW });
+  await h.push(...values);
+  await h.close();
+  return h;
+}
+
+const csv = (text, options?) => run(csvParse(options), { topic: 'logs', payload: Buffer.from(text) });
+const row = (sensor, values = {}) => ({ sensor, time: NOW, values });
+
+const CLEAN = 'id,room,limit\n0012,"Kühlraum, east",1200.5\np2,Dock,-18\n';
+const SAVED_AS = {
+  clean: CLEAN,
+  'semicolons and decimal commas': 'id;room;limit\r\n0012;Kühlraum, east;1.200,5\r\np2;Dock;-18\r\n',
+  'a sep line': 'sep=|\nid|room|limit\n0012|Kühlraum, east|1200.5\np2|Dock|(18)',
+  'UTF-16 with tabs': Buffer.from(
+    '\ufeffid\troom\tlimit\n0012\tKühlraum, east\t1,200.5\np2\tDock\t−18',
+    'utf16le',
+  ),
+  'Windows-1252': Buffer.from(CLEAN, 'latin1'),
+  'a BOM, quotes and spaces':
+    '\ufeff"id", "room", "limit"\r"0012", "Kühlraum, east", "1200.5"\r p2 , Dock , -18',
+  'a title and empty rows': `Rooms,,\nExported:,2024-01-01\n\n${CLEAN.replace('p2', ',,\n\np2')}`,
+  'headings over the header': `Where,,Alarm\n${CLEAN}`,
+  'an empty last column': CLEAN.replaceAll('\n', ',\n'),
+  'a repeated header': CLEAN.replace('p2', 'id,room,limit\np2'),
+};
+
+describe.each(Object.entries(SAVED_AS))('a table with %s', (_, saved) => {
+  const first = { room: 'Kühlraum, east', limit: 1200.5 };
+  const second = { room: 'Dock', limit: -18 };
+
+  test('is parsed', async () => {
+    const h = await csv(saved, { sensorField: 'ID' });
+    expect(h.rejected).toEqual([]);
+    expect(h.output).toEqual([row('0012', { id: '0012', ...first }), row('p2', { id: 'p2', ...second })]);
+  });
+
+  test('is looked up in', async () => {
+    const h = await run(annotate({ table: saved }), row('0012'), row('p2'));
+    expect(h.output).toEqual([row('0012', first), row('p2', second)]);
+  });
+});
+
+describe('csvParse', () => {
+  test('reads a line without a header, given its columns', async () => {
+    const { output } = await csv('1699999999;4,5;;TRUE\0', { columns: ['ts', 't', 'gone', 'open'] });
+    expect(output).toEqual([
+      { sensor: 'logs', time: NOW - 1000, values: { t: 4.5, gone: null, open: true } },
+    ]);
+  });
+
+  test('reads local times, and a line of units', async () => {
+    const { output } = await csv('Time;t\n;[°C]\n14.11.2023 23:13;1\n2023/11/14 23:13:20;#DIV/0!', {
+      timezone: 'Europe/Berlin',
+    });
+    expect(output).toEqual([
+      { sensor: 'logs', time: NOW - 20_000, values: { t: 1 }, units: { t: '°C' } },
+      { sensor: 'logs', time: NOW, values: { t: null }, units: { t: '°C' } },
+    ]);
+  });
+
+  test.each([
+    ['a;b\n1.234;x\n2,5;y', {}, 1234],
+    ['a;b\n1,234;x', {}, 1.234],
+    ['a,b\n"1,234",x\n2.5,y', {}, 1234],
+    ['a,b\n"1,234",x', { decimal: ',' }, 1.234],
+  ])('settles the number in %j', async (text, options, value) => {
+    expect((await csv(text, options)).output[0].values.a).toBe(value);
+  });
+
+  test('names a bad line, and keeps the others', async () => {
+    const h = await csv('a,b\n"1\n",2\n\n3\n4,5\n6,7,8');
+    expect(h.output.map(({ values }) => values.b)).toEqual([2, 5]);
+    expect(h.rejected).toMatchObject([{ reason: 'line 5: it has 1 cells for 2 columns (and 1 more)' }]);
+  });
+
+  test.each([
+    ['a,b\n"1,234",x', /thousands separator/],
+    ['time,a\n01/02/2024 10:00,1', /line 2: "01\/02\/2024 10:00" is not a usable time/],
+    ['1,2\n3,4', /not a header/],
+    ['a,a\n1,2', /twice/],
+    ['a,b\n1,"2', /Quote Not Closed/],
+    ['PK\x03\x04', /save it as CSV/],
+    ['\n'.repeat(250_001), /more than 250000 lines/],
+  ])('names the cause of fault %#', async (text, reason) => {
+    const h = await csv(text);
+    expect(h.output).toEqual([]);
+    expect(h.rejected[0].reason).toMatch(reason);
+  });
+});
+
+describe('annotate', () => {
+  test("adds text to a reading's fields, by one of them", async () => {
+    const reading = { sensor: 'x', name: 't', value: 1, time: NOW, fields: { device: 'p1' } };
+    const { output } = await run(annotate({ table: 'limit;Device;note\n4,5;p1;', by: 'device' }), reading);
+    expect(output).toEqual([{ ...reading, fields: { device: 'p1', limit: '4.5' } }]);
+    expect(reading.fields).toEqual({ device: 'p1' });
+  });
+
+  test('follows its policy for a key that is not there', async () => {
+    const miss = (onMiss) => run(annotate({ table: { a: { room: 'Dock' } }, onMiss }), row('constructor'));
+    const passed = await miss('pass');
+    expect(passed.output).toEqual([row('constructor')]);
+    expect(passed.warnings).toEqual([expect.stringContaining('whose first key is "a"')]);
+    expect((await miss('drop')).drops).toEqual({ 'not in the table': 1 });
+    expect((await miss('reject')).rejected).toMatchObject([{ reason: '"constructor" is not in the table' }]);
+  });
+
+  test('reads a file without a header, in both forms', async () => {
+    const file = join(tempDir(), 'sites.txt');
+    writeFileSync(file, 'k1:north,6\n02:00:5e,south,7\n');
+    const { output } = await run(annotate({ file, columns: ['site', 'floor'] }), row('k1'), row('02:00:5e'));
+    expect(output.map(({ values }) => values)).toEqual([
+      { site: 'north', floor: 6 },
+      { site: 'south', floor: 7 },
+    ]);
+  });
+
+  test.skipIf(lacks('shared'))("reads RIoTBench's table of city sensors", async () => {
+    const options = { file: shared('riotbench/data/city-metadata.txt'), columns: ['location', 'type'] };
+    const { output } = await run(annotate(options), row('ci4lnqzte000002xpokc9d25v1'));
+    expect(Object.keys(output[0].values)).toEqual(['location', 'type']);
+  });
+
+  test.each([
+    [{}, /either table or file/],
+    [{ file: 'absent.csv' }, /cannot use absent.csv/],
+    [{ table: 'rooms.csv' }, /it is a path/],
+    [{ table: 'k1:north,x' }, /no header/],
+    [{ table: 'id,room\na,x\na,y' }, /line 3: the key "a" was given before/],
+    [{ table: CLEAN, keyColumn: 'probe' }, /no column "probe"/],
+  ])('refuses %j', (options, reason) => expect(run(annotate(options))).rejects.toThrow(reason));
+});

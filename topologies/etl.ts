@@ -1,0 +1,55 @@
+// RIoTBench's ETL: one cleaned row for each row that comes in. It fills the table that TRAIN reads.
+//
+// sensors → parse → known → split → ranges → interpolate → join → annotate ┬ identify → to-senml → senml
+//                                                                          └ rows → table
+import { topology } from 'freshet';
+import {
+  citySensors,
+  fromMqtt,
+  interpolate,
+  join,
+  rangeFilter,
+  RIOTBENCH_ID_FIELDS,
+  rowParse,
+  series,
+  split,
+  tableInsert,
+  toMqtt,
+  toSenml,
+  type Row,
+} from 'freshet/operators';
+import { map } from 'rxjs';
+import { INTERPOLATED, RANGES, TABLE } from './support/datasets.js';
+import { knownSensors, sensorDetails } from './support/site.js';
+
+/** All packs share one topic, so a sensor that was known only by its own topic is named in `source`. */
+const identify = map((row: Row): Row => {
+  const named = RIOTBENCH_ID_FIELDS.some((field) => Object.hasOwn(row.values, field));
+  return named ? row : { ...row, values: { source: row.sensor, ...row.values } };
+});
+
+export default topology(
+  'etl',
+  (t) => {
+    const cleaned = t
+      .source('sensors', fromMqtt('sensors/#'), { on: 'edge' })
+      .pipe('parse', rowParse({ sensorField: RIOTBENCH_ID_FIELDS }))
+      .pipe('known', knownSensors(), { on: 'edge' })
+      .pipe('split', split())
+      .pipe('ranges', rangeFilter({ ranges: RANGES, outside: 'blank' }))
+      .keyBy(series)
+      .pipe('interpolate', interpolate({ names: INTERPOLATED }))
+      .keyBy(({ row }) => row)
+      .pipe('join', join({ maxWaitMs: 60_000 }))
+      .pipe('annotate', sensorDetails(), { on: 'edge' });
+
+    cleaned
+      .pipe('identify', identify)
+      .pipe('to-senml', toSenml({ baseName: false }))
+      .sink('senml', toMqtt());
+
+    // The buffer keeps a stalled database from delaying the packs.
+    cleaned.buffer('rows', { on: 'edge' }).sink('table', tableInsert({ table: TABLE }), { on: 'cloud' });
+  },
+  { simulate: citySensors() },
+);
