@@ -1,0 +1,63 @@
+import { setImmediate } from 'node:timers/promises';
+import { pause, systemClock } from '../../platform/clock.js';
+import { messageOf } from '../../platform/errors.js';
+import type { OutgoingMessage, Publisher } from '../../topology/context.js';
+import type { Tally } from './tally.js';
+
+const MAX_PENDING = 1_000;
+const MAX_PENDING_BYTES = 8 * 2 ** 20;
+/** After a longer hold-up the schedule moves, since catching up in a burst could overflow a broker's queue. */
+const MAX_CATCH_UP_MS = 100;
+/** A feed that is behind its schedule must still let the event loop run. */
+const TURNS_BETWEEN_YIELDS = 256;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** Publishes on a schedule, with a bound on what awaits the broker. */
+export class PacedPublisher {
+  private due: number | undefined;
+  private turns = 0;
+  private pending = 0;
+  private pendingBytes = 0;
+  private onSettled: (() => void) | undefined;
+
+  constructor(
+    private readonly publisher: Publisher,
+    readonly signal: AbortSignal,
+    readonly tally: Tally,
+  ) {}
+
+  /** Resolves `gapMs` after the previous turn was due, and once there is room. */
+  async turn(gapMs: number): Promise<void> {
+    const now = systemClock.monotonic();
+    this.due = this.due === undefined ? now : Math.max(this.due + gapMs, now - MAX_CATCH_UP_MS);
+    if (this.due > now) await pause(systemClock, Math.min(this.due - now, LONGEST_TIMER_MS), this.signal);
+    else if (++this.turns % TURNS_BETWEEN_YIELDS === 0) await setImmediate();
+    while (this.pending >= MAX_PENDING || this.pendingBytes >= MAX_PENDING_BYTES) await this.nextSettled();
+  }
+
+  /** Several messages are the parts of one payload, and count as one. */
+  publish(messages: readonly OutgoingMessage[]): void {
+    const bytes = messages.reduce((sum, { payload }) => sum + payload.length, 0);
+    this.pending++;
+    this.pendingBytes += bytes;
+    void this.publisher
+      .publish(messages, this.signal)
+      .then(
+        () => this.tally.published++,
+        (error) => this.signal.aborted || this.tally.fail(messageOf(error)),
+      )
+      .finally(() => {
+        this.pending--;
+        this.pendingBytes -= bytes;
+        this.onSettled?.();
+      });
+  }
+
+  async drain(): Promise<void> {
+    while (this.pending > 0) await this.nextSettled();
+  }
+
+  private nextSettled(): Promise<void> {
+    return new Promise((resolve) => (this.onSettled = resolve));
+  }
+}

@@ -1,0 +1,36 @@
+import { parsePayload } from '../../../operators/parse/payload/index.js';
+import type { Payload } from './payloads.js';
+
+/** A longer jump is a device's wrong clock, and nothing to wait for. */
+const LONGEST_GAP_MS = 366 * 86_400_000;
+
+/** Turns the timestamps of a file's rows into the waits between them. */
+export class Timeline {
+  private latest: number | undefined;
+  /** The previous row's time, if it was far from the rest. */
+  private stray: number | undefined;
+
+  /** A row that is out of order, or has no time, does not wait. */
+  gapBefore(row: Payload): number {
+    const time = row.time ?? timeOf(row.payload);
+    if (time === undefined) return 0;
+    const isNear = (other: number | undefined): other is number =>
+      other !== undefined && Math.abs(time - other) <= LONGEST_GAP_MS;
+    const previous = [this.latest ?? time, this.stray].find(isNear);
+    this.stray = previous === undefined ? time : undefined;
+    if (previous === undefined) return 0;
+    this.latest = Math.max(previous, time);
+    return this.latest - previous;
+  }
+}
+
+function timeOf(payload: Uint8Array | string): number | undefined {
+  const leading = typeof payload === 'string' && /^\d{12,14}(?=,)/.exec(payload);
+  if (leading) return Number(leading[0]);
+  try {
+    // A reading with no time of its own, or with a relative one, lands close to `now`.
+    return parsePayload(payload, { now: 0 }).find(({ time }) => time > LONGEST_GAP_MS)?.time;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,86 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { LIVE_ALGORITHMS, type LiveAlgorithm } from '../../coordinator/placement/strategy.js';
+import { filterProblem } from '../../transport/mqtt/topics.js';
+import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
+import { addClusterFlags, type ClusterFlags } from '../cluster-file.js';
+import { keyFileOption, type KeyFlags } from '../cluster-key.js';
+import { dataDirOption, integerIn, jsonOption, logFormatOption, numberIn } from '../flags.js';
+
+export interface RunFlags extends BrokerFlags, ClusterFlags, KeyFlags {
+  simulate?: boolean;
+  rate?: number;
+  topic?: string;
+  fresh?: boolean;
+  watch?: boolean;
+  withdraw?: boolean;
+  duration?: number;
+  report?: string;
+  checkpoints?: string;
+  selection: 'mmkp' | 'fastest';
+  algorithm: LiveAlgorithm;
+  placement?: string;
+  replan: boolean;
+  saveProblem?: string;
+  port?: number;
+  host: string;
+  http?: number;
+  httpHost: string;
+  json?: boolean;
+  logFormat: 'text' | 'json';
+}
+
+function topicFilter(filter: string): string {
+  const problem = filterProblem(filter);
+  if (problem) throw new InvalidArgumentError(`${problem}.`);
+  return filter;
+}
+
+export function addRunFlags(command: Command): Command {
+  const port = integerIn(0, 65_535);
+  const selection = new Option('--selection <policy>', 'how each node chooses among implementations');
+  command
+    .optionsGroup('Input:')
+    .option('--simulate', 'run on simulated sensors, apart from live data')
+    .option('--rate <n>', 'simulated messages a second', numberIn(0.001, 1_000_000))
+    .option('--topic <filter>', "read this in place of the topology's own input topic", topicFilter)
+    .optionsGroup('The run:')
+    .option('--duration <s>', 'stop this many seconds after it is ready', numberIn(0, 2_000_000))
+    .option('--report <file>', 'write the status there on exit')
+    .option('--watch', 'deploy the topology again each time that it is saved')
+    .addOption(dataDirOption())
+    .option('--fresh', "discard the topology's logs and checkpoints, and start anew")
+    .option('--checkpoints <url>', 'keep checkpoints in this folder or s3:// bucket')
+    .addOption(jsonOption())
+    .addOption(logFormatOption());
+  addClusterFlags(command.optionsGroup('Nodes:'))
+    .addOption(keyFileOption())
+    .addOption(
+      new Option('--withdraw', 'on stopping, take the topology off the remote nodes').conflicts('watch'),
+    )
+    .addOption(selection.choices(['mmkp', 'fastest']).default('mmkp'));
+  command
+    .optionsGroup('Placement:')
+    .addOption(
+      new Option('--algorithm <name>', 'DAG*, or a baseline').choices(LIVE_ALGORITHMS).default('dagstar'),
+    )
+    .option('--placement <file>', 'a node for some tasks or steps, as JSON; an edit moves them')
+    .option('--no-replan', 'move a task only when its node is lost')
+    .option('--save-problem <file>', 'write the measured placement problem there on exit, for `plan`');
+  return addBrokerFlags(command.optionsGroup('Broker and dashboard:'))
+    .addOption(
+      new Option('--port <n>', 'the port of the embedded broker (default: 1883)')
+        .argParser(port)
+        .conflicts('broker'),
+    )
+    .option(
+      '--host <address>',
+      'where the embedded broker listens; beyond loopback it needs a login',
+      '127.0.0.1',
+    )
+    .option('--http <n>', 'the port of the dashboard (default: 8080)', port)
+    .option(
+      '--http-host <address>',
+      'where the dashboard listens; beyond loopback it needs a login',
+      '127.0.0.1',
+    );
+}

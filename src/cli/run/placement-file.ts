@@ -1,0 +1,59 @@
+// The file of `--placement`: a node for each of some tasks or steps.
+import { z } from 'zod';
+import type { NodeSpec } from '../../coordinator/cluster.js';
+import type { Pins } from '../../coordinator/placement/pins.js';
+import { FreshetError, messageOf } from '../../platform/errors.js';
+import type { Topology } from '../../topology/graph.js';
+import { readJsonFile } from '../cluster-file.js';
+
+const nodesByName = z.record(z.string(), z.string('give the name of a node'));
+const NAME = /^(?<step>[^@#]+)(?:@(?<copy>[^@#]+))?(?:#(?<instance>0|[1-9]\d*))?$/;
+
+const some = (names: string[]): string => names.slice(0, 20).join(', ');
+
+/** It also takes what `plan --json` prints. */
+export function readPlacementFile(path: string, topology: Topology, nodes: readonly NodeSpec[]): Pins {
+  try {
+    const json = readJsonFile(path) as { placement?: unknown } | null;
+    const given = typeof json?.placement === 'object' ? json.placement : json;
+    if (!nodesByName.safeParse(given).success) {
+      throw new Error(
+        'it must be an object that gives a node for each task or step, as { "kalman#0": "fog" }',
+      );
+    }
+    const pins = new Map(Object.entries(given as Record<string, string>));
+    for (const [name, node] of pins) check(name, node, topology, nodes);
+    return pins;
+  } catch (error) {
+    throw new FreshetError(`placement file ${path}: ${messageOf(error)}`);
+  }
+}
+
+function check(name: string, id: string, { steps }: Topology, nodes: readonly NodeSpec[]): void {
+  const { step: stepName, copy, instance = 0 } = NAME.exec(name)?.groups ?? {};
+  const step = steps.find((each) => each.name === stepName);
+  if (!step || (copy !== undefined && !step.onEach)) {
+    throw new Error(
+      `there is no task or step "${name}"; the steps are ${some(steps.map((each) => each.name))}`,
+    );
+  }
+  if (Number(instance) >= step.parallelism) {
+    throw new Error(
+      `there is no task "${name}": step "${step.name}" has a parallelism of ${step.parallelism}`,
+    );
+  }
+  if (step.onEach) {
+    if (copy === id) return;
+    throw new Error(`"${name}" cannot be placed: it runs on each node with the tag "${step.onEach}"`);
+  }
+  const node = nodes.find((each) => each.id === id);
+  if (!node) {
+    throw new Error(
+      `"${name}" is placed on an unknown node "${id}"; the nodes are ${some(nodes.map((each) => each.id))}`,
+    );
+  }
+  // A remote node brings tags of its own, so it is checked once it has joined.
+  if (step.on && !node.remote && ![node.id, ...node.tags].includes(step.on)) {
+    throw new Error(`"${name}" cannot be placed on ${id}: it needs a node with the tag "${step.on}"`);
+  }
+}

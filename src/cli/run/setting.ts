@@ -1,0 +1,73 @@
+import { randomBytes } from 'node:crypto';
+import { join, resolve } from 'node:path';
+import { checkTags, type Cluster } from '../../coordinator/cluster.js';
+import type { Pins } from '../../coordinator/placement/pins.js';
+import { FreshetError, UsageError } from '../../platform/errors.js';
+import type { BlobStore } from '../../storage/blob-store.js';
+import { openBlobStore } from '../../storage/blobs/open.js';
+import { sectionOf } from '../../storage/blobs/section.js';
+import { mainSourceOf } from '../../topology/graph.js';
+import { prefixFor } from '../../topology/simulated.js';
+import { type Layout, layoutFrom } from '../cluster-file.js';
+import { clusterKeyFrom, missingKey } from '../cluster-key.js';
+import type { TopologyFile } from '../topology-file.js';
+import type { RunFlags } from './flags.js';
+import { readPlacementFile } from './placement-file.js';
+
+const STORE_TIMEOUT_MS = 60_000;
+
+/** A topology with the flags that it is run with, checked against each other. */
+export interface Setting extends TopologyFile {
+  flags: RunFlags;
+  dataDir: string;
+  /** The topology's folder in a data directory. */
+  name: string;
+  layout: Layout;
+  pins: Pins | undefined;
+  cluster: Cluster;
+  clusterKey: Uint8Array;
+  checkpoints: BlobStore;
+}
+
+/** Refuses what cannot run, before anything is started. */
+export function settingFor(file: TopologyFile, flags: RunFlags): Setting {
+  const { topology } = file;
+  if (flags.rate !== undefined && !flags.simulate) throw new UsageError('--rate needs --simulate');
+  if (flags.simulate && !topology.simulate) {
+    throw new FreshetError(
+      `"${topology.name}" has no simulator: give topology() one, as { simulate: homeSensors() }`,
+    );
+  }
+  if (flags.topic !== undefined && !mainSourceOf(topology)) {
+    throw new UsageError(
+      `--topic has nothing to replace: "${topology.name}" reads no topic of the cluster's broker`,
+    );
+  }
+
+  const layout = layoutFrom(flags, topology);
+  const hasRemoteNodes = layout.nodes.some(({ remote }) => remote);
+  const sharedKey = flags.cluster === undefined ? undefined : clusterKeyFrom(flags, process.env);
+  if (!sharedKey && (hasRemoteNodes || layout.nodes.length === 0)) throw missingKey();
+  const cluster = { nodes: layout.nodes, open: !!sharedKey };
+  // Remote nodes bring tags of their own, so they must be heard first.
+  if (!hasRemoteNodes) checkTags(topology, cluster.nodes, cluster.open);
+
+  const dataDir = resolve(flags.dataDir);
+  const name = prefixFor(!!flags.simulate) + topology.name;
+  const checkpoints =
+    flags.checkpoints === undefined
+      ? openBlobStore(join(dataDir, name, 'state'))
+      : sectionOf(openBlobStore(flags.checkpoints), `${name}/`, STORE_TIMEOUT_MS);
+  return {
+    ...file,
+    flags,
+    dataDir,
+    name,
+    layout,
+    pins:
+      flags.placement === undefined ? undefined : readPlacementFile(flags.placement, topology, layout.nodes),
+    cluster,
+    clusterKey: sharedKey ?? randomBytes(32),
+    checkpoints,
+  };
+}

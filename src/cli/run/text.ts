@@ -1,0 +1,118 @@
+// A run's status as lines that read as well in a log file as on a terminal.
+import { printable } from '../../platform/logger.js';
+import type { LatencySummary, Status, TaskStatus } from '../../protocol/status.js';
+
+const MAX_ROWS = 40;
+const MAX_RESULT_CHARS = 110;
+
+const count = (value: number): string => Math.round(value).toLocaleString('en-US');
+
+function ms(value: number | null): string {
+  if (value === null) return '-';
+  return value >= 100 ? count(value) : value.toFixed(value >= 10 ? 1 : 2);
+}
+
+function table(rows: string[][]): string[] {
+  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
+  const lines = rows
+    .slice(0, MAX_ROWS)
+    .map((row) => `  ${row.map((cell, i) => cell.padEnd(widths[i]!)).join('  ')}`.trimEnd());
+  return rows.length > MAX_ROWS ? [...lines, `  and ${rows.length - MAX_ROWS} more`] : lines;
+}
+
+function sum(
+  { tasks }: Status,
+  field: 'received' | 'sent' | 'failed' | 'dropped' | 'inputRate' | 'outputRate',
+  kind?: TaskStatus['kind'],
+): number {
+  return tasks.reduce((total, task) => total + (!kind || task.kind === kind ? task[field] : 0), 0);
+}
+
+const backlogOf = ({ logs }: Status): number => logs.reduce((all, { backlog }) => all + backlog, 0);
+
+const latencyText = ({ p50, p99, max }: LatencySummary): string =>
+  `p50 ${ms(p50)}  p99 ${ms(p99)}  max ${ms(max)} ms`;
+
+export function planLines({ topology, plan, tasks, nodes }: Status): string[] {
+  const placeOf = ({ node }: TaskStatus): string =>
+    node === null ? '(waiting for a node)' : `${node} (pid ${nodes.find(({ id }) => id === node)?.pid})`;
+  return [
+    `Plan for ${topology}, by ${plan.algorithm}: predicted latency ${ms(plan.cost)} ms`,
+    ...table([
+      ['task', 'node', 'implementation'],
+      ...tasks.map((task) => [task.id, placeOf(task), task.implementation]),
+    ]),
+  ];
+}
+
+/** Why there are no results at the moment. */
+function silenceOf(status: Status): string {
+  const { ready, nodes, logs, inputs, rejected } = status;
+  const absent = nodes.filter(({ state }) => state !== 'up').map(({ id }) => id);
+  const [received, failed] = [sum(status, 'received', 'source'), sum(status, 'failed')];
+  if (!ready && absent.length > 0) return `waiting for ${absent.slice(0, 5).join(', ')}`;
+  if (!ready) return logs.some(({ connected }) => !connected) ? 'a source is not connected' : 'recovering';
+  if (sum(status, 'inputRate', 'source') === 0 && backlogOf(status) === 0) {
+    const where = inputs.length > 0 ? ` on ${printable(inputs.join(', '))}` : '';
+    return received === 0 ? `no input yet${where}` : `no input${where} at the moment`;
+  }
+  if (failed > 0 && failed >= received)
+    return `input is being rejected: ${printable(rejected.at(-1)?.reason ?? '')}`;
+  const stalled = status.tasks.find(({ kind, queued }) => kind === 'sink' && queued > 0);
+  return stalled ? `${stalled.id} is waiting to write` : 'input is arriving, and a window is still filling';
+}
+
+export function progressLine(status: Status): string {
+  const [input, output] = [sum(status, 'inputRate', 'source'), sum(status, 'outputRate', 'sink')];
+  const [failed, dropped] = [sum(status, 'failed'), sum(status, 'dropped')];
+  const backlog = backlogOf(status);
+  const parts = [
+    `in ${count(input)}/s`,
+    `out ${count(output)}/s`,
+    status.recentLatency.count > 0 ? `latency ${latencyText(status.recentLatency)}` : silenceOf(status),
+    backlog > Math.max(100, input) && `backlog ${count(backlog)}`,
+    failed > 0 && `rejected ${count(failed)}`,
+    dropped > 0 && `dropped ${count(dropped)}`,
+  ];
+  return parts.filter(Boolean).join('   ');
+}
+
+export function resultLines(sinks: Status['sinks']): string[] {
+  const shortened = (value: unknown): string => {
+    const text = printable(
+      JSON.stringify(value, (_, field: unknown) =>
+        typeof field === 'number' && !Number.isInteger(field) ? +field.toPrecision(6) : field,
+      ),
+    );
+    return text.length > MAX_RESULT_CHARS ? `${text.slice(0, MAX_RESULT_CHARS)}…` : text;
+  };
+  const rows = sinks
+    .filter(({ latest }) => latest.length > 0)
+    .map(({ id, latest }) => [id, shortened(latest.at(-1))]);
+  return rows.length > 0 ? table(rows) : [];
+}
+
+export function summaryLines(status: Status): string[] {
+  const row = (name: string, { count: results, p50, p99, max }: LatencySummary, predicted: number | null) => {
+    return [name, count(results), ...[p50, p99, max, predicted].map(ms)];
+  };
+  const losses = status.tasks.flatMap(({ id, failed, drops }) => [
+    ...(failed > 0 ? [`  ${id} rejected ${count(failed)}`] : []),
+    ...Object.entries(drops).map(
+      ([reason, dropped]) => `  ${id} dropped ${count(dropped)}: ${printable(reason)}`,
+    ),
+  ]);
+  const left = backlogOf(status);
+  return [
+    `${status.topology} took in ${count(sum(status, 'received', 'source'))} messages. End-to-end latency, in ms:`,
+    ...table([
+      ['sink', 'results', 'p50', 'p99', 'max', 'predicted'],
+      ...status.sinks.map(({ id, latency, predicted }) => row(id, latency, predicted)),
+      ...(status.sinks.length > 1 ? [row('all', status.latency, null)] : []),
+    ]),
+    ...losses.slice(0, MAX_ROWS),
+    ...(left > 0
+      ? [`${count(left)} ${left === 1 ? 'record is' : 'records are'} still in the logs, for the next run.`]
+      : []),
+  ];
+}

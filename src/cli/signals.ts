@@ -1,0 +1,29 @@
+import { systemClock } from '../platform/clock.js';
+
+/** npm passes on the Ctrl-C that the terminal has already sent us. */
+const ECHO_MS = 1_000;
+const PARENT_POLL_MS = 1_000;
+const firstParent = process.ppid;
+
+/** Aborts at Ctrl-C or SIGTERM, or if the `npm start` above us is killed. A second signal ends the process. */
+export function stopOnSignal(): AbortController {
+  const stop = new AbortController();
+  let firstAt: number | undefined;
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    process.on(signal, () => {
+      firstAt ??= systemClock.monotonic();
+      if (systemClock.monotonic() - firstAt > ECHO_MS) process.exit(1);
+      stop.abort();
+    });
+  }
+  // Only our own script: a user's may leave us in the background on purpose.
+  if (process.env.npm_lifecycle_event === 'start' && process.env.npm_package_name === 'freshet') {
+    setInterval(() => process.ppid !== firstParent && stop.abort(), PARENT_POLL_MS).unref();
+  }
+  return stop;
+}
+
+/** Ends the process once its output is written. A topology's own code may have left a timer or a socket open. */
+export function exitSoon(): void {
+  setImmediate(() => process.stdout.write('', () => process.stderr.write('', () => process.exit())));
+}

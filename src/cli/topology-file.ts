@@ -1,0 +1,28 @@
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { FreshetError } from '../platform/errors.js';
+import { type Bundle, bundleFile, loadBundle } from '../topology/bundle.js';
+import type { Topology } from '../topology/graph.js';
+import { SHIPPED, shippedNames } from './shipped.js';
+
+export interface TopologyFile {
+  topology: Topology;
+  bundle: Bundle;
+  /** The files that it is made of. */
+  sources: string[];
+}
+
+/** `given` is a path, or the name of a shipped topology. */
+export function findTopology(given: string): string {
+  if (statSync(given, { throwIfNoEntry: false })?.isFile()) return given;
+  const shipped = join(SHIPPED, `${given.replace(/\.ts$/, '')}.ts`);
+  if (/^[\w.-]+$/.test(given) && existsSync(shipped)) return shipped;
+  throw new FreshetError(
+    `there is no file ${given}; the shipped topologies are ${shippedNames().join(', ')}`,
+  );
+}
+
+export async function readTopology(given: string): Promise<TopologyFile> {
+  const { bundle, sources } = await bundleFile(findTopology(given));
+  return { topology: await loadBundle(bundle), bundle, sources };
+}
