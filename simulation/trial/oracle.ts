@@ -1,0 +1,99 @@
+// What one faultless process would give, worked out with none of the engine, and compared with what comes out.
+import type { OutgoingMessage } from '../../src/index.js';
+import { type Design, GATEWAY } from './design.js';
+import {
+  addTo,
+  fold,
+  isMalformed,
+  nameOf,
+  type Reading,
+  seriesOf,
+  type Tally,
+  tallyKeyOf,
+} from './readings.js';
+
+export class Oracle {
+  /** The first promise that was broken. */
+  violation: string | undefined;
+  /** Results that came out more than once. */
+  repeats = 0;
+  private readonly digests = new Map<string, number>();
+  private readonly tallies = new Map<string, Tally>();
+  private readonly unusable = new Set<string>();
+  /** What has yet to come out. */
+  private readonly missing = new Set<string>();
+  /** A reading that is sent again after a power cut is a new one, and has a new id. */
+  private readonly sendings = new Map<string, number>();
+  private readonly idsOf = new Map<string, Set<string>>();
+  private readonly ownerOf = new Map<string, string>();
+
+  constructor({ homes, nodes, tally, poison }: Design, readings: number) {
+    const gateways = nodes.filter(({ tags }) => tags.includes(GATEWAY));
+    const sensors = homes[0] === GATEWAY ? gateways.map(({ id }) => `sensors@${id}`) : ['sensors'];
+    const readingsOf = (sensor: string): Reading[] =>
+      Array.from({ length: readings }, (_, n) => ({ sensor, n, digest: 0, padding: '' }));
+    const [first, second] = [new Map<string, number>(), new Map<string, number>()];
+    const counted = readingsOf('extra');
+    for (const reading of sensors.flatMap(readingsOf)) {
+      const [name, series] = [nameOf(reading), seriesOf(reading)];
+      this.missing.add(name);
+      if (isMalformed(reading) || reading.n === poison) {
+        this.unusable.add(name);
+        continue;
+      }
+      first.set(series, fold(first.get(series), reading));
+      second.set(series, fold(second.get(series), { ...reading, digest: first.get(series)! }));
+      this.digests.set(name, second.get(series)!);
+      // Once straight from the fork, and once after its timer.
+      counted.push(reading, reading);
+    }
+    for (const reading of tally === 'none' ? [] : counted) {
+      const key = tallyKeyOf(reading);
+      this.tallies.set(key, addTo(this.tallies.get(key), reading));
+      this.missing.add(`tally ${key}`);
+    }
+  }
+
+  get isSatisfied(): boolean {
+    return this.missing.size === 0;
+  }
+
+  describeMissing(): string {
+    return `${this.missing.size} results never came: ${[...this.missing].slice(0, 8).join(', ')}`;
+  }
+
+  fail(violation: string): void {
+    this.violation ??= violation;
+  }
+
+  onSend(reading: Pick<Reading, 'sensor' | 'n'>): void {
+    this.sendings.set(nameOf(reading), (this.sendings.get(nameOf(reading)) ?? 0) + 1);
+  }
+
+  onResult(result: Reading, id: string): void {
+    const name = nameOf(result);
+    if (result.digest !== this.digests.get(name)) this.fail(`the result for ${name} is wrong`);
+    if (!this.missing.delete(name)) this.repeats++;
+
+    const ids = (this.idsOf.get(name) ?? new Set()).add(id);
+    this.idsOf.set(name, ids);
+    if (ids.size > this.sendings.get(name)!) this.fail(`${name} has the ids ${[...ids].join(' and ')}`);
+    const owner = this.ownerOf.get(id) ?? name;
+    if (owner !== name) this.fail(`${owner} and ${name} share the id ${id}`);
+    this.ownerOf.set(id, name);
+  }
+
+  onTally({ key, count, sum }: Tally): void {
+    const final = this.tallies.get(key)!;
+    if (count < final.count) return;
+    if (count > final.count || sum !== final.sum) this.fail(`tally ${key} has counted a reading too often`);
+    this.missing.delete(`tally ${key}`);
+  }
+
+  onRejection(message: OutgoingMessage): void {
+    const { payload, reason } = JSON.parse(message.payload as string) as { payload: string; reason: string };
+    const name = nameOf(JSON.parse(Buffer.from(payload, 'base64').toString()) as Reading);
+    if (this.unusable.has(name)) this.missing.delete(name);
+    else this.fail(`${name} is sound, and was rejected because ${reason}`);
+  }
+}

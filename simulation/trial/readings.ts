@@ -1,0 +1,34 @@
+// What flows through a trial, and the arithmetic that the steps and the oracle share.
+import { hashText } from '../../src/platform/hash.js';
+
+export interface Reading {
+  sensor: string;
+  /** From 0, with no gaps. */
+  n: number;
+  /** Depends on every reading of its series up to this one, and on their order. */
+  digest: number;
+  padding: string;
+}
+
+/** Of all that one key has counted. The sum tells one set of readings from another, whatever their order. */
+export interface Tally {
+  key: string;
+  count: number;
+  sum: number;
+}
+
+export const nameOf = ({ sensor, n }: Pick<Reading, 'sensor' | 'n'>): string => `${sensor}/${n}`;
+
+export const seriesOf = ({ sensor, n }: Reading): string => `${sensor}/${n % 5}`;
+
+export const tallyKeyOf = ({ n }: Reading): string => String(n % 3);
+
+export const isMalformed = ({ n }: Reading): boolean => n % 23 === 11;
+
+export const fold = (before: number | undefined, { n, digest }: Reading): number =>
+  hashText(`${before} ${n} ${digest}`);
+
+export function addTo(before: Tally | undefined, reading: Reading): Tally {
+  const { count = 0, sum = 0 } = before ?? {};
+  return { key: tallyKeyOf(reading), count: count + 1, sum: sum + hashText(nameOf(reading)) };
+}

@@ -1,0 +1,60 @@
+import { LABEL_FILE } from '../../src/storage/log/label.js';
+import type { Dice } from './dice.js';
+
+export const NO_BYTES = Buffer.alloc(0);
+
+/** A log's files, as its process sees them and as a power cut would leave them. Buffers are never changed. */
+export class Files {
+  current = new Map<string, Buffer>();
+  private durable = new Map<string, Buffer>();
+
+  write(name: string, offset: number, bytes: Uint8Array): void {
+    const before = this.current.get(name) ?? NO_BYTES;
+    const after = Buffer.concat([before], Math.max(before.length, offset + bytes.length));
+    after.set(bytes, offset);
+    this.current.set(name, after);
+  }
+
+  truncate(name: string, length: number): void {
+    this.current.set(name, Buffer.concat([this.current.get(name) ?? NO_BYTES], length));
+  }
+
+  /** Calling the result makes durable what these files hold now, and the removal of any others. */
+  beginSync(names: readonly string[]): () => void {
+    const seen = new Map(this.current);
+    return () => {
+      for (const name of names) if (seen.has(name)) this.durable.set(name, seen.get(name)!);
+      for (const name of this.durable.keys()) if (!seen.has(name)) this.durable.delete(name);
+    };
+  }
+
+  /**
+   * Each unsynced file keeps all, some or none of its changes. With `inOrder`, a segment keeps some only if
+   * those before it kept all. Without it, removed files may also come back.
+   */
+  cutPower(dice: Dice, inOrder: boolean): void {
+    const survivors = new Map<string, Buffer>();
+    let hasLost = false;
+    for (const name of [...new Set([...this.current.keys(), ...this.durable.keys()])].sort()) {
+      const [written, synced] = [this.current.get(name), this.durable.get(name)];
+      let left: Buffer | undefined;
+      if (!written) left = !inOrder && dice.chance(0.5) ? synced : undefined;
+      else if (written === synced) left = written;
+      else if (name === LABEL_FILE) left = dice.pick([written, synced]);
+      else if (hasLost && inOrder) left = synced;
+      else left = dice.pick([written, synced, tear(dice, written, synced ?? NO_BYTES)]);
+      hasLost ||= !!written && left !== written;
+      if (left) survivors.set(name, left);
+    }
+    this.current = survivors;
+    this.durable = new Map(survivors);
+  }
+}
+
+/** Stops somewhere in what is new. The file may have its full length all the same, with zeroes for the rest. */
+function tear(dice: Dice, written: Buffer, synced: Buffer): Buffer {
+  let same = 0;
+  while (same < synced.length && written[same] === synced[same]) same++;
+  const kept = written.subarray(0, dice.integer(same, written.length));
+  return dice.chance(0.5) ? kept : Buffer.concat([kept], written.length);
+}

@@ -1,0 +1,133 @@
+import { spawnSync } from 'node:child_process';
+import { chromium } from 'playwright-core';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { startDashboard } from '../../src/dashboard/server.js';
+import { fleet, HTML, node, status, task } from '../dashboard/statuses.js';
+import { findProgram, lacks, until } from '../support/basics.js';
+import { outsideClient } from '../support/mqtt-client.js';
+import { startRun, tempFile } from '../support/run.js';
+
+const TOPOLOGY = `
+  import { topology } from 'freshet';
+  import { distinctCount, fromMqtt, senmlParse, toMqtt } from 'freshet/operators';
+
+  export default topology('watched', (t) => {
+    const readings = t
+      .source('sensors', fromMqtt('sensors/#'), { on: 'edge' })
+      .pipe('parse', senmlParse(), { on: 'edge' });
+    readings.sink('readings', toMqtt(), { on: 'cloud' });
+    readings
+      .pipe('count', distinctCount({ of: 'value', precision: 8 }), { on: 'edge' })
+      .sink('distinct', toMqtt({ batch: true }), { on: 'edge' });
+  });
+`;
+
+/** No process fits under this threshold, so `edge` spares what memory it can: it counts with a sketch. */
+const CLUSTER = { nodes: [{ id: 'edge', ramThreshold: 0.001, cpuThreshold: 100 }, { id: 'cloud' }] };
+
+describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
+  let browser;
+  beforeAll(async () => {
+    browser = await chromium.launch({ executablePath: findProgram('chromium') });
+  });
+  afterAll(() => browser?.close());
+
+  /** The test fails if the page throws, breaks its security policy, or asks any other address. */
+  async function open(url, options) {
+    const page = await browser.newPage(options);
+    const faults = [];
+    page.setDefaultTimeout(90_000);
+    page.on('pageerror', (error) => faults.push(error.stack));
+    page.on('console', (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()));
+    page.on('request', (request) => request.url().startsWith(url) || faults.push(request.url()));
+    onTestFinished(async () => {
+      await page.close();
+      expect(faults).toEqual([]);
+    });
+    await page.goto(url);
+    const shows = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+    return { page, shows };
+  }
+
+  async function serve(status, more) {
+    const options = { host: '127.0.0.1', port: 0, portWasAsked: true, log: console.error };
+    const dashboard = await startDashboard({ ...options, status, ...more });
+    onTestFinished(dashboard.close);
+    return dashboard;
+  }
+
+  test('a run shows its results, bad input, a death and recovery, a switch, and its end', async () => {
+    const run = await startRun(tempFile('watched.ts', TOPOLOGY), [
+      '--cluster',
+      tempFile('cluster.json', CLUSTER),
+    ]);
+    const { page, shows } = await open(run.httpUrl);
+    const sensor = await outsideClient(run.brokerUrl);
+    await shows('#notice', 'No input yet');
+
+    await sensor.publish(`sensors/${HTML}`, { heat: 21.5 });
+    await sensor.publish('sensors/broken', `{${HTML}`);
+    await shows('#results .reading', `21.5heat · sensors/${HTML}`);
+    await shows('#rejected code', HTML);
+    await shows('#results canvas');
+    expect(await page.locator('main img').count()).toBe(0);
+
+    await run.signalNode('cloud', 'SIGKILL');
+    await shows('#timeline', /node cloud is up.*node cloud is down/);
+    await sensor.publish('sensors/attic', { heat: 33.25 });
+    await shows('#results .reading', '33.25heat · sensors/attic');
+    await shows('#state', 'Running');
+
+    await sensor.publish(
+      'sensors/many',
+      Array.from({ length: 2_000 }, (_, v) => ({ n: 'level', v })),
+    );
+    await shows('#timeline', /switch.*from exact to sketch: \w/);
+    await shows('#graph .detail', 'sketch');
+
+    const input = await (await fetch(`${run.httpUrl}/metrics`)).text();
+    expect(input).toMatch(/^freshet_task_info\{task="count#0".*implementation="sketch"/m);
+    const checked = spawnSync(findProgram('promtool'), ['check', 'metrics'], { input, encoding: 'utf8' });
+    expect(checked).toMatchObject({ status: 0, stderr: '' });
+
+    await run.stop();
+    await shows('#notice', 'The run has ended');
+    await shows('#tasks', 'count#0');
+  });
+
+  test('a fleet with a dead gateway fits a phone, and answers to the keyboard', async () => {
+    const given = { ...fleet(), ready: false };
+    given.nodes[20] = node('gateway-20', { state: 'down' });
+    const credentials = { username: 'me', password: 'secret' };
+    const { url } = await serve(() => given, { credentials });
+    const phone = {
+      viewport: { width: 360, height: 740 },
+      colorScheme: 'dark',
+      httpCredentials: credentials,
+    };
+    const { page, shows } = await open(url, phone);
+
+    await shows('#notice', 'node gateway-20 is down');
+    await shows('#graph .place.down', 'gateway-20');
+    await shows('#nodes article:first-child', 'gateway-20');
+    expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
+    expect(await page.locator('#tasks tr').count()).toBe(204);
+
+    await page.keyboard.press('Tab');
+    await page.keyboard.press('Enter');
+    await shows('#state', 'Page paused');
+    await page.getByRole('searchbox').pressSequentially('kalman gateway-7');
+    await until(async () => (await page.locator('#tasks tr').count()) === 1);
+  });
+
+  test('the page carries on with the next run at its address', async () => {
+    let given = status();
+    const { shows } = await open((await serve(() => given)).url);
+    await shows('#graph .bottleneck', 'count ×2');
+    await shows('#journey', 'edge → cloud');
+
+    given = status({ topology: HTML, startedAt: given.time, tasks: [task(`${HTML}#0`, null)], edges: [] });
+    await shows('h1', HTML);
+    await shows('#graph .place', 'no node');
+  });
+});

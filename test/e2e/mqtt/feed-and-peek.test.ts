@@ -1,0 +1,132 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
+import { brokerFrom } from '../../../src/cli/broker-flags.js';
+import { publishSimulated } from '../../../src/cli/feed/simulated.js';
+import { Timeline } from '../../../src/cli/feed/timeline.js';
+import { findRun, writeRunRecord } from '../../../src/cli/run-record.js';
+import { startEmbeddedBroker } from '../../../src/transport/mqtt/embedded-broker.js';
+import { freePort, lacks, tempDir } from '../../support/basics.js';
+import { freshet, jsonLines } from '../../support/cli.js';
+import { mosquitto } from '../../support/mosquitto.js';
+import { outsideClient } from '../../support/mqtt-client.js';
+
+const record = (url, more) => ({
+  pid: process.pid,
+  broker: [url],
+  inputs: ['sensors/#'],
+  simulated: false,
+  ...more,
+});
+
+async function running() {
+  const broker = await startEmbeddedBroker({ host: '127.0.0.1', port: 0, portWasAsked: true, log() {} });
+  onTestFinished(() => broker.close());
+  const dir = tempDir();
+  writeRunRecord(dir, 'stats', record(broker.url));
+  return { url: broker.url, dir };
+}
+
+it('feeds a UTF-16 file with CRLF and blank lines to the run in the data directory', async () => {
+  const { url, dir } = await running();
+  const outside = await outsideClient(url, '#');
+  const file = join(dir, 'rows.csv');
+  writeFileSync(file, '\uFEFF21 °C\r\n\r\ntwo\r\n', 'utf16le');
+  const { code, stdout } = await freshet(['feed', file, '--loop', '2', '--data-dir', dir]);
+  expect({ code, stdout }).toEqual({ code: 0, stdout: `published 4 messages to ${url}\n` });
+  await outside.received(4);
+  expect(outside.texts('sensors/feed')).toEqual(['21 °C', 'two', '21 °C', 'two']);
+});
+
+it('shows and records what is on a topic, and feeds it back', async () => {
+  const { url, dir } = await running();
+  const outside = await outsideClient(url);
+  const binary = Buffer.of(0x7b, 0xff, 0x80);
+  await outside.publish('sensors/a', { temperature: 21.5 }, { retain: true });
+  await outside.publish('sensors/b', binary, { retain: true });
+  const file = join(dir, 'recording.jsonl');
+  const peek = await freshet(['peek', '--count', '2', '--json', '--record', file, '--data-dir', dir]);
+  expect(jsonLines(peek.stdout)).toMatchObject([
+    { topic: 'sensors/a', name: 'temperature', value: 21.5 },
+    { topic: 'sensors/b', reason: expect.any(String) },
+  ]);
+
+  const other = await running();
+  const listener = await outsideClient(other.url, '#');
+  const input = `${readFileSync(file, 'utf8')}torn`;
+  const feed = await freshet(['feed', '-', '--json', '--broker', other.url], { input });
+  expect(feed).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('line 4 of the recording is damaged'),
+  });
+  expect(jsonLines(feed.stdout)).toEqual([{ published: 2, failed: 1 }]);
+  expect(await listener.received(2)).toMatchObject([
+    { topic: 'sensors/a', payload: Buffer.from('{"temperature":21.5}') },
+    { topic: 'sensors/b', payload: binary },
+  ]);
+});
+
+it('ends with one line when the broker is unreachable', async () => {
+  const url = `mqtt://127.0.0.1:${await freePort()}`;
+  expect(await freshet(['feed', '-', '--broker', url.replace('//', '//me:secret@')], { input: '1' })).toEqual(
+    {
+      code: 1,
+      stdout: '',
+      stderr: `freshet: cannot reach the broker at ${url} (connection refused)\n`,
+    },
+  );
+});
+
+it.skipIf(lacks('mosquitto'))('ends with one line when an ACL denies the topic', async () => {
+  const { url } = await mosquitto({ users: { me: 'secret' }, acl: ['user me', 'topic read #'] });
+  const env = { FRESHET_BROKER_USERNAME: 'me', FRESHET_BROKER_PASSWORD: 'secret' };
+  expect(await freshet(['feed', '-', '--broker', url], { input: '1\n2\n', env })).toMatchObject({
+    code: 1,
+    stderr: `freshet: the ACL of the broker at ${url} denies publishing to "sensors/feed"\n`,
+  });
+});
+
+it('paces by timestamps, past disorder and a wrong clock', () => {
+  const timeline = new Timeline();
+  const start = Date.UTC(2024, 0);
+  const rows = [0, 1_000, 500, 2_000, 2.4e12, 3_000].map((ms) => `${start + ms},{}`);
+  rows.push('{"temperature":1}', JSON.stringify([{ n: 'a', v: 1, t: start / 1_000 + 5 }]));
+  expect(rows.map((payload) => timeline.gapBefore({ payload }))).toEqual([0, 1e3, 0, 1e3, 0, 1e3, 0, 2e3]);
+});
+
+it("publishes a simulator's messages under a prefix, skipping its gaps", async () => {
+  const stop = new AbortController();
+  const topics = [];
+  let tick = 0;
+  const simulator = {
+    rate: 1e3,
+    start: () => () => (tick++ % 2 ? undefined : { topic: `${tick}`, payload: '' }),
+  };
+  const publisher = { publish: async ([{ topic }]) => topics.push(topic) === 3 && stop.abort() };
+  await publishSimulated(simulator, publisher, { prefix: 'simulated/', signal: stop.signal });
+  expect(topics).toEqual(['simulated/1', 'simulated/3', 'simulated/5']);
+});
+
+it('finds a live run before a simulated one, and never a dead one', () => {
+  const dir = tempDir();
+  const remove = writeRunRecord(dir, 'live', record('mqtt://a'));
+  writeRunRecord(dir, 'trial', record('mqtt://b', { simulated: true }));
+  writeRunRecord(dir, 'dead', record('mqtt://c', { pid: 2 ** 30 }));
+  expect(findRun(dir).topology).toBe('live');
+  remove();
+  expect(findRun(dir).topology).toBe('trial');
+  expect(findRun(join(dir, 'absent'))).toBeUndefined();
+});
+
+it('moves a login out of a URL, and never repeats a bad URL', () => {
+  expect(brokerFrom({ broker: 'mqtts://me:p%40ss@a:8883, b,ws://c/mqtt' }, {})).toEqual({
+    urls: ['mqtts://a:8883', 'mqtt://b', 'ws://c/mqtt'],
+    username: 'me',
+    password: 'p@ss',
+  });
+  expect(brokerFrom({}, {})).toBeUndefined();
+  expect(() => brokerFrom({ broker: 'http://me:secret@a' }, {})).toThrow(
+    /^a broker URL looks like(?!.*secret)/,
+  );
+  expect(() => brokerFrom({ broker: 'a' }, { FRESHET_BROKER_PASSWORD: 'x' })).toThrow('needs a user name');
+});

@@ -1,0 +1,32 @@
+import { expect, test } from 'vitest';
+import { freshet, jsonLines } from '../support/cli.js';
+
+const NOW = 1_700_000_000_000;
+const parse = (input, ...flags) => freshet(['parse', '--now', `${NOW}`, ...flags, '-'], { input });
+
+test('names a bad line, goes on, and fails at the end', async () => {
+  const text = '\ufeff{"Time":"2023-11-14T23:13:19","t":4}\r\n\r\n{"t":\r\n[{"n":"a","u":"W","v":1,"s":2}]';
+  const { code, stdout, stderr } = await parse(Buffer.from(text, 'utf16le'), '--timezone', 'Europe/Berlin');
+  expect(jsonLines(stdout)).toEqual([
+    { name: 't', value: 4, time: NOW - 1000 },
+    { name: 'a', value: 1, unit: 'W', time: NOW, sum: 2 },
+  ]);
+  expect(stderr).toMatch(/line 3: malformed JSON/);
+  expect(code).toBe(1);
+});
+
+test('suggests --whole for a pretty-printed file, which then reads it', async () => {
+  const pretty = JSON.stringify({ t: 4 }, null, 2);
+  expect((await parse(pretty)).stderr).toContain('add --whole');
+  expect(await parse(pretty, '--whole')).toMatchObject({
+    code: 0,
+    stdout: `{"name":"t","value":4,"time":${NOW}}\n`,
+  });
+});
+
+test('an unknown time zone is wrong usage', async () => {
+  expect(await parse('1', '--timezone', 'Berlin')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('IANA'),
+  });
+});

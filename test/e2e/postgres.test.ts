@@ -1,0 +1,152 @@
+import { connectPostgres, openTableStore, Rejection } from 'freshet';
+import { tableInsert, toPostgres } from 'freshet/operators';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { tableStoreSuite } from '../storage/table-store-suite.js';
+import { until } from '../support/basics.js';
+import { failureOf, openSink } from '../support/open-sink.js';
+import { lacksPostgres, startPostgres } from '../support/postgres.js';
+
+describe.skipIf(lacksPostgres())('PostgreSQL', () => {
+  let server;
+  beforeAll(async () => void (server = await startPostgres()));
+  afterAll(() => server?.close());
+
+  const sinkTo = (table, options) => openSink(toPostgres({ url: server.url, table, ...options }));
+  const countOf = async (table) => (await server.query(`SELECT count(*)::int FROM ${table}`))[0].count;
+  async function openTable(name) {
+    const table = await openTableStore(server.url, name);
+    onTestFinished(() => table.close());
+    return table;
+  }
+
+  async function expectRetried(write, message) {
+    const error = await failureOf(write);
+    expect(error).not.toBeInstanceOf(Rejection);
+    expect(error.message).toMatch(message);
+    expect(error.message).not.toContain(server.password);
+  }
+
+  describe('as a table store', () => {
+    tableStoreSuite(openTable);
+
+    it("leaves a table that is not Freshet's alone", async () => {
+      await server.query('CREATE TABLE theirs (n int)');
+      await expectRetried((await openTable('theirs')).expire(Infinity, 1), /use toPostgres/);
+    });
+  });
+
+  describe('toPostgres', () => {
+    it('fills a table once, with times in ms and names as text', async () => {
+      await server.query(`
+        CREATE SCHEMA site;
+        CREATE TABLE site."Cold ""room""" (
+          at timestamptz, local timestamp, "a, b" text, extra jsonb, samples float8[], unit text DEFAULT 'C',
+          UNIQUE (at, "a, b"))`);
+      const name = "'); DROP TABLE x; -- $1 \\ 冷";
+      const row = ({ time, unit }) => ({
+        at: time,
+        local: new Date(time),
+        'a, b': name,
+        extra: [1],
+        samples: Float32Array.of(1, 2),
+        unit,
+      });
+      const sink = await sinkTo('site.Cold "room"', { row });
+      const values = [{ time: 1_700_000_000_000.25 }, { time: 0, unit: null }];
+      await sink.write(values);
+      await sink.write(values);
+      const stored = await server.query(`
+        SELECT extract(epoch FROM at)::text AS at, local::text, "a, b", extra, samples, unit
+        FROM site."Cold ""room""" ORDER BY 1`);
+      const common = { 'a, b': name, extra: [1], samples: [1, 2] };
+      expect(stored).toEqual([
+        { ...common, at: '0.000000', local: '1970-01-01 00:00:00', unit: null },
+        { ...common, at: '1700000000.000250', local: '2023-11-14 22:13:20', unit: 'C' },
+      ]);
+      expect(sink.warnings).toEqual([]);
+    });
+
+    it('warns once when no unique key would stop a repeat', async () => {
+      await server.query('CREATE TABLE numbered (id serial PRIMARY KEY, n int)');
+      const sink = await sinkTo('numbered');
+      await sink.write([{ n: 1 }]);
+      await sink.write([{ n: 2 }]);
+      expect(sink.warnings).toEqual([expect.stringContaining('no unique key among the columns written (n)')]);
+    });
+
+    it('rejects a row that can never be stored, and stores none of its batch', async () => {
+      await server.query('CREATE TABLE strict (n int NOT NULL CHECK (n > 0), s text, at timestamptz)');
+      const sink = await sinkTo('strict', { unknownColumn: 'reject' });
+      const bad = [
+        { n: 0 },
+        { n: null },
+        { n: 'x' },
+        { n: 2 ** 40 },
+        { n: 1, s: '\0' },
+        { n: 1, at: NaN },
+        { n: 1, other: 1 },
+        {},
+        7,
+      ];
+      for (const value of bad) await expect(sink.write([{ n: 1 }, value])).rejects.toThrow(Rejection);
+      await sink.write([{ n: 1 }]);
+      expect(await countOf('strict')).toBe(1);
+    });
+
+    it('writes more values than a statement takes, all or none', async () => {
+      const columns = Array.from({ length: 40 }, (_, i) => `c${i}`);
+      await server.query(`CREATE TABLE wide (${columns.map((column) => `${column} int`)})`);
+      const sink = await sinkTo('wide', {
+        row: (n) => Object.fromEntries(columns.map((column) => [column, n])),
+      });
+      const values = Array.from({ length: 1999 }, (_, i) => i);
+      await expect(sink.write([...values, 'x'])).rejects.toThrow(Rejection);
+      await sink.write(values);
+      expect(await countOf('wide')).toBe(1999);
+    });
+
+    it('names a missing table or column, and goes on once it is there', async () => {
+      const sink = await sinkTo('later');
+      await expectRetried(sink.write([{ n: 1 }]), /no table "later"/);
+      await server.query('CREATE TABLE later (m int)');
+      await expectRetried(sink.write([{ n: 1 }]), /no column "n"/);
+      await server.query('ALTER TABLE later ADD n int');
+      await sink.write([{ n: 1 }]);
+      expect(await countOf('later')).toBe(1);
+    });
+
+    it('names a wrong password without showing it', async () => {
+      const sink = await sinkTo('any', { url: server.url.replace('@', '-wrong@') });
+      await expectRetried(
+        sink.write([{ n: 1 }]),
+        /PostgreSQL at 127.0.0.1:\d+\/postgres: password authentication failed/,
+      );
+    });
+  });
+
+  it('gives up a statement when it is called off', async () => {
+    const database = await connectPostgres(server.url);
+    onTestFinished(() => database.close());
+    const timeout = new AbortController();
+    const failure = failureOf(database.run([{ text: 'SELECT pg_sleep(1000)' }], timeout.signal));
+    await until(() => countOf(`pg_stat_activity WHERE wait_event = 'PgSleep'`));
+    timeout.abort(new Error('too slow'));
+    expect((await failure).message).toContain('too slow');
+    expect(await database.run([{ text: 'SELECT 1 AS n' }])).toEqual([{ n: 1 }]);
+  });
+
+  it('takes the same writers up again after an outage, with no row twice', async () => {
+    await server.query('CREATE TABLE history (id text PRIMARY KEY)');
+    const sinks = [
+      await sinkTo('history', { row: (_, { id }) => ({ id }) }),
+      await openSink(tableInsert({ url: server.url, table: 'outage' })),
+    ];
+    const rows = [1, 2].map((time) => ({ sensor: 's', time, values: {} }));
+    for (const sink of sinks) await sink.write(rows.slice(0, 1));
+    await server.stop();
+    for (const sink of sinks) await expectRetried(sink.write(rows), /PostgreSQL at 127.0.0.1/);
+    await server.start();
+    for (const sink of sinks) await sink.write(rows);
+    expect([await countOf('history'), await countOf('outage')]).toEqual([2, 2]);
+  });
+});

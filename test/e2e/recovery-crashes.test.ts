@@ -1,0 +1,39 @@
+import { describe, expect, test } from 'vitest';
+import { lacks, until } from '../support/basics.js';
+import { outsideClient } from '../support/mqtt-client.js';
+import { FLAWLESS, LONG_QUEUE, numberedScene, variant } from '../support/numbered.js';
+
+describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
+  test('a tuple that throws, and one that kills its node every time, end in rejected', async () => {
+    const { broker, client, start } = await numberedScene({ config: LONG_QUEUE });
+    const outside = await outsideClient(broker.url, ['freshet/smooth/rejected']);
+    const run = await start(variant(), '--nodes', '2');
+    await client.send(20);
+    await outside.publish('sensors/cursed', { throw: 1 });
+    await client.send(20);
+    await outside.publish('sensors/deadly', { kill: 1 });
+    await client.send(20);
+
+    expect(await client.finish()).toEqual(FLAWLESS);
+    await until(() => outside.json().some(({ topic }) => topic === 'sensors/deadly'));
+    const rejections = new Set(outside.json().map(({ topic, reason }) => `${topic}: ${reason}`));
+    expect([...rejections].sort()).toEqual([
+      expect.stringMatching(/^sensors\/cursed: .*this reading is cursed/),
+      expect.stringMatching(/^sensors\/deadly: it crashed its node/),
+    ]);
+    await run.ready();
+  });
+
+  test('a run that starts while the broker is down waits for it', async () => {
+    const { broker, client, spawn } = await numberedScene();
+    await broker.stop();
+    const run = spawn({}, '--nodes', '1');
+    await until(() => run.stderr.includes(broker.url));
+    await run.until(({ ready }) => !ready);
+
+    await broker.start();
+    await Promise.all([run.ready(), client.subscribe()]);
+    await client.send(50);
+    expect(await client.finish()).toEqual(FLAWLESS);
+  });
+});

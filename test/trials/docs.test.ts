@@ -1,0 +1,50 @@
+// Runs the manual's `sh` blocks: each page's in order, in one shell, in a folder that looks like a checkout.
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { allPages, blocksOf, read } from '../../scripts/docs/pages.js';
+import { ROOT, tempDir } from '../support/basics.js';
+import { CLI } from '../support/cli.js';
+import { shell, usersEnv } from '../support/shell.js';
+
+/** CI runs the project's own scripts itself, and package.test.ts clones and installs. */
+const RUN_ELSEWHERE =
+  /^(npm test|npm run (trials|bench|lint|typecheck|docs|simulate)|npm install|git clone)\b.*$/gm;
+/** A command of ours, unless it is timed, counted or put in the background. */
+const MAY_NOT_END = /^(?=(freshet|npx freshet|npm start) )(?!.*(--duration|--count|&$))/gm;
+
+const commandsOf = (page) =>
+  blocksOf(page)
+    .flatMap(({ language, code }) => (language === 'sh' ? code : []))
+    .join('\n')
+    .replaceAll('\\\n', ' ');
+
+function checkoutLookalike() {
+  const cwd = tempDir();
+  for (const folder of ['examples', 'topologies'])
+    cpSync(join(ROOT, folder), join(cwd, folder), { recursive: true });
+  const scripts = { start: `exec node '${join(ROOT, 'scripts/start.js')}'` };
+  writeFileSync(join(cwd, 'package.json'), JSON.stringify({ type: 'module', scripts }));
+  const bin = join(cwd, 'node_modules/.bin');
+  mkdirSync(bin, { recursive: true });
+  writeFileSync(join(bin, 'freshet'), `#!/bin/sh\nexec node '${CLI}' "$@"\n`, { mode: 0o755 });
+  // Offline, so that npx can never fetch another package of our name.
+  const env = usersEnv({ npm_config_offline: 'true', npm_config_yes: 'false' });
+  return { cwd, env: { ...env, PATH: `${bin}:${env.PATH}` } };
+}
+
+it.each(allPages().filter(commandsOf))('the commands of %s work', async (page) => {
+  const script = commandsOf(page)
+    .replace(RUN_ELSEWHERE, '')
+    .replace(MAY_NOT_END, () => `node '${join(ROOT, 'test/support/until-ready.js')}' `);
+  await expect(shell(script, checkoutLookalike())).resolves.not.toMatch(/^\s+at .*:\d+:\d+\)?$/m);
+});
+
+it('every script and benchmark that the manual names exists', () => {
+  const manual = allPages().map(read).join('\n');
+  const named = (pattern) => [...new Set(manual.match(pattern))];
+  const { scripts } = JSON.parse(read('package.json'));
+  expect(Object.keys(scripts)).toEqual(expect.arrayContaining(named(/(?<=npm run (-s )?)[a-z]+/g)));
+  const suites = named(/(?<=npm run bench -- )[a-z][a-z-]*/g);
+  expect(suites.filter((suite) => !read('bench/main.ts').includes(`'${suite}'`))).toEqual([]);
+});

@@ -1,0 +1,174 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { lacks, tempDir, until } from '../support/basics.js';
+import { outsideClient } from '../support/mqtt-client.js';
+import { acceptedBy, FLAWLESS, freeze, hindered, LONG_QUEUE } from '../support/numbered.js';
+import { numberedScene, takenIn } from '../support/numbered.js';
+import { tempFile } from '../support/run.js';
+
+const KIB = 1_024;
+const WIDE_WINDOW = { protocolVersion: 5, properties: { receiveMaximum: 65_535 } };
+
+const sumOf = ({ tasks }, field) => tasks.reduce((sum, task) => sum + task[field], 0);
+
+/** A status from a heartbeat that `edge` sent after this call. Each brings new readings, and the first may be on its way. */
+async function freshStatus(run) {
+  const readingsOf = ({ nodes }) => JSON.stringify(nodes.find(({ id }) => id === 'edge'));
+  let status = await run.status();
+  for (let beats = 0; beats < 2; beats++) {
+    const before = readingsOf(status);
+    status = await run.until((now) => readingsOf(now) !== before);
+  }
+  return status;
+}
+
+describe.skipIf(lacks('mosquitto'))("on Mosquitto's default queue limits", () => {
+  test("nothing is lost while the sink's node is frozen for 30 s", async () => {
+    const { client, start } = await numberedScene();
+    const run = await start();
+    client.start({ accepted: acceptedBy(run) });
+    await client.more(1_000);
+
+    const thaw = await freeze(run, 'cloud');
+    const sentBefore = client.sent;
+    await Promise.all([sleep(30_000), until(() => client.sent > sentBefore + 5_000)]);
+    await run.until(({ logs }) => logs[0].backlog > 0);
+    thaw();
+    await client.more(5_000);
+    expect(await client.finish()).toEqual(FLAWLESS);
+  });
+
+  test('what a sink ten times too slow cannot take waits on disk', async () => {
+    const { client, start } = await numberedScene();
+    const slowFile = tempFile('slow', '');
+    const run = await start(hindered({ slowFile }));
+    client.start({ accepted: acceptedBy(run) });
+
+    const status = await run.until(({ logs }) => logs[0].backlog > 1_000);
+    expect(sumOf(status, 'dropped')).toBe(0);
+    await client.stop();
+    rmSync(slowFile);
+    expect(await client.finish()).toEqual(FLAWLESS);
+  });
+
+  test('a stalled sink behind a buffer holds up no other branch, and gets everything later', async () => {
+    const { broker, client, start } = await numberedScene();
+    const outside = await outsideClient(broker.url, ['freshet/smooth/out/#'], WIDE_WINDOW);
+    const archiveStallFile = tempFile('stall', '');
+    const run = await start(hindered({ archiveStallFile }));
+    client.start({ rate: 2_000, accepted: acceptedBy(run) });
+
+    // More than the queues between the buffer and its sink can hold.
+    await client.more(15_000);
+    expect(await client.finish()).toEqual(FLAWLESS);
+    const valuesOf = (sink) =>
+      new Map(outside.json(`freshet/smooth/out/${sink}`).map(({ time, value }) => [time, value]));
+    expect(valuesOf('archive').size).toBe(0);
+
+    rmSync(archiveStallFile);
+    await until(() => outside.messages.length >= 2 * client.sent && valuesOf('archive').size === client.sent);
+    expect(valuesOf('archive')).toEqual(valuesOf('smoothed'));
+  });
+});
+
+describe.skipIf(lacks('mosquitto'))('a log at its cap', () => {
+  const maxBytes = 128 * KIB;
+
+  test('takes no input until there is room, by default', async () => {
+    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const stallFile = tempFile('stall', '');
+    const run = await start(hindered({ stallFile, log: { maxBytes } }));
+    client.start({ rate: 3_000 });
+    await run.until(({ logs }) => logs[0].full);
+    await until(() => run.stderr.includes('takes no input until there is room'));
+    await client.stop();
+
+    const full = await freshStatus(run);
+    await client.send(2_000);
+    const later = await freshStatus(run);
+    expect([later.logs[0].bytes, takenIn(later)]).toEqual([full.logs[0].bytes, takenIn(full)]);
+    rmSync(stallFile);
+    expect(await client.finish()).toEqual(FLAWLESS);
+  });
+
+  test('drops the oldest if told to, and counts each one', async () => {
+    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const stallFile = tempFile('stall', '');
+    const run = await start(
+      hindered({ stallFile, log: { maxBytes, whenFull: 'dropOldest' } }),
+      '--no-replan',
+    );
+    client.start({ rate: 3_000, accepted: acceptedBy(run) });
+    await run.until((status) => sumOf(status, 'dropped') > 0);
+    await client.stop();
+
+    const status = await run.until((status) => takenIn(status) === client.sent);
+    expect(status.logs[0].bytes).toBeLessThanOrEqual(maxBytes);
+    await until(() => run.stderr.includes('the oldest records are dropped'));
+    rmSync(stallFile);
+    const { tasks } = await run.until((status) => client.answered + sumOf(status, 'dropped') === client.sent);
+    expect(tasks[0].drops).toEqual({ 'log full': client.sent - client.answered });
+  });
+});
+
+const mount = (folder) => spawnSync('mount', ['-t', 'tmpfs', '-o', 'size=1m', 'tmpfs', folder]).status === 0;
+
+/** A disk of 1 MiB for the current test, which is skipped where it cannot have one. */
+function smallDisk({ skip }) {
+  const folder = tempDir();
+  if (!mount(folder)) skip('mounting a tmpfs is not allowed here');
+  onTestFinished(() => void execFileSync('umount', ['--lazy', folder]));
+  return folder;
+}
+
+describe.skipIf(lacks('mosquitto'))('a full disk', () => {
+  const DISK_ERROR = /cannot write its log \(.*\), so it takes no input/;
+
+  test('stops intake with a clear error, and corrupts nothing', async (context) => {
+    const { client, dataDir, spawn, start } = await numberedScene({
+      config: LONG_QUEUE,
+      dataDir: smallDisk(context),
+    });
+    const ballast = join(dataDir, 'ballast');
+    const fill = () => expect(() => writeFileSync(ballast, Buffer.alloc(4_096 * KIB))).toThrow(/ENOSPC/);
+    const run = await start();
+    await client.send(1_000);
+
+    fill();
+    await client.send(2_000);
+    await run.until(({ logs }) => logs[0].full);
+    await until(() => DISK_ERROR.test(run.stderr));
+    rmSync(ballast);
+    expect(await client.finish()).toEqual(FLAWLESS);
+
+    fill();
+    await client.send(2_000);
+    await run.until(({ logs }) => logs[0].full);
+    await run.kill();
+    fill();
+    const refused = spawn();
+    expect(await refused.exited).toBe(1);
+    expect(refused.stderr).toMatch(/^.*no space left on device.*\n$/);
+
+    rmSync(ballast);
+    await start();
+    expect(await client.finish()).toEqual(FLAWLESS);
+  });
+
+  test('clears by itself when it was the log that filled it', async (context) => {
+    const { client, start } = await numberedScene({ config: LONG_QUEUE, dataDir: smallDisk(context) });
+    const stallFile = tempFile('stall', '');
+    const run = await start(hindered({ stallFile, log: { maxBytes: 1_024 * KIB } }));
+    client.start({ rate: 3_000, accepted: acceptedBy(run) });
+    await until(() => DISK_ERROR.test(run.stderr), 300_000);
+    await client.stop();
+    // More than the disk holds, and the broker hands it over in a rush.
+    await client.send(15_000, { rate: 15_000 });
+
+    rmSync(stallFile);
+    expect(await client.finish()).toEqual(FLAWLESS);
+  });
+});
