@@ -1,0 +1,17 @@
+# From the root of a checkout: docker build -f deploy/Dockerfile -t freshet .
+FROM node:20-bookworm-slim AS build
+WORKDIR /opt/freshet
+COPY . .
+RUN npm ci --ignore-scripts && node scripts/build.js && npm prune --omit=dev --ignore-scripts
+
+FROM node:20-bookworm-slim
+WORKDIR /opt/freshet
+COPY --from=build /opt/freshet/package.json ./
+COPY --from=build /opt/freshet/node_modules node_modules
+COPY --from=build /opt/freshet/dist dist
+COPY --from=build /opt/freshet/topologies topologies
+RUN ln -s /opt/freshet/dist/src/cli/main.js /usr/local/bin/freshet && install -d -o node -g node /data
+USER node
+WORKDIR /data
+VOLUME /data
+ENTRYPOINT ["freshet"]
