@@ -1,0 +1,136 @@
+// `npm run bench -- soak`: `stats` on sensor ids that never repeat, to see memory and disk level off.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Command } from 'commander';
+import { integerIn, numberIn } from '../../src/cli/flags.js';
+import { type Cell, type Chart, meanOf } from '../support/chart.js';
+import { RunProcess } from '../support/freshet.js';
+import { startMosquitto } from '../support/mosquitto.js';
+import { takenIn } from '../support/numbered-pace.js';
+import { Report, type Section, type Target } from '../support/report.js';
+import { type Sample, sampleOf } from './sample.js';
+import { sendStrangers } from './strangers.js';
+
+const SAMPLES = 100;
+/** Level: the last fifth of the run is no more than this above the fifth before it. */
+const LEVEL_PERCENT = 5;
+
+const flags = new Command('soak')
+  .option('--minutes <n>', 'how long it runs', numberIn(0.1, 10_000), 10)
+  .option('--rate <n>', 'rows a second, each from a new sensor', integerIn(1), 2_000)
+  .option('--out <dir>', 'where the report and its charts go', 'bench/results/soak')
+  .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
+  .parse()
+  .opts<{ minutes: number; rate: number; out: string }>();
+
+type Measures = Record<string, (sample: Sample) => number>;
+
+const MEMORY: Measures = { Memory: ({ memoryMb }) => memoryMb };
+const DISK: Measures = {
+  Logs: ({ logsMb }) => logsMb,
+  Checkpoints: ({ checkpointsMb }) => checkpointsMb,
+  'Archives (output)': ({ archivesMb }) => archivesMb,
+};
+
+async function watch(run: RunProcess): Promise<Sample[]> {
+  const samples: Sample[] = [];
+  const start = performance.now();
+  for (let index = 1; index <= SAMPLES; index++) {
+    const minute = (flags.minutes * index) / SAMPLES;
+    await sleep(Math.max(0, start + 60_000 * minute - performance.now()));
+    const sample = await sampleOf(run, minute);
+    samples.push(sample);
+    if (index % 10 === 0) console.error(`${index}%: ${Math.round(sample.memoryMb)} MB of memory`);
+  }
+  return samples;
+}
+
+async function soak(): Promise<{ samples: Sample[]; sent: number }> {
+  const dataDir = mkdtempSync(join(tmpdir(), 'freshet-soak-'));
+  const broker = await startMosquitto({ config: ['max_queued_messages 1000000'] });
+  const run = new RunProcess('stats', ['--broker', broker.url], { dataDir });
+  try {
+    await run.ready();
+    const over = new AbortController();
+    const [samples, sent] = await Promise.all([
+      watch(run).finally(() => over.abort()),
+      sendStrangers(broker.url, flags.rate, over.signal),
+    ]);
+    return { samples, sent };
+  } finally {
+    await run.kill();
+    await broker.close();
+    rmSync(dataDir, { recursive: true, force: true });
+  }
+}
+
+function use(samples: Sample[], sent: number): Section {
+  const size = SAMPLES / 5;
+  const fifths = Array.from({ length: 5 }, (_, index) => samples.slice(index * size, (index + 1) * size));
+  const means = (of: Measures[string]): number[] => fifths.map((fifth) => meanOf(fifth.map(of)).y);
+  const chart = (title: string, measures: Measures): Chart => ({
+    kind: 'line',
+    title,
+    xLabel: 'Minutes',
+    yLabel: 'MB',
+    x: samples.map(({ minute }) => minute),
+    series: Object.entries(measures).map(([name, of]) => ({ name, values: samples.map(of) })),
+  });
+  const level = (what: string, of: Measures[string]): Target => {
+    const [before, last] = means(of).slice(-2);
+    const figure = 100 * (last! / before! - 1);
+    return {
+      what: `Growth of ${what} in the last fifth (%)`,
+      figure,
+      bound: 'at most',
+      limit: LEVEL_PERCENT,
+    };
+  };
+  const { status } = samples.at(-1)!;
+  const backlog = status.logs.reduce((sum, log) => sum + log.backlog, 0);
+  const [rows, taken, unread] = [sent, takenIn(status), backlog].map((count) =>
+    count.toLocaleString('en-US'),
+  );
+  return {
+    title: 'Memory and disk',
+    method:
+      `\`stats\` was sent ${rows} rows, each from a new sensor. Its last status had ${taken} taken in and ${unread} unread. ` +
+      'Memory is that of the run and its three nodes together.',
+    header: ['Mean MB', ...fifths.map((fifth) => `To minute ${+fifth.at(-1)!.minute.toFixed(2)}`), 'Peak'],
+    rows: Object.entries({ ...MEMORY, ...DISK }).map(([name, of]) => [
+      name,
+      ...means(of),
+      Math.max(...samples.map(of)),
+    ]),
+    charts: { memory: chart('Memory', MEMORY), disk: chart('Disk', DISK) },
+    targets: [
+      level('memory', ({ memoryMb }) => memoryMb),
+      level('logs and checkpoints', ({ logsMb, checkpointsMb }) => logsMb + checkpointsMb),
+    ],
+    samples: { sizes: samples.map((sample) => ({ ...sample, status: undefined })), events: status.events },
+  };
+}
+
+function state(samples: Sample[]): Section {
+  const rows = samples.at(-1)!.status.tasks.flatMap(({ id, keys, evicted, implementation }): Cell[][] => {
+    const atCap = samples.find(({ status }) =>
+      status.tasks.some((task) => task.id === id && task.evicted > 0),
+    );
+    return keys > 0 ? [[id, implementation, keys, evicted, atCap?.minute]] : [];
+  });
+  return {
+    title: 'State',
+    method:
+      'A step with a key for each series forgets the longest unused at its cap. The others have a fixed few keys.',
+    header: ['Task', 'Implementation', 'Keys', 'Forgotten', 'At its cap from minute'],
+    rows,
+  };
+}
+
+const report = new Report(`Soak, for ${flags.minutes} minutes`, flags.out);
+const { samples, sent } = await soak();
+report.add(use(samples, sent));
+report.add(state(samples));
+report.finish();

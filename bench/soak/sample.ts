@@ -1,0 +1,36 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Status } from '../../src/protocol/status.js';
+import type { RunProcess } from '../support/freshet.js';
+import { watchUsage } from '../support/usage.js';
+
+export interface Sample {
+  minute: number;
+  status: Status;
+  /** Of the run and its nodes together. */
+  memoryMb: number;
+  logsMb: number;
+  checkpointsMb: number;
+  /** What the topology has stored as its output, which has no cap. */
+  archivesMb: number;
+}
+
+function megabytesIn(path: string): number {
+  // Logs and checkpoints are deleted while they are being counted.
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isDirectory()) return (stats?.size ?? 0) / 2 ** 20;
+  return readdirSync(path).reduce((sum, name) => sum + megabytesIn(join(path, name)), 0);
+}
+
+export async function sampleOf(run: RunProcess, minute: number): Promise<Sample> {
+  const status = await run.status();
+  const pids = status.nodes.flatMap(({ pid, state }) => (state === 'down' ? [] : (pid ?? [])));
+  return {
+    minute,
+    status,
+    memoryMb: watchUsage([run.pid, ...pids])().memoryMb,
+    logsMb: megabytesIn(join(run.dataDir, status.topology, 'logs')),
+    checkpointsMb: megabytesIn(join(run.dataDir, status.topology, 'state')),
+    archivesMb: megabytesIn(join(run.dataDir, 'stores')),
+  };
+}

@@ -1,0 +1,39 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { PACKAGE_ROOT } from '../../src/platform/installation.js';
+import { freshet, withSubject } from '../support/subject.js';
+import { BURST, type Timing } from './topologies/probe.js';
+
+const PATIENCE_MS = 120_000;
+
+export const topologyFile = (name: string): string => join(PACKAGE_ROOT, `bench/speed/topologies/${name}.ts`);
+
+export interface Sizes {
+  warmUp: number;
+  measured: number;
+  series?: number;
+}
+
+/** Runs a topology that makes its own input, until it has printed its timing. */
+export function selfTimed(name: string, args: string[], sizes: Sizes, broker: string[]): Promise<Timing> {
+  const whole = (tuples: number): string => String(BURST * Math.ceil(tuples / BURST));
+  const env = {
+    BENCH_WARM_UP: whole(sizes.warmUp),
+    BENCH_TUPLES: whole(sizes.warmUp + sizes.measured),
+    BENCH_SERIES: String(sizes.series),
+  };
+  return withSubject(
+    freshet(topologyFile(name), args, env),
+    async ({ run }) => {
+      for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await sleep(50)) {
+        const printed = /^timing (.*)\n/m.exec(run.stdout)?.[1];
+        if (!printed) continue;
+        const outcome = JSON.parse(printed) as Timing | { error: string };
+        if ('error' in outcome) throw new Error(`${name}: ${outcome.error}`);
+        return outcome;
+      }
+      throw new Error(`${name} did not finish: ${run.stderr}`);
+    },
+    broker,
+  );
+}

@@ -1,0 +1,91 @@
+import type { Chart } from '../support/chart.js';
+import { median, type Section, type Target } from '../support/report.js';
+import { freshet, type Start, underLoad } from '../support/subject.js';
+import { type Effort, inRounds } from './effort.js';
+import { installNodeRed, NODE_RED_VERSION, nodeRed } from './rivals/node-red.js';
+import { bareCallback } from './rivals/program.js';
+
+const [RATE, IN_FLIGHT] = [1_000, 200];
+
+const SIDES = {
+  'Freshet, 1 process': freshet('smooth', ['--nodes', '1']),
+  'Freshet, 3 nodes': freshet('smooth'),
+  'Node-RED': nodeRed({ noDelay: false }),
+  'Node-RED, no Nagle': nodeRed({ noDelay: true }),
+  'MQTT.js callback': bareCallback('smooth'),
+};
+
+function measure(start: Start, { scale, broker }: Effort) {
+  return underLoad(
+    start,
+    { job: 'smooth' },
+    async (run) => {
+      const warmUp = await run({ inFlight: IN_FLIGHT, ms: 2_000 * scale });
+      const steady = await run({ rate: RATE, ms: 2_000 * scale });
+      const { rate, cpuUsEach, memoryMb, faults } = await run({ inFlight: IN_FLIGHT, ms: 2_000 * scale });
+      const { p50, p99 } = steady;
+      return { p50, p99, rate, cpuUsEach, memoryMb, faults: warmUp.faults + steady.faults + faults };
+    },
+    broker,
+  );
+}
+
+type Figures = Awaited<ReturnType<typeof measure>>;
+
+function summary(samples: Figures[]): Figures {
+  const middle = (name: keyof Figures): number => median(samples.map((sample) => sample[name]));
+  return {
+    p50: middle('p50'),
+    p99: middle('p99'),
+    rate: middle('rate'),
+    cpuUsEach: middle('cpuUsEach'),
+    memoryMb: middle('memoryMb'),
+    faults: samples.reduce((sum, { faults }) => sum + faults, 0),
+  };
+}
+
+export async function smooth(effort: Effort): Promise<Section> {
+  installNodeRed();
+  const names = Object.keys(SIDES);
+  const samples = await inRounds(effort.rounds, Object.values(SIDES), (start) => measure(start, effort));
+  const sides = samples.map(summary);
+  const [one, three, rival] = sides as [Figures, Figures, Figures];
+  const bars = (title: string, yLabel: string, figure: keyof Figures): Chart => {
+    const series = sides.map((side, index) => ({ name: names[index]!, values: [side[figure]] }));
+    return { kind: 'bar', title, xLabel: '', yLabel, x: [''], series };
+  };
+  const target = (what: string, figure: number, bound: Target['bound'], limit: number): Target => ({
+    what: `smooth, ${what} ÷ Node-RED's`,
+    figure,
+    bound,
+    limit,
+  });
+  return {
+    title: 'Smoothing, against Node-RED and a bare callback',
+    method:
+      `100 sensors, one SenML reading a message, QoS 1 both ways. Latency is at ${RATE} messages/s; throughput, ` +
+      `CPU and memory are with ${IN_FLIGHT} in flight, over all of a side's processes. Medians of ${effort.rounds} ` +
+      `fresh starts. Only Freshet logs its input and checkpoints its state. Node-RED is ${NODE_RED_VERSION} as ` +
+      'shipped, and again with its socket patched to send at once.',
+    header: ['', 'p50 ms', 'p99 ms', 'messages/s', 'CPU µs a message', 'memory MB', 'wrong or missing'],
+    rows: sides.map((side, index) => [names[index], ...Object.values(side)]),
+    charts: {
+      'smooth-throughput': bars('smooth: throughput', 'messages a second', 'rate'),
+      'smooth-latency': bars(`smooth: median latency at ${RATE} messages/s`, 'ms', 'p50'),
+    },
+    targets: [
+      target('1 process: throughput', one.rate / rival.rate, 'at least', 1.4),
+      target('1 process: median latency', one.p50 / rival.p50, 'at most', 0.5),
+      target('1 process: memory', one.memoryMb / rival.memoryMb, 'at most', 1),
+      target('3 nodes: throughput', three.rate / rival.rate, 'at least', 1),
+      target('3 nodes: median latency', three.p50 / rival.p50, 'at most', 1),
+      {
+        what: 'smooth: wrong or missing results',
+        figure: one.faults + three.faults,
+        bound: 'at most',
+        limit: 0,
+      },
+    ],
+    samples: Object.fromEntries(names.map((name, index) => [name, samples[index]])),
+  };
+}

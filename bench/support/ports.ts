@@ -1,0 +1,26 @@
+import { randomInt } from 'node:crypto';
+import { createServer } from 'node:net';
+
+function canListen(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const server = createServer()
+      .once('error', () => resolve(false))
+      .listen(port, '127.0.0.1', () => server.close(() => resolve(true)));
+  });
+}
+
+/** Test workers run side by side, and each draws from a share of its own. */
+const SHARES = { first: 10_100, size: 1_300, count: 16 };
+const lowest = SHARES.first + SHARES.size * (Number(process.env.VITEST_POOL_ID ?? 0) % SHARES.count);
+
+const handedOut = new Set<number>();
+
+/** A loopback port below the ephemeral range, so that no outgoing connection takes it while a server restarts. */
+export async function freePort(): Promise<number> {
+  for (;;) {
+    const port = randomInt(lowest, lowest + SHARES.size);
+    if (handedOut.has(port) || !(await canListen(port))) continue;
+    handedOut.add(port);
+    return port;
+  }
+}

@@ -1,0 +1,4 @@
+import { setUp } from './setup.js';
+
+setUp();
+await import('../dist/bench/main.js');
