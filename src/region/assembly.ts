@@ -27,7 +27,6 @@ export function assemble(
       ...id,
       implementations: [...new Set(states.map(({ implementation }) => implementation))],
       chunks: states.flatMap(({ chunks }) => chunks),
-      completeSince: Math.min(...states.map(({ completeSince }) => completeSince ?? 0)),
     });
   }
   return checkpoint;

@@ -82,7 +82,7 @@ export class Epoch {
     await this.until(() => this.snapshots.size === this.plan.seats.size);
 
     const checkpoint = assemble(this.host.topology, this.plan.region, this.snapshots);
-    await this.store(number, checkpoint);
+    await this.store(checkpoint);
     for (const [worker, tasks] of this.orders) {
       const [trim, release] = [pick(this.lastRead, tasks), pick(checkpoint.written, tasks)];
       if (trim.size + release.size > 0) worker.commit({ ...this.ref, trim, release });
@@ -143,9 +143,9 @@ export class Epoch {
   }
 
   /** Tuples flow on while the store is down: only the logs grow. */
-  private async store(number: number, checkpoint: Checkpoint): Promise<void> {
+  private async store(checkpoint: Checkpoint): Promise<void> {
     for (let failures = 1; ; failures++) {
-      const attempt = this.host.store.commit(number, checkpoint).then(() => undefined, asError);
+      const attempt = this.host.store.commit(checkpoint).then(() => undefined, asError);
       const error = await this.unlessFailed(attempt);
       if (!error) return;
       if (error instanceof Fenced) throw error;

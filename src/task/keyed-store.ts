@@ -3,14 +3,11 @@ import type { Meter } from '../metrics/meter.js';
 import { decode, encode } from '../platform/codec.js';
 import { groupOf, KEY_GROUPS, NO_KEY } from '../topology/keys.js';
 import type { StateSpec } from '../topology/parts.js';
-import type { StateChunk, StateSnapshot } from '../topology/snapshot.js';
+import type { StateChunk } from '../topology/snapshot.js';
 import { Recency } from './recency.js';
 
 const DEFAULT_TTL_MS = 7 * 24 * 3_600_000;
 const DEFAULT_MAX_KEYS = 100_000;
-
-/** Stands for a number that is not known until the barrier comes. */
-const NEXT_CHECKPOINT = Infinity;
 
 /** Marks a deleted key in a chunk, in the place of its time. */
 const DELETED = null;
@@ -69,8 +66,7 @@ export class KeyedStore {
   private readonly ttlMs: number;
   private readonly maxKeys: number;
   /** Snapshots rewrite the owned groups in rotation, so that old chunks can be deleted. */
-  private rotation = { next: 0, startedAt: 0 };
-  private completeSince: number | undefined;
+  private nextInFull = 0;
 
   constructor(
     spec: StateSpec,
@@ -181,12 +177,9 @@ export class KeyedStore {
     return this.groups.flatMap(({ encoded }) => encoded).reduce((sum, { bytes }) => sum + bytes.length, 0);
   }
 
-  snapshot(checkpoint: number): Omit<StateSnapshot, 'implementation'> {
+  snapshot(): StateChunk[] {
     this.encodeChanges();
-    this.rotation.startedAt = Math.min(this.rotation.startedAt, checkpoint);
-    if (this.completeSince === NEXT_CHECKPOINT) this.completeSince = checkpoint;
-    const chunks = this.owned.flatMap((index) => this.groups[index]!.encoded.splice(0));
-    return { chunks, completeSince: this.completeSince };
+    return this.owned.flatMap((index) => this.groups[index]!.encoded.splice(0));
   }
 
   /** Takes the owned groups' keys, and the unkeyed entry, which every instance shares. */
@@ -255,18 +248,13 @@ export class KeyedStore {
   }
 
   private rotate(budget: number): Set<number> {
-    const { rotation, owned } = this;
+    const { owned } = this;
     const chosen = new Set<number>();
-    if (rotation.next === 0) rotation.startedAt = NEXT_CHECKPOINT;
-    while (budget > 0 && rotation.next < owned.length) {
-      const index = owned[rotation.next++]!;
+    while (budget > 0 && chosen.size < owned.length) {
+      const index = owned[this.nextInFull++ % owned.length]!;
       const { members, changed } = this.groups[index]!;
       chosen.add(index);
       budget -= Math.max(0, members.length - changed.length);
-    }
-    if (rotation.next === owned.length) {
-      rotation.next = 0;
-      this.completeSince = rotation.startedAt;
     }
     return chosen;
   }

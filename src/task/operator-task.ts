@@ -11,7 +11,7 @@ import type { TaskHost } from './host.js';
 import { type Entry, KeyedStore } from './keyed-store.js';
 import { LateCauses } from './late-causes.js';
 import { SLICE_MS, Task } from './task.js';
-import { type Barrier, Tuple } from './tuple.js';
+import { Tuple } from './tuple.js';
 
 // No checkpoint may stall the stream. So many changes are encoded ahead of the barrier, and many bytes call for one.
 const MAX_UNENCODED = 16_384;
@@ -102,8 +102,8 @@ export class OperatorTask extends Task {
     }
   }
 
-  protected snapshot({ barrier }: Barrier): TaskSnapshot {
-    return { state: this.store && { implementation: this.implementation, ...this.store.snapshot(barrier) } };
+  protected snapshot(): TaskSnapshot {
+    return { state: this.store && { implementation: this.implementation, chunks: this.store.snapshot() } };
   }
 
   protected override fireTimers(): boolean {

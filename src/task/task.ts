@@ -48,7 +48,7 @@ export abstract class Task implements Consumer {
 
   protected abstract process(tuple: Tuple): void;
 
-  protected abstract snapshot(barrier: Barrier): TaskSnapshot | Promise<TaskSnapshot>;
+  protected abstract snapshot(): TaskSnapshot | Promise<TaskSnapshot>;
 
   /** Fires the timers that the watermark has passed, and says whether none is left. */
   protected fireTimers(): boolean {
@@ -195,7 +195,7 @@ export abstract class Task implements Consumer {
     this.hold();
     this.whenIdle(() => {
       this.changed = false;
-      new Promise<TaskSnapshot>((resolve) => resolve(this.snapshot(barrier))).then(
+      new Promise<TaskSnapshot>((resolve) => resolve(this.snapshot())).then(
         (snapshot) => this.stopped || this.host.onSnapshot(barrier, snapshot),
         (error) => this.stopped || this.host.onFailure(error),
       );

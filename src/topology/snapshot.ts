@@ -10,8 +10,6 @@ export interface StateChunk {
 export interface StateSnapshot {
   implementation: string;
   chunks: StateChunk[];
-  /** Every group has been written in full at this checkpoint or later, so older chunks are not needed. */
-  completeSince: number | undefined;
 }
 
 /** A place in a log. */

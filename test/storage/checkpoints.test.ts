@@ -8,12 +8,11 @@ import { memoryBlobs } from '../support/simulated.js';
 const SCOPE = ['<in', 'sum'];
 
 /** Reads up to `position`, and writes key group `group` of the step "sum". */
-function commit(store, position, { group = 0, version = 1, isComplete = true } = {}) {
-  const number = store.nextNumber();
-  const chunks = [{ group, full: true, bytes: Buffer.from([position]) }];
+function commit(store, position, { group = 0, version = 1, full = true } = {}) {
+  const chunks = [{ group, full, bytes: Buffer.from([position]) }];
   const state = { unit: 'sum', operator: 'sum', version, implementations: ['plain'], chunks };
-  return store.commit(number, {
-    states: [{ ...state, completeSince: isComplete ? number : 0 }],
+  return store.commit({
+    states: [state],
     read: new Map([['in', { logId: 'log', session: 'session', position }]]),
     written: new Map(),
   });
@@ -40,8 +39,22 @@ describe('the checkpoint store', () => {
   it('keeps two checkpoints, and older files only while they hold state', async () => {
     const { store, takeOver, names } = await setUp(1, 2, 3, 4);
     expect(await names()).toHaveLength(2);
-    for (const group of [1, 2, 1]) await commit(store, 10 + group, { group, isComplete: false });
+    for (const group of [1, 2, 1]) await commit(store, 10 + group, { group });
     expect(await contentOf(await takeOver())).toEqual({ position: 11, state: [4, 12, 11] });
+  });
+
+  it('deletes the files of busy key groups while other groups stay idle', async () => {
+    const { store, takeOver, names } = await setUp(1);
+    for (let i = 2; i <= 30; i++) await commit(store, i, { group: 119, full: i % 4 === 0 });
+    expect(await names()).toHaveLength(4);
+    expect(await contentOf(await takeOver())).toEqual({ position: 30, state: [1, 28, 29, 30] });
+  });
+
+  it('forgets every group of a state that it adopts in place of its own', async () => {
+    const [{ store, takeOver }, other] = [await setUp(1), await setUp()];
+    await commit(other.store, 2, { group: 7 });
+    await store.adopt(await other.store.load(SCOPE));
+    expect(await contentOf(await takeOver())).toEqual({ position: 2, state: [2] });
   });
 
   it.each([

@@ -14,8 +14,8 @@ export interface StateRecord {
   operator: string;
   version: number;
   implementations: string[];
-  /** The files that hold its chunks, oldest first. */
-  files: { checkpoint: number; name: string }[];
+  /** The files that hold its chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
+  files: { name: string; groups: bigint }[];
 }
 
 /** Everything that the store knows, for all regions and for steps that no longer run. */

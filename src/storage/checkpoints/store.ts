@@ -13,10 +13,7 @@ const FOLDER = 'checkpoints/';
 /** State belongs to a step's name, and fits only the same operator at the same version. */
 export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version'>;
 
-export interface StateUpdate extends StateId, RestoredState {
-  /** Chunks from checkpoints before this one are no longer needed. */
-  completeSince: number;
-}
+export type StateUpdate = StateId & RestoredState;
 
 /** What one region adds at one barrier, or what moves from one store to another. */
 export interface Checkpoint {
@@ -29,6 +26,18 @@ export const stateKey = ({ unit, operator, version }: StateId): string => `${uni
 
 const filesOf = ({ states }: Manifest): string[] =>
   [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
+
+const groupsOf = (chunks: readonly StateChunk[]): bigint =>
+  chunks.reduce((groups, { group }) => groups | (1n << BigInt(group)), 0n);
+
+/** A group that is written in full needs no older file. */
+function withChunks(files: StateRecord['files'], name: string, chunks: StateChunk[]): StateRecord['files'] {
+  const rewritten = groupsOf(chunks.filter(({ full }) => full));
+  return [
+    ...files.map((file) => ({ ...file, groups: file.groups & ~rewritten })),
+    { name, groups: groupsOf(chunks) },
+  ].filter(({ groups }) => groups !== 0n);
+}
 
 /** The checkpoints of one topology. Each file holds the whole manifest and only the state that changed. */
 export class CheckpointStore {
@@ -74,8 +83,7 @@ export class CheckpointStore {
     const wanted = new Set(scope);
     return this.turns.run(async () => {
       // Going back rewrites buffers, so a successor must not find a later checkpoint that counts on their old records.
-      if (this.isInDoubt)
-        await this.write(this.lastNumber, { states: [], read: new Map(), written: new Map() });
+      if (this.isInDoubt) await this.write({ states: [], read: new Map(), written: new Map() });
       const { states, read, written } = this.latest;
       return {
         states: await this.readStates([...states.values()].filter(({ unit }) => wanted.has(unit))),
@@ -86,18 +94,16 @@ export class CheckpointStore {
   }
 
   /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
-  commit(number: number, checkpoint: Checkpoint): Promise<void> {
-    return this.turns.run(() => this.write(number, checkpoint));
+  commit(checkpoint: Checkpoint): Promise<void> {
+    return this.turns.run(() => this.write(checkpoint));
   }
 
   /** Replaces these units' state with what `load` gave in another store. */
   adopt(checkpoint: Checkpoint): Promise<void> {
-    const number = this.nextNumber();
-    const states = checkpoint.states.map((state) => ({ ...state, completeSince: number }));
-    return this.commit(number, { ...checkpoint, states });
+    return this.turns.run(() => this.write(checkpoint, { replaces: true }));
   }
 
-  private async write(checkpoint: number, { states, read, written }: Checkpoint): Promise<void> {
+  private async write({ states, read, written }: Checkpoint, { replaces = false } = {}): Promise<void> {
     const name = `${FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
     const manifest: Manifest = {
       checkpoint: this.lastNumber,
@@ -106,11 +112,10 @@ export class CheckpointStore {
       written: new Map([...this.latest.written, ...written]),
     };
     const added = new Map<string, StateChunk[]>();
-    for (const { chunks, completeSince, ...record } of states) {
+    for (const { chunks, ...record } of states) {
       const key = stateKey(record);
-      const files = manifest.states.get(key)?.files.filter((file) => file.checkpoint >= completeSince) ?? [];
-      if (chunks.length > 0) files.push({ checkpoint, name });
-      manifest.states.set(key, { ...record, files });
+      const before = replaces ? [] : (manifest.states.get(key)?.files ?? []);
+      manifest.states.set(key, { ...record, files: withChunks(before, name, chunks) });
       added.set(key, chunks);
     }
 
@@ -151,7 +156,7 @@ export class CheckpointStore {
       }
     }
     return [...chunks].map(([{ unit, operator, version, implementations }, all]) => {
-      return { unit, operator, version, implementations, chunks: all, completeSince: 0 };
+      return { unit, operator, version, implementations, chunks: all };
     });
   }
 
