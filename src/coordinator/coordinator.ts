@@ -98,7 +98,7 @@ export class Coordinator {
       onChange: () => this.onProgress(),
       onFault: (message) => this.fault(message),
       onNodeFault: (member, error) => this.onNodeFault(member, error),
-      onFenced: (error) => this.fail(error),
+      onStoreLost: (error) => this.fail(error),
     });
     if (this.phase === 'stopping') return term.placer.close();
     this.term = term;

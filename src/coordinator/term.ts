@@ -29,7 +29,7 @@ export interface Term {
 export interface TermHost extends Pick<ReconcilerHost, 'members' | 'notice' | 'onFault' | 'onNodeFault'> {
   owner: string;
   onChange(): void;
-  onFenced(error: Error): void;
+  onStoreLost(error: Error): void;
 }
 
 /** Takes the checkpoint store over, which fences any coordinator that is still using it. */
@@ -75,7 +75,9 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
     reconciler,
     watchForRival: () =>
       every(clock, RIVAL_CHECK_MS, () => {
-        store.epochs.assertOwned().catch((error: unknown) => error instanceof Fenced && host.onFenced(error));
+        store.epochs
+          .assertOwned()
+          .catch((error: unknown) => error instanceof Fenced && host.onStoreLost(error));
       }),
   };
 }

@@ -20,7 +20,7 @@ export class Standalone {
       notice: (notice) => uplink.notice(notice),
       onStateChange: () => uplink.reportSoon(),
       onFault: (message) => uplink.fault(message),
-      onFenced: (error) => uplink.fault(error.message),
+      onStoreLost: (error) => uplink.fault(error.message),
     });
     this.deployments = new Deployments(site, { reports: this.regions.reports, holdsLease: () => true });
     const worker: Worker = Object.assign(this.deployments, { node, peer: endpoint.self, lost: false });

@@ -1,8 +1,9 @@
 import { Condition, type Serial } from '../platform/async.js';
 import { backoffMs, pause, within } from '../platform/clock.js';
-import { messageOf } from '../platform/errors.js';
+import { FreshetError, messageOf } from '../platform/errors.js';
 import type { RegionStatus } from '../protocol/status.js';
 import { Fenced } from '../storage/checkpoints/epochs.js';
+import { CorruptFile } from '../storage/checkpoints/format.js';
 import { Note } from '../storage/checkpoints/notes.js';
 import { Caution } from './caution.js';
 import { DeployFailed, Epoch, WorkerLost } from './epoch.js';
@@ -11,6 +12,8 @@ import { isSamePlan, type RegionPlan, workersOf } from './plan.js';
 
 /** How long one region's careful step keeps the others waiting. */
 const STEP_TURN_MS = 5_000;
+/** How long a stop waits for a store that is down. */
+const LAST_NOTE_MS = 2_000;
 
 /** Keeps one region running on the plan that is wanted. Crashes, moves and restarts are all a new epoch. */
 export class RegionDriver {
@@ -69,13 +72,25 @@ export class RegionDriver {
       epoch.end();
       this.epoch = undefined;
       this.setState('waiting');
-      if (error instanceof Fenced) return this.host.onFenced(error);
+      if (error instanceof Fenced) return this.host.onStoreLost(error);
+      // Running regions build on the latest checkpoint, so only a new start can go back to the one before.
+      if (error instanceof CorruptFile)
+        return this.host.onStoreLost(
+          new FreshetError(`${error.message}: start again, to use the checkpoint before it`),
+        );
       if (error instanceof WorkerLost) this.caution.onSilence(error.node);
       else if (error) {
         this.report(error);
         await pause(this.host.clock, backoffMs(++this.failures), signal);
       }
     }
+    // Even without a final checkpoint, or the next run would take this stop for a crash.
+    await within(
+      this.host.clock,
+      LAST_NOTE_MS,
+      this.caution.rest(),
+      () => new Error('its store does not answer'),
+    ).catch((error: unknown) => this.report(error));
     this.setState('stopped');
   }
 
@@ -95,7 +110,6 @@ export class RegionDriver {
       await epoch.unlessFailed(this.caution.onCheckpoint(heads));
     }
     await epoch.takeCheckpoint({ final: true, drainMs: epoch.leaving.drainMs });
-    if (this.stopping.signal.aborted) await epoch.unlessFailed(this.caution.rest());
   }
 
   private async stepCarefully(epoch: Epoch, heads: string[]): Promise<void> {

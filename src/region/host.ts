@@ -15,6 +15,6 @@ export interface RegionHost {
   onStateChange(): void;
   /** A deployment failed in a way that trying again is unlikely to cure. It is tried again all the same. */
   onFault(message: string): void;
-  /** Another process has taken the store over. */
-  onFenced(error: Error): void;
+  /** Another process has taken the store over, or a checkpoint that is in use has become corrupt. */
+  onStoreLost(error: Error): void;
 }

@@ -1,0 +1,61 @@
+import { RandomPlacer } from '../../simulation/trial/placer.js';
+import { World } from '../../simulation/world/world.js';
+import { defineSink, defineSource, topology } from '../../src/index.js';
+
+/** A real coordinator and one remote node on virtual time. `build` gets the input's stream, and gives the output's. */
+export function simulatedSite(build) {
+  const site = { results: [], rejected: [], isSinkUp: true, failure: undefined };
+  /** What a broker would hold for the source until it opens. */
+  const queued = [];
+  let [intake, coordinator, process] = [];
+  const source = defineSource('in', {
+    open(context) {
+      intake = context;
+      for (const value of queued.splice(0)) void context.accept(value);
+    },
+  });
+  async function write(batch) {
+    if (!site.isSinkUp) throw new Error('the store is down');
+    site.results.push(...batch.map(({ value }) => value));
+  }
+  const sink = defineSink('out', { open: () => ({ write }) });
+  const world = new World({
+    seed: 1,
+    load: () => topology('site', (t) => build(t.source('in', source)).sink('out', sink)),
+    onPublish: ({ payload }) => site.rejected.push(JSON.parse(payload)),
+  });
+  const [gateway, server] = [world.addMachine(), world.addMachine()];
+  const pass = (ms) => world.scheduler.run(ms);
+  let node;
+
+  return Object.assign(site, {
+    pass,
+    disk: server.disk,
+    send: (value) => void (coordinator ? intake.accept(value) : queued.push(value)),
+    startNode() {
+      node = world.spawn('gateway', gateway);
+      world.startNode(node, gateway, { id: 'gateway', tags: [] });
+    },
+    killNode: () => node.kill(),
+    async start() {
+      site.startNode();
+      process = world.spawn('coordinator', server);
+      coordinator = world.startCoordinator(process, server, {
+        code: '',
+        cluster: { nodes: [{ id: 'gateway', tags: [], remote: true, settings: {} }] },
+        createPlacer: (host) => new RandomPlacer(host, world.dice.fork()),
+      });
+      void coordinator.open();
+      coordinator.failure.catch((error) => (site.failure = error.message));
+      await pass(5_000);
+    },
+    async stop() {
+      let isStopped = false;
+      void coordinator.stop(1_000).then(() => (isStopped = true));
+      await world.scheduler.run(60_000, () => isStopped);
+      process.kill();
+      node.kill();
+      coordinator = undefined;
+    },
+  });
+}
