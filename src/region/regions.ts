@@ -1,4 +1,5 @@
 import { Serial } from '../platform/async.js';
+import { ensure } from '../platform/collections.js';
 import { FreshetError } from '../platform/errors.js';
 import type { EpochRef, RegionReports } from '../protocol/regions.js';
 import type { RegionStatus } from '../protocol/status.js';
@@ -64,18 +65,11 @@ export class Regions {
     const stopping = new Map<RegionDriver, Promise<void>>();
     const feeds = (from: RegionDriver, to: RegionDriver): boolean =>
       !!from.plan?.region.body.some(({ id }) => to.plan?.region.heads.some((head) => head.id === id));
-    const stop = (driver: RegionDriver): Promise<void> => {
-      if (!stopping.has(driver)) {
-        // Set first, so that two regions which feed each other do not recur for ever.
-        stopping.set(driver, Promise.resolve());
+    const stop = (driver: RegionDriver): Promise<void> =>
+      ensure(stopping, driver, () => {
         const before = drainMs > 0 ? [...this.drivers.values()].filter((other) => feeds(other, driver)) : [];
-        stopping.set(
-          driver,
-          Promise.all(before.map(stop)).then(() => driver.stop(drainMs)),
-        );
-      }
-      return stopping.get(driver)!;
-    };
+        return Promise.all(before.map(stop)).then(() => driver.stop(drainMs));
+      });
     await Promise.all([...this.drivers.values()].map(stop));
   }
 

@@ -1,7 +1,7 @@
 import { FreshetError } from '../platform/errors.js';
 import type { OperatorStep, Step, Topology } from './graph.js';
 import { dropKey } from './keys.js';
-import { expand, regionsOf } from './layout.js';
+import { expand, hasLog, regionsOf } from './layout.js';
 import { nameSchema } from './options.js';
 import { SIMULATED } from './simulated.js';
 
@@ -47,12 +47,17 @@ export function validate(topology: Topology): Topology {
   return topology;
 }
 
-/** A full buffer in the middle of one region would wait for a checkpoint that it holds up itself. */
+/** A full buffer whose output comes back to the region that fills it would wait for a checkpoint that it holds up. */
 function checkBuffers(topology: Topology): void {
-  for (const { heads, body } of regionsOf(expand(topology, () => ['any']))) {
-    const bypassed = heads.find((head) => body.includes(head));
-    if (bypassed)
-      refuse(bypassed.step, 'another path joins the two sides of this buffer: put a buffer on that path too');
+  const regions = regionsOf(expand(topology, () => ['any']));
+  const readers = new Map(regions.flatMap((region) => region.heads.map((head) => [head, region])));
+  for (const region of regions) {
+    for (const buffer of region.body.filter(hasLog)) {
+      const reached = new Set([readers.get(buffer)!]);
+      for (const { body } of reached) for (const next of body.filter(hasLog)) reached.add(readers.get(next)!);
+      if (reached.has(region))
+        refuse(buffer.step, 'another path joins the two sides of this buffer: put a buffer on that path too');
+    }
   }
 }
 

@@ -40,6 +40,10 @@ describe('the builder', () => {
     ['expected a part of kind "sink", but got "function"', (input) => input.sink('bad', pass)],
     ['expected a part of kind "source", but got "operator"', (_, t) => t.source('bad', stateful)],
     ['another path joins the two sides', (input) => input.buffer('bad').merge(input).sink('out', sink)],
+    [
+      'another path joins the two sides',
+      (input) => input.buffer('bad').buffer('next').merge(input).sink('out', sink),
+    ],
   ])('names the step when it refuses: %s', (problem, body) => {
     expect(() => build(body)).toThrow(`step "bad": ${problem}`);
     expect(() => build(body)).toThrow(FreshetError);
