@@ -53,6 +53,12 @@ describe('a log', () => {
     await again.close();
   });
 
+  it('gives its newest records from as many segments as they fill', () => {
+    const { log } = setUp(800);
+    appendEach(log, range(0, 20));
+    expect([log.tail(15), log.tail(100)]).toEqual([range(5, 20), range(0, 20)]);
+  });
+
   it('cuts off a tail that is torn at any byte, says so, and goes on', () => {
     for (const zeroed of [false, true]) {
       for (let lost = 1; lost < 29; lost++) {

@@ -9,6 +9,7 @@ const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
 /** The log is trimmed a segment at a time, so a small cap needs small segments. */
 const LEAST_SEGMENTS = 8;
 const MAX_FRESH_BYTES = 2 ** 20;
+const MAX_TAIL_SEGMENTS = 16;
 
 interface Located {
   segment: Segment;
@@ -133,7 +134,8 @@ export class Log<R> {
   /** Up to `count` of the newest records, oldest first. */
   tail(count: number): R[] {
     const located = this.segments
-      .slice(-2)
+      .filter((_, i) => (this.segments[i + 1]?.first ?? Infinity) > this.end - count)
+      .slice(-MAX_TAIL_SEGMENTS)
       .flatMap((segment) =>
         [...segment.headers()]
           .filter(({ end }) => end > this.end - count)
