@@ -1,6 +1,6 @@
 import TinyQueue from 'tinyqueue';
 import type { Meter } from '../metrics/meter.js';
-import { decode, encode } from '../platform/codec.js';
+import { decode, encode, encodingProblem } from '../platform/codec.js';
 import { groupOf, KEY_GROUPS, NO_KEY } from '../topology/keys.js';
 import type { StateSpec } from '../topology/parts.js';
 import type { StateChunk } from '../topology/snapshot.js';
@@ -15,6 +15,8 @@ const DELETED = null;
 export class Entry {
   value: unknown = undefined;
   wakeAt: number | undefined = undefined;
+  /** Stands for the tuple that set the timer, since a late one can set it for a time at which it has fired. */
+  wakeCause = 0;
   /** The time under which it stands in the heap of timers. */
   scheduledAt = Infinity;
   dirty = false;
@@ -47,12 +49,30 @@ class Group {
   }
 }
 
+function encodeEntries(entries: readonly Entry[]): Uint8Array {
+  const fields: unknown[] = [];
+  for (const { key, deleted, touchedAt, wakeAt, wakeCause, value } of entries) {
+    fields.push(key, deleted ? DELETED : touchedAt, wakeAt, wakeCause, value);
+  }
+  return encode(fields);
+}
+
 interface Timer {
   time: number;
   entry: Entry;
 }
 
 const earliestFirst = (a: Timer, b: Timer): number => a.time - b.time;
+
+export interface StoreOwner {
+  /** The key groups that it handles. */
+  readonly groups: readonly number[];
+  /** It has a broadcast input, so every key depends on the unkeyed entry, which must stay. */
+  readonly hasCommon: boolean;
+  readonly meter: Meter;
+  warn(message: string): void;
+  reject(value: unknown, reason: string): void;
+}
 
 /** One task's state: a value and a timer for each key, with a time to live and a cap. */
 export class KeyedStore {
@@ -70,9 +90,7 @@ export class KeyedStore {
 
   constructor(
     spec: StateSpec,
-    private readonly owned: readonly number[],
-    private readonly meter: Meter,
-    private readonly onEvict: (maxKeys: number) => void,
+    private readonly owner: StoreOwner,
   ) {
     this.ttlMs = spec.ttlMs ?? DEFAULT_TTL_MS;
     this.maxKeys = spec.maxKeys ?? DEFAULT_MAX_KEYS;
@@ -91,7 +109,7 @@ export class KeyedStore {
     const entry = this.peek(key);
     if (!entry) return undefined;
     if (this.hasExpired(entry, now)) {
-      this.meter.expired++;
+      this.owner.meter.expired++;
       this.remove(entry);
       return undefined;
     }
@@ -160,7 +178,7 @@ export class KeyedStore {
   encodeChanges(): void {
     if (this.changes === 0) return;
     const inFull = this.rotate(this.changes);
-    for (const index of this.owned) {
+    for (const index of this.owner.groups) {
       const group = this.groups[index]!;
       if (inFull.has(index)) group.encoded = [this.chunkOf(index, true)];
       else if (group.changed.length > 0) group.encoded.push(this.chunkOf(index, false));
@@ -179,12 +197,12 @@ export class KeyedStore {
 
   snapshot(): StateChunk[] {
     this.encodeChanges();
-    return this.owned.flatMap((index) => this.groups[index]!.encoded.splice(0));
+    return this.owner.groups.flatMap((index) => this.groups[index]!.encoded.splice(0));
   }
 
   /** Takes the owned groups' keys, and the unkeyed entry, which every instance shares. */
   restore(chunks: readonly StateChunk[]): void {
-    const owned = new Set(this.owned);
+    const owned = new Set(this.owner.groups);
     const restored = this.groups.map(() => new Map<string, Entry>());
     for (const { group, full, bytes } of chunks) {
       const isOwned = owned.has(group);
@@ -192,13 +210,14 @@ export class KeyedStore {
       const entries = restored[group]!;
       if (full) entries.clear();
       const fields = decode<unknown[]>(bytes);
-      for (let i = 0; i < fields.length; i += 4) {
+      for (let i = 0; i < fields.length; i += 5) {
         const [key, touchedAt] = [fields[i] as string, fields[i + 1] as number | null];
         if (touchedAt === DELETED) entries.delete(key);
         else if (isOwned || key === NO_KEY) {
           const entry = new Entry(key, this.groups[group]!, touchedAt);
           entry.wakeAt = fields[i + 2] as number | undefined;
-          entry.value = fields[i + 3];
+          entry.wakeCause = fields[i + 3] as number;
+          entry.value = fields[i + 4];
           entries.set(key, entry);
         }
       }
@@ -215,19 +234,25 @@ export class KeyedStore {
   }
 
   private hasExpired(entry: Entry, now: number): boolean {
-    return now - entry.touchedAt > this.ttlMs && entry.wakeAt === undefined;
+    if (now - entry.touchedAt <= this.ttlMs || entry.wakeAt !== undefined) return false;
+    return !(this.owner.hasCommon && entry.key === NO_KEY);
   }
 
   private makeRoom(now: number): void {
+    const { meter, hasCommon } = this.owner;
+    const common = hasCommon ? this.peek(NO_KEY) : undefined;
+    if (common) this.recency.renew(common);
     // Two at a time, so that expired keys leave faster than new ones come.
     for (let i = 0; i < 2 && this.recency.oldest && this.hasExpired(this.recency.oldest, now); i++) {
-      this.meter.expired++;
+      meter.expired++;
       this.remove(this.recency.oldest);
     }
-    while (this.size >= this.maxKeys) {
-      this.meter.evicted++;
+    while (this.size >= this.maxKeys + (common ? 1 : 0)) {
+      meter.evicted++;
       this.remove(this.recency.oldest!);
-      this.onEvict(this.maxKeys);
+      this.owner.warn(
+        `it has over ${this.maxKeys} keys, so the longest unused are forgotten; raise maxKeys to keep them`,
+      );
     }
   }
 
@@ -248,7 +273,7 @@ export class KeyedStore {
   }
 
   private rotate(budget: number): Set<number> {
-    const { owned } = this;
+    const owned = this.owner.groups;
     const chosen = new Set<number>();
     while (budget > 0 && chosen.size < owned.length) {
       const index = owned[this.nextInFull++ % owned.length]!;
@@ -261,10 +286,22 @@ export class KeyedStore {
 
   private chunkOf(group: number, full: boolean): StateChunk {
     const { members, changed } = this.groups[group]!;
-    const fields: unknown[] = [];
-    for (const entry of full ? members : changed) {
-      fields.push(entry.key, entry.deleted ? DELETED : entry.touchedAt, entry.wakeAt, entry.value);
+    const entries = full ? members : changed;
+    try {
+      return { group, full, bytes: encodeEntries(entries) };
+    } catch {
+      this.removeUnencodable(entries);
+      return { group, full, bytes: encodeEntries(entries) };
     }
-    return { group, full, bytes: encode(fields) };
+  }
+
+  /** A replay would only build the same value again, and no checkpoint would ever be complete. */
+  private removeUnencodable(entries: readonly Entry[]): void {
+    for (const entry of [...entries]) {
+      const problem = encodingProblem(entry.value);
+      if (!problem) continue;
+      this.remove(entry);
+      this.owner.reject({ key: entry.key }, `the state of this key was forgotten, since ${problem}`);
+    }
   }
 }

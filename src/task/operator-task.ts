@@ -11,7 +11,7 @@ import type { TaskHost } from './host.js';
 import { type Entry, KeyedStore } from './keyed-store.js';
 import { LateCauses } from './late-causes.js';
 import { SLICE_MS, Task } from './task.js';
-import { Tuple } from './tuple.js';
+import { forkBranch, Tuple } from './tuple.js';
 
 // No checkpoint may stall the stream. So many changes are encoded ahead of the barrier, and many bytes call for one.
 const MAX_UNENCODED = 16_384;
@@ -40,16 +40,19 @@ export class OperatorTask extends Task {
     super(host);
     const { instance, signal } = host.context;
     const { state } = step.operator;
-    const owned = [...Array(KEY_GROUPS).keys()].filter(
-      (group) => ownerOf(group, step.parallelism) === instance,
-    );
-    const warnOfEviction = (maxKeys: number): void =>
-      host.context.warn(
-        `it has over ${maxKeys} keys, so the longest unused are forgotten; raise maxKeys to keep them`,
-      );
-    this.store = state && new KeyedStore(state, owned, host.meter, warnOfEviction);
+    this.store =
+      state &&
+      new KeyedStore(state, {
+        groups: [...Array(KEY_GROUPS).keys()].filter(
+          (group) => ownerOf(group, step.parallelism) === instance,
+        ),
+        hasCommon: step.inputs.some(({ broadcast }) => broadcast),
+        meter: host.meter,
+        warn: (message) => host.context.warn(message),
+        reject: (value, reason) => this.reject(value, reason),
+      });
     this.hasTimers = state?.timers ?? false;
-    this.current = this.timerTuple(NO_KEY, Math.floor(host.clock.now()));
+    this.current = this.timerTuple(NO_KEY, Math.floor(host.clock.now()), 0);
     signal.addEventListener('abort', () => {
       this.subscription?.unsubscribe();
       this.lateCauses?.stop();
@@ -130,19 +133,26 @@ export class OperatorTask extends Task {
     }
   }
 
+  private setTimer(entry: Entry, time: number): void {
+    if (time === entry.wakeAt) return;
+    const { origin, branch } = this.current;
+    entry.wakeCause = forkBranch(branch, origin.position, origin.at | 0);
+    this.store!.setTimer(entry, time);
+  }
+
   private fire(entry: Entry): void {
     const time = entry.wakeAt!;
     this.store!.touch(entry.key, time);
     this.store!.setTimer(entry, undefined);
     this.noteChange();
-    this.turns.resume(this.timerTuple(entry.key, time), () => this.wakes.next(time));
+    this.turns.resume(this.timerTuple(entry.key, time, entry.wakeCause), () => this.wakes.next(time));
   }
 
-  private timerTuple(key: string, time: number): Tuple {
+  private timerTuple(key: string, time: number, branch: number): Tuple {
     const { step, node, onEach } = this.host.context;
     const owner = onEach ? `${step}@${node}` : step;
     const log = `t${hashText(owner + key).toString(36)}${hashText(key + owner).toString(36)}`;
-    return new Tuple({ key, time }, key, { log, position: time, at: time }, 0);
+    return new Tuple({ key, time }, key, { log, position: time, at: time }, branch);
   }
 
   private beginTurn(tuple: Tuple): void {
@@ -177,8 +187,11 @@ export class OperatorTask extends Task {
     const refusals: unknown[] = [];
     let subscribing = true;
     this.subscription = pipe.subscribe({
-      next: (value) =>
-        this.inTurn ? this.emit(value, this.current) : this.emitOutOfTurn(value, subscribing),
+      next: (value) => {
+        if (value instanceof Promise) this.refusePromise(value);
+        else if (this.inTurn) this.emit(value, this.current);
+        else this.emitOutOfTurn(value, subscribing);
+      },
       complete: () => (this.completed = true),
       error: (error) => {
         if (subscribing) return isDeploying ? void refusals.push(error) : this.host.onFailure(error);
@@ -190,6 +203,12 @@ export class OperatorTask extends Task {
     });
     subscribing = false;
     if (refusals.length > 0) throw refusals[0];
+  }
+
+  private refusePromise(promise: Promise<unknown>): void {
+    // Left unhandled, its failure would end the process.
+    promise.catch(() => {});
+    this.reject(this.current.value, 'the step gave a promise: use context.async for asynchronous work');
   }
 
   private emitOutOfTurn(value: unknown, subscribing: boolean): void {
@@ -246,7 +265,7 @@ export class OperatorTask extends Task {
         if (!this.hasTimers) throw new Error('the operator must declare `state.timers` to use wakeAt');
         if (Number.isNaN(time)) throw new Error('wakeAt needs a time, and got NaN');
         // Always in the future, so that a timer which sets itself again cannot loop.
-        if (time !== undefined) store().setTimer(findOrCreate(), Math.max(Math.ceil(time), now() + 1));
+        if (time !== undefined) this.setTimer(findOrCreate(), Math.max(Math.ceil(time), now() + 1));
         else if (find()) store().setTimer(this.entry!, undefined);
       },
     };

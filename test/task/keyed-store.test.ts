@@ -5,7 +5,7 @@ import { KeyedStore } from '../../src/task/keyed-store.js';
 import { KEY_GROUPS } from '../../src/topology/keys.js';
 import { liveChunks } from '../../src/topology/snapshot.js';
 
-const newStore = () => new KeyedStore({}, [...Array(KEY_GROUPS).keys()], new Meter(), () => {});
+const newStore = () => new KeyedStore({}, { groups: [...Array(KEY_GROUPS).keys()], meter: new Meter() });
 
 test('changes that were encoded ahead of their barrier restore from the chunks that are kept', () => {
   const [store, model, random] = [newStore(), new Map(), seededRandom(1)];

@@ -1,5 +1,5 @@
-import { defineOperator, Rejection } from 'freshet';
-import { testOperator } from 'freshet/testing';
+import { defineOperator, defineSink, defineSource, Rejection, topology } from 'freshet';
+import { testOperator, testTopology } from 'freshet/testing';
 import { delay, map, merge, pipe, take } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { deferred } from '../../src/platform/async.js';
@@ -56,6 +56,43 @@ describe('keyed state', () => {
     expect(h.output).toEqual([1, 1, 2, 1, 3, 1]);
     expect(h.warnings[0]).toMatch(/over 2 keys/);
   });
+
+  it('never forgets what was broadcast', async () => {
+    const scale = operator(({ state }) => map((value) => (state.set(value), value * state.common())), {
+      ttlMs: 100,
+      maxKeys: 1,
+    });
+    const source = defineSource('none', { open() {} });
+    const h = await testTopology(
+      topology('test', (t) =>
+        t
+          .source('values', source)
+          .keyBy(String)
+          .merge(t.source('factors', source).broadcast())
+          .pipe('scale', scale)
+          .sink('out', defineSink('none', { open() {} })),
+      ),
+    );
+    await h.push('factors', 10);
+    await h.push('values', 1, 2);
+    await h.advance(1_000);
+    await h.push('values', 3, 4);
+    expect(h.output('out')).toEqual([100, 10, 20, 30, 40]);
+  });
+
+  it('forgets and reports a value that cannot be stored, and keeps the rest', async () => {
+    const circular = {};
+    circular.self = circular;
+    const swap = operator(({ state }) => map(([, next]) => [state.get(), state.set(next)][0]), {});
+    const h = await testOperator(swap, { keyBy: ([key]) => key });
+    await h.push(['a', 1], ['b', 2], ['c', 3]);
+    await h.push(['a', circular], ['b', Symbol()]);
+    await h.restart();
+    await h.push(['a'], ['b'], ['c']);
+    expect(h.output.slice(5)).toEqual([undefined, undefined, 3]);
+    expect(h.rejected.map(({ value }) => value.key).sort()).toEqual(['a', 'b']);
+    expect(h.rejected[0].reason).toMatch(/forgotten, since it cannot be serialised/);
+  });
 });
 
 describe('timers', () => {
@@ -83,6 +120,26 @@ describe('timers', () => {
     expect(h.output.slice(3)).toEqual(['woke b at 110', 'woke a at 120']);
   });
 
+  it('give a new id when a late tuple sets one for the same time again', async () => {
+    const idAt100 = operator(
+      ({ state, wakes, id }) =>
+        (input) =>
+          merge(input.pipe(map(() => state.wakeAt(100))), wakes.pipe(map(id))),
+      { timers: true },
+    );
+    const h = await testOperator(idAt100);
+    for (const waits of [
+      [0, 100],
+      [-50, 50],
+    ]) {
+      await h.advance(waits[0]);
+      await h.push('a');
+      await h.restart();
+      await h.advance(waits[1]);
+    }
+    expect(new Set(h.output.filter(Boolean)).size).toBe(2);
+  });
+
   it('all fire, however many fall due at once', async () => {
     const h = await testOperator(echoAfter(1), byValue);
     await h.push(...Array(10_000).keys());
@@ -104,6 +161,15 @@ describe('failures', () => {
     await h.push({}, { id: 7 });
     expect(h.output).toEqual([1]);
     expect(h.rejected[0].reason).toMatch(/keyBy gave undefined/);
+  });
+
+  it('include a promise, which no link or sink could carry', async () => {
+    const h = await testOperator(map(async (text) => JSON.parse(text)));
+    await h.push('1', '{');
+    expect(h.output).toEqual([]);
+    expect(h.rejected.map(({ reason }) => reason)).toEqual(
+      Array(2).fill(expect.stringMatching(/use context.async/)),
+    );
   });
 
   it('count what a completed pipe ignores', async () => {
