@@ -43,6 +43,8 @@ function watch<T extends { time: number }>(
   function onWake(time: number, emit: Emit): void {
     const state = ctx.state.get();
     if (!state) return;
+    const earliest = ctx.listeningSince + afterMs;
+    if (time < earliest) return ctx.state.wakeAt(earliest);
     state.raised = {
       alertId: nextAlertId(ctx, state, state.last.time),
       kind: 'silence',

@@ -50,10 +50,16 @@ export function anyClockWithin(clocks: DeviceClocks, from: number, to: number): 
   return false;
 }
 
-/** Forgets the clocks that have not moved for `idleMs`, and returns when the next will be idle. */
-export function forgetIdle(clocks: DeviceClocks, now: number, idleMs: number): number | undefined {
+/** Forgets the clocks that have not moved for `idleMs` of listening, and returns when the next will be idle. */
+export function forgetIdle(
+  clocks: DeviceClocks,
+  now: number,
+  idleMs: number,
+  listeningSince: number,
+): number | undefined {
   for (const [device, { movedAt }] of clocks) {
-    if (movedAt + idleMs > now) return movedAt + idleMs;
+    const idleAt = Math.max(movedAt, listeningSince) + idleMs;
+    if (idleAt > now) return idleAt;
     clocks.delete(device);
   }
   return undefined;

@@ -139,7 +139,7 @@ export function windowing<I, O>(
     }
 
     function closeDue(windows: KeyWindows, now: number, emit: Emit): void {
-      ctx.state.wakeAt(forgetIdle(windows.clocks, now, idleMs));
+      ctx.state.wakeAt(forgetIdle(windows.clocks, now, idleMs, ctx.listeningSince));
       for (const due of windows.open.filter((window) => !isAwaited(windows, window)))
         close(windows, due, emit);
       while (windows.open.length > maxOpen) {

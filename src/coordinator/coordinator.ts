@@ -93,6 +93,7 @@ export class Coordinator {
     }
     const term = await beginTerm(options, {
       owner: endpoint.self.incarnation,
+      startedAt: this.startedAt,
       members: membership.members,
       notice: (notice) => this.timeline.add(notice),
       onChange: () => this.onProgress(),

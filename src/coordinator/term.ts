@@ -28,6 +28,7 @@ export interface Term {
 
 export interface TermHost extends Pick<ReconcilerHost, 'members' | 'notice' | 'onFault' | 'onNodeFault'> {
   owner: string;
+  startedAt: number;
   onChange(): void;
   onStoreLost(error: Error): void;
 }

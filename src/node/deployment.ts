@@ -99,11 +99,11 @@ export class Deployment {
     return [...this.tasks.values()].filter((task) => task instanceof HeadTask);
   }
 
-  private createTask(order: TaskOrder, { restore }: DeployOrder): Task {
+  private createTask(order: TaskOrder, { restore, startedAt }: DeployOrder): Task {
     const { site, driver } = this;
     const { id } = order.unit;
     const step = stepOf(site.topology, order.unit);
-    const host = this.hostFor(order);
+    const host = this.hostFor(order, startedAt);
     if (step.kind === 'operator') return new OperatorTask(host, step);
     if (step.kind === 'sink') {
       const services = { publisher: site.platform.publisher, holdsLease: () => driver.holdsLease() };
@@ -139,11 +139,12 @@ export class Deployment {
     }
   }
 
-  private hostFor({ id, unit, instance }: TaskOrder): TaskHost {
+  private hostFor({ id, unit, instance }: TaskOrder, startedAt: number): TaskHost {
     const { site, region, tag } = this;
     const { reports } = this.driver;
     return {
       clock: site.clock,
+      startedAt,
       meter: site.meterOf(id),
       context: site.contextFor(unit, instance, this.life.signal),
       reject: (value, reason) => site.rejections.add(unit.step, value, reason),

@@ -56,6 +56,7 @@ export class Installation {
   readonly platform: NodePlatform;
   readonly endpoint: Endpoint;
   readonly clock: Clock;
+  readonly startedAt: number;
   readonly logs = new Map<string, StepLog>();
   readonly meters = new Map<string, Meter>();
   readonly rejections: Rejections;
@@ -72,6 +73,7 @@ export class Installation {
   ) {
     const { platform, clock, uplink, dataDir } = premises;
     ({ node: this.node, platform: this.platform, endpoint: this.endpoint, clock: this.clock } = premises);
+    this.startedAt = clock.now();
     this.topicPrefix = prefixFor(job.simulated);
     this.warnings = {
       sameText: new Throttle(clock, 1, WARNING_WINDOW_MS),

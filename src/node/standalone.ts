@@ -11,10 +11,11 @@ export class Standalone {
   readonly deployments: Deployments;
 
   constructor(site: Installation, store: CheckpointStore, regions: readonly Region[], uplink: Uplink) {
-    const { topology, clock, platform, node, endpoint } = site;
+    const { topology, clock, platform, node, endpoint, startedAt } = site;
     this.regions = new Regions({
       topology,
       clock,
+      startedAt,
       store,
       random: platform.random,
       notice: (notice) => uplink.notice(notice),

@@ -37,6 +37,8 @@ export interface TaskOrder {
 export interface DeployOrder extends EpochRef {
   tasks: TaskOrder[];
   restore: Checkpoint;
+  /** Of the run, which lasts through crashes and moves. */
+  startedAt: number;
 }
 
 export interface BarrierOrder extends EpochRef {

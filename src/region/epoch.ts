@@ -47,13 +47,13 @@ export class Epoch {
   }
 
   async deploy(): Promise<void> {
-    const { store, topology } = this.host;
+    const { store, topology, startedAt } = this.host;
     this.number = await this.unlessFailed(store.epochs.claim());
     const restored = await this.unlessFailed(store.load(scopeOf(this.plan.region)));
     this.lastRead = restored.read;
     const deployments = [...this.orders].map(([worker, tasks]) =>
       worker
-        .deploy({ ...this.ref, tasks, restore: shareOf(topology, restored, tasks) })
+        .deploy({ ...this.ref, tasks, startedAt, restore: shareOf(topology, restored, tasks) })
         .catch((error: unknown) => {
           throw worker.lost
             ? new WorkerLost(worker.node)

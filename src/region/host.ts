@@ -8,6 +8,8 @@ import type { Topology } from '../topology/graph.js';
 export interface RegionHost {
   readonly topology: Topology;
   readonly clock: Clock;
+  /** No source of this run was open before this time. */
+  readonly startedAt: number;
   readonly random: Random;
   readonly store: CheckpointStore;
   notice(notice: Notice): void;

@@ -8,6 +8,8 @@ import type { Barrier } from './tuple.js';
 export interface TaskHost {
   /** Its `now` is the cluster's time. */
   readonly clock: Clock;
+  /** When the run started, if there may have been one before it. */
+  readonly startedAt?: number;
   readonly meter: Meter;
   /** Its `signal` stops the task. */
   readonly context: StepContext;

@@ -29,6 +29,8 @@ export class OperatorTask extends Task {
   private current: Tuple;
   /** The entry of `current`'s key, once it has been looked up in this turn. */
   private entry: Entry | undefined;
+  /** The newest tuple's time, or the watermark: what brought on this turn, even if it is a timer's. */
+  private reached = 0;
   private inTurn = false;
   private completed = false;
   private lateCauses: LateCauses | undefined;
@@ -85,6 +87,7 @@ export class OperatorTask extends Task {
 
   protected process(tuple: Tuple): void {
     if (this.completed) return this.meter.drop('step completed');
+    this.reached = tuple.origin.at;
     if (this.hasTimers) this.fireTimersOf(tuple.key, tuple.origin.at);
     this.beginTurn(tuple);
     if (this.lateCauses) this.lateCauses.follow(tuple, () => this.input.next(tuple.value));
@@ -112,6 +115,7 @@ export class OperatorTask extends Task {
   protected override fireTimers(): boolean {
     if (!this.hasTimers) return true;
     const start = this.clock.monotonic();
+    this.reached = this.watermark;
     for (let due; (due = this.store!.firstDue(this.watermark)); this.fire(due)) {
       if (this.isHeld) return false;
       if (this.clock.monotonic() - start > SLICE_MS) {
@@ -224,6 +228,8 @@ export class OperatorTask extends Task {
 
   private createContext(): OperatorContext {
     const current = (): Tuple => this.current;
+    const startedAt = Math.floor(this.host.startedAt ?? 0);
+    const listeningSince = (): number => (this.reached >= startedAt ? startedAt : 0);
     return {
       ...this.host.context,
       get key() {
@@ -231,6 +237,9 @@ export class OperatorTask extends Task {
       },
       get now() {
         return Math.floor(current().origin.at);
+      },
+      get listeningSince() {
+        return listeningSince();
       },
       state: this.createStateView(),
       wakes: this.wakes.asObservable(),

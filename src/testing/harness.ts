@@ -36,9 +36,10 @@ class Harness {
     return this.run.settle();
   }
 
-  /** Throws every task away, and builds it again from its serialised state. */
-  async restart(): Promise<void> {
+  /** Throws every task away, and builds it again from its serialised state: at once, or as a new run after `downMs`. */
+  async restart(downMs = 0): Promise<void> {
     await this.run.settle();
+    if (downMs > 0) this.run.startedAt = this.run.now += downMs;
     await this.run.start();
   }
 

@@ -32,6 +32,7 @@ export interface LocalRunOptions {
 /** A topology's real tasks in this process, one for each step, with no broker, no logs and captured sinks. */
 export class LocalRun {
   now: number;
+  startedAt: number | undefined;
   readonly rejected: Rejected[] = [];
   readonly warnings: string[] = [];
   readonly meters = new Map<string, Meter>();
@@ -145,6 +146,7 @@ export class LocalRun {
     };
     return {
       clock: this.clock,
+      startedAt: this.startedAt,
       meter: this.meters.get(step)!,
       context: { ...this.context, step, signal: this.epoch.signal, warn },
       reject: (value, reason) => Promise.resolve(void this.rejected.push({ step, reason, value })),

@@ -75,6 +75,8 @@ export interface OperatorContext<S = unknown> extends StepContext {
   readonly key: string;
   /** When the tuple's source logged it, in whole ms. Use it in place of `Date.now()`: replay repeats it. */
   readonly now: number;
+  /** When the run that got this input started, or 0 for what an earlier one left. Before it, silence means nothing. */
+  readonly listeningSince: number;
   readonly state: KeyedState<S>;
   /** Emits a timer's time when it is due, with `key` and `state` set to its key's. */
   readonly wakes: Observable<number>;

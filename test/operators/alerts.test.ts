@@ -105,6 +105,17 @@ describe('silence', () => {
     expect(h.output[2].alertId).toBe(h.output[0].alertId);
   });
 
+  test('does not count the time for which the run was stopped', async () => {
+    const h = await start(silence({ afterMs: 100 }));
+    await h.push(at(0, 1), at(0, 1, 'b'));
+    await h.restart(5_000);
+    await h.advance(99);
+    await h.push(at(50, 1));
+    expect(h.output).toEqual([]);
+    await h.advance(1);
+    expect(h.output).toMatchObject([{ state: 'raised', since: 0, time: 5_100, reading: { sensor: 'b' } }]);
+  });
+
   test('ids do not depend on when the readings arrive, and differ between silences', async () => {
     async function idsFrom(now) {
       const h = await start(silence({ afterMs: 100 }), now);

@@ -3,7 +3,7 @@ import { World } from '../../simulation/world/world.js';
 import { defineSink, defineSource, topology } from '../../src/index.js';
 
 /** A real coordinator and one remote node on virtual time. `build` gets the input's stream, and gives the output's. */
-export function simulatedSite(build) {
+export function simulatedSite(build, ends = {}) {
   const site = { results: [], rejected: [], isSinkUp: true, failure: undefined };
   /** What a broker would hold for the source until it opens. */
   const queued = [];
@@ -21,7 +21,7 @@ export function simulatedSite(build) {
   const sink = defineSink('out', { open: () => ({ write }) });
   const world = new World({
     seed: 1,
-    load: () => topology('site', (t) => build(t.source('in', source)).sink('out', sink)),
+    load: () => topology('site', (t) => build(t.source('in', source, ends)).sink('out', sink, ends)),
     onPublish: ({ payload }) => site.rejected.push(JSON.parse(payload)),
   });
   const [gateway, server] = [world.addMachine(), world.addMachine()];
@@ -34,7 +34,7 @@ export function simulatedSite(build) {
     send: (value) => void (coordinator ? intake.accept(value) : queued.push(value)),
     startNode() {
       node = world.spawn('gateway', gateway);
-      world.startNode(node, gateway, { id: 'gateway', tags: [] });
+      world.startNode(node, gateway, { id: 'gateway', tags: ['gateway'] });
     },
     killNode: () => node.kill(),
     async start() {
@@ -42,7 +42,7 @@ export function simulatedSite(build) {
       process = world.spawn('coordinator', server);
       coordinator = world.startCoordinator(process, server, {
         code: '',
-        cluster: { nodes: [{ id: 'gateway', tags: [], remote: true, settings: {} }] },
+        cluster: { nodes: [{ id: 'gateway', tags: ['gateway'], remote: true, settings: {} }] },
         createPlacer: (host) => new RandomPlacer(host, world.dice.fork()),
       });
       void coordinator.open();
