@@ -1,19 +1,40 @@
-import { Packr } from 'msgpackr';
+import { Packr, Unpackr } from 'msgpackr';
 import { messageOf } from './errors.js';
 
 // Records are what keeps a Map apart from an object, and `moreTypes` keeps Sets and typed arrays, so a tuple
 // is the same after a link as after a direct call. With no shared `structures`, each message stands alone.
 const packr = new Packr({ moreTypes: true, copyBuffers: true, useToJSON: false });
 
-const MAX_KEPT_BYTES = 16 * 2 ** 20;
+const inPlace = new Unpackr({ moreTypes: true, useRecords: true });
 
-export function encode(value: unknown): Buffer {
-  // Copied out, so that msgpackr's buffer serves again. Else it fills one after another, each as large as the
-  // largest so far, and they live long enough that only a full collection frees them.
-  const bytes = Buffer.from(packr.pack(value));
+// Buffers are reused and shared here because, while V8 marks a large heap, each new one costs milliseconds.
+const MAX_KEPT_BYTES = 16 * 2 ** 20;
+let gathered = Buffer.alloc(0);
+
+/** The bytes last only until the next encoding, so copy them at once. */
+export function encodeOnLoan(value: unknown): Buffer {
+  const bytes = packr.pack(value);
   packr.position -= bytes.length;
   if (bytes.length > MAX_KEPT_BYTES) packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize));
   return bytes;
+}
+
+export function encode(value: unknown): Buffer {
+  return Buffer.from(encodeOnLoan(value));
+}
+
+/** Encodes each by itself, into parts of one buffer. */
+export function encodeEach(values: readonly unknown[]): Buffer[] {
+  let length = 0;
+  const ends = values.map((value) => {
+    const bytes = encodeOnLoan(value);
+    if (length + bytes.length > gathered.length)
+      gathered = Buffer.concat([gathered], 2 * (length + bytes.length));
+    return (length += bytes.copy(gathered, length));
+  });
+  const whole = Buffer.from(gathered.subarray(0, length));
+  if (gathered.length > MAX_KEPT_BYTES) gathered = Buffer.alloc(0);
+  return ends.map((end, i) => whole.subarray(ends[i - 1] ?? 0, end));
 }
 
 /** Only for bytes that we wrote ourselves, and have checked by a checksum or a signature. */
@@ -21,10 +42,15 @@ export function decode<T>(bytes: Uint8Array): T {
   return packr.unpack(bytes) as T;
 }
 
+/** As `decode`, but the buffers in the result are parts of `bytes`, and keep all of it alive. */
+export function decodeInPlace<T>(bytes: Uint8Array): T {
+  return inPlace.unpack(bytes) as T;
+}
+
 /** Why a value cannot be encoded, if it cannot. */
 export function encodingProblem(value: unknown): string | undefined {
   try {
-    packr.pack(value);
+    encodeOnLoan(value);
     return undefined;
   } catch (error) {
     return `it cannot be serialised: ${error instanceof RangeError ? 'it is circular or too deep' : messageOf(error)}`;

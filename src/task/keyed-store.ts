@@ -1,6 +1,6 @@
 import TinyQueue from 'tinyqueue';
 import type { Meter } from '../metrics/meter.js';
-import { decode, encode, encodingProblem } from '../platform/codec.js';
+import { decode, encodeEach, encodingProblem } from '../platform/codec.js';
 import { groupOf, KEY_GROUPS, NO_KEY } from '../topology/keys.js';
 import type { StateSpec } from '../topology/parts.js';
 import type { StateChunk } from '../topology/snapshot.js';
@@ -43,18 +43,23 @@ class Group {
     entry.slot = this.members.push(entry) - 1;
   }
 
+  keep(chunk: StateChunk): void {
+    if (chunk.full) this.encoded = [];
+    this.encoded.push(chunk);
+  }
+
   remove({ slot }: Entry): void {
     const last = this.members.pop()!;
     if (slot < this.members.length) this.members[(last.slot = slot)] = last;
   }
 }
 
-function encodeEntries(entries: readonly Entry[]): Uint8Array {
+function fieldsOf(entries: readonly Entry[]): unknown[] {
   const fields: unknown[] = [];
   for (const { key, deleted, touchedAt, wakeAt, wakeCause, value } of entries) {
     fields.push(key, deleted ? DELETED : touchedAt, wakeAt, wakeCause, value);
   }
-  return encode(fields);
+  return fields;
 }
 
 interface Timer {
@@ -178,11 +183,15 @@ export class KeyedStore {
   encodeChanges(): void {
     if (this.changes === 0) return;
     const inFull = this.rotate(this.changes);
-    for (const index of this.owner.groups) {
-      const group = this.groups[index]!;
-      if (inFull.has(index)) group.encoded = [this.chunkOf(index, true)];
-      else if (group.changed.length > 0) group.encoded.push(this.chunkOf(index, false));
-    }
+    const due = this.owner.groups.filter(
+      (group) => inFull.has(group) || this.groups[group]!.changed.length > 0,
+    );
+    const encoded = this.encode(
+      due.map((group) => this.groups[group]![inFull.has(group) ? 'members' : 'changed']),
+    );
+    due.forEach((group, i) =>
+      this.groups[group]!.keep({ group, full: inFull.has(group), bytes: encoded[i]! }),
+    );
     for (const group of this.groups) {
       for (const entry of group.changed) entry.dirty = false;
       group.changed = [];
@@ -284,20 +293,18 @@ export class KeyedStore {
     return chosen;
   }
 
-  private chunkOf(group: number, full: boolean): StateChunk {
-    const { members, changed } = this.groups[group]!;
-    const entries = full ? members : changed;
+  private encode(lists: readonly Entry[][]): Uint8Array[] {
     try {
-      return { group, full, bytes: encodeEntries(entries) };
+      return encodeEach(lists.map(fieldsOf));
     } catch {
-      this.removeUnencodable(entries);
-      return { group, full, bytes: encodeEntries(entries) };
+      this.removeUnencodable(lists.flat());
+      return encodeEach(lists.map(fieldsOf));
     }
   }
 
   /** A replay would only build the same value again, and no checkpoint would ever be complete. */
   private removeUnencodable(entries: readonly Entry[]): void {
-    for (const entry of [...entries]) {
+    for (const entry of entries) {
       const problem = encodingProblem(entry.value);
       if (!problem) continue;
       this.remove(entry);

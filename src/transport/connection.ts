@@ -1,5 +1,5 @@
 import { type Deferred, deferred } from '../platform/async.js';
-import { decode, encode } from '../platform/codec.js';
+import { decodeInPlace, encode } from '../platform/codec.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Endpoint, Peer } from './endpoint.js';
 import { StreamReceiver, StreamSender } from './stream.js';
@@ -35,7 +35,7 @@ export class Connection<Remote extends Methods<Remote>> {
       this.outbox.length > 0 ? { bytes: encode(this.outbox.splice(0)) } : undefined,
     );
     this.receiver = new StreamReceiver(endpoint, peer, `${id}${endpoint.self.incarnation}`, (bytes) => {
-      for (const envelope of decode<Envelope[]>(bytes)) if (!this.closed) this.receive(envelope);
+      for (const envelope of decodeInPlace<Envelope[]>(bytes)) if (!this.closed) this.receive(envelope);
     });
   }
 

@@ -27,10 +27,9 @@ export interface Unreadable {
 }
 
 function signatureOf(key: KeyObject, bytes: Buffer): Buffer {
-  return createHmac('sha256', key)
-    .update(bytes.subarray(SIGNED_FROM))
-    .digest()
-    .subarray(0, SIGNED_FROM - 1);
+  // By way of text, which lands in Node's pool and needs no buffer of its own.
+  const digest = createHmac('sha256', key).update(bytes.subarray(SIGNED_FROM)).digest('binary');
+  return Buffer.from(digest.slice(0, SIGNED_FROM - 1), 'binary');
 }
 
 export function writeDatagram(key: KeyObject, datagram: Datagram, compress: boolean): Buffer {

@@ -1,6 +1,6 @@
 import { createSecretKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '../platform/clock.js';
-import { decode, encode } from '../platform/codec.js';
+import { decodeInPlace, encodeOnLoan } from '../platform/codec.js';
 import type { Bus, OpenBus } from './bus.js';
 import { readDatagram, ReplayWindow, type Unreadable, writeDatagram } from './datagram.js';
 
@@ -81,7 +81,7 @@ export class Endpoint {
       from: incarnation,
       to: to.incarnation,
       counter,
-      body: encode([port, message]),
+      body: encodeOnLoan([port, message]),
     };
     const bytes = writeDatagram(this.key, datagram, to.compress ?? false);
 
@@ -108,7 +108,7 @@ export class Endpoint {
     if (!window) this.windows.set(sender, (window = new ReplayWindow()));
     if (!window.admit(counter)) return this.refuse({ fault: 'replay', address });
 
-    const [port, message] = decode<[string, never]>(body);
+    const [port, message] = decodeInPlace<[string, never]>(body);
     this.ports.get(port)?.(message, { address, incarnation: from }, to === ANYONE);
   }
 

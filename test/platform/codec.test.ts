@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import { pack, unpack } from 'msgpackr';
 import { expect, test } from 'vitest';
-import { decode, encode } from '../../src/platform/codec.js';
+import { decode, decodeInPlace, encode, encodeEach } from '../../src/platform/codec.js';
 
 test("encoding overwrites no earlier result, its own or another msgpackr user's", () => {
   const texts = [10, 3_000, 70_000, 17 * 2 ** 20, 10, 9_000].map((size, i) => String(i).repeat(size));
@@ -9,4 +10,19 @@ test("encoding overwrites no earlier result, its own or another msgpackr user's"
     ([theirs, ours], i) => unpack(theirs) === texts[i] && decode(ours).text === texts[i],
   );
   expect(intact).not.toContain(false);
+});
+
+test('values that are encoded together each decode alone, and outlast the next ones', () => {
+  const lists = [[], [1, 70_000, 0, 5], [9 * 2 ** 20, 3], [4]].map((sizes) =>
+    sizes.map((size) => ({ bytes: Buffer.alloc(size, size), tags: new Map([[size, {}]]) })),
+  );
+  const encoded = lists.map((values) => encodeEach(values));
+  for (const read of [decode, decodeInPlace]) {
+    expect(
+      isDeepStrictEqual(
+        encoded.map((parts) => parts.map((part) => read(part))),
+        lists,
+      ),
+    ).toBe(true);
+  }
 });

@@ -1,6 +1,6 @@
 // A checkpoint file, format 1: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
 import { crc32 } from 'node:zlib';
-import { decode, encode } from '../../platform/codec.js';
+import { decode, encodeOnLoan } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
 import type { LogMark, StateChunk } from '../../topology/snapshot.js';
 
@@ -37,7 +37,7 @@ export class CorruptFile extends FreshetError {}
 
 /** Wraps any small record of the store in the same checked envelope. */
 export function seal(content: unknown): Buffer {
-  const body = encode(content);
+  const body = encodeOnLoan(content);
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   header.writeUInt8(FORMAT, 4);
   header.writeUInt32LE(crc32(body), 5);

@@ -1,7 +1,7 @@
 // One file of a log, format 1. It is named after its first position, and is a series of batches:
 //   crc32 of the rest (4) | version (1) | body length (4) | first position (6) | count (4) | session (8) | msgpack body
 import { crc32 } from 'node:zlib';
-import { decode, encode } from '../../platform/codec.js';
+import { decode, encodeOnLoan } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
 import type { Folder } from './folder.js';
 
@@ -47,7 +47,7 @@ export class Segment {
 
   /** Writes all of the batch, or throws and leaves none of it. */
   append({ first, session, records }: Batch<unknown>): BatchHeader {
-    const body = encode(records);
+    const body = encodeOnLoan(records);
     const bytes = Buffer.allocUnsafe(HEADER_BYTES + body.length);
     bytes.writeUInt8(FORMAT, 4);
     bytes.writeUInt32LE(body.length, 5);
