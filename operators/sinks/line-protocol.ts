@@ -38,7 +38,7 @@ function fieldValue(key: string, value: unknown): string | undefined {
   throw new Error(`the field "${key}" must be a number, text or a boolean`);
 }
 
-export function lineOf({ measurement, tags = {}, fields, time }: InfluxPoint, defaultTime: number): string {
+export function lineOf({ measurement, tags = {}, fields }: InfluxPoint, time: number | Date): string {
   if (typeof measurement !== 'string' || measurement === '') throw new Error('it has no measurement');
   // A line that starts with # is a comment.
   let series = escapeName(measurement, /[, ]/g).replace(/^#/, '%23');
@@ -53,7 +53,7 @@ export function lineOf({ measurement, tags = {}, fields, time }: InfluxPoint, de
   });
   if (values.length === 0) throw new Error('it has no field with a value');
 
-  const ms = Number(time ?? defaultTime);
+  const ms = Number(time);
   if (!(Math.abs(ms) <= MAX_TIME_MS))
     throw new Error('its time must be in milliseconds, between 1677 and 2262');
   return `${series} ${values.join(',')} ${Math.round(ms * 1000)}`;

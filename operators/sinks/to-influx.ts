@@ -49,7 +49,11 @@ export function toInflux<T>(options: Options & { point?: Mapping<T, InfluxPoint>
     if (typeof o.url === 'string') httpUrl(o.url);
     const { point = (value) => pointOf(value as Reading | Row, o.measurement) } = options;
     const encode = (delivery: Delivery<T>): string =>
-      orRejected('not a point for InfluxDB', () => lineOf(point(delivery.value, delivery), delivery.now));
+      orRejected('not a point for InfluxDB', () => {
+        const given = point(delivery.value, delivery);
+        const time = given.time ?? delivery.now;
+        return lineOf(given, time === delivery.now ? arrivalOf(delivery) : time);
+      });
 
     return {
       maxBatch: 5_000,
@@ -75,6 +79,12 @@ export function toInflux<T>(options: Options & { point?: Mapping<T, InfluxPoint>
       },
     };
   });
+}
+
+/** A backlog arrives within one millisecond, so its points would overwrite each other. A replay must do just that. */
+function arrivalOf({ id, now }: Delivery<unknown>): number {
+  const positionInLog = Number(id.split('-')[1]) || 0;
+  return now + (positionInLog % 1_000) / 1_000;
 }
 
 function pointOf(value: Reading | Row, measurement: string): InfluxPoint {

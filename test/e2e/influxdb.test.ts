@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import { Rejection } from 'freshet';
 import { toInflux } from 'freshet/operators';
+import { testContext } from 'freshet/testing';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { Tuple } from '../../src/task/tuple.js';
 import { lacks } from '../support/basics.js';
 import { startInfluxdb } from '../support/influxdb.js';
 import { failureOf, openSink } from '../support/open-sink.js';
@@ -27,6 +29,21 @@ describe.skipIf(lacks('influxd'))('toInflux on InfluxDB 1.x', () => {
       { time: 1, sensor: 's', room: 'a', t: 1e21, open: null },
       { time: 2, sensor: 's', room: null, t: -1e-7, open: true },
     ]);
+  });
+
+  it('keeps apart a backlog that is dated by its arrival, and stores it once', async () => {
+    const now = 1_700_000_000_000;
+    const writer = await toInflux({
+      url: server.url,
+      database: server.database,
+      measurement: 'backlog',
+    }).open(testContext());
+    const batch = Array.from({ length: 512 }, (_, i) => {
+      const { id } = new Tuple(undefined, '', { log: 'abcdefgh', position: 900 + i, at: now }, 0);
+      return { id, key: '', now, value: reading(now, i) };
+    });
+    for (let writes = 0; writes < 2; writes++) await writer.write(batch, new AbortController().signal);
+    expect(await server.query('SELECT t FROM backlog')).toHaveLength(512);
   });
 
   it('keeps any text as text, wherever it stands', async () => {
