@@ -25,6 +25,9 @@ const CURABLE: Record<number, string> = {
   431: 'the headers are too large',
 };
 
+/** How Go, nginx and Apache explain the 400 with which a TLS port answers plain HTTP. */
+const WANTS_TLS = /\bHTTP\b.*\b(HTTPS|SSL)\b/;
+
 export interface EndpointSettings {
   /** What messages call it. */
   service: string;
@@ -89,6 +92,8 @@ export class Endpoint {
     const { status } = response;
     if (status < 400)
       throw new Error(`${who} answered ${status}, a redirect: give the final address as the url`);
+    if (status === 400 && this.url.protocol === 'http:' && WANTS_TLS.test(this.quote(answer)))
+      throw new Error(`${who} expects TLS: start the url with https://`);
     const message = [`${who} answered ${status}`, CURABLE[status], this.quote(answer)]
       .filter(Boolean)
       .join(': ');

@@ -60,6 +60,15 @@ describe('toWebhook', () => {
     expect(error.message).toMatch(new RegExp(`answered ${status}.*the reason`));
   });
 
+  it.each([
+    'Client sent an HTTP request to an HTTPS server.',
+    '<html>\n<head><title>400 The plain HTTP request was sent to HTTPS port</title></head>',
+  ])('waits, and asks for https, when the answer is %j', async (body) => {
+    const { url } = await recordingServer(() => ({ status: 400, body }));
+    const error = await failureOf((await openSink(toWebhook({ url }))).write([1]));
+    expect([error.constructor, error.message]).toEqual([Error, expect.stringContaining('with https://')]);
+  });
+
   it('does not follow a redirect', async () => {
     const elsewhere = await recordingServer();
     const { url } = await recordingServer(() => ({ status: 307, headers: { location: elsewhere.url } }));
