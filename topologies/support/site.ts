@@ -18,7 +18,7 @@ export function knownSensors(): Operator<Row, Row> | OperatorFunction<Row, Row> 
 }
 
 /** Adds each sensor's columns from the CSV file `FRESHET_LOOKUP`, if there is one. */
-export function sensorDetails(): Operator<Row, Row> {
+export function sensorDetails(): Operator<Row, Row> | OperatorFunction<Row, Row> {
   const { FRESHET_LOOKUP: file, FRESHET_LOOKUP_COLUMNS: columns } = process.env;
-  return annotate(file ? { file, columns: columns ? columns.split(',') : undefined } : { table: {} });
+  return file ? annotate({ file, columns: columns ? columns.split(',') : undefined }) : identity;
 }

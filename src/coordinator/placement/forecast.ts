@@ -55,8 +55,10 @@ export function forecast(tasks: Task[], seats: Seats, network: Network, checkpoi
     const isHere = ({ from }: Flow): boolean => siteOf(from) === site;
     const arrival = (flow: Flow): number =>
       leaves(flow.from) + transitMs(network.between(siteOf(flow.from), site), flow.bytes);
+    // Beside other input, a broadcast brings settings or a model, and no result waits for it.
+    const direct = task.inputs.filter(({ broadcast }) => !broadcast);
     const mean = (field: keyof Times): number =>
-      meanOf(task.inputs, (flow) =>
+      meanOf(direct.length > 0 ? direct : task.inputs, (flow) =>
         isHere(flow) || field === 'buffers' ? times.get(flow.from)![field] : arrival(flow),
       );
     const isBuffer = task.unit.kind === 'buffer';

@@ -24,6 +24,7 @@ export interface Flow {
   /** Tuples a second, and the size of one. */
   rate: number;
   bytes: number;
+  broadcast?: boolean;
 }
 
 export interface Task {
@@ -64,8 +65,9 @@ export function workflowOf(situation: Situation): Task[] {
   return units.flatMap((unit) => {
     const { step, selectivity, bytes } = steps.get(unit.step)!;
     const inputs = unit.inputs.flatMap(({ from, index }) => {
-      const share = step.inputs[index]!.broadcast ? 1 : 1 / unit.parallelism;
-      return outputs.get(from)!.map((flow) => ({ ...flow, rate: flow.rate * share }));
+      const { broadcast } = step.inputs[index]!;
+      const share = broadcast ? 1 : 1 / unit.parallelism;
+      return outputs.get(from)!.map((flow) => ({ ...flow, rate: flow.rate * share, broadcast }));
     });
     const tasks = taskIdsOf(unit).map((id): Task => {
       const rate = unit.kind === 'source' ? costs.rateOf(id) : sum(inputs, (flow) => flow.rate);

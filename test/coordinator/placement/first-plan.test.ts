@@ -45,6 +45,15 @@ describe('where tasks go', () => {
     expect(stage.placement.plan.cost).toBeCloseTo(evaluate(saved, seats).cost, 1);
   });
 
+  test('the way that a broadcast model takes is no part of a latency', async () => {
+    const scored = topology('scored', (t) => {
+      const models = t.source('models', source, { on: 'edge' }).buffer('kept').broadcast();
+      t.source('in', source, { on: 'edge' }).merge(models).pipe('a', same).sink('out', sink);
+    });
+    const stage = await staged(scored, { nodes: threeTiers(), profiles: { usual: { a: profile(0.1) } } });
+    expect(stage.placement.predicted.get('out')).toBeLessThan(1);
+  });
+
   test('a sink off the critical path stays by its input, and a buffer adds half a checkpoint', async () => {
     const forked = topology('forked', (t) => {
       const rows = t.source('in', source, { on: 'edge' });
