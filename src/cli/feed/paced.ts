@@ -22,8 +22,11 @@ export class PacedPublisher {
 
   constructor(
     private readonly publisher: Publisher,
+    /** Ends the turns. */
     readonly signal: AbortSignal,
     readonly tally: Tally,
+    /** Gives up on what awaits the broker. */
+    private readonly abandon = signal,
   ) {}
 
   /** Resolves `gapMs` after the previous turn was due, and once there is room. */
@@ -41,10 +44,10 @@ export class PacedPublisher {
     this.pending++;
     this.pendingBytes += bytes;
     void this.publisher
-      .publish(messages, this.signal)
+      .publish(messages, this.abandon)
       .then(
         () => this.tally.published++,
-        (error) => this.signal.aborted || this.tally.fail(messageOf(error)),
+        (error) => this.abandon.aborted || this.tally.fail(messageOf(error)),
       )
       .finally(() => {
         this.pending--;

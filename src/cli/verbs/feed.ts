@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { splitPayload } from '../../../operators/mqtt/parts.js';
 import { TopicPattern } from '../../../operators/mqtt/topic-pattern.js';
@@ -24,6 +25,8 @@ const DEFAULT_TOPIC = 'sensors/feed';
 /** A broker drops what a subscriber cannot keep up with, and tells no one. So full speed must be asked for. */
 const DEFAULT_RATE = 2_000;
 const PROGRESS_MS = 5_000;
+/** After a stop, what is in flight has this long to be acknowledged, so that the count is right. */
+const LAST_ANSWERS_MS = 2_000;
 
 interface Flags extends BrokerFlags {
   dataDir: string;
@@ -63,13 +66,20 @@ function topicName(topic: string): string {
   return topic;
 }
 
+function isStream(file: string): boolean {
+  const stats = file === '-' ? undefined : statSync(file, { throwIfNoEntry: false });
+  return file === '-' || !!stats?.isFIFO() || !!stats?.isSocket() || !!stats?.isCharacterDevice();
+}
+
 async function run(file: string | undefined, flags: Flags): Promise<void> {
   if (!file === !flags.simulate) throw new UsageError('give either a file to publish, or --simulate');
-  if (file === '-' && flags.loop > 1)
-    throw new UsageError('standard input cannot be read twice: drop --loop');
+  if (file && flags.loop > 1 && isStream(file))
+    throw new UsageError(`${file === '-' ? 'standard input' : file} cannot be read twice: drop --loop`);
   const target = targetFrom(flags);
   const broker = await reportingDenials(target);
   const stop = stopOnSignal();
+  const abandon = new AbortController();
+  stop.signal.addEventListener('abort', () => setTimeout(() => abandon.abort(), LAST_ANSWERS_MS).unref());
   let fatal: string | undefined;
   const publisher = new MqttPublisher(broker, {
     clientId: target.clientId,
@@ -78,6 +88,7 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
     onFatal(message) {
       fatal ??= message;
       stop.abort();
+      abandon.abort();
     },
   });
   if (flags.duration !== undefined) setTimeout(() => stop.abort(), flags.duration * 1_000).unref();
@@ -85,7 +96,7 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
   if (file === '-') stop.signal.addEventListener('abort', () => process.stdin.destroy());
 
   const tally = new Tally(log);
-  const paced = new PacedPublisher(publisher, stop.signal, tally);
+  const paced = new PacedPublisher(publisher, stop.signal, tally, abandon.signal);
   const stopProgress = every(systemClock, PROGRESS_MS, () =>
     log('info', `published ${tally.published} so far`),
   );
@@ -98,6 +109,7 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
   } finally {
     stopProgress();
     stop.abort();
+    await paced.drain();
     await publisher.close();
   }
   if (fatal) throw new FreshetError(fatal);

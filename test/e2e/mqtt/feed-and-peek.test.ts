@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
@@ -6,7 +7,7 @@ import { publishSimulated } from '../../../src/cli/feed/simulated.js';
 import { Timeline } from '../../../src/cli/feed/timeline.js';
 import { findRun, writeRunRecord } from '../../../src/cli/run-record.js';
 import { startEmbeddedBroker } from '../../../src/transport/mqtt/embedded-broker.js';
-import { freePort, lacks, tempDir } from '../../support/basics.js';
+import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { freshet, jsonLines } from '../../support/cli.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
@@ -36,6 +37,24 @@ it('feeds a UTF-16 file with CRLF and blank lines to the run in the data directo
   expect({ code, stdout }).toEqual({ code: 0, stdout: `published 4 messages to ${url}\n` });
   await outside.received(4);
   expect(outside.texts('sensors/feed')).toEqual(['21 °C', 'two', '21 °C', 'two']);
+});
+
+it('counts what is in flight when its time is up', async () => {
+  const { url, dir } = await running();
+  const outside = await outsideClient(url, '#');
+  const file = join(dir, 'rows.csv');
+  writeFileSync(file, 'row\n'.repeat(1_000));
+  const flags = ['--loop', '5', '--rate', '0', '--duration', '0.15', '--json', '--data-dir', dir];
+  const { published } = JSON.parse((await freshet(['feed', file, ...flags])).stdout);
+  await outside.publish('end', 'end');
+  await until(() => outside.texts('end').length);
+  expect(outside.texts('sensors/feed')).toHaveLength(published);
+});
+
+it('refuses to loop over a pipe', async () => {
+  const pipe = join(tempDir(), 'rows');
+  execFileSync('mkfifo', [pipe]);
+  expect((await freshet(['feed', pipe, '--loop', '2'])).stderr).toContain('cannot be read twice');
 });
 
 it('shows and records what is on a topic, and feeds it back', async () => {
