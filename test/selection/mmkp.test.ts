@@ -194,6 +194,14 @@ describe('parseProblem', () => {
   });
 });
 
+it('select reads UTF-16, and warns of a limit that no option names', async () => {
+  const file = join(tempDir(), 'problem.json');
+  const tasks = [{ id: 'zip', options: [{ id: 'a', latency: 1, CPU: 60, ram: 1 }] }];
+  writeFileSync(file, `\uFEFF${JSON.stringify({ limits: { cpu: 50, ram: 5 }, tasks })}`, 'utf16le');
+  const { code, stderr } = await freshet(['select', file]);
+  expect([code, stderr.match(/no option names "\w+"/g)]).toEqual([0, ['no option names "cpu"']]);
+});
+
 it('select prints the choice as JSON, whatever the names', async () => {
   const file = join(tempDir(), 'problem.json');
   const options = '[{"id":"a","latency":1,"__proto__":9},{"id":"b","latency":2}]';

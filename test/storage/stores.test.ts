@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -183,6 +183,15 @@ describe('an embedded table store', () => {
   }
 
   tableStoreSuite(open);
+
+  it('names its folder when the file there is no table', async () => {
+    const dir = tempDir();
+    mkdirSync(join(dir, 'rows'));
+    writeFileSync(join(dir, 'rows/data.mdb'), Buffer.alloc(16_384));
+    await expect(openTableStore(dir, 'rows')).rejects.toThrow(
+      `cannot open the table in ${join(dir, 'rows')}`,
+    );
+  });
 
   it('is opened and closed while the same process writes to it', async () => {
     const script = `

@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { FreshetError, messageOf } from '../../platform/errors.js';
-import { printable } from '../../platform/logger.js';
+import { printable, stderrLogger } from '../../platform/logger.js';
+import { decodeText } from '../../platform/text.js';
 import { solveMmkp, type Selection } from '../../selection/mmkp.js';
 import { parseProblem, type Problem } from '../../selection/problem.js';
 import { jsonOption, numberIn, printJson } from '../flags.js';
@@ -11,10 +12,16 @@ const tidy = (value: number): number => Number(value.toPrecision(14));
 
 async function readProblem(file: string): Promise<Problem> {
   try {
-    // TextDecoder drops a byte order mark.
-    return parseProblem(JSON.parse(new TextDecoder().decode(await readFile(file))));
+    return parseProblem(JSON.parse(decodeText(await readFile(file))));
   } catch (error) {
     throw new FreshetError(`${file}: ${error instanceof SyntaxError ? 'not JSON: ' : ''}${messageOf(error)}`);
+  }
+}
+
+function warnOfUnusedLimits({ limits, tasks }: Problem): void {
+  for (const resource of limits.keys()) {
+    if (tasks.some(({ options }) => options.some(({ use }) => use.has(resource)))) continue;
+    stderrLogger()('warn', `no option names "${resource}", so its limit has no effect: check the spelling`);
   }
 }
 
@@ -41,6 +48,7 @@ function describe({ limits }: Problem, selection: Selection): string[] {
 
 async function select(file: string, flags: { json?: boolean; timeLimit: number }): Promise<void> {
   const problem = await readProblem(file);
+  warnOfUnusedLimits(problem);
   const start = performance.now();
   const selection = solveMmkp(problem, { timeLimitMs: flags.timeLimit });
   const ms = Number((performance.now() - start).toFixed(2));

@@ -9,6 +9,22 @@ type RowKey = [time: number, idKey: string];
 /** Sorts after every key that `keyOf` gives. */
 const LAST = '~';
 
+function openEnvironment(folder: string): RootDatabase<string, string> {
+  try {
+    return open({
+      path: folder,
+      noSubdir: false,
+      encoding: 'string',
+      // Otherwise a commit would resolve before it is on the disk.
+      overlappingSync: false,
+      // Otherwise a failed commit would also reject a promise that we never see, and end the process.
+      eventTurnBatching: false,
+    });
+  } catch (error) {
+    throw new FreshetError(`cannot open the table in ${folder}: ${messageOf(error)}`);
+  }
+}
+
 /** A table in an LMDB environment of its own: the rows by time, and two indexes. */
 export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
   private readonly rows: Database<string, RowKey>;
@@ -18,15 +34,7 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
 
   static async open<Row extends TableRow>(folder: string): Promise<EmbeddedTable<Row>> {
     await makeFolder(folder);
-    const root = open<string, string>({
-      path: folder,
-      noSubdir: false,
-      encoding: 'string',
-      // Otherwise a commit would resolve before it is on the disk.
-      overlappingSync: false,
-      // Otherwise a failed commit would also reject a promise that we never see, and end the process.
-      eventTurnBatching: false,
-    });
+    const root = openEnvironment(folder);
     try {
       const about = root.openDB<string, string>('about', { encoding: 'string' });
       const format = about.get('format');

@@ -46,6 +46,7 @@ it('counts what is in flight when its time is up', async () => {
   writeFileSync(file, 'row\n'.repeat(1_000));
   const flags = ['--loop', '5', '--rate', '0', '--duration', '0.15', '--json', '--data-dir', dir];
   const { published } = JSON.parse((await freshet(['feed', file, ...flags])).stdout);
+  await outside.received(published);
   await outside.publish('end', 'end');
   await until(() => outside.texts('end').length);
   expect(outside.texts('sensors/feed')).toHaveLength(published);
