@@ -3,6 +3,7 @@ import type { Message, Row } from '../reading.js';
 import { cellReader, formatOptions, readTimeCell } from './csv/cells.js';
 import { loadCsvSplitter, type CsvLine, type CsvSplitter } from './csv/split.js';
 import { checkWidth, columnNames, columnOf, findTable, inLine, isTimeName } from './csv/table.js';
+import { withUnits } from './csv/units.js';
 import { checkSize, MAX_CSV_LINES, quote } from './limits.js';
 import { timeFrame } from './payload/index.js';
 import { parserOptions, senderFinder } from './sender.js';
@@ -56,8 +57,11 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
     throw new Rejection(`payload has more than ${MAX_CSV_LINES} lines`);
   }
   const grid = split(text, { delimiter: o.delimiter, width: o.columns?.length });
-  const table = findTable(grid.lines, o.columns);
-  const { names } = table;
+  const idFields = [o.sensorField].flat();
+  const found = findTable(grid.lines, o.columns);
+  const { names } = found;
+  const idColumns = idFields.map((field) => columnOf(names, field));
+  const table = o.columns ? found : withUnits(found, idColumns);
   if (!o.columns && names.length > 0 && table.lines.length === 0) {
     throw new Rejection(
       'there are no rows below the header: if the message has no header, give the option "columns"',
@@ -66,9 +70,7 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   const timeColumn = o.time === 'arrival' || names.length === 0 ? -1 : findTimeColumn(names, o.timeField);
   const frame = timeFrame({ now, timezone: o.timezone });
   const readCell = cellReader(table, grid.delimiter, o.decimal);
-  const senderOf = senderFinder(
-    [o.sensorField].flat().map((field) => names[columnOf(names, field)] ?? field),
-  );
+  const senderOf = senderFinder(idFields.map((field) => names[columnOf(names, field)] ?? field));
 
   function readRow(line: CsvLine): Row {
     checkWidth(line, names);

@@ -24,6 +24,8 @@ const MISSING = /^(?:|null|[+-]?(?:nan|inf|infinity)|#?n\/a|#[a-z/0]+[!?])$/i;
 /** Missing among numbers, but elsewhere perhaps Namibia. */
 const MISSING_NUMBER = /^(?:NA|None|[-–—?])$/;
 
+export const isMissing = (text: string): boolean => MISSING.test(text) || MISSING_NUMBER.test(text);
+
 /** As in plain JSON, `0012`, `12e3` and runs of 16 digits are ids, and stay text. */
 function numberPattern(mark: string, group: string): RegExp {
   const whole = String.raw`0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[${group} \u00a0\u202f'’]\d{3}){1,4}`;

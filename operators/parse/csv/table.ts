@@ -39,20 +39,7 @@ export function findTable(lines: CsvLine[], columns?: readonly string[]): Table 
   const table = tableOf(header.cells, lines.slice(start + 1));
   const isUsed = (column: number): boolean => table.lines.some(({ cells }) => cells[column]);
   const names = header.cells.map((name, column) => name || (isUsed(column) ? `column${column + 1}` : ''));
-  const [first, second] = table.lines;
-  if (!first || !second || !givesUnits(first, second)) return { names, lines: table.lines };
-  const units = first.cells.map((cell) => checkLength(cell.replace(/^[[(]|[\])]$|^-$/g, ''), 'unit'));
-  return { names, units, lines: table.lines.slice(1) };
-}
-
-/** Whether a line has text where the next has numbers, and neither an id nor a time at its start. */
-function givesUnits(line: CsvLine, next: CsvLine): boolean {
-  const [start = ''] = line.cells;
-  return (
-    !hasNumbers(line) &&
-    next.cells.some((cell, column) => NUMBER_OR_DATE.test(cell) && line.cells[column]) &&
-    (/^(?:-?$|[[(])/.test(start) || NUMBER_OR_DATE.test(next.cells[0] ?? ''))
-  );
+  return { names, lines: table.lines };
 }
 
 /** Says what is wrong with a line that does not have one cell for each column. */
@@ -74,7 +61,7 @@ const repeats = ({ cells }: CsvLine, names: readonly string[]): boolean =>
 
 const filled = (line: CsvLine): number => line.cells.filter(Boolean).length;
 
-const hasNumbers = (line: CsvLine): boolean => line.cells.some((cell) => NUMBER_OR_DATE.test(cell));
+export const hasNumbers = (line: CsvLine): boolean => line.cells.some((cell) => NUMBER_OR_DATE.test(cell));
 
 /** `#1` may be an id, and `#` the name of a column. */
 const isComment = ({ cells }: CsvLine): boolean => cells[0]?.startsWith('# ') ?? false;

@@ -71,6 +71,29 @@ describe('csvParse', () => {
   });
 
   test.each([
+    ['t,h\nC,%\n20,30', { t: 'C', h: '%' }],
+    ['time,t,wind\nUTC,deg C,m/s\n1700000000,20,3', { t: 'deg C', wind: 'm/s' }],
+    ['id,t,depth\nN/A,°C,(fathoms)\na,20,3', { t: '°C', depth: 'fathoms' }],
+    ['p,dust,n\nhPa,µg/m³,counts\n990,20,3', { p: 'hPa', dust: 'µg/m³', n: 'counts' }],
+  ])('finds the units in %j', async (text, units) => {
+    expect((await csv(text)).output.map((row) => row.units)).toEqual([units]);
+  });
+
+  test.each([
+    't,h\nNaN,NaN\n20,30',
+    't,h\nN/A,null\n20,30',
+    't,h\n-,-\n20,30',
+    't,h\nERR,ERR\n20,30',
+    't,h\n(5),(6)\n20,30',
+    'id,state\nA1,open\n17,shut',
+    'id,grade\nA,C\n17,5',
+    'time,state\n,open\n1700000000,5',
+  ])('takes the first row of %j for data', async (text) => {
+    const { output } = await csv(text, { sensorField: 'id' });
+    expect(output.map((row) => row.units)).toEqual([undefined, undefined]);
+  });
+
+  test.each([
     ['a;b\n1.234;x\n2,5;y', {}, 1234],
     ['a;b\n1,234;x', {}, 1.234],
     ['a,b\n"1,234",x\n2.5,y', {}, 1234],
@@ -106,6 +129,11 @@ describe('annotate', () => {
     const { output } = await run(annotate({ table: 'limit;Device;note\n4,5;p1;', by: 'device' }), reading);
     expect(output).toEqual([{ ...reading, fields: { device: 'p1', limit: '4.5' } }]);
     expect(reading.fields).toEqual({ device: 'p1' });
+  });
+
+  test.each(['dairy-door', '28-0316a279', 'A'])('keeps the first key, %s, above a number', async (key) => {
+    const { output } = await run(annotate({ table: `sensor,room\n${key},C\n101,meat` }), row(key));
+    expect(output).toEqual([row(key, { room: 'C' })]);
   });
 
   test('follows its policy for a key that is not there', async () => {
