@@ -58,7 +58,7 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   }
   const grid = split(text, { delimiter: o.delimiter, width: o.columns?.length });
   const idFields = [o.sensorField].flat();
-  const found = findTable(grid.lines, o.columns);
+  const found = findTable(grid.lines, o.columns, { named: idFields.concat(o.timeField ?? []) });
   const { names } = found;
   const idColumns = idFields.map((field) => columnOf(names, field));
   const table = o.columns ? found : withUnits(found, idColumns);

@@ -44,7 +44,7 @@ export function lookupFromObject(table: Readonly<Record<string, Record<string, C
 
 export function lookupFromText(text: string, split: CsvSplitter, format: LookupFormat): LookupTable {
   const { delimiter, lines } = split(text, { delimiter: format.delimiter });
-  const table = format.columns ? headerless(lines, format.columns) : withHeader(lines);
+  const table = format.columns ? headerless(lines, format.columns) : withHeader(lines, format);
   const { names } = table;
   if (table.lines.length === 0) throw new Rejection('it has no rows');
   if (names.filter(Boolean).length < 2) throw new Rejection('it has one column, and needs a key and a value');
@@ -86,11 +86,11 @@ function findKeyColumn(names: readonly string[], { keyColumn, by = 'sensor' }: L
 
 const hasKeyPrefix = ({ cells }: CsvLine): boolean => /.:./.test(cells[0] ?? '');
 
-function withHeader(lines: CsvLine[]): Table {
+function withHeader(lines: CsvLine[], { keyColumn, by = 'sensor' }: LookupFormat): Table {
   if (lines.length > 0 && lines.every(hasKeyPrefix)) {
     throw new Rejection('it has no header: name the columns after the key with the option "columns"');
   }
-  return findTable(lines);
+  return findTable(lines, undefined, keyColumn ? { named: [keyColumn] } : { named: [], leading: [by, 'id'] });
 }
 
 /** Reads `key,a,b`, and RIoTBench's `key:a,b`, which is one cell short. */

@@ -21,9 +21,23 @@ export const columnNames = z
 const MAX_CELLS = 4_000_000;
 /** How far down a header is looked for. */
 const MAX_TITLE_LINES = 50;
+/** As in `1.3.2024`. */
+const MIN_TIME_LENGTH = 8;
 const NUMBER_OR_DATE = /^[-+]?\d[\d.,:/ TZ+-]*$/;
 
-export function findTable(lines: CsvLine[], columns?: readonly string[]): Table {
+/** Names that mark a line as the header, besides those of a time. */
+export interface HeaderHints {
+  /** Columns that an option names. */
+  named: readonly string[];
+  /** Likely names of a first column. Further along a line they may be values, as `sensor` is of a type. */
+  leading?: readonly string[];
+}
+
+export function findTable(
+  lines: CsvLine[],
+  columns?: readonly string[],
+  hints: HeaderHints = { named: [] },
+): Table {
   if (columns) {
     const header = lines.findIndex((line) => repeats(line, columns));
     const isTitle = (line: CsvLine): boolean => filled(line) < columns.length;
@@ -32,7 +46,8 @@ export function findTable(lines: CsvLine[], columns?: readonly string[]): Table 
       header > 0 && lines.slice(0, header).every(isTitle) ? lines.slice(header) : lines,
     );
   }
-  const start = headerIndex(lines.slice(0, MAX_TITLE_LINES));
+  const top = lines.slice(0, MAX_TITLE_LINES);
+  const start = headerByNames(top, headerByShape(top), hints);
   const header = lines[start];
   if (!header) return { names: [], lines: [] };
   checkHeader(header);
@@ -67,7 +82,7 @@ export const hasNumbers = (line: CsvLine): boolean => line.cells.some((cell) => 
 const isComment = ({ cells }: CsvLine): boolean => cells[0]?.startsWith('# ') ?? false;
 
 /** The header is the first line that is not a title, below any narrower block that an empty line sets apart. */
-function headerIndex(lines: CsvLine[]): number {
+function headerByShape(lines: CsvLine[]): number {
   const widest = Math.max(...lines.map(filled));
   const afterBlock = lines.findIndex((line, index) => {
     const followsGap = line.number > (lines[index - 1]?.number ?? Infinity) + 1;
@@ -85,6 +100,33 @@ function headerIndex(lines: CsvLine[]): number {
 
   const index = lines.findIndex((line, index) => index >= afterBlock && !isTitle(line, index));
   return Math.max(0, index);
+}
+
+/** Corrects a guess by shape, to which a title that holds the delimiter looks like a header. */
+function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }: HeaderHints): number {
+  const guessed = lines[guess];
+  if (!guessed || (!hasNumbers(guessed) && guessed.cells.some(isTimeName))) return guess;
+
+  // A line that starts with a number is a row, so no header below it is the first.
+  const firstRow = lines.findIndex(
+    ({ cells }, index) => index >= guess && NUMBER_OR_DATE.test(cells[0] ?? ''),
+  );
+  const candidates = lines.slice(guess, firstRow < 0 ? -1 : firstRow);
+  // A header whose last columns have no name looks like headings over the first row.
+  const above = lines[guess - 1];
+  if (above?.number === guessed.number - 1 && filled(above) > 1 && above.cells.length >= guessed.cells.length)
+    candidates.push(above);
+
+  function namesTime(line: CsvLine): boolean {
+    const column = line.cells.findIndex(isTimeName);
+    const below = lines.slice(lines.indexOf(line) + 1).map(({ cells }) => cells[column] ?? '');
+    return below.some((cell) => cell.length >= MIN_TIME_LENGTH && NUMBER_OR_DATE.test(cell));
+  }
+  const namesKey = ({ cells }: CsvLine): boolean =>
+    named.some((name) => columnOf(cells, name) >= 0) || leading.some((name) => columnOf(cells, name) === 0);
+
+  const texts = candidates.filter((line) => filled(line) > 1 && !hasNumbers(line) && !isComment(line));
+  return lines.indexOf(texts.find(namesTime) ?? texts.find(namesKey) ?? guessed);
 }
 
 function checkHeader({ number, cells }: CsvLine): void {

@@ -31,6 +31,7 @@ const SAVED_AS = {
   'a BOM, quotes and spaces':
     '\ufeff"id", "room", "limit"\r"0012", "Kühlraum, east", "1200.5"\r p2 , Dock , -18',
   'a title and empty rows': `Rooms,,\nExported:,2024-01-01\n\n${CLEAN.replace('p2', ',,\n\np2')}`,
+  'a title with as many cells': `Rooms, building A, east\n${CLEAN}`,
   'headings over the header': `Where,,Alarm\n${CLEAN}`,
   'an empty last column': CLEAN.replaceAll('\n', ',\n'),
   'a repeated header': CLEAN.replace('p2', 'id,room,limit\np2'),
@@ -102,6 +103,20 @@ describe('csvParse', () => {
     expect((await csv(text, options)).output[0].values.a).toBe(value);
   });
 
+  test.each([
+    ['Station,North\ntime,t\n1700000000,4.5', {}],
+    ['Logger 7;2024-03-01\ntime;t\n1700000000;4,5', {}],
+    ['Station,North\nSerial,1234\nt,Timestamp\n4.5,2023-11-14 22:13:20', {}],
+    ['Station,North\nwhen,t\n1700000000,4.5', { timeField: 'when' }],
+  ])('finds the header below the title in %j', async (text, options) => {
+    expect((await csv(text, options)).output).toEqual([row('logs', { t: 4.5 })]);
+  });
+
+  test('does not take a row that holds the word "time" for the header', async () => {
+    const { output } = await csv('event,what\nsync,time\nboot,7');
+    expect(output.map(({ values }) => values.event)).toEqual(['sync', 'boot']);
+  });
+
   test('names a bad line, and keeps the others', async () => {
     const h = await csv('a,b\n"1\n",2\n\n3\n4,5\n6,7,8');
     expect(h.output.map(({ values }) => values.b)).toEqual([2, 5]);
@@ -134,6 +149,15 @@ describe('annotate', () => {
   test.each(['dairy-door', '28-0316a279', 'A'])('keeps the first key, %s, above a number', async (key) => {
     const { output } = await run(annotate({ table: `sensor,room\n${key},C\n101,meat` }), row(key));
     expect(output).toEqual([row(key, { room: 'C' })]);
+  });
+
+  test.each([
+    ['Probes, building A\nsensor,room\na,dairy\nb,meat', {}, { room: 'dairy' }],
+    ['Probes, building A\nroom,probe\ndairy,a', { keyColumn: 'probe' }, { room: 'dairy' }],
+    ['sensor,room,\na,dairy,door\nb,meat,\nc,101,', {}, { room: 'dairy', column3: 'door' }],
+    ['mac,type\na,sensor\nb,gateway', {}, { type: 'sensor' }],
+  ])('finds the header of %j', async (table, options, values) => {
+    expect((await run(annotate({ table, ...options }), row('a'))).output).toEqual([row('a', values)]);
   });
 
   test('follows its policy for a key that is not there', async () => {
