@@ -1,13 +1,13 @@
 import { declarePart, emitEach, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { Message, Row } from '../reading.js';
 import { parseParts } from './payload/index.js';
-import { parserOptions, senderFinder } from './sender.js';
+import { parserOptions, senderFinder, type Sender } from './sender.js';
 import { setOwn, type PayloadReading } from './values.js';
 
 export const declaration = declarePart({
   name: 'rowParse',
   summary:
-    'Turns each message into one row of named values, from the formats that `senmlParse` reads. A batch, or a pack that repeats a name, gives several rows.',
+    'Turns each message into one row of named values, from the formats that `senmlParse` reads. A batch, several times or a repeated name give several rows.',
   options: parserOptions,
 });
 
@@ -20,9 +20,11 @@ export function rowParse(options?: OptionsOf<typeof declaration>) {
           emitEach((message, emit) => {
             const { now } = ctx;
             const rows: Row[] = [];
-            for (const part of parseParts(message.payload, { now, timezone, time })) {
-              addRows(rows, senderOf(message, part).sensor, part, now);
+            for (const part of parseParts(message.payload, { now, timezone, timesEnvelope: true })) {
+              for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
             }
+            // Only now, since even a wrong clock shows which values belong together.
+            if (time === 'arrival') for (const row of rows) row.time = now;
             if (rows.length === 0) ctx.drop('no readings');
             for (const row of rows) emit(row);
           }),
@@ -31,13 +33,32 @@ export function rowParse(options?: OptionsOf<typeof declaration>) {
   });
 }
 
-function addRows(rows: Row[], sensor: string, readings: PayloadReading[], now: number): void {
+/** One row for each time, and another wherever a name repeats at that time. */
+function rowsOf(readings: PayloadReading[], { sensor, idField }: Sender): Row[] {
+  const rows: Row[] = [];
+  const latest = new Map<number, Row>();
   let row: Row | undefined;
-  for (const { name, value, unit, time } of readings) {
-    if (!row || Object.hasOwn(row.values, name)) rows.push((row = { sensor, time, values: {} }));
-    // The envelope around a device's values often has no time of its own.
-    if (row.time === now) row.time = time;
+
+  function put(name: string, value: PayloadReading['value'], time: number, unit?: string): void {
+    if (row?.time !== time) row = latest.get(time);
+    if (!row || Object.hasOwn(row.values, name)) {
+      rows.push((row = { sensor, time, values: {} }));
+      latest.set(time, row);
+    }
     setOwn(row.values, name, value);
     if (unit !== undefined) setOwn((row.units ??= {}), name, unit);
   }
+
+  for (const { name, value, unit, time, sum } of readings) {
+    put(name, value, time, unit);
+    if (sum !== undefined) put(`${name}.sum`, sum, time);
+  }
+  const id = rows.length > 1 && readings.find(({ name }) => name === idField);
+  return id ? withIdInEach(rows, id) : rows;
+}
+
+/** A pack gives its id once, for all of its times. */
+function withIdInEach(rows: Row[], { name, value }: PayloadReading): Row[] {
+  for (const { values } of rows) if (!Object.hasOwn(values, name)) setOwn(values, name, value);
+  return rows.filter(({ values }) => Object.keys(values).length > 1);
 }

@@ -7,7 +7,7 @@ import type { PayloadReading } from '../values.js';
 import { readBare } from './bare.js';
 import { decodeCborPack, isCbor } from './cbor.js';
 import { inDocumentOrder, parseJson } from './json.js';
-import { readPlain } from './plain.js';
+import { readPlain, type PlainRules } from './plain.js';
 import { isLegacyPack, isPack, readLegacyPack, readPack } from './senml.js';
 
 export interface ParseOptions {
@@ -28,13 +28,16 @@ export function parsePayload(payload: Uint8Array | string, options: ParseOptions
 }
 
 /** Keeps the objects of a batch apart, since each may come from another sensor. */
-export function parseParts(payload: Uint8Array | string, options: ParseOptions): PayloadReading[][] {
+export function parseParts(
+  payload: Uint8Array | string,
+  options: ParseOptions & PlainRules,
+): PayloadReading[][] {
   checkSize(payload);
   const frame = timeFrame(options);
   let parts: PayloadReading[][];
-  if (typeof payload === 'string') parts = readText(payload, frame);
+  if (typeof payload === 'string') parts = readText(payload, frame, options);
   else if (isCbor(payload)) parts = [readPack(decodeCborPack(payload), frame.now)];
-  else parts = readText(decodeText(payload), frame);
+  else parts = readText(decodeText(payload), frame, options);
   return withChosenTime(parts, options);
 }
 
@@ -49,7 +52,7 @@ export function timeFrame({ now, timezone }: ParseOptions): TimeFrame {
   return { now: Math.round(now), zone };
 }
 
-function readText(padded: string, frame: TimeFrame): PayloadReading[][] {
+function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {
   const text = withoutPadding(padded);
   if (text === '') return [];
   const rowTime = ROW_TIME.exec(text)?.[0];
@@ -59,7 +62,7 @@ function readText(padded: string, frame: TimeFrame): PayloadReading[][] {
   const json = parseJson(body);
   if (isPack(json.value)) return [readPack(json.value, frame.now)];
   if (isLegacyPack(json.value)) return [readLegacyPack(json.value, rowTime, frame.now)];
-  return readPlain(inDocumentOrder(json), frame);
+  return readPlain(inDocumentOrder(json), frame, rules);
 }
 
 /** Drops white space and a byte order mark, and the zeros that C firmware leaves at the end. */

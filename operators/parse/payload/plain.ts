@@ -6,8 +6,18 @@ import type { OrderedJson } from './json.js';
 
 const TIME_KEY_RANKS = new Map(TIME_KEYS.map((key, rank) => [key, rank]));
 
+/** What an operator needs beyond the rules that `freshet parse` shows. */
+export interface PlainRules {
+  /** Values outside every object that has a time take the first such time, and not that of arrival. */
+  timesEnvelope?: boolean;
+}
+
 /** One list of readings for each object of a batch, and otherwise a single list. */
-export function readPlain({ value: root, nameOf }: OrderedJson, frame: TimeFrame): PayloadReading[][] {
+export function readPlain(
+  { value: root, nameOf }: OrderedJson,
+  frame: TimeFrame,
+  { timesEnvelope }: PlainRules = {},
+): PayloadReading[][] {
   let count = 0;
 
   function findTime(object: JsonObject): { key: string; time: number } | undefined {
@@ -46,6 +56,8 @@ export function readPlain({ value: root, nameOf }: OrderedJson, frame: TimeFrame
   return parts.map((part) => {
     const readings: PayloadReading[] = [];
     visit(part, undefined, undefined, readings);
+    const timed = timesEnvelope && readings.find(({ time }) => time !== frame.now);
+    if (timed) for (const reading of readings) if (reading.time === frame.now) reading.time = timed.time;
     return readings;
   });
 }

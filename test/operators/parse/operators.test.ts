@@ -69,6 +69,52 @@ describe('rowParse', () => {
       { time: NOW, values: { a: 2 } },
     ]);
   });
+
+  const rowsIn = async (payload, options?) =>
+    (await run(rowParse(options), message(JSON.stringify(payload)))).output.map(({ time, values }) => [
+      (time - NOW) / 1000,
+      values,
+    ]);
+
+  test.each([
+    ['payload', -60],
+    ['arrival', 0],
+  ])("groups a pack's records by their times, with the time of %s", async (time, earlier) => {
+    const pack = [
+      { n: 't', v: 1 },
+      { n: 't', v: 2, t: -60 },
+      { n: 'h', v: 3 },
+      { n: 'h', v: 4, t: -60 },
+    ];
+    expect(await rowsIn(pack, { time })).toEqual([
+      [0, { t: 1, h: 3 }],
+      [earlier, { t: 2, h: 4 }],
+    ]);
+  });
+
+  test("gives no record another's time, and each row the id", async () => {
+    const pack = [
+      { n: 'id', vs: 'a' },
+      { n: 't', v: 1, t: -60 },
+      { n: 'h', v: 2, t: -30 },
+    ];
+    expect(await rowsIn(pack, { sensorField: 'id' })).toEqual([
+      [-60, { id: 'a', t: 1 }],
+      [-30, { id: 'a', h: 2 }],
+    ]);
+  });
+
+  test('puts the envelope of plain JSON with the first values that have a time', async () => {
+    const payload = { rssi: -70, a: { ts: NOW - 2000, t: 1 }, b: { ts: NOW - 1000, t: 2 }, port: 3 };
+    expect(await rowsIn(payload)).toEqual([
+      [-2, { rssi: -70, 'a.t': 1, port: 3 }],
+      [-1, { 'b.t': 2 }],
+    ]);
+  });
+
+  test('keeps a sum', async () => {
+    expect(await rowsIn([{ n: 'power', v: 5, s: 1234 }])).toEqual([[0, { power: 5, 'power.sum': 1234 }]]);
+  });
 });
 
 describe('toSenml', () => {
