@@ -1,20 +1,21 @@
 import { emitEach, type OperatorContext } from 'freshet';
 import type { OperatorFunction } from 'rxjs';
 import type { Message, Reading } from '../reading.js';
-import { senderFinder } from './sender.js';
+import { bySender, senderFinder } from './sender.js';
 import type { PayloadReading } from './values.js';
 
 /** Emits what `parse` finds in each payload, as the readings of its sender. */
 export function readingsOf(
   ctx: OperatorContext,
   sensorField: string | readonly string[],
-  parse: (payload: Uint8Array) => PayloadReading[][],
+  parse: (payload: Uint8Array, idFields: readonly string[]) => PayloadReading[][],
 ): OperatorFunction<Message, Reading> {
-  const senderOf = senderFinder(sensorField);
+  const idFields = [sensorField].flat();
+  const senderOf = senderFinder(idFields);
   return emitEach((message, emit) => {
     // All are made before any is emitted, so that a rejected payload yields none.
     const readings: Reading[] = [];
-    for (const part of parse(message.payload)) {
+    for (const part of bySender(parse(message.payload, idFields), idFields)) {
       const { sensor, idField } = senderOf(message, part);
       for (const { name, value, time, unit, sum } of part) {
         if (name === idField) continue;

@@ -1,7 +1,7 @@
 import { declarePart, emitEach, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { Message, Row } from '../reading.js';
 import { parseParts } from './payload/index.js';
-import { parserOptions, senderFinder, type Sender } from './sender.js';
+import { bySender, parserOptions, senderFinder, type Sender } from './sender.js';
 import { setOwn, type PayloadReading } from './values.js';
 
 export const declaration = declarePart({
@@ -13,14 +13,16 @@ export const declaration = declarePart({
 
 export function rowParse(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Row> => {
-    const senderOf = senderFinder(sensorField);
+    const idFields = [sensorField].flat();
+    const senderOf = senderFinder(idFields);
     return {
       implementations: {
         json: (ctx) =>
           emitEach((message, emit) => {
             const { now } = ctx;
             const rows: Row[] = [];
-            for (const part of parseParts(message.payload, { now, timezone, timesEnvelope: true })) {
+            const parts = parseParts(message.payload, { now, timezone, idFields, timesEnvelope: true });
+            for (const part of bySender(parts, idFields)) {
               for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
             }
             // Only now, since even a wrong clock shows which values belong together.

@@ -14,7 +14,9 @@ export function senmlParse(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Reading> => ({
     implementations: {
       json: (ctx) =>
-        readingsOf(ctx, sensorField, (payload) => parseParts(payload, { now: ctx.now, timezone, time })),
+        readingsOf(ctx, sensorField, (payload, idFields) =>
+          parseParts(payload, { now: ctx.now, timezone, time, idFields }),
+        ),
     },
   }));
 }

@@ -16,6 +16,11 @@ export function numberOrText(text: string): number | string {
   return PLAIN_DECIMAL.test(text) ? Number(text) : text;
 }
 
+/** Whether a number may differ from the id that was written: `1.10`, or one of 20 digits. */
+export function isInexactId(value: unknown): boolean {
+  return typeof value === 'number' && !Number.isSafeInteger(value);
+}
+
 /** `record[name] = value`, also where the name is `__proto__`. */
 export function setOwn<T>(record: Record<string, T>, name: string, value: T): void {
   if (name !== '__proto__') record[name] = value;

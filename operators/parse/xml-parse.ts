@@ -18,12 +18,12 @@ export function xmlParse(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Reading> => {
     let readXml: XmlReader;
 
-    function parse(payload: Uint8Array, options: ParseOptions) {
+    function parse(payload: Uint8Array, idFields: readonly string[], options: ParseOptions) {
       checkSize(payload);
       const text = withoutPadding(decodeText(payload));
       if (text === '') return [];
       if (!text.startsWith('<')) throw new Rejection('payload is not XML');
-      return withChosenTime(readPlain(readXml(text), timeFrame(options)), options);
+      return withChosenTime(readPlain(readXml(text), timeFrame(options), { idFields }), options);
     }
 
     return {
@@ -31,7 +31,9 @@ export function xmlParse(options?: OptionsOf<typeof declaration>) {
         tree: {
           load: async () => (readXml = await loadXmlReader()),
           build: (ctx) =>
-            readingsOf(ctx, sensorField, (payload) => parse(payload, { now: ctx.now, timezone, time })),
+            readingsOf(ctx, sensorField, (payload, idFields) =>
+              parse(payload, idFields, { now: ctx.now, timezone, time }),
+            ),
         },
       },
     };

@@ -3,10 +3,10 @@ import { decodeText } from 'freshet';
 import { checkSize } from '../limits.js';
 import type { TimeFrame } from '../time.js';
 import { TimeZone, unknownZone } from '../time-zone.js';
-import type { PayloadReading } from '../values.js';
+import { isInexactId, type PayloadReading } from '../values.js';
 import { readBare } from './bare.js';
 import { decodeCborPack, isCbor } from './cbor.js';
-import { inDocumentOrder, parseJson } from './json.js';
+import { inDocumentOrder, parseJson, withNumbersAsText, type JsonDocument } from './json.js';
 import { readPlain, type PlainRules } from './plain.js';
 import { isLegacyPack, isPack, readLegacyPack, readPack } from './senml.js';
 
@@ -61,8 +61,22 @@ function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadR
 
   const json = parseJson(body);
   if (isPack(json.value)) return [readPack(json.value, frame.now)];
-  if (isLegacyPack(json.value)) return [readLegacyPack(json.value, rowTime, frame.now)];
-  return readPlain(inDocumentOrder(json), frame, rules);
+  if (isLegacyPack(json.value)) return [readLegacyPack(json.value, rowTime, frame.now, rules.idFields)];
+  return readPlainJson(json, frame, rules);
+}
+
+/** JSON.parse forgets how a number was written, so a payload with an id that it may have altered is read twice. */
+function readPlainJson(json: JsonDocument, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {
+  const parts = readPlain(inDocumentOrder(json), frame, rules);
+  const idsIn = (all: PayloadReading[][]) => all.flat().filter(({ name }) => rules.idFields?.includes(name));
+  const isAltered = ({ name, value }: PayloadReading) => isInexactId(value) && rules.idFields?.includes(name);
+  if (!rules.idFields?.length || !parts.some((part) => part.some(isAltered))) return parts;
+
+  const ids = idsIn(parts);
+  const written = idsIn(readPlain(inDocumentOrder(withNumbersAsText(json)), frame, rules));
+  if (written.length !== ids.length) return parts;
+  for (const [index, id] of ids.entries()) if (isAltered(id)) id.value = written[index]!.value;
+  return parts;
 }
 
 /** Drops white space and a byte order mark, and the zeros that C firmware leaves at the end. */

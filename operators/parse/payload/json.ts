@@ -6,6 +6,7 @@ import { checkDepth } from '../limits.js';
 const STRING = String.raw`"[^"\\]*(?:\\[^][^"\\]*)*"?`;
 const STRING_OR_NON_NUMBER = new RegExp(`(${STRING})|[+-]?(?:nan|infinity|inf)`, 'gi');
 const STRING_OR_KEY = new RegExp(String.raw`${STRING}(\s*:)?`, 'g');
+const STRING_OR_NUMBER = new RegExp(String.raw`(${STRING})|-?\d[\d.eE+-]*`, 'g');
 
 /** Below this length, parsing a text is as quick as finding that it is nested too deep. */
 const SHORT_TEXT = 4096;
@@ -29,6 +30,11 @@ export function parseJson(text: string): JsonDocument {
       throw new Rejection(`malformed JSON: ${(error as SyntaxError).message}`);
     }
   }
+}
+
+/** The same document, with each number as the text that it was written as. */
+export function withNumbersAsText({ text }: JsonDocument): JsonDocument {
+  return parseJson(text.replace(STRING_OR_NUMBER, (token, string?: string) => string ?? `"${token}"`));
 }
 
 /** A value whose objects list every key, in the text's order. `nameOf` gives a key as it was written. */

@@ -10,13 +10,15 @@ const TIME_KEY_RANKS = new Map(TIME_KEYS.map((key, rank) => [key, rank]));
 export interface PlainRules {
   /** Values outside every object that has a time take the first such time, and not that of arrival. */
   timesEnvelope?: boolean;
+  /** The names of values that stay text, since `1.10` and `1.1` are different ids. */
+  idFields?: readonly string[];
 }
 
 /** One list of readings for each object of a batch, and otherwise a single list. */
 export function readPlain(
   { value: root, nameOf }: OrderedJson,
   frame: TimeFrame,
-  { timesEnvelope }: PlainRules = {},
+  { timesEnvelope, idFields }: PlainRules = {},
 ): PayloadReading[][] {
   let count = 0;
 
@@ -33,7 +35,8 @@ export function readPlain(
 
   function visit(node: unknown, path: string | undefined, time: number | undefined, out: PayloadReading[]) {
     if (typeof node !== 'object') {
-      const value = typeof node === 'string' ? numberOrText(node) : (node as number | boolean);
+      const mayBeNumber = typeof node === 'string' && !idFields?.includes(path ?? '');
+      const value = mayBeNumber ? numberOrText(node) : (node as PayloadReading['value']);
       // A number such as 1e999 is `inf` by another name.
       if (value === Infinity || value === -Infinity) return;
       checkCount(++count);

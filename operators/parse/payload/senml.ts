@@ -101,13 +101,21 @@ export function isLegacyPack(value: unknown): value is LegacyPack {
 }
 
 /** `rowTime` is the number before the pack in a file's row. */
-export function readLegacyPack(pack: LegacyPack, rowTime: string | undefined, now: number): PayloadReading[] {
+export function readLegacyPack(
+  pack: LegacyPack,
+  rowTime: string | undefined,
+  now: number,
+  idFields?: readonly string[],
+): PayloadReading[] {
   const { bn = '', bu = '', bt = rowTime ?? 0 } = pack;
   const bases = { name: asString('bn', bn), unit: asString('bu', bu), time: asNumber('bt', bt, true) };
   return readRecords(pack.e, (given) => {
     const record = new SenmlRecord(given, true);
     const total = bases.time + (record.t ?? 0);
-    return resolve(record, bases, bases.time > LAST_SECOND ? total : timeOf(total, now));
+    const reading = resolve(record, bases, bases.time > LAST_SECOND ? total : timeOf(total, now));
+    const { v } = given as JsonObject;
+    if (typeof v === 'string' && idFields?.includes(reading.name)) reading.value = v;
+    return reading;
   });
 }
 

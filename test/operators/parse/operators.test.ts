@@ -53,6 +53,28 @@ describe('senmlParse', () => {
   });
 });
 
+describe.each([senmlParse, rowParse])('the sensor ids of %o', (parser) => {
+  const parse = (payload) => run(parser({ sensorField: ['id', 'device.id'] }), message(payload));
+
+  test.each([
+    ['[{"id":"1.10","t":1},{"id":"1.1","t":2}]', ['1.10', '1.1']],
+    ['[{"id":1.10,"ts":1.7e9,"t":1},{"id":1.1,"t":nan,"s":"2.0"},{"id":7,"t":3}]', ['1.10', '1.1', '7']],
+    ['{"device":{"id":89014103211118510721},"t":1}', ['89014103211118510721']],
+    ['{"e":[{"n":"id","v":"01.10"},{"n":"t","v":"1"}]}', ['01.10']],
+    ['[{"n":"id","vs":"a"},{"n":"t","v":1},{"n":"id","vs":"b"},{"n":"t","v":2}]', ['a', 'b']],
+    ['[{"n":"t","v":1},{"n":"id","v":1},{"n":"t","v":2},{"n":"id","v":2}]', ['1', '2']],
+  ])('are as written in %s', async (payload, sensors) => {
+    expect((await parse(payload)).output.map(({ sensor }) => sensor)).toEqual(sensors);
+  });
+
+  test.each([
+    ['[{"n":"id","v":89014103211118510721},{"n":"t","v":1}]', /"id" is a number that may have lost digits/],
+    ['[{"n":"t","v":1},{"n":"id","vs":"a"},{"n":"id","vs":"b"},{"n":"t","v":2}]', /several ids/],
+  ])('are not guessed in %s', async (payload, reason) => {
+    expect((await parse(payload)).rejected[0].reason).toMatch(reason);
+  });
+});
+
 describe('rowParse', () => {
   test('keeps the id and the units', async () => {
     const pack = '{"e":[{"n":"source","sv":"k1"},{"n":"__proto__","u":"lx","v":"5"}],"bt":1600000000000}';
@@ -160,6 +182,11 @@ describe('xmlParse', () => {
     expect(output).toEqual(
       Object.entries(expected).map(([name, value]) => ({ sensor: 'p1', name, value, time: NOW - 1000 })),
     );
+  });
+
+  test('keeps an id as text', async () => {
+    const { output } = await run(xmlParse({ sensorField: 'id' }), message('<p id="1.10"><t>1.10</t></p>'));
+    expect(output).toMatchObject([{ sensor: '1.10', value: 1.1 }]);
   });
 
   test('does not expand entities', async () => {
