@@ -3,6 +3,7 @@ import { merge, type OperatorFunction } from 'rxjs';
 import type { NumericReading } from '../reading.js';
 import { ALERT_STATE, alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
+import { admit, type Clocks } from './lateness.js';
 
 /** A timestamp further than this past the hold time is a wrong clock, and no sign that time has passed. */
 const MAX_LEAP_MS = 86_400_000;
@@ -15,12 +16,21 @@ export const declaration = declarePart({
     below: z.number().optional().describe('Values under this are in breach.'),
     holdMs: z.int().min(0).default(0).describe('How long a breach must last, with no good reading.'),
     hysteresis: z.number().min(0).default(0).describe('How far inside the limit a value must be to clear.'),
+    clockResetMs: z
+      .int()
+      .min(0)
+      .default(60_000)
+      .describe(
+        'A device that sends only late readings for this much arrival time has had its clock set back. With 0, none is late.',
+      ),
   }),
 });
 
 interface Measured {
   time: number;
   value: number;
+  /** The device whose clock gave the time. */
+  sensor?: string;
 }
 
 interface Breach<T> {
@@ -33,6 +43,7 @@ interface Breach<T> {
 
 interface State<T> extends IncidentHistory {
   breach?: Breach<T>;
+  clocks?: Clocks;
 }
 
 type Options = z.output<typeof declaration.options>;
@@ -49,7 +60,7 @@ export function threshold<T extends Measured = NumericReading>(options: OptionsO
 
 function watch<T extends Measured>(
   ctx: OperatorContext<State<T>>,
-  { above = Infinity, below = -Infinity, holdMs, hysteresis }: Options,
+  { above = Infinity, below = -Infinity, holdMs, hysteresis, clockResetMs }: Options,
 ): OperatorFunction<T, Alert<T>> {
   type Emit = (alert: Alert<T>) => void;
   const isInside = (value: number, margin: number): boolean =>
@@ -67,8 +78,10 @@ function watch<T extends Measured>(
     const { time, value } = reading;
     if (!Number.isFinite(value)) throw new Error('"value" is not a finite number');
     const state: State<T> = ctx.state.get() ?? noIncidents();
-    if (!state.breach && isInside(value, 0)) return;
     ctx.state.set(state);
+    state.clocks ??= new Map();
+    if (!admit(state.clocks, reading, ctx.now, clockResetMs)) return ctx.drop('late');
+    if (!state.breach && isInside(value, 0)) return;
     const breach = (state.breach ??= { since: time, last: reading, dueAt: Infinity });
 
     const heldMs = time - breach.since > holdMs + MAX_LEAP_MS ? 0 : time - breach.since;

@@ -50,6 +50,46 @@ describe('threshold', () => {
     expect(events(h)).toEqual([`raised ${now + 600}`, `cleared ${now + 700}`]);
   });
 
+  test('a late reading neither raises nor clears, across a restart', async () => {
+    const h = await start(threshold({ above: 8, holdMs: 600 }));
+    await h.push(at(1_000, 4), at(2_000, 4));
+    await h.restart();
+    await h.push(at(1_100, 9), at(1_900, 9), at(3_000, 9), at(3_600, 9));
+    await h.advance(3_600_000);
+    await h.push(at(2_500, 4), at(3_700, 9));
+    await h.advance(3_600_000);
+    await h.push(at(2_600, 4));
+    expect(events(h)).toEqual(['raised 3600']);
+    expect(h.drops).toEqual({ late: 4 });
+  });
+
+  test.each([
+    ['was reset', [1e12, 1e12 + 1]],
+    ['began in the far future', [4e12]],
+    ['was a little ahead once', [0, 600_000]],
+  ])('a device whose clock %s counts again after clockResetMs', async (_, times) => {
+    const h = await start(threshold({ above: 8 }));
+    await h.push(...times.map((time) => at(time, 4)), at(10, 9));
+    await h.advance(59_999);
+    await h.push(at(20, 9));
+    await h.restart();
+    await h.advance(1);
+    await h.push(at(30, 9), at(40, 4));
+    expect(events(h)).toEqual(['raised 30', 'cleared 40']);
+  });
+
+  test('no reading is late with a clockResetMs of 0', async () => {
+    const h = await start(threshold({ above: 8, clockResetMs: 0 }));
+    await h.push(at(5, 4), at(1, 9));
+    expect(events(h)).toEqual(['raised 1']);
+  });
+
+  test("a device is not late by another's clock", async () => {
+    const h = await testOperator(threshold({ above: 8 }), { keyBy: () => 'room' });
+    await h.push(at(9_000, 4, 'ahead'), at(1_000, 9));
+    expect(events(h)).toEqual(['raised 1000']);
+  });
+
   test('a fast replay with restarts gives the events of the live run, ids included', () => {
     const step = fc.record({
       gap: fc.nat(400),
