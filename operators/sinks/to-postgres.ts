@@ -1,6 +1,7 @@
 import { connectPostgres, declarePart, Rejection, z } from 'freshet';
 import type { Delivery, OptionsOf, PostgresDatabase, SinkContext, SinkSpec } from 'freshet';
 import { isRecord, mapping, orRejected, type Mapping } from './mapping.js';
+import { isOfThePresent, lacksPartition } from './postgres-partitions.js';
 import {
   columnsOf,
   describeTable,
@@ -34,6 +35,12 @@ export const declaration = declarePart({
       .enum(['wait', 'reject'])
       .default('wait')
       .describe('For a row with a column that the table lacks: wait until it is added, or reject the row'),
+    missingPartition: z
+      .enum(['auto', 'wait', 'reject'])
+      .default('auto')
+      .describe(
+        'For a row that no partition takes. `auto` waits if the partition is for a time within two days of its arrival, and otherwise rejects it',
+      ),
   }),
 });
 
@@ -56,7 +63,7 @@ export function toPostgres<T>(options: Options<T>) {
         const database = await connectPostgres(o.url && (await readSetting(o.url)));
         const inserter = new Inserter(database, o, ctx);
         return {
-          write: async (batch, signal) => inserter.insert(batch.map(rowOf), signal),
+          write: async (batch, signal) => inserter.insert(batch.map(rowOf), batch[0]?.now ?? 0, signal),
           close: () => database.close(),
         };
       },
@@ -74,7 +81,8 @@ class Inserter {
     private readonly ctx: SinkContext,
   ) {}
 
-  async insert(rows: SqlRow[], signal: AbortSignal): Promise<void> {
+  /** `now` is when the first row's input arrived. */
+  async insert(rows: SqlRow[], now: number, signal: AbortSignal): Promise<void> {
     const columns = columnsOf(rows);
     const shape = await this.shapeWith(columns, signal);
     this.warnIfRepeatsGetIn(shape, columns);
@@ -83,7 +91,23 @@ class Inserter {
     } catch (error) {
       // The table may have been altered or replaced.
       this.shape = undefined;
-      throw error;
+      const { missingPartition } = this.options;
+      if (!lacksPartition(error) || missingPartition === 'reject') throw error;
+      // A rejected batch is halved, until the row at fault is alone.
+      const waits =
+        missingPartition === 'wait' ||
+        (rows.length === 1 &&
+          (await isOfThePresent(
+            this.database,
+            error.cause,
+            { into: shape.name, row: rows[0]!, now },
+            signal,
+          )));
+      if (!waits) throw error;
+      throw new Error(
+        `the table ${shape.name} has no partition for a row: create it, or set missingPartition: 'reject'`,
+        { cause: error },
+      );
     }
   }
 

@@ -10,7 +10,8 @@ export interface SqlStatement {
 export interface PostgresDatabase {
   /**
    * Runs the statements, all or none, and gives the last one's rows. Data that can never be stored is a
-   * `Rejection`. Any other failure names the server and the cause, and never the password.
+   * `Rejection`, whose `cause` is the server's error. Any other failure names the server and the cause, and
+   * never the password.
    */
   run<Row>(statements: readonly SqlStatement[], signal?: AbortSignal): Promise<Row[]>;
   close(): Promise<void>;
@@ -48,7 +49,7 @@ export async function connectPostgres(url?: string): Promise<PostgresDatabase> {
         const refused = error instanceof pg.DatabaseError && BLAMES_DATA.test(codeOf(error) ?? '');
         // Closing the connection is what rolls a failed transaction back.
         reusable = refused && statements.length === 1;
-        if (refused) throw new Rejection(`PostgreSQL refused the row: ${messageOf(error)}`);
+        if (refused) throw new Rejection(`PostgreSQL refused the row: ${messageOf(error)}`, { cause: error });
         throw new FreshetError(`${server}: ${messageOf(signal?.aborted ? signal.reason : error)}`);
       } finally {
         signal?.removeEventListener('abort', hangUp);

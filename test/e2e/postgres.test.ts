@@ -115,6 +115,31 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
       expect(await countOf('later')).toBe(1);
     });
 
+    it('waits for the partition of the present, and rejects a stray', async () => {
+      await server.query(`
+        CREATE TABLE parted (site text, at timestamptz DEFAULT now(), n int CHECK (n > 0)) PARTITION BY LIST (site);
+        CREATE TABLE "North" PARTITION OF parted FOR VALUES IN ('north') PARTITION BY RANGE (at)`);
+      const now = Date.UTC(2025, 0, 1);
+      const row = (more) => [{ site: 'north', at: now, n: 1, ...more }];
+      const sink = await sinkTo('parted');
+      for (const at of [now, new Date(now), '2025-01-01 00:00:00+01', undefined])
+        await expectRetried(sink.write(row({ at }), { now }), /parted has no partition/);
+      for (const stray of [{ at: 0 }, { at: Date.UTC(2099, 0) }, { at: null }, { site: 'south' }])
+        await expect(sink.write(row(stray), { now })).rejects.toThrow(Rejection);
+
+      const patient = await sinkTo('parted', { missingPartition: 'wait' });
+      await expectRetried(patient.write(row({ at: 0 }), { now }), /no partition/);
+      const strict = await sinkTo('parted', { missingPartition: 'reject' });
+      await expect(strict.write(row({}), { now })).rejects.toThrow(Rejection);
+
+      await server.query(
+        `CREATE TABLE recent PARTITION OF "North" FOR VALUES FROM ('2024-12-01') TO ('2025-02-01')`,
+      );
+      await expect(patient.write(row({ n: 0 }), { now })).rejects.toThrow(Rejection);
+      await sink.write(row({}), { now });
+      expect(await countOf('parted')).toBe(1);
+    });
+
     it('names a wrong password without showing it', async () => {
       const sink = await sinkTo('any', { url: server.url.replace('@', '-wrong@') });
       await expectRetried(
