@@ -1,4 +1,4 @@
-import type { OperatorFunction } from 'rxjs';
+import { isObservable, NEVER, type OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import { FreshetError } from '../platform/errors.js';
 import { describeIssues, InvalidPart } from './declaration.js';
@@ -43,7 +43,22 @@ function optionsOf<Schema extends z.ZodType>(step: string, schema: Schema, given
 function checkPart(step: string, part: unknown, kind: Step['kind']): void {
   if (part instanceof InvalidPart) refuse(step, part.problem);
   const found = (part as { kind?: string } | undefined)?.kind ?? typeof part;
-  if (found !== kind) refuse(step, `expected a part of kind "${kind}", but got "${found}"`);
+  if (found === kind) return;
+  const hint = found === 'function' ? `: if it makes the ${kind}, call it with ()` : '';
+  refuse(step, `expected a part of kind "${kind}", but got "${found}"${hint}`);
+}
+
+/** Tells `map(f)` from `map` or `kalman`. Nothing subscribes, so an operator does no work. */
+function isRxjsOperator<I, O>(
+  given: Operator<I, O> | OperatorFunction<I, O>,
+): given is OperatorFunction<I, O> {
+  if (typeof given !== 'function') return false;
+  try {
+    return isObservable(given(NEVER));
+  } catch {
+    // It may need something that only its node has.
+    return true;
+  }
 }
 
 function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
@@ -56,10 +71,9 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
   const stream: Stream<T> = {
     pipe(name, given, options) {
       const { implementation: pinned, ttlMs, maxKeys, ...rest } = optionsOf(name, operatorOptions, options);
-      const part =
-        typeof given === 'function'
-          ? defineOperator('rxjs', { implementations: { rxjs: () => given } })
-          : given;
+      const part = isRxjsOperator(given)
+        ? defineOperator('rxjs', { implementations: { rxjs: () => given } })
+        : given;
       checkPart(name, part, 'operator');
       if (!part.state && (ttlMs ?? maxKeys)) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
       const state = part.state && { ...part.state, ...(ttlMs && { ttlMs }), ...(maxKeys && { maxKeys }) };

@@ -1,3 +1,4 @@
+import * as shipped from 'freshet/operators';
 import { map } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { declarePart, defineOperator, defineSink, defineSource, topology, z } from '../../src/index.js';
@@ -47,6 +48,23 @@ describe('the builder', () => {
   ])('names the step when it refuses: %s', (problem, body) => {
     expect(() => build(body)).toThrow(`step "bad": ${problem}`);
     expect(() => build(body)).toThrow(FreshetError);
+  });
+
+  it('refuses what makes a part, where it was not called', () => {
+    const others = [
+      'parsePayload',
+      'topicLevel',
+      'joinParts',
+      'cameras',
+      'citySensors',
+      'homeSensors',
+      'cityLookup',
+    ];
+    const makers = Object.entries(shipped).filter(([name, made]) => made.call && !others.includes(name));
+    for (const [name, maker] of [...makers, ['map', map]])
+      expect(() => build(piped(maker)), name).toThrow(/step "bad".*call it with \(\)/);
+    expect(() => build((input) => input.sink('bad', shipped.toMqtt))).toThrow('call it with ()');
+    expect(() => build((_, t) => t.source('bad', shipped.ticks))).toThrow('call it with ()');
   });
 
   it.each(['', '../up', 'a b', 'a#0', 'a@b', '-a', 'x'.repeat(65), 7])('refuses the name %j', (name) => {
