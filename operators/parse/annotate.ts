@@ -67,6 +67,8 @@ export function annotate<T extends Row | Reading>(options: OptionsOf<typeof decl
   return declaration.operator(options, (o): OperatorSpec<T, T> => {
     let lookup: LookupTable;
     return {
+      // A file is on the step's node, and can be read only there.
+      check: o.table === undefined ? undefined : () => loadTable(o),
       implementations: {
         map: {
           load: async () => (lookup = await loadTable(o)),

@@ -1,8 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { FreshetError } from '../platform/errors.js';
+import { FreshetError, messageOf } from '../platform/errors.js';
 import { type Bundle, bundleFile, loadBundle } from '../topology/bundle.js';
 import type { Topology } from '../topology/graph.js';
+import { refuse } from '../topology/validate.js';
 import { SHIPPED, shippedNames } from './shipped.js';
 
 export interface TopologyFile {
@@ -24,5 +25,13 @@ export function findTopology(given: string): string {
 
 export async function readTopology(given: string): Promise<TopologyFile> {
   const { bundle, sources } = await bundleFile(findTopology(given));
-  return { topology: await loadBundle(bundle), bundle, sources };
+  const topology = await loadBundle(bundle);
+  for (const step of topology.steps) {
+    try {
+      if (step.kind === 'operator') await step.operator.check?.();
+    } catch (error) {
+      refuse(step.name, messageOf(error));
+    }
+  }
+  return { topology, bundle, sources };
 }

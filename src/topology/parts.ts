@@ -36,6 +36,8 @@ export interface OperatorSpec<I, O, S = unknown> {
   state?: StateSpec<S>;
   /** It reads or writes the outside world, so it is never run on samples to measure it. */
   effects?: boolean;
+  /** Throws for a fault in the options that takes loading to find. The command line calls it before deploying. */
+  check?: () => Promise<unknown>;
 }
 
 export interface SourceSpec<T> {
@@ -82,6 +84,7 @@ export interface Operator<I, O> {
   readonly implementations: Readonly<Record<string, Implementation<I, O>>>;
   readonly state?: StateSpec;
   readonly effects?: boolean;
+  readonly check?: () => Promise<unknown>;
 }
 
 export interface Source<T> extends SourceSpec<T> {

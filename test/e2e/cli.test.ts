@@ -14,7 +14,7 @@ const program = await programWith(VERBS);
 
 const topologyOf = (steps) => `
   import { topology } from 'freshet';
-  import { kalman, ticks, toMqtt } from 'freshet/operators';
+  import { annotate, kalman, ticks, toMqtt } from 'freshet/operators';
   import { map } from 'rxjs';
   export default topology('mine', (t) => t.source('ticks', ticks({ everyMs: 20 }))${steps});`;
 
@@ -133,6 +133,8 @@ describe('check', () => {
 
   it.each([
     [".pipe('smooth', kalman({ sensorNoise: -1 })).sink('out', toMqtt())", /step "smooth".*sensorNoise/],
+    [".pipe('smooth', kalman).sink('out', toMqtt())", /step "smooth".*call it with \(\)/],
+    [".pipe('rooms', annotate({ table: 'id,room' })).sink('out', toMqtt())", /step "rooms".*it has no rows/],
     [".sink('out', toMqtt(), { on: 'moon' })", /step "out": no node has the tag "moon"/],
     ['.sink(', /mine\.ts:5:\d+: /],
   ])('names the fault in %s', async (steps, fault) => {
