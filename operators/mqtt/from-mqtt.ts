@@ -1,7 +1,7 @@
 import { declarePart, mqtt, z, type OptionsOf, type Source, type SourceContext } from 'freshet';
 import type { Message } from '../reading.js';
 import { Intake } from './intake.js';
-import { brokerOption, clientIdFor, ownBroker } from './own-broker.js';
+import { brokerOption, clientIdFor, ownBroker, urlOf } from './own-broker.js';
 import { Selection, toMessage } from './selection.js';
 import { readSessionNote, writeSessionNote } from './session-note.js';
 
@@ -43,8 +43,15 @@ export function fromMqtt(
 ): Source<Message> {
   return declaration.source<Message>({ ...options, filters }, (checked) => {
     const selection = new Selection(checked.filters, checked.exclude);
+    const topics = selection.patterns.map(({ filter }) => filter);
     return {
-      topics: checked.broker ? undefined : selection.patterns.map(({ filter }) => filter),
+      topics: checked.broker ? undefined : topics,
+      subscription: {
+        broker: urlOf(checked.broker),
+        filters: topics,
+        takes: (topic, override) =>
+          !!(override ? new Selection([override], checked.exclude) : selection).patternFor(topic),
+      },
       fromMessage({ topic, payload }) {
         const pattern = selection.patternFor(topic);
         return pattern && toMessage(pattern, topic, payload);

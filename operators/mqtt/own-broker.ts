@@ -29,6 +29,9 @@ export const brokerOption = z
 
 export type BrokerOption = z.output<typeof brokerOption>;
 
+export const urlOf = (option: BrokerOption): string | undefined =>
+  typeof option === 'object' ? option.url : option;
+
 /** `undefined` means the cluster's broker, which is also the only one that simulated data may touch. */
 export function ownBroker(option: BrokerOption, context: StepContext): BrokerSettings | undefined {
   if (option === undefined || context.simulated) return undefined;

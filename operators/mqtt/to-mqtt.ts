@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { declarePart, mqtt, Rejection, z } from 'freshet';
 import type { BrokerSettings, Delivery, OptionsOf, OutgoingMessage, Sink, SinkContext } from 'freshet';
-import { brokerOption, clientIdFor, ownBroker } from './own-broker.js';
+import { brokerOption, clientIdFor, ownBroker, urlOf } from './own-broker.js';
 import { DEFAULT_PART_BYTES, splitPayload } from './parts.js';
 import { resultJson } from './result-json.js';
 
@@ -51,6 +51,10 @@ export function toMqtt<T>(
       timeoutMs: Infinity,
       // A broker acknowledges a burst, and then drops what its subscribers cannot take.
       catchUpRate: checked.batch ? Infinity : checked.catchUpRate,
+      publication: {
+        broker: urlOf(checked.broker),
+        topic: (where, result) => topicChooser(checked, { ...where, topicPrefix: '' })(result),
+      },
       open(context) {
         const broker = ownBroker(checked.broker, context);
         const own = broker && ownPublisher(broker, context);
@@ -109,7 +113,10 @@ function encoder(options: Options, context: SinkContext) {
   };
 }
 
-function topicChooser({ topic }: Options, context: SinkContext): (value: unknown) => string {
+function topicChooser(
+  { topic }: Options,
+  context: Pick<SinkContext, 'topicPrefix' | 'topology' | 'step'>,
+): (value: unknown) => string {
   const { topicPrefix, topology, step } = context;
   if (typeof topic !== 'function') {
     const fixed = topicPrefix + (topic ?? `freshet/${topology}/out/${step}`);

@@ -40,11 +40,28 @@ export interface OperatorSpec<I, O, S = unknown> {
   check?: () => Promise<unknown>;
 }
 
+/** What an MQTT source reads, for finding loops. */
+export interface Subscription {
+  /** The URL of a broker other than the cluster's. */
+  broker?: string;
+  filters: readonly string[];
+  /** `override` stands in for the filters, as with `--topic`. */
+  takes(topic: string, override?: string): boolean;
+}
+
+/** Where an MQTT sink publishes, for finding loops. */
+export interface Publication {
+  /** The URL of a broker other than the cluster's. */
+  broker?: string;
+  topic(where: { topology: string; step: string }, result: unknown): string;
+}
+
 export interface SourceSpec<T> {
   /** Starts taking input, until `context.signal` aborts. If it fails it is called again, with backoff. */
   open(context: SourceContext<T>): void | Promise<void>;
   /** The MQTT filters that it reads on the cluster's broker. The first such source is what `--topic` replaces. */
   topics?: readonly string[];
+  subscription?: Subscription;
   /** Turns a simulated or sample message into this source's value, or `undefined` if it would not take it. */
   fromMessage?(message: SampleMessage): T | undefined;
 }
@@ -63,6 +80,7 @@ export interface SinkSpec<T> {
   catchUpRate?: number;
   /** Default 30,000. `Infinity` suits a writer that retries by itself. */
   timeoutMs?: number;
+  publication?: Publication;
 }
 
 export interface SampleMessage {

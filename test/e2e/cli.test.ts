@@ -141,6 +141,19 @@ describe('check', () => {
     const { code, stderr } = await freshet(['check', tempFile('mine.ts', topologyOf(steps))]);
     expect([code, stderr.trim().split('\n')]).toEqual([1, [expect.stringMatching(fault)]]);
   });
+
+  it('warns of a loop through the broker, as run does', async () => {
+    const file = tempFile(
+      'loop.ts',
+      `import { topology } from 'freshet';
+      import { fromMqtt, toMqtt } from 'freshet/operators';
+      export default topology('loop', (t) => t.source('in', fromMqtt('a/#')).sink('out', toMqtt({ topic: 'a/b' })));`,
+    );
+    const warning = /warn: step "out" can publish to a\/b.*"exclude"/;
+    expect(await freshet(['check', file])).toMatchObject({ code: 0, stderr: expect.stringMatching(warning) });
+    const run = await startRun(file, ['--nodes', '1']);
+    await until(() => warning.test(run.stderr));
+  });
 });
 
 it('--watch outlives a broken save, and deploys the next good one', async () => {

@@ -9,6 +9,7 @@ import { randomName, systemRandom } from '../../platform/random.js';
 import { wrapKey } from '../../protocol/secrets.js';
 import type { Status } from '../../protocol/status.js';
 import { sealKeyIn } from '../../storage/keys.js';
+import { loopWarnings } from '../../topology/loops.js';
 import { prefixFor } from '../../topology/simulated.js';
 import type { OpenBus } from '../../transport/bus.js';
 import { inProcessBus } from '../../transport/in-process-bus.js';
@@ -48,6 +49,12 @@ export class Run {
   ) {
     const { topology, bundle, flags, name, cluster, clusterKey, dataDir, checkpoints } = setting;
     const wrappedSealKey = wrapKey(clusterKey, sealKeyIn(dataDir, { create: true }));
+    const wiring = {
+      brokerUrls: broker.settings.urls,
+      topicOverride: flags.topic,
+      simulated: flags.simulate,
+    };
+    for (const warning of loopWarnings(topology, wiring)) log('warn', warning);
     this.clientLog = withoutEchoes(log);
     this.sharedBus = flags.nodes === 1 ? inProcessBus(systemClock) : undefined;
     this.coordinator = new Coordinator({

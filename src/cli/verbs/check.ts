@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import { checkTags } from '../../coordinator/cluster.js';
+import { stderrLogger } from '../../platform/logger.js';
 import { expand, regionsOf } from '../../topology/layout.js';
+import { loopWarnings } from '../../topology/loops.js';
 import { addClusterFlags, type ClusterFlags, layoutFrom } from '../cluster-file.js';
 import { jsonOption, printJson } from '../flags.js';
 import { readTopology } from '../topology-file.js';
@@ -18,6 +20,7 @@ async function validate(file: string, flags: ClusterFlags & { json?: boolean }):
   // A remote node that is listed without tags brings its own.
   const tagsAreKnown = nodes.every(({ remote, tags }) => !remote || tags.length > 0);
   if (tagsAreKnown) checkTags(topology, nodes, flags.cluster !== undefined);
+  for (const warning of loopWarnings(topology)) stderrLogger()('warn', warning);
 
   const [steps, regions] = [topology.steps.length, regionsOf(expand(topology, () => ['any'])).length];
   if (flags.json) printJson({ valid: true, topology: topology.name, steps, regions });
