@@ -7,6 +7,8 @@ import { admit, type Clocks } from './lateness.js';
 
 /** A timestamp further than this past the hold time is a wrong clock, and no sign that time has passed. */
 const MAX_LEAP_MS = 86_400_000;
+/** After a start, the readings that the broker kept have this long to end a hold before its timer does. */
+const BACKLOG_MS = 10_000;
 
 export const declaration = declarePart({
   name: 'threshold',
@@ -99,7 +101,9 @@ function watch<T extends Measured>(
     }
   }
 
-  function onWake(_time: number, emit: Emit): void {
+  function onWake(time: number, emit: Emit): void {
+    const earliest = ctx.listeningSince + Math.min(holdMs, BACKLOG_MS);
+    if (time < earliest) return ctx.state.wakeAt(earliest);
     const state = ctx.state.get();
     if (state?.breach) raise(state, state.breach, emit);
   }

@@ -8,6 +8,17 @@ const start = (operator, now = 0) => testOperator(operator, { keyBy: series, now
 const events = (h) => h.output.map(({ state, time }) => `${state} ${time}`);
 
 describe('threshold', () => {
+  test('hears what the broker kept during a stop before it ends a hold', async () => {
+    const h = await start(threshold({ above: 8, holdMs: 600_000 }));
+    await h.push(at(0, 9), at(0, 9, 'b'));
+    await h.restart(3_600_000);
+    await h.advance(9_999);
+    await h.push(at(60_000, 4));
+    expect(h.output).toEqual([]);
+    await h.advance(1);
+    expect(h.output).toMatchObject([{ state: 'raised', time: 600_000, reading: { sensor: 'b' } }]);
+  });
+
   test('fires when the hold time passes with no further reading, across a restart', async () => {
     const h = await start(threshold({ above: 8, holdMs: 600 }));
     await h.push(at(5_000, 9));
