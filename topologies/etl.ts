@@ -33,7 +33,7 @@ export default topology(
   (t) => {
     const cleaned = t
       .source('sensors', fromMqtt('sensors/#'), { on: 'edge' })
-      .pipe('parse', rowParse({ sensorField: RIOTBENCH_ID_FIELDS }))
+      .pipe('parse', rowParse({ sensorField: RIOTBENCH_ID_FIELDS, keepNulls: true }))
       .pipe('known', knownSensors(), { on: 'edge' })
       .pipe('split', split())
       .pipe('ranges', rangeFilter({ ranges: RANGES, outside: 'blank' }))

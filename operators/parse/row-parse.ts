@@ -1,4 +1,4 @@
-import { declarePart, emitEach, type OperatorSpec, type OptionsOf } from 'freshet';
+import { declarePart, emitEach, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { Message, Row } from '../reading.js';
 import { parseParts } from './payload/index.js';
 import { bySender, parserOptions, senderFinder, type Sender } from './sender.js';
@@ -8,31 +8,45 @@ export const declaration = declarePart({
   name: 'rowParse',
   summary:
     'Turns each message into one row of named values, from the formats that `senmlParse` reads. A batch, several times or a repeated name give several rows.',
-  options: parserOptions,
+  options: parserOptions.extend({
+    keepNulls: z
+      .boolean()
+      .default(false)
+      .describe('A `null` or `nan` in plain JSON is a missing value, and is not left out.'),
+  }),
 });
 
 export function rowParse(options?: OptionsOf<typeof declaration>) {
-  return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Row> => {
-    const idFields = [sensorField].flat();
-    const senderOf = senderFinder(idFields);
-    return {
-      implementations: {
-        json: (ctx) =>
-          emitEach((message, emit) => {
-            const { now } = ctx;
-            const rows: Row[] = [];
-            const parts = parseParts(message.payload, { now, timezone, idFields, timesEnvelope: true });
-            for (const part of bySender(parts, idFields)) {
-              for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
-            }
-            // Only now, since even a wrong clock shows which values belong together.
-            if (time === 'arrival') for (const row of rows) row.time = now;
-            if (rows.length === 0) ctx.drop('no readings');
-            for (const row of rows) emit(row);
-          }),
-      },
-    };
-  });
+  return declaration.operator(
+    options,
+    ({ sensorField, timezone, time, keepNulls }): OperatorSpec<Message, Row> => {
+      const idFields = [sensorField].flat();
+      const senderOf = senderFinder(idFields);
+      return {
+        implementations: {
+          json: (ctx) =>
+            emitEach((message, emit) => {
+              const { now } = ctx;
+              const rows: Row[] = [];
+              const parts = parseParts(message.payload, {
+                now,
+                timezone,
+                idFields,
+                keepNulls,
+                timesEnvelope: true,
+              });
+              for (const part of bySender(parts, idFields)) {
+                for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
+              }
+              // Only now, since even a wrong clock shows which values belong together.
+              if (time === 'arrival') for (const row of rows) row.time = now;
+              if (rows.length === 0) ctx.drop('no readings');
+              for (const row of rows) emit(row);
+            }),
+        },
+      };
+    },
+  );
 }
 
 /** One row for each time, and another wherever a name repeats at that time. */

@@ -12,13 +12,15 @@ export interface PlainRules {
   timesEnvelope?: boolean;
   /** The names of values that stay text, since `1.10` and `1.1` are different ids. */
   idFields?: readonly string[];
+  /** A named `null` is a reading too, which only a row can hold. */
+  keepNulls?: boolean;
 }
 
 /** One list of readings for each object of a batch, and otherwise a single list. */
 export function readPlain(
   { value: root, nameOf }: OrderedJson,
   frame: TimeFrame,
-  { timesEnvelope, idFields }: PlainRules = {},
+  { timesEnvelope, idFields, keepNulls }: PlainRules = {},
 ): PayloadReading[][] {
   let count = 0;
 
@@ -34,7 +36,7 @@ export function readPlain(
   }
 
   function visit(node: unknown, path: string | undefined, time: number | undefined, out: PayloadReading[]) {
-    if (typeof node !== 'object') {
+    if (typeof node !== 'object' || (node === null && keepNulls && path !== undefined)) {
       const mayBeNumber = typeof node === 'string' && !idFields?.includes(path ?? '');
       const value = mayBeNumber ? numberOrText(node) : (node as PayloadReading['value']);
       // A number such as 1e999 is `inf` by another name.
