@@ -54,25 +54,19 @@ export function forkBranch(branch: number, salt: number, n: number): number {
 
 const SCALAR_BYTES = 8;
 
-/** Bounds the work for one value, which may even be circular. */
 const MAX_VISITS = 64;
-let visits = 0;
 
 /** A quick estimate of a value's size. It takes a collection's first element as typical. */
-export function sizeOf(value: unknown): number {
-  visits = 0;
-  return estimate(value);
-}
-
-function estimate(value: unknown): number {
+export function sizeOf(value: unknown, visited: object[] = []): number {
   if (typeof value === 'string') return value.length;
   if (typeof value !== 'object' || value === null) return SCALAR_BYTES;
   if (ArrayBuffer.isView(value)) return value.byteLength;
-  if (++visits > MAX_VISITS) return SCALAR_BYTES;
-  if (Array.isArray(value)) return value.length * estimate(value[0]);
-  if (value instanceof Map || value instanceof Set) return value.size * estimate(value.values().next().value);
+  if (visited.includes(value) || visited.push(value) > MAX_VISITS) return SCALAR_BYTES;
+  if (Array.isArray(value)) return value.length * sizeOf(value[0], visited);
+  if (value instanceof Map || value instanceof Set)
+    return value.size * sizeOf(value.values().next().value, visited);
   let size = 0;
-  for (const field in value) size += estimate((value as Record<string, unknown>)[field]);
+  for (const field in value) size += sizeOf((value as Record<string, unknown>)[field], visited);
   return size;
 }
 

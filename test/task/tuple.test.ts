@@ -9,8 +9,8 @@ it.each([
   ['a Set', new Set(['a'.repeat(1_000), 'b'.repeat(1_000)])],
 ])('weighs %s', (_, value) => expect(sizeOf(value)).toBe(2_000));
 
-it('comes to an end on a circular value', () => {
-  const value = {};
-  for (let i = 0; i < 100; i++) value[i] = value;
-  expect(sizeOf(value)).toBeLessThan(100_000);
+it('counts what a circular value holds once', () => {
+  const site = { rooms: [] };
+  for (let i = 0; i < 20; i++) site.rooms.push({ name: 'ab', site });
+  expect(sizeOf({ site })).toBe(20 * (2 + 8));
 });
