@@ -25,13 +25,16 @@ export function admit(
   now: number,
   resetMs: number,
 ): boolean {
+  // It was dated by its arrival, which says nothing of its device's clock.
+  if (time === now) return true;
   const clock = clocks.get(sensor);
   if (clock && time < (clock.leaptFrom ?? clock.newest)) {
     clock.lateSince ??= now;
     if (now - clock.lateSince < resetMs) return false;
   }
   const next: Clock = { newest: time, heardAt: now };
-  if (clock && time - clock.newest > now - clock.heardAt + LEAP_MS) next.leaptFrom = clock.newest;
+  const expected = clock ? clock.newest + (now - clock.heardAt) : now;
+  if (time > expected + LEAP_MS) next.leaptFrom = clock?.newest ?? -Infinity;
   clocks.delete(sensor);
   clocks.set(sensor, next);
   if (clocks.size > MAX_DEVICES) clocks.delete(clocks.keys().next().value!);

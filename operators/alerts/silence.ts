@@ -12,6 +12,9 @@ export const declaration = declarePart({
   }),
 });
 
+/** How long a key has to speak after a start. Were it the whole wait, regular restarts could put an alert off for ever. */
+const GRACE_MS = 600_000;
+
 interface State<T> extends IncidentHistory {
   last: T;
   heardAt: number;
@@ -43,7 +46,8 @@ function watch<T extends { time: number }>(
   function onWake(time: number, emit: Emit): void {
     const state = ctx.state.get();
     if (!state) return;
-    const earliest = ctx.listeningSince + afterMs;
+    const fellDueInStop = time < ctx.listeningSince;
+    const earliest = ctx.listeningSince + (fellDueInStop ? afterMs : Math.min(afterMs, GRACE_MS));
     if (time < earliest) return ctx.state.wakeAt(earliest);
     state.raised = {
       alertId: nextAlertId(ctx, state, state.last.time),

@@ -15,6 +15,8 @@ export interface DeviceClock {
 export type DeviceClocks = Map<string, DeviceClock>;
 
 const MAX_DEVICES = 10_000;
+/** After a start, how long the readings that were held back by the stop are awaited. */
+const GRACE_MS = 600_000;
 
 export function observe(
   clocks: DeviceClocks,
@@ -50,7 +52,7 @@ export function anyClockWithin(clocks: DeviceClocks, from: number, to: number): 
   return false;
 }
 
-/** Forgets the clocks that have not moved for `idleMs` of listening, and returns when the next will be idle. */
+/** Forgets the clocks that have not moved for `idleMs`, and returns when the next will be idle. */
 export function forgetIdle(
   clocks: DeviceClocks,
   now: number,
@@ -58,7 +60,7 @@ export function forgetIdle(
   listeningSince: number,
 ): number | undefined {
   for (const [device, { movedAt }] of clocks) {
-    const idleAt = Math.max(movedAt, listeningSince) + idleMs;
+    const idleAt = Math.max(movedAt + idleMs, listeningSince + Math.min(idleMs, GRACE_MS));
     if (idleAt > now) return idleAt;
     clocks.delete(device);
   }

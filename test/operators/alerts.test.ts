@@ -76,7 +76,6 @@ describe('threshold', () => {
 
   test.each([
     ['was reset', [1e12, 1e12 + 1]],
-    ['began in the far future', [4e12]],
     ['was a little ahead once', [0, 600_000]],
   ])('a device whose clock %s counts again after clockResetMs', async (_, times) => {
     const h = await start(threshold({ above: 8 }));
@@ -87,6 +86,15 @@ describe('threshold', () => {
     await h.advance(1);
     await h.push(at(30, 9), at(40, 4));
     expect(events(h)).toEqual(['raised 30', 'cleared 40']);
+  });
+
+  test.each([
+    ['a first time in the far future', 4e12],
+    ['a reading that is dated by its arrival', 9_000],
+  ])('%s makes no reading late', async (_, time) => {
+    const h = await start(threshold({ above: 8 }), 9_000);
+    await h.push(at(time, 4), at(4_000, 9));
+    expect(events(h)).toEqual(['raised 4000']);
   });
 
   test('no reading is late with a clockResetMs of 0', async () => {
@@ -165,6 +173,16 @@ describe('silence', () => {
     expect(h.output).toEqual([]);
     await h.advance(1);
     expect(h.output).toMatchObject([{ state: 'raised', since: 0, time: 5_100, reading: { sensor: 'b' } }]);
+  });
+
+  test('is not put off by restarts that come more often than its wait', async () => {
+    const hour = 3_600_000;
+    const h = await start(silence({ afterMs: 25 * hour }));
+    await h.push(at(0, 1));
+    await h.advance(24 * hour);
+    await h.restart(5_000);
+    await h.advance(hour);
+    expect(events(h)).toEqual([`raised ${25 * hour}`]);
   });
 
   test('ids do not depend on when the readings arrive, and differ between silences', async () => {
