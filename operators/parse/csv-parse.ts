@@ -61,7 +61,7 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   const found = findTable(grid.lines, o.columns, { named: idFields.concat(o.timeField ?? []) });
   const { names } = found;
   const idColumns = idFields.map((field) => columnOf(names, field));
-  const table = o.columns ? found : withUnits(found, idColumns);
+  const table = o.columns ? found : withUnits(found, idColumns, timeColumnOf(names, o.timeField));
   if (!o.columns && names.length > 0 && table.lines.length === 0) {
     throw new Rejection(
       'there are no rows below the header: if the message has no header, give the option "columns"',
@@ -99,9 +99,12 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   return { rows, problems };
 }
 
+function timeColumnOf(names: readonly string[], timeField: string | undefined): number {
+  return timeField === undefined ? names.findIndex(isTimeName) : columnOf(names, timeField);
+}
+
 function findTimeColumn(names: readonly string[], timeField: string | undefined): number {
-  if (timeField === undefined) return names.findIndex(isTimeName);
-  const column = columnOf(names, timeField);
-  if (column >= 0) return column;
+  const column = timeColumnOf(names, timeField);
+  if (column >= 0 || timeField === undefined) return column;
   throw new Rejection(`there is no column ${quote(timeField)}`);
 }

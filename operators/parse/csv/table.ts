@@ -76,7 +76,9 @@ const repeats = ({ cells }: CsvLine, names: readonly string[]): boolean =>
 
 const filled = (line: CsvLine): number => line.cells.filter(Boolean).length;
 
-export const hasNumbers = (line: CsvLine): boolean => line.cells.some((cell) => NUMBER_OR_DATE.test(cell));
+export const isNumberOrDate = (cell: string): boolean => NUMBER_OR_DATE.test(cell);
+
+export const hasNumbers = (line: CsvLine): boolean => line.cells.some(isNumberOrDate);
 
 /** `#1` may be an id, and `#` the name of a column. */
 const isComment = ({ cells }: CsvLine): boolean => cells[0]?.startsWith('# ') ?? false;
@@ -113,8 +115,14 @@ function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }:
   );
   const candidates = lines.slice(guess, firstRow < 0 ? -1 : firstRow);
   // A header whose last columns have no name looks like headings over the first row.
-  const above = lines[guess - 1];
-  if (above?.number === guessed.number - 1 && filled(above) > 1 && above.cells.length >= guessed.cells.length)
+  const [above, below] = [lines[guess - 1], lines[guess + 1]];
+  const headsNumbers = !hasNumbers(guessed) && !!below && hasNumbers(below);
+  if (
+    !headsNumbers &&
+    above?.number === guessed.number - 1 &&
+    filled(above) > 1 &&
+    above.cells.length >= guessed.cells.length
+  )
     candidates.push(above);
 
   function namesTime(line: CsvLine): boolean {
@@ -130,7 +138,7 @@ function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }:
 }
 
 function checkHeader({ number, cells }: CsvLine): void {
-  const value = cells.find((cell) => NUMBER_OR_DATE.test(cell));
+  const value = cells.find(isNumberOrDate);
   if (value !== undefined && !cells.some(isTimeName)) {
     throw new Rejection(
       `line ${number} holds ${quote(value)}, so it is not a header: add one, or give the option "columns"`,

@@ -2,7 +2,7 @@
 // taken for a row can be seen, but a row that is taken for units is lost.
 import { checkLength } from '../limits.js';
 import { isMissing } from './cells.js';
-import { hasNumbers, isTimeName, type Table } from './table.js';
+import { hasNumbers, isNumberOrDate, type Table } from './table.js';
 
 const BRACKETED = /^[[(](.*)[\])]$/;
 const SI = String.raw`[nµμumcdhkMG]?(?:m|g|s|A|V|W|Wh|Ah|VAr?|var|J|N|Nm|Pa|Hz|[lL]|S|T|Ω|[oO]hms?|bar|mol|B)`;
@@ -15,19 +15,25 @@ function unitIn(cell: string): string {
   return isMissing(text) ? '' : text;
 }
 
-/** Takes a line of units out of the table's lines, if the first is one. */
-export function withUnits(table: Table, idColumns: readonly number[]): Table {
+/** Takes a line of units out of the table's lines, if the first is one. `timeColumn` may be -1. */
+export function withUnits(table: Table, idColumns: readonly number[], timeColumn: number): Table {
   const [first, ...rest] = table.lines;
   if (!first || !rest.some(hasNumbers)) return table;
-  const units = first.cells.map(unitIn);
-  if (hasNumbers({ ...first, cells: units })) return table;
+  const { cells } = first;
+  const units = cells.map(unitIn);
+  const namesSensor = idColumns.some((column) => units[column] && !BRACKETED.test(cells[column]!));
+  if (namesSensor || units.some(isNumberOrDate)) return table;
 
-  const isUnit = (cell: string, column: number): boolean =>
-    BRACKETED.test(cell) ||
-    (isTimeName(table.names[column] ?? '')
-      ? !/\d/.test(cell)
-      : !idColumns.includes(column) && UNIT.test(cell));
-  const verdicts = first.cells.flatMap((cell, column) => (units[column] ? [isUnit(cell, column)] : []));
-  if (2 * verdicts.filter(Boolean).length <= verdicts.length) return table;
-  return { ...table, units: units.map((unit) => checkLength(unit, 'unit')), lines: rest };
+  // Above text, `A` or `C` is as likely a value as a unit.
+  const aboveNumbers = cells.filter(
+    (cell, column) =>
+      units[column] &&
+      (BRACKETED.test(cell) ||
+        (column !== timeColumn && rest.some((line) => isNumberOrDate(line.cells[column] ?? '')))),
+  );
+  const known = aboveNumbers.filter((cell) => BRACKETED.test(cell) || UNIT.test(cell)).length;
+  // Without a time it is hardly a row, unless it repeats one word such as `ERR`.
+  const lacksTime = timeColumn >= 0 && !/\d/.test(cells[timeColumn] ?? '');
+  const isUnits = 2 * known > aboveNumbers.length || (lacksTime && new Set(aboveNumbers).size > 1);
+  return isUnits ? { ...table, units: units.map((unit) => checkLength(unit, 'unit')), lines: rest } : table;
 }

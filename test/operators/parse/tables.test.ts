@@ -76,8 +76,11 @@ describe('csvParse', () => {
     ['time,t,wind\nUTC,deg C,m/s\n1700000000,20,3', { t: 'deg C', wind: 'm/s' }],
     ['id,t,depth\nN/A,°C,(fathoms)\na,20,3', { t: '°C', depth: 'fathoms' }],
     ['p,dust,n\nhPa,µg/m³,counts\n990,20,3', { p: 'hPa', dust: 'µg/m³', n: 'counts' }],
-  ])('finds the units in %j', async (text, units) => {
-    expect((await csv(text)).output.map((row) => row.units)).toEqual([units]);
+    ['Date,t\nyyyy-mm-dd hh:mm,°C\n2023-11-14 22:10,4.5', { t: '°C' }, { timeField: 'Date' }],
+    ['TIMESTAMP,n,v\nTS,RN,Volts\n2023-11-14 22:10:00,1,12.5', { n: 'RN', v: 'Volts' }],
+    ['time,t,n\n,Celsius,pcs\n2023-11-14 22:10,4.5,7', { t: 'Celsius', n: 'pcs' }],
+  ])('finds the units in %j', async (text, units, options?) => {
+    expect((await csv(text, options)).output.map((row) => row.units)).toEqual([units]);
   });
 
   test.each([
@@ -86,6 +89,9 @@ describe('csvParse', () => {
     't,h\n-,-\n20,30',
     't,h\nERR,ERR\n20,30',
     't,h\n(5),(6)\n20,30',
+    'time,t,h\n,ERR,ERR\n1700000000,20,30',
+    'id,t,unit,class\nfreezer,NaN,C,A\nfridge,4.5,C,B',
+    'phase,power\nA,n/a\nB,230',
     'id,state\nA1,open\n17,shut',
     'id,grade\nA,C\n17,5',
     'time,state\n,open\n1700000000,5',
@@ -110,6 +116,11 @@ describe('csvParse', () => {
     ['Station,North\nwhen,t\n1700000000,4.5', { timeField: 'when' }],
   ])('finds the header below the title in %j', async (text, options) => {
     expect((await csv(text, options)).output).toEqual([row('logs', { t: 4.5 })]);
+  });
+
+  test('does not take a shorter title that holds the word "time" for the header', async () => {
+    const { output } = await csv('Time,UTC,\nDate,t,h\n2023-11-14 22:10:00,4.5,50');
+    expect(output.map(({ values }) => [values.t, values.h])).toEqual([[4.5, 50]]);
   });
 
   test('does not take a row that holds the word "time" for the header', async () => {
