@@ -1,4 +1,4 @@
-import { isObservable, NEVER, type OperatorFunction } from 'rxjs';
+import { isObservable, type OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import { FreshetError } from '../platform/errors.js';
 import { describeIssues, InvalidPart } from './declaration.js';
@@ -48,17 +48,14 @@ function checkPart(step: string, part: unknown, kind: Step['kind']): void {
   refuse(step, `expected a part of kind "${kind}", but got "${found}"${hint}`);
 }
 
-/** Tells `map(f)` from `map` or `kalman`. Nothing subscribes, so an operator does no work. */
-function isRxjsOperator<I, O>(
-  given: Operator<I, O> | OperatorFunction<I, O>,
-): given is OperatorFunction<I, O> {
-  if (typeof given !== 'function') return false;
-  try {
-    return isObservable(given(NEVER));
-  } catch {
-    // It may need something that only its node has.
-    return true;
-  }
+/** Whether it is `map(f)` or a mere `map` shows only when it is called, and that may start work. So it waits for a node. */
+function fromRxjs<I, O>(given: OperatorFunction<I, O>): Operator<I, O> {
+  const apply: OperatorFunction<I, O> = (source) => {
+    const output = given(source);
+    if (isObservable(output)) return output;
+    throw new Error('it is no RxJS operator: if it makes the operator, call it with ()');
+  };
+  return defineOperator('rxjs', { implementations: { rxjs: () => apply } });
 }
 
 function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
@@ -71,9 +68,7 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
   const stream: Stream<T> = {
     pipe(name, given, options) {
       const { implementation: pinned, ttlMs, maxKeys, ...rest } = optionsOf(name, operatorOptions, options);
-      const part = isRxjsOperator(given)
-        ? defineOperator('rxjs', { implementations: { rxjs: () => given } })
-        : given;
+      const part = typeof given === 'function' ? fromRxjs(given) : given;
       checkPart(name, part, 'operator');
       if (!part.state && (ttlMs ?? maxKeys)) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
       const state = part.state && { ...part.state, ...(ttlMs && { ttlMs }), ...(maxKeys && { maxKeys }) };

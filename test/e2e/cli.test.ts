@@ -133,7 +133,6 @@ describe('check', () => {
 
   it.each([
     [".pipe('smooth', kalman({ sensorNoise: -1 })).sink('out', toMqtt())", /step "smooth".*sensorNoise/],
-    [".pipe('smooth', kalman).sink('out', toMqtt())", /step "smooth".*call it with \(\)/],
     [".pipe('rooms', annotate({ table: 'id,room' })).sink('out', toMqtt())", /step "rooms".*it has no rows/],
     [".sink('out', toMqtt(), { on: 'moon' })", /step "out": no node has the tag "moon"/],
     ['.sink(', /mine\.ts:5:\d+: /],

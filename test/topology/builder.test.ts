@@ -1,4 +1,5 @@
 import * as shipped from 'freshet/operators';
+import { testOperator } from 'freshet/testing';
 import { map } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { declarePart, defineOperator, defineSink, defineSource, topology, z } from '../../src/index.js';
@@ -50,19 +51,9 @@ describe('the builder', () => {
     expect(() => build(body)).toThrow(FreshetError);
   });
 
-  it('refuses what makes a part, where it was not called', () => {
-    const others = [
-      'parsePayload',
-      'topicLevel',
-      'joinParts',
-      'cameras',
-      'citySensors',
-      'homeSensors',
-      'cityLookup',
-    ];
-    const makers = Object.entries(shipped).filter(([name, made]) => made.call && !others.includes(name));
-    for (const [name, maker] of [...makers, ['map', map]])
-      expect(() => build(piped(maker)), name).toThrow(/step "bad".*call it with \(\)/);
+  it('refuses what makes a part, where it was not called', async () => {
+    for (const maker of [shipped.kalman, map])
+      await expect(testOperator(maker)).rejects.toThrow('call it with ()');
     expect(() => build((input) => input.sink('bad', shipped.toMqtt))).toThrow('call it with ()');
     expect(() => build((_, t) => t.source('bad', shipped.ticks))).toThrow('call it with ()');
   });
