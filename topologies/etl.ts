@@ -24,8 +24,9 @@ import { knownSensors, sensorDetails } from './support/site.js';
 
 /** All packs share one topic, so a sensor that was known only by its own topic is named in `source`. */
 const identify = map((row: Row): Row => {
-  const named = RIOTBENCH_ID_FIELDS.some((field) => Object.hasOwn(row.values, field));
-  return named ? row : { ...row, values: { source: row.sensor, ...row.values } };
+  const { source, ...others } = row.values;
+  const named = RIOTBENCH_ID_FIELDS.some((field) => (row.values[field] ?? null) !== null);
+  return named ? row : { ...row, values: { source: source ?? row.sensor, ...others } };
 });
 
 export default topology(

@@ -41,7 +41,7 @@ export function loopWarnings(topology: Topology, wiring: Wiring = {}): string[] 
     .filter(({ from, to }) => reaches(to, from))
     .map(
       ({ from, to, topic }) =>
-        `step "${from}" can publish to ${topic}, which "${to}" reads, so results would loop: ` +
+        `step "${from}" can publish to ${topic}, which "${to}" reads, so results may loop: ` +
         `publish elsewhere, or list that topic in the option "exclude" of "${to}"`,
     );
 }
@@ -68,7 +68,7 @@ function sharedTopic(
   const override = source === mainSourceOf(topology) ? wiring.topicOverride : undefined;
   return (override ? [override] : subscription.filters)
     .map((filter) => filter.replace(/^\$share\/[^/]+\//, '').replace(/[+#]/g, ANY))
-    .flatMap((input) => [ANY, input].flatMap(topicFor).map((topic) => fittedTo(input, topic)))
+    .flatMap((input) => [ANY, input].flatMap(topicFor))
     .find((topic) => subscription.takes(topic, override));
 }
 
@@ -82,15 +82,6 @@ function standIn(input: string): unknown {
     },
   });
   return anything;
-}
-
-/** A level that depends on the data may be the one that is read. Not the first, or `${site}/alarm` would always warn. */
-function fittedTo(input: string, topic: string): string {
-  const wanted = input.split('/');
-  return topic
-    .split('/')
-    .map((level, index) => (index > 0 && level === ANY ? (wanted[index] ?? ANY) : level))
-    .join('/');
 }
 
 function isSameBroker(

@@ -73,7 +73,7 @@ test("stats counts a bare value's sensor at once, and averages its readings", as
 test("etl fills a gap from the sensor's history, and names the sensor", async () => {
   const t = await start('etl');
   for (const temperature of [99, 20, 22, 99, null]) await t.publish('sensors/x', { temperature });
-  await t.publish('sensors/x', '{"temperature":nan,"unknown":null}');
+  await t.publish('sensors/x', '{"temperature":nan,"source":null}');
   const source = 'sensors/x';
   expect(t.output('senml').map(valuesIn)).toEqual([
     { source },
