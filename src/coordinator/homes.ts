@@ -40,7 +40,7 @@ export class Homes {
       if (before !== undefined && before !== now) {
         const place = before === LOCAL ? "the coordinator's machine" : `node ${before}`;
         this.warn(
-          `"${unit.id}" starts a new log on node ${home.id}; what was not yet read stays on ${place}`,
+          `"${unit.id}" goes on with a log on node ${home.id}; what was not yet read stays on ${place}`,
         );
       }
       this.homes.set(unit.id, home);

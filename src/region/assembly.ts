@@ -49,15 +49,3 @@ export function shareOf(
 export function pick<T>(byUnit: Map<string, T>, tasks: TaskOrder[]): Map<string, T> {
   return new Map(tasks.flatMap(({ unit: { id } }) => (byUnit.has(id) ? [[id, byUnit.get(id)!]] : [])));
 }
-
-/** One line for each stored state that no step of the topology can use. */
-export function describeMisfits(topology: Topology, stored: Iterable<StateId>): string[] {
-  return [...stored].flatMap((state) => {
-    const name = state.unit.split('@')[0]!;
-    const step = topology.steps.find((candidate) => candidate.name === name);
-    const id = step && stateIdOf(topology, { id: state.unit, step: name });
-    if (id && stateKey(id) === stateKey(state) && !!step.onEach === (name !== state.unit)) return [];
-    const cause = step ? 'no longer fits that step' : 'belongs to no step of this topology';
-    return `the state of "${state.unit}" (${state.operator}, version ${state.version}) ${cause}; it is kept, and used again if the step returns`;
-  });
-}

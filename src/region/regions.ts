@@ -3,10 +3,10 @@ import { ensure } from '../platform/collections.js';
 import { FreshetError } from '../platform/errors.js';
 import type { EpochRef, RegionReports } from '../protocol/regions.js';
 import type { RegionStatus } from '../protocol/status.js';
-import { describeMisfits } from './assembly.js';
 import { RegionDriver } from './driver.js';
 import type { Epoch } from './epoch.js';
 import type { RegionHost } from './host.js';
+import { describeMisfits, describeStrandedLogs } from './leftovers.js';
 import type { RegionPlan } from './plan.js';
 
 /** The regions that one process drives from one checkpoint store. */
@@ -15,9 +15,12 @@ export class Regions {
   private readonly stepTurns = new Serial();
 
   constructor(private readonly host: RegionHost) {
-    for (const message of describeMisfits(host.topology, host.store.manifest.states.values())) {
-      host.notice({ kind: 'warning', message });
-    }
+    const { topology, store } = host;
+    const leftovers = [
+      ...describeMisfits(topology, store.manifest.states.values()),
+      ...describeStrandedLogs(topology, store.manifest),
+    ];
+    for (const message of leftovers) host.notice({ kind: 'warning', message });
   }
 
   /** What the nodes say about their tasks. */

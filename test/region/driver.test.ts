@@ -44,3 +44,25 @@ it('ends a run whose checkpoint has become corrupt, and the next one loses nothi
   await site.start();
   expect(site.results).toEqual([1, 2, 3, 3, 4]);
 });
+
+it('counts nothing twice when a source goes to another disk and returns', async () => {
+  const site = simulatedSite((input) => input.pipe('count', count));
+  for (const machine of [undefined, site.addMachine(), undefined]) {
+    site.send('reading');
+    await site.start(machine);
+    await site.stop();
+  }
+  expect(site.results).toEqual([1, 2, 3]);
+  expect(site.lines.filter((line) => line.includes('not the one that was last read'))).toHaveLength(1);
+});
+
+it('tells of the records that a removed buffer still holds', async () => {
+  const site = simulatedSite((input) => input.buffer('spill'));
+  site.isSinkUp = false;
+  for (const reading of 'abc') site.send(reading);
+  await site.start();
+  await site.stop();
+  site.build = (input) => input;
+  await site.start();
+  expect(site.lines).toContainEqual(expect.stringMatching(/buffer "spill" .* 3 unread records/));
+});

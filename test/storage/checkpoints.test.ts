@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
-import { describeMisfits, shareOf } from '../../src/region/assembly.js';
+import { shareOf } from '../../src/region/assembly.js';
+import { describeMisfits } from '../../src/region/leftovers.js';
 import { Fenced } from '../../src/storage/checkpoints/epochs.js';
 import { CheckpointStore } from '../../src/storage/checkpoints/store.js';
 import { memoryBlobs } from '../support/simulated.js';

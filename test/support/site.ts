@@ -4,7 +4,7 @@ import { defineSink, defineSource, topology } from '../../src/index.js';
 
 /** A real coordinator and one remote node on virtual time. `build` gets the input's stream, and gives the output's. */
 export function simulatedSite(build, ends = {}) {
-  const site = { results: [], rejected: [], isSinkUp: true, failure: undefined };
+  const site = { build, results: [], rejected: [], lines: [], isSinkUp: true, failure: undefined };
   /** What a broker would hold for the source until it opens. */
   const queued = [];
   let [intake, coordinator, process] = [];
@@ -21,10 +21,12 @@ export function simulatedSite(build, ends = {}) {
   const sink = defineSink('out', { open: () => ({ write }) });
   const world = new World({
     seed: 1,
-    load: () => topology('site', (t) => build(t.source('in', source, ends)).sink('out', sink, ends)),
+    trace: (line) => site.lines.push(line),
+    load: () => topology('site', (t) => site.build(t.source('in', source, ends)).sink('out', sink, ends)),
     onPublish: ({ payload }) => site.rejected.push(JSON.parse(payload)),
   });
-  const [gateway, server] = [world.addMachine(), world.addMachine()];
+  const server = world.addMachine();
+  const usual = world.addMachine();
   const pass = (ms) => world.scheduler.run(ms);
   let node;
 
@@ -32,13 +34,14 @@ export function simulatedSite(build, ends = {}) {
     pass,
     disk: server.disk,
     send: (value) => void (coordinator ? intake.accept(value) : queued.push(value)),
-    startNode() {
+    startNode(gateway = usual) {
       node = world.spawn('gateway', gateway);
       world.startNode(node, gateway, { id: 'gateway', tags: ['gateway'] });
     },
     killNode: () => node.kill(),
-    async start() {
-      site.startNode();
+    addMachine: () => world.addMachine(),
+    async start(gateway) {
+      site.startNode(gateway);
       process = world.spawn('coordinator', server);
       coordinator = world.startCoordinator(process, server, {
         code: '',

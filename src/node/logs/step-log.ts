@@ -85,7 +85,12 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
 
   /** Where a reader that goes back to a checkpoint starts. What it can no longer replay is counted. */
   resumeFrom(mark: LogMark | undefined): number {
-    const position = this.log.positionOf(mark) ?? 0;
+    const known = this.log.positionOf(mark);
+    if (mark && known === undefined)
+      this.host.warn(
+        'its log is not the one that was last read, so this one is read from its start, and the rest of that one is not',
+      );
+    const position = known ?? 0;
     const lost = this.unreplayable.takeFrom(position);
     if (lost > 0) {
       this.host.meter.drop('log full before a replay', lost);

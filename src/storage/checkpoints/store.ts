@@ -7,6 +7,7 @@ import { liveChunks, type LogMark, type RestoredState, type StateChunk } from '.
 import type { BlobStore } from '../blob-store.js';
 import { Epochs, padded } from './epochs.js';
 import { type CheckpointFile, CorruptFile, type Manifest, seal, type StateRecord, unseal } from './format.js';
+import { withMarks } from './marks.js';
 
 const FOLDER = 'checkpoints/';
 
@@ -108,8 +109,8 @@ export class CheckpointStore {
     const manifest: Manifest = {
       checkpoint: this.lastNumber,
       states: new Map(this.latest.states),
-      read: new Map([...this.latest.read, ...read]),
-      written: new Map([...this.latest.written, ...written]),
+      read: withMarks(this.latest.read, read),
+      written: withMarks(this.latest.written, written),
     };
     const added = new Map<string, StateChunk[]>();
     for (const { chunks, ...record } of states) {

@@ -98,8 +98,9 @@ export class Log<R> {
   }
 
   /** The position that a mark stands for, or `undefined` if it was taken in another log. */
-  positionOf(mark: LogMark | undefined): number | undefined {
-    if (mark?.logId !== this.id) return undefined;
+  positionOf(given: LogMark | undefined): number | undefined {
+    const mark = [given, ...(given?.earlier ?? [])].find((each) => each?.logId === this.id);
+    if (!mark) return undefined;
     // If the disk lost a tail that it had confirmed, those positions now hold new records.
     return mark.session === this.session ? mark.position : Math.min(mark.position, this.endAtOpening);
   }
