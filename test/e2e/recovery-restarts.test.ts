@@ -1,7 +1,7 @@
-import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { lacks, until } from '../support/basics.js';
+import { lacks, tempDir, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { FLAWLESS, GENTLY, LONG_QUEUE, numberedScene, variant } from '../support/numbered.js';
 import { patientCluster } from '../support/run.js';
@@ -53,6 +53,24 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
     await second.stop();
     expect(second.stderr).toContain('cut a torn tail of 40 bytes');
     expect(second.stderr).toContain('the checkpoint before it is used');
+  });
+
+  test('another checkpoint store is refused until the checkpoints are in it', async () => {
+    const { client, dataDir, spawn, start } = await numberedScene();
+    const first = await start({}, ...ONE_PROCESS);
+    await client.send(50);
+    await client.finish();
+    await first.stop();
+
+    const store = tempDir();
+    const flags = [...ONE_PROCESS, '--checkpoints', store];
+    const refused = spawn({}, ...flags);
+    expect(await refused.exited).toBe(1);
+    expect(refused.stderr).toContain(`copy them to ${join(store, 'smooth')},`);
+    cpSync(join(dataDir, 'smooth/state'), join(store, 'smooth'), { recursive: true });
+    await start({}, ...flags);
+    await client.send(50);
+    expect([await client.finish(), client.repeats]).toEqual([FLAWLESS, 0]);
   });
 
   test('state follows step names at any parallelism, and what does not fit is reported and kept', async () => {

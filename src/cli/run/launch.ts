@@ -10,6 +10,7 @@ import { writeRunRecord } from '../run-record.js';
 import { stopOnSignal } from '../signals.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
 import { readTopology } from '../topology-file.js';
+import { followCheckpoints } from './checkpoint-store.js';
 import { checkExitFiles, writeExitFiles } from './exit-files.js';
 import type { RunFlags } from './flags.js';
 import { type Findings, Run } from './run.js';
@@ -36,6 +37,7 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
 
   const cleanUps: (() => unknown)[] = [lockFolder(join(dataDir, name), `"${topology.name}"`)];
   try {
+    await followCheckpoints(setting, flags, (message) => log('warn', message));
     const { broker, close } = await openBroker(flags, log);
     cleanUps.push(close);
     let run = new Run(setting, broker, log);

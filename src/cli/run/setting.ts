@@ -1,20 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { checkTags, type Cluster } from '../../coordinator/cluster.js';
 import type { Pins } from '../../coordinator/placement/pins.js';
 import { FreshetError, UsageError } from '../../platform/errors.js';
 import type { BlobStore } from '../../storage/blob-store.js';
-import { openBlobStore } from '../../storage/blobs/open.js';
-import { sectionOf } from '../../storage/blobs/section.js';
 import { mainSourceOf } from '../../topology/graph.js';
 import { prefixFor } from '../../topology/simulated.js';
 import { type Layout, layoutFrom } from '../cluster-file.js';
 import { clusterKeyFrom, missingKey } from '../cluster-key.js';
 import type { TopologyFile } from '../topology-file.js';
+import { openCheckpoints } from './checkpoint-store.js';
 import type { RunFlags } from './flags.js';
 import { readPlacementFile } from './placement-file.js';
-
-const STORE_TIMEOUT_MS = 60_000;
 
 /** A topology with the flags that it is run with, checked against each other. */
 export interface Setting extends TopologyFile {
@@ -54,10 +51,7 @@ export function settingFor(file: TopologyFile, flags: RunFlags): Setting {
 
   const dataDir = resolve(flags.dataDir);
   const name = prefixFor(!!flags.simulate) + topology.name;
-  const checkpoints =
-    flags.checkpoints === undefined
-      ? openBlobStore(join(dataDir, name, 'state'))
-      : sectionOf(openBlobStore(flags.checkpoints), `${name}/`, STORE_TIMEOUT_MS);
+  const checkpoints = openCheckpoints({ dataDir, name }, flags.checkpoints);
   return {
     ...file,
     flags,

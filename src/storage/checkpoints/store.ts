@@ -25,6 +25,10 @@ export interface Checkpoint {
 
 export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
 
+export async function holdsCheckpoints(blobs: BlobStore): Promise<boolean> {
+  return (await blobs.list(FOLDER)).length > 0;
+}
+
 const filesOf = ({ states }: Manifest): string[] =>
   [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
 

@@ -1,0 +1,50 @@
+// Where a topology's checkpoints are. A run that looked for them elsewhere would quietly start with no state.
+import { join, resolve } from 'node:path';
+import { FreshetError } from '../../platform/errors.js';
+import type { BlobStore } from '../../storage/blob-store.js';
+import { openBlobStore } from '../../storage/blobs/open.js';
+import { sectionOf } from '../../storage/blobs/section.js';
+import { Note } from '../../storage/checkpoints/notes.js';
+import { holdsCheckpoints } from '../../storage/checkpoints/store.js';
+
+const STORE_TIMEOUT_MS = 60_000;
+
+interface Place {
+  dataDir: string;
+  /** The topology's folder in a data directory. */
+  name: string;
+}
+
+/** `url` is what `--checkpoints` gives. */
+export function openCheckpoints({ dataDir, name }: Place, url: string | undefined): BlobStore {
+  if (url === undefined) return openBlobStore(join(dataDir, name, 'state'));
+  return sectionOf(openBlobStore(url), `${name}/`, STORE_TIMEOUT_MS);
+}
+
+/** Refuses a change of store that would leave the checkpoints behind, and otherwise notes the store. */
+export async function followCheckpoints(
+  place: Place,
+  { checkpoints, fresh }: { checkpoints?: string; fresh?: boolean },
+  warn: (message: string) => void,
+): Promise<void> {
+  const url = checkpoints === undefined || checkpoints.includes('://') ? checkpoints : resolve(checkpoints);
+  const note = new Note<{ url?: string }>(openBlobStore(join(place.dataDir, place.name)), 'store');
+  const before = await note.read();
+  if (before && before.url === url) return;
+
+  const folderOf = (store: string | undefined): string =>
+    store === undefined
+      ? join(place.dataDir, place.name, 'state')
+      : `${store.replace(/\/$/, '')}/${place.name}`;
+  // A store that does not answer may well hold some.
+  if (before && !fresh && (await holdsCheckpoints(openCheckpoints(place, before.url)).catch(() => true))) {
+    const [from, to] = [folderOf(before.url), folderOf(url)];
+    if (!(await holdsCheckpoints(openCheckpoints(place, url)))) {
+      throw new FreshetError(
+        `the last run kept its checkpoints in ${from}: give --checkpoints as it did, copy them to ${to}, or start anew with --fresh`,
+      );
+    }
+    warn(`the last run kept its checkpoints in ${from}, and this one goes on from those in ${to}`);
+  }
+  await note.write({ url });
+}
