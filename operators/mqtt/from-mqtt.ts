@@ -4,6 +4,7 @@ import { Intake } from './intake.js';
 import { brokerOption, clientIdFor, ownBroker, urlOf } from './own-broker.js';
 import { Selection, toMessage } from './selection.js';
 import { readSessionNote, writeSessionNote } from './session-note.js';
+import { TopicPattern } from './topic-pattern.js';
 
 export const DEFAULT_MAX_BYTES = 16 * 2 ** 20;
 
@@ -83,29 +84,31 @@ function subscribe(context: SourceContext<Message>, options: Options): void {
   // After --fresh, the broker would otherwise queue for the old session for ever.
   if (note && !continued) void mqtt.visitBroker(broker, note.clientId);
   /** Filters whose retained messages this log has had its chance to take. */
-  let used = continued ? note.filters : context.recent().length > 0 ? filters : [];
+  const usedBefore = continued ? note.used : context.recent().length > 0 ? filters : [];
+  const used = [...new Set([...usedBefore, ...filters])];
+  let spent = usedBefore.map((filter) => new TopicPattern(filter));
   let everSubscribed = false;
 
   const intake = new Intake(context, {
     selection,
     maxBytes: options.maxBytes,
-    takesRetained: (pattern) => options.retained && !used.includes(pattern.filterUnder(topicPrefix)),
+    takesRetained: (topic) => options.retained && !spent.some((pattern) => pattern.matches(topic)),
   });
   const subscriber = new mqtt.Subscriber(broker, {
     clientId,
     filters,
-    staleFilters: used.filter((filter) => !filters.includes(filter)),
+    staleFilters: continued ? note.filters.filter((filter) => !filters.includes(filter)) : [],
     persistent: true,
     // The node itself tells of outages of the cluster's broker.
     log: (_level, message) => own && context.warn(message),
     onFatal: (message) => context.fail(message),
     onSession(session) {
-      if (everSubscribed) used = filters;
+      if (everSubscribed) spent = used.map((filter) => new TopicPattern(filter));
       return intake.begin(session);
     },
     onSubscribed(subscribed) {
       if (context.signal.aborted) return;
-      if (subscribed && !everSubscribed) writeSessionNote(context, { clientId, filters });
+      if (subscribed && !everSubscribed) writeSessionNote(context, { clientId, filters, used });
       everSubscribed ||= subscribed;
       context.setConnected(subscribed);
     },

@@ -5,12 +5,11 @@ import { Acknowledger } from './acknowledger.js';
 import { isPart, PartJoiner } from './parts.js';
 import { Redeliveries } from './redeliveries.js';
 import { toMessage, type Selection } from './selection.js';
-import type { TopicPattern } from './topic-pattern.js';
 
 export interface IntakeRules {
   selection: Selection;
   maxBytes: number;
-  takesRetained(pattern: TopicPattern): boolean;
+  takesRetained(topic: string): boolean;
 }
 
 /** Moves messages from a subscription into a source's log. */
@@ -79,7 +78,7 @@ export class Intake {
     const { context, rules } = this;
     const topic = fullTopic.slice(context.topicPrefix.length);
     const pattern = fullTopic.startsWith(context.topicPrefix) ? rules.selection.patternFor(topic) : undefined;
-    if (pattern && (!retained || rules.takesRetained(pattern))) {
+    if (pattern && (!retained || rules.takesRetained(fullTopic))) {
       return toMessage(pattern, topic, payload, context.onEach ? context.node : undefined);
     }
     context.drop(pattern ? 'retained' : 'excluded');

@@ -4,7 +4,13 @@ import { dirname, join } from 'node:path';
 import { z, type StepContext } from 'freshet';
 import { clientIdFor } from './own-broker.js';
 
-const schema = z.object({ version: z.literal(1), clientId: z.string(), filters: z.array(z.string()) });
+const schema = z.object({
+  version: z.literal(1),
+  clientId: z.string(),
+  filters: z.array(z.string()),
+  /** Those of earlier runs as well. */
+  used: z.array(z.string()),
+});
 
 export type SessionNote = Omit<z.output<typeof schema>, 'version'>;
 

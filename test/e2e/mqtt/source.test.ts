@@ -102,6 +102,15 @@ describe.for([
     await outside.publish('new', 'last');
     expect(await node.through('last')).toEqual(['kept', 'new', 'last']);
     expect(new Set(second.drops)).toEqual(new Set(['retained']));
+    second.stop();
+
+    for (const filters of [['end'], ['end', '+']]) {
+      const later = await node.open(fromMqtt(filters));
+      await outside.publish('end', filters.join());
+      await node.through(filters.join());
+      later.stop();
+    }
+    expect(node.log.filter(({ value }) => value.topic !== 'end')).toHaveLength(3);
   });
 
   it('follows the prefix, --topic and onEach, and rejects a large payload', async (test) => {
