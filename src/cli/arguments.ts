@@ -19,7 +19,8 @@ export function checkNpmFlags(program: Command, args: readonly string[], env: No
     .join(' ');
   if (!swallowed) return;
   // In a user's project, the script itself names the verb and the file.
-  const first = env.npm_package_name === 'freshet' ? args.slice(0, 1) : [];
+  const startsWithVerb = program.commands.some((verb) => verb.name() === args[0]);
+  const first = env.npm_package_name === 'freshet' ? args.slice(0, startsWithVerb ? 2 : 1) : [];
   const corrected = ['npm start --', ...first, swallowed, '…'].join(' ');
   throw new UsageError(`npm kept ${swallowed} for itself. Put "--" before the flags: ${corrected}`);
 }

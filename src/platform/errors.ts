@@ -1,3 +1,5 @@
+import { inspect } from 'node:util';
+
 /** A failure that the user can act on. The command line prints it as one line, with no stack trace. */
 export class FreshetError extends Error {}
 
@@ -7,7 +9,9 @@ export class UsageError extends FreshetError {}
 export function messageOf(error: unknown): string {
   // Node reports a refused connection to a name with several addresses this way, with an empty message.
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
-  return error instanceof Error ? error.message : String(error);
+  if (error instanceof Error) return error.message;
+  // Users' code can throw anything, and not every object can be made a string.
+  return typeof error === 'string' ? error : inspect(error, { breakLength: Infinity });
 }
 
 /** The `ENOENT`-like code of a system error. */
@@ -17,5 +21,5 @@ export function codeOf(error: unknown): string | undefined {
 }
 
 export function asError(error: unknown): Error {
-  return error instanceof Error ? error : new Error(String(error));
+  return error instanceof Error ? error : new Error(messageOf(error));
 }

@@ -48,12 +48,12 @@ describe('a flag that npm swallows', () => {
     const { error, stderr } = await new Promise((resolve) =>
       execFile(
         'npm',
-        ['start', '-s', 'missing.ts', '--simulate'],
+        ['start', '-s', 'run', 'missing.ts', '--simulate'],
         { cwd: ROOT, env: usersEnv() },
         (error, _, stderr) => resolve({ error, stderr }),
       ),
     );
-    expect(stderr).toContain('npm start -- missing.ts --simulate');
+    expect(stderr).toContain('npm start -- run missing.ts --simulate');
     expect(error.code).toBe(2);
   });
 

@@ -156,6 +156,16 @@ describe('failures', () => {
     expect(h.rejected).toMatchObject([{ step: 'operator', value: '{' }]);
   });
 
+  it('may be anything that can be thrown', async () => {
+    const h = await testOperator(
+      map((thrown) => {
+        throw thrown;
+      }),
+    );
+    await h.push('text', { code: 7 }, Object.create(null));
+    expect(h.rejected.map(({ reason }) => reason)).toEqual(['text', '{ code: 7 }', expect.any(String)]);
+  });
+
   it('include a key that is no string', async () => {
     const h = await testOperator(counter(), { keyBy: (value) => value.id });
     await h.push({}, { id: 7 });
