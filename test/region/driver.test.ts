@@ -53,16 +53,18 @@ it('counts nothing twice when a source goes to another disk and returns', async 
     await site.stop();
   }
   expect(site.results).toEqual([1, 2, 3]);
-  expect(site.lines.filter((line) => line.includes('not the one that was last read'))).toHaveLength(1);
+  expect(site.lines.filter((line) => /coordinator.*not the one that was last read/.test(line))).toHaveLength(
+    1,
+  );
 });
 
 it('tells of the records that a removed buffer still holds', async () => {
-  const site = simulatedSite((input) => input.buffer('spill'));
+  const site = simulatedSite((input) => input.pipe('count', count).buffer('spill'));
   site.isSinkUp = false;
   for (const reading of 'abc') site.send(reading);
   await site.start();
   await site.stop();
-  site.build = (input) => input;
+  site.build = (input) => input.pipe('count', count);
   await site.start();
   expect(site.lines).toContainEqual(expect.stringMatching(/buffer "spill" .* 3 unread records/));
 });
