@@ -31,6 +31,8 @@ export async function followCheckpoints(
   const note = new Note<{ url?: string }>(openBlobStore(join(place.dataDir, place.name)), 'store');
   const before = await note.read();
   if (before && before.url === url) return;
+  // Asked in any case, so that a store which cannot be used is never noted.
+  const canResume = await holdsCheckpoints(openCheckpoints(place, url));
 
   const folderOf = (store: string | undefined): string =>
     store === undefined
@@ -39,7 +41,7 @@ export async function followCheckpoints(
   // A store that does not answer may well hold some.
   if (before && !fresh && (await holdsCheckpoints(openCheckpoints(place, before.url)).catch(() => true))) {
     const [from, to] = [folderOf(before.url), folderOf(url)];
-    if (!(await holdsCheckpoints(openCheckpoints(place, url)))) {
+    if (!canResume) {
       throw new FreshetError(
         `the last run kept its checkpoints in ${from}: give --checkpoints as it did, copy them to ${to}, or start anew with --fresh`,
       );
