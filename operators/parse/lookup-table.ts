@@ -3,6 +3,7 @@ import { Rejection } from 'freshet';
 import { cellReader, type Cell } from './csv/cells.js';
 import type { CsvLine, CsvSplitter } from './csv/split.js';
 import { checkWidth, columnOf, findTable, inLine, type Table } from './csv/table.js';
+import { withUnits } from './csv/units.js';
 import { quote } from './limits.js';
 
 /** One key's columns, ready to add to a row and to a reading. */
@@ -44,11 +45,12 @@ export function lookupFromObject(table: Readonly<Record<string, Record<string, C
 
 export function lookupFromText(text: string, split: CsvSplitter, format: LookupFormat): LookupTable {
   const { delimiter, lines } = split(text, { delimiter: format.delimiter });
-  const table = format.columns ? headerless(lines, format.columns) : withHeader(lines, format);
-  const { names } = table;
-  if (table.lines.length === 0) throw new Rejection('it has no rows');
+  const found = format.columns ? headerless(lines, format.columns) : withHeader(lines, format);
+  const { names } = found;
+  if (found.lines.length === 0) throw new Rejection('it has no rows');
   if (names.filter(Boolean).length < 2) throw new Rejection('it has one column, and needs a key and a value');
   const keyColumn = findKeyColumn(names, format);
+  const table = withUnits(found, [keyColumn], -1);
   const readCell = cellReader(table, delimiter, format.decimal);
 
   const lookup: LookupTable = new Map();

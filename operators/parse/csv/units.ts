@@ -27,13 +27,16 @@ export function withUnits(table: Table, idColumns: readonly number[], timeColumn
   // Above text, `A` or `C` is as likely a value as a unit.
   const aboveNumbers = cells.filter(
     (cell, column) =>
-      units[column] &&
-      (BRACKETED.test(cell) ||
-        (column !== timeColumn && rest.some((line) => isNumberOrDate(line.cells[column] ?? '')))),
+      BRACKETED.test(cell) ||
+      (units[column] &&
+        column !== timeColumn &&
+        rest.some((line) => isNumberOrDate(line.cells[column] ?? ''))),
   );
   const known = aboveNumbers.filter((cell) => BRACKETED.test(cell) || UNIT.test(cell)).length;
   // Without a time it is hardly a row, unless it repeats one word such as `ERR`.
   const lacksTime = timeColumn >= 0 && !/\d/.test(cells[timeColumn] ?? '');
-  const isUnits = 2 * known > aboveNumbers.length || (lacksTime && new Set(aboveNumbers).size > 1);
+  // Dashes for "no unit", in a table whose rows have an id or a time.
+  const isBlank = !units.some(Boolean) && Math.max(timeColumn, ...idColumns) >= 0;
+  const isUnits = isBlank || 2 * known > aboveNumbers.length || (lacksTime && new Set(aboveNumbers).size > 1);
   return isUnits ? { ...table, units: units.map((unit) => checkLength(unit, 'unit')), lines: rest } : table;
 }

@@ -32,6 +32,8 @@ const SAVED_AS = {
     '\ufeff"id", "room", "limit"\r"0012", "Kühlraum, east", "1200.5"\r p2 , Dock , -18',
   'a title and empty rows': `Rooms,,\nExported:,2024-01-01\n\n${CLEAN.replace('p2', ',,\n\np2')}`,
   'a title with as many cells': `Rooms, building A, east\n${CLEAN}`,
+  'a line of units': CLEAN.replace('\n', '\n,,(-)\n'),
+  'dashes for units': CLEAN.replace('\n', '\n,,-\n'),
   'headings over the header': `Where,,Alarm\n${CLEAN}`,
   'an empty last column': CLEAN.replaceAll('\n', ',\n'),
   'a repeated header': CLEAN.replace('p2', 'id,room,limit\np2'),
