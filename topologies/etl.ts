@@ -24,9 +24,10 @@ import { knownSensors, sensorDetails } from './support/site.js';
 
 /** All packs share one topic, so a sensor that was known only by its own topic is named in `source`. */
 const identify = map((row: Row): Row => {
-  const { source, ...others } = row.values;
-  const named = RIOTBENCH_ID_FIELDS.some((field) => (row.values[field] ?? null) !== null);
-  return named ? row : { ...row, values: { source: source ?? row.sensor, ...others } };
+  if (RIOTBENCH_ID_FIELDS.some((field) => (row.values[field] ?? null) !== null)) return row;
+  const values: Row['values'] = { source: null, ...row.values };
+  values.source = row.sensor;
+  return { ...row, values };
 });
 
 export default topology(

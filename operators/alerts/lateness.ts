@@ -1,5 +1,6 @@
 // Which readings are older than one that their device has already sent. A backlog and a clock that was set back
 // look alike, so arrival time decides: a device that goes on sending only older readings is believed in the end.
+import { rememberDevice } from '../devices.js';
 
 interface Clock {
   newest: number;
@@ -14,7 +15,6 @@ interface Clock {
 /** By device, the longest unheard first. Devices that share a key need not agree on the time. */
 export type Clocks = Map<string, Clock>;
 
-const MAX_DEVICES = 10_000;
 /** A clock that gains this much on arrival time in one step may have given one wild timestamp. */
 const LEAP_MS = 1_800_000;
 
@@ -35,8 +35,6 @@ export function admit(
   const next: Clock = { newest: time, heardAt: now };
   const expected = clock ? clock.newest + (now - clock.heardAt) : now;
   if (time > expected + LEAP_MS) next.leaptFrom = clock?.newest ?? -Infinity;
-  clocks.delete(sensor);
-  clocks.set(sensor, next);
-  if (clocks.size > MAX_DEVICES) clocks.delete(clocks.keys().next().value!);
+  rememberDevice(clocks, sensor, next);
   return true;
 }

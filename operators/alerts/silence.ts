@@ -1,5 +1,6 @@
 import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
 import { merge, type OperatorFunction } from 'rxjs';
+import { endOfGrace } from '../devices.js';
 import type { Reading } from '../reading.js';
 import { ALERT_STATE, alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
@@ -11,9 +12,6 @@ export const declaration = declarePart({
     afterMs: z.int().min(1).describe('How long a key may be quiet, in arrival time.'),
   }),
 });
-
-/** How long a key has to speak after a start. Were it the whole wait, regular restarts could put an alert off for ever. */
-const GRACE_MS = 600_000;
 
 interface State<T> extends IncidentHistory {
   last: T;
@@ -46,8 +44,9 @@ function watch<T extends { time: number }>(
   function onWake(time: number, emit: Emit): void {
     const state = ctx.state.get();
     if (!state) return;
-    const fellDueInStop = time < ctx.listeningSince;
-    const earliest = ctx.listeningSince + (fellDueInStop ? afterMs : Math.min(afterMs, GRACE_MS));
+    const { listeningSince } = ctx;
+    const fellDueInStop = time < listeningSince;
+    const earliest = fellDueInStop ? listeningSince + afterMs : endOfGrace(listeningSince, afterMs);
     if (time < earliest) return ctx.state.wakeAt(earliest);
     state.raised = {
       alertId: nextAlertId(ctx, state, state.last.time),

@@ -61,13 +61,17 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   const found = findTable(grid.lines, o.columns, { named: idFields.concat(o.timeField ?? []) });
   const { names } = found;
   const idColumns = idFields.map((field) => columnOf(names, field));
-  const table = o.columns ? found : withUnits(found, idColumns, timeColumnOf(names, o.timeField));
+  const namedTime = o.timeField === undefined ? names.findIndex(isTimeName) : columnOf(names, o.timeField);
+  const table = o.columns ? found : withUnits(found, idColumns, namedTime);
   if (!o.columns && names.length > 0 && table.lines.length === 0) {
     throw new Rejection(
       'there are no rows below the header: if the message has no header, give the option "columns"',
     );
   }
-  const timeColumn = o.time === 'arrival' || names.length === 0 ? -1 : findTimeColumn(names, o.timeField);
+  const usesTime = o.time !== 'arrival' && names.length > 0;
+  if (usesTime && namedTime < 0 && o.timeField !== undefined)
+    throw new Rejection(`there is no column ${quote(o.timeField)}`);
+  const timeColumn = usesTime ? namedTime : -1;
   const frame = timeFrame({ now, timezone: o.timezone });
   const readCell = cellReader(table, grid.delimiter, o.decimal);
   const senderOf = senderFinder(idFields.map((field) => names[columnOf(names, field)] ?? field));
@@ -97,14 +101,4 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
     }
   }
   return { rows, problems };
-}
-
-function timeColumnOf(names: readonly string[], timeField: string | undefined): number {
-  return timeField === undefined ? names.findIndex(isTimeName) : columnOf(names, timeField);
-}
-
-function findTimeColumn(names: readonly string[], timeField: string | undefined): number {
-  const column = timeColumnOf(names, timeField);
-  if (column >= 0 || timeField === undefined) return column;
-  throw new Rejection(`there is no column ${quote(timeField)}`);
 }

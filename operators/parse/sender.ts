@@ -42,11 +42,10 @@ export interface Sender {
 }
 
 export function senderFinder(
-  sensorField: string | readonly string[],
+  idFields: readonly string[],
 ): (message: Message, values: readonly NamedValue[]) => Sender {
-  const candidates = [sensorField].flat();
   return (message, values) => {
-    for (const field of candidates) {
+    for (const field of idFields) {
       const id = values.find(({ name }) => name === field)?.value ?? '';
       if (isInexactId(id)) {
         throw new Rejection(

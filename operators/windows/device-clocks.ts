@@ -1,6 +1,7 @@
 // How far event time has come for one key. Each device has its own clock, and a window stays open while
 // any clock is on its way to it. So a clock that is far ahead closes nothing, and one that is far behind
 // holds nothing up. Only idleness depends on arrival time; the rest is the same at any speed of replay.
+import { endOfGrace, rememberDevice } from '../devices.js';
 
 export interface DeviceClock {
   /** The newest event time since the clock last jumped. */
@@ -13,10 +14,6 @@ export interface DeviceClock {
 
 /** By device, the longest unmoved first. */
 export type DeviceClocks = Map<string, DeviceClock>;
-
-const MAX_DEVICES = 10_000;
-/** After a start, how long the readings that were held back by the stop are awaited. */
-const GRACE_MS = 600_000;
 
 export function observe(
   clocks: DeviceClocks,
@@ -40,9 +37,7 @@ export function observe(
     clock.time = jumpedFrom !== undefined && isNear(jumpedFrom) ? Math.max(time, jumpedFrom) : time;
   }
   clock.movedAt = now;
-  clocks.delete(device);
-  clocks.set(device, clock);
-  if (clocks.size > MAX_DEVICES) clocks.delete(clocks.keys().next().value!);
+  rememberDevice(clocks, device, clock);
 }
 
 export function anyClockWithin(clocks: DeviceClocks, from: number, to: number): boolean {
@@ -60,7 +55,7 @@ export function forgetIdle(
   listeningSince: number,
 ): number | undefined {
   for (const [device, { movedAt }] of clocks) {
-    const idleAt = Math.max(movedAt + idleMs, listeningSince + Math.min(idleMs, GRACE_MS));
+    const idleAt = Math.max(movedAt + idleMs, endOfGrace(listeningSince, idleMs));
     if (idleAt > now) return idleAt;
     clocks.delete(device);
   }

@@ -14,6 +14,7 @@ let gathered = Buffer.alloc(0);
 /** The bytes last only until the next encoding, so copy them at once. */
 export function encodeOnLoan(value: unknown): Buffer {
   const bytes = packr.pack(value);
+  // Else msgpackr fills one buffer after another, and they live long enough that only a full collection frees them.
   packr.position -= bytes.length;
   if (bytes.length > MAX_KEPT_BYTES) packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize));
   return bytes;

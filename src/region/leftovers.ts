@@ -2,10 +2,8 @@
 import type { Manifest } from '../storage/checkpoints/format.js';
 import { type StateId, stateKey } from '../storage/checkpoints/store.js';
 import type { Topology } from '../topology/graph.js';
-import { hasLog } from '../topology/layout.js';
+import { hasLog, stepNameOf } from '../topology/layout.js';
 import { stateIdOf } from './assembly.js';
-
-const stepNameOf = (unit: string): string => unit.split('@')[0]!;
 
 /** One line for each stored state that no step of the topology can use. */
 export function describeMisfits(topology: Topology, stored: Iterable<StateId>): string[] {

@@ -28,6 +28,9 @@ export const taskId = (unit: Pick<Unit, 'id'>, instance: number): string => `${u
 export const taskIdsOf = (unit: Unit): string[] =>
   Array.from({ length: unit.parallelism }, (_, i) => taskId(unit, i));
 
+/** From the id of a unit or a task. */
+export const stepNameOf = (id: string): string => id.split(/[@#]/)[0]!;
+
 export const unitsOf = (region: Region): Unit[] => [...region.heads, ...region.body];
 
 export const hasLog = ({ kind }: Pick<Unit, 'kind'>): boolean => kind === 'source' || kind === 'buffer';

@@ -1,4 +1,5 @@
 // Finds the sinks whose results can come back to them through a broker.
+import { reachable } from '../platform/collections.js';
 import { mainSourceOf, type SinkStep, type SourceStep, type Topology } from './graph.js';
 
 /** How the topology is run. */
@@ -30,15 +31,11 @@ export function loopWarnings(topology: Topology, wiring: Wiring = {}): string[] 
     ...returns,
     ...steps.flatMap(({ name, inputs }) => inputs.map(({ from }) => ({ from, to: name }))),
   ];
-
-  function reaches(start: string, end: string): boolean {
-    const reached = new Set([start]);
-    for (const step of reached) for (const { from, to } of edges) if (from === step) reached.add(to);
-    return reached.has(end);
-  }
+  const stepsAfter = (step: string): string[] =>
+    edges.filter(({ from }) => from === step).map(({ to }) => to);
 
   return returns
-    .filter(({ from, to }) => reaches(to, from))
+    .filter(({ from, to }) => reachable(to, stepsAfter).has(from))
     .map(
       ({ from, to, topic }) =>
         `step "${from}" can publish to ${topic}, which "${to}" reads, so results may loop: ` +

@@ -1,7 +1,8 @@
+import { reachable } from '../platform/collections.js';
 import { FreshetError } from '../platform/errors.js';
 import type { OperatorStep, Step, Topology } from './graph.js';
 import { dropKey } from './keys.js';
-import { expand, hasLog, regionsOf } from './layout.js';
+import { expand, hasLog, type Region, regionsOf } from './layout.js';
 import { nameSchema } from './options.js';
 import { SIMULATED } from './simulated.js';
 
@@ -51,11 +52,10 @@ export function validate(topology: Topology): Topology {
 function checkBuffers(topology: Topology): void {
   const regions = regionsOf(expand(topology, () => ['any']));
   const readers = new Map(regions.flatMap((region) => region.heads.map((head) => [head, region])));
+  const fedBy = ({ body }: Region): Region[] => body.filter(hasLog).map((buffer) => readers.get(buffer)!);
   for (const region of regions) {
     for (const buffer of region.body.filter(hasLog)) {
-      const reached = new Set([readers.get(buffer)!]);
-      for (const { body } of reached) for (const next of body.filter(hasLog)) reached.add(readers.get(next)!);
-      if (reached.has(region))
+      if (reachable(readers.get(buffer)!, fedBy).has(region))
         refuse(buffer.step, 'another path joins the two sides of this buffer: put a buffer on that path too');
     }
   }

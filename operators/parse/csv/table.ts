@@ -110,9 +110,7 @@ function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }:
   if (!guessed || (!hasNumbers(guessed) && guessed.cells.some(isTimeName))) return guess;
 
   // A line that starts with a number is a row, so no header below it is the first.
-  const firstRow = lines.findIndex(
-    ({ cells }, index) => index >= guess && NUMBER_OR_DATE.test(cells[0] ?? ''),
-  );
+  const firstRow = lines.findIndex(({ cells }, index) => index >= guess && isNumberOrDate(cells[0] ?? ''));
   const candidates = lines.slice(guess, firstRow < 0 ? -1 : firstRow);
   // A header whose last columns have no name looks like headings over the first row.
   const [above, below] = [lines[guess - 1], lines[guess + 1]];
@@ -128,7 +126,7 @@ function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }:
   function namesTime(line: CsvLine): boolean {
     const column = line.cells.findIndex(isTimeName);
     const below = lines.slice(lines.indexOf(line) + 1).map(({ cells }) => cells[column] ?? '');
-    return below.some((cell) => cell.length >= MIN_TIME_LENGTH && NUMBER_OR_DATE.test(cell));
+    return below.some((cell) => cell.length >= MIN_TIME_LENGTH && isNumberOrDate(cell));
   }
   const namesKey = ({ cells }: CsvLine): boolean =>
     named.some((name) => columnOf(cells, name) >= 0) || leading.some((name) => columnOf(cells, name) === 0);

@@ -15,15 +15,17 @@ interface Place {
   name: string;
 }
 
+const defaultFolderOf = ({ dataDir, name }: Place): string => join(dataDir, name, 'state');
+
 /** `url` is what `--checkpoints` gives. */
-export function openCheckpoints({ dataDir, name }: Place, url: string | undefined): BlobStore {
-  if (url === undefined) return openBlobStore(join(dataDir, name, 'state'));
-  return sectionOf(openBlobStore(url), `${name}/`, STORE_TIMEOUT_MS);
+export function openCheckpoints(place: Place, url: string | undefined): BlobStore {
+  if (url === undefined) return openBlobStore(defaultFolderOf(place));
+  return sectionOf(openBlobStore(url), `${place.name}/`, STORE_TIMEOUT_MS);
 }
 
 /** Refuses a change of store that would leave the checkpoints behind, and otherwise notes the store. */
 export async function followCheckpoints(
-  place: Place,
+  place: Place & { checkpoints: BlobStore },
   { checkpoints, fresh }: { checkpoints?: string; fresh?: boolean },
   warn: (message: string) => void,
 ): Promise<void> {
@@ -32,12 +34,10 @@ export async function followCheckpoints(
   const before = await note.read();
   if (before && before.url === url) return;
   // Asked in any case, so that a store which cannot be used is never noted.
-  const canResume = await holdsCheckpoints(openCheckpoints(place, url));
+  const canResume = await holdsCheckpoints(place.checkpoints);
 
   const folderOf = (store: string | undefined): string =>
-    store === undefined
-      ? join(place.dataDir, place.name, 'state')
-      : `${store.replace(/\/$/, '')}/${place.name}`;
+    store === undefined ? defaultFolderOf(place) : `${store.replace(/\/$/, '')}/${place.name}`;
   // A store that does not answer may well hold some.
   if (before && !fresh && (await holdsCheckpoints(openCheckpoints(place, before.url)).catch(() => true))) {
     const [from, to] = [folderOf(before.url), folderOf(url)];

@@ -67,8 +67,9 @@ function topicName(topic: string): string {
 }
 
 function isStream(file: string): boolean {
-  const stats = file === '-' ? undefined : statSync(file, { throwIfNoEntry: false });
-  return file === '-' || !!stats?.isFIFO() || !!stats?.isSocket() || !!stats?.isCharacterDevice();
+  if (file === '-') return true;
+  const stats = statSync(file, { throwIfNoEntry: false });
+  return !!stats && (stats.isFIFO() || stats.isSocket() || stats.isCharacterDevice());
 }
 
 async function run(file: string | undefined, flags: Flags): Promise<void> {

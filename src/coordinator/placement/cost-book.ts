@@ -4,6 +4,7 @@ import type { Costs, ImplementationCost } from '../../protocol/costs.js';
 import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
 import { allowedImplementations } from '../../task/implementations.js';
 import type { Step, Topology } from '../../topology/graph.js';
+import { stepNameOf } from '../../topology/layout.js';
 import type { Member } from '../member.js';
 import { Recent } from './recent.js';
 
@@ -42,8 +43,6 @@ class Observed {
 /** A step's tasks in one round of reports. Times are summed over a second's tuples. */
 type Tally = Pick<Timing, 'deviceType' | 'implementation'> &
   Record<'received' | 'sent' | 'bytes' | 'serviceMs' | 'mainThreadMs', number>;
-
-const stepNameOf = (task: string): string => task.split(/[@#]/)[0]!;
 
 export class CostBook {
   private readonly steps: Map<string, Step>;
