@@ -21,10 +21,12 @@ export const formatOptions = {
 
 /** The last form is a spreadsheet's error, such as `#DIV/0!`. */
 const MISSING = /^(?:|null|[+-]?(?:nan|inf|infinity)|#?n\/a|#[a-z/0]+[!?])$/i;
-/** Missing among numbers, but elsewhere perhaps Namibia. */
-const MISSING_NUMBER = /^(?:NA|None|[-–—?])$/;
+const DASH = /^[-–—?]$/;
 
-export const isMissing = (text: string): boolean => MISSING.test(text) || MISSING_NUMBER.test(text);
+export const isMissingName = (text: string): boolean => MISSING.test(text) || DASH.test(text);
+
+/** Among numbers. Elsewhere `NA` may be Namibia. */
+export const isMissing = (text: string): boolean => isMissingName(text) || text === 'NA' || text === 'None';
 
 /** As in plain JSON, `0012`, `12e3` and runs of 16 digits are ids, and stay text. */
 function numberPattern(mark: string, group: string): RegExp {
@@ -70,7 +72,7 @@ export function cellReader(
 
   return (text, column) => {
     const amongNumbers = columns[column]?.hasNumbers;
-    if (MISSING.test(text) || (amongNumbers && MISSING_NUMBER.test(text))) return null;
+    if (amongNumbers ? isMissing(text) : MISSING.test(text)) return null;
     if (/^(?:true|false)$/i.test(text)) return text.toLowerCase() === 'true';
     return (
       readNumber(withPlainDigits(text), column) ??

@@ -1,7 +1,7 @@
 // Tells a line of units below a header from a first row of data. In doubt it is data: a line of units that is
 // taken for a row can be seen, but a row that is taken for units is lost.
 import { checkLength } from '../limits.js';
-import { isMissing } from './cells.js';
+import { isMissing, isMissingName } from './cells.js';
 import { hasNumbers, isNumberOrDate, type Table } from './table.js';
 
 const BRACKETED = /^[[(](.*)[\])]$/;
@@ -15,13 +15,15 @@ function unitIn(cell: string): string {
   return isMissing(text) ? '' : text;
 }
 
+const isName = (cell: string): boolean => !isMissingName(cell) && !BRACKETED.test(cell);
+
 /** Takes a line of units out of the table's lines, if the first is one. `timeColumn` may be -1. */
 export function withUnits(table: Table, idColumns: readonly number[], timeColumn: number): Table {
   const [first, ...rest] = table.lines;
   if (!first || !rest.some(hasNumbers)) return table;
   const { cells } = first;
   const units = cells.map(unitIn);
-  const namesSensor = idColumns.some((column) => units[column] && !BRACKETED.test(cells[column]!));
+  const namesSensor = idColumns.some((column) => isName(cells[column] ?? ''));
   if (namesSensor || units.some(isNumberOrDate)) return table;
 
   // Above text, `A` or `C` is as likely a value as a unit.

@@ -96,6 +96,8 @@ describe('csvParse', () => {
     'phase,power\nA,n/a\nB,230',
     'id,state\nA1,open\n17,shut',
     'id,grade\nA,C\n17,5',
+    'id,t,h\nNA,,\nDE,20,30',
+    'id,grade\nNone,C\nDE,5',
     'time,state\n,open\n1700000000,5',
   ])('takes the first row of %j for data', async (text) => {
     const { output } = await csv(text, { sensorField: 'id' });
@@ -159,10 +161,13 @@ describe('annotate', () => {
     expect(reading.fields).toEqual({ device: 'p1' });
   });
 
-  test.each(['dairy-door', '28-0316a279', 'A'])('keeps the first key, %s, above a number', async (key) => {
-    const { output } = await run(annotate({ table: `sensor,room\n${key},C\n101,meat` }), row(key));
-    expect(output).toEqual([row(key, { room: 'C' })]);
-  });
+  test.each(['dairy-door', '28-0316a279', 'A', 'NA'])(
+    'keeps the first key, %s, above a number',
+    async (key) => {
+      const { output } = await run(annotate({ table: `sensor,room\n${key},C\n101,meat` }), row(key));
+      expect(output).toEqual([row(key, { room: 'C' })]);
+    },
+  );
 
   test.each([
     ['Probes, building A\nsensor,room\na,dairy\nb,meat', {}, { room: 'dairy' }],
@@ -190,6 +195,11 @@ describe('annotate', () => {
       { site: 'north', floor: 6 },
       { site: 'south', floor: 7 },
     ]);
+  });
+
+  test('looks for no units in a table without a header', async () => {
+    const { output } = await run(annotate({ table: '-,C\nb,5', columns: ['grade'] }), row('-'));
+    expect(output).toEqual([row('-', { grade: 'C' })]);
   });
 
   test.skipIf(lacks('shared'))("reads RIoTBench's table of city sensors", async () => {
