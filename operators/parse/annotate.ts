@@ -10,11 +10,17 @@ import {
   type OptionsOf,
 } from 'freshet';
 import type { Reading, Row } from '../reading.js';
-import { formatOptions } from './csv/cells.js';
+import { formatOptions, type Cell } from './csv/cells.js';
 import { loadCsvSplitter } from './csv/split.js';
 import { columnNames } from './csv/table.js';
 import { quote } from './limits.js';
-import { lookupFromObject, lookupFromText, type Annotation, type LookupTable } from './lookup-table.js';
+import {
+  lookupFromObject,
+  lookupFromText,
+  numericKeys,
+  type Annotation,
+  type LookupTable,
+} from './lookup-table.js';
 import { getOwn } from './values.js';
 
 const MAX_TABLE_BYTES = 64 * 2 ** 20;
@@ -81,8 +87,20 @@ export function annotate<T extends Row | Reading>(options: OptionsOf<typeof decl
 
 function lookUp<T extends Row | Reading>(ctx: OperatorContext, lookup: LookupTable, { by, onMiss }: Options) {
   let hasWarned = false;
+  let keysOfNumber: Map<number, string[]> | undefined;
+
+  function keyFor(value: Cell | undefined): string | undefined {
+    if (typeof value !== 'number') return value?.toString();
+    keysOfNumber ??= numericKeys(lookup);
+    const [key = String(value), other] = keysOfNumber.get(value) ?? [];
+    if (other === undefined) return key;
+    throw new Rejection(
+      `${quote(by ?? '')} is the number ${value}, which may be the key ${quote(key)} or ${quote(other)}`,
+    );
+  }
+
   return emitEach<T, T>((tuple, emit) => {
-    const key = keyOf(tuple, by);
+    const key = keyFor(valueOf(tuple, by));
     const annotation = key === undefined ? undefined : lookup.get(key);
     if (annotation) return emit(annotated(tuple, annotation));
 
@@ -99,9 +117,9 @@ function lookUp<T extends Row | Reading>(ctx: OperatorContext, lookup: LookupTab
   });
 }
 
-function keyOf(tuple: Row | Reading, by: string | undefined): string | undefined {
+function valueOf(tuple: Row | Reading, by: string | undefined): Cell | undefined {
   if (by === undefined) return tuple.sensor;
-  return getOwn('name' in tuple ? tuple.fields : tuple.values, by)?.toString();
+  return getOwn('name' in tuple ? tuple.fields : tuple.values, by);
 }
 
 function annotated<T extends Row | Reading>(tuple: T, { values, fields }: Annotation): T {

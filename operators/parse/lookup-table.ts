@@ -5,6 +5,7 @@ import type { CsvLine, CsvSplitter } from './csv/split.js';
 import { checkWidth, columnOf, findTable, inLine, type Table } from './csv/table.js';
 import { withUnits } from './csv/units.js';
 import { quote } from './limits.js';
+import { numberOrText } from './values.js';
 
 /** One key's columns, ready to add to a row and to a reading. */
 export interface Annotation {
@@ -77,6 +78,19 @@ export function lookupFromText(text: string, split: CsvSplitter, format: LookupF
     });
   }
   return lookup;
+}
+
+/** The keys by the number that a parser makes of them, which does not tell `1.10` from `1.1`. */
+export function numericKeys(lookup: LookupTable): Map<number, string[]> {
+  const keysOfNumber = new Map<number, string[]>();
+  for (const key of lookup.keys()) {
+    const number = numberOrText(key);
+    if (typeof number !== 'number') continue;
+    const earlier = keysOfNumber.get(number);
+    if (earlier) earlier.push(key);
+    else keysOfNumber.set(number, [key]);
+  }
+  return keysOfNumber;
 }
 
 function findKeyColumn(names: readonly string[], { keyColumn, by = 'sensor' }: LookupFormat): number {

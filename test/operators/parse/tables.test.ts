@@ -178,6 +178,16 @@ describe('annotate', () => {
     expect((await run(annotate({ table, ...options }), row('a'))).output).toEqual([row('a', values)]);
   });
 
+  test('finds a number under the key that spells it, unless two do', async () => {
+    const table = 'fw,state\n1.10,new\n2.1,old\n2.10,beta\n7,first';
+    const rows = [1.1, 7, 2.1, '2.10'].map((fw) => row('a', { fw }));
+    const { output, rejected } = await run(annotate({ table, by: 'fw' }), ...rows);
+    expect(output.map(({ values }) => values.state)).toEqual(['new', 'first', 'beta']);
+    expect(rejected).toMatchObject([
+      { reason: '"fw" is the number 2.1, which may be the key "2.1" or "2.10"' },
+    ]);
+  });
+
   test('follows its policy for a key that is not there', async () => {
     const miss = (onMiss) => run(annotate({ table: { a: { room: 'Dock' } }, onMiss }), row('constructor'));
     const passed = await miss('pass');
