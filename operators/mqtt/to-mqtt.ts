@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { declarePart, mqtt, Rejection, z } from 'freshet';
 import type { BrokerSettings, Delivery, OptionsOf, OutgoingMessage, Sink, SinkContext } from 'freshet';
+import { orRejected } from '../sinks/mapping.js';
 import { brokerOption, clientIdFor, ownBroker, urlOf } from './own-broker.js';
 import { DEFAULT_PART_BYTES, splitPayload } from './parts.js';
 import { resultJson } from './result-json.js';
@@ -123,12 +124,7 @@ function topicChooser(
     return () => fixed;
   }
   return (value) => {
-    let chosen: string;
-    try {
-      chosen = topic(value);
-    } catch (error) {
-      throw new Rejection(`the topic function failed: ${String(error)}`);
-    }
+    const chosen = orRejected('the topic function failed', () => topic(value));
     const problem = mqtt.topicProblem(chosen);
     if (problem) throw new Rejection(problem);
     return topicPrefix + chosen;
