@@ -21,6 +21,14 @@ export interface SupervisorHost {
   onFatal(message: string): void;
 }
 
+function describeExit(code: number | null, signal: NodeJS.Signals | null): string {
+  const ending = `its process ended with ${signal ?? `status ${code}`}`;
+  // LMDB maps its file into memory, so a page that is missing gives a signal and no error.
+  return signal === 'SIGBUS'
+    ? `${ending}: the data.mdb of an embedded table may be cut short or unreadable`
+    : ending;
+}
+
 /** Keeps one local node's process alive. */
 export class Supervisor {
   private child: ChildProcess | undefined;
@@ -73,7 +81,7 @@ export class Supervisor {
       host.onExit(reason);
     };
     child.on('error', (error) => onEnd(`its process failed: ${error.message}`));
-    child.on('exit', (code, signal) => onEnd(`its process ended with ${signal ?? `status ${code}`}`));
+    child.on('exit', (code, signal) => onEnd(describeExit(code, signal)));
     child.on('message', (said: FromLocalNode) =>
       'fatal' in said ? host.onFatal(said.fatal) : host.log(said.level, said.message),
     );
