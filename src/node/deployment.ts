@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import type {
   BarrierOrder,
@@ -21,6 +22,9 @@ import { type Arrivals, LinkOutlet, receiveLink } from './link.js';
 import type { BufferLog } from './logs/buffer-log.js';
 import { BufferTask } from './logs/buffer-task.js';
 import { HeadTask } from './logs/head-task.js';
+
+/** A sink whose store is down must not keep its region from starting. */
+const OPENING_MS = 3_000;
 
 /** Whoever drives the region: the coordinator, or this node itself. */
 export interface Driver {
@@ -60,9 +64,10 @@ export class Deployment {
 
     for (const task of order.tasks) this.tasks.set(task, this.createTask(task, order));
     this.connect();
+    const openings: Promise<void>[] = [];
     // Downstream first, since a pipe may emit as soon as it is built.
     for (const [taskOrder, task] of [...this.tasks].reverse()) {
-      if (task instanceof SinkTask) void task.open();
+      if (task instanceof SinkTask) openings.push(task.open());
       if (!(task instanceof OperatorTask)) continue;
       try {
         task.start(implementations.get(taskOrder)!, restoredFor(taskOrder));
@@ -71,6 +76,8 @@ export class Deployment {
       }
       this.site.selector.watch(task, taskOrder);
     }
+    if (order.awaitSinks)
+      await Promise.race([Promise.all(openings), pause(this.site.clock, OPENING_MS, this.life.signal)]);
   }
 
   start(): void {

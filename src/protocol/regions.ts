@@ -39,6 +39,8 @@ export interface DeployOrder extends EpochRef {
   restore: Checkpoint;
   /** Of the run, which lasts through crashes and moves. */
   startedAt: number;
+  /** Answer only when the sinks have opened, or have had a while to. */
+  awaitSinks?: boolean;
 }
 
 export interface BarrierOrder extends EpochRef {

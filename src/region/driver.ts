@@ -96,8 +96,10 @@ export class RegionDriver {
 
   private async runEpoch(epoch: Epoch): Promise<void> {
     this.setState('deploying');
-    await epoch.deploy();
     const heads = epoch.plan.region.heads.map(({ id }) => id);
+    // A sink may kill its node as it opens, and no record must be blamed for that.
+    if (this.caution.nextStep(heads)) await this.inTurn(() => epoch.deploy({ awaitSinks: true }));
+    else await epoch.deploy();
     if (this.caution.nextStep(heads)) await this.stepCarefully(epoch, heads);
     if (!this.caution.nextStep(heads)) {
       await epoch.unlessFailed(this.caution.expose(heads));
@@ -123,14 +125,15 @@ export class RegionDriver {
       const moved = await epoch.takeCheckpoint({ final: false, step: next });
       await epoch.unlessFailed(this.caution.onStep(next, moved));
     };
-    while (this.caution.nextStep(heads) && !epoch.leaving) {
-      let taken: Promise<void> | undefined;
-      await this.stepTurns
-        .run(() =>
-          within(this.host.clock, STEP_TURN_MS, (taken = step()), () => new Error('its turn is over')),
-        )
-        .catch(() => taken);
-    }
+    while (this.caution.nextStep(heads) && !epoch.leaving) await this.inTurn(step);
+  }
+
+  /** Work that outlasts its turn goes on, beside that of the next region. */
+  private async inTurn(work: () => Promise<void>): Promise<void> {
+    let begun: Promise<void> | undefined;
+    await this.stepTurns
+      .run(() => within(this.host.clock, STEP_TURN_MS, (begun = work()), () => new Error('its turn is over')))
+      .catch(() => begun);
   }
 
   private report(error: unknown): void {

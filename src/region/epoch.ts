@@ -2,7 +2,7 @@ import { Condition } from '../platform/async.js';
 import { backoffMs, type Cancel } from '../platform/clock.js';
 import { asError, FreshetError, messageOf } from '../platform/errors.js';
 import { randomName } from '../platform/random.js';
-import type { BarrierOrder, EpochRef, SnapshotReport, TaskOrder } from '../protocol/regions.js';
+import type { BarrierOrder, DeployOrder, EpochRef, SnapshotReport, TaskOrder } from '../protocol/regions.js';
 import { Fenced } from '../storage/checkpoints/epochs.js';
 import type { Checkpoint } from '../storage/checkpoints/store.js';
 import { scopeOf } from '../topology/layout.js';
@@ -46,14 +46,14 @@ export class Epoch {
     this.orders = ordersFor(plan, this.ref.tag);
   }
 
-  async deploy(): Promise<void> {
+  async deploy(options?: Pick<DeployOrder, 'awaitSinks'>): Promise<void> {
     const { store, topology, startedAt } = this.host;
     this.number = await this.unlessFailed(store.epochs.claim());
     const restored = await this.unlessFailed(store.load(scopeOf(this.plan.region)));
     this.lastRead = restored.read;
     const deployments = [...this.orders].map(([worker, tasks]) =>
       worker
-        .deploy({ ...this.ref, tasks, startedAt, restore: shareOf(topology, restored, tasks) })
+        .deploy({ ...this.ref, ...options, tasks, startedAt, restore: shareOf(topology, restored, tasks) })
         .catch((error: unknown) => {
           throw worker.lost
             ? new WorkerLost(worker.node)

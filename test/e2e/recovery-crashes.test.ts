@@ -1,5 +1,8 @@
+import { openTableStore } from 'freshet';
+import { rmSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { lacks, until } from '../support/basics.js';
+import { lacks, tempDir, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { FLAWLESS, LONG_QUEUE, numberedScene, variant } from '../support/numbered.js';
 
@@ -22,6 +25,23 @@ describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
       expect.stringMatching(/^sensors\/deadly: it crashed its node/),
     ]);
     await run.ready();
+  });
+
+  test('a table that kills its node as it opens is named, and no record is blamed', async () => {
+    const tables = tempDir();
+    await (await openTableStore(tables, 'readings')).close();
+    truncateSync(join(tables, 'readings/data.mdb'), 8_192);
+    const { broker, spawn } = await numberedScene();
+    const outside = await outsideClient(broker.url, ['freshet/etl/rejected']);
+    await outside.publish('sensors/a', { temperature: 20 }, { retain: true });
+    const run = spawn({ file: 'etl', env: { FRESHET_TABLES: tables } }, '--nodes', '2');
+
+    const crashes = () => run.stderr.split('SIGBUS: the data.mdb of an embedded table').length - 1;
+    // A deadly record would be rejected after six.
+    await until(() => crashes() >= 8);
+    rmSync(join(tables, 'readings'), { recursive: true });
+    await run.until(({ sinks }) => sinks.some(({ id, latency }) => id === 'table' && latency.count > 0));
+    expect(outside.json()).toEqual([]);
   });
 
   test('a run that starts while the broker is down waits for it', async () => {
