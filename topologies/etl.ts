@@ -25,6 +25,7 @@ import { knownSensors, sensorDetails } from './support/site.js';
 /** All packs share one topic, so a sensor that was known only by its own topic is named in `source`. */
 const identify = map((row: Row): Row => {
   if (RIOTBENCH_ID_FIELDS.some((field) => (row.values[field] ?? null) !== null)) return row;
+  // Set in two moves, so that `source` comes first and a null one in the row does not win.
   const values: Row['values'] = { source: null, ...row.values };
   values.source = row.sensor;
   return { ...row, values };

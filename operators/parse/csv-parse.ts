@@ -62,8 +62,8 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   const { names } = found;
   const idColumns = idFields.map((field) => columnOf(names, field));
   const namedTime = o.timeField === undefined ? names.findIndex(isTimeName) : columnOf(names, o.timeField);
-  const table = o.columns ? found : withUnits(found, idColumns, namedTime);
-  if (!o.columns && names.length > 0 && table.lines.length === 0) {
+  const table = withUnits(found, idColumns, namedTime);
+  if (table.hasHeader && names.length > 0 && table.lines.length === 0) {
     throw new Rejection(
       'there are no rows below the header: if the message has no header, give the option "columns"',
     );
@@ -74,7 +74,7 @@ function readRows(message: Message, split: CsvSplitter, o: Options, now: number)
   const timeColumn = usesTime ? namedTime : -1;
   const frame = timeFrame({ now, timezone: o.timezone });
   const readCell = cellReader(table, grid.delimiter, o.decimal);
-  const senderOf = senderFinder(idFields.map((field) => names[columnOf(names, field)] ?? field));
+  const senderOf = senderFinder(idFields.map((field, i) => names[idColumns[i]!] ?? field));
 
   function readRow(line: CsvLine): Row {
     checkWidth(line, names);

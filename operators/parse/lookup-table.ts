@@ -51,7 +51,7 @@ export function lookupFromText(text: string, split: CsvSplitter, format: LookupF
   if (found.lines.length === 0) throw new Rejection('it has no rows');
   if (names.filter(Boolean).length < 2) throw new Rejection('it has one column, and needs a key and a value');
   const keyColumn = findKeyColumn(names, format);
-  const table = format.columns ? found : withUnits(found, [keyColumn], -1);
+  const table = withUnits(found, [keyColumn], -1);
   const readCell = cellReader(table, delimiter, format.decimal);
 
   const lookup: LookupTable = new Map();

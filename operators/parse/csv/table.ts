@@ -7,6 +7,8 @@ import type { CsvLine } from './split.js';
 export interface Table {
   /** A column that has neither a name nor any content is `''`. */
   names: readonly string[];
+  /** The names were read from the text, and not given by an option. */
+  hasHeader?: boolean;
   /** For each column, from a line of units below the header. */
   units?: readonly string[];
   lines: CsvLine[];
@@ -54,7 +56,7 @@ export function findTable(
   const table = tableOf(header.cells, lines.slice(start + 1));
   const isUsed = (column: number): boolean => table.lines.some(({ cells }) => cells[column]);
   const names = header.cells.map((name, column) => name || (isUsed(column) ? `column${column + 1}` : ''));
-  return { names, lines: table.lines };
+  return { names, hasHeader: true, lines: table.lines };
 }
 
 /** Says what is wrong with a line that does not have one cell for each column. */

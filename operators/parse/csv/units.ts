@@ -20,7 +20,7 @@ const isName = (cell: string): boolean => !isMissingName(cell) && !BRACKETED.tes
 /** Takes a line of units out of the table's lines, if the first is one. `timeColumn` may be -1. */
 export function withUnits(table: Table, idColumns: readonly number[], timeColumn: number): Table {
   const [first, ...rest] = table.lines;
-  if (!first || !rest.some(hasNumbers)) return table;
+  if (!table.hasHeader || !first || !rest.some(hasNumbers)) return table;
   const { cells } = first;
   const units = cells.map(unitIn);
   const namesSensor = idColumns.some((column) => isName(cells[column] ?? ''));
