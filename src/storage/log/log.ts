@@ -82,7 +82,7 @@ export class Log<R> {
     return this.segments[1]?.first;
   }
 
-  /** A position that the log's owner keeps with it. A buffer's reader may not pass it. */
+  /** A position that the owner keeps with the log: how far a buffer may be read, or a source's sender has let go. */
   get released(): number {
     return Math.min(this.label.released, this.end);
   }
@@ -91,6 +91,13 @@ export class Log<R> {
     if (position === this.label.released) return;
     this.label.released = position;
     this.saveLabel();
+  }
+
+  /** Sets `released` without adding to the next sync, which spares the disk. A power cut may bring back an older value. */
+  releaseLazily(position: number): void {
+    if (position === this.label.released) return;
+    this.label.released = position;
+    writeLabel(this.folder, this.label);
   }
 
   mark(position: number): LogMark {
@@ -145,6 +152,17 @@ export class Log<R> {
     return located.flatMap(({ segment, header }) => segment.read<R>(header)?.records ?? []).slice(-count);
   }
 
+  /** The intact batches that end after `position`, oldest first. It leaves the reader's place alone. */
+  *batchesFrom(position: number): Generator<Batch<R>> {
+    for (const [i, segment] of this.segments.entries()) {
+      if ((this.segments[i + 1]?.first ?? this.end) <= position) continue;
+      for (const header of segment.headers()) {
+        const batch = header.end > position ? segment.read<R>(header) : undefined;
+        if (batch) yield batch;
+      }
+    }
+  }
+
   /** Deletes the whole segments before `position`. */
   trim(position: number): void {
     // The last batches stay when they can, since a source compares redeliveries with them.
@@ -187,6 +205,7 @@ export class Log<R> {
   }
 
   async close(): Promise<void> {
+    this.unsynced.add(LABEL_FILE);
     await this.sync().finally(() => this.folder.close());
   }
 
