@@ -39,7 +39,11 @@ export function ownBroker(option: BrokerOption, context: StepContext): BrokerSet
   const { passwordEnv, version, ...rest } = option;
   const password = passwordEnv && process.env[passwordEnv];
   if (passwordEnv && !password) throw new Error(`${passwordEnv} is not set on the node ${context.node}`);
-  return mqtt.readBrokerSettings({ ...rest, password, protocolVersion: version === '5' ? 5 : 4 });
+  return mqtt.readBrokerSettings({
+    ...rest,
+    password,
+    protocolVersion: version && (version === '5' ? 5 : 4),
+  });
 }
 
 /** 23 letters and digits, which is all that a broker is bound to accept. */

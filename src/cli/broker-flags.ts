@@ -21,7 +21,12 @@ export function addBrokerFlags(command: Command): Command {
     .option('--ca <file>', "the certificate of the CA that signed the broker's")
     .option('--cert <file>', 'a client certificate')
     .option('--cert-key <file>', "the client certificate's key")
-    .addOption(new Option('--mqtt-version <version>', '3.1.1 unless given').choices(['3.1.1', '5']));
+    .addOption(
+      new Option('--mqtt-version <version>', 'default: 5, or 3.1.1 if the broker refuses it').choices([
+        '3.1.1',
+        '5',
+      ]),
+    );
 }
 
 /** The broker that the flags name, or `undefined` without `--broker`. */

@@ -10,7 +10,7 @@ export interface BrokerSettings {
   ca?: string;
   cert?: string;
   key?: string;
-  /** 4 is MQTT 3.1.1, the default. */
+  /** 4 is MQTT 3.1.1. By default it is 5, or 3.1.1 where the broker refuses that. */
   protocolVersion?: 4 | 5;
 }
 

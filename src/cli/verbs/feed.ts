@@ -10,7 +10,6 @@ import type { BrokerSettings } from '../../topology/context.js';
 import { shown } from '../../transport/mqtt/faults.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { topicProblem } from '../../transport/mqtt/topics.js';
-import { visitBroker } from '../../transport/mqtt/visit.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
 import { PacedPublisher } from '../feed/paced.js';
 import { linePayloads, wholePayload, type Payload } from '../feed/payloads.js';
@@ -77,7 +76,7 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
   if (file && flags.loop > 1 && isStream(file))
     throw new UsageError(`${file === '-' ? 'standard input' : file} cannot be read twice: drop --loop`);
   const target = targetFrom(flags);
-  const broker = await reportingDenials(target);
+  const { broker } = target;
   const stop = stopOnSignal();
   const abandon = new AbortController();
   stop.signal.addEventListener('abort', () => setTimeout(() => abandon.abort(), LAST_ANSWERS_MS).unref());
@@ -115,13 +114,6 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
   }
   if (fatal) throw new FreshetError(fatal);
   report(tally, broker, flags);
-}
-
-/** Only MQTT 5 says that an ACL denied a message. So with a login, it is used if the broker has it. */
-async function reportingDenials({ broker, clientId }: Target): Promise<BrokerSettings> {
-  if (broker.protocolVersion || (!broker.username && !broker.cert)) return broker;
-  const newer: BrokerSettings = { ...broker, protocolVersion: 5 };
-  return (await visitBroker(newer, clientId)) ? newer : broker;
 }
 
 async function feedFile(file: string, flags: Flags, target: Target, paced: PacedPublisher): Promise<void> {

@@ -33,7 +33,6 @@ class MqttBus implements Bus {
   private packets: Buffer[] = [];
   private packetBytes = 0;
   private owesNudge = false;
-  private readonly nudgePacket: Buffer;
   private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
   // One turn later than a flush, since the reply to a message is often deferred too.
   private readonly nudgeSoon = oncePerTurn(systemClock, this.flushSoon);
@@ -48,8 +47,6 @@ class MqttBus implements Bus {
       { ...options, keepaliveSeconds: 10 },
       { onOpen: (client) => this.subscribe(client), onClose: () => this.forgetClient() },
     );
-    const nudge = { topic: `${listener.topic}/nudge`, payload: '' };
-    this.nudgePacket = encodePublish(nudge, 0, this.connection.version);
   }
 
   publish(topic: string, payload: Uint8Array): void {
@@ -69,7 +66,8 @@ class MqttBus implements Bus {
   private flush(): void {
     if (this.packets.length > 0) this.client?.stream.write(joined(this.packets));
     else if (this.owesNudge && this.connected && this.client?.stream.writableLength === 0) {
-      this.client.stream.write(this.nudgePacket);
+      const nudge = { topic: `${this.listener.topic}/nudge`, payload: '' };
+      this.client.stream.write(encodePublish(nudge, 0, this.connection.version));
     }
     this.packets = [];
     this.packetBytes = 0;
@@ -79,6 +77,8 @@ class MqttBus implements Bus {
   private forgetClient(): void {
     this.connected = false;
     this.client = undefined;
+    // They are encoded for this connection's version.
+    this.packets = [];
     this.cancelProbe?.();
   }
 

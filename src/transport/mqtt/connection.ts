@@ -5,6 +5,8 @@ import { messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import type { BrokerSettings } from '../../topology/context.js';
 import { describeFatal, describePassing, shown } from './faults.js';
+import { randomClientId } from './settings.js';
+import { errorsOf, refusesMqtt5, type Dial, type Version } from './version.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const FIRST_RETRY_MS = 25;
@@ -15,6 +17,8 @@ const GOODBYE_MS = 1_000;
 const STEADY_MS = 3_000;
 const BRIEF_CONNECTIONS_TO_WARN = 8;
 const SESSION_NEVER_EXPIRES = 0xffff_ffff;
+/** The most that MQTT allows. Mosquitto drops what exceeds this and its queue, which is 1,000 by default. */
+const RECEIVE_MAXIMUM = 65_535;
 
 export interface ClientOptions {
   clientId: string;
@@ -45,9 +49,11 @@ const outages = new WeakMap<Logger, Set<string>>();
 /**
  * Keeps one connection to a broker open. Each attempt has a new MQTT.js client, which therefore never queues
  * or resends anything: what outlives a connection is up to the owner.
+ * Unless the settings name a version, each connection tries MQTT 5 first.
  */
 export class Connection {
-  readonly version: 4 | 5;
+  /** That of the open connection, or of the attempt in progress. */
+  version: Version = 5;
   private client: MqttClient | undefined;
   private urlIndex = 0;
   private failedAttempts = 0;
@@ -62,7 +68,6 @@ export class Connection {
     private readonly options: ClientOptions & SessionOptions,
     private readonly events: ConnectionEvents,
   ) {
-    this.version = settings.protocolVersion ?? 4;
     void this.attempt();
   }
 
@@ -101,12 +106,19 @@ export class Connection {
     cancel();
   }
 
-  private async attempt(): Promise<void> {
+  private async attempt(version = this.settings.protocolVersion ?? 5): Promise<void> {
     // Loaded here, so that importing 'freshet' to declare or test a topology stays cheap.
     const { default: mqtt } = await import('mqtt');
     if (this.closed) return;
+    this.version = version;
+    const url = this.settings.urls[this.urlIndex]!;
+    const dial: Dial = (protocolVersion) => {
+      if (this.closed) return undefined;
+      const stranger = { protocolVersion, clientId: randomClientId(), clean: true, properties: {} };
+      return this.hold(mqtt.connect(url, { ...this.clientOptions(), ...stranger }));
+    };
     try {
-      this.follow(mqtt.connect(this.settings.urls[this.urlIndex]!, this.clientOptions()));
+      this.follow(this.hold(mqtt.connect(url, this.clientOptions())), dial);
     } catch (error) {
       this.fail(`cannot use the settings for the broker at ${this.url}: ${messageOf(error)}`);
     }
@@ -124,8 +136,9 @@ export class Connection {
       key,
       protocolVersion: this.version,
       clean: !persistent,
-      // A source can recognise only so many redeliveries, so it must not have more in flight.
-      properties: persistent ? { sessionExpiryInterval: SESSION_NEVER_EXPIRES, receiveMaximum: 512 } : {},
+      properties: persistent
+        ? { sessionExpiryInterval: SESSION_NEVER_EXPIRES, receiveMaximum: RECEIVE_MAXIMUM }
+        : {},
       keepalive: keepaliveSeconds,
       connectTimeout: CONNECT_TIMEOUT_MS,
       reconnectPeriod: 0,
@@ -137,16 +150,19 @@ export class Connection {
     };
   }
 
-  private follow(client: MqttClient): void {
-    this.client = client;
+  /** Keeps the client for `close` to end. */
+  private hold(client: MqttClient): MqttClient {
+    client.once('close', () => (this.client = undefined));
+    return (this.client = client);
+  }
+
+  private follow(client: MqttClient, dial: Dial): void {
     // The ws package does this for WebSockets.
     if (client.stream instanceof Socket) client.stream.setNoDelay(true);
-    const isSilent = watchForSilence(client, this.options.keepaliveSeconds * 1_000);
-    const errors: unknown[] = [];
+    const isSilent = watchForSilence(client);
+    const errors = errorsOf(client);
     let openedAt: number | undefined;
 
-    client.on('error', (error) => errors.push(error));
-    client.stream.on('error', (error) => errors.push(error));
     client.once('connect', (connack) => {
       if (this.closed || client.stream.destroyed) return;
       openedAt = systemClock.monotonic();
@@ -156,13 +172,21 @@ export class Connection {
       this.failedAttempts = 0;
     });
     client.once('close', () => {
-      this.client = undefined;
-      if (openedAt !== undefined) this.events.onClose(isSilent());
-      if (this.closed) return;
-      const waitMs = openedAt === undefined ? this.afterFailure(errors) : this.afterConnection(openedAt);
-      if (!this.closed) this.cancelRetry = systemClock.after(waitMs, () => void this.attempt());
+      if (openedAt === undefined) return void this.fallBackOrRetry(errors, dial);
+      this.events.onClose(isSilent());
+      if (!this.closed) this.retryAfter(this.afterConnection(openedAt));
     });
     this.events.onClient?.(client);
+  }
+
+  private async fallBackOrRetry(errors: unknown[], dial: Dial): Promise<void> {
+    const mayFallBack = this.version === 5 && this.settings.protocolVersion === undefined;
+    if (mayFallBack && (await refusesMqtt5(errors, dial))) return this.attempt(4);
+    if (!this.closed) this.retryAfter(this.afterFailure(errors));
+  }
+
+  private retryAfter(waitMs: number): void {
+    if (!this.closed) this.cancelRetry = systemClock.after(waitMs, () => void this.attempt());
   }
 
   /** Returns how long to wait. */
@@ -223,12 +247,13 @@ function retryMs(failures: number): number {
  * MQTT.js gives up when a ping is not answered in time. But the answer may be queued behind other traffic,
  * or behind input that we have stopped reading, so here only real silence counts.
  */
-function watchForSilence(client: MqttClient, keepaliveMs: number): () => boolean {
+function watchForSilence(client: MqttClient): () => boolean {
   let heardAt = systemClock.monotonic();
   let silent = false;
   client.stream.on('data', () => (heardAt = systemClock.monotonic()));
   client.onKeepaliveTimeout = () => {
-    silent = systemClock.monotonic() - heardAt > keepaliveMs && !client.stream.isPaused();
+    // `client.keepalive` is the Server Keep Alive, if the broker sent one.
+    silent = systemClock.monotonic() - heardAt > client.keepalive * 1_000 && !client.stream.isPaused();
     if (silent) return void client.stream.destroy();
     client.sendPing();
     client.reschedulePing(true);

@@ -4,6 +4,8 @@ import type { BrokerSettings } from '../../topology/context.js';
 
 /** MQTT 5's reason code for a denial by ACL. */
 export const NOT_AUTHORIZED = 135;
+/** The code in MQTT 3.1.1, and the one in MQTT 5. */
+export const UNSUPPORTED_VERSION = [1, 132];
 
 const UNTRUSTED = /^(CERT_|UNABLE_TO_|INVALID_(CA|PURPOSE)$)|SELF_SIGNED/;
 const CLIENT_CERTIFICATE = /ALERT_(.*CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)/;
@@ -44,10 +46,10 @@ export function describeFatal(error: unknown, url: string, settings: BrokerSetti
 
 /** Each refusal has one code in MQTT 3.1.1 and another in MQTT 5. */
 function refusal(reason: number | undefined, settings: BrokerSettings): string | undefined {
+  if (UNSUPPORTED_VERSION.includes(reason!)) {
+    return `does not speak MQTT ${settings.protocolVersion === 5 ? '5' : '3.1.1'}`;
+  }
   switch (reason) {
-    case 1:
-    case 132:
-      return `does not speak MQTT ${settings.protocolVersion === 5 ? '5' : '3.1.1'}`;
     case 2:
     case 133:
       return 'refused the client id';

@@ -98,10 +98,12 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
     expect(await fatalLine(as('node', { password: 'hunter2' }))).toBe(
       `the broker at ${url} refused the login: wrong user name or password`,
     );
-    expect(await fatalLine(as('guest'))).toMatch(/ACL .* denies publishing or subscribing to freshet/);
-    expect(await fatalLine(as('guest', { protocolVersion: 5 }))).toMatch(/ACL .* denies publishing to/);
+    expect(await fatalLine(as('guest', { protocolVersion: 4 }))).toMatch(
+      /ACL .* denies publishing or subscribing to freshet/,
+    );
+    expect(await fatalLine(as('guest'))).toMatch(/ACL .* denies publishing to/);
 
-    const { publisher, fatal } = openPublisher(as('guest', { protocolVersion: 5 }));
+    const { publisher, fatal } = openPublisher(as('guest'));
     await expect(publisher.publish(to('freshet/x', numbers(3)))).rejects.toThrow(Rejection);
     expect(fatal).toEqual([expect.stringMatching(/denies publishing to "freshet\/x"/)]);
   });
