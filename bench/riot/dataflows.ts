@@ -36,7 +36,7 @@ function streaming(job: 'etl' | 'stats' | 'pred', { file, rate, ms }: Settings):
 
 /** Its results follow a timer and not an input, so its latency and rate are the ones that Freshet reports. */
 function training({ file, rate, ms }: Settings): Promise<Cell[]> {
-  const start = freshet('train', [], { FRESHET_TRAIN_SECONDS: '1' });
+  const start = freshet('train', [], { env: { FRESHET_TRAIN_SECONDS: '1' } });
   return underLoad(start, { job: 'train', file }, async (load, { run }) => {
     await load(WARM_UP);
     const [steady, { tasks }] = await Promise.all([

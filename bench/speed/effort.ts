@@ -5,6 +5,8 @@ export interface Effort {
   scale: number;
   /** Mosquitto's settings. */
   broker: string[];
+  /** Another built checkout, to measure beside this one. */
+  against?: string;
 }
 
 /** Measures every side once a round, so that a drift of the machine affects them all alike. */

@@ -7,7 +7,7 @@ const [RATE, DELAY_MS] = [500, 20];
 
 function measure(delayMs: number, { scale, broker }: Effort) {
   return underLoad(
-    freshet(topologyFile('delayed'), [], { BENCH_DELAY_MS: String(delayMs) }),
+    freshet(topologyFile('delayed'), [], { env: { BENCH_DELAY_MS: String(delayMs) } }),
     { job: 'smooth' },
     async (load, { run }) => {
       const { p50, results, faults } = await load({ rate: RATE, ms: 4_000 * scale });

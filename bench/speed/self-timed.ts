@@ -23,7 +23,7 @@ export function selfTimed(name: string, args: string[], sizes: Sizes, broker: st
     BENCH_SERIES: String(sizes.series),
   };
   return withSubject(
-    freshet(topologyFile(name), args, env),
+    freshet(topologyFile(name), args, { env }),
     async ({ run }) => {
       for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await sleep(50)) {
         const printed = /^timing (.*)\n/m.exec(run.stdout)?.[1];

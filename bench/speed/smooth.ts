@@ -1,11 +1,21 @@
 import type { Chart } from '../support/chart.js';
 import { median, type Section, type Target } from '../support/report.js';
-import { freshet, type Start, underLoad } from '../support/subject.js';
+import { type BrokerChoice, freshet, type Start, underLoad } from '../support/subject.js';
 import { type Effort, inRounds } from './effort.js';
 import { installNodeRed, NODE_RED_VERSION, nodeRed } from './rivals/node-red.js';
 import { bareCallback } from './rivals/program.js';
 
 const [RATE, IN_FLIGHT] = [1_000, 200];
+
+export const HEADER = [
+  '',
+  'p50 ms',
+  'p99 ms',
+  'messages/s',
+  'CPU µs a message',
+  'memory MB',
+  'wrong or missing',
+];
 
 const SIDES = {
   'Freshet, 1 process': freshet('smooth', ['--nodes', '1']),
@@ -15,7 +25,7 @@ const SIDES = {
   'MQTT.js callback': bareCallback('smooth'),
 };
 
-function measure(start: Start, { scale, broker }: Effort) {
+export function measure(start: Start, scale: number, broker: BrokerChoice) {
   return underLoad(
     start,
     { job: 'smooth' },
@@ -30,9 +40,9 @@ function measure(start: Start, { scale, broker }: Effort) {
   );
 }
 
-type Figures = Awaited<ReturnType<typeof measure>>;
+export type Figures = Awaited<ReturnType<typeof measure>>;
 
-function summary(samples: Figures[]): Figures {
+export function summary(samples: Figures[]): Figures {
   const middle = (name: keyof Figures): number => median(samples.map((sample) => sample[name]));
   return {
     p50: middle('p50'),
@@ -47,7 +57,9 @@ function summary(samples: Figures[]): Figures {
 export async function smooth(effort: Effort): Promise<Section> {
   installNodeRed();
   const names = Object.keys(SIDES);
-  const samples = await inRounds(effort.rounds, Object.values(SIDES), (start) => measure(start, effort));
+  const samples = await inRounds(effort.rounds, Object.values(SIDES), (start) =>
+    measure(start, effort.scale, effort.broker),
+  );
   const sides = samples.map(summary);
   const [one, three, rival] = sides as [Figures, Figures, Figures];
   const bars = (title: string, yLabel: string, figure: keyof Figures): Chart => {
@@ -67,7 +79,7 @@ export async function smooth(effort: Effort): Promise<Section> {
       `CPU and memory are with ${IN_FLIGHT} in flight, over all of a side's processes. Medians of ${effort.rounds} ` +
       `fresh starts. Only Freshet logs its input and checkpoints its state. Node-RED is ${NODE_RED_VERSION} as ` +
       'shipped, and again with its socket patched to send at once.',
-    header: ['', 'p50 ms', 'p99 ms', 'messages/s', 'CPU µs a message', 'memory MB', 'wrong or missing'],
+    header: HEADER,
     rows: sides.map((side, index) => [names[index], ...Object.values(side)]),
     charts: {
       'smooth-throughput': bars('smooth: throughput', 'messages a second', 'rate'),

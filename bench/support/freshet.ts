@@ -7,7 +7,8 @@ import type { RunRecord } from '../../src/cli/run-record.js';
 import { PACKAGE_ROOT } from '../../src/platform/installation.js';
 import type { Status } from '../../src/protocol/status.js';
 
-export const CLI = join(PACKAGE_ROOT, 'dist/src/cli/main.js');
+const cliOf = (checkout: string): string => join(checkout, 'dist/src/cli/main.js');
+export const CLI = cliOf(PACKAGE_ROOT);
 
 const POLL_MS = 25;
 const PATIENCE_MS = 120_000;
@@ -15,6 +16,8 @@ const PATIENCE_MS = 120_000;
 export interface ProcessOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
+  /** A built checkout to run instead of this one. */
+  checkout?: string;
   /** A command that execs the rest, such as `['taskset', '-c', '0']`. */
   wrapper?: string[];
 }
@@ -29,9 +32,9 @@ export class FreshetProcess {
 
   constructor(
     readonly args: string[],
-    { env, cwd = PACKAGE_ROOT, wrapper = [] }: ProcessOptions = {},
+    { env, checkout = PACKAGE_ROOT, cwd = checkout, wrapper = [] }: ProcessOptions = {},
   ) {
-    const [command, ...rest] = [...wrapper, process.execPath, CLI, ...args];
+    const [command, ...rest] = [...wrapper, process.execPath, cliOf(checkout), ...args];
     const child = spawn(command!, rest, {
       cwd,
       env: { ...process.env, ...env },
