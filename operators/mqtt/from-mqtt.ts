@@ -77,7 +77,7 @@ function subscribe(context: SourceContext<Message>, options: Options): void {
   const filters = [...new Set(selection.patterns.map((pattern) => pattern.filterUnder(topicPrefix)))];
   const own = ownBroker(options.broker, context);
   const broker = own ?? context.broker;
-  const clientId = clientIdFor(context.topology, context.step, context.logId);
+  const clientId = mqtt.clientIdOn(broker, clientIdFor(context.topology, context.step, context.logId));
 
   const note = readSessionNote(context);
   const continued = note?.clientId === clientId;

@@ -6,6 +6,12 @@ const url = z
   .min(1)
   .refine((text) => !text.includes('@'), 'keep the login out of the URL: use username and passwordEnv');
 
+export const clientIdOption = z
+  .string()
+  .refine((id) => !mqtt.clientIdProblem(id), { error: ({ input }) => mqtt.clientIdProblem(String(input)) })
+  .optional()
+  .describe('The MQTT client id, for a broker that allows only certain ones');
+
 /** It names secrets and never holds them, because a topology's code is sent to every node. */
 export const brokerOption = z
   .union([
@@ -19,12 +25,13 @@ export const brokerOption = z
       certFile: z.string().optional(),
       keyFile: z.string().optional(),
       version: z.enum(['3.1.1', '5']).optional(),
+      clientId: clientIdOption,
     }),
   ])
   .optional()
   .describe(
     "A broker other than the cluster's: a URL, or `{ url, username, passwordEnv, passwordFile, caFile, " +
-      'certFile, keyFile, version }`. Files and variables are read on the node that runs the step',
+      'certFile, keyFile, version, clientId }`. Files and variables are read on the node that runs the step',
   );
 
 export type BrokerOption = z.output<typeof brokerOption>;
@@ -44,6 +51,20 @@ export function ownBroker(option: BrokerOption, context: StepContext): BrokerSet
     password,
     protocolVersion: version && (version === '5' ? 5 : 4),
   });
+}
+
+/**
+ * The id that a step's options ask for, if any. A broker allows one connection for each id, so each of a step's
+ * tasks adds what tells it from the others.
+ */
+export function chosenClientId(
+  { clientId, broker }: { clientId?: string; broker?: BrokerOption },
+  { onEach, node, instance, simulated }: StepContext,
+): string | undefined {
+  const id = clientId ?? (typeof broker === 'object' ? broker.clientId : undefined);
+  return (
+    id && [id, onEach && node, instance > 0 && instance, simulated && 'simulated'].filter(Boolean).join('-')
+  );
 }
 
 /** 23 letters and digits, which is all that a broker is bound to accept. */

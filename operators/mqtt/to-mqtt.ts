@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { declarePart, mqtt, Rejection, z } from 'freshet';
-import type { BrokerSettings, Delivery, OptionsOf, OutgoingMessage, Sink, SinkContext } from 'freshet';
+import type { Delivery, OptionsOf, OutgoingMessage, Sink, SinkContext } from 'freshet';
 import { orRejected } from '../sinks/mapping.js';
-import { brokerOption, clientIdFor, ownBroker, urlOf } from './own-broker.js';
+import { brokerOption, chosenClientId, clientIdFor, clientIdOption, ownBroker, urlOf } from './own-broker.js';
 import { DEFAULT_PART_BYTES, splitPayload } from './parts.js';
 import { resultJson } from './result-json.js';
 
@@ -31,6 +31,7 @@ export const declaration = declarePart({
         .default(5_000)
         .describe('Results a second at which a backlog is published, unless it came faster. Not for `batch`'),
       broker: brokerOption,
+      clientId: clientIdOption,
     })
     .refine(
       ({ retain, split }) => !(retain && split),
@@ -57,8 +58,7 @@ export function toMqtt<T>(
         topic: (where, result) => topicChooser(checked, { ...where, topicPrefix: '' })(result),
       },
       open(context) {
-        const broker = ownBroker(checked.broker, context);
-        const own = broker && ownPublisher(broker, context);
+        const own = ownPublisher(checked, context);
         const publisher = own ?? context.publisher;
         const messagesOf = encoder(checked, context);
         return {
@@ -70,9 +70,12 @@ export function toMqtt<T>(
   });
 }
 
-function ownPublisher(broker: BrokerSettings, context: SinkContext): mqtt.Publisher {
-  const publisher = new mqtt.Publisher(broker, {
-    clientId: clientIdFor(randomUUID()),
+/** A sink with a broker or a client id of its own cannot share the node's connection. */
+function ownPublisher(options: Options, context: SinkContext): mqtt.Publisher | undefined {
+  const [broker, clientId] = [ownBroker(options.broker, context), chosenClientId(options, context)];
+  if (!broker && !clientId) return undefined;
+  const publisher = new mqtt.Publisher(broker ?? context.broker, {
+    clientId: clientId ?? clientIdFor(randomUUID()),
     log: (_level, message) => context.warn(message),
     onFatal: (message) => context.warn(message),
   });

@@ -9,6 +9,7 @@ export interface BrokerFlags {
   cert?: string;
   certKey?: string;
   mqttVersion?: '3.1.1' | '5';
+  clientId?: string;
   username?: string;
   passwordFile?: string;
 }
@@ -21,6 +22,7 @@ export function addBrokerFlags(command: Command): Command {
     .option('--ca <file>', "the certificate of the CA that signed the broker's")
     .option('--cert <file>', 'a client certificate')
     .option('--cert-key <file>', "the client certificate's key")
+    .option('--client-id <id>', 'the MQTT client id; run and node add a suffix for each connection')
     .addOption(
       new Option('--mqtt-version <version>', 'default: 5, or 3.1.1 if the broker refuses it').choices([
         '3.1.1',
@@ -32,6 +34,7 @@ export function addBrokerFlags(command: Command): Command {
 /** The broker that the flags name, or `undefined` without `--broker`. */
 export function brokerFrom(flags: BrokerFlags, env: NodeJS.ProcessEnv): BrokerSettings | undefined {
   if (flags.broker === undefined) {
+    if (flags.clientId !== undefined) throw new UsageError('--client-id needs --broker');
     if (!flags.ca && !flags.cert && !flags.certKey && flags.mqttVersion !== '5') return undefined;
     throw new UsageError('certificates and MQTT 5 need --broker: the embedded broker has neither');
   }
@@ -43,6 +46,7 @@ export function brokerFrom(flags: BrokerFlags, env: NodeJS.ProcessEnv): BrokerSe
     caFile: flags.ca,
     certFile: flags.cert,
     keyFile: flags.certKey,
+    clientId: flags.clientId,
     protocolVersion: flags.mqttVersion && (flags.mqttVersion === '5' ? 5 : 4),
   });
 }

@@ -17,5 +17,11 @@ export function busOn(
   onFatal: (message: string) => void,
 ): OpenBus {
   return (listener) =>
-    mqttBus(settings, { clientId: randomClientId(), log, onFatal, nudge: !embedded })(listener);
+    mqttBus(settings, {
+      clientId: randomClientId(settings),
+      log,
+      onFatal,
+      nudge: !embedded,
+      unlimited: embedded,
+    })(listener);
 }

@@ -24,7 +24,7 @@ export function startNode(
   options: NodeOptions,
   system: SystemOptions,
 ): Pick<FreshetNode, 'resume' | 'hasWork' | 'stop'> {
-  const clientId = randomClientId();
+  const clientId = randomClientId(system.broker);
   const publisher = new MqttPublisher(system.broker, {
     clientId,
     log: system.log,

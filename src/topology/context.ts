@@ -12,6 +12,8 @@ export interface BrokerSettings {
   key?: string;
   /** 4 is MQTT 3.1.1. By default it is 5, or 3.1.1 where the broker refuses that. */
   protocolVersion?: 4 | 5;
+  /** What the id of every connection starts with, for a broker that restricts ids. */
+  clientId?: string;
 }
 
 /** Where a step runs. */

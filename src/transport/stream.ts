@@ -6,7 +6,7 @@ import { type Cancel, oncePerTurn } from '../platform/clock.js';
 import { Queue } from '../platform/queue.js';
 import type { Endpoint, Peer } from './endpoint.js';
 
-/** Far below the 2 MB that brokers allow in a packet. */
+/** The unit of resending. The bus splits it further where a broker needs that. */
 const MAX_SEGMENT_BYTES = 256 * 2 ** 10;
 const WINDOW_BYTES = { least: 8 * 2 ** 10, first: 32 * 2 ** 10, most: 4 * 2 ** 20 };
 /** The window grows while answers come sooner than the first, and shrinks past the second, so heartbeats get through. */

@@ -21,9 +21,10 @@ export function targetFrom(flags: BrokerFlags & { dataDir: string }): Target {
   if (url === undefined) {
     throw new FreshetError(`nothing is running in ${flags.dataDir}: start a run, or give --broker URL`);
   }
+  const broker = brokerFrom({ ...flags, broker: url }, process.env)!;
   return {
-    broker: brokerFrom({ ...flags, broker: url }, process.env)!,
-    clientId: randomClientId(),
+    broker,
+    clientId: broker.clientId ?? randomClientId(broker),
     run,
     prefix: prefixFor(!!run?.simulated),
   };

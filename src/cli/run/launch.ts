@@ -74,7 +74,7 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
         if (lastReady) view.showEnd(ending.status);
         return conclude(ending, flags, log);
       }
-      run = new Run(next, broker, log);
+      run = new Run(next, broker, log, true);
     }
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();

@@ -18,6 +18,7 @@ import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
 import { busOn, type ClusterBroker } from '../bus.js';
 import { LocalNodes, withoutEchoes } from './local-nodes.js';
+import { watchRivals, type RivalWatch } from './rivals.js';
 import type { Setting } from './setting.js';
 import { placerFor, Steering } from './steering.js';
 
@@ -40,12 +41,14 @@ export class Run {
   private readonly clientLog: Logger;
   private readonly stopping = new AbortController();
   private nodes: LocalNodes | undefined;
+  private rivals: RivalWatch | undefined;
   private placer: LivePlacer | undefined;
 
   constructor(
     readonly setting: Setting,
     private readonly broker: ClusterBroker,
     log: Logger,
+    private readonly isRedeployment = false,
   ) {
     const { topology, bundle, flags, name, cluster, clusterKey, dataDir, checkpoints } = setting;
     const wrappedSealKey = wrapKey(clusterKey, sealKeyIn(dataDir, { create: true }));
@@ -85,11 +88,24 @@ export class Run {
   async start(): Promise<void> {
     const { coordinator, runId, broker, sharedBus, clientLog: log } = this;
     const { layout, dataDir, name, clusterKey, flags } = this.setting;
-    if (flags.fresh) rmSync(join(dataDir, name, 'logs'), { recursive: true, force: true });
+    const rivals = (this.rivals = watchRivals(this.setting, broker, {
+      runId,
+      inputs: coordinator.status().inputs,
+      isRedeployment: this.isRedeployment,
+      onLateRefusal: (message) => coordinator.fault(message),
+      warn: (message) => coordinator.timeline.add({ kind: 'warning', message }),
+    }));
+    if (flags.fresh) {
+      // A run that is refused keeps its logs.
+      await rivals.cleared;
+      if (this.stopping.signal.aborted) return;
+      rmSync(join(dataDir, name, 'logs'), { recursive: true, force: true });
+    }
     const keepStdout = !!flags.json;
     const options = { coordinator, runId, dataDir, clusterKey, broker, sharedBus, keepStdout, log };
     const nodes = (this.nodes = new LocalNodes(options, layout.links));
-    await Promise.all([nodes.start(), coordinator.open()]);
+    const opened = rivals.cleared.then(() => (this.stopping.signal.aborted ? undefined : coordinator.open()));
+    await Promise.all([nodes.start(), opened]);
     await coordinator.whenReady();
     new Steering(this.setting, coordinator, this.placer!, nodes, this.stopping.signal).follow();
     if (flags.simulate)
@@ -103,7 +119,7 @@ export class Run {
     this.stopping.abort();
     await coordinator.stop(drain ? DRAIN_MS : 0, { withdraw: drain && this.setting.flags.withdraw });
     const status = { ...coordinator.status(), ready };
-    await this.nodes?.stop();
+    await Promise.all([this.nodes?.stop(), this.rivals?.close()]);
     return { status, problem };
   }
 
@@ -111,7 +127,11 @@ export class Run {
     const { clientLog: log, coordinator, setting } = this;
     const { publishSimulated } = await import('../feed/simulated.js');
     const onFatal = (message: string): void => coordinator.fault(message);
-    const publisher = new MqttPublisher(this.broker.settings, { clientId: randomClientId(), log, onFatal });
+    const publisher = new MqttPublisher(this.broker.settings, {
+      clientId: randomClientId(this.broker.settings),
+      log,
+      onFatal,
+    });
     const options = { prefix: prefixFor(true), rate: setting.flags.rate, signal: this.stopping.signal, log };
     await publishSimulated(setting.topology.simulate!, publisher, options).finally(() => publisher.close());
   }

@@ -1,12 +1,15 @@
-import type { MqttClient } from 'mqtt';
+import type { IConnackPacket, MqttClient } from 'mqtt';
 import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
 import type { BrokerSettings } from '../../topology/context.js';
 import type { Bus, BusListener, OpenBus } from '../bus.js';
 import { Connection, type ClientOptions } from './connection.js';
 import { NOT_AUTHORIZED, reasonOf } from './faults.js';
-import { encodePublish, joined } from './packets.js';
+import { Fragmenter, Reassembler } from './fragments.js';
+import { PacketSizeSearch } from './packet-size.js';
+import { encodePublish, joined, sizeOf } from './packets.js';
 
 const MAX_BUFFERED_BYTES = 8 * 2 ** 20;
+/** The bus sends this to itself. With padding after it, it tests a packet size. */
 const PROBE = Buffer.from('\0freshet probe\0');
 const PROBE_EVERY_MS = 500;
 const PROBES_BEFORE_DENIAL = 6;
@@ -17,9 +20,11 @@ export interface BusOptions extends ClientOptions {
    * until TCP has acknowledged the one before, which takes 40 ms unless we have something to send.
    */
   nudge: boolean;
+  /** The broker is known to pass packets of any size that the bus sends. */
+  unlimited?: boolean;
 }
 
-/** A bus at QoS 0 with a clean session. */
+/** A bus at QoS 0 with a clean session. A message that the broker might not pass whole goes in fragments. */
 export function mqttBus(settings: BrokerSettings, options: BusOptions): OpenBus {
   return (listener) => new MqttBus(settings, options, listener);
 }
@@ -33,6 +38,10 @@ class MqttBus implements Bus {
   private packets: Buffer[] = [];
   private packetBytes = 0;
   private owesNudge = false;
+  private probeQos: 0 | 1 = 1;
+  private readonly packetSize = new PacketSizeSearch(systemClock);
+  private readonly fragmenter = new Fragmenter();
+  private readonly reassembler = new Reassembler();
   private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
   // One turn later than a flush, since the reply to a message is often deferred too.
   private readonly nudgeSoon = oncePerTurn(systemClock, this.flushSoon);
@@ -45,22 +54,33 @@ class MqttBus implements Bus {
     this.connection = new Connection(
       settings,
       { ...options, keepaliveSeconds: 10 },
-      { onOpen: (client) => this.subscribe(client), onClose: () => this.forgetClient() },
+      { onOpen: (client, connack) => this.subscribe(client, connack), onClose: () => this.forgetClient() },
     );
   }
 
   publish(topic: string, payload: Uint8Array): void {
     if (!this.connected || this.client!.stream.writableLength + this.packetBytes > MAX_BUFFERED_BYTES) return;
-    const packet = encodePublish({ topic, payload }, 0, this.connection.version);
-    this.packets.push(packet);
-    this.packetBytes += packet.length;
-    this.flushSoon();
+    const room = this.options.unlimited ? Infinity : this.packetSize.bytes - sizeOf({ topic, payload: '' });
+    for (const fragment of this.fragmenter.split(payload, room)) this.enqueue(topic, fragment);
+    if (payload.length > room) this.probeLargerSize();
   }
 
   close(): Promise<void> {
     this.flush();
     this.forgetClient();
     return this.connection.close();
+  }
+
+  private enqueue(topic: string, payload: Uint8Array): void {
+    const packet = encodePublish({ topic, payload }, 0, this.connection.version);
+    this.packets.push(packet);
+    this.packetBytes += packet.length;
+    this.flushSoon();
+  }
+
+  private probeLargerSize(): void {
+    const bytes = this.packetSize.nextProbe();
+    if (bytes) this.enqueue(this.listener.topic, Buffer.concat([PROBE], bytes));
   }
 
   private flush(): void {
@@ -82,8 +102,10 @@ class MqttBus implements Bus {
     this.cancelProbe?.();
   }
 
-  private subscribe(client: MqttClient): void {
+  private subscribe(client: MqttClient, { properties }: IConnackPacket): void {
     this.client = client;
+    this.packetSize.restart(properties?.maximumPacketSize);
+    this.probeQos = properties?.maximumQoS === 0 ? 0 : 1;
     if (this.options.nudge) {
       // Whatever was read: an unacknowledged PINGRESP holds the next message back too.
       client.stream.on('data', () => {
@@ -106,7 +128,7 @@ class MqttBus implements Bus {
     if (unanswered >= PROBES_BEFORE_DENIAL && !this.everConnected) {
       return this.deny(client, 'publishing or subscribing to');
     }
-    client.publish(this.listener.topic, PROBE, { qos: 1 }, (error) => {
+    client.publish(this.listener.topic, PROBE, { qos: this.probeQos }, (error) => {
       if (client !== this.client || this.connected) return;
       if (reasonOf(error) === NOT_AUTHORIZED) return this.deny(client, 'publishing to');
       if (unanswered === PROBES_BEFORE_DENIAL) {
@@ -129,7 +151,14 @@ class MqttBus implements Bus {
   }
 
   private receive(payload: Buffer): void {
-    if (payload.length !== PROBE.length || !PROBE.equals(payload)) return this.listener.onMessage(payload);
+    if (payload[0] === PROBE[0] && PROBE.equals(payload.subarray(0, PROBE.length)))
+      return this.onEcho(payload.length);
+    const message = this.reassembler.add(payload);
+    if (message) this.listener.onMessage(message);
+  }
+
+  private onEcho(bytes: number): void {
+    this.packetSize.onEcho(bytes);
     if (this.connected) return;
     this.cancelProbe?.();
     this.connected = this.everConnected = true;

@@ -114,7 +114,12 @@ export class Connection {
     const url = this.settings.urls[this.urlIndex]!;
     const dial: Dial = (protocolVersion) => {
       if (this.closed) return undefined;
-      const stranger = { protocolVersion, clientId: randomClientId(), clean: true, properties: {} };
+      const stranger = {
+        protocolVersion,
+        clientId: randomClientId(this.settings),
+        clean: true,
+        properties: {},
+      };
       return this.hold(mqtt.connect(url, { ...this.clientOptions(), ...stranger }));
     };
     try {

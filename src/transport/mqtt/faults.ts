@@ -52,7 +52,7 @@ function refusal(reason: number | undefined, settings: BrokerSettings): string |
   switch (reason) {
     case 2:
     case 133:
-      return 'refused the client id';
+      return 'refused the client id: give one that it allows, with --client-id or the option "clientId"';
     case 4:
     case 5:
     case 134:

@@ -1,6 +1,6 @@
 // What an MQTT source or sink is built from. It is public, as `mqtt` from 'freshet'.
 export { MqttPublisher as Publisher } from './publisher.js';
-export { readBrokerSettings } from './settings.js';
+export { clientIdOn, clientIdProblem, readBrokerSettings } from './settings.js';
 export {
   MqttSubscriber as Subscriber,
   type IncomingMessage,

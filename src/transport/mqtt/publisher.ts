@@ -11,8 +11,12 @@ import { quoteTopic, topicProblem } from './topics.js';
 
 const WINDOW_MESSAGES = 1_000;
 const WINDOW_BYTES = 4 * 2 ** 20;
-/** MQTT 5's reason codes for an invalid topic and an invalid payload. */
-const INVALID = [144, 153];
+/** The reason codes of MQTT 5 that concern one message, so that sending it again cannot help. */
+const REFUSALS: Record<number, string> = {
+  131: 'it is not willing to accept it',
+  144: 'the topic is not valid there',
+  153: 'the payload is not valid there',
+};
 /** The oldest message gets three checks to be acknowledged, and more if it is large enough to need them on a slow link. */
 const OVERDUE = { checkMs: 5_000, checks: 3, bytesPerCheck: 16 * 2 ** 10 };
 
@@ -30,7 +34,10 @@ interface Entry {
   call: Call;
 }
 
-/** Publishes at QoS 1, in order, through outages. Callers bound its memory by awaiting their calls. */
+/**
+ * Publishes in order, through outages, at QoS 1 if the broker has it. Callers bound its memory by awaiting
+ * their calls.
+ */
 export class MqttPublisher implements Publisher {
   private connection: Connection | undefined;
   private client: MqttClient | undefined;
@@ -41,11 +48,14 @@ export class MqttPublisher implements Publisher {
   private lastId = 0;
   private window = WINDOW_MESSAGES;
   private maxPacketBytes = MAX_PACKET_BYTES;
+  private retainAvailable = true;
+  private qos: 0 | 1 = 1;
   private readonly suspicion = new Suspicion(systemClock);
   private readonly watched = new WeakSet<AbortSignal>();
   private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
   private stopChecking: Cancel | undefined;
   private toldOfDenial = false;
+  private toldOfQos = false;
   private closed = false;
 
   constructor(
@@ -94,13 +104,21 @@ export class MqttPublisher implements Publisher {
     const problem = topicProblem(message.topic);
     if (problem) throw new Rejection(problem);
     const size = sizeOf(message);
-    if (size > this.maxPacketBytes) throw this.tooLarge(size);
+    const objection = this.connected && this.objectionTo(message, size);
+    if (objection) throw objection;
     if (this.suspicion.isKnownCulprit(message.topic, size)) throw culpritRejection(message.topic, size);
     return size;
   }
 
-  private tooLarge(size: number): Rejection {
-    return new Rejection(`a packet of ${size} bytes is over the broker's limit of ${this.maxPacketBytes}`);
+  /** Holds a message to the limits that the broker named when it accepted the connection. */
+  private objectionTo({ retain }: OutgoingMessage, size: number): Rejection | undefined {
+    if (size > this.maxPacketBytes) {
+      return new Rejection(`a packet of ${size} bytes is over the broker's limit of ${this.maxPacketBytes}`);
+    }
+    if (!retain || this.retainAvailable) return undefined;
+    return new Rejection(
+      'the broker keeps no retained messages: allow them there (in Mosquitto, retain_available), or drop "retain"',
+    );
   }
 
   /** One listener for each signal, since many calls share one. */
@@ -127,20 +145,26 @@ export class MqttPublisher implements Publisher {
     while (this.inFlight.size < window && this.inFlightBytes < WINDOW_BYTES) {
       const entry = this.waiting.shift();
       if (!entry) break;
-      if (entry.size > this.maxPacketBytes) fail(entry.call, this.tooLarge(entry.size));
+      const objection = this.objectionTo(entry.message, entry.size);
+      if (objection) fail(entry.call, objection);
       if (entry.call.unacknowledged === 0) continue;
       this.lastId = nextPacketId(this.lastId, this.inFlight);
       this.inFlight.set(this.lastId, entry);
       this.inFlightBytes += entry.size;
-      packets.push(encodePublish(entry.message, this.lastId, this.connection!.version));
+      packets.push(encodePublish(entry.message, this.qos === 1 ? this.lastId : 0, this.connection!.version));
     }
-    if (packets.length > 0) this.client.stream.write(joined(packets));
+    if (packets.length === 0) return;
+    this.client.stream.write(joined(packets));
+    if (this.qos === 0) this.client.sendPing();
   }
 
   private resume(client: MqttClient, { properties }: IConnackPacket): void {
     this.client = client;
     this.window = Math.min(WINDOW_MESSAGES, properties?.receiveMaximum ?? Infinity);
     this.maxPacketBytes = properties?.maximumPacketSize ?? MAX_PACKET_BYTES;
+    this.retainAvailable = properties?.retainAvailable ?? true;
+    this.qos = properties?.maximumQoS === 0 ? 0 : 1;
+    if (this.qos === 0) this.acknowledgeByPing(client);
     client.on('packetreceive', (packet) => {
       if (packet.cmd !== 'puback' || client !== this.client) return;
       this.acknowledge(packet.messageId!, packet.reasonCode ?? 0);
@@ -153,6 +177,25 @@ export class MqttPublisher implements Publisher {
       this.connection!.forgive();
     }
     this.send();
+  }
+
+  /** QoS 0 has no acknowledgement. But a broker that answers a ping has read all that was sent before it. */
+  private acknowledgeByPing(client: MqttClient): void {
+    /** For each ping that is unanswered, the newest message sent before it. */
+    const pings = new Queue<number>();
+    client.on('packetsend', ({ cmd }) => cmd === 'pingreq' && pings.push(this.lastId));
+    client.on('packetreceive', ({ cmd }) => {
+      if (cmd !== 'pingresp' || client !== this.client) return;
+      const newest = pings.shift()!;
+      for (const id of this.inFlight.keys()) if (this.inFlight.has(newest)) this.acknowledge(id, 0);
+    });
+    if (this.toldOfQos) return;
+    this.toldOfQos = true;
+    this.options.log(
+      'warn',
+      `the broker at ${this.connection!.url} allows only QoS 0, so it may drop what is published and not say so: ` +
+        'let it use QoS 1 (in Mosquitto, max_qos)',
+    );
   }
 
   /** A broker cluster that is electing a leader may drop a message, and keep the connection open. */
@@ -187,12 +230,12 @@ export class MqttPublisher implements Publisher {
     this.inFlightBytes -= entry.size;
     this.suspicion.acknowledged();
     const { call } = entry;
-    if (reason >= 128) fail(call, this.refusal(entry.message.topic, reason));
+    if (reason >= 128) fail(call, this.refusal(entry, reason));
     else if (call.unacknowledged > 0 && --call.unacknowledged === 0) call.resolve();
     if (this.waiting.length > 0) this.sendSoon();
   }
 
-  private refusal(topic: string, reason: number): Error {
+  private refusal({ message: { topic }, size }: Entry, reason: number): Error {
     const broker = `the broker at ${this.connection!.url}`;
     if (reason === NOT_AUTHORIZED) {
       const message = `the ACL of ${broker} denies publishing to ${quoteTopic(topic)}`;
@@ -200,8 +243,8 @@ export class MqttPublisher implements Publisher {
       this.toldOfDenial = true;
       return new Rejection(message);
     }
-    const message = `${broker} refused a message on ${quoteTopic(topic)}, with reason code ${reason}`;
-    return INVALID.includes(reason) ? new Rejection(message) : new Error(message);
+    const message = `${broker} refused a packet of ${size} bytes to ${quoteTopic(topic)}, with reason code ${reason}`;
+    return REFUSALS[reason] ? new Rejection(`${message}: ${REFUSALS[reason]}`) : new Error(message);
   }
 }
 
@@ -213,6 +256,6 @@ function fail(call: Call, error: unknown): void {
 function culpritRejection(topic: string, size: number): Rejection {
   return new Rejection(
     `the broker closes the connection on a packet of ${size} bytes to ${quoteTopic(topic)}: ` +
-      'it is too large for the broker, or the broker forbids the topic',
+      'it is too large for the broker, or the broker forbids its topic, QoS 1 or retained messages',
   );
 }

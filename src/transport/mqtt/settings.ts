@@ -17,10 +17,22 @@ export interface BrokerDescription {
   certFile?: string;
   keyFile?: string;
   protocolVersion?: 4 | 5;
+  clientId?: string;
 }
 
+/** `unique` tells one connection from the others. The user's client id goes before it, if there is one. */
+export const clientIdOn = ({ clientId }: BrokerSettings, unique: string): string =>
+  clientId === undefined ? unique : `${clientId}-${unique}`;
+
 /** For a client with no session to resume. */
-export const randomClientId = (): string => `freshet${randomBytes(8).toString('hex')}`;
+export const randomClientId = (settings: BrokerSettings): string =>
+  clientIdOn(settings, `freshet${randomBytes(8).toString('hex')}`);
+
+export function clientIdProblem(id: string): string | undefined {
+  return /^\P{C}{1,200}$/u.test(id)
+    ? undefined
+    : 'a client id has 1 to 200 characters, and no control characters';
+}
 
 /** Checks a description and reads its files. A login inside a URL is moved out of it. */
 export function readBrokerSettings(given: BrokerDescription): BrokerSettings {
@@ -34,7 +46,10 @@ export function readBrokerSettings(given: BrokerDescription): BrokerSettings {
     cert: readPem(given.certFile, 'client certificate'),
     key: readPem(given.keyFile, "client certificate's key"),
     protocolVersion: given.protocolVersion,
+    clientId: given.clientId,
   };
+  const problem = given.clientId !== undefined && clientIdProblem(given.clientId);
+  if (problem) throw new UsageError(problem);
   if (settings.password !== undefined && settings.username === undefined) {
     throw new UsageError("the broker's password needs a user name too");
   }

@@ -1,0 +1,103 @@
+import { appendFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { lacks, tempDir, until } from '../support/basics.js';
+import { mosquitto } from '../support/mosquitto.js';
+import { outsideClient } from '../support/mqtt-client.js';
+import { natsServer } from '../support/nats-server.js';
+import { FLAWLESS, freeze, killEverything, numberedScene } from '../support/numbered.js';
+import { patientCluster, spawnRun, startRun, tempFile } from '../support/run.js';
+
+const RIVAL = /another coordinator is running "smooth"|a second run has started "smooth"/;
+const alone = ({ url }, ...more) => ['--broker', url, '--nodes', '1', ...more];
+
+/** From the node `edge` to the node `cloud`. */
+const CROSSING = `
+import { topology } from 'freshet';
+import { fromMqtt, toMqtt } from 'freshet/operators';
+import { map } from 'rxjs';
+export default topology('crossing', (t) => {
+  t.source('in', fromMqtt('in'), { on: 'edge' })
+    .pipe('size', map(({ payload }) => String(payload.length)), { on: 'cloud' })
+    .sink('out', toMqtt({ topic: 'out' }), { on: 'cloud' });
+});`;
+
+describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
+  test("nothing is lost of 5,000 readings that arrive while the source's node stalls", async () => {
+    const { client, start } = await numberedScene();
+    const run = await start({}, ...patientCluster());
+    const thaw = await freeze(run, 'edge');
+    await client.send(5_000, { rate: 50_000 });
+    thaw();
+    expect(await client.finish(15_000)).toEqual(FLAWLESS);
+  });
+
+  test('nothing is lost of a burst of 100,000', async () => {
+    const { client, start } = await numberedScene();
+    await start({}, ...patientCluster());
+    await client.send(100_000, { rate: 1e6 });
+    expect(await client.finish(15_000)).toEqual(FLAWLESS);
+  });
+
+  test.each(['5', '3.1.1'])('70 kB payloads cross nodes under max_packet_size (MQTT %s)', async (version) => {
+    const broker = await mosquitto({ config: ['max_packet_size 131072'] });
+    const outside = await outsideClient(broker.url, 'out');
+    const flags = ['--broker', broker.url, '--mqtt-version', version, '--client-id', 'plant'];
+    await startRun(tempFile('crossing.ts', CROSSING), [...flags, ...patientCluster()]);
+    const sizes = Array.from({ length: 100 }, (_, i) => 70_000 + i);
+    await Promise.all(sizes.map((size) => outside.publish('in', Buffer.alloc(size, 'x'))));
+    await outside.received(sizes.length);
+    expect(outside.texts()).toEqual(sizes.map(String));
+    const ids = [...broker.log.matchAll(/ as (\S+) \(/g)].map(([, id]) => id);
+    expect(ids.filter((id) => !id.startsWith('plant-'))).toEqual([outside.client.options.clientId]);
+  });
+
+  test('runs that started while the broker was down are told of each other', async () => {
+    const broker = await mosquitto();
+    await broker.stop();
+    const runs = [spawnRun('smooth', alone(broker)), spawnRun('smooth', alone(broker))];
+    await until(() => runs.every(({ stderr }) => stderr.includes('cannot reach the broker')));
+    await broker.start();
+    await until(() => runs.every(({ stderr }) => RIVAL.test(stderr)));
+    await Promise.all(runs.map((run) => run.ready()));
+  });
+
+  test('a run does not take the version before a redeployment for a rival', async () => {
+    const file = tempFile('crossing.ts', CROSSING);
+    const run = await startRun(file, alone(await mosquitto(), '--watch'));
+    const before = (await run.status()).startedAt;
+    appendFileSync(file, 'globalThis.edited = true;');
+    await run.until(({ ready, startedAt }) => ready && startedAt > before);
+    expect(run.stderr).not.toMatch(/another coordinator|a second run/);
+  });
+
+  test('a run starts after a kill, and beside a simulated one or one with other input', async () => {
+    const [broker, dataDir] = [await mosquitto(), tempDir()];
+    await killEverything(await startRun('smooth', alone(broker), { dataDir }));
+    const runs = await Promise.all([
+      startRun('smooth', alone(broker), { dataDir }),
+      startRun('smooth', alone(broker, '--simulate')),
+      startRun('smooth', alone(broker, '--topic', 'north/#')),
+      startRun('smooth', alone(broker, '--topic', '$share/sites/south/#')),
+      startRun('smooth', alone(broker, '--topic', '$share/sites/south/#')),
+    ]);
+    for (const { stderr } of runs) expect(stderr).not.toMatch(RIVAL);
+
+    const overlapping = await startRun('smooth', alone(broker, '--topic', 'north/hall/+'));
+    await until(() => RIVAL.test(overlapping.stderr));
+    expect((await overlapping.status()).ready).toBe(true);
+  });
+});
+
+test.for([
+  ['mosquitto', mosquitto],
+  ['nats-server', natsServer],
+])('a second run with the same input is refused, on %s', async ([program, startBroker], { skip }) => {
+  if (lacks(program)) skip();
+  const broker = await startBroker();
+  const first = await startRun('smooth', alone(broker));
+  const second = spawnRun('smooth', ['--broker', broker.url]);
+  expect(await second.exited).toBe(1);
+  expect(second.stderr).toContain(`running "smooth" on this broker, from ${first.dataDir}`);
+  expect(second.stderr).toContain('--topic');
+  expect((await first.status()).ready).toBe(true);
+});
