@@ -8,7 +8,7 @@ const LAYERS = [
   ['cli'],
   ['dashboard'],
   ['coordinator', 'node'],
-  ['profiling'],
+  ['profiling', 'broker'],
   ['testing'],
   ['region'],
   ['protocol'],

@@ -1,13 +1,13 @@
-import { execFileSync, spawnSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { lacks, tempDir, until } from '../support/basics.js';
+import { describe, expect, test } from 'vitest';
+import { lacks, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { acceptedBy, FLAWLESS, freeze, hindered, LONG_QUEUE } from '../support/numbered.js';
 import { numberedScene, takenIn } from '../support/numbered.js';
 import { tempFile } from '../support/run.js';
+import { smallDisk } from '../support/small-disk.js';
 
 const KIB = 1_024;
 const WIDE_WINDOW = { protocolVersion: 5, properties: { receiveMaximum: 65_535 } };
@@ -113,16 +113,6 @@ describe.skipIf(lacks('mosquitto'))('a log at its cap', () => {
     expect(tasks[0].drops).toEqual({ 'log full': client.sent - client.answered });
   });
 });
-
-const mount = (folder) => spawnSync('mount', ['-t', 'tmpfs', '-o', 'size=1m', 'tmpfs', folder]).status === 0;
-
-/** A disk of 1 MiB for the current test, which is skipped where it cannot have one. */
-function smallDisk({ skip }) {
-  const folder = tempDir();
-  if (!mount(folder)) skip('mounting a tmpfs is not allowed here');
-  onTestFinished(() => void execFileSync('umount', ['--lazy', folder]));
-  return folder;
-}
 
 describe.skipIf(lacks('mosquitto'))('a full disk', () => {
   const DISK_ERROR = /cannot write its log \(.*\), so it takes no input/;

@@ -12,6 +12,7 @@ import { warnOfStrayRejections } from '../stray-rejections.js';
 import { readTopology } from '../topology-file.js';
 import { followCheckpoints } from './checkpoint-store.js';
 import { checkExitFiles, writeExitFiles } from './exit-files.js';
+import { expectedSources } from './expected-sources.js';
 import type { RunFlags } from './flags.js';
 import { type Findings, Run } from './run.js';
 import { openBroker, openDashboard } from './services.js';
@@ -38,10 +39,10 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
   const cleanUps: (() => unknown)[] = [lockFolder(join(dataDir, name), `"${topology.name}"`)];
   try {
     await followCheckpoints(setting, flags, (message) => log('warn', message));
-    const { broker, close } = await openBroker(flags, log);
-    cleanUps.push(close);
-    let run = new Run(setting, broker, log);
     const status = (): Status => run.coordinator.status();
+    const { broker, server } = await openBroker(setting, log, status);
+    cleanUps.push(() => server?.close());
+    let run: Run = new Run(setting, broker, log);
     const dashboard = await openDashboard(flags, log, status);
     cleanUps.push(() => dashboard.close());
     const { inputs, simulated } = status();
@@ -55,6 +56,7 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
     const onReady = (): void => {
       if (!lastReady) limit.start();
       lastReady = run.setting;
+      server?.checkSources();
       view.showStart(dashboard.url, run.setting.topology);
     };
     const successorOf = ({ outcome }: Ending): Setting | undefined => {
@@ -75,6 +77,7 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
         return conclude(ending, flags, log);
       }
       run = new Run(next, broker, log, true);
+      server?.expect(expectedSources(next, status));
     }
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();

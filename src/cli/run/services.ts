@@ -1,4 +1,6 @@
 // What outlasts a redeployment: the broker and the dashboard.
+import { join } from 'node:path';
+import type { EmbeddedBroker } from '../../broker/server.js';
 import type { Dashboard } from '../../dashboard/server.js';
 import { UsageError } from '../../platform/errors.js';
 import type { Credentials } from '../../platform/listening.js';
@@ -6,18 +8,22 @@ import type { Logger } from '../../platform/logger.js';
 import type { Status } from '../../protocol/status.js';
 import { brokerFrom, credentialsFrom } from '../broker-flags.js';
 import type { ClusterBroker } from '../bus.js';
+import { expectedSources } from './expected-sources.js';
 import type { RunFlags } from './flags.js';
+import type { Setting } from './setting.js';
 
 const DEFAULT_PORTS = { broker: 1883, dashboard: 8080 };
 
 export async function openBroker(
-  flags: RunFlags,
+  setting: Setting,
   log: Logger,
-): Promise<{ broker: ClusterBroker; close: () => Promise<void> }> {
+  status: () => Status,
+): Promise<{ broker: ClusterBroker; server?: EmbeddedBroker }> {
+  const { flags, dataDir, name } = setting;
   const settings = brokerFrom(flags, process.env);
-  if (settings) return { broker: { settings, embedded: false }, close: () => Promise.resolve() };
+  if (settings) return { broker: { settings, embedded: false } };
 
-  const { startEmbeddedBroker } = await import('../../transport/mqtt/embedded-broker.js');
+  const { startEmbeddedBroker } = await import('../../broker/server.js');
   const credentials = credentialsFrom(flags, process.env);
   const { host, port = DEFAULT_PORTS.broker } = flags;
   const server = await startEmbeddedBroker({
@@ -26,9 +32,13 @@ export async function openBroker(
     portWasAsked: flags.port !== undefined,
     credentials,
     log,
+    folder: join(dataDir, name, 'broker'),
+    sources: expectedSources(setting, status),
   });
-  const broker = { settings: { urls: [server.url], ...credentials }, embedded: true };
-  return { broker, close: () => server.close() };
+  return {
+    broker: { settings: { urls: [server.url], protocolVersion: 4, ...credentials }, embedded: true },
+    server,
+  };
 }
 
 function dashboardLogin({

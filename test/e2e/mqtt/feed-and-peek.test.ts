@@ -6,7 +6,7 @@ import { brokerFrom } from '../../../src/cli/broker-flags.js';
 import { publishSimulated } from '../../../src/cli/feed/simulated.js';
 import { Timeline } from '../../../src/cli/feed/timeline.js';
 import { findRun, writeRunRecord } from '../../../src/cli/run-record.js';
-import { startEmbeddedBroker } from '../../../src/transport/mqtt/embedded-broker.js';
+import { startEmbeddedBroker } from '../../../src/broker/server.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { freshet, jsonLines } from '../../support/cli.js';
 import { mosquitto } from '../../support/mosquitto.js';
@@ -21,7 +21,13 @@ const record = (url, more) => ({
 });
 
 async function running() {
-  const broker = await startEmbeddedBroker({ host: '127.0.0.1', port: 0, portWasAsked: true, log() {} });
+  const broker = await startEmbeddedBroker({
+    folder: tempDir(),
+    host: '127.0.0.1',
+    port: 0,
+    portWasAsked: true,
+    log() {},
+  });
   onTestFinished(() => broker.close());
   const dir = tempDir();
   writeRunRecord(dir, 'stats', record(broker.url));

@@ -2,7 +2,7 @@ import { createServer } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { Rejection } from '../../../src/topology/failures.js';
 import { mqttBus } from '../../../src/transport/mqtt/bus.js';
-import { startEmbeddedBroker } from '../../../src/transport/mqtt/embedded-broker.js';
+import { startEmbeddedBroker } from '../../../src/broker/server.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { makeCertificates } from '../../support/certificates.js';
@@ -40,7 +40,14 @@ function openPublisher(settings) {
 async function embedded(more = {}) {
   const lines = [];
   const log = (_level, line) => lines.push(line);
-  const broker = await startEmbeddedBroker({ host: '127.0.0.1', port: 0, portWasAsked: true, log, ...more });
+  const broker = await startEmbeddedBroker({
+    folder: tempDir(),
+    host: '127.0.0.1',
+    port: 0,
+    portWasAsked: true,
+    log,
+    ...more,
+  });
   onTestFinished(() => broker.close());
   return { ...broker, lines };
 }

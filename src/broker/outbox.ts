@@ -1,9 +1,8 @@
 import type { Duplex } from 'node:stream';
-import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
-import { Queue } from '../../platform/queue.js';
-import { encodePublish, joined, nextPacketId, type Publication } from './packets.js';
+import { oncePerTurn, systemClock, type Cancel } from '../platform/clock.js';
+import { Queue } from '../platform/queue.js';
+import { encodePublish, joined, nextPacketId, type Publication } from '../transport/mqtt/packets.js';
 
-/** Fewer than the redeliveries that a source can recognise. */
 const WINDOW = 512;
 /** Past this backlog, publishers wait for the subscriber, but for no longer than `PATIENCE_MS`. */
 const CONGESTED_BYTES = 4 * 2 ** 20;
@@ -11,11 +10,10 @@ const PATIENCE_MS = 1_000;
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 /** Roughly the memory that a queued message takes. */
-const weightOf = ({ topic, payload }: Publication): number => 200 + topic.length + payload.length;
+export const weightOf = ({ topic, payload }: Publication): number => 200 + topic.length + payload.length;
 
-/** What the embedded broker owes one subscriber: in order, in bounded memory, in one write a turn. */
-export class Session {
-  private socket: Duplex | undefined;
+/** What one connection is owed that need not outlive it: in order, in bounded memory, in one write a turn. */
+export class Outbox {
   private readonly queued = new Queue<Publication>();
   private readonly inFlight = new Map<number, Publication>();
   /** The weight of what is queued or in flight. */
@@ -30,22 +28,19 @@ export class Session {
   private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
 
   /** `onOverflow` is called when dropping starts, and not again until the subscriber has caught up. */
-  constructor(private readonly onOverflow: () => void) {}
-
-  get online(): boolean {
-    return this.socket !== undefined;
+  constructor(
+    private readonly socket: Duplex,
+    private readonly onOverflow: () => void,
+  ) {
+    socket.once('close', () => this.releasePublishers());
   }
 
-  attach(socket: Duplex): void {
-    this.detach();
-    this.socket = socket;
-    socket.once('close', () => this.socket === socket && this.detach());
-    for (const [id, message] of this.inFlight) this.write(encodePublish(message, id, 4, true));
-    this.fillWindow();
+  get isCongested(): boolean {
+    return !this.stalled && this.backlog >= CONGESTED_BYTES && this.socket.writable;
   }
 
   sendAtMostOnce(message: Publication): void {
-    if (this.socket && this.hasRoom()) this.write(encodePublish(message, 0, 4));
+    if (this.hasRoom()) this.write(encodePublish(message, 0, 4));
   }
 
   sendAtLeastOnce(message: Publication): void {
@@ -66,7 +61,7 @@ export class Session {
 
   /** Calls `proceed` when a publisher may go on. */
   whenReady(proceed: () => void): void {
-    if (!this.socket || this.stalled || this.backlog < CONGESTED_BYTES) return proceed();
+    if (!this.isCongested) return proceed();
     this.publishers.push(proceed);
     this.cancelPatience ??= systemClock.after(PATIENCE_MS, () => {
       this.stalled = true;
@@ -75,7 +70,7 @@ export class Session {
   }
 
   private get backlog(): number {
-    return Math.max(this.heldBytes, this.packetBytes + (this.socket?.writableLength ?? 0));
+    return Math.max(this.heldBytes, this.packetBytes + this.socket.writableLength);
   }
 
   private hasRoom(): boolean {
@@ -86,7 +81,7 @@ export class Session {
   }
 
   private fillWindow(): void {
-    while (this.socket && this.inFlight.size < WINDOW && this.queued.length > 0) {
+    while (this.inFlight.size < WINDOW && this.queued.length > 0) {
       const message = this.queued.shift()!;
       this.lastId = nextPacketId(this.lastId, this.inFlight);
       this.inFlight.set(this.lastId, message);
@@ -101,7 +96,7 @@ export class Session {
   }
 
   private flush(): void {
-    if (this.packets.length > 0 && this.socket?.writable) {
+    if (this.packets.length > 0 && this.socket.writable) {
       this.socket.write(joined(this.packets), () => this.noteProgress());
     }
     this.packets = [];
@@ -118,11 +113,5 @@ export class Session {
     this.cancelPatience?.();
     this.cancelPatience = undefined;
     for (const proceed of this.publishers.splice(0)) proceed();
-  }
-
-  private detach(): void {
-    this.socket = undefined;
-    this.flush();
-    this.releasePublishers();
   }
 }
