@@ -1,4 +1,4 @@
-import { oncePerTurn, systemClock } from '../platform/clock.js';
+import { type Cancel, oncePerTurn, systemClock } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import type { Batch } from '../storage/log/segment.js';
 import { encodePublish, type Publication } from '../transport/mqtt/packets.js';
@@ -6,6 +6,9 @@ import { Journal, type JournalEvents } from './journal.js';
 
 /** How much may be sent and not yet acknowledged. It is wide, since a source acknowledges only after a sync. */
 export const WINDOW = { messages: 8_192, bytes: 16 * 2 ** 20 };
+
+/** How soon acknowledgements are written down, unless the subscriber asks for that with a PINGREQ. */
+const SAVE_AFTER_MS = 50;
 
 /** A message keeps its packet id on disk, so that it has the same one whenever it is sent. */
 type Stored = [packetId: number, topic: string, payload: Uint8Array | string, retain: boolean];
@@ -29,7 +32,8 @@ export class DiskQueue {
   private sentEnd: number;
   private batch: Batch<Stored> | undefined;
   private open = true;
-  private readonly advanceSoon = oncePerTurn(systemClock, () => this.open && this.advance());
+  private cancelSave: Cancel | undefined;
+  private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
 
   constructor(
     path: string,
@@ -74,8 +78,8 @@ export class DiskQueue {
     this.inFlight.clear();
     this.inFlightBytes = 0;
     this.batch = undefined;
-    this.receiver = receiver;
-    this.advanceSoon();
+    this.receiver = this.open ? receiver : undefined;
+    this.sendSoon();
   }
 
   acknowledge(packetId: number): void {
@@ -83,11 +87,15 @@ export class DiskQueue {
     if (!sent) return;
     this.inFlight.delete(packetId);
     this.inFlightBytes -= sent.bytes;
-    this.advanceSoon();
+    if (this.next < this.journal.log.end) this.sendSoon();
+    this.cancelSave ??= systemClock.after(SAVE_AFTER_MS, () => this.savePosition());
   }
 
   /** Writes down how far the messages are acknowledged, without a sync. Says whether it could. */
   savePosition(): boolean {
+    this.cancelSave?.();
+    this.cancelSave = undefined;
+    if (!this.open) return true;
     try {
       const position = this.firstUnacknowledged;
       this.journal.log.releaseLazily(position);
@@ -121,11 +129,6 @@ export class DiskQueue {
   private stop(): void {
     this.open = false;
     this.receiver = undefined;
-  }
-
-  private advance(): void {
-    this.send();
-    this.savePosition();
   }
 
   private send(): void {

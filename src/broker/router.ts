@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { type Cancel, every, systemClock } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
+import { makeFolderSync } from '../platform/files.js';
 import { Throttle } from '../platform/throttle.js';
 import { DiskFolder } from '../storage/log/folder.js';
 import { qosFor, type Subscriptions } from './filters.js';
@@ -58,6 +59,7 @@ export class Router {
   private readonly unreleased = new Map<string, Peer['unreleased']>();
   private readonly routes = new Map<string, Route>();
   private readonly warnings = new Throttle(systemClock, 1, 60_000);
+  private readonly evictions = new Throttle(systemClock, 1, 1_000);
   private readonly stopSweeping: Cancel;
   private bytesSinceSweep = 0;
   private cancelRetry: Cancel | undefined;
@@ -69,6 +71,7 @@ export class Router {
     private readonly warn: (message: string) => void,
   ) {
     this.limits = { ...LIMITS, ...limits };
+    makeFolderSync(path);
     this.disk = new DiskFolder(path, RESTRAINT);
     this.retained = new RetainedMessages(join(path, 'retained'), this.limits, warn);
     this.sessions = new Sessions(join(path, 'sessions'), this.limits, {
@@ -197,7 +200,7 @@ export class Router {
   private take(from: Peer, publish: Publish): boolean {
     const { topic, payload, qos, retain, packetId } = publish;
     const route = this.routeOf(topic);
-    if (route.isInput && !this.admits(route, publish)) return false;
+    if (!this.admits(route, publish)) return false;
     if (retain && this.retained.failing) return false;
     if (qos === 2 && packetId !== 0) {
       // A repeat is answered, and not delivered, once the first copy is on disk.
@@ -230,27 +233,38 @@ export class Router {
     return true;
   }
 
-  /** Whether every source that reads the message can store it now. */
-  private admits({ isAwaited, sessions }: Route, publish: Publish): boolean {
+  /** Whether every session that is owed the message can store it now. */
+  private admits({ isInput, isAwaited, sessions }: Route, publish: Publish): boolean {
     if (isAwaited) return false;
-    for (const { session } of sessions) {
-      if (!session.guarded) continue;
-      if (session.queue.failing) return false;
-      try {
-        if (session.queue.bytes >= this.limits.sourceBytes) {
-          if (!session.peer && systemClock.monotonic() - session.awaySince > REPLACED_AFTER_MS)
-            this.unbind(session);
-          throw new Error(
-            `${this.limits.sourceBytes / 2 ** 20} MB are queued for the source of ${session.filters.join(', ')}`,
-          );
-        }
-        this.disk.claim(weightOf(publish));
-      } catch (error) {
-        this.warnRarely(`the embedded broker makes publishers wait: ${messageOf(error)}`);
-        return false;
-      }
+    return sessions.every(({ session, qos }) => {
+      if (isInput && session.guarded)
+        return this.hasRoom(session) && this.diskHasRoom(session, weightOf(publish));
+      return Math.min(qos, publish.qos) === 0 || this.diskHasRoom(session, 0);
+    });
+  }
+
+  private hasRoom(source: PersistentSession): boolean {
+    const { sourceBytes } = this.limits;
+    if (source.queue.bytes < sourceBytes) return true;
+    if (!source.peer && systemClock.monotonic() - source.awaySince > REPLACED_AFTER_MS) this.unbind(source);
+    this.warnOfWait(`${sourceBytes / 2 ** 20} MB are queued for the source of ${source.filters.join(', ')}`);
+    return false;
+  }
+
+  /** Only input claims its bytes in advance, so that it leaves room for the results that it leads to. */
+  private diskHasRoom({ queue }: PersistentSession, claimedBytes: number): boolean {
+    try {
+      this.disk.claim(claimedBytes);
+      if (!queue.failing) return true;
+    } catch (error) {
+      this.warnOfWait(messageOf(error));
     }
-    return true;
+    if (this.evictions.admits()) this.sessions.makeRoom();
+    return false;
+  }
+
+  private warnOfWait(cause: string): void {
+    this.warnRarely(`the embedded broker makes publishers wait: ${cause}`);
   }
 
   private routeOf(topic: string): Route {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { readdirSync, renameSync, rmSync } from 'node:fs';
+import { readdirSync, renameSync, rmSync, statfsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { systemClock } from '../platform/clock.js';
@@ -21,6 +21,8 @@ export interface SessionEvents {
   onEnded(): void;
 }
 
+/** A quarter of the headroom that logs leave on a disk. */
+const ON_FULL_DISK = { bytes: 16 * 2 ** 20, share: 1 / 64 };
 const FOLDER_NAME = /^[0-9a-f]{32}-[0-9a-z]{8}$/;
 const hashOf = (clientId: string): string => createHash('sha256').update(clientId).digest('hex').slice(0, 32);
 const hashIn = (path: string): string => basename(path).slice(0, 32);
@@ -70,8 +72,8 @@ export class Sessions {
   }
 
   /** Ends the sessions that are past a limit, except those of sources. */
-  enforceLimits(): void {
-    const { queuedBytes, awayMs } = this.limits;
+  enforceLimits(queuedBytes = this.limits.queuedBytes): void {
+    const { awayMs } = this.limits;
     const outside = this.all.filter((session) => !session.guarded && !session.ofSource);
     let bytes = 0;
     for (const session of outside.sort((a, b) => a.queue.bytes - b.queue.bytes)) {
@@ -80,10 +82,16 @@ export class Sessions {
       } else if ((bytes += session.queue.bytes) > queuedBytes) {
         this.end(
           session,
-          `it keeps ${queuedBytes / 2 ** 20} MB for subscribers, and this queue was the longest`,
+          `it has room for ${+(queuedBytes / 2 ** 20).toPrecision(3)} MB for subscribers, and this queue was the longest`,
         );
       }
     }
+  }
+
+  /** The disk is full. Outside subscribers may keep only so little that they cannot be the cause. */
+  makeRoom(): void {
+    const { blocks, bsize } = statfsSync(this.path);
+    this.enforceLimits(Math.min(ON_FULL_DISK.bytes, ON_FULL_DISK.share * blocks * bsize || Infinity));
   }
 
   /** A `reason` is reported, with the number of messages that are lost. */
@@ -119,12 +127,9 @@ export class Sessions {
   }
 
   private open(path: string): PersistentSession {
-    const session: PersistentSession = new PersistentSession(path, {
+    const session = new PersistentSession(path, {
       warn: (message) => this.events.warn(message),
-      onFailure: (message) => {
-        if (session.guarded || session.ofSource) this.events.warn(`publishers wait, because ${message}`);
-        else this.end(session, message);
-      },
+      onFailure: (message) => this.events.warn(`the embedded broker makes publishers wait: ${message}`),
     });
     this.byHash.set(hashIn(path), session);
     return session;

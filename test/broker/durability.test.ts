@@ -2,26 +2,16 @@ import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { covers, matches } from '../../src/broker/filters.js';
-import { startEmbeddedBroker } from '../../src/broker/server.js';
 import { deferred } from '../../src/platform/async.js';
 import { DiskFolder } from '../../src/storage/log/folder.js';
-import { encodePubacks } from '../../src/transport/mqtt/packets.js';
+import { encodePubacks, encodePublish } from '../../src/transport/mqtt/packets.js';
 import { tempDir, until } from '../support/basics.js';
+import { embedded } from '../support/embedded.js';
 import { outsideClient } from '../support/mqtt-client.js';
 
 const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => String(from + i));
 const persistent = (clientId) => ({ clientId, clean: false, reconnectPeriod: 0 });
-
-async function brokerIn(folder, more = {}) {
-  const lines = [];
-  const log = (_level, line) => lines.push(line);
-  const options = { host: '127.0.0.1', port: 0, portWasAsked: true, folder, log, ...more };
-  const broker = await startEmbeddedBroker(options);
-  let closed;
-  const close = () => (closed ??= broker.close());
-  onTestFinished(close);
-  return { ...broker, close, lines };
-}
+const brokerIn = (folder, more) => embedded({ folder, ...more });
 
 /** What a `kill -9` would leave of a broker's files. */
 function crashCopy(folder) {
@@ -148,6 +138,41 @@ describe('a persistent session', () => {
     expect((await manual(url, 'gone')).sessionPresent).toBe(false);
   });
 
+  it('outlives a full disk, unless its own queue is large', async () => {
+    const { url, lines } = await brokerIn(tempDir());
+    await subscribeAndLeave(url, 'small', 'modest');
+    await subscribeAndLeave(url, 'large', 'greedy');
+    const publisher = await publisherOn(url);
+    await publisher.publish('large', Buffer.alloc(17 * 2 ** 20));
+    await publisher.send('small', ['0']);
+    const { spy } = spyOnDisk('write');
+    spy.mockImplementation(() => {
+      throw new Error('no space left on device');
+    });
+    publisher.start('small', ['1']);
+    await until(() => lines.length);
+    const sent = publisher.send('small', ['2']);
+    await until(() => lines.some((line) => line.includes('ended the session of "greedy"')));
+    spy.mockRestore();
+    await sent;
+    const { got } = await manual(url, 'modest');
+    await until(() => got.length === 3);
+    expect(got.map(({ text }) => text)).toEqual(numbers(3));
+  });
+
+  it('gets a will, and one copy of a QoS 2 message that is sent twice', async () => {
+    const { url } = await brokerIn(tempDir());
+    const reader = await outsideClient(url, 'in', persistent('reader'));
+    const will = { topic: 'in', payload: 'gone', qos: 1 };
+    const { client } = await outsideClient(url, [], { reconnectPeriod: 0, will });
+    const packet = encodePublish({ topic: 'in', payload: 'once' }, 7, 4).fill(0x34, 0, 1);
+    client.stream.write(Buffer.concat([packet, packet]));
+    await reader.received(1);
+    client.stream.end();
+    await reader.received(2);
+    expect(reader.texts()).toEqual(['once', 'gone']);
+  });
+
   it('is ended by a clean connection, for good', async () => {
     const folder = tempDir();
     const first = await brokerIn(folder);
@@ -249,6 +274,19 @@ describe('a publisher of what a source reads', () => {
     await second.close();
     expect(readdirSync(join(folder, 'sessions'))).toHaveLength(1);
     expect(second.lines).toEqual([]);
+  });
+
+  it('waits through a redeploy that adds a filter', async () => {
+    const { url, publisher, ...broker } = await withSource();
+    await publisher.send('in/a', ['0']);
+    const wider = sourceOf('#');
+    broker.expect([wider]);
+    const sent = publisher.send('new', ['1']);
+    await publisher.roundTrip();
+    const source = await outsideClient(url, '#', persistent('freshet1'));
+    wider.tasks = 1;
+    await Promise.all([sent, source.received(2)]);
+    expect(source.texts()).toEqual(numbers(2));
   });
 
   it('does not wait for an outside subscriber with the same filter', async () => {

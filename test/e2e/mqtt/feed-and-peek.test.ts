@@ -1,14 +1,14 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it } from 'vitest';
 import { brokerFrom } from '../../../src/cli/broker-flags.js';
 import { publishSimulated } from '../../../src/cli/feed/simulated.js';
 import { Timeline } from '../../../src/cli/feed/timeline.js';
 import { findRun, writeRunRecord } from '../../../src/cli/run-record.js';
-import { startEmbeddedBroker } from '../../../src/broker/server.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { freshet, jsonLines } from '../../support/cli.js';
+import { embedded } from '../../support/embedded.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
 
@@ -21,14 +21,7 @@ const record = (url, more) => ({
 });
 
 async function running() {
-  const broker = await startEmbeddedBroker({
-    folder: tempDir(),
-    host: '127.0.0.1',
-    port: 0,
-    portWasAsked: true,
-    log() {},
-  });
-  onTestFinished(() => broker.close());
+  const broker = await embedded();
   const dir = tempDir();
   writeRunRecord(dir, 'stats', record(broker.url));
   return { url: broker.url, dir };

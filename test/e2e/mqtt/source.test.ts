@@ -2,22 +2,10 @@ import { fromMqtt, toMqtt } from 'freshet/operators';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { deferred } from '../../../src/platform/async.js';
 import { testContext } from '../../../src/testing/context.js';
-import { startEmbeddedBroker } from '../../../src/broker/server.js';
 import { lacks, tempDir, until } from '../../support/basics.js';
+import { embedded } from '../../support/embedded.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
-
-async function embedded() {
-  const broker = await startEmbeddedBroker({
-    folder: tempDir(),
-    host: '127.0.0.1',
-    port: 0,
-    portWasAsked: true,
-    log() {},
-  });
-  onTestFinished(() => broker.close());
-  return broker;
-}
 
 /** A node whose log and disk outlive each opening of a source. */
 function nodeOn(url) {

@@ -2,10 +2,10 @@ import { createServer } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { Rejection } from '../../../src/topology/failures.js';
 import { mqttBus } from '../../../src/transport/mqtt/bus.js';
-import { startEmbeddedBroker } from '../../../src/broker/server.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { makeCertificates } from '../../support/certificates.js';
+import { embedded } from '../../support/embedded.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
 
@@ -35,21 +35,6 @@ function openPublisher(settings) {
   const publisher = new MqttPublisher(settings, options);
   onTestFinished(() => publisher.close());
   return { publisher, ...seen };
-}
-
-async function embedded(more = {}) {
-  const lines = [];
-  const log = (_level, line) => lines.push(line);
-  const broker = await startEmbeddedBroker({
-    folder: tempDir(),
-    host: '127.0.0.1',
-    port: 0,
-    portWasAsked: true,
-    log,
-    ...more,
-  });
-  onTestFinished(() => broker.close());
-  return { ...broker, lines };
 }
 
 const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => String(from + i));
