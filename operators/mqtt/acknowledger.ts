@@ -1,47 +1,71 @@
-import type { mqtt } from 'freshet';
+import type { mqtt, SourceContext } from 'freshet';
+import { AckWindow } from './ack-window.js';
 
-/** A broker sends only so many unacknowledged messages, so waiting for more parts could last for ever. */
-const PART_PATIENCE_MS = 1_000;
+interface Batch {
+  /** Resolves when its messages are safe. */
+  safe: Promise<unknown> | undefined;
+  packetIds: number[];
+  /** The log's position after its last message. */
+  position: number;
+}
 
-/** Acknowledges one connection's messages once they are in the log, with one socket write for each log write. */
+/** Acknowledges one connection's messages in order, each once it is safe, and finds out when the broker has heard. */
 export class Acknowledger {
-  /** The packets that wait for the latest write. */
-  private batch: { written: Promise<void>; ids: number[] } | undefined;
-  /** By topic, the parts of payloads that are not yet whole. */
-  private readonly parts = new Map<string, { ids: number[]; timer: NodeJS.Timeout }>();
+  private readonly window = new AckWindow(() => this.hurry());
+  /** The newest batch, until it is sent. */
+  private batch: Batch | undefined;
+  private hurried: Batch | undefined;
+  private sent: Promise<void> = Promise.resolve();
+  /** Packet ids that are ready, for one write to the socket. */
+  private ready: number[] = [];
+  private readyPosition: number;
 
-  constructor(private readonly session: mqtt.Session) {}
-
-  /** Without `written`, the packet was not logged, and only keeps its turn. */
-  acknowledge(packetId: number, written?: Promise<void>): void {
-    if (packetId === 0) return;
-    if (!this.batch || (written && written !== this.batch.written)) {
-      const batch = (this.batch = { written: written ?? Promise.resolve(), ids: [] });
-      void batch.written.then(() => {
-        if (this.batch === batch) this.batch = undefined;
-        this.session.acknowledge(batch.ids);
-      });
-    }
-    this.batch.ids.push(packetId);
+  /** `onConfirmed` is told the position up to which the broker has its acknowledgements. */
+  constructor(
+    private readonly session: mqtt.Session,
+    private readonly log: Pick<SourceContext<unknown>, 'flush' | 'position'>,
+    private readonly onConfirmed: (position: number) => void,
+  ) {
+    this.readyPosition = log.position;
   }
 
-  /** Leaves a part with the broker until its payload is logged, so that a crash does not lose the payload. */
-  holdPart(topic: string, packetId: number): void {
+  /** Without `safe`, nothing of the packet needs keeping, and it only waits for its turn. */
+  acknowledge(packetId: number, safe?: Promise<unknown>): void {
     if (packetId === 0) return;
-    const held = this.parts.get(topic) ?? {
-      ids: [] as number[],
-      timer: setTimeout(() => this.releaseParts(topic), PART_PATIENCE_MS).unref(),
-    };
-    held.ids.push(packetId);
-    held.timer.refresh();
-    this.parts.set(topic, held);
+    if (!this.batch || (safe && safe !== this.batch.safe)) this.batch = this.beginBatch(safe);
+    this.batch.packetIds.push(packetId);
+    this.batch.position = this.log.position;
+    this.window.onMessage();
   }
 
-  releaseParts(topic: string, written?: Promise<void>): void {
-    const held = this.parts.get(topic);
-    if (!held) return;
-    this.parts.delete(topic);
-    clearTimeout(held.timer);
-    for (const id of held.ids) this.acknowledge(id, written);
+  /** Resolves when the broker has every acknowledgement, or the connection has ended. */
+  async finish(): Promise<void> {
+    await Promise.all([this.log.flush(), this.sent]);
+    this.readyPosition = this.log.position;
+    await this.send();
+  }
+
+  private beginBatch(safe: Batch['safe']): Batch {
+    const batch: Batch = { safe, packetIds: [], position: 0 };
+    this.sent = Promise.all([this.sent, safe]).then(() => {
+      if (this.batch === batch) this.batch = undefined;
+      if (this.ready.length === 0) setImmediate(() => void this.send());
+      for (const id of batch.packetIds) this.ready.push(id);
+      this.readyPosition = batch.position;
+    });
+    return batch;
+  }
+
+  private hurry(): void {
+    if (this.hurried !== this.batch) void this.log.flush();
+    this.hurried = this.batch;
+  }
+
+  private async send(): Promise<void> {
+    const { ready, readyPosition } = this;
+    this.ready = [];
+    this.session.acknowledge(ready);
+    this.window.onAcknowledged(ready.length);
+    if (await this.session.roundTrip()) this.onConfirmed(readyPosition);
   }
 }

@@ -1,10 +1,9 @@
-import { declarePart, mqtt, z, type OptionsOf, type Source, type SourceContext } from 'freshet';
+import { declarePart, z, type OptionsOf, type Source, type SourceContext } from 'freshet';
 import type { Message } from '../reading.js';
-import { Intake } from './intake.js';
-import { brokerOption, clientIdFor, ownBroker, urlOf } from './own-broker.js';
+import { disjointCover } from './overlap.js';
+import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './own-broker.js';
 import { Selection, toMessage } from './selection.js';
-import { readSessionNote, writeSessionNote } from './session-note.js';
-import { TopicPattern } from './topic-pattern.js';
+import { Subscription } from './subscription.js';
 
 export const DEFAULT_MAX_BYTES = 16 * 2 ** 20;
 
@@ -12,7 +11,7 @@ const filterList = z.union([z.string().transform((filter) => [filter]), z.array(
 
 export const declaration = declarePart({
   name: 'fromMqtt',
-  summary: 'Reads MQTT topics with a persistent session, and acknowledges each message once it is logged.',
+  summary: 'Reads MQTT topics with a persistent session, and acknowledges each message once it is on disk.',
   options: z.strictObject({
     filters: filterList
       .refine((filters) => filters.length > 0, 'give at least one filter')
@@ -32,6 +31,7 @@ export const declaration = declarePart({
       .max(2 ** 28)
       .default(DEFAULT_MAX_BYTES)
       .describe('A larger payload goes to `rejected`'),
+    clientId: clientIdOption,
     broker: brokerOption,
   }),
 });
@@ -45,6 +45,8 @@ export function fromMqtt(
   return declaration.source<Message>({ ...options, filters }, (checked) => {
     const selection = new Selection(checked.filters, checked.exclude);
     const topics = selection.patterns.map(({ filter }) => filter);
+    // It throws for filters that overlap and cannot be joined.
+    disjointCover(topics);
     return {
       topics: checked.broker ? undefined : topics,
       subscription: {
@@ -57,9 +59,9 @@ export function fromMqtt(
         const pattern = selection.patternFor(topic);
         return pattern && toMessage(pattern, topic, payload);
       },
-      open(context) {
+      async open(context) {
         try {
-          subscribe(context, checked);
+          await subscribe(context, checked);
         } catch (error) {
           context.fail((error as Error).message);
           throw error;
@@ -69,49 +71,14 @@ export function fromMqtt(
   });
 }
 
-function subscribe(context: SourceContext<Message>, options: Options): void {
+async function subscribe(context: SourceContext<Message>, options: Options): Promise<void> {
   if (context.signal.aborted) return;
   context.setConnected(false);
-  const { topicOverride, topicPrefix } = context;
-  const selection = new Selection(topicOverride ? [topicOverride] : options.filters, options.exclude);
-  const filters = [...new Set(selection.patterns.map((pattern) => pattern.filterUnder(topicPrefix)))];
-  const own = ownBroker(options.broker, context);
-  const broker = own ?? context.broker;
-  const clientId = mqtt.clientIdOn(broker, clientIdFor(context.topology, context.step, context.logId));
-
-  const note = readSessionNote(context);
-  const continued = note?.clientId === clientId;
-  // After --fresh, the broker would otherwise queue for the old session for ever.
-  if (note && !continued) void mqtt.visitBroker(broker, note.clientId);
-  /** Filters whose retained messages this log has had its chance to take. */
-  const usedBefore = continued ? note.used : context.recent().length > 0 ? filters : [];
-  const used = [...new Set([...usedBefore, ...filters])];
-  let spent = usedBefore.map((filter) => new TopicPattern(filter));
-  let everSubscribed = false;
-
-  const intake = new Intake(context, {
-    selection,
-    maxBytes: options.maxBytes,
-    takesRetained: (topic) => options.retained && !spent.some((pattern) => pattern.matches(topic)),
-  });
-  const subscriber = new mqtt.Subscriber(broker, {
-    clientId,
-    filters,
-    staleFilters: continued ? note.filters.filter((filter) => !filters.includes(filter)) : [],
-    persistent: true,
-    // The node itself tells of outages of the cluster's broker.
-    log: (_level, message) => own && context.warn(message),
-    onFatal: (message) => context.fail(message),
-    onSession(session) {
-      if (everSubscribed) spent = used.map((filter) => new TopicPattern(filter));
-      return intake.begin(session);
-    },
-    onSubscribed(subscribed) {
-      if (context.signal.aborted) return;
-      if (subscribed && !everSubscribed) writeSessionNote(context, { clientId, filters, used });
-      everSubscribed ||= subscribed;
-      context.setConnected(subscribed);
-    },
-  });
-  context.signal.addEventListener('abort', () => void subscriber.close());
+  const { topicOverride } = context;
+  await new Subscription(context, {
+    ...options,
+    selection: new Selection(topicOverride ? [topicOverride] : options.filters, options.exclude),
+    ownBroker: ownBroker(options.broker, context),
+    clientId: chosenClientId(options, context),
+  }).open();
 }

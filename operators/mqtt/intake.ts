@@ -1,87 +1,119 @@
-// A message is acknowledged only when it is in the log, or has been counted as dropped or rejected.
+// A message is acknowledged only when it is synced to disk, or has been counted as dropped or rejected.
 import { Rejection, type mqtt, type SourceContext } from 'freshet';
 import type { Message } from '../reading.js';
 import { Acknowledger } from './acknowledger.js';
-import { isPart, PartJoiner } from './parts.js';
+import { isPart } from './parts.js';
 import { Redeliveries } from './redeliveries.js';
 import { toMessage, type Selection } from './selection.js';
+import type { SessionNote } from './session-note.js';
+import { UnfinishedPayloads } from './unfinished-payloads.js';
 
 export interface IntakeRules {
   selection: Selection;
   maxBytes: number;
   takesRetained(topic: string): boolean;
+  /** Reading has paused for a full log, or goes on. */
+  onPause(paused: boolean): void;
+}
+
+interface Connected {
+  session: mqtt.Session;
+  acknowledger: Acknowledger;
+  redeliveries: Redeliveries;
 }
 
 /** Moves messages from a subscription into a source's log. */
 export class Intake {
-  private readonly joiner: PartJoiner;
-  private lastWrite: Promise<void> = Promise.resolve();
-  /** Values logged since the broker began this session. Earlier ones have another session's packet ids. */
-  private loggedInSession = Infinity;
+  private readonly unfinished: UnfinishedPayloads;
+  private connected: Connected | undefined;
+  private resume: (() => void) | undefined;
 
   constructor(
     private readonly context: SourceContext<Message>,
+    private readonly note: SessionNote,
     private readonly rules: IntakeRules,
   ) {
-    this.joiner = new PartJoiner(rules.maxBytes, () => context.drop('missing parts'));
+    this.unfinished = new UnfinishedPayloads(context, `${note.file}.parts`, rules.maxBytes);
   }
 
   /** Returns the handler of one connection's messages. */
   begin(session: mqtt.Session): (incoming: mqtt.IncomingMessage) => void | Promise<void> {
-    const { context } = this;
-    const acknowledger = new Acknowledger(session);
-    let redeliveries: Redeliveries | undefined;
-    if (!session.resumed) this.loggedInSession = 0;
-
-    const takeWhenReady = async (incoming: mqtt.IncomingMessage): Promise<void> => {
-      await this.lastWrite;
-      while (context.full && session.open) await context.room();
-      if (!session.open) return;
-      redeliveries ??= new Redeliveries(
-        this.loggedInSession ? context.recent().slice(-this.loggedInSession) : [],
-      );
-      this.take(incoming, acknowledger, redeliveries);
+    const { context, note } = this;
+    // A new session has packet ids of its own, and repeats nothing.
+    const redeliveries = session.resumed
+      ? new Redeliveries(context.unconfirmed(), note.content.expected)
+      : new Redeliveries([], []);
+    const confirm = (position: number): void => {
+      if (this.connected !== connected) return;
+      note.update({ expected: redeliveries.expected });
+      context.confirm(position);
     };
-    return (incoming) =>
-      redeliveries && !context.full
-        ? this.take(incoming, acknowledger, redeliveries)
-        : takeWhenReady(incoming);
+    const connected = { session, redeliveries, acknowledger: new Acknowledger(session, context, confirm) };
+    this.connected = connected;
+    this.unfinished.onNewConnection(connected.acknowledger);
+    if (!session.resumed) confirm(context.position);
+
+    return (incoming) => {
+      // What comes after a stop stays with the broker.
+      if (context.signal.aborted) return;
+      return context.full ? this.takeWhenReady(incoming, connected) : this.take(incoming, connected);
+    };
   }
 
-  private take(incoming: mqtt.IncomingMessage, acknowledger: Acknowledger, redeliveries: Redeliveries): void {
-    const { context } = this;
+  /** Acknowledges all that was logged, so that a clean stop leaves the broker nothing to repeat. */
+  async finish(): Promise<void> {
+    this.resume?.();
+    await this.connected?.acknowledger.finish();
+  }
+
+  private async takeWhenReady(incoming: mqtt.IncomingMessage, connected: Connected): Promise<void> {
+    const { context, rules } = this;
+    const isWanted = (): boolean => connected.session.open && !context.signal.aborted;
+    rules.onPause(true);
+    while (context.full && isWanted()) {
+      await new Promise<void>((resolve) => void context.room().then((this.resume = resolve)));
+    }
+    rules.onPause(false);
+    if (isWanted()) this.take(incoming, connected);
+  }
+
+  private take(incoming: mqtt.IncomingMessage, { acknowledger, redeliveries }: Connected): void {
+    const { context, unfinished } = this;
     const { packetId } = incoming;
     const message = this.select(incoming);
     if (!message) return acknowledger.acknowledge(packetId);
 
-    const inParts = isPart(message.payload);
-    let written: Promise<void> | undefined;
+    const part = isPart(message.payload) ? message.payload : undefined;
+    let safe: Promise<void>;
     try {
-      const payload = inParts
-        ? this.joiner.add(message.topic, message.payload)
-        : this.checked(message.payload);
-      if (!payload) return acknowledger.holdPart(message.topic, packetId);
-      message.payload = payload;
-      if (!redeliveries.isRepeat(packetId, message)) {
-        written = this.lastWrite = context.accept(message, packetId);
-        this.loggedInSession++;
+      const payload = part ? unfinished.add(message.topic, part, packetId) : message.payload;
+      if (!payload) return;
+      message.payload = this.checked(payload);
+      if (redeliveries.isRepeat(incoming, message)) {
+        context.drop('redelivered');
+        safe = context.flush();
+      } else {
+        safe = context.acceptLazily(message, packetId);
       }
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
-      context.reject(message, error.message);
+      safe = context.reject(message, error.message);
     }
-    if (inParts) acknowledger.releaseParts(message.topic, written);
-    acknowledger.acknowledge(packetId, written);
+    if (part) unfinished.settle(message.topic, part, safe);
+    acknowledger.acknowledge(packetId, safe);
   }
 
   private select({ topic: fullTopic, payload, retained }: mqtt.IncomingMessage): Message | undefined {
     const { context, rules } = this;
+    if (!fullTopic.startsWith(context.topicPrefix)) return undefined;
     const topic = fullTopic.slice(context.topicPrefix.length);
-    const pattern = fullTopic.startsWith(context.topicPrefix) ? rules.selection.patternFor(topic) : undefined;
+    const pattern = rules.selection.patternFor(topic);
     if (pattern && (!retained || rules.takesRetained(fullTopic))) {
       return toMessage(pattern, topic, payload, context.onEach ? context.node : undefined);
     }
-    context.drop(pattern ? 'retained' : 'excluded');
+    // A subscription that covers overlapping filters also brings topics that nobody asked for.
+    if (rules.selection.patterns.some((asked) => asked.matches(topic)))
+      context.drop(pattern ? 'retained' : 'excluded');
     return undefined;
   }
 

@@ -91,6 +91,10 @@ export function joinParts(parts: Uint8Array | readonly Uint8Array[]): Uint8Array
   return assemble(pieces, first);
 }
 
+/** The same for all the parts of one payload. */
+export const payloadKeyOf = (topic: string, part: Uint8Array): string =>
+  asBuffer(part).toString('hex', 8, 24) + topic;
+
 /** Joins parts as they arrive from many senders, in bounded memory. */
 export class PartJoiner {
   /** By digest and topic, oldest first. */
@@ -99,13 +103,13 @@ export class PartJoiner {
 
   constructor(
     private readonly maxBytes: number,
-    private readonly onAbandoned: () => void,
+    private readonly onAbandoned: (key: string) => void,
   ) {}
 
   /** Gives the whole payload with its last part. Throws `Rejection` if it is damaged or too large. */
   add(topic: string, payload: Uint8Array): Uint8Array | undefined {
     const part = readPart(asBuffer(payload));
-    const key = part.digest + topic;
+    const key = payloadKeyOf(topic, payload);
     const whole = this.unfinished.get(key) ?? { pieces: new Map<number, Buffer>(), bytes: 0 };
     if (whole.pieces.has(part.index)) return undefined;
     // A copy, since the part may be a view that keeps a much larger buffer alive.
@@ -123,8 +127,9 @@ export class PartJoiner {
       return assemble(whole.pieces, part);
     }
     while (this.heldBytes > 4 * this.maxBytes || this.unfinished.size > MAX_UNFINISHED) {
-      this.forget(this.unfinished.keys().next().value!);
-      this.onAbandoned();
+      const oldest = this.unfinished.keys().next().value!;
+      this.forget(oldest);
+      this.onAbandoned(oldest);
     }
     return undefined;
   }

@@ -1,39 +1,73 @@
-// MQTT cannot list a session's subscriptions, so a source notes them on its node's disk.
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+// MQTT cannot be asked about a session, so a source notes what it needs to know on its node's disk.
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { z, type StepContext } from 'freshet';
 import { clientIdFor } from './own-broker.js';
 
 const schema = z.object({
-  version: z.literal(1),
-  clientId: z.string(),
-  filters: z.array(z.string()),
-  /** Those of earlier runs as well. */
-  used: z.array(z.string()),
+  version: z.literal([1, 2]),
+  clientId: z.string().optional(),
+  /** The session's subscriptions. */
+  filters: z.array(z.string()).default([]),
+  /** The filters whose retained messages have been taken. */
+  used: z.array(z.string()).default([]),
+  // The rest is from version 2.
+  topology: z.string().optional(),
+  step: z.string().optional(),
+  logId: z.string().optional(),
+  broker: z.string().optional(),
+  /** The broker's count of dropped messages, as last seen. */
+  dropped: z.number().optional(),
+  /** The redeliveries that are still to come. */
+  expected: z.array(z.tuple([z.number(), z.string()])).default([]),
 });
 
-export type SessionNote = Omit<z.output<typeof schema>, 'version'>;
+type Content = z.output<typeof schema>;
 
-function fileOf({ storeDir, topology, step, node, simulated }: StepContext): string {
-  return join(storeDir, 'mqtt-sessions', `${clientIdFor(topology, step, node, String(simulated))}.json`);
-}
+export class SessionNote {
+  content: Content;
 
-export function readSessionNote(context: StepContext): SessionNote | undefined {
-  try {
-    return schema.parse(JSON.parse(readFileSync(fileOf(context), 'utf8')));
-  } catch {
-    return undefined;
+  private constructor(
+    readonly file: string,
+    private readonly context: StepContext,
+  ) {
+    try {
+      this.content = schema.parse(JSON.parse(readFileSync(file, 'utf8')));
+    } catch {
+      this.content = schema.parse({ version: 2 });
+    }
+  }
+
+  /** That of the step itself. */
+  static of(context: StepContext): SessionNote {
+    const { topology, step, node, simulated } = context;
+    const name = `${clientIdFor(topology, step, node, String(simulated))}.json`;
+    return new SessionNote(join(folderOf(context), name), context);
+  }
+
+  /** Those of every source that the topology has had on this machine. */
+  static all(context: StepContext): SessionNote[] {
+    const folder = folderOf(context);
+    return (existsSync(folder) ? readdirSync(folder) : [])
+      .filter((name) => name.endsWith('.json'))
+      .map((name) => new SessionNote(join(folder, name), context))
+      .filter(({ content }) => content.topology === context.topology);
+  }
+
+  /** Writes only if something has changed. A failure is no reason to stop taking input. */
+  update(changes: Partial<Content>): void {
+    const content = { ...this.content, ...changes, version: 2 as const };
+    if (isDeepStrictEqual(content, this.content)) return;
+    this.content = content;
+    try {
+      mkdirSync(dirname(this.file), { recursive: true });
+      writeFileSync(`${this.file}.draft`, JSON.stringify(content), { flush: true });
+      renameSync(`${this.file}.draft`, this.file);
+    } catch (error) {
+      this.context.warn(`cannot note the state of the MQTT session: ${(error as Error).message}`);
+    }
   }
 }
 
-/** A failure is no reason to stop: messages of a forgotten filter are still left out when they arrive. */
-export function writeSessionNote(context: StepContext, note: SessionNote): void {
-  const file = fileOf(context);
-  try {
-    mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(`${file}.draft`, JSON.stringify({ version: 1, ...note }));
-    renameSync(`${file}.draft`, file);
-  } catch (error) {
-    context.warn(`cannot note the MQTT session's filters: ${(error as Error).message}`);
-  }
-}
+const folderOf = ({ storeDir }: StepContext): string => join(storeDir, 'mqtt-sessions');

@@ -19,7 +19,7 @@ export interface Design {
   /** The number of a reading that kills whichever node handles it. */
   poison: number | undefined;
   checkpointMs: number;
-  syncMs: number;
+  syncMs: number | undefined;
 }
 
 export const MOVABLE_STEPS = [
@@ -62,7 +62,7 @@ export function chooseDesign(dice: Dice): Design {
     isTight: dice.chance(0.25),
     poison: dice.chance(0.1) ? dice.integer(5, 40) : undefined,
     checkpointMs: dice.pick([150, 500, 1_000]),
-    syncMs: dice.pick([50, 1_000]),
+    syncMs: dice.pick([undefined, undefined, undefined, 1_000]),
   };
 }
 

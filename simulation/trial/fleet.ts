@@ -29,7 +29,7 @@ export class Fleet {
 
   constructor(
     private readonly world: World,
-    private readonly design: Design,
+    readonly design: Design,
   ) {
     const dice = (this.dice = world.dice.fork());
     const server = world.addMachine();

@@ -17,7 +17,7 @@ export const LAST_READING_MS = (READINGS / BURST.readings) * BURST.everyMs;
 export class Outside {
   /** Until then, sinks fail or hang. */
   sinksDownUntil = 0;
-  /** By sensor: how many readings its source has acknowledged, since the last power cut of its machine. */
+  /** By sensor: how many readings its source has acknowledged. */
   private readonly acknowledged = new Map<string, { count: number; disk: Disk }>();
 
   constructor(
@@ -28,7 +28,9 @@ export class Outside {
     private readonly fleet: Fleet,
   ) {}
 
+  /** Only a topology that sets `syncMs` may lose acknowledged readings to it. */
   onPowerCut(disk: Disk): void {
+    if (this.fleet.design.syncMs === undefined) return;
     for (const [sensor, record] of this.acknowledged)
       if (record.disk === disk) this.acknowledged.delete(sensor);
   }

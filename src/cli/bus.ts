@@ -4,24 +4,14 @@ import type { OpenBus } from '../transport/bus.js';
 import { mqttBus } from '../transport/mqtt/bus.js';
 import { randomClientId } from '../transport/mqtt/settings.js';
 
-/** The broker of a cluster, as one of its processes reaches it. */
-export interface ClusterBroker {
-  settings: BrokerSettings;
-  embedded: boolean;
-}
-
 /** Each address that a process listens at has a connection of its own. */
-export function busOn(
-  { settings, embedded }: ClusterBroker,
-  log: Logger,
-  onFatal: (message: string) => void,
-): OpenBus {
+export function busOn(settings: BrokerSettings, log: Logger, onFatal: (message: string) => void): OpenBus {
   return (listener) =>
     mqttBus(settings, {
       clientId: randomClientId(settings),
       log,
       onFatal,
-      nudge: !embedded,
-      unlimited: embedded,
+      nudge: !settings.embedded,
+      unlimited: !!settings.embedded,
     })(listener);
 }

@@ -32,7 +32,8 @@ export class Custody {
     const [held, wanted] = [session.held!, duties.standalone.flatMap(scopeOf)];
     await this.mark(wanted, false);
     const inheritance = await this.store.load(wanted.filter((part) => !held.includes(part)));
-    await connection.call('assign', { duties, inheritance });
+    const formerLogs = new Map(duties.logs.map(({ id }) => [id, this.logIdsOf(id)]));
+    await connection.call('assign', { duties, inheritance, formerLogs });
 
     const surplus = held.filter((part) => !wanted.includes(part));
     const reclaimed = surplus.filter((part) => !this.driven.has(part));
@@ -40,6 +41,11 @@ export class Custody {
     if (surplus.length > 0) await connection.call('disown', surplus);
     [session.held, session.duties] = [wanted, duties];
     return { leftBehind: surplus.filter((part) => !reclaimed.includes(part)) };
+  }
+
+  private logIdsOf(unit: string): string[] {
+    const mark = this.store.manifest.read.get(unit);
+    return mark ? [mark, ...(mark.earlier ?? [])].map(({ logId }) => logId) : [];
   }
 
   private mark(parts: readonly string[], isDriven: boolean): Promise<void> {

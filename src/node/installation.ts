@@ -4,7 +4,7 @@ import type { Clock } from '../platform/clock.js';
 import { ensure } from '../platform/collections.js';
 import { randomName } from '../platform/random.js';
 import { Throttle } from '../platform/throttle.js';
-import type { CoordinatorApi, Duties, Job, NodeSettings } from '../protocol/membership.js';
+import type { CoordinatorApi, Duties, FormerLogs, Job, NodeSettings } from '../protocol/membership.js';
 import { Log } from '../storage/log/log.js';
 import type { StepContext } from '../topology/context.js';
 import { type BufferStep, mainSourceOf, type SourceStep, type Topology } from '../topology/graph.js';
@@ -12,7 +12,7 @@ import { stepOf, taskId } from '../topology/layout.js';
 import { dataDirFor, prefixFor } from '../topology/simulated.js';
 import type { Endpoint } from '../transport/endpoint.js';
 import { BufferLog } from './logs/buffer-log.js';
-import { startIntake } from './logs/intake.js';
+import { runIntake } from './logs/intake.js';
 import { SourceLog } from './logs/source-log.js';
 import type { LogHost, StepLog } from './logs/step-log.js';
 import type { NodePlatform } from './platform.js';
@@ -27,7 +27,7 @@ type Unit = Duties['logs'][number];
 interface Intake {
   /** Aborted while the source is closed. */
   readonly life: AbortController;
-  readonly log: SourceLog;
+  readonly stopped: Promise<void>;
   restart(): void;
 }
 
@@ -124,23 +124,22 @@ export class Installation {
   }
 
   /** Opens these logs and their sources, and closes any others. Their files stay. */
-  async keepLogs(units: readonly Unit[]): Promise<void> {
+  async keepLogs(units: readonly Unit[], formerLogs?: FormerLogs): Promise<void> {
     for (const [id, log] of this.logs) {
       if (units.some((unit) => unit.id === id)) continue;
-      this.intakes.get(id)?.life.abort();
+      await this.closeSource(id);
       this.intakes.delete(id);
       this.logs.delete(id);
       await log.close();
     }
-    for (const unit of units) if (!this.logs.has(unit.id)) this.logs.set(unit.id, this.openLog(unit));
+    for (const unit of units) {
+      if (!this.logs.has(unit.id)) this.logs.set(unit.id, this.openLog(unit, formerLogs?.get(unit.id) ?? []));
+    }
     this.reopenSources();
   }
 
-  closeSources(): void {
-    for (const { life, log } of this.intakes.values()) {
-      life.abort();
-      log.connected = false;
-    }
+  async closeSources(): Promise<void> {
+    await Promise.all([...this.intakes.keys()].map((id) => this.closeSource(id)));
   }
 
   reopenSources(): void {
@@ -152,7 +151,13 @@ export class Installation {
     return this.keepLogs([]);
   }
 
-  private openLog(unit: Unit): StepLog {
+  private async closeSource(id: string): Promise<void> {
+    const intake = this.intakes.get(id);
+    intake?.life.abort();
+    await intake?.stopped;
+  }
+
+  private openLog(unit: Unit, logIds: readonly string[]): StepLog {
     const { platform, topology, premises } = this;
     const step = stepOf(topology, unit) as SourceStep | BufferStep;
     const host: LogHost = {
@@ -171,20 +176,22 @@ export class Installation {
     if (step.kind === 'buffer') return new BufferLog(Log.open(folder, settings), host);
 
     const log = new SourceLog(Log.open(folder, settings), host);
-    this.openSource(unit, step, log, host);
+    const surroundings = {
+      topicOverride: step === mainSourceOf(topology) ? this.job.topicOverride : undefined,
+      sources: topology.steps.filter(({ kind }) => kind === 'source').map(({ name }) => name),
+      formerLogIds: logIds.filter((id) => id !== log.log.id),
+    };
+    const restart = (): void => {
+      const life = new AbortController();
+      const stopped = runIntake(step.source, log, {
+        ...host,
+        context: { ...this.contextFor(unit, 0, life.signal), ...surroundings },
+        onStatusChange: () => premises.uplink.reportSoon(),
+        onFault: (message) => premises.uplink.fault(`step "${step.name}": ${message}`),
+      });
+      this.intakes.set(unit.id, { life, stopped, restart });
+    };
+    restart();
     return log;
-  }
-
-  private openSource(unit: Unit, step: SourceStep, log: SourceLog, host: LogHost): void {
-    const { uplink } = this.premises;
-    const life = new AbortController();
-    this.intakes.set(unit.id, { life, log, restart: () => this.openSource(unit, step, log, host) });
-    startIntake(step.source, log, {
-      ...host,
-      context: this.contextFor(unit, 0, life.signal),
-      topicOverride: step === mainSourceOf(this.topology) ? this.job.topicOverride : undefined,
-      onConnectionChange: () => uplink.reportSoon(),
-      onFault: (message) => uplink.fault(`step "${step.name}": ${message}`),
-    });
   }
 }

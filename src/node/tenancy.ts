@@ -132,9 +132,9 @@ export class Tenancy {
       costs: () => workload.newest!.selector.costs(),
       measureDelay: ({ peer, pings }) => this.options.probe.delayTo(peer, pings),
       measureBandwidth: (peer) => this.options.probe.bandwidthTo(peer),
-      assign: ({ duties, inheritance }) =>
+      assign: ({ duties, inheritance, formerLogs }) =>
         inTurn(async () => {
-          await workload.assign(duties, inheritance);
+          await workload.assign(duties, inheritance, formerLogs);
           this.isAssigned = this.attachment === session();
           session().beatSoon();
         }),
@@ -151,8 +151,8 @@ export class Tenancy {
       commit: (order) => unanswered(() => this.deployments?.commit(order)),
       stop: (epoch) => unanswered(() => this.deployments?.stop(epoch)),
       closeSources: () =>
-        inTurn(() => {
-          workload.site?.closeSources();
+        inTurn(async () => {
+          await workload.site?.closeSources();
           this.reopenSourcesAfter(session());
         }),
       report: () => inTurn(() => this.workReport()),

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { encode } from '../platform/codec.js';
-import type { Duties, Installed, Job } from '../protocol/membership.js';
+import type { Duties, FormerLogs, Installed, Job } from '../protocol/membership.js';
 import { unwrapKey } from '../protocol/secrets.js';
 import type { Note } from '../storage/checkpoints/notes.js';
 import { type Checkpoint, CheckpointStore } from '../storage/checkpoints/store.js';
@@ -63,7 +63,7 @@ export class Workload {
     return { held: this.isFreshStart(job) ? [] : (this.assignment?.held ?? []) };
   }
 
-  async assign(duties: Duties, inheritance?: Checkpoint): Promise<void> {
+  async assign(duties: Duties, inheritance?: Checkpoint, formerLogs?: FormerLogs): Promise<void> {
     const site = this.newest!;
     if (this.next || !isDeepStrictEqual(duties.standalone, this.assignment?.duties.standalone)) {
       await this.stopStandalone();
@@ -82,7 +82,7 @@ export class Workload {
     if (inheritance && held.size > heldBefore) await (await this.openStore()).adopt(inheritance);
     await this.save({ job: site.job, duties, held: [...held], freshIds });
 
-    await site.keepLogs(duties.logs);
+    await site.keepLogs(duties.logs, formerLogs);
     if (duties.standalone.length === 0) return;
     this.standalone ??= new Standalone(site, await this.openStore(), duties.standalone, this.premises.uplink);
   }
@@ -97,7 +97,7 @@ export class Workload {
   }
 
   async close(): Promise<void> {
-    this.site?.closeSources();
+    await this.site?.closeSources();
     await this.stopStandalone();
     await Promise.all([this.site?.close(), this.next?.close()]);
     this.site = this.next = undefined;

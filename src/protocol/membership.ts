@@ -110,6 +110,9 @@ export interface Duties {
   standalone: Region[];
 }
 
+/** By source or buffer: the ids of the logs that it has had, on any node. */
+export type FormerLogs = Map<string, string[]>;
+
 export interface NodeApi extends RegionOrders {
   /** Loads the topology, and changes nothing that runs. */
   install(job: Job): Promise<Installed>;
@@ -118,7 +121,7 @@ export interface NodeApi extends RegionOrders {
   measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;
   measureBandwidth(peer: Peer): Promise<number | null>;
   /** Takes up the installed job. `inheritance` is the state of the standalone parts that it does not hold yet. */
-  assign(order: { duties: Duties; inheritance: Checkpoint }): Promise<void>;
+  assign(order: { duties: Duties; inheritance: Checkpoint; formerLogs: FormerLogs }): Promise<void>;
   /** The state of parts that are no longer standalone, which it keeps until told to `disown` them. */
   handOver(scope: string[]): Promise<Checkpoint>;
   disown(scope: string[]): Promise<void>;

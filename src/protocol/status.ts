@@ -104,6 +104,8 @@ export interface LogStatus {
   backlog: number;
   /** For a source, whether input can arrive. */
   connected: boolean;
+  /** For a source, how input may have been lost before it arrived, each with the cure. */
+  lossWarnings: string[];
 }
 
 export interface RegionStatus {

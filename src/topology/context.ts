@@ -10,6 +10,8 @@ export interface BrokerSettings {
   ca?: string;
   cert?: string;
   key?: string;
+  /** It is the run's own, which holds publishers back and so loses nothing. */
+  embedded?: boolean;
   /** 4 is MQTT 3.1.1. By default it is 5, or 3.1.1 where the broker refuses that. */
   protocolVersion?: 4 | 5;
   /** What the id of every connection starts with, for a broker that restricts ids. */
@@ -105,21 +107,39 @@ export interface SourceContext<T> extends StepContext {
   readonly logId: string;
   /** The filter given with `--topic`, if this is the topology's own input. */
   readonly topicOverride: string | undefined;
-  /** The last values logged (up to 1,024), oldest first: for resuming, and for telling a redelivery. */
+  /** The names of all the topology's sources. */
+  readonly sources: readonly string[];
+  /** The logs that this source has had on other machines. */
+  readonly formerLogIds: readonly string[];
+  /** The last values logged (up to 1,024), oldest first, for resuming. */
   recent(): LoggedValue<T>[];
   /** True while the log is at its cap or the disk is full. Take in nothing more until `room()` resolves. */
   readonly full: boolean;
   room(): Promise<void>;
   /**
-   * Appends to the log, and resolves once it is written: acknowledge only then. Calls in one turn of the
-   * event loop share a write and a promise. It never rejects: on a full disk it waits for space.
-   * `receipt` is kept for `recent()` alone.
+   * Appends to the log, and resolves once the value would survive a power cut: acknowledge only then. Calls in
+   * one turn of the event loop share a write and a promise. It never rejects: on a full disk it waits for space.
+   * `receipt` is kept for `recent()` and `unconfirmed()`.
    */
   accept(value: T, receipt?: unknown): Promise<void>;
+  /** As `accept`, but it waits up to 1.5 s for a sync that is due anyway, which spares the disk. */
+  acceptLazily(value: T, receipt?: unknown): Promise<void>;
+  /** Ends that wait, and resolves once all that was accepted may be acknowledged. */
+  flush(): Promise<void>;
+  /** The position in the log that the next value gets. */
+  readonly position: number;
+  /** Notes that the sender has its acknowledgements up to this position, and will not send those values again. */
+  confirm(position: number): void;
+  /** The values after the confirmed position (up to 65,535), oldest first, for telling a redelivery. */
+  unconfirmed(): Iterable<LoggedValue<T>>;
+  /** Runs `work` when `signal` aborts, and keeps the log open until it ends: the time for last acknowledgements. */
+  onStop(work: () => Promise<void>): void;
   /** Counts input that is left out on purpose. */
   drop(reason: string): void;
-  /** Sends input that cannot be logged to `rejected`. */
-  reject(value: unknown, reason: string): void;
+  /** Sends input that cannot be logged to `rejected`. Acknowledge it once that resolves. */
+  reject(value: unknown, reason: string): Promise<void>;
+  /** Says once, and keeps in the status, that input may have been lost before it arrived. Name the cure. */
+  warnOfLoss(message: string): void;
   /** Whether input can arrive now. The run is `ready` only while it can. Unless said, it can once `open` ends. */
   setConnected(connected: boolean): void;
   /** Reports a fault that waiting cannot cure, such as a wrong password. It ends a run that is starting. */

@@ -55,7 +55,7 @@ export interface Topology {
   /** Each comes after all of its inputs. */
   readonly steps: readonly Step[];
   readonly checkpointMs: number;
-  readonly syncMs: number;
+  readonly syncMs?: number;
   readonly simulate?: Simulator;
 }
 

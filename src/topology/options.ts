@@ -36,7 +36,7 @@ export const sinkOptions = z.strictObject({ ...placement, parallelism });
 
 export const topologyOptions = z.strictObject({
   checkpointMs: z.int().min(10).max(3_600_000).default(1_000),
-  syncMs: z.int().min(10).max(3_600_000).default(1_000),
+  syncMs: z.int().min(10).max(3_600_000).optional(),
   simulate: z.custom<Simulator>((given) => typeof (given as Simulator)?.start === 'function').optional(),
 });
 

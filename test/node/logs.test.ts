@@ -7,17 +7,17 @@ import { Tuple } from '../../src/task/tuple.js';
 import { simulated } from '../support/simulated.js';
 
 const CAP = 2 ** 16;
-const SYNC_MS = 500;
+const LAZY_SYNC_MS = 1_500;
 const KILOBYTE = 'x'.repeat(1_000);
 
-function setUp(Kind, whenFull = 'wait', world = simulated()) {
+function setUp(Kind, whenFull = 'wait', world = simulated(), syncMs = undefined) {
   const { disk, process, clock } = world;
   const [warnings, rejected] = [[], []];
   const host = {
     clock,
     meter: new Meter(),
     limits: { maxBytes: CAP, whenFull },
-    syncMs: SYNC_MS,
+    syncMs,
     warn: (message) => warnings.push(message),
     reject: async (value, reason) => void rejected.push(reason),
   };
@@ -110,6 +110,43 @@ describe("a source's log", () => {
     expect([log.full, hasRoom]).toEqual([false, true]);
   });
 
+  it('lets a value be acknowledged only once it is synced, with one sync for all that came meanwhile', async () => {
+    const { log, scheduler, folder } = setUp(SourceLog);
+    const [syncs, safe] = [[], []];
+    folder.sync = () => new Promise((resolve) => syncs.push(resolve));
+    for (const value of [1, 2, 3]) {
+      void log.accept(value).then(() => safe.push(value));
+      void log.flush();
+      await scheduler.run(1);
+    }
+    expect([log.readable, syncs.length, safe]).toEqual([3, 1, []]);
+    syncs[0]();
+    await scheduler.run(1);
+    expect([syncs.length, safe]).toEqual([2, [1]]);
+    syncs[1]();
+    await scheduler.run(1);
+    expect([syncs.length, safe]).toEqual([2, [1, 2, 3]]);
+  });
+
+  it('waits for no sync if the topology sets syncMs', async () => {
+    const { log, scheduler } = setUp(SourceLog, 'wait', simulated(), 20_000);
+    let isSafe = false;
+    void log.accept(1).then(() => (isSafe = true));
+    await scheduler.run(1);
+    expect(isSafe).toBe(true);
+  });
+
+  it('keeps what the sender has not confirmed, although checkpoints have passed it', async () => {
+    const { log, scheduler } = setUp(SourceLog);
+    for (let i = 0; i < 50; i++) {
+      void log.accept(KILOBYTE, i);
+      await scheduler.run(1);
+    }
+    log.confirm(12);
+    log.trim(log.log.mark(50));
+    expect([log.log.start > 0, [...log.unconfirmed()].length]).toEqual([true, 38]);
+  });
+
   it('acknowledges nothing while the disk is full, and loses nothing', async () => {
     const { log, scheduler, warnings, disk } = setUp(SourceLog);
     let acknowledged = false;
@@ -141,7 +178,7 @@ describe("a source's log", () => {
         first.log.log.sync = async () => {};
         setUp(SourceLog, 'wait', world).folder.close();
       }
-      await world.scheduler.run(SYNC_MS + 10);
+      await world.scheduler.run(LAZY_SYNC_MS + 10);
       world.disk.cutPower();
       expect(valuesOf(setUp(SourceLog, 'wait', world).log)).toEqual(['reading']);
     }

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { mqtt, Rejection } from 'freshet';
 import { fromMqtt, joinParts, toMqtt, topicLevel } from 'freshet/operators';
 import { describe, expect, it } from 'vitest';
+import { disjointCover } from '../../operators/mqtt/overlap.js';
 import { PartJoiner, splitPayload } from '../../operators/mqtt/parts.js';
 import { testContext } from '../../src/testing/context.js';
 import { encodePublish, packetSizeGuard } from '../../src/transport/mqtt/packets.js';
@@ -41,6 +42,22 @@ describe('fromMqtt', () => {
     expect(offer(source, 'tele/cold room/SENSOR').fields).toEqual({ device: 'cold room' });
     expect(Object.entries(offer(source, 'z/door').fields)).toEqual([['__proto__', 'door']]);
     expect(offer(source, 'z/bridge/state')).toBeUndefined();
+  });
+
+  it('subscribes so that exactly one subscription matches each topic that it wants', () => {
+    const levels = (...names) => fc.array(fc.constantFrom(...names), { minLength: 1, maxLength: 3 });
+    const filter = fc.tuple(levels('a', 'b', '+', '$s'), fc.constantFrom('', '/#'));
+    const filters = fc.array(
+      filter.map(([start, end]) => start.join('/') + end),
+      { minLength: 1, maxLength: 5 },
+    );
+    const property = fc.property(filters, levels('a', 'b', 'c', '$s'), (given, topic) => {
+      const copies = (list) => list.filter((each) => offer(fromMqtt(each), topic.join('/'))).length;
+      expect(copies(disjointCover(given))).toBeOneOf(copies(given) > 0 ? [1] : [0, 1]);
+    });
+    fc.assert(property, { seed: 1, numRuns: 1_000 });
+    expect(disjointCover(['a/+', 'b/#', 'b/c'])).toEqual(['a/+', 'b/#']);
+    expect(fromMqtt(['$share/g/a/#', 'a/b']).problem).toMatch(/overlap/);
   });
 
   it('refuses a bad filter, and a password in the code', () => {

@@ -46,7 +46,7 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
     const dashboard = await openDashboard(flags, log, status);
     cleanUps.push(() => dashboard.close());
     const { inputs, simulated } = status();
-    const record = { pid: process.pid, broker: broker.settings.urls, http: dashboard.url, inputs, simulated };
+    const record = { pid: process.pid, broker: broker.urls, http: dashboard.url, inputs, simulated };
     cleanUps.push(writeRunRecord(dataDir, topology.name, record));
 
     const view = new View(flags, status);

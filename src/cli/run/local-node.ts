@@ -5,12 +5,13 @@ import { systemClock } from '../../platform/clock.js';
 import type { Level, Logger } from '../../platform/logger.js';
 import type { LinkSpec } from '../../transport/links.js';
 import { LinkShaper } from '../../transport/shaper.js';
-import { busOn, type ClusterBroker } from '../bus.js';
+import { busOn } from '../bus.js';
+import type { BrokerSettings } from '../../topology/context.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
 
 export interface LocalNodeOrder {
   node: Omit<NodeOptions, 'onFatal'>;
-  broker: ClusterBroker;
+  broker: BrokerSettings;
   links: LinkSpec[];
 }
 
@@ -40,6 +41,6 @@ process.on('message', (order: ToLocalNode) => {
   shaper.setLinks(links);
   running = startNode(
     { ...node, onFatal },
-    { broker: broker.settings, openBus: shaper.around(busOn(broker, log, onFatal)), log },
+    { broker, openBus: shaper.around(busOn(broker, log, onFatal)), log },
   );
 });

@@ -5,7 +5,7 @@ import type { Logger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
 import type { OpenBus } from '../../transport/bus.js';
 import type { LinkSpec } from '../../transport/links.js';
-import type { ClusterBroker } from '../bus.js';
+import type { BrokerSettings } from '../../topology/context.js';
 import type { LocalNodeOrder } from './local-node.js';
 import { Supervisor } from './supervisor.js';
 
@@ -16,7 +16,7 @@ export interface LocalNodesOptions {
   runId: string;
   dataDir: string;
   clusterKey: Uint8Array;
-  broker: ClusterBroker;
+  broker: BrokerSettings;
   /** Given when the one node shares this process. */
   sharedBus: OpenBus | undefined;
   keepStdout: boolean;
@@ -48,7 +48,7 @@ export class LocalNodes {
       onFatal: (message: string) => coordinator.fault(message),
     };
     await (this.inProcess = import('../../node/system.js').then(({ startNode }) =>
-      startNode(node, { broker: broker.settings, openBus, log }),
+      startNode(node, { broker, openBus, log }),
     ));
   }
 

@@ -4,7 +4,8 @@ import { deferred } from '../../platform/async.js';
 import { systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
 import { watchForRivalRuns, type Rival } from '../../protocol/rival-runs.js';
-import { busOn, type ClusterBroker } from '../bus.js';
+import { busOn } from '../bus.js';
+import type { BrokerSettings } from '../../topology/context.js';
 import type { Setting } from './setting.js';
 
 /** How long a start waits for an answer, and how long in all. Local nodes take longer than this to start. */
@@ -28,7 +29,7 @@ export interface RivalWatchOptions {
 
 export function watchRivals(
   { name, topology, dataDir }: Setting,
-  broker: ClusterBroker,
+  broker: BrokerSettings,
   { runId, inputs, isRedeployment, ...events }: RivalWatchOptions,
 ): RivalWatch {
   const cleared = deferred();

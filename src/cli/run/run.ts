@@ -16,7 +16,8 @@ import { inProcessBus } from '../../transport/in-process-bus.js';
 import { shown } from '../../transport/mqtt/faults.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
-import { busOn, type ClusterBroker } from '../bus.js';
+import { busOn } from '../bus.js';
+import type { BrokerSettings } from '../../topology/context.js';
 import { LocalNodes, withoutEchoes } from './local-nodes.js';
 import { watchRivals, type RivalWatch } from './rivals.js';
 import type { Setting } from './setting.js';
@@ -46,14 +47,14 @@ export class Run {
 
   constructor(
     readonly setting: Setting,
-    private readonly broker: ClusterBroker,
+    private readonly broker: BrokerSettings,
     log: Logger,
     private readonly isRedeployment = false,
   ) {
     const { topology, bundle, flags, name, cluster, clusterKey, dataDir, checkpoints } = setting;
     const wrappedSealKey = wrapKey(clusterKey, sealKeyIn(dataDir, { create: true }));
     const wiring = {
-      brokerUrls: broker.settings.urls,
+      brokerUrls: broker.urls,
       topicOverride: flags.topic,
       simulated: flags.simulate,
     };
@@ -75,7 +76,7 @@ export class Run {
       clusterKey,
       blobs: checkpoints,
       fresh: !!flags.fresh,
-      brokerUrl: broker.settings.urls.map(shown).join(','),
+      brokerUrl: broker.urls.map(shown).join(','),
       clock: systemClock,
       random: systemRandom,
       log,
@@ -127,8 +128,8 @@ export class Run {
     const { clientLog: log, coordinator, setting } = this;
     const { publishSimulated } = await import('../feed/simulated.js');
     const onFatal = (message: string): void => coordinator.fault(message);
-    const publisher = new MqttPublisher(this.broker.settings, {
-      clientId: randomClientId(this.broker.settings),
+    const publisher = new MqttPublisher(this.broker, {
+      clientId: randomClientId(this.broker),
       log,
       onFatal,
     });

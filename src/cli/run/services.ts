@@ -7,7 +7,7 @@ import type { Credentials } from '../../platform/listening.js';
 import type { Logger } from '../../platform/logger.js';
 import type { Status } from '../../protocol/status.js';
 import { brokerFrom, credentialsFrom } from '../broker-flags.js';
-import type { ClusterBroker } from '../bus.js';
+import type { BrokerSettings } from '../../topology/context.js';
 import { expectedSources } from './expected-sources.js';
 import type { RunFlags } from './flags.js';
 import type { Setting } from './setting.js';
@@ -18,10 +18,10 @@ export async function openBroker(
   setting: Setting,
   log: Logger,
   status: () => Status,
-): Promise<{ broker: ClusterBroker; server?: EmbeddedBroker }> {
+): Promise<{ broker: BrokerSettings; server?: EmbeddedBroker }> {
   const { flags, dataDir, name } = setting;
   const settings = brokerFrom(flags, process.env);
-  if (settings) return { broker: { settings, embedded: false } };
+  if (settings) return { broker: settings };
 
   const { startEmbeddedBroker } = await import('../../broker/server.js');
   const credentials = credentialsFrom(flags, process.env);
@@ -36,7 +36,7 @@ export async function openBroker(
     sources: expectedSources(setting, status),
   });
   return {
-    broker: { settings: { urls: [server.url], protocolVersion: 4, ...credentials }, embedded: true },
+    broker: { urls: [server.url], protocolVersion: 4, embedded: true, ...credentials },
     server,
   };
 }

@@ -104,7 +104,7 @@ async function serve(flags: Flags): Promise<void> {
     );
   };
   const { startNode } = await import('../../node/system.js');
-  const openBus = busOn({ settings: broker, embedded: false }, log, onFatal);
+  const openBus = busOn(broker, log, onFatal);
   const running = startNode(
     { id, tags, settings: settingsOf(flags), dataDir, clusterKey, onFatal },
     { broker, openBus, log },

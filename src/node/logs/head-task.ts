@@ -88,7 +88,7 @@ export class HeadTask extends Task implements LogReader {
     const read = this.source.log.mark(Math.max(this.position, this.source.log.start));
     // Only the next checkpoint trims to this one, and a full log brings no input that would cause it.
     if (this.source.full) this.noteChange();
-    await this.source.log.sync();
+    await this.source.sync();
     return { read };
   }
 

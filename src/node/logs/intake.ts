@@ -1,3 +1,4 @@
+import { within } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { persistently } from '../../task/attempts.js';
 import type { SourceContext, StepContext } from '../../topology/context.js';
@@ -5,32 +6,49 @@ import type { Source } from '../../topology/parts.js';
 import type { SourceLog } from './source-log.js';
 import type { LogHost } from './step-log.js';
 
+/** How long a source that is stopping has for its last acknowledgements. */
+const STOP_MS = 2_500;
+
 export interface IntakeHost extends LogHost {
-  readonly context: StepContext;
-  readonly topicOverride: string | undefined;
-  onConnectionChange(): void;
+  /** Its signal stops the source. */
+  readonly context: StepContext & Pick<SourceContext<unknown>, 'topicOverride' | 'sources' | 'formerLogIds'>;
+  onStatusChange(): void;
   onFault(message: string): void;
 }
 
-/** Lets a source fill its log until the context's signal aborts. */
-export function startIntake(source: Source<unknown>, log: SourceLog, host: IntakeHost): void {
+/** Lets a source fill its log. Resolves when it has stopped. */
+export async function runIntake(source: Source<unknown>, log: SourceLog, host: IntakeHost): Promise<void> {
   const { meter } = host;
+  const { signal } = host.context;
+  const stopHooks: (() => Promise<void>)[] = [];
   let reportsConnection = false;
+  let latestAccepted: Promise<void> | undefined;
   const setConnected = (connected: boolean): void => {
-    if (connected === log.connected || host.context.signal.aborted) return;
+    if (connected === log.connected || signal.aborted) return;
     log.connected = connected;
-    host.onConnectionChange();
+    host.onStatusChange();
   };
   const context: SourceContext<unknown> = {
     ...host.context,
     logId: log.log.id,
-    topicOverride: host.topicOverride,
     recent: () => log.recent(),
     get full() {
       return log.full;
     },
     room: () => log.room(),
-    accept: (value, receipt) => log.accept(value, receipt),
+    accept(value, receipt) {
+      const accepted = log.accept(value, receipt);
+      if (accepted !== latestAccepted) void log.flush();
+      return (latestAccepted = accepted);
+    },
+    acceptLazily: (value, receipt) => log.accept(value, receipt),
+    flush: () => log.flush(),
+    get position() {
+      return log.position;
+    },
+    confirm: (position) => log.confirm(position),
+    unconfirmed: () => log.unconfirmed(),
+    onStop: (work) => void stopHooks.push(work),
     drop(reason) {
       meter.received++;
       meter.drop(reason);
@@ -38,7 +56,13 @@ export function startIntake(source: Source<unknown>, log: SourceLog, host: Intak
     reject(value, reason) {
       meter.received++;
       meter.failed++;
-      void host.reject(value, reason);
+      return host.reject(value, reason);
+    },
+    warnOfLoss(message) {
+      if (log.lossWarnings.has(message)) return;
+      log.lossWarnings.add(message);
+      host.warn(message);
+      host.onStatusChange();
     },
     setConnected(connected) {
       reportsConnection = true;
@@ -49,6 +73,13 @@ export function startIntake(source: Source<unknown>, log: SourceLog, host: Intak
   persistently(host, () => source.open(context)).then(
     // A source that says nothing of its connection is taken to have one once it is open.
     () => reportsConnection || setConnected(true),
-    (error: unknown) => context.signal.aborted || host.onFault(messageOf(error)),
+    (error: unknown) => signal.aborted || host.onFault(messageOf(error)),
+  );
+
+  await new Promise((resolve) => signal.addEventListener('abort', resolve));
+  log.connected = false;
+  const stopped = Promise.all(stopHooks.map(async (work) => work()));
+  await within(host.clock, STOP_MS, stopped, () => new Error('it took too long')).catch((error: unknown) =>
+    host.warn(`could not close: ${messageOf(error)}`),
   );
 }

@@ -1,3 +1,8 @@
+// What a source has accepted. Invariants:
+// - A record can be read as soon as it is written, but is acknowledged only once it is synced.
+// - One sync covers every record that was written before it began.
+// - `log.released` is how far the sender is known to have its acknowledgements. It may send later records again.
+import { type Deferred, deferred } from '../../platform/async.js';
 import type { Batch } from '../../storage/log/segment.js';
 import { Tuple } from '../../task/tuple.js';
 import type { LoggedValue } from '../../topology/context.js';
@@ -5,12 +10,23 @@ import { NO_KEY } from '../../topology/keys.js';
 import { StepLog } from './step-log.js';
 
 const RECENT_VALUES = 1_024;
+/** As many as MQTT can have in flight. */
+const MAX_UNCONFIRMED = 65_535;
 
 export type SourceRecord = [value: unknown, at: number, receipt: unknown];
 
-/** What a source has accepted. A record can be read as soon as it is written. */
+const loggedValueOf = ([value, , receipt]: SourceRecord): LoggedValue<unknown> => ({ value, receipt });
+
 export class SourceLog extends StepLog<SourceRecord> {
   override connected = false;
+  /** Ways in which input may have been lost before it arrived. */
+  readonly lossWarnings = new Set<string>();
+  private latest = { written: Promise.resolve(), safe: Promise.resolve() };
+  /** For the writes that no sync has covered yet. */
+  private nextSync: Deferred<void> | undefined;
+  private isSyncWanted = false;
+  private isSyncing = false;
+  private tracksConfirmations = false;
 
   get readable(): number {
     return this.log.end;
@@ -20,18 +36,86 @@ export class SourceLog extends StepLog<SourceRecord> {
     return this.pending[0]?.[1] ?? this.host.clock.now();
   }
 
-  accept(value: unknown, receipt: unknown): Promise<void> {
+  /** The position that the next value gets. */
+  get position(): number {
+    return this.log.end + this.pending.length;
+  }
+
+  /** Resolves when the value may be acknowledged. It asks for no sync: `flush` does. */
+  accept(value: unknown, receipt?: unknown): Promise<void> {
     this.host.meter.received++;
-    return this.write([value, this.host.clock.now(), receipt]);
+    const written = this.write([value, this.host.clock.now(), receipt]);
+    if (this.host.syncMs !== undefined) return written;
+    if (written !== this.latest.written) this.latest = { written, safe: written.then(() => this.synced()) };
+    return this.latest.safe;
+  }
+
+  /** Syncs without delay, and resolves when everything in the log may be acknowledged. */
+  async flush(): Promise<void> {
+    await this.latest.written;
+    if (this.host.syncMs !== undefined) return;
+    const synced = this.synced();
+    this.isSyncWanted = true;
+    if (!this.isSyncing) void this.syncWhileWanted();
+    await synced;
+  }
+
+  override async sync(): Promise<void> {
+    const covered = this.nextSync;
+    this.nextSync = undefined;
+    try {
+      await super.sync();
+      covered?.resolve();
+    } catch (error) {
+      void this.synced().then(covered?.resolve);
+      throw error;
+    }
   }
 
   recent(): LoggedValue<unknown>[] {
-    const records = [...this.log.tail(RECENT_VALUES), ...this.pending].slice(-RECENT_VALUES);
-    return records.map(([value, , receipt]) => ({ value, receipt }));
+    return [...this.log.tail(RECENT_VALUES), ...this.pending].slice(-RECENT_VALUES).map(loggedValueOf);
+  }
+
+  *unconfirmed(): Iterable<LoggedValue<unknown>> {
+    this.tracksConfirmations = true;
+    const from = this.keptFrom;
+    for (const { first, records } of this.log.batchesFrom(from)) {
+      yield* records.slice(Math.max(0, from - first)).map(loggedValueOf);
+    }
+    yield* this.pending.map(loggedValueOf);
+  }
+
+  confirm(position: number): void {
+    this.tracksConfirmations = true;
+    this.log.releaseLazily(Math.max(this.log.released, Math.min(position, this.log.end)));
+  }
+
+  override status(): ReturnType<StepLog['status']> {
+    return { ...super.status(), lossWarnings: [...this.lossWarnings] };
   }
 
   tupleAt({ records, first, session }: Batch<SourceRecord>, position: number): Tuple {
     const [value, at] = records[position - first]!;
     return new Tuple(value, NO_KEY, { log: session, position, at }, 0);
+  }
+
+  /** Redeliveries are compared with the unconfirmed records, so those stay. */
+  protected override get keptFrom(): number {
+    return this.tracksConfirmations ? Math.max(this.log.released, this.log.end - MAX_UNCONFIRMED) : Infinity;
+  }
+
+  private synced(): Promise<void> {
+    this.syncLater();
+    return (this.nextSync ??= deferred()).promise;
+  }
+
+  private async syncWhileWanted(): Promise<void> {
+    this.isSyncing = true;
+    while (this.isSyncWanted) {
+      this.isSyncWanted = false;
+      // A failure is reported, and tried again, by `StepLog`.
+      await this.sync().catch(() => {});
+    }
+    this.isSyncing = false;
   }
 }

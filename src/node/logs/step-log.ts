@@ -12,6 +12,8 @@ import type { LogMark } from '../../topology/snapshot.js';
 import { Spans } from './spans.js';
 
 const DISK_RETRY_MS = 1_000;
+/** The longest that a write waits for a sync. It is over the default `checkpointMs`, so a checkpoint's sync usually serves. */
+const LAZY_SYNC_MS = 1_500;
 /** One turn can bring megabytes of a broker's queue, which would overshoot the cap or never fit on the disk. */
 const MAX_RECORDS_A_WRITE = 512;
 
@@ -22,7 +24,8 @@ export interface LogHost {
   readonly clock: Clock;
   readonly meter: Meter;
   readonly limits: LogLimits;
-  readonly syncMs: number;
+  /** If given, syncs are this far apart, and no acknowledgement waits for one. */
+  readonly syncMs: number | undefined;
   warn(message: string): void;
   reject(value: unknown, reason: string): Promise<void>;
 }
@@ -41,8 +44,9 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
   /** For a source, whether input can arrive. */
   connected = true;
   protected pending: R[] = [];
+  /** For the pending records. */
   private written: Deferred<void> | undefined;
-  private readonly flushSoon: () => void;
+  private readonly writeSoon: () => void;
   private readonly space = new Condition();
   private cancelRetry: Cancel | undefined;
   private cancelSync: Cancel | undefined;
@@ -57,7 +61,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     readonly log: Log<R>,
     protected readonly host: LogHost,
   ) {
-    this.flushSoon = oncePerTurn(host.clock, () => this.cancelRetry ?? this.flush());
+    this.writeSoon = oncePerTurn(host.clock, () => this.cancelRetry ?? this.writePending());
     if (host.limits.whenFull === 'dropOldest') this.unreplayable.add(0, log.start);
     // The last process may have died before its sync was due.
     this.syncLater();
@@ -104,18 +108,33 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     if (position === undefined) return;
     this.passed = Math.max(this.passed, position);
     this.unreplayable.forgetBefore(position);
-    this.log.trim(position);
+    this.log.trim(this.full ? position : Math.min(position, this.keptFrom));
     this.onSpaceChange();
   }
 
   status(): Omit<LogStatus, 'id' | 'node'> {
     const { log, full, connected } = this;
     const backlog = Math.max(0, log.end - Math.max(this.firstUnread, this.finishedAt));
-    return { ...this.host.limits, bytes: log.bytes, backlog, full, connected };
+    return { ...this.host.limits, bytes: log.bytes, backlog, full, connected, lossWarnings: [] };
+  }
+
+  /** Resolves when all that has been written would survive a power cut. */
+  async sync(): Promise<void> {
+    this.cancelSync?.();
+    this.cancelSync = undefined;
+    try {
+      await this.log.sync();
+    } catch (error) {
+      this.onSyncFailure(error);
+      throw error;
+    }
+    if (!this.hasSyncFailed) return;
+    this.hasSyncFailed = false;
+    this.onSpaceChange();
   }
 
   async close(): Promise<void> {
-    this.flush();
+    this.writePending();
     this.closed = true;
     this.cancelRetry?.();
     this.cancelSync?.();
@@ -124,12 +143,17 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
       .catch((error: unknown) => this.host.warn(`cannot write the end of its log (${messageOf(error)})`));
   }
 
-  /** Records of one turn share a write and a promise. */
+  /** Records from here on outlast the checkpoints that pass them, unless their room is needed. */
+  protected get keptFrom(): number {
+    return Infinity;
+  }
+
+  /** Resolves when the record is written, which is before it is synced. Records of one turn share a write and a promise. */
   protected write(record: R): Promise<void> {
     this.pending.push(record);
     const { promise } = (this.written ??= deferred());
-    if (this.pending.length >= MAX_RECORDS_A_WRITE && !this.cancelRetry) this.flush();
-    else this.flushSoon();
+    if (this.pending.length >= MAX_RECORDS_A_WRITE && !this.cancelRetry) this.writePending();
+    else this.writeSoon();
     return promise;
   }
 
@@ -143,7 +167,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     return Math.min(this.log.end, Math.max(this.log.start, this.passed, this.reader?.position ?? 0));
   }
 
-  private flush(): void {
+  private writePending(): void {
     const { log, host, written } = this;
     if (!written || this.closed) return;
     const [bytesBefore, wasStuck] = [log.bytes, !!this.cancelRetry];
@@ -152,9 +176,9 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     try {
       if (this.pending.length > 0) log.append(this.pending);
     } catch (error) {
-      if (this.rejectUnencodable()) return this.flush();
+      if (this.rejectUnencodable()) return this.writePending();
       this.warnOfDisk(error);
-      this.cancelRetry = host.clock.after(DISK_RETRY_MS, () => this.flush());
+      this.cancelRetry = host.clock.after(DISK_RETRY_MS, () => this.writePending());
       return;
     }
     host.meter.bytesIn += log.bytes - bytesBefore;
@@ -163,7 +187,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     written.resolve();
     this.syncLater();
     if (wasStuck || log.bytes >= host.limits.maxBytes) this.keepToCap();
-    // After those who wait for the write, so that a broker has its acknowledgements and sends more meanwhile.
+    // After those who wait for the write, so that their sync runs while the reader works.
     void written.promise.then(() => this.closed || this.reader?.work());
   }
 
@@ -196,20 +220,9 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     this.onSpaceChange();
   }
 
-  private syncLater(ms = this.host.syncMs): void {
-    this.cancelSync ??= this.host.clock.after(ms, () => {
-      this.cancelSync = undefined;
-      this.log.sync().then(
-        () => this.onSynced(),
-        (error: unknown) => this.onSyncFailure(error),
-      );
-    });
-  }
-
-  private onSynced(): void {
-    if (!this.hasSyncFailed) return;
-    this.hasSyncFailed = false;
-    this.onSpaceChange();
+  protected syncLater(ms = this.host.syncMs ?? LAZY_SYNC_MS): void {
+    if (this.closed) return;
+    this.cancelSync ??= this.host.clock.after(ms, () => void this.sync().catch(() => {}));
   }
 
   private onSyncFailure(error: unknown): void {

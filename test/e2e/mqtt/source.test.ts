@@ -1,85 +1,133 @@
 import { fromMqtt, toMqtt } from 'freshet/operators';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { splitPayload } from '../../../operators/mqtt/parts.js';
 import { deferred } from '../../../src/platform/async.js';
 import { testContext } from '../../../src/testing/context.js';
-import { lacks, tempDir, until } from '../../support/basics.js';
+import { lacks, until } from '../../support/basics.js';
 import { embedded } from '../../support/embedded.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
+import { nats } from '../../support/nats.js';
+import { sourceNode } from '../../support/source-node.js';
 
-/** A node whose log and disk outlive each opening of a source. */
-function nodeOn(url) {
-  const storeDir = tempDir();
-  const log = [];
-  async function open(source, overrides = {}) {
-    const stop = new AbortController();
-    onTestFinished(() => stop.abort());
-    const context = testContext({
-      broker: { urls: [url] },
-      storeDir,
-      signal: stop.signal,
-      logId: 'log',
-      full: false,
-      recent: () => log.slice(-1_024),
-      accept: async (value, receipt) => void log.push({ value, receipt }),
-      drops: [],
-      drop: (reason) => context.drops.push(reason),
-      rejected: [],
-      reject: (_value, reason) => context.rejected.push(reason),
-      setConnected: (connected) => (context.connected = connected),
-      fail: (message) => (context.failure = message),
-      stop: () => stop.abort(),
-      ...overrides,
-    });
-    await source.open(context);
-    await until(() => context.connected || context.failure);
-    return context;
-  }
-  const texts = () => log.map(({ value }) => Buffer.from(value.payload).toString());
-  return { log, open, texts, through: (last) => until(() => texts().includes(last) && texts()) };
-}
-
-const never = new Promise(() => {});
+const numbered = (count) => Array.from({ length: count }, (_, i) => String(i));
 
 describe.for([
-  ['the embedded broker', embedded, false],
-  ['Mosquitto', mosquitto, lacks('mosquitto')],
-])('fromMqtt on %s', ([, startBroker, missing]) => {
+  ['the embedded broker', embedded, { embedded: true }],
+  ['Mosquitto', mosquitto, {}, 'mosquitto'],
+  ['Mosquitto under MQTT 3.1.1', mosquitto, { protocolVersion: 4 }, 'mosquitto'],
+  ['NATS', nats, {}, 'nats-server'],
+])('fromMqtt on %s', ([, startBroker, settings, program]) => {
+  const missing = program && lacks(program);
   async function setUp({ skip }) {
     if (missing) skip();
     const { url } = await startBroker();
-    return { url, node: nodeOn(url), outside: await outsideClient(url) };
+    const outside = await outsideClient(url);
+    const send = (texts) => Promise.all(texts.map((text) => outside.publish('in', text)));
+    return { url, node: await sourceNode(url, settings), outside, send };
   }
 
-  it('logs each message once across a stop between logging and acknowledging', async (test) => {
-    const { node, outside } = await setUp(test);
-    let offered = 0;
-    const first = await node.open(fromMqtt('in'), {
-      // Two are written but never confirmed, and the third is lost.
-      accept(value, receipt) {
-        if (++offered <= 2) node.log.push({ value, receipt });
-        return never;
-      },
-    });
-    for (const text of ['same', 'same', 'same']) await outside.publish('in', text);
-    await until(() => offered === 3);
-    first.stop();
-    await outside.publish('in', 'last');
-    await node.open(fromMqtt('in'));
-    expect(await node.through('last')).toEqual(['same', 'same', 'same', 'last']);
+  it('acknowledges nothing before it is synced', async (test) => {
+    const { node, send } = await setUp(test);
+    const first = await node.open(fromMqtt('in'));
+    const [asked, done] = [deferred(), deferred()];
+    first.folder.sync = () => (asked.resolve(), done.promise);
+    await send(['a', 'b']);
+    await Promise.all([asked.promise, node.through('b')]);
+    const crashed = first.crash();
+    await until(() => !first.log.connected);
+    done.resolve();
+    await crashed;
+
+    const second = await node.open(fromMqtt('in'));
+    await until(() => second.drops().redelivered === 2);
+    expect(node.texts()).toEqual(['a', 'b']);
+  });
+
+  it('logs each message once when acknowledgements are lost, however often it starts', async (test) => {
+    const { node, send } = await setUp(test);
+    const first = await node.open(fromMqtt('in'));
+    first.mute();
+    await send(['same', 'same']);
+    await until(() => node.texts().length === 2);
+    await first.crash();
+    await send(['same', 'next']);
+    const second = await node.open(fromMqtt('in'));
+    await node.through('next');
+    await second.stop();
+
+    const third = await node.open(fromMqtt('in'));
+    await until(() => (second.drops().redelivered ?? 0) + (third.drops().redelivered ?? 0) === 2);
+    await send(['last']);
+    expect(await node.through('last')).toEqual(['same', 'same', 'same', 'next', 'last']);
+  });
+
+  it('takes each of a door’s equal messages, across restarts and a crash', async (test) => {
+    const { node, send } = await setUp(test);
+    for (const [count, end] of [
+      [1, 'stop'],
+      [6, 'stop'],
+      [2, 'crash'],
+      [4, 'stop'],
+    ]) {
+      const source = await node.open(fromMqtt('in'));
+      for (let i = 0; i < count; i++) {
+        const position = source.log.position + 1;
+        await send(['open']);
+        await until(() => source.log.log.released === position, 10_000);
+      }
+      await source[end]();
+      expect(source.drops()).toEqual({});
+    }
+    expect(node.texts()).toHaveLength(13);
   });
 
   it('takes nothing while the log is full, and then everything', async (test) => {
+    const { node, send } = await setUp(test);
+    const { log } = await node.open(fromMqtt('in'), { maxBytes: 2 ** 16 });
+    const sent = numbered(900).map((text) => text.padEnd(400));
+    await send(sent);
+    const taken = [];
+    while (taken.length < sent.length) {
+      await until(() => log.full || log.position === sent.length);
+      expect(log.log.end - taken.length).toBeLessThan(sent.length);
+      taken.push(...node.texts().slice(taken.length - log.log.start));
+      log.trim(log.log.mark(taken.length));
+    }
+    expect(taken).toEqual(sent);
+  });
+
+  it('takes one copy of a message that several filters match', async (test) => {
     const { node, outside } = await setUp(test);
-    const [asked, room] = [deferred(), deferred()];
-    const context = await node.open(fromMqtt('in'), { room: () => (asked.resolve(), room.promise) });
-    context.full = true;
-    const sent = Array.from({ length: 700 }, (_, i) => String(i));
-    await Promise.all([asked.promise, ...sent.map((text) => outside.publish('in', text))]);
-    expect(node.log).toEqual([]);
-    context.full = false;
-    room.resolve();
-    expect(await node.through('699')).toEqual(sent);
+    await outside.publish('home/hall/temp', 'retained', { retain: true });
+    await node.open(fromMqtt(['home/:device/temp', 'home/#', 'a/+/c', 'a/b/+']));
+    for (const topic of ['home/door/temp', 'a/b/c', 'a/x/y', 'a/x/c']) await outside.publish(topic, topic);
+    expect(await node.through('a/x/c')).toEqual(['retained', 'home/door/temp', 'a/b/c', 'a/x/c']);
+    expect(node.values()[1].fields).toEqual({ device: 'door' });
+  });
+
+  it('leaves a removed source what was queued for it, and not what its successor took', async (test) => {
+    const { node, send } = await setUp(test);
+    await (await node.open(fromMqtt('in'), { step: 'old' })).stop();
+    await send(['between']);
+    const successor = await node.open(fromMqtt(['in', 'other']), { step: 'new' });
+    await send(['taken']);
+    await node.through('taken', 'new');
+    await successor.stop();
+
+    await node.open(fromMqtt('in'), { step: 'old' });
+    await send(['last']);
+    await node.through('last', 'old');
+    // NATS ends a queue with its subscription.
+    expect(node.texts('old')).toEqual(startBroker === nats ? ['last'] : ['between', 'last']);
+  });
+
+  it('reads through a shared subscription, or says that the broker has none', async (test) => {
+    const { node, send } = await setUp(test);
+    const { failure } = await node.open(fromMqtt('$share/group/in'));
+    if (startBroker !== mosquitto) return expect(failure).toMatch(/no shared subscriptions/);
+    await send(['shared']);
+    expect([failure, await node.through('shared')]).toEqual([undefined, ['shared']]);
   });
 
   it('takes a retained message once, and gives up old filters', async (test) => {
@@ -88,23 +136,23 @@ describe.for([
     await outside.publish('new', 'new', { retain: true });
     const first = await node.open(fromMqtt(['kept', 'old']));
     await node.through('kept');
-    first.stop();
+    await first.stop();
 
     const second = await node.open(fromMqtt(['kept', 'new']));
     await node.through('new');
     await outside.publish('old', 'old');
     await outside.publish('new', 'last');
     expect(await node.through('last')).toEqual(['kept', 'new', 'last']);
-    expect(new Set(second.drops)).toEqual(new Set(['retained']));
-    second.stop();
+    expect(Object.keys(second.drops())).toEqual(['retained']);
+    await second.stop();
 
     for (const filters of [['end'], ['end', '+']]) {
       const later = await node.open(fromMqtt(filters));
       await outside.publish('end', filters.join());
       await node.through(filters.join());
-      later.stop();
+      await later.stop();
     }
-    expect(node.log.filter(({ value }) => value.topic !== 'end')).toHaveLength(3);
+    expect(node.values().filter(({ topic }) => topic !== 'end')).toHaveLength(3);
   });
 
   it('follows the prefix, --topic and onEach, and rejects a large payload', async (test) => {
@@ -115,7 +163,7 @@ describe.for([
     await outside.publish('simulated/tele/a', 'large');
     await outside.publish('simulated/tele/a', 'ok');
     expect(await node.through('ok')).toEqual(['ok']);
-    expect(node.log[0].value).toMatchObject({ topic: 'tele/a', fields: { device: 'a', node: 'test' } });
+    expect(node.values()[0]).toMatchObject({ topic: 'tele/a', fields: { device: 'a', node: 'test' } });
     expect(context.rejected).toEqual(['the payload has 5 bytes, over the limit of 4']);
   });
 });
@@ -125,13 +173,88 @@ it.skipIf(lacks('mosquitto'))("passes a frame in parts through a step's own capp
   process.env.CAMERA_PASSWORD = 'secret';
   onTestFinished(() => void delete process.env.CAMERA_PASSWORD);
   const broker = { url, username: 'camera', passwordEnv: 'CAMERA_PASSWORD' };
-  const node = nodeOn(url);
+  const node = await sourceNode(url);
   await node.open(fromMqtt('frames', { broker: { ...broker, version: '5' } }));
 
   const frame = Buffer.alloc(5_000_000, 'a frame');
   const writer = await toMqtt({ topic: 'frames', split: true, broker }).open(testContext());
   await writer.write([{ value: frame, id: '1', key: '', now: 0 }]);
   await writer.close();
-  await until(() => node.log.length);
-  expect(node.log.map(({ value }) => frame.equals(value.payload))).toEqual([true]);
+  await until(() => node.values().length);
+  expect(node.values().map(({ payload }) => frame.equals(payload))).toEqual([true]);
+});
+
+describe.skipIf(lacks('mosquitto'))('fromMqtt, on a Mosquitto', () => {
+  async function setUp(config, settings) {
+    const broker = await mosquitto({ config });
+    const outside = await outsideClient(broker.url);
+    const send = (payloads) => Promise.all(payloads.map((payload) => outside.publish('in', payload)));
+    return { broker, send, node: await sourceNode(broker.url, settings) };
+  }
+
+  it('skips as many redeliveries as were in flight', async () => {
+    const { node, send } = await setUp([]);
+    const first = await node.open(fromMqtt('in'));
+    first.mute();
+    await send(numbered(5_000));
+    await until(() => first.log.position === 5_000);
+    await first.crash();
+    const second = await node.open(fromMqtt('in'));
+    await until(() => second.drops().redelivered === 5_000);
+    expect(node.texts()).toEqual(numbered(5_000));
+  });
+
+  it('keeps pace with a window of one message', async () => {
+    const { node, send } = await setUp(['max_inflight_messages 1'], { protocolVersion: 4 });
+    await node.open(fromMqtt('in'));
+    await send(numbered(300));
+    expect(await node.through('299')).toEqual(numbered(300));
+  });
+
+  it('keeps the parts that it had to acknowledge through a crash', async () => {
+    const { node, send } = await setUp(['max_inflight_messages 2'], { protocolVersion: 4 });
+    const whole = Buffer.alloc(4_000, 'a frame');
+    const parts = splitPayload(whole, 1_024);
+    const first = await node.open(fromMqtt('in'));
+    await send([...parts.slice(0, 2), 'behind']);
+    await node.through('behind');
+    await first.crash();
+    await node.open(fromMqtt('in'));
+    await send(parts.slice(2));
+    expect(await node.through(whole.toString())).toHaveLength(2);
+  });
+
+  it('tells of QoS 0', async () => {
+    const { node } = await setUp(['max_qos 0']);
+    const { log } = await node.open(fromMqtt('in'));
+    expect(log.status().lossWarnings).toEqual([expect.stringMatching(/"in" only QoS 0.*max_qos/)]);
+  });
+
+  it('tells once of a lost session', async () => {
+    const { node, broker } = await setUp([]);
+    const { log, warnings } = await node.open(fromMqtt('in'));
+    expect(warnings).toEqual([]);
+    for (let restarts = 0; restarts < 2; restarts++) {
+      await broker.stop();
+      await until(() => !log.connected);
+      await broker.start();
+      await until(() => log.connected);
+    }
+    expect(warnings).toEqual([expect.stringMatching(/lost this source's session.*persistence true/)]);
+  });
+
+  it('tells of what the broker dropped while it was away', async () => {
+    const { node, send, broker } = await setUp(['max_queued_messages 10', 'sys_interval 1']);
+    const first = await node.open(fromMqtt('in'));
+    const watcher = await outsideClient(broker.url, ['$SYS/broker/uptime']);
+    await watcher.received(2);
+    await first.stop();
+    await send(numbered(20));
+    const { log } = await node.open(fromMqtt('in'));
+    await until(() => log.lossWarnings.size > 0);
+    expect([first.warnings, log.status().lossWarnings]).toEqual([
+      [],
+      [expect.stringContaining('max_queued_messages')],
+    ]);
+  });
 });
