@@ -1,5 +1,14 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -191,6 +200,32 @@ describe('an embedded table store', () => {
     await expect(openTableStore(dir, 'rows')).rejects.toThrow(
       `cannot open the table in ${join(dir, 'rows')}`,
     );
+  });
+
+  it.each([
+    ['deleted', (file) => rmSync(file)],
+    ['emptied', (file) => truncateSync(file, 0)],
+    ['cut within its header', (file) => truncateSync(file, 100)],
+    ['cut within a page', (file) => truncateSync(file, statSync(file).size - 3)],
+    ['cut by a page', (file) => truncateSync(file, statSync(file).size - 4_096)],
+    ['cut after its header', (file) => truncateSync(file, 8_192)],
+  ])('refuses a file that was %s, and says what to do', async (_, damage) => {
+    const table = await openTableStore(dir, 'rows');
+    await table.insert([{ id: 'a', logged: 0, row: { sensor: 's', time: 0 } }]);
+    await table.close();
+    damage(join(dir, 'rows/data.mdb'));
+    await expect(openTableStore(dir, 'rows')).rejects.toThrow(/rows is damaged.*move it away/);
+  });
+
+  it('opens a short file whose missing pages hold nothing', async () => {
+    const table = await openTableStore(dir, 'rows');
+    await table.insert([{ id: 'a', logged: 0, row: { sensor: 's', time: 0 } }]);
+    await table.close();
+    const file = readFileSync(join(dir, 'rows/data.mdb'));
+    // Each of the two header pages gives the number of the last page.
+    for (const at of [144, 4_096 + 144]) file.writeUInt32LE(file.readUInt32LE(at) + 2, at);
+    writeFileSync(join(dir, 'rows/data.mdb'), file);
+    expect(await (await open('rows')).lookup('s', 0)).toEqual({ sensor: 's', time: 0 });
   });
 
   it('is opened and closed while the same process writes to it', async () => {

@@ -1,6 +1,7 @@
 import { open, type Database, type RootDatabase } from 'lmdb';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { makeFolder, syncFolder } from '../../platform/files.js';
+import { assertNotCutShort, assertNotGone, markCreated } from './embedded-damage.js';
 import { FORMAT, keyOf, recordOf, timeKey } from './records.js';
 import type { TableEntry, TableRange, TableRow, TableStore } from './table-store.js';
 
@@ -34,12 +35,15 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
 
   static async open<Row extends TableRow>(folder: string): Promise<EmbeddedTable<Row>> {
     await makeFolder(folder);
+    assertNotGone(folder);
     const root = openEnvironment(folder);
     try {
+      await assertNotCutShort(folder, root);
       const about = root.openDB<string, string>('about', { encoding: 'string' });
       const format = about.get('format');
       if (format === undefined) about.putSync('format', FORMAT);
       else if (format !== FORMAT) throw new FreshetError(`${folder} holds "${format}", not "${FORMAT}"`);
+      await markCreated(folder);
       await syncFolder(folder);
       return new EmbeddedTable(root, folder);
     } catch (error) {
