@@ -17,8 +17,8 @@ export class Custody {
     private driven: Set<string>,
   ) {}
 
-  static async load(store: CheckpointStore): Promise<Custody> {
-    const note = new Note<Set<string>>(store.blobs, 'driven');
+  static async load(store: CheckpointStore, warn?: (message: string) => void): Promise<Custody> {
+    const note = new Note<Set<string>>(store.blobs, 'driven', warn);
     return new Custody(store, note, (await note.read()) ?? new Set());
   }
 

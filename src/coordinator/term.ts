@@ -38,18 +38,18 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
   const { topology, blobs, clock, random } = options;
   const notice = (event: Notice): void => host.notice(event);
   const warn = (message: string): void => notice({ kind: 'warning', message });
-  const freshNote = new Note<string>(blobs, 'fresh');
+  const freshNote = new Note<string>(blobs, 'fresh', warn);
   if (options.fresh) {
     // Epochs stay, since a rival must still see that it has been fenced.
     for (const name of await blobs.list('')) if (!name.startsWith('epochs/')) await blobs.delete(name);
     await freshNote.write(randomName(random));
   }
   const store = await CheckpointStore.takeOver(blobs, host.owner, warn);
-  const homes = new Homes(topology, host.members, new Note(blobs, 'homes'), warn);
+  const homes = new Homes(topology, host.members, new Note(blobs, 'homes', warn), warn);
   const [isResuming, freshId, custody] = await Promise.all([
     homes.load(),
     freshNote.read(),
-    Custody.load(store),
+    Custody.load(store, warn),
   ]);
 
   const onStateChange = (): void => {

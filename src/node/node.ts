@@ -17,7 +17,7 @@ import { explainRefusal } from '../protocol/refusals.js';
 import type { NodeReport } from '../protocol/reports.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { ResourceUse } from '../protocol/status.js';
-import { Note } from '../storage/checkpoints/notes.js';
+import { listNotes, Note } from '../storage/checkpoints/notes.js';
 import { ANYONE, Endpoint, type Peer } from '../transport/endpoint.js';
 import { LinkProbe } from '../transport/probe.js';
 import type { NodePlatform } from './platform.js';
@@ -76,7 +76,7 @@ export class FreshetNode {
   /** Takes up again what it was doing before it stopped. It waits for neither broker nor coordinator. */
   async resume(): Promise<string[]> {
     const resumed: string[] = [];
-    for (const name of await this.assignments().list('')) {
+    for (const name of await listNotes(this.assignments())) {
       const stored = await new Note<Assignment>(this.assignments(), name).read();
       if (!stored) this.warn(`${name}: its record is corrupt, so it waits to be deployed again`);
       if (!stored?.duties.logs.length || stored.job.simulated) continue;

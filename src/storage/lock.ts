@@ -1,6 +1,7 @@
-import { linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, FreshetError } from '../platform/errors.js';
+import { makeFolderSync } from '../platform/files.js';
 
 /** Tells a live process from an earlier one with the same pid, or gives `undefined` if there is none. */
 function identityOf(pid: number): string | undefined {
@@ -25,7 +26,7 @@ function liveHolder(path: string): number | undefined {
 
 /** Claims a folder for this process, and returns the release. A dead holder's claim is taken over. */
 export function lockFolder(folder: string, what: string): () => void {
-  mkdirSync(folder, { recursive: true });
+  makeFolderSync(folder);
   const path = join(folder, 'lock');
   // Linked into place, so that no rival ever reads a half-written lock and takes it for a dead one.
   const draft = `${path}.${process.pid}`;

@@ -18,6 +18,8 @@ export interface LogMark {
   /** The opening of the log in which the mark was taken. */
   session: string;
   position: number;
+  /** In a buffer: its writer is replaying, and may still repeat the records from here on. */
+  replayingFrom?: number;
   /** The last marks in the logs that the step had before, on other nodes, to which it may return. */
   earlier?: LogMark[];
 }

@@ -201,6 +201,27 @@ describe("a buffer's log", () => {
     expect(log.tupleAt(log.log.read(0), 0)).toEqual(tuple('kept'));
   });
 
+  it('skips the repeats of what a lost checkpoint released, even if their replay is itself replayed', async () => {
+    const { log, scheduler } = setUp(BufferLog);
+    async function checkpointAfter(...positions) {
+      for (const position of positions)
+        void log.add(new Tuple(position, 'key', { log: 'origin', position, at: 0 }, 0));
+      await scheduler.run(1);
+      const sealed = log.seal();
+      await scheduler.run(10);
+      log.release(await sealed);
+      return sealed;
+    }
+    const older = await checkpointAfter(0);
+    await checkpointAfter(1, 2);
+    log.rewind(older);
+    log.rewind(await checkpointAfter(1));
+    await checkpointAfter(2, 3);
+    expect([...log.log.batchesFrom(0)].flatMap(({ records }) => records.map(([value]) => value))).toEqual([
+      0, 1, 2, 3,
+    ]);
+  });
+
   it('goes past its cap sooner than hold up the barrier that would release it', async () => {
     const { log, scheduler } = setUp(BufferLog);
     while (log.log.bytes <= CAP) {

@@ -1,8 +1,10 @@
+import { crc32 } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { shareOf } from '../../src/region/assembly.js';
 import { describeMisfits } from '../../src/region/leftovers.js';
 import { Fenced } from '../../src/storage/checkpoints/epochs.js';
+import { listNotes, Note } from '../../src/storage/checkpoints/notes.js';
 import { CheckpointStore } from '../../src/storage/checkpoints/store.js';
 import { memoryBlobs } from '../support/simulated.js';
 
@@ -60,6 +62,7 @@ describe('the checkpoint store', () => {
 
   it.each([
     ['a changed byte', (bytes) => bytes.map((byte, i) => (i === bytes.length - 1 ? byte ^ 1 : byte))],
+    ['a changed version', (bytes) => bytes.map((byte, i) => (i === 4 ? 2 : byte))],
     ['a lost end', (bytes) => bytes.subarray(0, 20)],
     ['no content', () => Buffer.alloc(0)],
   ])('falls back from a checkpoint with %s to the one before', async (_, damage) => {
@@ -81,8 +84,19 @@ describe('the checkpoint store', () => {
 
   it('refuses a newer format, and does not take it for damage', async () => {
     const { blobs, takeOver, names } = await setUp(1, 2);
-    blobs.files.get((await names()).at(-1))[4] = 2;
+    const newest = blobs.files.get((await names()).at(-1));
+    newest[4] = 2;
+    newest.writeUInt32LE(crc32(newest.subarray(9), 1), 5);
     await expect(takeOver()).rejects.toThrow('needs a newer Freshet');
+  });
+
+  it('reuses no epoch when the claims are gone', async () => {
+    const { blobs, store, takeOver } = await setUp();
+    await store.epochs.claim();
+    await commit(store, 1);
+    for (const name of await blobs.list('epochs/')) await blobs.delete(name);
+    await commit(await takeOver(), 2);
+    expect(await contentOf(await takeOver())).toEqual({ position: 2, state: [2] });
   });
 
   it('fences the owner before, whose late write changes nothing', async () => {
@@ -109,6 +123,26 @@ describe('the checkpoint store', () => {
     blobs.put = put;
     expect(await contentOf(store)).toEqual({ position: 1, state: [1] });
     expect(await contentOf(await takeOver())).toEqual({ position: 1, state: [1] });
+  });
+});
+
+describe('a note', () => {
+  it('outlives damage to either of its files, one after the other, and tells of damage to both', async () => {
+    const [blobs, warnings] = [memoryBlobs(), []];
+    const note = new Note(blobs, 'homes', (text) => warnings.push(text));
+    await note.write('content');
+    const files = await blobs.list('');
+    for (const damage of [(file) => blobs.delete(file), (file) => blobs.put(file, Buffer.from('rubbish'))]) {
+      for (const file of files) {
+        await damage(file);
+        expect([await listNotes(blobs), await note.read(), warnings]).toEqual([['homes'], 'content', []]);
+      }
+    }
+    for (const file of files) await blobs.put(file, Buffer.alloc(0));
+    expect([await note.read(), warnings]).toEqual([
+      undefined,
+      [expect.stringContaining('"homes" is corrupt')],
+    ]);
   });
 });
 

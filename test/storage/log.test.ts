@@ -1,5 +1,6 @@
+import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { DiskFolder } from '../../src/storage/log/folder.js';
 import { Log } from '../../src/storage/log/log.js';
 import { tempDir } from '../support/basics.js';
@@ -81,19 +82,104 @@ describe('a log', () => {
     flip(FIRST, log.bytes - 1);
     log.append([3]);
     expect(readAll(open())).toEqual([0, 3]);
-    expect(warnings).toEqual(['2 records in /log are damaged, and were skipped']);
+    expect(warnings).toEqual(['2 records in /log are damaged or missing, and were skipped']);
   });
 
-  it('never gives a wrong record, nor loses one in silence, whichever byte is damaged', () => {
+  it('never gives a wrong record, and loses only the damaged batch, whichever byte is damaged', () => {
     for (let offset = 0; offset < 4 * 29; offset++) {
       const { log, open, flip, warnings } = setUp(800);
       appendEach(log, range(0, 8));
       flip(FIRST, offset);
-      const read = readAll(open());
-      expect(read).toEqual(range(0, 8).filter((record) => read.includes(record)));
-      expect(read).toEqual(expect.arrayContaining([...range(0, Math.floor(offset / 29)), ...range(4, 8)]));
+      expect(readAll(open())).toEqual(range(0, 8).toSpliced(Math.floor(offset / 29), 1));
       expect(warnings).toHaveLength(1);
     }
+  });
+
+  it('takes no image of a batch within a record for the next batch', () => {
+    const other = setUp();
+    appendEach(other.log, [0, 99]);
+    const { log, open, flip } = setUp();
+    log.append([[other.files.current.get(FIRST).subarray(29), 'x'.repeat(40)]]);
+    appendEach(log, [1, 2]);
+    flip(FIRST, 5);
+    expect(readAll(open())).toEqual([1, 2]);
+  });
+
+  it.each([
+    ['its last batch is cut short', (files, last) => files.truncate(last, 2 * 29 - 3), range(0, 9)],
+    ['its last file is emptied', (files, last) => files.truncate(last, 0), range(0, 8)],
+    ['its last file is deleted', (files, last) => files.current.delete(last), range(0, 8)],
+    ['a middle file is deleted', (files) => files.current.delete('0000000000000004.log'), [0, 1, 2, 3, 8, 9]],
+    [
+      'every file is deleted',
+      (files) => [0, 4, 8].forEach((n) => files.current.delete(`${FIRST.slice(0, 15)}${n}.log`)),
+      [],
+    ],
+  ])('says how many synced records are lost, and reuses no position, if %s', async (_, damage, left) => {
+    const { log, open, files, warnings, scheduler } = setUp(800);
+    appendEach(log, range(0, 10));
+    void log.sync();
+    await scheduler.run(10);
+    damage(files, '0000000000000008.log');
+    open().append([10]);
+    const reopened = open();
+    expect([readAll(reopened), reopened.end]).toEqual([[...left, 10], 11]);
+    expect(warnings).toEqual([
+      `${10 - left.length} records in /log are damaged or missing, and were skipped`,
+    ]);
+  });
+
+  it('keeps its id whichever byte of its label is damaged', () => {
+    for (let offset = 0; offset < 25; offset++) {
+      const { log, open, flip, warnings } = setUp(800);
+      appendEach(log, range(0, 20));
+      log.trim(10);
+      log.released = 12;
+      flip('label', offset);
+      expect(open()).toMatchObject({ id: log.id, released: 0, end: 20 });
+      expect(warnings).toEqual(['/log/label was missing or damaged, and has been rebuilt']);
+    }
+  });
+
+  it.each([
+    ['has another id', Buffer.from('\x01elsewhat\0\0\0\0\0\0')],
+    ['is empty', Buffer.alloc(0)],
+  ])('knows its marks, and no others, if it was trimmed and its label of format 1 %s', (_, label) => {
+    const { log, open, files } = setUp(800);
+    appendEach(log, range(0, 20));
+    log.trim(10);
+    const mark = open().mark(15);
+    files.current.delete(`id-${log.id}`);
+    files.current.set('label', label);
+    expect(open().positionOf({ logId: 'stranger', session: 'stranger', position: 3 })).toBeUndefined();
+    expect(open().positionOf(mark)).toBe(15);
+  });
+
+  it('takes no sync for a success once the disk has dropped what a failed one held', async () => {
+    const { disk, process } = simulated();
+    const folder = disk.openFolder(process, '/log');
+    const log = Log.open(folder, { maxBytes: 800, session: 'aaaaaaaa' });
+    log.append([1]);
+    folder.sync = vi.fn().mockRejectedValueOnce(new Error('input/output error')).mockResolvedValue();
+    await expect(log.sync()).rejects.toThrow('input/output error');
+    const intact = folder.read(FIRST, 0, 29);
+    folder.write(FIRST, 0, Buffer.alloc(29));
+    await expect(log.sync()).rejects.toThrow('has lost records');
+
+    folder.write(FIRST, 0, intact);
+    const write = vi.spyOn(folder, 'write');
+    await log.sync();
+    expect(write).toHaveBeenCalledWith(FIRST, 0, intact);
+  });
+
+  it('syncs a real file that is deleted meanwhile', async () => {
+    const folder = new DiskFolder(tempDir());
+    folder.write(FIRST, 0, Buffer.from('bytes'));
+    const synced = folder.sync([FIRST, FIRST]);
+    folder.remove(FIRST);
+    await synced;
+    folder.close();
+    expect(folder.list()).toEqual([]);
   });
 
   it('trims whole segments, and none that holds the position or follows it', () => {
@@ -147,7 +233,9 @@ describe('a log', () => {
   it('refuses a newer format, and leaves the folder unlocked', () => {
     const { files, disk } = setUp();
     disk.folders.set('/newer', files);
-    files.write('label', 0, [2]);
+    files.write('label', 0, [3]);
+    const label = files.current.get('label');
+    label.writeUInt32LE(crc32(label.subarray(0, -4)), label.length - 4);
     const { process } = simulated();
     const open = () => Log.open(disk.openFolder(process, '/newer'), { maxBytes: 800, session: 'aaaaaaaa' });
     expect(open).toThrow('needs a newer Freshet');

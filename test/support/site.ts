@@ -3,7 +3,7 @@ import { World } from '../../simulation/world/world.js';
 import { defineSink, defineSource, topology } from '../../src/index.js';
 
 /** A real coordinator and one remote node on virtual time. `build` gets the input's stream, and gives the output's. */
-export function simulatedSite(build, ends = {}) {
+export function simulatedSite(build, ends = {}, log = {}) {
   const site = { build, results: [], rejected: [], lines: [], isSinkUp: true, failure: undefined };
   /** What a broker would hold for the source until it opens. */
   const queued = [];
@@ -22,7 +22,10 @@ export function simulatedSite(build, ends = {}) {
   const world = new World({
     seed: 1,
     trace: (line) => site.lines.push(line),
-    load: () => topology('site', (t) => site.build(t.source('in', source, ends)).sink('out', sink, ends)),
+    load: () =>
+      topology('site', (t) =>
+        site.build(t.source('in', source, { ...ends, ...log })).sink('out', sink, ends),
+      ),
     onPublish: ({ payload }) => site.rejected.push(JSON.parse(payload)),
   });
   const server = world.addMachine();
@@ -33,6 +36,8 @@ export function simulatedSite(build, ends = {}) {
   return Object.assign(site, {
     pass,
     disk: server.disk,
+    gatewayDisk: usual.disk,
+    status: () => coordinator.status(),
     send: (value) => void (coordinator ? intake.accept(value) : queued.push(value)),
     startNode(gateway = usual) {
       node = world.spawn('gateway', gateway);
@@ -48,8 +53,9 @@ export function simulatedSite(build, ends = {}) {
         cluster: { nodes: [{ id: 'gateway', tags: ['gateway'], remote: true, settings: {} }] },
         createPlacer: (host) => new RandomPlacer(host, world.dice.fork()),
       });
-      void coordinator.open();
-      coordinator.failure.catch((error) => (site.failure = error.message));
+      const onFailure = (error) => (site.failure = error.message);
+      coordinator.open().catch(onFailure);
+      coordinator.failure.catch(onFailure);
       await pass(5_000);
     },
     async stop() {

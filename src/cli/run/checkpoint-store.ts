@@ -30,7 +30,7 @@ export async function followCheckpoints(
   warn: (message: string) => void,
 ): Promise<void> {
   const url = checkpoints === undefined || checkpoints.includes('://') ? checkpoints : resolve(checkpoints);
-  const note = new Note<{ url?: string }>(openBlobStore(join(place.dataDir, place.name)), 'store');
+  const note = new Note<{ url?: string }>(openBlobStore(join(place.dataDir, place.name)), 'store', warn);
   const before = await note.read();
   if (before && before.url === url) return;
   // Asked in any case, so that a store which cannot be used is never noted.

@@ -12,15 +12,32 @@ export type BufferRecord = [
   branch: number,
 ];
 
+/** Bounds the memory that a replay takes. It is far more than one checkpoint releases. */
+const MAX_REPEATS = 1_000_000;
+/** Input that was logged this long after a replay began shows that the replay is over. */
+const REPLAY_MS = 60_000;
+const SKIPPED = Promise.resolve();
+
+/** A writer's way back to where it was, from a checkpoint that is older than what the buffer has released. */
+interface Replay {
+  from: number;
+  until: number;
+  /** Of the released records that it has yet to repeat. */
+  ids: Set<string>;
+}
+
 /**
  * The log between two regions. A record is released to the reader only once a checkpoint of the writer's region
- * covers it, and a recovery takes back the rest. So the reader never sees a record twice.
+ * covers it, and a recovery takes back the rest. So the reader never sees a record twice. If that checkpoint is
+ * then lost, its records cannot be taken back, and the writer's repeats of them are skipped by id.
  */
 export class BufferLog extends StepLog<BufferRecord> {
   /** How far the writer's input has come. */
   writerWatermark = -Infinity;
   private sealedWatermark = -Infinity;
   private releasedWatermark = -Infinity;
+  private releasedBefore = 0;
+  private replay: Replay | undefined;
 
   get readable(): number {
     return this.log.released;
@@ -31,20 +48,25 @@ export class BufferLog extends StepLog<BufferRecord> {
     return holdsNothingBack ? this.writerWatermark : this.releasedWatermark;
   }
 
-  add({ value, key, origin, branch }: Tuple): Promise<void> {
+  add(tuple: Tuple): Promise<void> {
+    if (this.isRepeat(tuple)) return SKIPPED;
+    const { value, key, origin, branch } = tuple;
     return this.write([value, origin.at, key, origin.log, origin.position, branch]);
   }
 
   /** Marks the end for a checkpoint. Nothing may be waiting to be written. */
   async seal(): Promise<LogMark> {
     const mark = this.log.mark(this.log.end);
+    if (this.replay) mark.replayingFrom = this.replay.from;
     this.sealedWatermark = this.writerWatermark;
     await this.log.sync();
     return mark;
   }
 
   release(mark: LogMark | undefined): void {
-    this.log.released = Math.max(this.log.released, this.log.positionOf(mark) ?? 0);
+    const position = this.log.positionOf(mark) ?? 0;
+    if (position > this.log.released)
+      [this.releasedBefore, this.log.released] = [this.log.released, position];
     this.releasedWatermark = this.sealedWatermark;
     this.onSpaceChange();
     this.reader?.work();
@@ -53,14 +75,51 @@ export class BufferLog extends StepLog<BufferRecord> {
   /** Goes back to a checkpoint, for a writer that is about to replay what followed it. */
   rewind(mark: LogMark | undefined): void {
     this.writerWatermark = this.sealedWatermark = this.releasedWatermark;
+    this.log.extendTo(mark);
     this.release(mark);
     this.pending = [];
     this.log.truncate(this.readable);
+    this.replay = this.replayFrom(mark);
     this.onSpaceChange();
   }
 
   tupleAt({ records, first }: Batch<BufferRecord>, index: number): Tuple {
     const [value, at, key, log, position, branch] = records[index - first]!;
     return new Tuple(value, key, { log, position, at }, branch);
+  }
+
+  /** The last release stays while there is room, in case its checkpoint is lost. */
+  override trim(mark: LogMark): void {
+    const hasRoom = this.host.limits.whenFull === 'wait' && !this.full;
+    const isPastKept = (this.log.positionOf(mark) ?? 0) > this.releasedBefore;
+    super.trim(hasRoom && isPastKept ? this.log.mark(this.releasedBefore) : mark);
+  }
+
+  private replayFrom(mark: LogMark | undefined): Replay | undefined {
+    const { log, readable, host } = this;
+    const position = log.positionOf(mark) ?? 0;
+    const from = Math.min(
+      readable,
+      Math.max(Math.min(position, mark?.replayingFrom ?? position), log.start, readable - MAX_REPEATS),
+    );
+    if (from > position)
+      host.warn(
+        `the steps before it go back past ${from - position} records that it has let go, which those after it may get again`,
+      );
+    if (from === readable) return undefined;
+
+    const ids = new Set<string>();
+    for (const batch of log.batchesFrom(from)) {
+      batch.records.forEach((_, i) => ids.add(this.tupleAt(batch, batch.first + i).id));
+    }
+    return { from, until: host.clock.now() + REPLAY_MS, ids };
+  }
+
+  private isRepeat(tuple: Tuple): boolean {
+    const { replay } = this;
+    if (!replay) return false;
+    const isRepeat = replay.ids.delete(tuple.id);
+    if (replay.ids.size === 0 || tuple.origin.at > replay.until) this.replay = undefined;
+    return isRepeat;
   }
 }

@@ -30,7 +30,10 @@ export class HeadTask extends Task implements LogReader {
     mark: LogMark | undefined,
   ) {
     super(host);
+    source.log.extendTo(mark);
     this.position = source.resumeFrom(mark);
+    // A log that drops its oldest records counts those itself.
+    if (source.status().whenFull === 'wait') this.countGone(mark);
     source.reader = this;
     source.finishedAt = 0;
     host.context.signal.addEventListener('abort', () => {
@@ -99,7 +102,7 @@ export class HeadTask extends Task implements LogReader {
       const { batch } = this;
       // What was counted as dropped must not be read, even from a batch that is in hand.
       this.position = Math.max(this.position, source.log.start);
-      if (batch && this.position < batch.first + batch.records.length)
+      if (batch && batch.first <= this.position && this.position < batch.first + batch.records.length)
         return source.tupleAt(batch, this.position);
       if (this.position >= source.readable) break;
       try {
@@ -109,10 +112,26 @@ export class HeadTask extends Task implements LogReader {
         this.host.onFailure(error);
         break;
       }
-      if (this.batch.first > this.position) this.meter.drop('log damaged', this.batch.first - this.position);
-      this.position = Math.max(this.position, this.batch.first);
+      if (this.batch.first > this.position) this.stepOverGap(Math.min(this.batch.first, source.readable));
     }
     return undefined;
+  }
+
+  private countGone(mark: LogMark | undefined): void {
+    const { log } = this.source;
+    const gone = log.noteLoss(log.positionOf(mark) ?? 0, log.start);
+    if (gone === 0) return;
+    this.meter.drop('gone before a replay', gone);
+    this.host.context.warn(
+      `${gone} records that no checkpoint covers are gone from its log, so its steps go on without them: a checkpoint or a file of the log has been lost`,
+    );
+  }
+
+  private stepOverGap(end: number): void {
+    const lost = this.source.log.noteLoss(this.position, end);
+    if (lost > 0) this.meter.drop('log damaged', lost);
+    this.position = end;
+    this.noteChange();
   }
 
   private skip(): void {

@@ -24,16 +24,16 @@ export class Epochs {
     private readonly owner: string,
   ) {}
 
-  /** Fences whoever used the store before. */
-  async takeOver(): Promise<void> {
+  /** Fences whoever used the store before. `used` is an epoch that it is known to have reached, even if its claim is gone. */
+  async takeOver(used: number): Promise<void> {
     this.current = await this.newest();
-    await this.claim();
+    await this.claim(used);
   }
 
-  claim(): Promise<number> {
+  claim(above = 0): Promise<number> {
     return this.turns.run(async () => {
       await this.checkNewest();
-      await this.blobs.putIfAbsent(FOLDER + padded(this.current + 1), seal(this.owner));
+      await this.blobs.putIfAbsent(FOLDER + padded(Math.max(this.current, above) + 1), seal(this.owner));
       await this.checkNewest();
       for (const name of await this.blobs.list(FOLDER)) {
         if (name < FOLDER + padded(this.current)) await this.blobs.delete(name);

@@ -1,4 +1,5 @@
 // A checkpoint file, format 1: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
+// The checksum starts from the version less one, so that a damaged version is not taken for a newer format.
 import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
@@ -35,12 +36,14 @@ export interface CheckpointFile {
 
 export class CorruptFile extends FreshetError {}
 
+const checksumOf = (body: Uint8Array, version: number): number => crc32(body, (version - 1) & 0xff);
+
 /** Wraps any small record of the store in the same checked envelope. */
 export function seal(content: unknown): Buffer {
   const body = encodeOnLoan(content);
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   header.writeUInt8(FORMAT, 4);
-  header.writeUInt32LE(crc32(body), 5);
+  header.writeUInt32LE(checksumOf(body, FORMAT), 5);
   return Buffer.concat([header, body]);
 }
 
@@ -51,7 +54,7 @@ export function unseal<T>(name: string, stored: Uint8Array | undefined): T {
   if (
     body.length === 0 ||
     bytes.toString('latin1', 0, 4) !== MAGIC ||
-    bytes.readUInt32LE(5) !== crc32(body)
+    bytes.readUInt32LE(5) !== checksumOf(body, bytes[4]!)
   ) {
     throw new CorruptFile(`${name} is corrupt`);
   }

@@ -9,7 +9,12 @@ export function withMarks(older: Map<string, LogMark>, newer: Map<string, LogMar
     const [latest, ...earlier] = [mark, older.get(unit)]
       .flatMap((each) => (each ? [each, ...(each.earlier ?? [])] : []))
       .filter(({ logId }, index, all) => all.findIndex((other) => other.logId === logId) === index)
-      .map(({ logId, session, position }) => ({ logId, session, position }));
+      .map(({ logId, session, position, replayingFrom }) => ({
+        logId,
+        session,
+        position,
+        ...(replayingFrom !== undefined && { replayingFrom }),
+      }));
     marks.set(
       unit,
       earlier.length > 0 ? { ...latest!, earlier: earlier.slice(0, MAX_EARLIER_LOGS) } : latest!,

@@ -70,7 +70,9 @@ export class CheckpointStore {
     warn: (message: string) => void,
   ): Promise<CheckpointStore> {
     const store = new CheckpointStore(blobs, owner, warn);
-    await store.epochs.takeOver();
+    // Checkpoints sort by epoch, so one from a reused epoch would pass for older than it is.
+    const newest = (await blobs.list(FOLDER)).at(-1)?.slice(FOLDER.length) ?? '';
+    await store.epochs.takeOver(parseInt(newest, 10) || 0);
     await store.findLatest();
     return store;
   }

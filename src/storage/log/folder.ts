@@ -1,6 +1,7 @@
 import * as fs from 'node:fs';
-import { open } from 'node:fs/promises';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { syncFolder } from '../../platform/files.js';
 import { lockFolder } from '../lock.js';
 
 /** The file operations that a log needs, so that a simulation can stand in for the disk. */
@@ -16,7 +17,7 @@ export interface Folder {
   write(name: string, offset: number, bytes: Uint8Array): void;
   truncate(name: string, length: number): void;
   remove(name: string): void;
-  /** Makes the files, and their names, survive a power cut. */
+  /** Makes the files, and their names, survive a power cut. Call it once at a time. */
   sync(names: readonly string[]): Promise<void>;
   close(): void;
 }
@@ -28,10 +29,15 @@ const HEADROOM = { bytes: 64 * 2 ** 20, share: 1 / 16 };
 /** Other logs share the disk, so each looks again after using this share of the headroom. */
 const CLAIMED_AT_ONCE = 1 / 16;
 
+const fdatasync = promisify(fs.fdatasync);
+
 export class DiskFolder implements Folder {
   private readonly descriptors = new Map<string, number>();
   private readonly unlock: () => void;
-  private namesChanged = false;
+  /** Descriptors that a sync is using. Closing one is left to that sync, or its number could go to another file. */
+  private readonly syncing = new Set<number>();
+  /** At first, the last process may have left names unsynced. */
+  private namesChanged = true;
   private claimed = 0;
 
   constructor(
@@ -87,45 +93,51 @@ export class DiskFolder implements Folder {
   }
 
   async sync(names: readonly string[]): Promise<void> {
-    const paths = names.map((name) => join(this.path, name));
-    if (this.namesChanged && process.platform !== 'win32') paths.push(this.path);
+    const { namesChanged } = this;
     this.namesChanged = false;
-    for (const path of paths) {
-      // A file that was trimmed meanwhile needs no sync.
-      const file = await open(path, path === this.path ? 'r' : 'r+').catch((error: NodeJS.ErrnoException) => {
-        if (error.code !== 'ENOENT') throw error;
-      });
-      try {
-        await file?.datasync();
-      } finally {
-        await file?.close();
-      }
+    try {
+      for (const name of names) await this.syncFile(name);
+      if (namesChanged) await syncFolder(this.path);
+    } catch (error) {
+      this.namesChanged ||= namesChanged;
+      throw error;
     }
   }
 
   close(): void {
-    this.closeFiles();
+    for (const name of this.descriptors.keys()) this.closeFile(name);
     this.unlock();
   }
 
-  private closeFiles(): void {
-    for (const name of this.descriptors.keys()) this.closeFile(name);
+  private async syncFile(name: string): Promise<void> {
+    // A file that was trimmed meanwhile needs no sync.
+    if (!this.descriptors.has(name) && !fs.existsSync(join(this.path, name))) return;
+    const descriptor = this.descriptor(name);
+    this.syncing.add(descriptor);
+    try {
+      await fdatasync(descriptor);
+    } finally {
+      this.syncing.delete(descriptor);
+      if (this.descriptors.get(name) !== descriptor) fs.closeSync(descriptor);
+    }
   }
 
   private descriptor(name: string): number {
     let descriptor = this.descriptors.get(name);
     if (descriptor === undefined) {
-      if (this.descriptors.size >= MAX_OPEN_FILES) this.closeFiles();
-      descriptor = fs.openSync(join(this.path, name), fs.constants.O_RDWR | fs.constants.O_CREAT);
+      const [oldest] = this.descriptors.keys();
+      if (this.descriptors.size >= MAX_OPEN_FILES) this.closeFile(oldest!);
+      const path = join(this.path, name);
+      this.namesChanged ||= !fs.existsSync(path);
+      descriptor = fs.openSync(path, fs.constants.O_RDWR | fs.constants.O_CREAT);
       this.descriptors.set(name, descriptor);
-      this.namesChanged = true;
     }
     return descriptor;
   }
 
   private closeFile(name: string): void {
     const descriptor = this.descriptors.get(name);
-    if (descriptor !== undefined) fs.closeSync(descriptor);
+    if (descriptor !== undefined && !this.syncing.has(descriptor)) fs.closeSync(descriptor);
     this.descriptors.delete(name);
   }
 }

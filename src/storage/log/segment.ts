@@ -26,6 +26,24 @@ export interface BatchHeader {
   end: number;
 }
 
+/** A batch whose checksum is right. */
+export interface StoredBatch extends BatchHeader {
+  session: string;
+  body: Buffer;
+}
+
+export const decodeBatch = <R>({ first, session, body }: StoredBatch): Batch<R> => {
+  return { first, session, records: decode<R[]>(body) };
+};
+
+/** Not verified. `bytes` start at `offset` of the file. */
+function parseHeader(bytes: Buffer, offset: number): BatchHeader | undefined {
+  if (bytes.length < HEADER_BYTES) return undefined;
+  const first = bytes.readUIntLE(9, 6);
+  const nextOffset = offset + HEADER_BYTES + bytes.readUInt32LE(5);
+  return { offset, nextOffset, first, end: first + bytes.readUInt32LE(15) };
+}
+
 export class Segment {
   readonly name: string;
   bytes = 0;
@@ -74,35 +92,70 @@ export class Segment {
     this.bytes = length;
   }
 
-  /** The headers from `offset` on, up to the first that does not fit in the file. They are not yet verified. */
-  *headers(offset = 0): Generator<BatchHeader> {
-    while (offset + HEADER_BYTES <= this.bytes) {
-      const header = this.folder.read(this.name, offset, HEADER_BYTES);
-      if (header.length < HEADER_BYTES) return;
-      const nextOffset = offset + HEADER_BYTES + header.readUInt32LE(5);
-      if (nextOffset > this.bytes) return;
-      const first = header.readUIntLE(9, 6);
-      yield { offset, nextOffset, first, end: first + header.readUInt32LE(15) };
-      offset = nextOffset;
+  /** The intact batches of the file, or those that follow `after`. It steps over damage. */
+  *batches(after?: BatchHeader): Generator<StoredBatch> {
+    let [offset, position] = [after?.nextOffset ?? 0, after?.end ?? this.first];
+    while (offset < this.bytes) {
+      const batch = this.batchAt(offset) ?? this.resynchronise(offset, position);
+      if (!batch) return;
+      yield batch;
+      [offset, position] = [batch.nextOffset, batch.end];
     }
   }
 
-  isIntact(header: BatchHeader): boolean {
-    return this.verifiedBytes(header) !== undefined;
+  /** Where the damaged batches from `offset` on ended, as far as their headers can be believed. */
+  claimedEnd(offset: number, position: number): number {
+    for (
+      let header = this.headerAt(offset);
+      header?.first === position;
+      header = this.headerAt(header.nextOffset)
+    ) {
+      // A record takes a byte at least.
+      if (header.end - position > header.nextOffset - header.offset) break;
+      position = header.end;
+    }
+    return position;
   }
 
-  /** Gives `undefined` for a damaged batch. */
-  read<R>(header: BatchHeader): Batch<R> | undefined {
-    const bytes = this.verifiedBytes(header);
-    if (!bytes) return undefined;
-    const records = decode<R[]>(bytes.subarray(HEADER_BYTES));
-    return { first: header.first, session: bytes.toString('latin1', 19, HEADER_BYTES), records };
+  /** Writes the file over itself, so that the next sync takes all of it to the disk. */
+  rewrite(): void {
+    this.folder.write(this.name, 0, this.folder.read(this.name, 0, this.bytes));
   }
 
-  private verifiedBytes({ offset, nextOffset }: BatchHeader): Buffer | undefined {
-    const bytes = this.folder.read(this.name, offset, nextOffset - offset);
+  private headerAt(offset: number): BatchHeader | undefined {
+    return parseHeader(this.folder.read(this.name, offset, HEADER_BYTES), offset);
+  }
+
+  private batchAt(offset: number): StoredBatch | undefined {
+    const header = this.headerAt(offset);
+    if (!header || header.nextOffset > this.bytes) return undefined;
+    const bytes = this.folder.read(this.name, offset, header.nextOffset - offset);
     if (bytes.readUInt32LE() !== crc32(bytes.subarray(4))) return undefined;
-    if (bytes[4] === FORMAT) return bytes;
-    throw new FreshetError(`${this.folder.path} has log format ${bytes[4]}, which needs a newer Freshet`);
+    if (bytes[4] !== FORMAT)
+      throw new FreshetError(`${this.folder.path} has log format ${bytes[4]}, which needs a newer Freshet`);
+    return {
+      ...header,
+      session: bytes.toString('latin1', 19, HEADER_BYTES),
+      body: bytes.subarray(HEADER_BYTES),
+    };
+  }
+
+  /** Finds the next batch after a damaged one, which started at `offset` and `position`. */
+  private resynchronise(offset: number, position: number): StoredBatch | undefined {
+    const rest = this.folder.read(this.name, offset, this.bytes - offset);
+    const damaged = parseHeader(rest, offset);
+    const next = damaged && damaged.nextOffset < this.bytes ? this.batchAt(damaged.nextOffset) : undefined;
+    if (next && next.first === damaged?.end) return next;
+
+    for (let skipped = HEADER_BYTES; skipped + HEADER_BYTES <= rest.length; skipped++) {
+      if (rest[skipped + 4] !== FORMAT) continue;
+      const { first, end, nextOffset } = parseHeader(rest.subarray(skipped), offset + skipped)!;
+      if (first <= position || first > position + skipped || nextOffset > this.bytes) continue;
+      // A record may hold the image of a batch, but the log's next batch does not follow such an image.
+      if (nextOffset < this.bytes && this.headerAt(nextOffset)?.first !== end) continue;
+      const batch = this.batchAt(offset + skipped);
+      if (batch) return batch;
+    }
+    return undefined;
   }
 }
