@@ -217,6 +217,16 @@ describe('an embedded table store', () => {
     await expect(openTableStore(dir, 'rows')).rejects.toThrow(/rows is damaged.*move it away/);
   });
 
+  it.each(['"kitchen"', '"value"', '123456'])('gives no row in which %s has changed', async (text) => {
+    const table = await openTableStore(dir, 'rows');
+    await table.insert([{ id: 'a', logged: 0, row: { sensor: 'kitchen', time: 0, value: 123456 } }]);
+    await table.close();
+    const file = readFileSync(join(dir, 'rows/data.mdb'));
+    file[file.indexOf(text) + 1] ^= 1;
+    writeFileSync(join(dir, 'rows/data.mdb'), file);
+    await expect((await open('rows')).lookup('kitchen', 0)).rejects.toThrow('a row that has changed');
+  });
+
   it('opens a short file whose missing pages hold nothing', async () => {
     const table = await openTableStore(dir, 'rows');
     await table.insert([{ id: 'a', logged: 0, row: { sensor: 's', time: 0 } }]);

@@ -1,7 +1,8 @@
+import { crc32 } from 'node:zlib';
 import { open, type Database, type RootDatabase } from 'lmdb';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { makeFolder, syncFolder } from '../../platform/files.js';
-import { assertNotCutShort, assertNotGone, markCreated } from './embedded-damage.js';
+import { assertNotCutShort, assertNotGone, damaged, markCreated } from './embedded-damage.js';
 import { FORMAT, keyOf, recordOf, timeKey } from './records.js';
 import type { TableEntry, TableRange, TableRow, TableStore } from './table-store.js';
 
@@ -9,6 +10,8 @@ type RowKey = [time: number, idKey: string];
 
 /** Sorts after every key that `keyOf` gives. */
 const LAST = '~';
+
+const checksumOf = (json: string): string => crc32(json).toString(36);
 
 function openEnvironment(folder: string): RootDatabase<string, string> {
   try {
@@ -31,6 +34,7 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
   private readonly rows: Database<string, RowKey>;
   /** Its values are the sensors' keys, by which `expire` finds the entries of the other index. */
   private readonly byLogged: Database<string, [logged: number, ...RowKey]>;
+  /** Its values are the rows' checksums, which the first release left empty. */
   private readonly bySensor: Database<string, [sensorKey: string, ...RowKey]>;
 
   static async open<Row extends TableRow>(folder: string): Promise<EmbeddedTable<Row>> {
@@ -68,7 +72,7 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
         if (this.rows.doesExist([time, idKey])) continue;
         this.rows.putSync([time, idKey], json);
         this.byLogged.putSync([logged, time, idKey], sensorKey);
-        this.bySensor.putSync([sensorKey, time, idKey], '');
+        this.bySensor.putSync([sensorKey, time, idKey], checksumOf(json));
       }
     });
   }
@@ -109,7 +113,15 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
   }
 
   private rowAt(key: RowKey): Row {
-    return JSON.parse(this.rows.get(key)!) as Row;
+    const json = this.rows.get(key) ?? '';
+    try {
+      const row = JSON.parse(json) as Row;
+      const checksum = this.bySensor.get([keyOf(row.sensor), ...key]);
+      if (checksum === '' || checksum === checksumOf(json)) return row;
+    } catch (error) {
+      if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
+    }
+    throw damaged(this.folder, 'holds a row that has changed');
   }
 
   /** From a new snapshot, which holds what other processes have just written. */
