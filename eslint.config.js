@@ -13,6 +13,7 @@ const LAYERS = [
   ['region'],
   ['protocol'],
   ['task', 'transport', 'storage', 'planner', 'selection'],
+  ['state'],
   ['topology', 'metrics'],
   ['platform'],
 ];

@@ -1,14 +1,15 @@
-import { type Observable, Subject, type Subscription } from 'rxjs';
+import type { Observable, Subscription } from 'rxjs';
 import { messageOf } from '../platform/errors.js';
 import { hashText } from '../platform/hash.js';
-import type { KeyedState, OperatorContext } from '../topology/context.js';
+import { KeyedStore } from '../state/keyed-store.js';
+import { type DueTimer, StateView } from '../state/view.js';
+import type { OperatorContext } from '../topology/context.js';
 import type { OperatorStep } from '../topology/graph.js';
 import { KEY_GROUPS, NO_KEY, ownerOf } from '../topology/keys.js';
 import type { RestoredState, TaskSnapshot } from '../topology/snapshot.js';
 import { AsyncStage, type Turns } from './async-stage.js';
 import { Feed } from './feed.js';
 import type { TaskHost } from './host.js';
-import { type Entry, KeyedStore } from './keyed-store.js';
 import { LateCauses } from './late-causes.js';
 import { SLICE_MS, Task } from './task.js';
 import { forkBranch, Tuple } from './tuple.js';
@@ -22,13 +23,11 @@ export class OperatorTask extends Task {
   implementation = '';
   readonly store: KeyedStore | undefined;
   private readonly input = new Feed<unknown>();
-  private readonly wakes = new Subject<number>();
+  private readonly view: StateView;
   private readonly hasTimers: boolean;
   private subscription: Subscription | undefined;
   /** The tuple being handled, or between turns the newest one. */
   private current: Tuple;
-  /** The entry of `current`'s key, once it has been looked up in this turn. */
-  private entry: Entry | undefined;
   /** The newest tuple's time, or the watermark: what brought on this turn, even if it is a timer's. */
   private reached = 0;
   private inTurn = false;
@@ -54,6 +53,14 @@ export class OperatorTask extends Task {
         reject: (value, reason) => this.reject(value, reason),
       });
     this.hasTimers = state?.timers ?? false;
+    this.view = new StateView(this.store, this.hasTimers, {
+      key: () => {
+        if (!this.inTurn) throw new Error('state can be used only while a tuple or timer is being handled');
+        return this.current.key;
+      },
+      now: () => Math.floor(this.current.origin.at),
+      cause: () => forkBranch(this.current.branch, this.current.origin.position, this.current.origin.at | 0),
+    });
     this.current = this.timerTuple(NO_KEY, Math.floor(host.clock.now()), 0);
     signal.addEventListener('abort', () => {
       this.subscription?.unsubscribe();
@@ -116,7 +123,7 @@ export class OperatorTask extends Task {
     if (!this.hasTimers) return true;
     const start = this.clock.monotonic();
     this.reached = this.watermark;
-    for (let due; (due = this.store!.firstDue(this.watermark)); this.fire(due)) {
+    for (let due; (due = this.view.firstDue(this.watermark)); this.fire(due)) {
       if (this.isHeld) return false;
       if (this.clock.monotonic() - start > SLICE_MS) {
         this.wake();
@@ -128,28 +135,12 @@ export class OperatorTask extends Task {
 
   /** A key's timers and tuples stay in order of time, however watermarks happen to fall. */
   private fireTimersOf(key: string, time: number): void {
-    for (
-      let entry = this.store!.peek(key);
-      (entry?.wakeAt ?? Infinity) <= time;
-      entry = this.store!.peek(key)
-    ) {
-      this.fire(entry!);
-    }
+    for (let due; (due = this.view.firstDueOf(key, time));) this.fire(due);
   }
 
-  private setTimer(entry: Entry, time: number): void {
-    if (time === entry.wakeAt) return;
-    const { origin, branch } = this.current;
-    entry.wakeCause = forkBranch(branch, origin.position, origin.at | 0);
-    this.store!.setTimer(entry, time);
-  }
-
-  private fire(entry: Entry): void {
-    const time = entry.wakeAt!;
-    this.store!.touch(entry.key, time);
-    this.store!.setTimer(entry, undefined);
+  private fire(due: DueTimer): void {
     this.noteChange();
-    this.turns.resume(this.timerTuple(entry.key, time, entry.wakeCause), () => this.wakes.next(time));
+    this.turns.resume(this.timerTuple(due.key, due.time, due.cause), () => this.view.fire(due));
   }
 
   private timerTuple(key: string, time: number, branch: number): Tuple {
@@ -161,7 +152,6 @@ export class OperatorTask extends Task {
 
   private beginTurn(tuple: Tuple): void {
     this.current = tuple;
-    this.entry = undefined;
     this.inTurn = true;
   }
 
@@ -241,42 +231,12 @@ export class OperatorTask extends Task {
       get listeningSince() {
         return listeningSince();
       },
-      state: this.createStateView(),
-      wakes: this.wakes.asObservable(),
+      state: this.view.state,
+      wakes: this.view.wakes,
       id: () => this.current.id,
       drop: (reason) => this.meter.drop(reason),
       reject: (reason) => this.reject(this.current.value, reason),
       async: (work, options) => new AsyncStage(this.turns, work, options).operator,
-    };
-  }
-
-  private createStateView(): KeyedState<unknown> {
-    const store = (): KeyedStore => {
-      if (!this.store) throw new Error('the operator must declare `state` to use it');
-      if (!this.inTurn) throw new Error('state can be used only while a tuple or timer is being handled');
-      return this.store;
-    };
-    const now = (): number => Math.floor(this.current.origin.at);
-    const find = (): Entry | undefined => {
-      const checked = store();
-      return (this.entry ??= checked.touch(this.current.key, now()));
-    };
-    const findOrCreate = (): Entry => find() ?? (this.entry = store().create(this.current.key, now()));
-    return {
-      get: () => find()?.value,
-      set: (value) => void (findOrCreate().value = value),
-      delete: () => {
-        if (find()) store().remove(this.entry!);
-        this.entry = undefined;
-      },
-      common: () => store().peek(NO_KEY)?.value,
-      wakeAt: (time) => {
-        if (!this.hasTimers) throw new Error('the operator must declare `state.timers` to use wakeAt');
-        if (Number.isNaN(time)) throw new Error('wakeAt needs a time, and got NaN');
-        // Always in the future, so that a timer which sets itself again cannot loop.
-        if (time !== undefined) this.setTimer(findOrCreate(), Math.max(Math.ceil(time), now() + 1));
-        else if (find()) store().setTimer(this.entry!, undefined);
-      },
     };
   }
 }

@@ -48,12 +48,47 @@ export interface KeyedState<S> {
   /** The value may be changed in place during this call. Plain data, Map, Set and typed arrays are stored. */
   get(): S | undefined;
   set(value: S): void;
-  /** Forgets the value and the timer. */
+  /** Forgets the value and the timer. What the key holds under a name stays. */
   delete(): void;
   /** What was set while handling a broadcast or unkeyed tuple. Read it only. */
   common(): S | undefined;
-  /** Sets this key's one timer, on the clock of `now`. `undefined` cancels it. Needs `state.timers`. */
+  /** Sets this key's timer, on the clock of `now`. `undefined` cancels it. Needs `state.timers`. */
   wakeAt(time: number | undefined): void;
+  /** A further value and timer for each key. Make this handle, like the next two, once, as the pipe is built. */
+  named<T>(name: string): NamedState<T>;
+  /** A queue for each key. Using it costs the same however long it grows. */
+  list<T>(name: string): ListState<T>;
+  /** A map for each key. Using it costs the same however large it grows. */
+  map<V>(name: string): MapState<V>;
+}
+
+export interface NamedState<T> extends Pick<KeyedState<T>, 'get' | 'set' | 'delete' | 'wakeAt'> {
+  /** Emits this timer's time when it is due. A key's timers fire in order of time, and then of name. */
+  readonly wakes: Observable<number>;
+}
+
+/** Iterates from the oldest item. Finish iterating before you change the list, and within the call. */
+export interface ListState<T> extends Iterable<T> {
+  readonly length: number;
+  push(item: T): void;
+  /** The oldest item. */
+  first(): T | undefined;
+  /** Removes the oldest item. */
+  shift(): T | undefined;
+  clear(): void;
+}
+
+export interface MapState<V> {
+  readonly size: number;
+  /** The value may be changed in place during this call. */
+  get(key: string): V | undefined;
+  has(key: string): boolean;
+  set(key: string, value: V): void;
+  /** Says whether the key was there. */
+  delete(key: string): boolean;
+  /** In no particular order, but the same on replay. While iterating, you may delete but not add. */
+  entries(): IterableIterator<[string, V]>;
+  clear(): void;
 }
 
 export interface AsyncOptions {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Meter } from '../../src/metrics/meter.js';
 import { seededRandom } from '../../src/platform/random.js';
-import { KeyedStore } from '../../src/task/keyed-store.js';
+import { KeyedStore } from '../../src/state/keyed-store.js';
 import { KEY_GROUPS } from '../../src/topology/keys.js';
 import { liveChunks } from '../../src/topology/snapshot.js';
 
@@ -15,7 +15,8 @@ test('changes that were encoded ahead of their barrier restore from the chunks t
     for (let i = 0; i < changes; i++) {
       const key = String(Math.floor(random() * 1_200));
       const entry = store.touch(key, 0) ?? store.create(key, 0);
-      model.set(key, (entry.value = random()));
+      model.set(key, random());
+      entry.slots.set('', { value: model.get(key) });
       if (random() < 0.1 && model.delete(key)) store.remove(entry);
       if (store.changes >= 320) store.encodeChanges();
     }
@@ -28,7 +29,7 @@ test('changes that were encoded ahead of their barrier restore from the chunks t
     const restored = newStore();
     restored.restore(kept);
     expect(restored.size).toBe(model.size);
-    expect([...model].filter(([key, value]) => restored.peek(key)?.value !== value)).toEqual([]);
+    expect([...model].filter(([key, value]) => restored.peek(key)?.slots.get('').value !== value)).toEqual([]);
   }
   expect(encodedAhead).toBe(true);
   expect(kept.filter((chunk) => superseded.includes(chunk))).toEqual([]);

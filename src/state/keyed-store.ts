@@ -12,11 +12,16 @@ const DEFAULT_MAX_KEYS = 100_000;
 /** Marks a deleted key in a chunk, in the place of its time. */
 const DELETED = null;
 
+export interface Slot {
+  value: unknown;
+  wakeAt: number | undefined;
+  cause: number;
+}
+
 export class Entry {
-  value: unknown = undefined;
+  slots = new Map<string, Slot>();
+  /** The earliest of its timers. */
   wakeAt: number | undefined = undefined;
-  /** Stands for the tuple that set the timer, since a late one can set it for a time at which it has fired. */
-  wakeCause = 0;
   /** The time under which it stands in the heap of timers. */
   scheduledAt = Infinity;
   dirty = false;
@@ -56,8 +61,8 @@ class Group {
 
 function fieldsOf(entries: readonly Entry[]): unknown[] {
   const fields: unknown[] = [];
-  for (const { key, deleted, touchedAt, wakeAt, wakeCause, value } of entries) {
-    fields.push(key, deleted ? DELETED : touchedAt, wakeAt, wakeCause, value);
+  for (const { key, deleted, touchedAt, wakeAt, slots } of entries) {
+    fields.push(key, deleted ? DELETED : touchedAt, wakeAt, null, slots);
   }
   return fields;
 }
@@ -137,7 +142,8 @@ export class KeyedStore {
     entry.group.remove(entry);
     this.recency.remove(entry);
     entry.deleted = true;
-    entry.value = entry.wakeAt = undefined;
+    entry.slots.clear();
+    entry.wakeAt = undefined;
     this.markChanged(entry);
   }
 
@@ -165,7 +171,8 @@ export class KeyedStore {
 
   convert(adopt: (value: unknown) => unknown): void {
     for (const entry of this.recency) {
-      if (entry.value !== undefined) entry.value = adopt(entry.value);
+      const slot = entry.slots.get('');
+      if (slot?.value !== undefined) slot.value = adopt(slot.value);
       this.markChanged(entry);
     }
   }
@@ -174,7 +181,8 @@ export class KeyedStore {
   sample(count: number): unknown[] {
     const values: unknown[] = [];
     for (let entry = this.recency.newest; entry && values.length < count; entry = entry.older) {
-      if (entry.value !== undefined) values.push(entry.value);
+      const value = entry.slots.get('')?.value;
+      if (value !== undefined) values.push(value);
     }
     return values;
   }
@@ -225,8 +233,9 @@ export class KeyedStore {
         else if (isOwned || key === NO_KEY) {
           const entry = new Entry(key, this.groups[group]!, touchedAt);
           entry.wakeAt = fields[i + 2] as number | undefined;
-          entry.wakeCause = fields[i + 3] as number;
-          entry.value = fields[i + 4];
+          const [cause, value] = [fields[i + 3] as number | null, fields[i + 4]];
+          if (cause === null) entry.slots = value as Map<string, Slot>;
+          else entry.slots.set('', { value, wakeAt: entry.wakeAt, cause });
           entries.set(key, entry);
         }
       }
@@ -305,7 +314,7 @@ export class KeyedStore {
   /** A replay would only build the same value again, and no checkpoint would ever be complete. */
   private removeUnencodable(entries: readonly Entry[]): void {
     for (const entry of entries) {
-      const problem = encodingProblem(entry.value);
+      const problem = encodingProblem(entry.slots);
       if (!problem) continue;
       this.remove(entry);
       this.owner.reject({ key: entry.key }, `the state of this key was forgotten, since ${problem}`);
