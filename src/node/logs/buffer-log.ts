@@ -89,10 +89,8 @@ export class BufferLog extends StepLog<BufferRecord> {
   }
 
   /** The last release stays while there is room, in case its checkpoint is lost. */
-  override trim(mark: LogMark): void {
-    const hasRoom = this.host.limits.whenFull === 'wait' && !this.full;
-    const isPastKept = (this.log.positionOf(mark) ?? 0) > this.releasedBefore;
-    super.trim(hasRoom && isPastKept ? this.log.mark(this.releasedBefore) : mark);
+  protected override get keptFrom(): number {
+    return this.full ? Infinity : this.releasedBefore;
   }
 
   private replayFrom(mark: LogMark | undefined): Replay | undefined {
