@@ -9,6 +9,8 @@ const LOG_BYTES = 2 * 2 ** 20;
 /** Results are stored here too, and a full source log cannot drain unless they are. So it may use half the disk's headroom. */
 const RESTRAINT = 0.5;
 const RETRY_MS = 250;
+/** While publishes overlap, a sync waits this long for this many. A lone publisher that awaits each answer never waits. */
+const GATHER = { ms: 5, records: 8 };
 
 export interface JournalEvents {
   warn(message: string): void;
@@ -28,6 +30,8 @@ export class Journal<R> {
   private awaitingSync: (() => void)[] = [];
   private syncing: Promise<void> | undefined;
   private cancelRetry: Cancel | undefined;
+  private cancelGathering: Cancel | undefined;
+  private isBusy = false;
   private closed = false;
   private readonly commitSoon = oncePerTurn(systemClock, () => this.cancelRetry ?? this.commit());
 
@@ -56,7 +60,11 @@ export class Journal<R> {
   async flush(): Promise<boolean> {
     this.awaitingWrite.push(() => {});
     this.commit();
-    while (this.syncing) await this.syncing;
+    this.sync();
+    while (this.syncing) {
+      await this.syncing;
+      if (!this.failing) this.sync();
+    }
     return !this.failing;
   }
 
@@ -76,6 +84,7 @@ export class Journal<R> {
   private stop(): void {
     this.closed = true;
     this.cancelRetry?.();
+    this.cancelGathering?.();
   }
 
   private commit(): void {
@@ -91,18 +100,28 @@ export class Journal<R> {
     for (const onSynced of this.awaitingWrite.splice(0)) this.awaitingSync.push(onSynced);
     if (this.awaitingSync.length === 0) this.failing = false;
     this.events.onWritten?.();
-    this.sync();
+    this.syncSoon();
+  }
+
+  private syncSoon(): void {
+    const { length } = this.awaitingSync;
+    if (this.syncing || this.closed || length === 0) return;
+    if (!this.isBusy || length >= GATHER.records) this.sync();
+    else this.cancelGathering ??= systemClock.after(GATHER.ms, () => this.sync());
   }
 
   private sync(): void {
+    this.cancelGathering?.();
+    this.cancelGathering = undefined;
     if (this.syncing || this.closed || this.awaitingSync.length === 0) return;
     const count = this.awaitingSync.length;
     this.syncing = this.log.sync().then(
       () => {
         this.syncing = undefined;
         if (!this.cancelRetry) this.failing = false;
+        this.isBusy = this.awaitingSync.length > 1;
         for (const onSynced of this.awaitingSync.splice(0, count)) onSynced();
-        this.sync();
+        this.syncSoon();
       },
       (error: unknown) => {
         this.syncing = undefined;

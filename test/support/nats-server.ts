@@ -11,7 +11,7 @@ export async function natsServer(config = []) {
   const own = ['server_name: one', 'listen: "127.0.0.1:-1"', `jetstream { store_dir: "${dir}" }`];
   writeFileSync(
     join(dir, 'nats.conf'),
-    [...own, `mqtt { listen: "127.0.0.1:${port}" }`, ...config].join('\n'),
+    [...own, `mqtt { listen: "127.0.0.1:${port}", ack_wait: "2s" }`, ...config].join('\n'),
   );
   const isReady = () =>
     new Promise((resolve) => {

@@ -1,8 +1,6 @@
-import { spawn } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
-import { findProgram, freePort, tempDir, until } from './basics.js';
+import { findProgram, until } from './basics.js';
 
 /** Starts a NATS cluster with JetStream, one server on each host, with MQTT on port 1883. */
 export async function startNats(hosts) {
@@ -23,22 +21,4 @@ export async function startNats(hosts) {
     servers.some(({ log }) => /JetStream cluster new metadata leader|Self is new JetStream/.test(log)),
   );
   return servers;
-}
-
-/** Starts one NATS server on loopback, which ends with the current test. */
-export async function nats() {
-  const [folder, port] = [tempDir(), await freePort()];
-  const config = [
-    'server_name: nats',
-    'listen: "127.0.0.1:-1"',
-    `jetstream { store_dir: "${folder}" }`,
-    `mqtt { listen: "127.0.0.1:${port}", ack_wait: "2s" }`,
-  ];
-  writeFileSync(join(folder, 'nats.conf'), config.join('\n'));
-  const server = spawn(findProgram('nats-server'), ['-c', join(folder, 'nats.conf')]);
-  onTestFinished(() => void server.kill('SIGKILL'));
-  let log = '';
-  server.stderr.on('data', (text) => (log += text));
-  await until(() => log.includes('Server is ready'));
-  return { url: `mqtt://127.0.0.1:${port}` };
 }

@@ -45,8 +45,15 @@ export class MqttPublisher implements Publisher {
   /** By packet id, oldest first. */
   private readonly inFlight = new Map<number, Entry>();
   private inFlightBytes = 0;
+  /** How many were in flight when the broker last hung up. */
+  private recalled = 0;
   private lastId = 0;
   private window = WINDOW_MESSAGES;
+  /**
+   * The broker's own limit on messages in flight. Mosquitto names 20, which would allow only 20 results for each
+   * round trip, yet takes any number at QoS 1. So the limit applies only once a broker has hung up beyond it.
+   */
+  private receiveMaximum = { count: Infinity, isEnforced: false };
   private maxPacketBytes = MAX_PACKET_BYTES;
   private retainAvailable = true;
   private qos: 0 | 1 = 1;
@@ -160,7 +167,10 @@ export class MqttPublisher implements Publisher {
 
   private resume(client: MqttClient, { properties }: IConnackPacket): void {
     this.client = client;
-    this.window = Math.min(WINDOW_MESSAGES, properties?.receiveMaximum ?? Infinity);
+    const { count, isEnforced } = this.receiveMaximum;
+    const wasRefused = this.recalled > count && !this.connection!.wasUnreachable;
+    this.receiveMaximum = { count: properties?.receiveMaximum ?? Infinity, isEnforced: isEnforced || wasRefused };
+    this.window = Math.min(WINDOW_MESSAGES, this.receiveMaximum.isEnforced ? this.receiveMaximum.count : Infinity);
     this.maxPacketBytes = properties?.maximumPacketSize ?? MAX_PACKET_BYTES;
     this.retainAvailable = properties?.retainAvailable ?? true;
     this.qos = properties?.maximumQoS === 0 ? 0 : 1;
@@ -219,6 +229,7 @@ export class MqttPublisher implements Publisher {
     this.stopChecking?.();
     this.inFlight.clear();
     this.inFlightBytes = 0;
+    this.recalled = silent ? 0 : unacknowledged.length;
     this.suspicion.connectionEnded(silent ? [] : unacknowledged);
     this.requeue([...unacknowledged, ...this.waiting]);
   }

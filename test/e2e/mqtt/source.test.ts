@@ -7,7 +7,7 @@ import { lacks, until } from '../../support/basics.js';
 import { embedded } from '../../support/embedded.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
-import { nats } from '../../support/nats.js';
+import { natsServer } from '../../support/nats-server.js';
 import { sourceNode } from '../../support/source-node.js';
 
 const numbered = (count) => Array.from({ length: count }, (_, i) => String(i));
@@ -16,7 +16,7 @@ describe.for([
   ['the embedded broker', embedded, { embedded: true }],
   ['Mosquitto', mosquitto, {}, 'mosquitto'],
   ['Mosquitto under MQTT 3.1.1', mosquitto, { protocolVersion: 4 }, 'mosquitto'],
-  ['NATS', nats, {}, 'nats-server'],
+  ['NATS', natsServer, {}, 'nats-server'],
 ])('fromMqtt on %s', ([, startBroker, settings, program]) => {
   const missing = program && lacks(program);
   async function setUp({ skip }) {
@@ -119,7 +119,7 @@ describe.for([
     await send(['last']);
     await node.through('last', 'old');
     // NATS ends a queue with its subscription.
-    expect(node.texts('old')).toEqual(startBroker === nats ? ['last'] : ['between', 'last']);
+    expect(node.texts('old')).toEqual(startBroker === natsServer ? ['last'] : ['between', 'last']);
   });
 
   it('reads through a shared subscription, or says that the broker has none', async (test) => {

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { generate, parser } from 'mqtt-packet';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { Connection } from '../../../src/transport/mqtt/connection.js';
+import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { lacks, until } from '../../support/basics.js';
 import { mosquitto } from '../../support/mosquitto.js';
 import { natsServer } from '../../support/nats-server.js';
@@ -82,4 +84,31 @@ describe.skipIf(lacks('mosquitto'))('the version of MQTT', () => {
 
 it.skipIf(lacks('nats-server'))('NATS, which refuses MQTT 5 by its code, gets 3.1.1', async () => {
   expect(await firstOpen((await natsServer()).url)).toMatchObject({ versions: [4], lines: [] });
+});
+
+it('keeps to the Receive Maximum of a broker that enforces it', async () => {
+  const [protocol, taken] = [{ protocolVersion: 5 }, []];
+  let hangUps = 0;
+  const server = createServer((socket) => {
+    const send = (packet) => socket.write(generate(packet, protocol));
+    let unanswered = [];
+    const packets = parser(protocol).on('packet', (packet) => {
+      if (packet.cmd === 'connect') send({ cmd: 'connack', reasonCode: 0, properties: { receiveMaximum: 2 } });
+      if (packet.cmd === 'publish') unanswered.push(packet);
+    });
+    socket.on('data', (bytes) => {
+      packets.parse(bytes);
+      if (unanswered.length > 2) return void (hangUps++, socket.destroy());
+      for (const { messageId } of unanswered) send({ cmd: 'puback', messageId });
+      taken.push(...unanswered.map(({ payload }) => String(payload)));
+      unanswered = [];
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const urls = [`mqtt://127.0.0.1:${server.address().port}`];
+  const publisher = new MqttPublisher({ urls }, { clientId: 'results', log() {}, onFatal() {} });
+  onTestFinished(() => publisher.close().then(() => void server.close()));
+  const sent = [...'abcdefghij'];
+  await publisher.publish(sent.map((payload) => ({ topic: 'out', payload })));
+  expect([taken, hangUps]).toEqual([sent, 1]);
 });
