@@ -24,8 +24,8 @@ import {
 } from 'freshet/operators';
 import { measurements } from './support/measurements.js';
 
-/** Series that a step remembers. Their default of a million would not fit in a gateway's memory. */
-const GATEWAY_SIZED = { maxKeys: 200_000 };
+/** Sensors come and go in a city, so a series that has been silent for this long is forgotten. */
+const RETENTION = { ttlMs: 90 * 24 * 3_600_000 };
 
 export default topology(
   'stats',
@@ -35,10 +35,10 @@ export default topology(
       .pipe('parse', rowParse({ sensorField: RIOTBENCH_ID_FIELDS }));
     const readings = rows.pipe('measurements', measurements).keyBy(series);
 
-    const averages = readings.pipe('block-average', blockAverage(), GATEWAY_SIZED);
+    const averages = readings.pipe('block-average', blockAverage(), RETENTION);
     const forecasts = readings
-      .pipe('kalman', kalman(), GATEWAY_SIZED)
-      .pipe('regression', slidingRegression(), GATEWAY_SIZED);
+      .pipe('kalman', kalman(), RETENTION)
+      .pipe('regression', slidingRegression(), RETENTION);
     const counts = rows.pipe('distinct-count', distinctCount());
 
     averages.sink('average', toMqtt({ batch: true }));

@@ -50,8 +50,10 @@ export const FLAWLESS: Verdict = { missing: 0, wrong: 0, differing: 0 };
 
 /** A scalar Kalman filter with RIoTBench's parameters, in information form: it shares no step with the product's. */
 function kalmanModel(): (measured: number) => number {
-  let [mean, variance] = [0, 30];
+  let mean: number | undefined;
+  let variance = 30;
   return (measured) => {
+    mean ??= measured;
     const [prior, sensor] = [1 / (variance + 0.125), 1 / 0.32];
     variance = 1 / (prior + sensor);
     return (mean = variance * (prior * mean + sensor * measured));

@@ -26,9 +26,6 @@ export interface IncidentHistory {
   repeats: number;
 }
 
-/** An alert that is forgotten is never cleared, so only the cap on keys limits this state. */
-export const ALERT_STATE = { timers: true, ttlMs: Infinity };
-
 export function noIncidents(): IncidentHistory {
   return { newest: -Infinity, repeats: 0 };
 }

@@ -2,7 +2,7 @@ import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type
 import { merge, type OperatorFunction } from 'rxjs';
 import { endOfGrace } from '../devices.js';
 import type { Reading } from '../reading.js';
-import { ALERT_STATE, alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 
 export const declaration = declarePart({
@@ -21,7 +21,7 @@ interface State<T> extends IncidentHistory {
 
 export function silence<T extends { time: number } = Reading>(options: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ afterMs }): OperatorSpec<T, Alert<T>, State<T>> => ({
-    state: ALERT_STATE,
+    state: { timers: true },
     implementations: { timer: (ctx) => watch(ctx, afterMs) },
   }));
 }

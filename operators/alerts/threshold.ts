@@ -1,7 +1,7 @@
 import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
 import { merge, type OperatorFunction } from 'rxjs';
 import type { NumericReading } from '../reading.js';
-import { ALERT_STATE, alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 import { admit, type Clocks } from './lateness.js';
 
@@ -56,7 +56,7 @@ export function threshold<T extends Measured = NumericReading>(options: OptionsO
     if ((o.below ?? -Infinity) + o.hysteresis > (o.above ?? Infinity) - o.hysteresis) {
       throw new Error('no value could clear the alert: "below" and "above" leave no room for the hysteresis');
     }
-    return { state: ALERT_STATE, implementations: { timer: (ctx) => watch(ctx, o) } };
+    return { state: { timers: true }, implementations: { timer: (ctx) => watch(ctx, o) } };
   });
 }
 

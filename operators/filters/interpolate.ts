@@ -1,6 +1,6 @@
 import { declarePart, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import { map } from 'rxjs';
-import { MAX_SERIES, meanOf, slide } from '../statistics/numbers.js';
+import { meanOf, slide } from '../statistics/numbers.js';
 import type { Gappy } from './split.js';
 
 export const declaration = declarePart({
@@ -18,7 +18,7 @@ export function interpolate<T extends Gappy>(options?: OptionsOf<typeof declarat
   return declaration.operator(options, ({ window, names }): OperatorSpec<T, T, number[]> => {
     const filled = names && new Set(names);
     return {
-      state: { maxKeys: MAX_SERIES },
+      state: {},
       implementations: {
         mean: ({ state }) =>
           map((reading) => {

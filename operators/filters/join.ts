@@ -36,7 +36,7 @@ function rowOf(parts: readonly Observation[]): Row {
 
 export function join(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ maxWaitMs }): OperatorSpec<Observation, Row, Pending> => ({
-    state: { timers: true, ttlMs: maxWaitMs + REMEMBER_MS },
+    state: { timers: true },
     implementations: {
       wait: (context) => {
         const { state } = context;
@@ -60,7 +60,8 @@ export function join(options?: OptionsOf<typeof declaration>) {
 
         const giveUp = emitEach<number, Row>((_, emit) => {
           const pending = state.get();
-          if (!pending) return;
+          if (!pending || pending.timedOut) return state.delete();
+          state.wakeAt(context.now + REMEMBER_MS);
           state.set({ row: pending.row, parts: [], timedOut: true });
           emit(rowOf(pending.parts));
         });

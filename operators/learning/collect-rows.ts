@@ -15,7 +15,7 @@ export function collectRows(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(
     options,
     ({ count, once }): OperatorSpec<Row, { rows: Row[] }, Row[] | 'done'> => ({
-      state: { maxKeys: 1_000 },
+      state: {},
       implementations: {
         count: ({ state }) =>
           emitEach((row, emit) => {

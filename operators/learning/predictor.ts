@@ -4,7 +4,7 @@ import type { Row } from '../reading.js';
 import { checkModel, nameOf, type Model } from './model.js';
 import { numberIn, type Example } from './training-set.js';
 
-const MAX_DATASETS = 16;
+const MAX_DATASETS = 256;
 
 export interface Prediction<Value = number> {
   sensor: string;
@@ -25,7 +25,9 @@ function withModel<M extends Model>(installed: Installed<M>, model: M): Installe
   const current = installed.find((other) => other.model.dataset === model.dataset);
   if (model.provisional && current && !current.model.provisional) return installed;
   const others = installed.filter((other) => other !== current);
-  return [{ name: nameOf(model), model }, ...others].slice(0, MAX_DATASETS);
+  if (others.length >= MAX_DATASETS)
+    throw new Error(`a predictor holds the models of ${MAX_DATASETS} datasets at most`);
+  return [{ name: nameOf(model), model }, ...others];
 }
 
 /** The model that finds the most of its features in the row. */
@@ -64,6 +66,5 @@ export function predictor<M extends Model, Value>(
         model: chosen.name,
       });
     });
-  // A model stays until it is replaced, however long that takes.
-  return { state: { ttlMs: Infinity }, implementations: { [kind]: build } };
+  return { state: {}, implementations: { [kind]: build } };
 }

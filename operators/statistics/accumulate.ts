@@ -92,7 +92,7 @@ function chartsOf({ charts }: Period, key: string): Chart[] {
 
 export function accumulate(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, (o): OperatorSpec<Result, Chart, Period> => ({
-    state: { timers: true, maxKeys: 1_000 },
+    state: { timers: true },
     implementations: {
       sample: (context) => {
         const { state } = context;

@@ -1,6 +1,6 @@
 import { declarePart, emitEach, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { NumericReading } from '../reading.js';
-import { MAX_SERIES, numberOf, withoutOverflow } from './numbers.js';
+import { numberOf, withoutOverflow } from './numbers.js';
 
 export const declaration = declarePart({
   name: 'blockAverage',
@@ -18,7 +18,7 @@ interface Block {
 
 export function blockAverage(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ size }): OperatorSpec<NumericReading, NumericReading, Block> => ({
-    state: { maxKeys: MAX_SERIES },
+    state: {},
     implementations: {
       sum: ({ state }) =>
         emitEach((reading, emit) => {

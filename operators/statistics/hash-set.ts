@@ -29,13 +29,21 @@ export function forEachHash({ slots }: HashSet, visit: (hash: Hash64) => void): 
   }
 }
 
-/** Whether the hash was new. */
-function insert(slots: Uint32Array, high: number, low: number): boolean {
+export const isInSet = ({ slots }: HashSet, { high, low }: Hash64): boolean =>
+  slots[slotOf(slots, high, low || 1) + 1] !== 0;
+
+/** Where the hash is, or else the free slot where it belongs. */
+function slotOf(slots: Uint32Array, high: number, low: number): number {
   const mask = slots.length - 1;
   let at = (high << 1) & mask;
-  for (; slots[at + 1]; at = (at + 2) & mask) {
-    if (slots[at] === high && slots[at + 1] === low) return false;
-  }
+  while (slots[at + 1] && (slots[at] !== high || slots[at + 1] !== low)) at = (at + 2) & mask;
+  return at;
+}
+
+/** Whether the hash was new. */
+function insert(slots: Uint32Array, high: number, low: number): boolean {
+  const at = slotOf(slots, high, low);
+  if (slots[at + 1]) return false;
   slots[at] = high;
   slots[at + 1] = low;
   return true;

@@ -1,8 +1,5 @@
 import type { NumericReading } from '../reading.js';
 
-/** For operators whose state is a few numbers a series. */
-export const MAX_SERIES = 1_000_000;
-
 /** One NaN in a running sum would spoil every later result, so it must never reach the state. */
 export function numberOf({ name, value }: NumericReading): number {
   if (Number.isFinite(value)) return value;

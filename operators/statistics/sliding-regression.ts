@@ -1,6 +1,6 @@
 import { declarePart, emitEach, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { NumericReading } from '../reading.js';
-import { MAX_SERIES, meanOf, numberOf, slide, withoutOverflow } from './numbers.js';
+import { meanOf, numberOf, slide, withoutOverflow } from './numbers.js';
 
 export const declaration = declarePart({
   name: 'slidingRegression',
@@ -36,7 +36,7 @@ export function slidingRegression(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(
     options,
     ({ window, horizon }): OperatorSpec<NumericReading, Forecast, number[]> => ({
-      state: { maxKeys: MAX_SERIES },
+      state: {},
       implementations: {
         'least-squares': ({ state }) =>
           emitEach((reading, emit) => {

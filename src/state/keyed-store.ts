@@ -6,9 +6,6 @@ import type { StateSpec } from '../topology/parts.js';
 import type { StateChunk } from '../topology/snapshot.js';
 import { Recency } from './recency.js';
 
-const DEFAULT_TTL_MS = 7 * 24 * 3_600_000;
-const DEFAULT_MAX_KEYS = 100_000;
-
 /** Marks a deleted key in a chunk, in the place of its time. */
 const DELETED = null;
 
@@ -102,8 +99,8 @@ export class KeyedStore {
     spec: StateSpec,
     private readonly owner: StoreOwner,
   ) {
-    this.ttlMs = spec.ttlMs ?? DEFAULT_TTL_MS;
-    this.maxKeys = spec.maxKeys ?? DEFAULT_MAX_KEYS;
+    this.ttlMs = spec.ttlMs ?? Infinity;
+    this.maxKeys = spec.maxKeys ?? Infinity;
   }
 
   get size(): number {

@@ -4,7 +4,9 @@ import type { RestoredState } from '../topology/snapshot.js';
 
 /** The implementations that a step may use, in the order of preference. */
 export function allowedImplementations(step: OperatorStep): string[] {
-  return step.pinned ? [step.pinned] : Object.keys(step.operator.implementations);
+  const { implementations } = step.operator;
+  if (step.pinned) return [step.pinned];
+  return Object.keys(implementations).filter((name) => !implementations[name]!.onlyIfPinned);
 }
 
 /**

@@ -14,6 +14,8 @@ export interface Implementation<I, O, S = unknown> {
   irreversible?: boolean;
   /** How many ms of latency it is worth to avoid this implementation's lower quality. */
   penaltyMs?: number;
+  /** It is used only where a step pins it. */
+  onlyIfPinned?: boolean;
 }
 
 export interface StateSpec<S = unknown> {

@@ -21,11 +21,11 @@ export default topology('counts', (t) => {
     const first = Number(Buffer.from(payload));
     for (let n = first; n < first + ${BATCH}; n++) emit({ sensor: 'sensor-' + n, time: n });
   }));
-  rows.pipe('free', distinctCount()).sink('chosen', toMqtt({ batch: true }));
-  rows.pipe('pinned', distinctCount(), { implementation: 'exact' }).sink('exact', toMqtt({ batch: true }));
+  rows.pipe('free', distinctCount({ approximate: true })).sink('chosen', toMqtt({ batch: true }));
+  rows.pipe('plain', distinctCount()).sink('exact', toMqtt({ batch: true }));
 });`;
 
-it('under RAM pressure a running count becomes a sketch and stays true, unless it is pinned', async () => {
+it('under RAM pressure a running count becomes a sketch and stays true, if its options allow that', async () => {
   const cluster = patientCluster([{ id: 'small', ramThreshold: 0.001 }]);
   const run = await startRun(tempFile('counts.ts', COUNTS), cluster);
   const client = await outsideClient(run.brokerUrl, ['freshet/counts/out/#']);
@@ -46,6 +46,7 @@ it('under RAM pressure a running count becomes a sketch and stays true, unless i
   expect(counts.filter(({ time }, n) => time !== n)).toEqual([]);
   expect(counts.filter(({ value }, n) => Math.abs(value / (n + 1) - 1) > 0.03)).toEqual([]);
   expect(counts.some(({ value }, n) => value !== n + 1)).toBe(true);
+  expect(counts.filter(({ value, estimate }, n) => value !== n + 1 && !estimate)).toEqual([]);
   expect(results('exact').filter(({ value }, n) => value !== n + 1)).toEqual([]);
 
   const status = await run.until(({ events }) => events.some(({ kind }) => kind === 'switch'));
@@ -53,7 +54,7 @@ it('under RAM pressure a running count becomes a sketch and stays true, unless i
   expect(status.events.filter(({ kind }) => kind === 'switch')).toMatchObject([
     { node: 'small', task: 'free#0', message },
   ]);
-  expect(inUse(status, 'pinned')).toBe('exact');
+  expect(inUse(status, 'plain')).toBe('exact');
   expect(await run.stop()).toBe(0);
   expect(run.stderr).toContain('free#0 changed from exact to sketch');
 });

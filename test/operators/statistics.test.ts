@@ -9,6 +9,7 @@ import {
   slidingRegression,
 } from 'freshet/operators';
 import { describe, expect, test } from 'vitest';
+import { allowedImplementations } from '../../src/task/implementations.js';
 import { lacks } from '../support/basics.js';
 import { expectSameAcrossRestarts, fed, readingsOf, valuesOf } from '../support/operators.js';
 import { expectedOf, rowsOf } from '../support/riotbench.js';
@@ -22,7 +23,7 @@ describe.skipIf(lacks('shared'))("RIoTBench's samples", () => {
 
   test('kalman', async () => {
     const { field, outputCount, float64 } = expectedOf('SYS').kalman;
-    const values = valuesOf(await fed(kalman(), column('SYS', field)));
+    const values = valuesOf(await fed(kalman({ initialValue: 0 }), column('SYS', field)));
     expect(values).toHaveLength(outputCount);
     expect([...values.slice(0, 5), values.at(-1)]).toEqual(near([...float64.first5, float64.last]));
   });
@@ -78,6 +79,11 @@ test.each([
   expect(valuesOf(dirty)).toEqual(valuesOf(clean));
 });
 
+test('kalman starts from the first reading', async () => {
+  const values = valuesOf(await fed(kalman(), readingsOf([1_013.25, 1_013.25, 1_014.25])));
+  expect(values).toEqual([1_013.25, 1_013.25, expect.closeTo(1_013.74, 2)]);
+});
+
 test('values that overflow a sum do not stop later averages', async () => {
   const h = await fed(blockAverage({ size: 2 }), readingsOf([1e308, 1e308, 0, 1, 3]));
   expect(h.rejected).toHaveLength(1);
@@ -104,8 +110,24 @@ describe('distinctCount', () => {
     expect(valuesOf(h).at(-1)).toBe(counts.at(-1));
   });
 
+  test('is exact at any size unless an option allows the sketch', async () => {
+    const h = await fed(distinctCount(), sensors(0, 60_000));
+    await h.restart();
+    await h.push(...sensors(40_000, 60_001));
+    expect([worstError(valuesOf(h).slice(0, 60_000)), h.output.at(-1)]).toEqual([
+      0,
+      { time: 0, value: 60_001 },
+    ]);
+    const choices = (options) => allowedImplementations({ operator: distinctCount(options) });
+    expect([{}, { approximate: true }, { precision: 10 }].map(choices)).toEqual([
+      ['exact'],
+      ['exact', 'sketch'],
+      ['exact', 'sketch'],
+    ]);
+  });
+
   test('a switch to the sketch carries the count on', async () => {
-    const h = await fed(distinctCount(), sensors(0, 20_000));
+    const h = await fed(distinctCount({ approximate: true }), sensors(0, 20_000));
     expect(worstError(valuesOf(h))).toBe(0);
     await h.switchTo('sketch');
     await h.restart();
@@ -118,6 +140,7 @@ describe('distinctCount', () => {
   test('past its cap the exact count warns once, and goes on as an estimate', async () => {
     const h = await fed(distinctCount({ maxExact: 100 }), sensors(0, 5_000));
     expect(h.warnings).toEqual([expect.stringContaining('estimate')]);
+    expect(h.output.findIndex(({ estimate }) => estimate)).toBe(100);
     expect(worstError(valuesOf(h))).toBeLessThan(0.02);
   });
 });

@@ -45,7 +45,7 @@ const ownKalman = defineOperator('own-kalman', {
   implementations: {
     plain: ({ state }) =>
       each((reading) => {
-        const [mean, variance, count] = state.get() ?? [0, 30, 0];
+        const [mean, variance, count] = state.get() ?? [reading.value, 30, 0];
         const gain = (variance + 0.125) / (variance + 0.125 + 0.32);
         const value = mean + gain * (reading.value - mean);
         state.set([value, 0.32 * gain, count + 1]);

@@ -53,7 +53,7 @@ test('smooth gives one bare estimate for each number', async () => {
     { n: 'door', vs: 'open' },
   ]);
   await t.publish('sensors/b', { temperature: 8 });
-  const estimate = { name: 'temperature', time: NOW, value: expect.closeTo(7.915913943, 8) };
+  const estimate = { name: 'temperature', time: NOW, value: 8 };
   expect(t.output('smoothed')).toEqual([
     { sensor: 'sensors/a', ...estimate },
     { sensor: 'sensors/b', ...estimate },

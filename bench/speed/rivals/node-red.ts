@@ -19,7 +19,7 @@ const results = [];
 for (const { n: name, v, t } of msg.payload) {
   if (!Number.isFinite(v)) continue;
   const key = msg.topic + '\\0' + name;
-  if (!beliefs.has(key)) beliefs.set(key, { estimate: 0, variance: 30 });
+  if (!beliefs.has(key)) beliefs.set(key, { estimate: v, variance: 30 });
   const belief = beliefs.get(key);
   const variance = belief.variance + 0.125;
   const gain = variance / (variance + 0.32);

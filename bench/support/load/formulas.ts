@@ -3,9 +3,11 @@
 /** Each of these gives a function that takes one series' values in turn. */
 export type Statistic = (value: number) => number | undefined;
 
-export function kalmanFilter(): (value: number) => number {
-  let [estimate, variance] = [0, 30];
+/** Without `estimate`, it starts from the first value. */
+export function kalmanFilter(estimate?: number): (value: number) => number {
+  let variance = 30;
   return (value) => {
+    estimate ??= value;
     variance += 0.125;
     const gain = variance / (variance + 0.32);
     variance *= 1 - gain;

@@ -169,8 +169,14 @@ export class MqttPublisher implements Publisher {
     this.client = client;
     const { count, isEnforced } = this.receiveMaximum;
     const wasRefused = this.recalled > count && !this.connection!.wasUnreachable;
-    this.receiveMaximum = { count: properties?.receiveMaximum ?? Infinity, isEnforced: isEnforced || wasRefused };
-    this.window = Math.min(WINDOW_MESSAGES, this.receiveMaximum.isEnforced ? this.receiveMaximum.count : Infinity);
+    this.receiveMaximum = {
+      count: properties?.receiveMaximum ?? Infinity,
+      isEnforced: isEnforced || wasRefused,
+    };
+    this.window = Math.min(
+      WINDOW_MESSAGES,
+      this.receiveMaximum.isEnforced ? this.receiveMaximum.count : Infinity,
+    );
     this.maxPacketBytes = properties?.maximumPacketSize ?? MAX_PACKET_BYTES;
     this.retainAvailable = properties?.retainAvailable ?? true;
     this.qos = properties?.maximumQoS === 0 ? 0 : 1;

@@ -93,7 +93,8 @@ it('keeps to the Receive Maximum of a broker that enforces it', async () => {
     const send = (packet) => socket.write(generate(packet, protocol));
     let unanswered = [];
     const packets = parser(protocol).on('packet', (packet) => {
-      if (packet.cmd === 'connect') send({ cmd: 'connack', reasonCode: 0, properties: { receiveMaximum: 2 } });
+      if (packet.cmd === 'connect')
+        send({ cmd: 'connack', reasonCode: 0, properties: { receiveMaximum: 2 } });
       if (packet.cmd === 'publish') unanswered.push(packet);
     });
     socket.on('data', (bytes) => {
