@@ -16,6 +16,8 @@ export default defineConfig({
     alias: [
       { find: /^freshet$/, replacement: here('src/index.ts') },
       { find: /^freshet\/operators$/, replacement: here('operators/index.ts') },
+      { find: /^freshet\/rxjs$/, replacement: here('src/topology/rxjs/index.ts') },
+      { find: /^freshet\/rxjs\/operators$/, replacement: here('src/topology/rxjs/operators.ts') },
       { find: /^freshet\/(planner|testing)$/, replacement: here('src/$1/index.ts') },
     ],
   },

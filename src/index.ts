@@ -21,6 +21,7 @@ export type {
   StateSpec,
 } from './topology/parts.js';
 export { emitEach } from './topology/emit-each.js';
+export { volatile } from './topology/rxjs/wrappers.js';
 export { decodeText } from './platform/text.js';
 export { openBlobStore } from './storage/blobs/open.js';
 export type { BlobStore } from './storage/blob-store.js';

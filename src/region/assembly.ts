@@ -8,7 +8,11 @@ import type { TaskSnapshot } from '../topology/snapshot.js';
 export function stateIdOf(topology: Topology, unit: Pick<Unit, 'id' | 'step'>): StateId | undefined {
   const step = stepOf(topology, unit);
   if (step.kind !== 'operator' || !step.operator.state) return undefined;
-  return { unit: unit.id, operator: step.operator.name, version: step.operator.state.version ?? 1 };
+  return {
+    unit: unit.id,
+    operator: step.stateName ?? step.operator.name,
+    version: step.operator.state.version ?? 1,
+  };
 }
 
 export function assemble(

@@ -2,6 +2,7 @@ import { type Observable, Subject } from 'rxjs';
 import { hashText } from '../platform/hash.js';
 import type { KeyedState, ListState, MapState, NamedState } from '../topology/context.js';
 import { NO_KEY } from '../topology/keys.js';
+import { Pipe } from '../topology/rxjs/pipe.js';
 import type { Entry, KeyedStore, Slot } from './keyed-store.js';
 
 /** The name of the value and timer that `state` itself gives. */
@@ -73,7 +74,7 @@ export class StateView {
 
   private wakesOf(name: string): Observable<number> {
     if (!this.subjects.has(name)) this.subjects.set(name, new Subject());
-    return this.subjects.get(name)!.asObservable();
+    return Pipe.input(this.subjects.get(name)!);
   }
 
   private find(): Entry | undefined {

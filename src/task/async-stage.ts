@@ -31,6 +31,7 @@ export class AsyncStage<I, O> {
   private readonly concurrency: number;
   private subscriber: Subscriber<O> | undefined;
   private holding = false;
+  private isEnding = false;
 
   constructor(
     private readonly turns: Turns,
@@ -44,6 +45,7 @@ export class AsyncStage<I, O> {
   readonly operator: OperatorFunction<I, O> = (source) =>
     new Observable((subscriber) => {
       this.subscriber = subscriber;
+      this.isEnding = false;
       return source.subscribe({
         next: (value) => {
           this.turns.task.beginWork();
@@ -51,8 +53,17 @@ export class AsyncStage<I, O> {
           this.startJobs();
         },
         error: (error) => subscriber.error(error),
+        // On an inner observable, `mergeMap` waits for this.
+        complete: () => {
+          this.isEnding = true;
+          this.endIfIdle();
+        },
       });
     });
+
+  private endIfIdle(): void {
+    if (this.isEnding && this.started.length === 0) this.subscriber?.complete();
+  }
 
   private startJobs(): void {
     while (this.waiting.length > 0 && this.started.length < this.concurrency) {
@@ -91,6 +102,7 @@ export class AsyncStage<I, O> {
       if ('error' in outcome) task.reject(tuple.value, messageOf(outcome.error));
       else this.turns.resume(tuple, () => this.subscriber?.next(outcome.result));
       this.startJobs();
+      this.endIfIdle();
       task.endWork();
     }
   }

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Tuple } from './tuple.js';
 
 /**
- * Finds the input behind a result that a raw RxJS operator emits later, so that its latency and key are right.
+ * Finds the input behind a result that a volatile operator or a user's own function emits later, so that its latency and key are right.
  * Following calls through timers and promises slows the whole process, so it begins only with such a result.
  */
 export class LateCauses {

@@ -1,4 +1,4 @@
-import type { Observable, Subscription } from 'rxjs';
+import type { Observable, Observer, Subscription } from 'rxjs';
 import { messageOf } from '../platform/errors.js';
 import { hashText } from '../platform/hash.js';
 import { KeyedStore } from '../state/keyed-store.js';
@@ -6,6 +6,8 @@ import { type DueTimer, StateView } from '../state/view.js';
 import type { OperatorContext } from '../topology/context.js';
 import type { OperatorStep } from '../topology/graph.js';
 import { KEY_GROUPS, NO_KEY, ownerOf } from '../topology/keys.js';
+import type { PipeHost, Turn } from '../topology/rxjs/host.js';
+import { Pipe } from '../topology/rxjs/pipe.js';
 import type { RestoredState, TaskSnapshot } from '../topology/snapshot.js';
 import { AsyncStage, type Turns } from './async-stage.js';
 import { Feed } from './feed.js';
@@ -26,6 +28,7 @@ export class OperatorTask extends Task {
   private readonly view: StateView;
   private readonly hasTimers: boolean;
   private subscription: Subscription | undefined;
+  private pipe: Pipe | undefined;
   /** The tuple being handled, or between turns the newest one. */
   private current: Tuple;
   /** The newest tuple's time, or the watermark: what brought on this turn, even if it is a timer's. */
@@ -59,7 +62,7 @@ export class OperatorTask extends Task {
         return this.current.key;
       },
       now: () => Math.floor(this.current.origin.at),
-      cause: () => forkBranch(this.current.branch, this.current.origin.position, this.current.origin.at | 0),
+      cause: () => this.cause(),
     });
     this.current = this.timerTuple(NO_KEY, Math.floor(host.clock.now()), 0);
     signal.addEventListener('abort', () => {
@@ -97,6 +100,7 @@ export class OperatorTask extends Task {
     this.reached = tuple.origin.at;
     if (this.hasTimers) this.fireTimersOf(tuple.key, tuple.origin.at);
     this.beginTurn(tuple);
+    this.pipe!.noteTuple();
     if (this.lateCauses) this.lateCauses.follow(tuple, () => this.input.next(tuple.value));
     else this.input.next(tuple.value);
     this.inTurn = false;
@@ -159,28 +163,40 @@ export class OperatorTask extends Task {
     task: this,
     current: () => this.current,
     resume: (tuple, action) => {
-      const newest = this.current;
+      const { current, inTurn } = this;
       this.beginTurn(tuple);
       action();
-      this.current = newest;
-      this.inTurn = false;
+      this.current = current;
+      this.inTurn = inTurn;
     },
   };
 
   private use(name: string, convertState: boolean): void {
     const implementation = this.step.operator.implementations[name]!;
-    const pipe = implementation.build(this.createContext())(this.input.values);
+    const context = this.createContext();
+    const output = implementation.build(context)(this.input.values);
     if (convertState && implementation.adopt) this.store?.convert(implementation.adopt);
     this.subscription?.unsubscribe();
     this.implementation = name;
-    this.subscribe(pipe);
+    this.pipe?.close();
+    const pipe = (this.pipe = new Pipe(this.createPipeHost(context)));
+    this.subscribe(output);
+    if (pipe.refusal) throw new Error(pipe.refusal);
+    const { operators, timers } = pipe.shape;
+    if ((operators.length > 0 && !this.store) || (timers && !this.hasTimers)) {
+      const needed = timers ? '{ timers: true }' : '{}';
+      throw new Error(
+        `${operators.join(', ')} needs state, and the pipe could not be inspected before it ran: use defineOperator with \`state: ${needed}\``,
+      );
+    }
+    pipe.open();
   }
 
-  private subscribe(pipe: Observable<unknown>): void {
+  private subscribe(output: Observable<unknown>): void {
     const isDeploying = !this.subscription;
     const refusals: unknown[] = [];
     let subscribing = true;
-    this.subscription = pipe.subscribe({
+    const observer: Observer<unknown> = {
       next: (value) => {
         if (value instanceof Promise) this.refusePromise(value);
         else if (this.inTurn) this.emit(value, this.current);
@@ -192,9 +208,11 @@ export class OperatorTask extends Task {
         // An error ends an RxJS pipe, and must cost only the tuple that caused it.
         const cause = this.inTurn ? this.current : (this.lateCauses?.causeOf(undefined) ?? this.current);
         this.reject(cause.value, messageOf(error));
-        this.subscribe(pipe);
+        this.subscription!.unsubscribe();
+        this.subscribe(output);
       },
-    });
+    };
+    this.subscription = this.pipe!.wire(() => output.subscribe(observer));
     subscribing = false;
     if (refusals.length > 0) throw refusals[0];
   }
@@ -206,14 +224,49 @@ export class OperatorTask extends Task {
   }
 
   private emitOutOfTurn(value: unknown, subscribing: boolean): void {
-    if (!this.meter.outOfTurn) {
-      this.meter.outOfTurn = true;
+    if (!this.meter.outOfTurn && !this.pipe!.hasVolatile) {
       this.host.context.warn(
         "it emits outside its input's call, so what it holds is not checkpointed; use context.async or a window",
       );
     }
+    this.meter.outOfTurn = true;
     if (!subscribing) this.lateCauses ??= new LateCauses();
     this.emit(value, this.lateCauses?.causeOf(value) ?? this.current);
+  }
+
+  private createPipeHost(context: OperatorContext): PipeHost {
+    const salt = hashText(`${context.step} rxjs`);
+    const turnOf =
+      (tuple: Tuple): Turn =>
+      (action) =>
+        this.turns.resume(tuple, action);
+    return {
+      context,
+      isInTurn: () => this.inTurn,
+      lateTurn: (value) => {
+        this.noteChange();
+        this.meter.outOfTurn = true;
+        return turnOf((this.lateCauses ??= new LateCauses()).causeOf(value) ?? this.current);
+      },
+      fork: (...held) => {
+        const { value, key, origin, branch } = this.current;
+        const forked = forkBranch(branch, salt, this.current.emitted++);
+        return turnOf(new Tuple(held.length > 0 ? held[0] : value, key, origin, forked));
+      },
+      timerTurn: (time, cause) => turnOf(this.timerTuple(this.current.key, time, cause)),
+      cause: () => this.cause(),
+      beginWork: () => this.beginWork(),
+      // The end of work lets timers fire, which must not happen in the middle of a turn.
+      endWork: () => (this.inTurn ? this.clock.defer(() => this.endWork()) : this.endWork()),
+      onPressure: this.onPressure,
+      after: (ms, action) => this.clock.after(ms, action),
+    };
+  }
+
+  /** A hash of the current tuple's id. */
+  private cause(): number {
+    const { branch, origin } = this.current;
+    return forkBranch(branch, origin.position, origin.at | 0);
   }
 
   private createContext(): OperatorContext {

@@ -2,6 +2,7 @@ import type { OperatorFunction } from 'rxjs';
 import type { OperatorTask } from '../task/operator-task.js';
 import { topology as defineTopology } from '../topology/builder.js';
 import type { Topology } from '../topology/graph.js';
+import { inspectSteps, uninspected, withFindings } from '../topology/inspect.js';
 import { defineSink, defineSource, type Operator } from '../topology/parts.js';
 import { LocalRun, type LocalRunOptions, type Rejected } from './local-run.js';
 
@@ -112,11 +113,15 @@ export interface OperatorHarnessOptions<I> extends LocalRunOptions {
   implementation?: string;
 }
 
+async function startRun(topology: Topology, options?: LocalRunOptions): Promise<LocalRun> {
+  const run = new LocalRun(withFindings(topology, await inspectSteps(uninspected(topology))), options);
+  await run.start();
+  return run;
+}
+
 /** Runs a topology with no broker: its sources are not opened, and its sinks' input is captured. */
 export async function testTopology(topology: Topology, options?: LocalRunOptions): Promise<TopologyHarness> {
-  const run = new LocalRun(topology, options);
-  await run.start();
-  return new TopologyHarness(run, topology);
+  return new TopologyHarness(await startRun(topology, options), topology);
 }
 
 export async function testOperator<I, O>(
@@ -129,7 +134,5 @@ export async function testOperator<I, O>(
       .pipe('operator', operator, { implementation })
       .sink('output', defineSink<O>('output', { open: () => ({ write: () => Promise.resolve() }) }));
   });
-  const run = new LocalRun(topology, options);
-  await run.start();
-  return new OperatorHarness(run);
+  return new OperatorHarness(await startRun(topology, options));
 }

@@ -2,11 +2,14 @@ import { isObservable, type OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import { FreshetError } from '../platform/errors.js';
 import { describeIssues, InvalidPart } from './declaration.js';
-import type { Input, Step, Topology } from './graph.js';
+import type { Input, OperatorStep, Step, Topology } from './graph.js';
+import { inspectPipe, withPipes } from './inspect.js';
 import { dropKey } from './keys.js';
 import { logOptions, operatorOptions, sinkOptions, topologyOptions } from './options.js';
 import type { LogOptions, OperatorOptions, SinkOptions, TopologyOptions } from './options.js';
-import { defineOperator, type Operator, type Sink, type Source } from './parts.js';
+import { defineOperator, type Operator, RXJS_STEP, type Sink, type Source } from './parts.js';
+import { RefusedPipe } from './rxjs/pipe.js';
+import { inert } from './rxjs/wrappers.js';
 import { checkName, refuse, validate } from './validate.js';
 
 /** The output of one or more steps. Use it twice to fork. */
@@ -48,14 +51,14 @@ function checkPart(step: string, part: unknown, kind: Step['kind']): void {
   refuse(step, `expected a part of kind "${kind}", but got "${found}"${hint}`);
 }
 
-/** Whether it is `map(f)` or a mere `map` shows only when it is called, and that may start work. So it waits for a node. */
+/** Whether it is `map(f)` or a mere `map` shows only when it is called, and that may start work: see inspect.ts. */
 function fromRxjs<I, O>(given: OperatorFunction<I, O>): Operator<I, O> {
   const apply: OperatorFunction<I, O> = (source) => {
     const output = given(source);
     if (isObservable(output)) return output;
-    throw new Error('it is no RxJS operator: if it makes the operator, call it with ()');
+    throw new RefusedPipe('it is no RxJS operator: if it makes the operator, call it with ()');
   };
-  return defineOperator('rxjs', { implementations: { rxjs: () => apply } });
+  return defineOperator(RXJS_STEP, { implementations: { rxjs: () => apply } });
 }
 
 function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
@@ -70,10 +73,13 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
       const { implementation: pinned, ttlMs, maxKeys, ...rest } = optionsOf(name, operatorOptions, options);
       const part = typeof given === 'function' ? fromRxjs(given) : given;
       checkPart(name, part, 'operator');
-      if (!part.state && (ttlMs ?? maxKeys)) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
-      const state = part.state && { ...part.state, ...(ttlMs && { ttlMs }), ...(maxKeys && { maxKeys }) };
+      const limits =
+        (ttlMs ?? maxKeys) ? { ...(ttlMs && { ttlMs }), ...(maxKeys && { maxKeys }) } : undefined;
+      const state = part.state && { ...part.state, ...limits };
       const operator = { ...part, state } as Operator<unknown, unknown>;
-      return add(steps, { kind: 'operator', name, inputs, operator, pinned, ...rest });
+      const step: OperatorStep = { kind: 'operator', name, inputs, operator, pinned, limits, ...rest };
+      if (!inert.has(given)) return add(steps, step);
+      return add(steps, withPipes(step, { rxjs: inspectPipe(name, operator.implementations.rxjs!) }));
     },
     keyBy: (keyOf) => rerouted({ keyOf: keyOf as Input['keyOf'] }),
     unkeyed: () => rerouted({ keyOf: dropKey }),

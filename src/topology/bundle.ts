@@ -7,6 +7,7 @@ import type { BuildFailure, Plugin } from 'esbuild';
 import { Serial } from '../platform/async.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Topology } from './graph.js';
+import { type Findings, withFindings } from './inspect.js';
 import { validate } from './validate.js';
 
 const MAX_BUNDLE_BYTES = 64 * 2 ** 20;
@@ -14,6 +15,8 @@ const MAX_BUNDLE_BYTES = 64 * 2 ** 20;
 /** One copy of these must serve the engine and the topology alike. */
 const PROVIDED = /^(freshet|rxjs)(\/|$)/;
 const NATIVE_TOOLING = /^(bindings|node-gyp-build|prebuild-install|node-addon-api|nan|detect-libc)|-linux-/;
+/** A topology gets the durable forms of RxJS's operators. */
+const DURABLE = /^rxjs(\/operators)?$/;
 const EXTERNAL = 'freshet-external:';
 
 export interface Bundle {
@@ -22,6 +25,8 @@ export interface Bundle {
   code: string;
   /** Packages that each node must have installed. */
   externals: string[];
+  /** What its steps' RxJS operators keep, once that is known. */
+  findings?: Findings;
 }
 
 function isNative(specifier: string, importer: string): boolean {
@@ -103,7 +108,7 @@ function locate(name: string, { file }: Bundle): string {
     ? [here]
     : [join(dirname(file), 'any.js'), resolve('any.js'), here]) {
     try {
-      return createRequire(from).resolve(name);
+      return createRequire(from).resolve(DURABLE.test(name) ? `freshet/${name}` : name);
     } catch {
       continue;
     }
@@ -128,7 +133,8 @@ export async function loadBundle(bundle: Bundle): Promise<Topology> {
     const { default: exported } = (await import(`data:text/javascript;base64,${source}`)) as {
       default?: Topology;
     };
-    if (exported?.kind === 'topology') return validate(exported);
+    if (exported?.kind === 'topology')
+      return bundle.findings ? withFindings(exported, bundle.findings) : validate(exported);
     throw new Error('it needs a default export: export default topology(name, (t) => { … })');
   } catch (error) {
     throw new FreshetError(

@@ -1,5 +1,5 @@
 // A topology as plain data: what the builder makes and everything else reads.
-import type { Operator, Simulator, Sink, Source } from './parts.js';
+import type { Operator, Simulator, Sink, Source, StateSpec } from './parts.js';
 
 export interface Input {
   /** The upstream step's name. */
@@ -35,6 +35,12 @@ export interface OperatorStep extends StepBase {
   operator: Operator<unknown, unknown>;
   /** The implementation that the user chose. */
   pinned?: string;
+  /** The step's own limits on its state, where it states any. */
+  limits?: Pick<StateSpec, 'ttlMs' | 'maxKeys'>;
+  /** Whether `operator.state` already covers what its RxJS operators keep. */
+  isInspected?: boolean;
+  /** Names state that only RxJS operators keep, by their order. Other state goes by its operator's name. */
+  stateName?: string;
 }
 
 export interface BufferStep extends StepBase {

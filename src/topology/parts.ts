@@ -2,6 +2,9 @@
 import type { OperatorFunction } from 'rxjs';
 import type { OperatorContext, SinkContext, SinkWriter, SourceContext } from './context.js';
 
+/** The name of the operator of a step that is given a bare RxJS operator. */
+export const RXJS_STEP = 'rxjs';
+
 export type BuildPipe<I, O, S> = (context: OperatorContext<S>) => OperatorFunction<I, O>;
 
 export interface Implementation<I, O, S = unknown> {

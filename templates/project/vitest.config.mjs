@@ -10,4 +10,16 @@ const tablesAsBytes = {
       : undefined,
 };
 
-export default { plugins: [tablesAsBytes] };
+// As in a running topology, RxJS's operators keep their state for each key. Freshet itself uses the originals.
+const durableRxjs = {
+  name: 'durable-rxjs',
+  enforce: 'pre',
+  async resolveId(id, importer) {
+    if (!/^rxjs(\/operators)?$/.test(id)) return undefined;
+    const durable = await this.resolve(`freshet/${id}`, importer);
+    const engine = durable?.id.replace(/topology\/rxjs\/[^/]*$/, '');
+    return importer?.startsWith(engine) ? undefined : durable;
+  },
+};
+
+export default { plugins: [tablesAsBytes, durableRxjs] };

@@ -1,6 +1,6 @@
-import { defineOperator, defineSink, defineSource, Rejection, topology } from 'freshet';
+import { defineOperator, emitEach, defineSink, defineSource, Rejection, topology } from 'freshet';
 import { testOperator, testTopology } from 'freshet/testing';
-import { delay, map, merge, pipe, take } from 'rxjs';
+import { map, merge, pipe, take } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { deferred } from '../../src/platform/async.js';
 import { until } from '../support/basics.js';
@@ -264,8 +264,8 @@ describe('implementations', () => {
   });
 });
 
-it('flags a raw operator that emits out of turn', async () => {
-  const h = await testOperator(delay(1));
+it("flags a user's own function that emits out of turn", async () => {
+  const h = await testOperator(emitEach((value, emit) => setTimeout(emit, 1, value)));
   await h.push('a');
   await until(() => h.output.length);
   expect(h.warnings[0]).toMatch(/not checkpointed/);

@@ -4,7 +4,8 @@ import { byId, h, patch } from './dom.js';
 import { count, duration, percent, rate } from './format.js';
 import { SATURATED } from './graph.js';
 
-const NOT_CHECKPOINTED = "It emits outside its input's call, so what it holds is lost in a crash or a move.";
+const NOT_CHECKPOINTED =
+  'A volatile operator or your own function holds values here. A crash or a move loses them.';
 
 export function showTasks({ tasks }: Status): void {
   const words = byId<HTMLInputElement>('task-filter').value.toLowerCase().split(/\s+/);

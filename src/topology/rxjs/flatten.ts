@@ -1,0 +1,213 @@
+// `mergeMap` and its kin. An inner observable is never saved: a barrier waits for it, and a recovery runs it again.
+import { EMPTY, from, Observable, type ObservableInput, Subscription } from 'rxjs';
+import { Queue } from '../../platform/queue.js';
+import type { Turn } from './host.js';
+import type { Durable, Stage } from './stage.js';
+import { declaresIndex, type Indexed } from './stateful.js';
+import { Unsupported } from './wrappers.js';
+
+/** The task takes no input while this many inner observables are unfinished, or this many wait to start. */
+const MAX_UNFINISHED = 256;
+const MAX_WAITING = 32;
+
+const TIMEOUT_MS = 30_000;
+const MAX_RESULTS = 1_000_000;
+
+type Inner = ObservableInput<unknown>;
+
+interface Job {
+  key: string;
+  now: number;
+  turn: Turn;
+  project: () => Inner;
+  /** Results and errors that wait for the key's earlier jobs. */
+  pending: (() => void)[];
+  isDone: boolean;
+}
+
+interface Limits {
+  /** Inner observables at once, in the whole task. */
+  concurrency: number;
+  /** One at a time for each key. */
+  isSerial: boolean;
+}
+
+class Flattener {
+  /** Each key's unfinished jobs, oldest first. */
+  private readonly jobs: Map<string, Job[]>;
+  /** Those that lack only a free place. */
+  private readonly ready = new Queue<Job>();
+  private readonly ending = new Set<string>();
+  private readonly subscriptions = new Subscription();
+  /** Where state follows, a key's results keep their input's order, so that a recovery repeats them. */
+  private readonly isOrdered: boolean;
+  private unfinished = 0;
+  private running = 0;
+  private isStarting = false;
+  private isHolding = false;
+  private isWorking = false;
+
+  constructor(
+    private readonly stage: Stage,
+    private readonly limits: Limits,
+  ) {
+    this.jobs = stage.unfinished as Map<string, Job[]>;
+    this.isOrdered = stage.feedsState;
+    stage.host.context.signal.addEventListener('abort', () => this.subscriptions.unsubscribe());
+  }
+
+  add(project: () => Inner): void {
+    const { host } = this.stage;
+    const { key, now } = host.context;
+    const job: Job = { key, now, turn: host.fork(), project, pending: [], isDone: false };
+    const ofKey = this.jobs.get(key) ?? [];
+    this.jobs.set(key, ofKey);
+    ofKey.push(job);
+    this.unfinished++;
+    if (!this.limits.isSerial || ofKey.length === 1) this.ready.push(job);
+    this.startReady();
+  }
+
+  end(): void {
+    const { key } = this.stage.host.context;
+    if (this.jobs.has(key)) this.ending.add(key);
+    else this.stage.end();
+  }
+
+  private startReady(): void {
+    if (this.isStarting) return;
+    this.isStarting = true;
+    while (this.ready.length > 0 && this.running < this.limits.concurrency) this.start(this.ready.shift()!);
+    this.isStarting = false;
+    const { host } = this.stage;
+    const isFull = this.unfinished >= MAX_UNFINISHED || this.unfinished - this.running >= MAX_WAITING;
+    if (isFull !== this.isHolding) host.onPressure((this.isHolding = isFull));
+    // Only now, since an inner observable that has already ended is nothing to wait for.
+    if (this.isWorking === this.unfinished > 0) return;
+    this.isWorking = !this.isWorking;
+    if (this.isWorking) host.beginWork();
+    else host.endWork();
+  }
+
+  private start(job: Job): void {
+    const { stage } = this;
+    const endless = (limit: string): Error =>
+      new Error(`an inner observable of ${stage.name} did not end within ${limit}: it must be finite`);
+    let results = 0;
+    let fail: (error: Error) => void;
+    const inner = new Observable((link) => {
+      fail = (error) => link.error(error);
+      this.subscriptions.add(link);
+      from(job.project()).subscribe(link);
+      if (!link.closed) return stage.host.after(TIMEOUT_MS, () => fail(endless(`${TIMEOUT_MS / 1000} s`)));
+    });
+    this.running++;
+    job.turn(() =>
+      inner.subscribe({
+        next: (value) => {
+          if (++results > MAX_RESULTS) fail(endless(`${MAX_RESULTS} values`));
+          else this.report(job, () => stage.emit(value));
+        },
+        error: (error) => {
+          this.report(job, () => stage.output.error(error));
+          this.finish(job);
+        },
+        complete: () => this.finish(job),
+      }),
+    );
+  }
+
+  private report(job: Job, action: () => void): void {
+    if (this.isOrdered && this.jobs.get(job.key)![0] !== job) job.pending.push(action);
+    else this.deliver(job, action);
+  }
+
+  private deliver(job: Job, action: () => void): void {
+    const { host, alarms, unfinished } = this.stage;
+    job.turn(() => {
+      if (this.isOrdered) {
+        // Nothing older than this job is still to come, so the alarms that waited for it may ring.
+        const ofKey = unfinished.get(job.key)!;
+        unfinished.delete(job.key);
+        alarms.ring(job.now, this.stage);
+        unfinished.set(job.key, ofKey);
+      }
+      host.fork()(action);
+    });
+  }
+
+  private finish(job: Job): void {
+    const ofKey = this.jobs.get(job.key)!;
+    job.isDone = true;
+    this.running--;
+    for (let at = this.isOrdered ? 0 : ofKey.indexOf(job); ofKey[at]?.isDone; this.unfinished--) {
+      const [done] = ofKey.splice(at, 1);
+      const next = ofKey[at];
+      if (!next && at === 0) this.drain(done!);
+      if (next) for (const action of next.pending.splice(0)) this.deliver(next, action);
+      if (next && this.limits.isSerial) this.ready.push(next);
+    }
+    this.startReady();
+  }
+
+  private drain({ key, now, turn }: Job): void {
+    const { stage } = this;
+    this.jobs.delete(key);
+    turn(() => {
+      if (this.isOrdered) stage.alarms.ring(now, stage);
+      if (this.ending.delete(key)) stage.end();
+    });
+  }
+}
+
+const flattenerOf = (stage: Stage, limits: Limits): Flattener =>
+  stage.once('flattener', () => new Flattener(stage, limits));
+
+function flatten(project: Indexed<Inner>, selector: unknown, limits: Limits): Durable {
+  if (typeof selector === 'function')
+    throw new Unsupported('cannot be durable with a result selector', 'map on the inner observable');
+  if (!(limits.concurrency >= 1)) throw new Unsupported('has a bad concurrency', 'at least 1');
+  const isIndexed = declaresIndex(project);
+  return {
+    keeps: isIndexed ? 'state' : 'nothing',
+    create: (stage) => ({
+      next(value) {
+        const index = isIndexed ? stage.count() : 0;
+        flattenerOf(stage, limits).add(() => project(value, index));
+      },
+      end: () => flattenerOf(stage, limits).end(),
+    }),
+  };
+}
+
+export function mergeMap(project: Indexed<Inner>, second?: unknown, third = Infinity): Durable {
+  const concurrency = Math.min(typeof second === 'number' ? second : third, MAX_UNFINISHED);
+  return flatten(project, second, { concurrency, isSerial: false });
+}
+
+export function concatMap(project: Indexed<Inner>, selector?: unknown): Durable {
+  return flatten(project, selector, { concurrency: MAX_UNFINISHED, isSerial: true });
+}
+
+export const mergeAll = (concurrency?: number): Durable => mergeMap((inner) => inner as Inner, concurrency);
+export const concatAll = (): Durable => concatMap((inner) => inner as Inner);
+export const mergeMapTo = (inner: Inner, second?: unknown, third?: number): Durable =>
+  mergeMap(() => inner, second, third);
+export const concatMapTo = (inner: Inner, selector?: unknown): Durable => concatMap(() => inner, selector);
+
+/** The fallback stands in for the tuple that failed, and the input goes on. */
+export function catchError(fallback: (error: unknown, caught: Observable<never>) => Inner): Durable {
+  const limits = { concurrency: MAX_UNFINISHED, isSerial: false };
+  return {
+    keeps: 'nothing',
+    create: (stage) => ({
+      next: (value) => stage.emit(value),
+      error(error) {
+        const recover = (): void => flattenerOf(stage, limits).add(() => fallback(error, EMPTY));
+        if (stage.host.isInTurn()) recover();
+        else stage.host.lateTurn(undefined)(recover);
+      },
+      end: () => flattenerOf(stage, limits).end(),
+    }),
+  };
+}

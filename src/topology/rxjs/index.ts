@@ -1,0 +1,139 @@
+// What a topology gets for "rxjs".
+import * as rx from 'rxjs';
+import { durable, inert, markInert, mergeCreator, refusedCreator, timerCreator } from './wrappers.js';
+import * as stateful from './stateful.js';
+
+export * from 'rxjs';
+export * as default from './index.js';
+// By name, since only that takes precedence over `export *`.
+export {
+  audit,
+  auditTime,
+  buffer,
+  bufferCount,
+  bufferTime,
+  bufferToggle,
+  bufferWhen,
+  catchError,
+  combineAll,
+  combineLatestAll,
+  combineLatestWith,
+  concatAll,
+  concatMap,
+  concatMapTo,
+  concatWith,
+  connect,
+  count,
+  debounce,
+  debounceTime,
+  defaultIfEmpty,
+  delay,
+  delayWhen,
+  distinct,
+  distinctUntilChanged,
+  distinctUntilKeyChanged,
+  elementAt,
+  endWith,
+  every,
+  exhaust,
+  exhaustAll,
+  exhaustMap,
+  expand,
+  filter,
+  find,
+  findIndex,
+  first,
+  flatMap,
+  groupBy,
+  isEmpty,
+  last,
+  map,
+  max,
+  mergeAll,
+  mergeMap,
+  mergeMapTo,
+  mergeScan,
+  mergeWith,
+  min,
+  multicast,
+  observeOn,
+  onErrorResumeNextWith,
+  pairwise,
+  publish,
+  publishBehavior,
+  publishLast,
+  publishReplay,
+  raceWith,
+  reduce,
+  refCount,
+  repeat,
+  repeatWhen,
+  retry,
+  retryWhen,
+  sample,
+  sampleTime,
+  scan,
+  sequenceEqual,
+  share,
+  shareReplay,
+  single,
+  skip,
+  skipLast,
+  skipUntil,
+  skipWhile,
+  startWith,
+  subscribeOn,
+  switchAll,
+  switchMap,
+  switchMapTo,
+  switchScan,
+  take,
+  takeLast,
+  takeUntil,
+  takeWhile,
+  throttle,
+  throttleTime,
+  timeInterval,
+  timeout,
+  timeoutWith,
+  toArray,
+  window,
+  windowCount,
+  windowTime,
+  windowToggle,
+  windowWhen,
+  withLatestFrom,
+  zipAll,
+  zipWith,
+} from './catalog.js';
+
+export const merge = mergeCreator(rx.merge);
+
+export const combineLatest = refusedCreator('combineLatest', rx.combineLatest, 'joinLatest');
+export const zip = refusedCreator('zip', rx.zip, 'joinWithin or pairwise');
+export const forkJoin = refusedCreator('forkJoin', rx.forkJoin, 'it inside mergeMap');
+export const concat = refusedCreator('concat', rx.concat, 'merge');
+export const race = refusedCreator('race', rx.race, 'merge');
+export const onErrorResumeNext = refusedCreator('onErrorResumeNext', rx.onErrorResumeNext, 'catchError');
+
+export const interval = timerCreator('interval', rx.interval);
+export const timer = timerCreator('timer', rx.timer);
+
+const filter = durable('partition', rx.filter, stateful.filter);
+
+export const partition = ((
+  source: rx.ObservableInput<unknown>,
+  test: stateful.Indexed<boolean>,
+  self?: unknown,
+) => {
+  if (!stateful.declaresIndex(test)) return rx.partition(source, test, self);
+  const fails: typeof test = (value, index) => !test.call(self, value, index);
+  return [test.bind(self), fails].map((predicate) => rx.from(source).pipe(filter(predicate)));
+}) as typeof rx.partition;
+
+export const pipe = ((...parts: rx.UnaryFunction<unknown, unknown>[]) => {
+  const whole = rx.pipe(...(parts as []));
+  return parts.every((part) => inert.has(part)) ? markInert(whole) : whole;
+}) as typeof rx.pipe;
+
+markInert(rx.identity);
