@@ -108,8 +108,7 @@ export {
 } from './catalog.js';
 
 export const merge = mergeOperator(rx.merge);
-export const partition: typeof rx.partition = (test, self) => (source) =>
-  split(source, test, self) as [Observable<never>, Observable<never>];
+export const partition: typeof rx.partition = (test, self) => (source) => split(source, test, self);
 
 export const combineLatest = refused('combineLatest', rx.combineLatest, 'joinLatest');
 export const zip = refused('zip', rx.zip, 'joinWithin or pairwise');
