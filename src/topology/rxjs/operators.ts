@@ -1,5 +1,4 @@
 // What a topology gets for "rxjs/operators".
-import type { Observable } from 'rxjs';
 import * as rx from 'rxjs/operators';
 import { partition as split } from './index.js';
 import { mergeOperator, refused } from './wrappers.js';
