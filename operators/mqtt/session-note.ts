@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { z, type StepContext } from 'freshet';
+import { z, type SourceContext, type StepContext } from 'freshet';
 import { clientIdFor } from './own-broker.js';
 
 const schema = z.object({
@@ -39,20 +39,33 @@ export class SessionNote {
     }
   }
 
-  /** That of the step itself. */
-  static of(context: StepContext): SessionNote {
-    const { topology, step, node, simulated } = context;
-    const name = `${clientIdFor(topology, step, node, String(simulated))}.json`;
-    return new SessionNote(join(folderOf(context), name), context);
+  /** That of the step itself. A renamed step takes over the note on its session. */
+  static of(context: SourceContext<unknown>, clientId: string): SessionNote {
+    const { topology, step, firstName, node, simulated, logId } = context;
+    const file = join(folderOf(context), `${clientIdFor(topology, step, node, String(simulated))}.json`);
+    const own = new SessionNote(file, context);
+    if (own.content.clientId === clientId) return own;
+    // A note of version 1 does not name its log.
+    const former = SessionNote.inFolder(context).find(({ content }) =>
+      content.logId
+        ? content.logId === logId && content.step !== step
+        : content.clientId === clientId && firstName !== step,
+    );
+    if (!former) return own;
+    renameSync(former.file, file);
+    return new SessionNote(file, context);
   }
 
   /** Those of every source that the topology has had on this machine. */
   static all(context: StepContext): SessionNote[] {
+    return SessionNote.inFolder(context).filter(({ content }) => content.topology === context.topology);
+  }
+
+  private static inFolder(context: StepContext): SessionNote[] {
     const folder = folderOf(context);
     return (existsSync(folder) ? readdirSync(folder) : [])
       .filter((name) => name.endsWith('.json'))
-      .map((name) => new SessionNote(join(folder, name), context))
-      .filter(({ content }) => content.topology === context.topology);
+      .map((name) => new SessionNote(join(folder, name), context));
   }
 
   /** Writes only if something has changed. A failure is no reason to stop taking input. */

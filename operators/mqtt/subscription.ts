@@ -59,17 +59,17 @@ export class Subscription {
     private readonly context: SourceContext<Message>,
     private readonly options: SubscriptionOptions,
   ) {
-    const { topology, step, logId, topicPrefix } = context;
+    const { topology, firstName, logId, topicPrefix } = context;
     const { selection, maxBytes } = options;
     this.broker = options.ownBroker ?? context.broker;
     this.asked = [...new Set(selection.patterns.map((pattern) => pattern.filterUnder(topicPrefix)))];
     this.identity = {
-      clientId: options.clientId ?? mqtt.clientIdOn(this.broker, clientIdFor(topology, step, logId)),
+      clientId: options.clientId ?? mqtt.clientIdOn(this.broker, clientIdFor(topology, firstName, logId)),
       filters: disjointCover(this.asked),
       // The embedded broker's port may change from one run to the next.
       broker: this.broker.embedded ? 'embedded' : clientIdFor(...this.broker.urls),
     };
-    this.note = SessionNote.of(context);
+    this.note = SessionNote.of(context, this.identity.clientId);
     const { used, clientId, logId: notedLogId } = this.note.content;
     const isSameLog = notedLogId ? notedLogId === logId : clientId === this.identity.clientId;
     const usedBefore = isSameLog ? used : context.position > 0 ? this.asked : [];

@@ -1,4 +1,4 @@
-import { basename } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { BlobStore } from '../../src/storage/blob-store.js';
 import type { Folder } from '../../src/storage/log/folder.js';
 import type { Dice } from './dice.js';
@@ -29,7 +29,17 @@ export class Disk {
     return parseInt([...files.current.keys()].sort()[0]!, 10);
   }
 
+  listFolders(path: string): string[] {
+    return [...this.folders.keys()].filter((name) => dirname(name) === path).map((name) => basename(name));
+  }
+
+  rename(from: string, to: string): void {
+    this.folders.set(to, this.folders.get(from)!);
+    this.folders.delete(from);
+  }
+
   remove(path: string): void {
+    this.folders.delete(path);
     for (const entries of [this.folders, this.blobs]) {
       for (const name of entries.keys()) if (name.startsWith(`${path}/`)) entries.delete(name);
     }

@@ -29,7 +29,7 @@ export interface WorldOptions {
   trace?(line: string): void;
 }
 
-type CoordinatorSetup = Pick<CoordinatorOptions, 'cluster' | 'createPlacer'> & { code: string };
+type CoordinatorSetup = Pick<CoordinatorOptions, 'cluster' | 'createPlacer' | 'leftovers'> & { code: string };
 
 export class World {
   readonly scheduler = new Scheduler();
@@ -121,6 +121,8 @@ export class World {
       },
       openFolder: (path) => disk.openFolder(process, path),
       openBlobs: (path) => disk.openBlobs(process, path),
+      listFolders: (path) => disk.listFolders(path),
+      rename: (from, to) => process.mayAct() && disk.rename(from, to),
       remove: (path) => process.mayAct() && disk.remove(path),
       loadTopology: ({ code }) => process.sleep(5).then(() => this.options.load(code, process)),
       select: () => ({

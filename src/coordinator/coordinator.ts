@@ -21,6 +21,7 @@ import { isReady, runsShortHanded } from './readiness.js';
 import type { Session } from './session.js';
 import { Shutdown } from './shutdown.js';
 import { describeWork } from './status.js';
+import { type LeftoverPolicy, Stranded } from './succession.js';
 import { beginTerm, type Term } from './term.js';
 import { Timeline } from './timeline.js';
 
@@ -42,6 +43,8 @@ export interface CoordinatorOptions {
   /** Where checkpoints are kept. */
   blobs: BlobStore;
   fresh: boolean;
+  /** Without it, a topology that would leave anything behind is refused. */
+  leftovers?: LeftoverPolicy;
   /** For the status. */
   brokerUrl: string;
   clock: Clock;
@@ -164,7 +167,7 @@ export class Coordinator {
   }
 
   /** Nothing is deployed until the nodes are there and have all loaded the topology. */
-  private async gather({ isResuming, reconciler }: Term): Promise<void> {
+  private async gather({ isResuming, reconciler, succession }: Term): Promise<void> {
     const { clock, topology, cluster } = this.options;
     const missing = (): Member[] => this.members.filter(({ listed, isPresent }) => listed && !isPresent);
     let patient = true;
@@ -188,6 +191,8 @@ export class Coordinator {
         this.members.filter(({ listed }) => listed),
         cluster.open,
       );
+    await succession.begin();
+    if (this.phase !== 'gathering') return;
     this.phase = 'deploying';
     reconciler.wake();
   }
@@ -209,8 +214,8 @@ export class Coordinator {
   }
 
   private async install(member: Member, session: Session): Promise<void> {
-    const { held } = await session.connection.call('install', this.term!.job);
-    session.held = held;
+    session.installed = await session.connection.call('install', this.term!.job);
+    session.held = session.installed.held;
     this.term!.placer.meet?.(member);
     if (member.spec.remote || this.phase === 'running') {
       this.timeline.add({ kind: 'node', node: member.id, message: `node ${member.id} is up` });
@@ -221,7 +226,7 @@ export class Coordinator {
   /** It is left out for a while, and then asked again from the start. */
   private onNodeFault(member: Member, error: unknown): void {
     const { session, id, listed } = member;
-    if (listed) this.fault(messageOf(error), id);
+    if (listed || error instanceof Stranded) this.fault(messageOf(error), id);
     else this.timeline.add({ kind: 'failure', message: messageOf(error), node: id });
     if (session) [session.held, session.busy] = [undefined, false];
     this.onNodesChange();

@@ -1,46 +1,106 @@
 // A standalone region's checkpoints are on its node, and all others are with the coordinator. When a changed
-// topology moves a step across that line, its state follows. The giver forgets it only once the taker has it.
+// topology moves a step from one to another, its state follows, by way of the coordinator's store. The giver forgets
+// it only once the taker has it, and the taker waits for a giver that is away.
+import { isDeepStrictEqual } from 'node:util';
 import { Serial } from '../platform/async.js';
 import type { Duties } from '../protocol/membership.js';
+import { holdsKeys } from '../region/leftovers.js';
 import { Note } from '../storage/checkpoints/notes.js';
 import type { CheckpointStore } from '../storage/checkpoints/store.js';
+import type { Topology } from '../topology/graph.js';
 import { scopeOf } from '../topology/layout.js';
+import { currentIdOf } from '../topology/renames.js';
 import type { Session } from './session.js';
+
+/** No node has this id. */
+const COORDINATOR = '';
+
+/** By part: who has its latest checkpoint. Any other copy is stale. */
+type Holders = Map<string, string>;
 
 export class Custody {
   private readonly turns = new Serial();
+  /** A write seemed to fail, and may have worked. */
+  private isInDoubt = false;
 
   private constructor(
     private readonly store: CheckpointStore,
-    private readonly note: Note<Set<string>>,
-    /** The parts that a coordinator has driven since a node was last given them. A node's copy of one is stale. */
-    private driven: Set<string>,
+    private readonly note: Note<Holders>,
+    private holders: Holders,
   ) {}
 
   static async load(store: CheckpointStore, warn?: (message: string) => void): Promise<Custody> {
-    const note = new Note<Set<string>>(store.blobs, 'driven', warn);
-    return new Custody(store, note, (await note.read()) ?? new Set());
+    const note = new Note<Holders>(store.blobs, 'holders', warn);
+    // The first release noted only the coordinator's own parts. Each node names its own when it joins.
+    const migrate = async (): Promise<Holders> => {
+      const driven = await new Note<Set<string>>(store.blobs, 'driven', warn).read();
+      return new Map([...(driven ?? [])].map((part) => [part, COORDINATOR]));
+    };
+    return new Custody(store, note, (await note.read()) ?? (await migrate()));
+  }
+
+  /** The node that has a part's latest checkpoint, if a node has. */
+  holderOf(part: string): string | undefined {
+    return this.holders.get(part) || undefined;
+  }
+
+  /** Whether `to` has state in another place than `from` has, which a rename would write over. */
+  async collides(from: string, to: string, node = COORDINATOR): Promise<boolean> {
+    const [here, there] = [this.holders.get(from) ?? node, this.holders.get(to) ?? COORDINATOR];
+    if (here === there || (here === COORDINATOR && !this.holders.has(from))) return false;
+    return there !== COORDINATOR || holdsKeys(this.store, { unit: to });
+  }
+
+  /** Believes nodes that say they have parts which nobody else is known to have, and follows renamed steps. */
+  async meet(sessions: readonly Session[], topology: Topology): Promise<void> {
+    const claims = sessions.flatMap(({ node, installed }) =>
+      installed!.held.map((part) => [part, node] as const),
+    );
+    await this.update((holders) => new Map([...claims, ...holders]));
+    const renames: [from: string, to: string][] = [];
+    for (const part of this.holders.keys()) {
+      const id = currentIdOf(topology, part);
+      if (id !== part && !(await this.collides(part, id))) renames.push([part, id]);
+    }
+    await this.update((before) => {
+      const holders = new Map(before);
+      for (const [from, to] of renames) {
+        if (holders.delete(from)) holders.set(to, before.get(from)!);
+      }
+      return holders;
+    });
+    for (const session of sessions)
+      session.held = [...new Set(session.installed!.held.map((part) => currentIdOf(topology, part)))];
   }
 
   /** Call it before the coordinator drives these parts. */
   take(parts: readonly string[]): Promise<void> {
-    return this.mark(parts, true);
+    return this.mark(parts, COORDINATOR);
   }
 
-  async assign(session: Session, duties: Duties): Promise<{ leftBehind: string[] }> {
-    const { connection } = session;
-    const [held, wanted] = [session.held!, duties.standalone.flatMap(scopeOf)];
-    await this.mark(wanted, false);
+  /** Gives up on the node that has these parts, so that they start with no state. */
+  async forfeit(parts: readonly string[]): Promise<void> {
+    await this.store.discard(parts);
+    await this.take(parts);
+  }
+
+  async assign(session: Session, duties: Duties): Promise<void> {
+    const { connection, node, discard } = session;
+    const wanted = duties.standalone.flatMap(scopeOf);
+    const held = session.held!.filter((part) => (this.holders.get(part) ?? node) === node);
+    const stale = session.held!.filter((part) => !held.includes(part));
+    await this.mark(wanted, node);
     const inheritance = await this.store.load(wanted.filter((part) => !held.includes(part)));
     const formerLogs = new Map(duties.logs.map(({ id }) => [id, this.logIdsOf(id)]));
-    await connection.call('assign', { duties, inheritance, formerLogs });
+    await connection.call('assign', { duties, inheritance, formerLogs, stale, discard });
 
     const surplus = held.filter((part) => !wanted.includes(part));
-    const reclaimed = surplus.filter((part) => !this.driven.has(part));
-    if (reclaimed.length > 0) await this.store.adopt(await connection.call('handOver', reclaimed));
+    if (surplus.length > 0) await this.store.adopt(await connection.call('handOver', surplus));
+    await this.take(
+      [...this.holders].flatMap(([part, at]) => (at === node && !wanted.includes(part) ? part : [])),
+    );
     if (surplus.length > 0) await connection.call('disown', surplus);
-    [session.held, session.duties] = [wanted, duties];
-    return { leftBehind: surplus.filter((part) => !reclaimed.includes(part)) };
+    [session.held, session.duties, session.discard] = [wanted, duties, undefined];
   }
 
   private logIdsOf(unit: string): string[] {
@@ -48,16 +108,17 @@ export class Custody {
     return mark ? [mark, ...(mark.earlier ?? [])].map(({ logId }) => logId) : [];
   }
 
-  private mark(parts: readonly string[], isDriven: boolean): Promise<void> {
+  private mark(parts: readonly string[], holder: string): Promise<void> {
+    return this.update((holders) => new Map([...holders, ...parts.map((part) => [part, holder] as const)]));
+  }
+
+  private update(change: (holders: Holders) => Holders): Promise<void> {
     return this.turns.run(async () => {
-      if (parts.every((part) => this.driven.has(part) === isDriven)) return;
-      const driven = new Set(this.driven);
-      for (const part of parts) {
-        if (isDriven) driven.add(part);
-        else driven.delete(part);
-      }
-      await this.note.write(driven);
-      this.driven = driven;
+      const holders = change(this.holders);
+      if (!this.isInDoubt && isDeepStrictEqual(holders, this.holders)) return;
+      this.isInDoubt = true;
+      await this.note.write(holders);
+      [this.holders, this.isInDoubt] = [holders, false];
     });
   }
 }

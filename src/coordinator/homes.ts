@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { hasLog, stepOf, type Unit } from '../topology/layout.js';
 import type { Note } from '../storage/checkpoints/notes.js';
 import type { Topology } from '../topology/graph.js';
+import { renameKeys } from '../topology/renames.js';
 import type { Member } from './member.js';
 
 /** Local nodes share one folder, so any of them can open what another wrote in an earlier run. */
@@ -29,32 +31,44 @@ export class Homes {
     return unit.copyOn ? this.members.get(unit.copyOn) : this.homes.get(unit.id);
   }
 
+  /** Where each log would be if homes were settled now. */
+  foresee(units: readonly Unit[]): Map<string, Member> {
+    const homes = new Map(this.homes);
+    const stored = renameKeys(this.topology, this.stored);
+    for (const unit of units) {
+      if (!hasLog(unit) || unit.copyOn || homes.has(unit.id)) continue;
+      const home = this.choose(unit, units, stored.get(unit.id), homes);
+      if (home) homes.set(unit.id, home);
+    }
+    return homes;
+  }
+
   /** Finds a home for each log that has none, and stores the choice before anything is written there. */
   async settle(units: readonly Unit[]): Promise<void> {
-    const stored = new Map(this.stored);
-    for (const unit of units) {
-      if (!hasLog(unit) || this.of(unit)) continue;
-      const home = this.choose(unit, units);
-      if (!home) continue;
-      const [before, now] = [stored.get(unit.id), home.spec.remote ? home.id : LOCAL];
-      if (before !== undefined && before !== now) {
-        const place = before === LOCAL ? "the coordinator's machine" : `node ${before}`;
+    const stored = renameKeys(this.topology, this.stored);
+    for (const [id, home] of this.foresee(units)) {
+      const [before, now] = [stored.get(id), home.spec.remote ? home.id : LOCAL];
+      // The log on a machine that is here has been looked at, and one with unread records refused.
+      if (before && before !== now && !this.homes.has(id) && !this.members.get(before)?.isPresent)
         this.warn(
-          `"${unit.id}" goes on with a log on node ${home.id}; what was not yet read stays on ${place}`,
+          `"${id}" goes on with a log on node ${home.id}; what was not yet read stays on node ${before}`,
         );
-      }
-      this.homes.set(unit.id, home);
-      stored.set(unit.id, now);
+      this.homes.set(id, home);
+      stored.set(id, now);
     }
-    if ([...stored].every(([unit, node]) => this.stored.get(unit) === node) && stored.size > 0) return;
+    if (isDeepStrictEqual(stored, this.stored) && stored.size > 0) return;
     await this.note.write(stored);
     this.stored = stored;
   }
 
-  private choose(unit: Unit, units: readonly Unit[]): Member | undefined {
+  private choose(
+    unit: Unit,
+    units: readonly Unit[],
+    storedId: string | undefined,
+    homes: Map<string, Member>,
+  ): Member | undefined {
     const { on } = stepOf(this.topology, unit);
     const suits = (member: Member): boolean => member.listed && (!on || member.tags.includes(on));
-    const storedId = this.stored.get(unit.id);
     const before = storedId ? this.members.get(storedId) : undefined;
     // Until a node has said hello, it may have any tag.
     if (before?.listed && before.spec.remote && (!before.hello || suits(before))) return before;
@@ -62,17 +76,22 @@ export class Homes {
     const candidates = [...this.members.values()].filter(suits);
     const local = candidates.filter(({ spec }) => !spec.remote);
     const choices = storedId === LOCAL && local.length > 0 ? local : candidates;
-    const near = this.nearestUpstream(unit, units, choices);
+    const near = this.nearestUpstream(unit, units, choices, homes);
     return near ?? local[0] ?? choices.find(({ isPresent }) => isPresent);
   }
 
   /** A buffer belongs beside what fills it, where an outage cannot come between them. */
-  private nearestUpstream(unit: Unit, units: readonly Unit[], choices: Member[]): Member | undefined {
+  private nearestUpstream(
+    unit: Unit,
+    units: readonly Unit[],
+    choices: Member[],
+    homes: Map<string, Member>,
+  ): Member | undefined {
     for (let at = unit; at.inputs[0];) {
       const { from } = at.inputs[0];
       at = units.find(({ id }) => id === from)!;
       if (at.copyOn) return undefined;
-      const [home, { on }] = [this.of(at), stepOf(this.topology, at)];
+      const [home, { on }] = [homes.get(at.id), stepOf(this.topology, at)];
       if (home || on) return choices.find((member) => (home ? member === home : member.tags.includes(on!)));
     }
     return undefined;

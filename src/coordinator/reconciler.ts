@@ -8,11 +8,13 @@ import type { Topology } from '../topology/graph.js';
 import { type Region, scopeOf, taskIdsOf, unitsOf } from '../topology/layout.js';
 import { allot, type Allotment, unitsOn } from './allotment.js';
 import type { Custody } from './custody.js';
+import { HandOvers } from './hand-overs.js';
 import type { Homes } from './homes.js';
 import type { Member } from './member.js';
 import type { Placement, Placer } from './placement/placer.js';
 import { requestFor } from './placement/request.js';
 import type { Session } from './session.js';
+import type { Succession } from './succession.js';
 
 /** A pass takes time in proportion to the cluster, so a large one lets changes gather first. */
 const GATHER_MS_A_NODE = 1;
@@ -24,6 +26,9 @@ export interface ReconcilerHost {
   readonly members: ReadonlyMap<string, Member>;
   readonly homes: Homes;
   readonly custody: Custody;
+  readonly succession: Succession;
+  /** The steps whose state is not waited for. */
+  readonly discard: readonly string[];
   readonly regions: Regions;
   readonly placer: Placer;
   notice(notice: Notice): void;
@@ -39,8 +44,11 @@ export class Reconciler {
   awaitsRegion = false;
   private state: 'idle' | 'due' | 'running' | 'stale' | 'stopped' = 'idle';
   private failures = 0;
+  private readonly handOvers: HandOvers;
 
-  constructor(private readonly host: ReconcilerHost) {}
+  constructor(private readonly host: ReconcilerHost) {
+    this.handOvers = new HandOvers(host);
+  }
 
   /** Something has changed. */
   wake(afterMs = GATHER_MS_A_NODE * this.host.members.size): void {
@@ -89,12 +97,17 @@ export class Reconciler {
     await homes.settle(units);
     const allotment = (this.allotment = allot(topology, units, members, homes));
     this.awaitsRegion = false;
-    const nodes = members.filter((member) => this.hasTakenUp(member, allotment.duties.get(member)!));
+    await this.handOvers.review(allotment);
+    const nodes = members.filter((member) => {
+      const { logs, standalone } = allotment.duties.get(member)!;
+      return this.hasTakenUp(member, { logs, standalone: this.handOvers.ready(standalone, member) });
+    });
     // The first plan is worth a moment's wait for the nodes that are about to be ready.
     if (!this.placement && members.some(({ session }) => session?.busy)) return;
 
     const sessions = new Map(nodes.map(({ id, session }) => [id, session!]));
-    const { request, runnable } = requestFor(topology, allotment, homes, nodes);
+    const { request, runnable: placeable } = requestFor(topology, allotment, homes, nodes);
+    const runnable = this.handOvers.ready(placeable);
     await this.host.custody.take(runnable.flatMap(scopeOf));
     const placement = request.units.length > 0 ? await placer.place(request) : undefined;
     if (this.state === 'stopped') return;
@@ -114,20 +127,21 @@ export class Reconciler {
   private hasTakenUp(member: Member, duties: Duties): boolean {
     const { session } = member;
     if (!session?.held || session.busy) return false;
+    if (!session.isAdmitted) return this.occupy(member, session, this.host.succession.admit(member));
     if (isDeepStrictEqual(session.duties, duties)) return true;
     if (duties.standalone.some(({ id }) => this.host.regions.isActive(id))) {
       this.awaitsRegion = true;
       return false;
     }
+    return this.occupy(member, session, this.host.custody.assign(session, duties));
+  }
 
+  private occupy(member: Member, session: Session, work: Promise<void>): false {
     session.busy = true;
-    this.host.custody.assign(session, duties).then(
-      ({ leftBehind }) => {
+    work.then(
+      () => {
         session.busy = false;
         this.wake();
-        if (leftBehind.length === 0) return;
-        const message = `node ${member.id} keeps older state of steps that have gone on without it: ${leftBehind.join(', ')}`;
-        this.host.notice({ kind: 'warning', message });
       },
       (error: unknown) => session.lost || this.host.onNodeFault(member, error),
     );

@@ -1,4 +1,11 @@
-import type { CoordinatorApi, Duties, Invitation, NodeApi } from '../protocol/membership.js';
+import type {
+  CoordinatorApi,
+  Discard,
+  Duties,
+  Installed,
+  Invitation,
+  NodeApi,
+} from '../protocol/membership.js';
 import type { BarrierOrder, CommitOrder, DeployOrder, EpochRef } from '../protocol/regions.js';
 import type { Worker } from '../region/plan.js';
 import { Connection } from '../transport/connection.js';
@@ -16,6 +23,11 @@ export class Session implements Worker {
   reportedAt = -Infinity;
   /** Set once it has loaded the topology: the standalone parts whose checkpoints it has. */
   held: string[] | undefined;
+  installed: Installed | undefined;
+  /** The topology leaves nothing behind on it unasked, so it may be given duties. */
+  isAdmitted = false;
+  /** Goes with its first duties. */
+  discard: Discard | undefined;
   /** What it has taken up, and whether more is on its way. */
   duties: Duties | undefined;
   busy = false;

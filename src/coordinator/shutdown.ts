@@ -68,7 +68,7 @@ export class Shutdown {
     const { term, timeline } = this.host;
     const left = new Set(this.members.filter(({ spec }) => spec.remote));
     await this.askEach(async (member, session) => {
-      if (!left.has(member) || !session.held || session.busy) return;
+      if (!left.has(member) || !session.held || !session.isAdmitted || session.busy) return;
       // Its logs are about to close.
       await this.takeReport(member, session);
       await term!.reconciler.relieve(session);

@@ -10,6 +10,7 @@ import { Custody } from './custody.js';
 import { Homes } from './homes.js';
 import type { Placer } from './placement/placer.js';
 import { Reconciler, type ReconcilerHost } from './reconciler.js';
+import { Succession } from './succession.js';
 
 const RIVAL_CHECK_MS = 30_000;
 
@@ -22,6 +23,7 @@ export interface Term {
   regions: Regions;
   placer: Placer;
   reconciler: Reconciler;
+  succession: Succession;
   /** An idle coordinator writes nothing, so it has to look to learn that it has been fenced. */
   watchForRival(): Cancel;
 }
@@ -52,6 +54,9 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
     Custody.load(store, warn),
   ]);
 
+  const policy = options.leftovers ?? { discard: [], onlyWarn: false };
+  const succession = new Succession({ topology, members: host.members, store, homes, custody, policy, warn });
+
   const onStateChange = (): void => {
     host.onChange();
     if (reconciler.awaitsRegion) reconciler.wake();
@@ -64,6 +69,8 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
     clock,
     homes,
     custody,
+    succession,
+    discard: policy.discard,
     regions,
     placer,
   });
@@ -74,6 +81,7 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
     regions,
     placer,
     reconciler,
+    succession,
     watchForRival: () =>
       every(clock, RIVAL_CHECK_MS, () => {
         store.epochs

@@ -4,7 +4,14 @@ import type { Clock } from '../platform/clock.js';
 import { ensure } from '../platform/collections.js';
 import { randomName } from '../platform/random.js';
 import { Throttle } from '../platform/throttle.js';
-import type { CoordinatorApi, Duties, FormerLogs, Job, NodeSettings } from '../protocol/membership.js';
+import type {
+  CoordinatorApi,
+  Duties,
+  FormerLogs,
+  Job,
+  LogName,
+  NodeSettings,
+} from '../protocol/membership.js';
 import { Log } from '../storage/log/log.js';
 import type { StepContext } from '../topology/context.js';
 import { type BufferStep, mainSourceOf, type SourceStep, type Topology } from '../topology/graph.js';
@@ -13,6 +20,7 @@ import { dataDirFor, prefixFor } from '../topology/simulated.js';
 import type { Endpoint } from '../transport/endpoint.js';
 import { BufferLog } from './logs/buffer-log.js';
 import { runIntake } from './logs/intake.js';
+import { firstNameIn, Shelf } from './logs/shelf.js';
 import { SourceLog } from './logs/source-log.js';
 import type { LogHost, StepLog } from './logs/step-log.js';
 import type { NodePlatform } from './platform.js';
@@ -61,6 +69,7 @@ export class Installation {
   readonly meters = new Map<string, Meter>();
   readonly rejections: Rejections;
   readonly selector: Selector;
+  private readonly shelf: Shelf;
   private readonly intakes = new Map<string, Intake>();
   private readonly topicPrefix: string;
   private readonly warnings: { sameText: Throttle; sameStep: Throttle };
@@ -74,6 +83,7 @@ export class Installation {
     const { platform, clock, uplink, dataDir } = premises;
     ({ node: this.node, platform: this.platform, endpoint: this.endpoint, clock: this.clock } = premises);
     this.startedAt = clock.now();
+    this.shelf = new Shelf(platform, premises.folder);
     this.topicPrefix = prefixFor(job.simulated);
     this.warnings = {
       sameText: new Throttle(clock, 1, WARNING_WINDOW_MS),
@@ -133,7 +143,10 @@ export class Installation {
       await log.close();
     }
     for (const unit of units) {
-      if (!this.logs.has(unit.id)) this.logs.set(unit.id, this.openLog(unit, formerLogs?.get(unit.id) ?? []));
+      if (this.logs.has(unit.id)) continue;
+      const { was } = stepOf(this.topology, unit);
+      if (was) await this.shelf.takeOver(unit as LogName, was);
+      this.logs.set(unit.id, this.openLog(unit, formerLogs?.get(unit.id) ?? []));
     }
     this.reopenSources();
   }
@@ -168,17 +181,17 @@ export class Installation {
       warn: (message) => this.warn(step.name, message),
       reject: (value, reason) => this.rejections.add(step.name, value, reason),
     };
-    // The two kinds hold different records, so a step that changes its kind starts another log.
-    const path = join(premises.folder, 'logs', `${step.kind}-${unit.id}`);
-    // A source that has filled the disk is trimmed only once the buffer after it has been written.
-    const folder = platform.openFolder(path, step.kind === 'source' ? 1 : 0.5);
+    const folder = this.shelf.open(unit as LogName);
     const settings = { ...host, maxBytes: step.log.maxBytes, session: randomName(platform.random) };
     if (step.kind === 'buffer') return new BufferLog(Log.open(folder, settings), host);
 
     const log = new SourceLog(Log.open(folder, settings), host);
     const surroundings = {
       topicOverride: step === mainSourceOf(topology) ? this.job.topicOverride : undefined,
-      sources: topology.steps.filter(({ kind }) => kind === 'source').map(({ name }) => name),
+      sources: topology.steps
+        .filter(({ kind }) => kind === 'source')
+        .flatMap(({ name, was = [] }) => [name, ...was]),
+      firstName: firstNameIn(folder) ?? step.name,
       formerLogIds: logIds.filter((id) => id !== log.log.id),
     };
     const restart = (): void => {

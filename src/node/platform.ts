@@ -23,6 +23,10 @@ export interface NodePlatform {
   /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
   openFolder(path: string, restraint: number): Folder;
   openBlobs(path: string): BlobStore;
+  /** The names in a folder, or none if it does not exist. */
+  listFolders(path: string): string[];
+  /** Moves a folder, atomically and durably. */
+  rename(from: string, to: string): void;
   /** Deletes a folder and all that is in it. */
   remove(path: string): void;
   loadTopology(bundle: Bundle): Promise<Topology>;

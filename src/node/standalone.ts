@@ -34,7 +34,7 @@ export class Standalone {
     this.regions.want(regions.map((region) => ({ region, seats: seatsOf(region) })));
   }
 
-  stop(): Promise<void> {
-    return this.regions.stop(0);
+  stop(drainMs: number): Promise<void> {
+    return this.regions.stop(drainMs);
   }
 }

@@ -1,5 +1,7 @@
-import { rmSync } from 'node:fs';
+import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { systemClock } from '../platform/clock.js';
+import { syncFolderSync } from '../platform/files.js';
 import type { Logger } from '../platform/logger.js';
 import { systemRandom } from '../platform/random.js';
 import { DirectoryBlobStore } from '../storage/blobs/directory.js';
@@ -40,6 +42,11 @@ export function startNode(
     resources: new ResourceMonitor(),
     openFolder: (path, restraint) => new DiskFolder(path, restraint),
     openBlobs: (path) => new DirectoryBlobStore(path),
+    listFolders: (path) => (existsSync(path) ? readdirSync(path) : []),
+    rename(from, to) {
+      renameSync(from, to);
+      syncFolderSync(dirname(to));
+    },
     remove: (path) => rmSync(path, { recursive: true, force: true }),
     loadTopology: loadBundle,
     select: selectByMeasuring,

@@ -132,9 +132,10 @@ export class Tenancy {
       costs: () => workload.newest!.selector.costs(),
       measureDelay: ({ peer, pings }) => this.options.probe.delayTo(peer, pings),
       measureBandwidth: (peer) => this.options.probe.bandwidthTo(peer),
-      assign: ({ duties, inheritance, formerLogs }) =>
+      countUnread: (log) => inTurn(() => workload.countUnread(log)),
+      assign: (order) =>
         inTurn(async () => {
-          await workload.assign(duties, inheritance, formerLogs);
+          await workload.assign(order);
           this.isAssigned = this.attachment === session();
           session().beatSoon();
         }),

@@ -1,13 +1,22 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { encode } from '../platform/codec.js';
-import type { Duties, FormerLogs, Installed, Job } from '../protocol/membership.js';
+import type { AssignOrder, Duties, Installed, Job, LogName, MarkedLog } from '../protocol/membership.js';
 import { unwrapKey } from '../protocol/secrets.js';
+import { changesFor, reviewState, type StateReview } from '../region/leftovers.js';
 import type { Note } from '../storage/checkpoints/notes.js';
-import { type Checkpoint, CheckpointStore } from '../storage/checkpoints/store.js';
+import { type Checkpoint, CheckpointStore, type StateChange } from '../storage/checkpoints/store.js';
+import type { Log } from '../storage/log/log.js';
+import type { Topology } from '../topology/graph.js';
 import { scopeOf } from '../topology/layout.js';
+import { currentIdOf } from '../topology/renames.js';
+import type { LogMark } from '../topology/snapshot.js';
 import { Installation, type Premises } from './installation.js';
+import { Shelf } from './logs/shelf.js';
 import { Standalone } from './standalone.js';
+
+/** How long standalone regions go on reading a log that the next version has no use for. */
+const DRAIN_MS = 5_000;
 
 /** What a remote node stores of a topology, so that it can go on after a reboot with no coordinator. */
 export interface Assignment {
@@ -17,6 +26,8 @@ export interface Assignment {
   held: string[];
   /** The fresh starts that this node has made or come after. Without it, that of `job` alone. */
   freshIds?: string[];
+  /** What must be renamed and deleted before `job` runs. It is stored first, so that a crash cannot leave it half done. */
+  pending?: { states: StateChange[]; logs: LogName[] };
 }
 
 const isSameJob = (a: Job, b: Job): boolean => encode(a).equals(encode(b));
@@ -29,13 +40,16 @@ export class Workload {
   private next: Installation | undefined;
   private assignment: Assignment | undefined;
   private store: CheckpointStore | undefined;
+  private readonly shelf: Shelf;
 
   constructor(
     private readonly premises: Premises,
     private readonly clusterKey: Uint8Array,
     /** Absent on a node that ends with its coordinator. */
     private readonly record: Note<Assignment> | undefined,
-  ) {}
+  ) {
+    this.shelf = new Shelf(premises.platform, premises.folder);
+  }
 
   get newest(): Installation | undefined {
     return this.next ?? this.site;
@@ -45,7 +59,7 @@ export class Workload {
     const stored = (this.assignment = await this.record?.read());
     if (!stored || stored.job.simulated) return;
     await this.install(stored.job);
-    await this.assign(stored.duties);
+    await this.assign({ duties: stored.duties });
   }
 
   async install(job: Job): Promise<Installed> {
@@ -60,12 +74,45 @@ export class Workload {
         unwrapKey(this.clusterKey, job.wrappedSealKey),
       );
     }
-    return { held: this.isFreshStart(job) ? [] : (this.assignment?.held ?? []) };
+    if (this.isFreshStart(job)) return { held: [], renames: [], leftovers: [], logs: [] };
+    await this.finishPending();
+    const review = await this.review(this.newest!.topology);
+    return { held: this.assignment?.held ?? [], ...review, logs: this.shelf.list() };
   }
 
-  async assign(duties: Duties, inheritance?: Checkpoint, formerLogs?: FormerLogs): Promise<void> {
+  /** How many records would never be read, if no step went on with this log. */
+  async countUnread({ log: name, read, written }: MarkedLog): Promise<number> {
+    const isOpen = this.assignment?.duties.logs.some(({ id, kind }) => id === name.id && kind === name.kind);
+    const open = isOpen ? this.site?.logs.get(name.id) : undefined;
+    const own = this.store?.manifest;
+    const count = (log: Pick<Log<unknown>, 'start' | 'end' | 'released' | 'positionOf'>): number => {
+      const furthest = (marks: (LogMark | undefined)[]): number =>
+        Math.max(log.start, ...marks.map((mark) => log.positionOf(mark) ?? 0));
+      // What follows a buffer's last checkpoint is still in the logs before it.
+      const end =
+        name.kind === 'source'
+          ? log.end
+          : Math.max(log.released, furthest([...written, own?.written.get(name.id)]));
+      // A standalone region that has caught up is drained before it stops.
+      return Math.max(
+        0,
+        end - Math.max(open?.reader?.position ?? 0, furthest([...read, own?.read.get(name.id)])),
+      );
+    };
+    return open ? count(open.log) : this.shelf.inspect(name, this.warn, count);
+  }
+
+  async assign({ duties, inheritance, formerLogs, stale = [], discard }: AssignOrder): Promise<void> {
     const site = this.newest!;
-    if (this.next || !isDeepStrictEqual(duties.standalone, this.assignment?.duties.standalone)) {
+    if (this.next && this.standalone && this.givesUpLog(site.topology, duties)) {
+      await this.site?.closeSources();
+      await this.stopStandalone(DRAIN_MS);
+    }
+    if (
+      this.next ||
+      stale.length > 0 ||
+      !isDeepStrictEqual(duties.standalone, this.assignment?.duties.standalone)
+    ) {
       await this.stopStandalone();
     }
     if (this.next) await this.site?.close();
@@ -76,11 +123,19 @@ export class Workload {
       this.assignment = this.store = undefined;
     }
 
-    const held = new Set(this.assignment?.held);
+    const changes = changesFor(await this.review(site.topology), discard?.steps ?? []);
+    const isStale = ({ to }: StateChange): boolean => to !== undefined && stale.includes(to);
+    const states = changes.map((change) => (isStale(change) ? { state: change.state } : change));
+    const held = new Set(this.heldUnder(site.topology).filter((part) => !stale.includes(part)));
     const heldBefore = held.size;
     for (const part of duties.standalone.flatMap(scopeOf)) held.add(part);
+    if (stale.length > 0) await (await this.openStore()).discard(stale);
     if (inheritance && held.size > heldBefore) await (await this.openStore()).adopt(inheritance);
-    await this.save({ job: site.job, duties, held: [...held], freshIds });
+    const logs = discard?.logs ?? [];
+    const isRenamed = this.assignment?.held.some((part) => !held.has(part));
+    const pending = isRenamed || states.length + logs.length > 0 ? { states, logs } : undefined;
+    await this.save({ job: site.job, duties, held: [...held], freshIds, pending });
+    await this.finishPending();
 
     await site.keepLogs(duties.logs, formerLogs);
     if (duties.standalone.length === 0) return;
@@ -91,9 +146,10 @@ export class Workload {
     return (await this.openStore()).load(scope);
   }
 
-  disown(scope: string[]): Promise<void> {
+  async disown(scope: string[]): Promise<void> {
     const assignment = this.assignment!;
-    return this.save({ ...assignment, held: assignment.held.filter((part) => !scope.includes(part)) });
+    await this.save({ ...assignment, held: assignment.held.filter((part) => !scope.includes(part)) });
+    await (await this.openStore()).discard(scope);
   }
 
   async close(): Promise<void> {
@@ -113,8 +169,38 @@ export class Workload {
     return !!freshId && !!this.assignment && !this.freshIds.includes(freshId);
   }
 
-  private async stopStandalone(): Promise<void> {
-    await this.standalone?.stop();
+  private heldUnder(topology: Topology): string[] {
+    return [...new Set(this.assignment?.held.map((part) => currentIdOf(topology, part)))];
+  }
+
+  private givesUpLog(topology: Topology, { logs }: Duties): boolean {
+    return this.assignment!.duties.logs.some(
+      (old) => !logs.some(({ id, kind }) => kind === old.kind && id === currentIdOf(topology, old.id)),
+    );
+  }
+
+  private async review(topology: Topology): Promise<StateReview> {
+    const held = this.assignment?.held ?? [];
+    if (held.length === 0) return { renames: [], leftovers: [] };
+    return reviewState(topology, await this.openStore(), (unit) => held.includes(unit));
+  }
+
+  private async finishPending(): Promise<void> {
+    const { pending, ...assignment } = this.assignment ?? {};
+    if (!pending) return;
+    if (this.record) {
+      const { topology } = this.site ?? this.next!;
+      await (await this.openStore()).revise(pending.states, (unit) => currentIdOf(topology, unit));
+    }
+    for (const log of pending.logs) this.shelf.remove(log);
+    await this.save(assignment as Assignment);
+  }
+
+  private readonly warn = (message: string): void =>
+    this.premises.uplink.notice({ kind: 'warning', message });
+
+  private async stopStandalone(drainMs = 0): Promise<void> {
+    await this.standalone?.stop(drainMs);
     this.standalone = undefined;
   }
 
@@ -124,9 +210,8 @@ export class Workload {
   }
 
   private async openStore(): Promise<CheckpointStore> {
-    const { platform, folder, endpoint, uplink } = this.premises;
-    const warn = (message: string): void => uplink.notice({ kind: 'warning', message });
+    const { platform, folder, endpoint } = this.premises;
     const blobs = platform.openBlobs(join(folder, 'state'));
-    return (this.store ??= await CheckpointStore.takeOver(blobs, endpoint.self.incarnation, warn));
+    return (this.store ??= await CheckpointStore.takeOver(blobs, endpoint.self.incarnation, this.warn));
   }
 }

@@ -1,9 +1,10 @@
 // How a node and a coordinator meet, and what they then say. Each of these steps is repeated until it works:
 //   node: announce → coordinator: call → node: hello → coordinator: invite → node: beat → coordinator: echo
 // An invitation opens a session. A node that is given up for dead needs a new one, and drops the old one's tasks.
-import type { Checkpoint } from '../storage/checkpoints/store.js';
+import type { Checkpoint, StateChange, StateId } from '../storage/checkpoints/store.js';
 import type { Bundle } from '../topology/bundle.js';
 import type { Region, Unit } from '../topology/layout.js';
+import type { LogMark } from '../topology/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
 import type { RegionOrders, RegionReports } from './regions.js';
@@ -99,9 +100,36 @@ export interface Job {
   freshId?: string;
 }
 
+/** State or unread records that a changed topology has no use for. */
+export interface Leftover {
+  unit: string;
+  /** Both are phrases for the user. */
+  what: string;
+  cause: string;
+}
+
+/** A log on a machine's disk. */
+export interface LogName {
+  kind: 'source' | 'buffer';
+  /** That of its unit. */
+  id: string;
+}
+
 export interface Installed {
   /** The parts of standalone regions whose checkpoints this node has. */
   held: string[];
+  /** The state of those parts that renamed steps will take over, and that which does not fit the job. */
+  renames: Required<StateChange>[];
+  leftovers: (Leftover & { state: StateId })[];
+  /** All that its machine has of this topology. */
+  logs: LogName[];
+}
+
+/** What the user has said to delete. */
+export interface Discard {
+  /** Only the state of theirs that does not fit the job. */
+  steps: string[];
+  logs: LogName[];
 }
 
 /** What a node does whether or not a coordinator is there. */
@@ -113,6 +141,23 @@ export interface Duties {
 /** By source or buffer: the ids of the logs that it has had, on any node. */
 export type FormerLogs = Map<string, string[]>;
 
+export interface AssignOrder {
+  duties: Duties;
+  /** The state of the standalone parts that the node does not hold yet. */
+  inheritance?: Checkpoint;
+  formerLogs?: FormerLogs;
+  /** Parts that it holds, but that have gone on without it. */
+  stale?: string[];
+  discard?: Discard;
+}
+
+/** A log, with the coordinator's marks of how far it was read and written. */
+export interface MarkedLog {
+  log: LogName;
+  read: LogMark[];
+  written: LogMark[];
+}
+
 export interface NodeApi extends RegionOrders {
   /** Loads the topology, and changes nothing that runs. */
   install(job: Job): Promise<Installed>;
@@ -120,8 +165,9 @@ export interface NodeApi extends RegionOrders {
   /** In ms one way, and in Mbit/s, to another node or by way of the broker to itself. Null if nothing came back. */
   measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;
   measureBandwidth(peer: Peer): Promise<number | null>;
-  /** Takes up the installed job. `inheritance` is the state of the standalone parts that it does not hold yet. */
-  assign(order: { duties: Duties; inheritance: Checkpoint; formerLogs: FormerLogs }): Promise<void>;
+  countUnread(log: MarkedLog): Promise<number>;
+  /** Takes up the installed job. */
+  assign(order: AssignOrder): Promise<void>;
   /** The state of parts that are no longer standalone, which it keeps until told to `disown` them. */
   handOver(scope: string[]): Promise<Checkpoint>;
   disown(scope: string[]): Promise<void>;

@@ -1,34 +1,75 @@
-// What a checkpoint holds that a changed topology has no use for. It is kept, and the user is told.
-import type { Manifest } from '../storage/checkpoints/format.js';
-import { type StateId, stateKey } from '../storage/checkpoints/store.js';
+// The state in a checkpoint store, set against a changed topology: what a renamed step takes over, and what is left.
+import type { Leftover } from '../protocol/membership.js';
+import { hasKeys } from '../storage/checkpoints/has-keys.js';
+import {
+  type CheckpointStore,
+  type StateChange,
+  type StateId,
+  stateKey,
+} from '../storage/checkpoints/store.js';
 import type { Topology } from '../topology/graph.js';
-import { hasLog, stepNameOf } from '../topology/layout.js';
+import { stepNameOf } from '../topology/layout.js';
+import { currentIdOf, heirOf } from '../topology/renames.js';
 import { stateIdOf } from './assembly.js';
 
-/** One line for each stored state that no step of the topology can use. */
-export function describeMisfits(topology: Topology, stored: Iterable<StateId>): string[] {
-  return [...stored].flatMap((state) => {
-    const name = stepNameOf(state.unit);
-    const step = topology.steps.find((candidate) => candidate.name === name);
-    const id = step && stateIdOf(topology, { id: state.unit, step: name });
-    if (id && stateKey(id) === stateKey(state) && !!step.onEach === (name !== state.unit)) return [];
-    const cause = step ? 'no longer fits that step' : 'belongs to no step of this topology';
-    return `the state of "${state.unit}" (${state.operator}, version ${state.version}) ${cause}; it is kept, and used again if the step returns`;
-  });
+export interface StateReview {
+  renames: Required<StateChange>[];
+  /** State with keys that no step can use. */
+  leftovers: (Leftover & { state: StateId })[];
 }
 
-/** One line for each removed source, and for each removed buffer that was not read to its end. */
-export function describeStrandedLogs({ steps }: Topology, { read, written }: Manifest): string[] {
-  const units = [...new Set([...read.keys(), ...written.keys()])];
-  const removed = units.filter(
-    (unit) => !steps.some((step) => hasLog(step) && step.name === stepNameOf(unit)),
-  );
-  return removed.flatMap((unit) => {
-    const end = written.get(unit)?.position;
-    if (end === undefined)
-      return `the source "${unit}" is no step of this topology; its log is kept, and a broker goes on queueing for it`;
-    const unread = end - (read.get(unit)?.position ?? 0);
-    if (unread <= 0) return [];
-    return `the buffer "${unit}" is no step of this topology, and has ${unread} unread records; they are read if it returns`;
-  });
+/** Why no step can use this state, unless one can. */
+function misfitOf(topology: Topology, { unit, operator, version }: StateId): string | undefined {
+  const heir = heirOf(topology, stepNameOf(unit));
+  if (!heir) return 'no step has that name now';
+  const now = stateIdOf(topology, { id: unit, step: heir.name });
+  if (heir.kind !== 'operator') return `"${heir.name}" is a ${heir.kind}`;
+  if (!now) return `"${heir.name}" keeps no state now`;
+  if (now.operator !== operator) return `the operator of "${heir.name}" is now ${now.operator}`;
+  if (now.version !== version) return `the state of "${heir.name}" is now at version ${now.version}`;
+  const wasCopy = unit !== stepNameOf(unit);
+  if (wasCopy !== !!heir.onEach) return `"${heir.name}" ${wasCopy ? 'no longer' : 'now'} has onEach`;
+  return undefined;
+}
+
+/** With no `operator`, any state of the unit counts. */
+export async function holdsKeys(
+  store: CheckpointStore,
+  id: Pick<StateId, 'unit'> | StateId,
+): Promise<boolean> {
+  const { states } = await store.load([id.unit]);
+  return states.some((state) => stateKey(state) === stateKey({ ...state, ...id }) && hasKeys(state));
+}
+
+export function leftoverOf(state: StateId, cause: string): StateReview['leftovers'][number] {
+  return { unit: state.unit, what: `its state (${state.operator}, version ${state.version})`, cause, state };
+}
+
+export const hasOwnState = (unit: string): string => `"${stepNameOf(unit)}" has state of its own`;
+
+/** `counts` picks the units to look at. It reads only the state that does not fit where it is. */
+export async function reviewState(
+  topology: Topology,
+  store: CheckpointStore,
+  counts: (unit: string) => boolean = () => true,
+): Promise<StateReview> {
+  const stored = [...store.manifest.states.values()].filter(({ unit }) => counts(unit));
+  const review: StateReview = { renames: [], leftovers: [] };
+  for (const { unit, operator, version } of stored) {
+    const [state, to] = [{ unit, operator, version }, currentIdOf(topology, unit)];
+    let cause = misfitOf(topology, state);
+    if ((!cause && to === unit) || !(await holdsKeys(store, state))) continue;
+    const isClaimed = review.renames.some((each) => each.to === to);
+    if (!cause && (isClaimed || (counts(to) && (await holdsKeys(store, { ...state, unit: to })))))
+      cause = hasOwnState(to);
+    if (cause) review.leftovers.push(leftoverOf(state, cause));
+    else review.renames.push({ state, to });
+  }
+  return review;
+}
+
+/** The renames, and the deletion of what is left of the steps in `discard`. */
+export function changesFor({ renames, leftovers }: StateReview, discard: readonly string[]): StateChange[] {
+  const discarded = leftovers.filter(({ unit }) => discard.includes(stepNameOf(unit)));
+  return [...renames, ...discarded.map(({ state }) => ({ state }))];
 }

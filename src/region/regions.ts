@@ -6,7 +6,6 @@ import type { RegionStatus } from '../protocol/status.js';
 import { RegionDriver } from './driver.js';
 import type { Epoch } from './epoch.js';
 import type { RegionHost } from './host.js';
-import { describeMisfits, describeStrandedLogs } from './leftovers.js';
 import type { RegionPlan } from './plan.js';
 
 /** The regions that one process drives from one checkpoint store. */
@@ -14,14 +13,7 @@ export class Regions {
   private readonly drivers = new Map<string, RegionDriver>();
   private readonly stepTurns = new Serial();
 
-  constructor(private readonly host: RegionHost) {
-    const { topology, store } = host;
-    const leftovers = [
-      ...describeMisfits(topology, store.manifest.states.values()),
-      ...describeStrandedLogs(topology, store.manifest),
-    ];
-    for (const message of leftovers) host.notice({ kind: 'warning', message });
-  }
+  constructor(private readonly host: RegionHost) {}
 
   /** What the nodes say about their tasks. */
   readonly reports: RegionReports = {

@@ -142,8 +142,10 @@ export interface SourceContext<T> extends StepContext {
   readonly logId: string;
   /** The filter given with `--topic`, if this is the topology's own input. */
   readonly topicOverride: string | undefined;
-  /** The names of all the topology's sources. */
+  /** The names of all the topology's sources, with those that they give as `was`. */
   readonly sources: readonly string[];
+  /** The step's name when its log was created. With `logId`, it names a session that must outlive a rename. */
+  readonly firstName: string;
   /** The logs that this source has had on other machines. */
   readonly formerLogIds: readonly string[];
   /** The last values logged (up to 1,024), oldest first, for resuming. */

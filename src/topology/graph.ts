@@ -16,6 +16,8 @@ export interface LogLimits {
 
 interface StepBase {
   name: string;
+  /** Its former names, whose state and log it takes over. */
+  was?: string[];
   inputs: Input[];
   /** Only a node with this tag may run it. */
   on?: string;

@@ -12,11 +12,18 @@ export const nameSchema = z
     'use 1 to 64 letters, digits, "-" and "_", starting with a letter or digit',
   );
 
-const placement = { on: nameSchema.optional(), onEach: nameSchema.optional() };
+const anyStep = {
+  on: nameSchema.optional(),
+  onEach: nameSchema.optional(),
+  was: z
+    .union([nameSchema, z.array(nameSchema)], { error: "give a step's former name, or a list of them" })
+    .transform((names) => [names].flat())
+    .optional(),
+};
 const parallelism = z.int().min(1).max(KEY_GROUPS).default(1);
 
 export const logOptions = z.strictObject({
-  ...placement,
+  ...anyStep,
   maxBytes: z
     .int()
     .min(MIB / 16)
@@ -25,14 +32,14 @@ export const logOptions = z.strictObject({
 });
 
 export const operatorOptions = z.strictObject({
-  ...placement,
+  ...anyStep,
   parallelism,
   implementation: z.string().optional(),
   ttlMs: z.number().positive().or(z.literal(Infinity)).optional(),
   maxKeys: z.int().min(1).optional(),
 });
 
-export const sinkOptions = z.strictObject({ ...placement, parallelism });
+export const sinkOptions = z.strictObject({ ...anyStep, parallelism });
 
 export const topologyOptions = z.strictObject({
   checkpointMs: z.int().min(10).max(3_600_000).default(1_000),

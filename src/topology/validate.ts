@@ -4,6 +4,7 @@ import type { OperatorStep, Step, Topology } from './graph.js';
 import { dropKey } from './keys.js';
 import { expand, hasLog, type Region, regionsOf } from './layout.js';
 import { nameSchema } from './options.js';
+import { checkRenames } from './renames.js';
 import { SIMULATED } from './simulated.js';
 
 const MAX_STEPS = 1_000;
@@ -45,6 +46,7 @@ export function validate(topology: Topology): Topology {
   const deadEnd = steps.findLast((step) => step.kind !== 'sink' && !consumed.has(step.name));
   if (deadEnd) refuse(deadEnd.name, 'its output goes nowhere: end the branch with .sink()');
   checkBuffers(topology);
+  checkRenames(topology);
   return topology;
 }
 

@@ -20,7 +20,7 @@ async function startCoordinator(blobs, name) {
 function node(held) {
   const calls = {};
   const call = async (method, argument) => ((calls[method] = argument), at(5));
-  return { held, calls, connection: { call } };
+  return { node: 'gateway', held, calls, connection: { call } };
 }
 
 describe('the state of a standalone region', () => {
@@ -34,7 +34,7 @@ describe('the state of a standalone region', () => {
     expect(gateway.calls.assign.inheritance).toEqual(at(2));
 
     const second = await startCoordinator(blobs, 'second');
-    expect(await second.custody.assign(gateway, NOTHING)).toEqual({ leftBehind: [] });
+    await second.custody.assign(gateway, NOTHING);
     expect([second.position(), gateway.calls.disown]).toEqual([5, ['<in']]);
   });
 
@@ -45,7 +45,8 @@ describe('the state of a standalone region', () => {
     await first.store.adopt(at(9));
 
     const second = await startCoordinator(blobs, 'second');
-    expect(await second.custody.assign(node(['<in']), NOTHING)).toEqual({ leftBehind: ['<in'] });
-    expect(second.position()).toBe(9);
+    const gateway = node(['<in']);
+    await second.custody.assign(gateway, NOTHING);
+    expect([second.position(), gateway.calls.assign.stale]).toEqual([9, ['<in']]);
   });
 });

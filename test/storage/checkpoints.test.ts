@@ -2,7 +2,6 @@ import { crc32 } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { shareOf } from '../../src/region/assembly.js';
-import { describeMisfits } from '../../src/region/leftovers.js';
 import { Fenced } from '../../src/storage/checkpoints/epochs.js';
 import { listNotes, Note } from '../../src/storage/checkpoints/notes.js';
 import { CheckpointStore } from '../../src/storage/checkpoints/store.js';
@@ -155,12 +154,8 @@ describe('state that no longer fits', () => {
         .sink('out', defineSink('none', { open() {} })),
     );
 
-  it('is reported, kept through later checkpoints, and used again if its step returns', async () => {
+  it('is kept through later checkpoints, and used again if its step returns', async () => {
     const { store, takeOver } = await setUp(1);
-    const misfits = (changed) => describeMisfits(changed, store.manifest.states.values());
-    expect(misfits(withStep('sum', 1))).toEqual([]);
-    expect(misfits(withStep('sum', 2))).toEqual([expect.stringMatching(/"sum".* no longer fits.* kept/)]);
-    expect(misfits(withStep('total', 1))).toEqual([expect.stringMatching(/"sum".* belongs to no step/)]);
 
     for (const position of [2, 3, 4]) await commit(store, position, { version: 2 });
     const stored = await (await takeOver()).load(SCOPE);

@@ -45,7 +45,13 @@ export async function sourceNode(url, settings = {}) {
     const folder = new DiskFolder(join(storeDir, 'logs', step));
     logs.set(step, Log.open(folder, { maxBytes, session: randomName(systemRandom), warn }));
     const broker = { urls: [path.url], ...settings };
-    const surroundings = { step, sources: [step], formerLogIds: [], ...overrides };
+    const surroundings = {
+      step,
+      sources: [step],
+      firstName: overrides?.step ?? step,
+      formerLogIds: [],
+      ...overrides,
+    };
     const host = {
       clock: systemClock,
       meter: new Meter(),

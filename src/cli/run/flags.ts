@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { LIVE_ALGORITHMS, type LiveAlgorithm } from '../../coordinator/placement/strategy.js';
+import { nameSchema } from '../../topology/options.js';
 import { filterProblem } from '../../transport/mqtt/topics.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
 import { addClusterFlags, type ClusterFlags } from '../cluster-file.js';
@@ -11,6 +12,7 @@ export interface RunFlags extends BrokerFlags, ClusterFlags, KeyFlags {
   rate?: number;
   topic?: string;
   fresh?: boolean;
+  discard?: string[];
   watch?: boolean;
   withdraw?: boolean;
   duration?: number;
@@ -35,6 +37,11 @@ function topicFilter(filter: string): string {
   return filter;
 }
 
+function addStep(name: string, before: string[] = []): string[] {
+  if (!nameSchema.safeParse(name).success) throw new InvalidArgumentError('Give the name of one step.');
+  return [...before, name];
+}
+
 export function addRunFlags(command: Command): Command {
   const port = integerIn(0, 65_535);
   const selection = new Option('--selection <policy>', 'how each node chooses among implementations');
@@ -49,6 +56,11 @@ export function addRunFlags(command: Command): Command {
     .option('--watch', 'deploy the topology again each time that it is saved')
     .addOption(dataDirOption())
     .option('--fresh', "discard the topology's logs and checkpoints, and start anew")
+    .option(
+      '--discard <step>',
+      'delete what a changed topology leaves behind of this step; repeatable',
+      addStep,
+    )
     .option('--checkpoints <url>', 'keep checkpoints in this folder or s3:// bucket')
     .addOption(jsonOption())
     .addOption(logFormatOption());

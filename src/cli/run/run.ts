@@ -76,6 +76,7 @@ export class Run {
       clusterKey,
       blobs: checkpoints,
       fresh: !!flags.fresh,
+      leftovers: { discard: flags.discard ?? [], onlyWarn: !!(flags.watch ?? flags.simulate) },
       brokerUrl: broker.urls.map(shown).join(','),
       clock: systemClock,
       random: systemRandom,

@@ -5,6 +5,8 @@ import { readTopology } from '../topology-file.js';
 import { type Setting, settingFor } from './setting.js';
 
 const POLL_MS = 250;
+/** The flags that delete apply to the first version alone. */
+const ONLY_ONCE = { fresh: false, discard: [] };
 
 /** Polled, because editors replace a file when they save it, which ends a watch on it. */
 function saved(files: readonly string[], signal: AbortSignal): Promise<void> {
@@ -34,7 +36,7 @@ export async function nextVersion(
       const file = await readTopology(current.bundle.file);
       if (file.topology.name !== current.topology.name) throw new Error('a new name needs a new run');
       if (file.bundle.code !== current.bundle.code)
-        return settingFor(file, { ...current.flags, fresh: false });
+        return settingFor(file, { ...current.flags, ...ONLY_ONCE });
     } catch (error) {
       log('error', `${messageOf(error)}; the version before goes on running`);
     }
@@ -45,5 +47,5 @@ export async function nextVersion(
 /** `good` again, in the place of a version that failed. The cure may be saved in a file of either. */
 export function restored(good: Setting, failed: Setting): Setting {
   const sources = [...new Set([...good.sources, ...failed.sources])];
-  return { ...good, sources, flags: { ...good.flags, fresh: false } };
+  return { ...good, sources, flags: { ...good.flags, ...ONLY_ONCE } };
 }

@@ -11,7 +11,8 @@ const STOP_MS = 2_500;
 
 export interface IntakeHost extends LogHost {
   /** Its signal stops the source. */
-  readonly context: StepContext & Pick<SourceContext<unknown>, 'topicOverride' | 'sources' | 'formerLogIds'>;
+  readonly context: StepContext &
+    Pick<SourceContext<unknown>, 'topicOverride' | 'sources' | 'firstName' | 'formerLogIds'>;
   onStatusChange(): void;
   onFault(message: string): void;
 }

@@ -2,6 +2,24 @@ import type { LogMark } from '../../topology/snapshot.js';
 
 const MAX_EARLIER_LOGS = 16;
 
+/** Files each mark under its unit's current id. If that has marks too, both stay, since either log may be the one read. */
+export function refileMarks(
+  marks: Map<string, LogMark>,
+  idOf: (unit: string) => string,
+): Map<string, LogMark> {
+  let refiled = new Map(marks);
+  for (const [unit, mark] of marks) {
+    const id = idOf(unit);
+    if (id === unit) continue;
+    const own = refiled.get(id);
+    if (!own) refiled.delete(unit);
+    const isAhead = own?.logId === mark.logId && mark.position > own.position;
+    const [older, newer] = !own || isAhead ? [own ?? mark, mark] : [mark, own];
+    refiled = withMarks(refiled.set(id, older), new Map([[id, newer]]));
+  }
+  return refiled;
+}
+
 /** Lays `newer` over `older`, by unit. A mark in another log is kept behind the new one. */
 export function withMarks(older: Map<string, LogMark>, newer: Map<string, LogMark>): Map<string, LogMark> {
   const marks = new Map(older);

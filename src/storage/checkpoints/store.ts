@@ -1,5 +1,6 @@
 // A rival claims an epoch and then reads; we write and then check the epochs. So a checkpoint that we act on is
 // one that any successor sees.
+import { isDeepStrictEqual } from 'node:util';
 import { Serial } from '../../platform/async.js';
 import { FreshetError } from '../../platform/errors.js';
 import { readerOf } from '../../topology/layout.js';
@@ -7,7 +8,7 @@ import { liveChunks, type LogMark, type RestoredState, type StateChunk } from '.
 import type { BlobStore } from '../blob-store.js';
 import { Epochs, padded } from './epochs.js';
 import { type CheckpointFile, CorruptFile, type Manifest, seal, type StateRecord, unseal } from './format.js';
-import { withMarks } from './marks.js';
+import { refileMarks, withMarks } from './marks.js';
 
 const FOLDER = 'checkpoints/';
 
@@ -21,6 +22,12 @@ export interface Checkpoint {
   states: StateUpdate[];
   read: Map<string, LogMark>;
   written: Map<string, LogMark>;
+}
+
+/** Gives a state to another unit, or with no `to` deletes it. */
+export interface StateChange {
+  state: StateId;
+  to?: string;
 }
 
 export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
@@ -110,13 +117,46 @@ export class CheckpointStore {
     return this.turns.run(() => this.write(checkpoint, { replaces: true }));
   }
 
-  private async write({ states, read, written }: Checkpoint, { replaces = false } = {}): Promise<void> {
+  /** Renames and deletes state, and files the logs' marks by `idOf`, all at once. To do it again changes nothing. */
+  revise(changes: readonly StateChange[], idOf = (unit: string) => unit): Promise<void> {
+    return this.turns.run(async () => {
+      const { states, read, written } = this.latest;
+      const base = {
+        ...this.latest,
+        states: new Map(states),
+        read: refileMarks(read, idOf),
+        written: refileMarks(written, idOf),
+      };
+      const renamed: StateUpdate[] = [];
+      for (const { state, to } of changes) {
+        const record = states.get(stateKey(state));
+        base.states.delete(stateKey(state));
+        if (record && to) renamed.push({ ...(await this.readStates([record]))[0]!, unit: to });
+      }
+      if (isDeepStrictEqual(base, this.latest)) return;
+      const nothing = { states: [], read: new Map(), written: new Map() };
+      await this.write({ ...nothing, states: renamed }, { replaces: true, base });
+      // The checkpoint before the latest is kept too, and must not bring back what has gone.
+      await this.write(nothing);
+    });
+  }
+
+  /** Deletes all the state of these units. */
+  discard(units: readonly string[]): Promise<void> {
+    const records = [...this.latest.states.values()].filter(({ unit }) => units.includes(unit));
+    return this.revise(records.map((state) => ({ state })));
+  }
+
+  private async write(
+    { states, read, written }: Checkpoint,
+    { replaces = false, base = this.latest } = {},
+  ): Promise<void> {
     const name = `${FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
     const manifest: Manifest = {
       checkpoint: this.lastNumber,
-      states: new Map(this.latest.states),
-      read: withMarks(this.latest.read, read),
-      written: withMarks(this.latest.written, written),
+      states: new Map(base.states),
+      read: withMarks(base.read, read),
+      written: withMarks(base.written, written),
     };
     const added = new Map<string, StateChunk[]>();
     for (const { chunks, ...record } of states) {
