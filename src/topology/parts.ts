@@ -22,7 +22,7 @@ export interface Implementation<I, O, S = unknown> {
 }
 
 export interface StateSpec<S = unknown> {
-  /** Raise it when the state's shape changes. Older state is then set aside and reported. Default 1. */
+  /** Raise it when the state's shape changes. Older state must then be discarded, with `--discard`. Default 1. */
   version?: number;
   /** A key with no tuple for this long, and no timer, is forgotten. Default: 7 days. */
   ttlMs?: number;

@@ -1,5 +1,5 @@
 // test/fixtures/formats/1-run/README.md says what the fixture holds.
-import { cpSync, existsSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
@@ -7,7 +7,7 @@ import { openTableStore } from '../../src/storage/tables/open.js';
 import { ROOT, tempDir, until } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { startRun } from '../support/run.js';
+import { startRun, tempFile } from '../support/run.js';
 
 const FIXTURE = join(ROOT, 'test/fixtures/formats/1-run');
 const WRITTEN_AT = Date.UTC(2026, 0, 1);
@@ -25,7 +25,7 @@ function resultsIn(file) {
 const EXPECTED = resultsIn(join(FIXTURE, 'results.jsonl'));
 
 /** Runs a copy of the fixture, an hour after it was written. */
-async function resume(change = () => {}) {
+async function resume(change = () => {}, topology = join(FIXTURE, 'topology.ts')) {
   const [dataDir, file] = [tempDir(), join(tempDir(), 'results.jsonl')];
   cpSync(join(FIXTURE, 'data'), dataDir, { recursive: true });
   change(join(dataDir, 'meters/logs/source-in'));
@@ -35,7 +35,7 @@ async function resume(change = () => {}) {
     NODE_OPTIONS: `--import ${pathToFileURL(join(ROOT, 'test/support/shifted-clock.js'))}`,
     CLOCK_SHIFT_MS: String(WRITTEN_AT + HOUR_MS - Date.now()),
   };
-  const run = await startRun(join(FIXTURE, 'topology.ts'), ['--nodes', '1'], { dataDir, env });
+  const run = await startRun(topology, ['--nodes', '1'], { dataDir, env });
   const results = (count) => until(() => resultsIn(file).length >= count && resultsIn(file));
   return { run, dataDir, results };
 }
@@ -96,4 +96,47 @@ test('it names and counts the loss if its log was shortened', async () => {
     { id: 'in#0', drops: { 'log damaged': 1 } },
   ]);
   expect(run.stderr).toMatch(/1 records in \S+source-in are damaged or missing/);
+});
+
+/** The fixture's topology with its source, its sum and its buffer renamed. */
+function renamed(optionsFor) {
+  const code = readFileSync(join(FIXTURE, 'topology.ts'), 'utf8')
+    .replace("'in', fromMqtt('meters/#')", `'meters', fromMqtt('meters/#'), ${optionsFor('in')}`)
+    .replace("pipe('total', total", `pipe('sum', total, ${optionsFor('total')}`)
+    .replace("buffer('spill'", `buffer('queue', ${optionsFor('spill')}`);
+  return tempFile('topology.ts', code);
+}
+
+test('renamed steps are refused, unless what they leave is discarded', async () => {
+  const dataDir = tempDir();
+  cpSync(join(FIXTURE, 'data'), dataDir, { recursive: true });
+  const flags = ['--data-dir', dataDir, '--port', '0', '--http', '0', '--duration', '0'];
+  const args = ['run', renamed(() => '{}'), ...flags];
+  const env = { RESULTS: join(tempDir(), 'results.jsonl') };
+  const logs = () => readdirSync(join(dataDir, 'meters/logs'));
+
+  const refused = await freshet([...args, '--discard', 'in'], { env });
+  expect(refused.code).toBe(1);
+  expect(refused.stderr).toMatch(/"total" leaves its state.*\n.*was: 'total'.*--discard total/);
+  expect(refused.stderr).toMatch(/"spill" leaves \d+ unread records/);
+  expect(logs()).toEqual(['buffer-spill', 'source-in']);
+
+  const discards = ['in', 'total', 'spill'].flatMap((step) => ['--discard', step]);
+  expect((await freshet([...args, ...discards], { env })).code).toBe(0);
+  expect(logs()).toEqual(['buffer-queue', 'source-meters']);
+});
+
+test('with was, they give the same results and ids, in the same MQTT session', async () => {
+  const sessionsIn = (dataDir) => {
+    const folder = join(dataDir, 'stores/mqtt-sessions');
+    return readdirSync(folder).map((name) => JSON.parse(readFileSync(join(folder, name), 'utf8')).clientId);
+  };
+  const { run, dataDir, results } = await resume(
+    undefined,
+    renamed((was) => `{ was: '${was}' }`),
+  );
+  expect(await results(EXPECTED.length)).toEqual(EXPECTED);
+  expect(await run.stop()).toBe(0);
+  expect(run.stderr).not.toMatch(/warn|error/);
+  expect(sessionsIn(dataDir)).toEqual(sessionsIn(join(FIXTURE, 'data')));
 });

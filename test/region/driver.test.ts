@@ -58,7 +58,7 @@ it('counts nothing twice when a source goes to another disk and returns', async 
   );
 });
 
-it('tells of the records that a removed buffer still holds', async () => {
+it('refuses to remove a buffer that still holds records', async () => {
   const site = simulatedSite((input) => input.pipe('count', count).buffer('spill'));
   site.isSinkUp = false;
   for (const reading of 'abc') site.send(reading);
@@ -66,5 +66,5 @@ it('tells of the records that a removed buffer still holds', async () => {
   await site.stop();
   site.build = (input) => input.pipe('count', count);
   await site.start();
-  expect(site.lines).toContainEqual(expect.stringMatching(/buffer "spill" .* 3 unread records/));
+  expect(site.failure).toMatch(/"spill" leaves 3 unread records/);
 });
