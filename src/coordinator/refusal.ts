@@ -20,8 +20,8 @@ function waysForward(topology: Topology, name: string, leftovers: PlacedLeftover
   const stop = logs.some(({ node }) => node) ? ', and stop it with --withdraw' : '';
   return [
     heirOf(topology, name)
-      ? 'to keep that, undo the change'
-      : `if the step was renamed, give it { was: '${name}' }`,
+      ? 'To keep that, undo the change'
+      : `If the step was renamed, give it { was: '${name}' }`,
     ...(logs.length > 0
       ? [`to have the records read, run the version before until it has caught up${stop}`]
       : []),
@@ -31,12 +31,9 @@ function waysForward(topology: Topology, name: string, leftovers: PlacedLeftover
 
 export function refusalOf(topology: Topology, leftovers: PlacedLeftover[]): string {
   const names = new Set(leftovers.map(({ unit }) => stepNameOf(unit)));
-  const paragraphs = [...names].flatMap((name) => {
+  const sentences = [...names].flatMap((name) => {
     const own = leftovers.filter(({ unit }) => stepNameOf(unit) === name);
-    return [...own.map((each) => `  ${describeLeftover(each)}`), `    ${waysForward(topology, name, own)}`];
+    return [...own.map(describeLeftover), waysForward(topology, name, own)];
   });
-  return [
-    `this version of "${topology.name}" is refused, since it would leave data behind:`,
-    ...paragraphs,
-  ].join('\n');
+  return `this version of "${topology.name}" is refused, since it would leave data behind. ${sentences.join('. ')}`;
 }

@@ -121,7 +121,7 @@ describe.each(Object.entries(PLACES))('a step %s', (_, place) => {
   it('is refused a change that strands its state, which then is as it was', async () => {
     const site = await running(place);
     const changes = [
-      [{ step: 'total' }, /"sum(@a)?" leaves its state \(sum, version 1\).*\n.*was: 'sum'.*--discard sum$/],
+      [{ step: 'total' }, /"sum(@a)?" leaves its state \(sum, version 1\).*was: 'sum'.*--discard sum$/],
       [{ operator: 'mean' }, /operator of "sum" is now mean/],
       [{ stateVersion: 2 }, /now at version 2/],
       [{ step: 'total', was: 'sum', operator: 'mean' }, /operator of "total" is now mean/],

@@ -73,12 +73,12 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
     expect([await client.finish(), client.repeats]).toEqual([FLAWLESS, 0]);
   });
 
-  test('state follows step names at any parallelism, and what does not fit is reported and kept', async () => {
+  test('state follows step names at any parallelism, and under --watch what does not fit is reported and kept', async () => {
     const { broker, client, start } = await numberedScene();
     const counts = await outsideClient(broker.url, ['freshet/smooth/out/counts']);
     async function runWith(shape) {
       const before = counts.messages.length;
-      const run = await start(variant(shape), ...ONE_PROCESS);
+      const run = await start(variant(shape), ...ONE_PROCESS, '--watch');
       await client.send(20);
       expect(await client.finish()).toEqual(FLAWLESS);
       if (shape.tally) await counts.received(before + 20);
@@ -89,9 +89,9 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
     expect(await runWith({ tally: 1 })).toMatchObject({ count: 20 });
     expect(await runWith({ tally: 2, parallelism: 3 })).toEqual({
       count: 20,
-      stderr: expect.stringMatching(/tally.*no longer fits that step/),
+      stderr: expect.stringMatching(/tally.*is now at version 2.*kept/),
     });
-    expect((await runWith({ parallelism: 2 })).stderr).toMatch(/tally.*belongs to no step/);
+    expect((await runWith({ parallelism: 2 })).stderr).toMatch(/tally.*no step has that name now.*kept/);
     expect(await runWith({ tally: 1 })).toMatchObject({ count: 40 });
   });
 

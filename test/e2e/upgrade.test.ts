@@ -117,7 +117,7 @@ test('renamed steps are refused, unless what they leave is discarded', async () 
 
   const refused = await freshet([...args, '--discard', 'in'], { env });
   expect(refused.code).toBe(1);
-  expect(refused.stderr).toMatch(/"total" leaves its state.*\n.*was: 'total'.*--discard total/);
+  expect(refused.stderr).toMatch(/"total" leaves its state.*was: 'total'.*--discard total/);
   expect(refused.stderr).toMatch(/"spill" leaves \d+ unread records/);
   expect(logs()).toEqual(['buffer-spill', 'source-in']);
 
