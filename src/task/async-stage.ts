@@ -2,6 +2,8 @@ import { Observable, type OperatorFunction, type Subscriber } from 'rxjs';
 import { messageOf } from '../platform/errors.js';
 import { Queue } from '../platform/queue.js';
 import type { AsyncCall, AsyncOptions } from '../topology/context.js';
+import { Pipe } from '../topology/rxjs/pipe.js';
+import type { Stage } from '../topology/rxjs/stage.js';
 import { DEFAULT_TIMEOUT_MS, persistently, withTimeout } from './attempts.js';
 import type { Task } from './task.js';
 import { sizeOf, type Tuple } from './tuple.js';
@@ -17,6 +19,8 @@ export interface Turns {
 interface Job<I, O> {
   tuple: Tuple;
   value: I;
+  /** Its place in the pipe, if durable operators follow it. */
+  stage: Stage | undefined;
   outcome?: { result: O } | { error: unknown };
 }
 
@@ -46,10 +50,15 @@ export class AsyncStage<I, O> {
     new Observable((subscriber) => {
       this.subscriber = subscriber;
       this.isEnding = false;
-      return source.subscribe({
+      const pipe = Pipe.wiring;
+      const from = pipe?.feeders.length ?? 0;
+      let place: Stage | undefined;
+      const subscription = source.subscribe({
         next: (value) => {
+          const stage = place?.feedsState && place.host.isInTurn() ? place : undefined;
+          stage?.beginWork();
           this.turns.task.beginWork();
-          this.waiting.push({ tuple: this.turns.current(), value });
+          this.waiting.push({ tuple: this.turns.current(), value, stage });
           this.startJobs();
         },
         error: (error) => subscriber.error(error),
@@ -59,6 +68,8 @@ export class AsyncStage<I, O> {
           this.endIfIdle();
         },
       });
+      if (pipe && pipe.feeders.length > from) place = pipe.stageFor('context.async', 'nothing', from);
+      return subscription;
     });
 
   private endIfIdle(): void {
@@ -97,10 +108,12 @@ export class AsyncStage<I, O> {
   private emitFinished(): void {
     const { task } = this.turns;
     for (let job = this.started.peek(); job?.outcome && !task.stopped; job = this.started.peek()) {
-      const { tuple, outcome } = job;
+      const { tuple, outcome, stage } = job;
       this.started.shift();
+      if (stage) this.turns.resume(tuple, () => stage.catchUp());
       if ('error' in outcome) task.reject(tuple.value, messageOf(outcome.error));
       else this.turns.resume(tuple, () => this.subscriber?.next(outcome.result));
+      if (stage) this.turns.resume(tuple, () => stage.endWork());
       this.startJobs();
       this.endIfIdle();
       task.endWork();

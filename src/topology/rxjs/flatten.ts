@@ -17,7 +17,6 @@ type Inner = ObservableInput<unknown>;
 
 interface Job {
   key: string;
-  now: number;
   turn: Turn;
   project: () => Inner;
   /** Results and errors that wait for the key's earlier jobs. */
@@ -34,10 +33,9 @@ interface Limits {
 
 class Flattener {
   /** Each key's unfinished jobs, oldest first. */
-  private readonly jobs: Map<string, Job[]>;
+  private readonly jobs = new Map<string, Job[]>();
   /** Those that lack only a free place. */
   private readonly ready = new Queue<Job>();
-  private readonly ending = new Set<string>();
   private readonly subscriptions = new Subscription();
   /** Where state follows, a key's results keep their input's order, so that a recovery repeats them. */
   private readonly isOrdered: boolean;
@@ -51,27 +49,21 @@ class Flattener {
     private readonly stage: Stage,
     private readonly limits: Limits,
   ) {
-    this.jobs = stage.unfinished as Map<string, Job[]>;
     this.isOrdered = stage.feedsState;
     stage.host.context.signal.addEventListener('abort', () => this.subscriptions.unsubscribe());
   }
 
   add(project: () => Inner): void {
     const { host } = this.stage;
-    const { key, now } = host.context;
-    const job: Job = { key, now, turn: host.fork(), project, pending: [], isDone: false };
+    const { key } = host.context;
+    const job: Job = { key, turn: host.fork(), project, pending: [], isDone: false };
     const ofKey = this.jobs.get(key) ?? [];
     this.jobs.set(key, ofKey);
     ofKey.push(job);
     this.unfinished++;
+    this.stage.beginWork();
     if (!this.limits.isSerial || ofKey.length === 1) this.ready.push(job);
     this.startReady();
-  }
-
-  end(): void {
-    const { key } = this.stage.host.context;
-    if (this.jobs.has(key)) this.ending.add(key);
-    else this.stage.end();
   }
 
   private startReady(): void {
@@ -123,16 +115,9 @@ class Flattener {
   }
 
   private deliver(job: Job, action: () => void): void {
-    const { host, alarms, unfinished } = this.stage;
     job.turn(() => {
-      if (this.isOrdered) {
-        // Nothing older than this job is still to come, so the alarms that waited for it may ring.
-        const ofKey = unfinished.get(job.key)!;
-        unfinished.delete(job.key);
-        alarms.ring(job.now, this.stage);
-        unfinished.set(job.key, ofKey);
-      }
-      host.fork()(action);
+      if (this.isOrdered) this.stage.catchUp();
+      this.stage.host.fork()(action);
     });
   }
 
@@ -143,20 +128,12 @@ class Flattener {
     for (let at = this.isOrdered ? 0 : ofKey.indexOf(job); ofKey[at]?.isDone; this.unfinished--) {
       const [done] = ofKey.splice(at, 1);
       const next = ofKey[at];
-      if (!next && at === 0) this.drain(done!);
+      if (ofKey.length === 0) this.jobs.delete(job.key);
+      done!.turn(() => this.stage.endWork());
       if (next) for (const action of next.pending.splice(0)) this.deliver(next, action);
       if (next && this.limits.isSerial) this.ready.push(next);
     }
     this.startReady();
-  }
-
-  private drain({ key, now, turn }: Job): void {
-    const { stage } = this;
-    this.jobs.delete(key);
-    turn(() => {
-      if (this.isOrdered) stage.alarms.ring(now, stage);
-      if (this.ending.delete(key)) stage.end();
-    });
   }
 }
 
@@ -175,7 +152,6 @@ function flatten(project: Indexed<Inner>, selector: unknown, limits: Limits): Du
         const index = isIndexed ? stage.count() : 0;
         flattenerOf(stage, limits).add(() => project(value, index));
       },
-      end: () => flattenerOf(stage, limits).end(),
     }),
   };
 }
@@ -207,7 +183,6 @@ export function catchError(fallback: (error: unknown, caught: Observable<never>)
         if (stage.host.isInTurn()) recover();
         else stage.host.lateTurn(undefined)(recover);
       },
-      end: () => flattenerOf(stage, limits).end(),
     }),
   };
 }

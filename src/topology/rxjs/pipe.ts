@@ -105,7 +105,7 @@ export class Pipe {
   }
 
   /** The stage for an operator that has just subscribed to the feeders from index `from` on. */
-  stageFor(name: string, { keeps }: Durable, from: number): Stage {
+  stageFor(name: string, keeps: Durable['keeps'], from: number): Stage {
     const feeders = this.feeders.splice(from);
     if (!this.isWired) this.stages.push(new Stage(name, keeps, feeders, this.host, this.alarms));
     const stage = this.stages[this.position++];

@@ -8,7 +8,7 @@ export interface Behaviour {
   next(value: unknown): void;
   /** Its alarm is due. */
   alarm?(): void;
-  /** The key's input has ended, as after `take`. By default its output ends too. */
+  /** The key's input has ended, as after `take`. By default its output ends too, once its work is done. */
   end?(): void;
   /** Handles an error from upstream, which otherwise rejects the tuple. */
   error?(error: unknown): void;
@@ -27,12 +27,12 @@ export type Feeder = Stage | 'input';
 /** One durable operator at one place in a pipe. It outlives subscriptions, which every error ends. */
 export class Stage {
   readonly followers: Stage[] = [];
-  /** The number of unfinished inner observables for each key that has any. */
-  readonly unfinished = new Map<string, { readonly length: number }>();
   /** What the names of its state start with. Set once the pipe's shape is known. */
   id = '';
-  behaviour!: Behaviour;
+  behaviour: Behaviour = { next: (value) => this.emit(value) };
   output!: Observer<unknown>;
+  /** The keys that have asynchronous work here. A barrier waits for that work, so this is never saved. */
+  private readonly unfinished = new Map<string, { count: number; isEnding: boolean }>();
   private readonly views = new Map<string, unknown>();
 
   constructor(
@@ -98,13 +98,45 @@ export class Stage {
     this.host.fork(value)(() => this.emit(value));
   }
 
+  /** Notes asynchronous work for the current key. Alarms downstream wait for it. */
+  beginWork(): void {
+    const { key } = this.host.context;
+    if (!this.unfinished.has(key)) this.unfinished.set(key, { count: 0, isEnding: false });
+    this.unfinished.get(key)!.count++;
+  }
+
+  /** Call it before a result of the key's oldest work: nothing older is still to come, so alarms may ring. */
+  catchUp(): void {
+    const { key } = this.host.context;
+    const work = this.unfinished.get(key)!;
+    this.unfinished.delete(key);
+    this.alarms.ring(this.now, this);
+    this.unfinished.set(key, work);
+  }
+
+  endWork(): void {
+    const { key } = this.host.context;
+    const work = this.unfinished.get(key)!;
+    if (--work.count > 0) return;
+    this.unfinished.delete(key);
+    this.alarms.ring(this.now, this);
+    if (work.isEnding) this.end();
+  }
+
+  /** Ends the current key's output once its work is done. */
+  endWhenIdle(): void {
+    const work = this.unfinished.get(this.host.context.key);
+    if (work) work.isEnding = true;
+    else this.end();
+  }
+
   /** Ends the current key's output, which is RxJS's completion for that key alone. */
   end(): void {
     for (const follower of this.followers) {
       const { feeders, behaviour } = follower;
       if (feeders.length > 1 && follower.count('endedFeeders') + 1 < feeders.length) continue;
       if (behaviour.end) behaviour.end();
-      else follower.end();
+      else follower.endWhenIdle();
     }
   }
 }

@@ -135,7 +135,7 @@ function attach(
   listen();
   if (pipe.feeders.length === from) return void toOriginal();
   if (relay) pipe.refuse(name, 'is given a value at each start, with no key', 'a seed of scan');
-  stage = pipe.stageFor(name, form, from);
+  stage = pipe.stageFor(name, form.keeps, from);
   stage.output = output;
   stage.behaviour = form.create(stage);
 }

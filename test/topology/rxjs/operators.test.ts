@@ -317,6 +317,18 @@ describe('inner observables', () => {
     expect(h.output).toEqual([['a1', 'a2'], ['a3']]);
   });
 
+  it.each([
+    ['concatMap', () => rx.concatMap(async (value) => value)],
+    ['context.async', (context) => context.async(async (value) => value)],
+  ])("of %s come out before their key's end", async (_, work) => {
+    const h = await testOperator(
+      own((context) => rx.pipe(rx.take(3), work(context), rx.bufferCount(2))),
+      byLetter,
+    );
+    await h.push('a1', 'a2', 'b1', 'a3', 'a4');
+    expect(h.output).toEqual([['a1', 'a2'], ['a3']]);
+  });
+
   it('may use context.async', async () => {
     const build = (context) => rx.concatMap((value) => rx.of(value).pipe(context.async(async (v) => v + v)));
     expect(await outputOf(own(build), ['a', 'b'])).toEqual(['aa', 'bb']);

@@ -1,5 +1,6 @@
 import { defineSink, defineSource, topology } from 'freshet';
 import { testContext } from 'freshet/testing';
+import { setMaxListeners } from 'node:events';
 import { Meter } from '../../../src/metrics/meter.js';
 import { systemClock } from '../../../src/platform/clock.js';
 import { OperatorTask } from '../../../src/task/operator-task.js';
@@ -26,7 +27,7 @@ export class ScaledStep {
     const made = topology('test', (t) =>
       t
         .source('in', defineSource('none', { open() {} }))
-        .pipe('step', operator, { ttlMs: Infinity })
+        .pipe('step', operator)
         .sink('out', defineSink('none', { open() {} })),
     );
     return new ScaledStep(withFindings(made, await inspectSteps(uninspected(made))));
@@ -66,6 +67,7 @@ export class ScaledStep {
       throw new Error(problem);
     };
     this.epoch = new AbortController();
+    setMaxListeners(0, this.epoch.signal);
     this.inlets = Array.from({ length: parallelism }, (_, instance) => {
       const host = {
         clock: systemClock,
