@@ -10,8 +10,9 @@ export function stateIdOf(topology: Topology, unit: Pick<Unit, 'id' | 'step'>): 
   if (step.kind !== 'operator' || !step.operator.state) return undefined;
   return {
     unit: unit.id,
-    operator: step.stateName ?? step.operator.name,
+    operator: step.operator.name,
     version: step.operator.state.version ?? 1,
+    pipe: step.pipe,
   };
 }
 

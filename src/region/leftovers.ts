@@ -19,7 +19,7 @@ export interface StateReview {
 }
 
 /** Why no step can use this state, unless one can. */
-function misfitOf(topology: Topology, { unit, operator, version }: StateId): string | undefined {
+function misfitOf(topology: Topology, { unit, operator, version, pipe }: StateId): string | undefined {
   const heir = heirOf(topology, stepNameOf(unit));
   if (!heir) return 'no step has that name now';
   const now = stateIdOf(topology, { id: unit, step: heir.name });
@@ -27,6 +27,8 @@ function misfitOf(topology: Topology, { unit, operator, version }: StateId): str
   if (!now) return `"${heir.name}" keeps no state now`;
   if (now.operator !== operator) return `the operator of "${heir.name}" is now ${now.operator}`;
   if (now.version !== version) return `the state of "${heir.name}" is now at version ${now.version}`;
+  if (pipe && now.pipe !== pipe)
+    return `the RxJS operators of "${heir.name}" were ${pipe}, and are now ${now.pipe ?? 'none'}`;
   const wasCopy = unit !== stepNameOf(unit);
   if (wasCopy !== !!heir.onEach) return `"${heir.name}" ${wasCopy ? 'no longer' : 'now'} has onEach`;
   return undefined;
@@ -55,8 +57,8 @@ export async function reviewState(
 ): Promise<StateReview> {
   const stored = [...store.manifest.states.values()].filter(({ unit }) => counts(unit));
   const review: StateReview = { renames: [], leftovers: [] };
-  for (const { unit, operator, version } of stored) {
-    const [state, to] = [{ unit, operator, version }, currentIdOf(topology, unit)];
+  for (const { unit, operator, version, pipe } of stored) {
+    const [state, to] = [{ unit, operator, version, pipe }, currentIdOf(topology, unit)];
     let cause = misfitOf(topology, state);
     if ((!cause && to === unit) || !(await holdsKeys(store, state))) continue;
     const isClaimed = review.renames.some((each) => each.to === to);

@@ -41,8 +41,8 @@ export interface OperatorStep extends StepBase {
   limits?: Pick<StateSpec, 'ttlMs' | 'maxKeys'>;
   /** Whether `operator.state` already covers what its RxJS operators keep. */
   isInspected?: boolean;
-  /** Names state that only RxJS operators keep, by their order. Other state goes by its operator's name. */
-  stateName?: string;
+  /** Its RxJS operators that keep state, in order, if it has any. */
+  pipe?: string;
 }
 
 export interface BufferStep extends StepBase {

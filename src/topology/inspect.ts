@@ -90,9 +90,9 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
     if ('refusal' in finding) refuse(name, finding.refusal);
     shapes.set(implementation, finding);
   }
-  const kinds = [...new Set([...shapes.values()].map(({ operators }) => operators.join()))].sort();
-  const rxjsState = kinds.filter(Boolean).join('|');
-  if (!rxjsState) {
+  const kinds = [...new Set([...shapes.values()].map(({ operators }) => operators.join(', ')))].sort();
+  const pipe = kinds.filter(Boolean).join(' or ');
+  if (!pipe) {
     if (!operator.state && limits) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
     return { ...step, isInspected: true };
   }
@@ -107,7 +107,7 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
   return {
     ...step,
     isInspected: true,
-    stateName: operator.state ? undefined : `${operator.name}(${rxjsState})`,
+    pipe,
     operator: { ...operator, implementations, state: { ...operator.state, ...limits, timers } },
   };
 }

@@ -1,21 +1,27 @@
-import { map } from 'rxjs';
+import { map, pipe, skip, take } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { RandomPlacer } from '../../simulation/trial/placer.js';
 import { World } from '../../simulation/world/world.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
+import { inspectPipe, uninspected, withFindings } from '../../src/topology/inspect.js';
 import { keyPrintsOf } from '../../src/topology/key-prints.js';
 
-const sum = (name = 'sum', version = 1) =>
+const RXJS = { skip: skip(0), take: take(100) };
+
+const sum = (name = 'sum', version = 1, after = []) =>
   defineOperator(name, {
     state: { version },
     implementations: {
       plain: ({ state }) =>
-        map(({ n }) => {
-          const total = (state.get() ?? 0) + n;
-          if (total === 0) state.delete();
-          else state.set(total);
-          return total;
-        }),
+        pipe(
+          map(({ n }) => {
+            const total = (state.get() ?? 0) + n;
+            if (total === 0) state.delete();
+            else state.set(total);
+            return total;
+          }),
+          ...after.map((operator) => RXJS[operator]),
+        ),
     },
   });
 
@@ -40,14 +46,21 @@ function fleet(place, seed = 1) {
   function load(code) {
     const version = { ...place, input: 'in', step: 'sum', key: 'id', ...JSON.parse(code) };
     const { ends, at, input, inputWas, step, was, operator, stateVersion, key, buffer, bufferWas } = version;
-    return topology('site', (t) => {
+    const made = topology('site', (t) => {
       const sums = t
         .source(input, source, { ...ends, was: inputWas })
         .keyBy((value) => value[key])
-        .pipe(step, sum(operator, stateVersion), { ...at, was });
+        .pipe(step, sum(operator, stateVersion, version.rxjs), { ...at, was });
       const sink = defineSink('out', { open: () => ({ write }) });
       (buffer ? sums.buffer(buffer, { ...ends, was: bufferWas }) : sums).sink('out', sink, ends);
     });
+    const [
+      {
+        name,
+        operator: { implementations },
+      },
+    ] = uninspected(made);
+    return withFindings(made, { [name]: { plain: inspectPipe(name, implementations.plain) } });
   }
   const world = new World({ seed, load, trace: (line) => site.lines.push(line) });
   const machines = { server: world.addMachine(), a: world.addMachine(), b: world.addMachine() };
@@ -340,3 +353,15 @@ describe('a topology', () => {
     expect(new Set(others.map(printOf)).size).toBe(others.length);
   });
 });
+
+it.each(Object.keys(PLACES))(
+  'an operator %s may gain RxJS state, but not change it unasked',
+  async (place) => {
+    const site = await running(PLACES[place]);
+    await site.deploy({ rxjs: ['skip', 'take'] });
+    await site.send(3);
+    expect([site.failure, site.results]).toEqual([undefined, [1, 3, 6]]);
+    await site.deploy({ rxjs: ['take', 'skip'] });
+    expect(site.failure).toContain('were skip, take, and are now take, skip');
+  },
+);

@@ -14,6 +14,8 @@ export interface StateRecord {
   unit: string;
   operator: string;
   version: number;
+  /** The RxJS operators that keep part of it. State without any can gain some, but not change them. */
+  pipe?: string;
   implementations: string[];
   /** The files that hold its chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
   files: { name: string; groups: bigint }[];

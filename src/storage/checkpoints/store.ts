@@ -13,7 +13,7 @@ import { refileMarks, withMarks } from './marks.js';
 const FOLDER = 'checkpoints/';
 
 /** State belongs to a step's name, and fits only the same operator at the same version. */
-export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version'>;
+export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version' | 'pipe'>;
 
 export type StateUpdate = StateId & RestoredState;
 
@@ -202,8 +202,8 @@ export class CheckpointStore {
         chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
       }
     }
-    return [...chunks].map(([{ unit, operator, version, implementations }, all]) => {
-      return { unit, operator, version, implementations, chunks: all };
+    return [...chunks].map(([{ unit, operator, version, pipe, implementations }, all]) => {
+      return { unit, operator, version, pipe, implementations, chunks: all };
     });
   }
 
