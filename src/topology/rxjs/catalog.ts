@@ -77,7 +77,7 @@ export const windowToggle = refused('windowToggle', rx.windowToggle, BUFFER);
 export const windowWhen = refused('windowWhen', rx.windowWhen, BUFFER);
 export const skipLast = refused('skipLast', rx.skipLast, BUFFER);
 
-const JOIN = 'joinLatest or joinWithin';
+const JOIN = 'merge, then scan';
 export const combineAll = refused('combineAll', rx.combineAll, JOIN);
 export const combineLatestAll = refused('combineLatestAll', rx.combineLatestAll, JOIN);
 export const combineLatestWith = refused('combineLatestWith', rx.combineLatestWith, JOIN);

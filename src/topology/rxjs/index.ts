@@ -109,8 +109,8 @@ export {
 
 export const merge = mergeCreator(rx.merge);
 
-export const combineLatest = refusedCreator('combineLatest', rx.combineLatest, 'joinLatest');
-export const zip = refusedCreator('zip', rx.zip, 'joinWithin or pairwise');
+export const combineLatest = refusedCreator('combineLatest', rx.combineLatest, 'merge, then scan');
+export const zip = refusedCreator('zip', rx.zip, 'pairwise, or merge and then scan');
 export const forkJoin = refusedCreator('forkJoin', rx.forkJoin, 'it inside mergeMap');
 export const concat = refusedCreator('concat', rx.concat, 'merge');
 export const race = refusedCreator('race', rx.race, 'merge');

@@ -109,8 +109,8 @@ export {
 export const merge = mergeOperator(rx.merge);
 export const partition: typeof rx.partition = (test, self) => (source) => split(source, test, self);
 
-export const combineLatest = refused('combineLatest', rx.combineLatest, 'joinLatest');
-export const zip = refused('zip', rx.zip, 'joinWithin or pairwise');
+export const combineLatest = refused('combineLatest', rx.combineLatest, 'merge, then scan');
+export const zip = refused('zip', rx.zip, 'pairwise, or merge and then scan');
 export const concat = refused('concat', rx.concat, 'merge');
 export const race = refused('race', rx.race, 'merge');
 export const onErrorResumeNext = refused('onErrorResumeNext', rx.onErrorResumeNext, 'catchError');
