@@ -18,6 +18,8 @@ export class Homes {
     private readonly members: ReadonlyMap<string, Member>,
     private readonly note: Pick<Note<Map<string, string>>, 'read' | 'write'>,
     private readonly warn: (message: string) => void,
+    /** The steps that do not wait for a node that they seem to have left. */
+    private readonly discard: readonly string[] = [],
   ) {}
 
   /** Says whether the topology has run before. */
@@ -70,10 +72,11 @@ export class Homes {
     const { on } = stepOf(this.topology, unit);
     const suits = (member: Member): boolean => member.listed && (!on || member.tags.includes(on));
     const before = storedId ? this.members.get(storedId) : undefined;
-    // Until a node has said hello, it may have any tag.
-    if (before?.listed && before.spec.remote && (!before.hello || suits(before))) return before;
-
     const candidates = [...this.members.values()].filter(suits);
+    // Until a node has said hello, it may have any tag.
+    const isAwaited = !before?.hello && !(this.discard.includes(unit.step) && candidates.length > 0);
+    if (before?.listed && before.spec.remote && (isAwaited || suits(before))) return before;
+
     const local = candidates.filter(({ spec }) => !spec.remote);
     const choices = storedId === LOCAL && local.length > 0 ? local : candidates;
     const near = this.nearestUpstream(unit, units, choices, homes);

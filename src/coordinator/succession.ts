@@ -34,7 +34,7 @@ export interface SuccessionHost {
   readonly homes: Homes;
   readonly custody: Custody;
   readonly policy: LeftoverPolicy;
-  warn(message: string): void;
+  readonly warn: (message: string) => void;
 }
 
 interface Survey {
@@ -176,7 +176,7 @@ export class Succession {
       : homes.foresee(unitsOn(topology, [...members.values()])).get(now);
     const isHere = home === member || (!!home && !home.spec.remote && !member.spec.remote);
     if (wasCopy)
-      return isHere && home!.tags.includes(heir.onEach!) ? undefined : `"${heir.name}" no longer runs there`;
+      return isHere && home.tags.includes(heir.onEach!) ? undefined : `"${heir.name}" no longer runs there`;
     return isHere ? undefined : `"${heir.name}" now runs on another machine`;
   }
 

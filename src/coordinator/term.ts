@@ -47,14 +47,14 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
     await freshNote.write(randomName(random));
   }
   const store = await CheckpointStore.takeOver(blobs, host.owner, warn);
-  const homes = new Homes(topology, host.members, new Note(blobs, 'homes', warn), warn);
+  const policy = options.leftovers ?? { discard: [], onlyWarn: false };
+  const homes = new Homes(topology, host.members, new Note(blobs, 'homes', warn), warn, policy.discard);
   const [isResuming, freshId, custody] = await Promise.all([
     homes.load(),
     freshNote.read(),
     Custody.load(store, warn),
   ]);
 
-  const policy = options.leftovers ?? { discard: [], onlyWarn: false };
   const succession = new Succession({ topology, members: host.members, store, homes, custody, policy, warn });
 
   const onStateChange = (): void => {

@@ -287,6 +287,14 @@ describe('a standalone region', () => {
     expect(await sumAfter(site, 1)).toBe(8);
   });
 
+  it('that is gone for good is left, with its source, by --discard', async () => {
+    const site = await running(STANDALONE);
+    await site.stop();
+    site.processes.a.kill();
+    await site.deploy(ON_B, { discard: ['in', 'sum'] });
+    expect(await sumAfter(site, 4)).toBe(4);
+  });
+
   describe.each([
     ['to another', { ...ON_B, input: 'other' }],
     ['to the coordinator', { ends: { on: 'b' }, at: {}, input: 'other' }],
