@@ -23,7 +23,7 @@ interface Ends {
 const idsOf = ({ name, kind, parallelism }: Step): string[] =>
   taskIdsOf({ id: name, step: name, kind, parallelism, inputs: [] });
 
-const channel = (from: string, to: string) => ({ id: `${from}>${to}`, from, to, window: 0 });
+const channel = (from: string, to: string) => ({ id: `${from}>${to}`, from, to, inputIndex: 0, window: 0 });
 
 /** Every task of a topology that is one line of steps, in this process. Input waits in memory, in place of a log. */
 export class Chain implements LogProgress {

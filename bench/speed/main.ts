@@ -9,19 +9,23 @@ import { brokers } from './brokers.js';
 import { idle } from './idle.js';
 import { inProcess } from './in-process.js';
 import { link } from './link.js';
+import { recovery } from './recovery.js';
 import { reported } from './reported.js';
 import { series } from './series.js';
 import { smooth } from './smooth.js';
 import { stats } from './stats.js';
 
-const PARTS = { smooth, brokers, stats, 'in-process': inProcess, link, series, idle, reported };
+const PARTS = { smooth, brokers, stats, 'in-process': inProcess, link, series, recovery, idle, reported };
 
 const command = new Command('speed')
   .addArgument(new Argument('[parts...]', 'all, unless some are named').choices(Object.keys(PARTS)))
   .option('--rounds <n>', 'how often each side is measured', integerIn(1), 3)
   .option('--smoke', 'one brief round, which shows only that the benchmark works')
   .option('--nagle', "leave Nagle's algorithm on in Mosquitto, as it is by default")
-  .option('--against <dir>', 'another built checkout, which the part `brokers` measures beside this one')
+  .option(
+    '--against <dir>',
+    'another built checkout, which the parts `brokers` and `series` measure beside this one',
+  )
   .option('--out <dir>', 'where the report and its charts go', 'bench/results/speed')
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse();
@@ -34,7 +38,8 @@ const effort = {
 };
 
 const chosen = command.args.length > 0 ? command.args : flags.against ? ['brokers'] : Object.keys(PARTS);
-if (flags.against && !chosen.includes('brokers')) command.error('--against needs the part `brokers`');
+if (flags.against && !chosen.includes('brokers') && !chosen.includes('series'))
+  command.error('--against needs the part `brokers` or `series`');
 
 const report = new Report(`Speed, on Mosquitto with \`${effort.broker.join('` and `')}\``, flags.out);
 for (const [name, part] of Object.entries(PARTS)) {

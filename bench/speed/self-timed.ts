@@ -15,7 +15,13 @@ export interface Sizes {
 }
 
 /** Runs a topology that makes its own input, until it has printed its timing. */
-export function selfTimed(name: string, args: string[], sizes: Sizes, broker: string[]): Promise<Timing> {
+export function selfTimed(
+  name: string,
+  args: string[],
+  sizes: Sizes,
+  broker: string[],
+  checkout?: string,
+): Promise<Timing> {
   const whole = (tuples: number): string => String(BURST * Math.ceil(tuples / BURST));
   const env = {
     BENCH_WARM_UP: whole(sizes.warmUp),
@@ -23,7 +29,7 @@ export function selfTimed(name: string, args: string[], sizes: Sizes, broker: st
     BENCH_SERIES: String(sizes.series),
   };
   return withSubject(
-    freshet(topologyFile(name), args, { env }),
+    freshet(topologyFile(name), args, { env, checkout }),
     async ({ run }) => {
       for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await sleep(50)) {
         const printed = /^timing (.*)\n/m.exec(run.stdout)?.[1];

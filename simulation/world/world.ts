@@ -4,6 +4,7 @@ import { FreshetNode, type NodeOptions } from '../../src/node/node.js';
 import type { NodePlatform } from '../../src/node/platform.js';
 import type { Logger } from '../../src/platform/logger.js';
 import { wrapKey } from '../../src/protocol/secrets.js';
+import { StateCache, type StateLimits } from '../../src/state/cache.js';
 import type { OutgoingMessage } from '../../src/topology/context.js';
 import type { Topology } from '../../src/topology/graph.js';
 import { Dice } from './dice.js';
@@ -24,6 +25,8 @@ export interface WorldOptions {
   seed: number;
   /** Stands in for loading a bundle. Each process gets a topology of its own, as it would. */
   load(code: string, process: Process): Topology;
+  /** Small ones put even a little state on disk. */
+  stateLimits?: Partial<StateLimits>;
   onPublish?(message: OutgoingMessage): void;
   /** Gets what every process logs, and what is done to it. */
   trace?(line: string): void;
@@ -119,6 +122,7 @@ export class World {
         sample: () => ({ cpu: { ...idle, mainThread: 0 }, memory: idle }),
         deviceType: () => 'simulated',
       },
+      stateCache: new StateCache(this.options.stateLimits),
       openFolder: (path) => disk.openFolder(process, path),
       openBlobs: (path) => disk.openBlobs(process, path),
       listFolders: (path) => disk.listFolders(path),

@@ -8,6 +8,7 @@ import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { LogStatus, Status } from '../protocol/status.js';
 import type { BlobStore } from '../storage/blob-store.js';
+import { tablesIn } from '../storage/checkpoints/tables.js';
 import { mainSourceOf, type Topology } from '../topology/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
@@ -239,6 +240,7 @@ export class Coordinator {
   private membershipEvents(): MembershipEvents {
     const { timeline } = this;
     return {
+      tables: tablesIn(this.options.blobs),
       apiFor: (node) => ({
         ...this.term!.regions.reports,
         notice: (notice: Notice) => timeline.add({ ...notice, node }),

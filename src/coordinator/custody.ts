@@ -95,7 +95,8 @@ export class Custody {
     await connection.call('assign', { duties, inheritance, formerLogs, stale, discard });
 
     const surplus = held.filter((part) => !wanted.includes(part));
-    if (surplus.length > 0) await this.store.adopt(await connection.call('handOver', surplus));
+    if (surplus.length > 0)
+      await this.store.adopt(await connection.call('handOver', surplus), session.tables);
     await this.take(
       [...this.holders].flatMap(([part, at]) => (at === node && !wanted.includes(part) ? part : [])),
     );

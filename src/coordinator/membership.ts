@@ -11,6 +11,7 @@ import {
   PORTS,
   remoteNodeAddress,
 } from '../protocol/membership.js';
+import type { TableArchive } from '../storage/checkpoints/tables.js';
 import { ANYONE, type Endpoint, type Peer } from '../transport/endpoint.js';
 import type { Cluster, NodeSpec } from './cluster.js';
 import { Member } from './member.js';
@@ -23,6 +24,8 @@ const MAX_NODES = 5_000;
 
 export interface MembershipEvents {
   apiFor(node: string): CoordinatorApi;
+  /** For nodes that cannot reach the checkpoint store themselves. */
+  readonly tables: TableArchive;
   /** A session has opened, and the node has confirmed it. */
   onJoin(member: Member, session: Session): void;
   onWork(member: Member): void;
@@ -135,7 +138,14 @@ export class Membership {
     this.members.set(id, member);
     this.byAddress.set(from.address, member);
     const invitation = { ...this.terms, session: ++this.sessions, settings: member.settings };
-    member.session = new Session(this.endpoint, id, member.peer!, invitation, this.events.apiFor(id));
+    member.session = new Session(
+      this.endpoint,
+      id,
+      member.peer!,
+      invitation,
+      this.events.apiFor(id),
+      this.events.tables,
+    );
     this.endpoint.send(from, PORTS.invite, invitation);
   }
 

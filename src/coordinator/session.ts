@@ -7,13 +7,17 @@ import type {
   NodeApi,
 } from '../protocol/membership.js';
 import type { BarrierOrder, CommitOrder, DeployOrder, EpochRef } from '../protocol/regions.js';
+import { RemoteTables } from '../protocol/tables.js';
 import type { Worker } from '../region/plan.js';
+import type { TableArchive } from '../storage/checkpoints/tables.js';
 import { Connection } from '../transport/connection.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 
 /** One node, from its invitation until it is given up. */
 export class Session implements Worker {
   readonly connection: Connection<NodeApi>;
+  /** Those of the node's own checkpoint store. */
+  readonly tables: RemoteTables;
   lost = false;
   /** It has sent a heartbeat. */
   confirmed = false;
@@ -38,13 +42,11 @@ export class Session implements Worker {
     readonly peer: Peer,
     readonly invitation: Invitation,
     api: CoordinatorApi,
+    ownTables: TableArchive,
   ) {
-    this.connection = new Connection(
-      endpoint,
-      peer,
-      `${endpoint.self.incarnation}${invitation.session}`,
-      api,
-    );
+    const id = `${endpoint.self.incarnation}${invitation.session}`;
+    this.connection = new Connection(endpoint, peer, id, api);
+    this.tables = new RemoteTables(endpoint, peer, id, () => ownTables);
   }
 
   deploy(order: DeployOrder): Promise<void> {
@@ -70,5 +72,6 @@ export class Session implements Worker {
   close(): void {
     this.lost = true;
     this.connection.close();
+    this.tables.close();
   }
 }

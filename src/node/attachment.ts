@@ -11,6 +11,9 @@ import {
 } from '../protocol/membership.js';
 import type { RegionReports } from '../protocol/regions.js';
 import type { NodeReport, WorkReport } from '../protocol/reports.js';
+import { RemoteTables } from '../protocol/tables.js';
+import type { BlobStore } from '../storage/blob-store.js';
+import { type TableArchive, tablesIn } from '../storage/checkpoints/tables.js';
 import { Connection } from '../transport/connection.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 import type { Driver } from './deployment.js';
@@ -33,6 +36,8 @@ export class Attachment implements Driver {
     snapshot: (report) => this.connection.notify('snapshot', report),
     failed: (report) => this.connection.notify('failed', report),
   };
+  readonly tables: TableArchive;
+  private readonly remoteTables: RemoteTables;
   private leaseEnd = -Infinity;
   private beats = 0;
   private nextBeat: { at: number; cancel: Cancel } | undefined;
@@ -45,14 +50,13 @@ export class Attachment implements Driver {
     readonly invitation: Invitation,
     api: NodeApi,
     private readonly reporter: Reporter,
+    stores: { own(): Promise<TableArchive>; coordinators: BlobStore | undefined },
   ) {
     this.coordinator = { ...coordinator, compress: invitation.settings.compress };
-    this.connection = new Connection(
-      endpoint,
-      this.coordinator,
-      `${coordinator.incarnation}${invitation.session}`,
-      api,
-    );
+    const id = `${coordinator.incarnation}${invitation.session}`;
+    this.connection = new Connection(endpoint, this.coordinator, id, api);
+    this.remoteTables = new RemoteTables(endpoint, this.coordinator, id, () => stores.own());
+    this.tables = stores.coordinators ? tablesIn(stores.coordinators) : this.remoteTables;
     this.beatWithin(0);
   }
 
@@ -77,6 +81,7 @@ export class Attachment implements Driver {
     this.nextBeat = undefined;
     this.leaseEnd = -Infinity;
     this.connection.close();
+    this.remoteTables.close();
   }
 
   private beatWithin(ms: number): void {

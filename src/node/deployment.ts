@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
+import { randomName } from '../platform/random.js';
 import type {
   BarrierOrder,
   CommitOrder,
@@ -8,6 +9,7 @@ import type {
   RegionReports,
   TaskOrder,
 } from '../protocol/regions.js';
+import type { TableArchive } from '../storage/checkpoints/tables.js';
 import type { TaskHost } from '../task/host.js';
 import { loadFirstImplementation } from '../task/implementations.js';
 import type { Inlet } from '../task/inlet.js';
@@ -29,6 +31,8 @@ const OPENING_MS = 3_000;
 /** Whoever drives the region: the coordinator, or this node itself. */
 export interface Driver {
   readonly reports: RegionReports;
+  /** Those of its checkpoint store. */
+  readonly tables: TableArchive;
   holdsLease(): boolean;
 }
 
@@ -64,6 +68,12 @@ export class Deployment {
 
     for (const task of order.tasks) this.tasks.set(task, this.createTask(task, order));
     this.connect();
+    for (const [taskOrder, task] of this.tasks) {
+      const restored = restoredFor(taskOrder);
+      if (task instanceof OperatorTask && restored?.spilled) await task.store!.fetch(restored);
+    }
+    if (this.life.signal.aborted) return;
+
     const openings: Promise<void>[] = [];
     // Downstream first, since a pipe may emit as soon as it is built.
     for (const [taskOrder, task] of [...this.tasks].reverse()) {
@@ -127,11 +137,13 @@ export class Deployment {
     const { endpoint, topology } = this.site;
     const byId = new Map([...this.tasks].map(([{ id }, task]) => [id, task]));
     const localInlets = new Map<string, Inlet>();
-    for (const [{ inlets }, task] of this.tasks) {
+    for (const [{ unit, inlets }, task] of this.tasks) {
+      const { inputs } = stepOf(topology, unit);
       for (const channel of inlets) {
         const arrivals = channel.peer
           ? receiveLink(endpoint, channel, task)
           : { channel, inlet: task.addInlet(byId.get(channel.from)!.onPressure), frames: 0, transitMs: 0 };
+        arrivals.inlet.isShared = unit.parallelism > 1 && !inputs[channel.inputIndex]!.broadcast;
         localInlets.set(channel.id, arrivals.inlet);
         this.arrivals.push(arrivals);
       }
@@ -149,6 +161,7 @@ export class Deployment {
   private hostFor({ id, unit, instance }: TaskOrder, startedAt: number): TaskHost {
     const { site, region, tag } = this;
     const { reports } = this.driver;
+    const onFailure = (error: unknown): void => this.fail(`step "${unit.step}": ${messageOf(error)}`);
     return {
       clock: site.clock,
       startedAt,
@@ -156,8 +169,18 @@ export class Deployment {
       context: site.contextFor(unit, instance, this.life.signal),
       reject: (value, reason) => site.rejections.add(unit.step, value, reason),
       onSnapshot: (_, snapshot) => reports.snapshot({ region, tag, task: id, snapshot }),
-      onChange: (pressing) => reports.changed({ region, tag, pressing }),
-      onFailure: (error) => this.fail(`step "${unit.step}": ${messageOf(error)}`),
+      onChange: () => reports.changed({ region, tag }),
+      onFailure,
+      disk: {
+        cache: site.platform.stateCache,
+        files: site.tableFiles,
+        archive: this.driver.tables,
+        nextName: () => `${tag}-${randomName(site.platform.random)}`,
+        onLost: (error) => {
+          if (!this.life.signal.aborted) onFailure(error);
+          this.stop();
+        },
+      },
     };
   }
 

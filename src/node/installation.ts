@@ -12,6 +12,7 @@ import type {
   LogName,
   NodeSettings,
 } from '../protocol/membership.js';
+import { TableFiles } from '../state/table-files.js';
 import { Log } from '../storage/log/log.js';
 import type { StepContext } from '../topology/context.js';
 import { type BufferStep, mainSourceOf, type SourceStep, type Topology } from '../topology/graph.js';
@@ -29,6 +30,9 @@ import type { Selector } from './selector.js';
 
 const WARNING_WINDOW_MS = 30_000;
 const WARNINGS_FOR_A_STEP = 10;
+/** Logs can be trimmed only while state can be written, so tables may use more of the disk's headroom than logs. */
+const TABLE_RESTRAINT = 0.25;
+const MAX_OPEN_TABLES = 2_048;
 
 type Unit = Duties['logs'][number];
 
@@ -69,6 +73,7 @@ export class Installation {
   readonly meters = new Map<string, Meter>();
   readonly rejections: Rejections;
   readonly selector: Selector;
+  readonly tableFiles: TableFiles;
   private readonly shelf: Shelf;
   private readonly intakes = new Map<string, Intake>();
   private readonly topicPrefix: string;
@@ -92,6 +97,11 @@ export class Installation {
     const rejectedTopic = `${this.topicPrefix}freshet/${topology.name}/rejected`;
     this.rejections = new Rejections(rejectedTopic, clock, platform.publisher, (sample) =>
       uplink.rejected(sample),
+    );
+    const tables = join(premises.folder, 'tables', this.node);
+    this.tableFiles = new TableFiles(
+      () => platform.openFolder(tables, TABLE_RESTRAINT, MAX_OPEN_TABLES),
+      clock,
     );
     this.selector = platform.select({
       topology,
@@ -161,6 +171,7 @@ export class Installation {
 
   close(): Promise<void> {
     this.selector.close();
+    this.tableFiles.close();
     return this.keepLogs([]);
   }
 

@@ -1,6 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import type { Logger } from '../platform/logger.js';
 import type { Random } from '../platform/random.js';
+import type { StateCache } from '../state/cache.js';
 import type { BlobStore } from '../storage/blob-store.js';
 import type { Folder } from '../storage/log/folder.js';
 import type { Bundle } from '../topology/bundle.js';
@@ -20,8 +21,11 @@ export interface NodePlatform {
   readonly broker: BrokerSettings;
   readonly publisher: Publisher;
   readonly resources: Pick<ResourceMonitor, 'sample' | 'deviceType'>;
+  readonly stateCache: StateCache;
+  /** The coordinator's checkpoint store, where this node can reach it directly. */
+  readonly checkpoints?: BlobStore;
   /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
-  openFolder(path: string, restraint: number): Folder;
+  openFolder(path: string, restraint: number, maxOpenFiles?: number): Folder;
   openBlobs(path: string): BlobStore;
   /** The names in a folder, or none if it does not exist. */
   listFolders(path: string): string[];

@@ -23,7 +23,11 @@ export class Standalone {
       onFault: (message) => uplink.fault(message),
       onStoreLost: (error) => uplink.fault(error.message),
     });
-    this.deployments = new Deployments(site, { reports: this.regions.reports, holdsLease: () => true });
+    this.deployments = new Deployments(site, {
+      reports: this.regions.reports,
+      tables: store.tables,
+      holdsLease: () => true,
+    });
     const worker: Worker = Object.assign(this.deployments, { node, peer: endpoint.self, lost: false });
     const seatsOf = (region: Region) =>
       new Map(

@@ -4,6 +4,8 @@ import { systemClock } from '../platform/clock.js';
 import { syncFolderSync } from '../platform/files.js';
 import type { Logger } from '../platform/logger.js';
 import { systemRandom } from '../platform/random.js';
+import { StateCache } from '../state/cache.js';
+import type { BlobStore } from '../storage/blob-store.js';
 import { DirectoryBlobStore } from '../storage/blobs/directory.js';
 import { DiskFolder } from '../storage/log/folder.js';
 import { loadBundle } from '../topology/bundle.js';
@@ -19,6 +21,8 @@ export interface SystemOptions {
   broker: BrokerSettings;
   openBus: OpenBus;
   log: Logger;
+  /** The coordinator's checkpoint store, for a node on its machine. */
+  checkpoints?: BlobStore;
 }
 
 /** Starts a node on this machine's clock, disk and broker. */
@@ -39,8 +43,9 @@ export function startNode(
     clock: systemClock,
     random: systemRandom,
     publisher,
+    stateCache: new StateCache(),
     resources: new ResourceMonitor(),
-    openFolder: (path, restraint) => new DiskFolder(path, restraint),
+    openFolder: (...settings) => new DiskFolder(...settings),
     openBlobs: (path) => new DirectoryBlobStore(path),
     listFolders: (path) => (existsSync(path) ? readdirSync(path) : []),
     rename(from, to) {

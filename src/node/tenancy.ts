@@ -83,10 +83,17 @@ export class Tenancy {
     }
     [this.lastCoordinator, this.settings] = [coordinator.incarnation, invitation.settings];
     const api = this.createApi(() => attachment);
-    const attachment: Attachment = new Attachment(this.options.endpoint, coordinator, invitation, api, {
-      nodeReport: () => this.nodeReport(),
-      workReport: () => this.workReport(),
-    });
+    const attachment: Attachment = new Attachment(
+      this.options.endpoint,
+      coordinator,
+      invitation,
+      api,
+      {
+        nodeReport: () => this.nodeReport(),
+        workReport: () => this.workReport(),
+      },
+      { own: () => this.workload.tables(), coordinators: this.options.platform.checkpoints },
+    );
     this.attachment = attachment;
     return true;
   }
@@ -135,7 +142,7 @@ export class Tenancy {
       countUnread: (log) => inTurn(() => workload.countUnread(log)),
       assign: (order) =>
         inTurn(async () => {
-          await workload.assign(order);
+          await workload.assign(order, session().tables);
           this.isAssigned = this.attachment === session();
           session().beatSoon();
         }),

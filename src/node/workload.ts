@@ -6,6 +6,7 @@ import { unwrapKey } from '../protocol/secrets.js';
 import { changesFor, reviewState, type StateReview } from '../region/leftovers.js';
 import type { Note } from '../storage/checkpoints/notes.js';
 import { type Checkpoint, CheckpointStore, type StateChange } from '../storage/checkpoints/store.js';
+import type { TableArchive } from '../storage/checkpoints/tables.js';
 import type { Log } from '../storage/log/log.js';
 import type { Topology } from '../topology/graph.js';
 import { scopeOf } from '../topology/layout.js';
@@ -102,7 +103,11 @@ export class Workload {
     return open ? count(open.log) : this.shelf.inspect(name, this.warn, count);
   }
 
-  async assign({ duties, inheritance, formerLogs, stale = [], discard }: AssignOrder): Promise<void> {
+  /** `source` has the tables of the inheritance. */
+  async assign(
+    { duties, inheritance, formerLogs, stale = [], discard }: AssignOrder,
+    source?: TableArchive,
+  ): Promise<void> {
     const site = this.newest!;
     if (this.next && this.standalone && this.givesUpLog(site.topology, duties)) {
       await this.site?.closeSources();
@@ -130,7 +135,7 @@ export class Workload {
     const heldBefore = held.size;
     for (const part of duties.standalone.flatMap(scopeOf)) held.add(part);
     if (stale.length > 0) await (await this.openStore()).discard(stale);
-    if (inheritance && held.size > heldBefore) await (await this.openStore()).adopt(inheritance);
+    if (inheritance && held.size > heldBefore) await (await this.openStore()).adopt(inheritance, source!);
     const logs = discard?.logs ?? [];
     const isRenamed = this.assignment?.held.some((part) => !held.has(part));
     const pending = isRenamed || states.length + logs.length > 0 ? { states, logs } : undefined;
@@ -140,6 +145,10 @@ export class Workload {
     await site.keepLogs(duties.logs, formerLogs);
     if (duties.standalone.length === 0) return;
     this.standalone ??= new Standalone(site, await this.openStore(), duties.standalone, this.premises.uplink);
+  }
+
+  async tables(): Promise<TableArchive> {
+    return (await this.openStore()).tables;
   }
 
   async handOver(scope: string[]): Promise<Checkpoint> {

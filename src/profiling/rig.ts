@@ -59,7 +59,8 @@ export class Rig extends OperatorTask {
     for (let early = 0; watermark !== undefined && early <= MAX_EARLY_TIMERS; early++) {
       do await this.handle({ watermark });
       while (this.isBehindWatermark);
-      watermark = this.outputs.length === 0 ? this.store?.firstDue(Infinity)?.wakeAt : undefined;
+      const next = this.outputs.length === 0 ? this.store?.firstDue(Infinity) : undefined;
+      watermark = typeof next === 'object' ? next.dueAt : undefined;
     }
   }
 }

@@ -15,6 +15,8 @@ export interface Channel {
   id: string;
   from: string;
   to: string;
+  /** Which of the inputs of `to`'s step it carries. */
+  inputIndex: number;
   /** The process at the other end, unless both tasks are on one node. */
   peer?: Peer;
   /** Frames that may be outstanding. */
@@ -74,8 +76,7 @@ export interface SnapshotReport extends EpochRef {
 }
 
 export interface RegionReports {
-  /** When it is `pressing`, the next checkpoint does not wait for its interval. */
-  changed(report: EpochRef & { pressing?: boolean }): void;
+  changed(report: EpochRef): void;
   snapshot(report: SnapshotReport): void;
   failed(report: EpochRef & { message: string }): void;
 }

@@ -28,10 +28,12 @@ export function assemble(
     const id = stateIdOf(topology, unit);
     if (!id) continue;
     const states = taskIdsOf(unit).map((task) => snapshots.get(task)!.state!);
+    const spilled = states.flatMap((state) => state.spilled ?? []);
     checkpoint.states.push({
       ...id,
       implementations: [...new Set(states.map(({ implementation }) => implementation))],
       chunks: states.flatMap(({ chunks }) => chunks),
+      ...(spilled.length > 0 && { spilled }),
     });
   }
   return checkpoint;

@@ -35,7 +35,6 @@ export class Epoch {
   private snapshots = new Map<string, TaskSnapshot>();
   private lastRead = new Map<string, LogMark>();
   private changed = false;
-  private pressing = false;
   private failure: Error | undefined;
 
   constructor(
@@ -69,14 +68,14 @@ export class Epoch {
 
   /** Resolves when an interval has passed and there is something to save, or it is time to leave. */
   async checkpointDue(): Promise<void> {
-    await this.wait(this.host.topology.checkpointMs, () => this.leaving ?? this.pressing);
+    await this.wait(this.host.topology.checkpointMs, () => this.leaving);
     await this.until(() => this.changed || this.leaving);
   }
 
   /** Sends a barrier through the region, stores what it gathers, and says whether any head had moved. */
   async takeCheckpoint(order: Pick<BarrierOrder, 'final' | 'drainMs' | 'step'>): Promise<boolean> {
     const number = this.host.store.nextNumber();
-    this.changed = this.pressing = false;
+    this.changed = false;
     this.snapshots = new Map();
     for (const worker of this.headWorkers()) worker.barrier({ ...this.ref, checkpoint: number, ...order });
     await this.until(() => this.snapshots.size === this.plan.seats.size);
@@ -105,9 +104,8 @@ export class Epoch {
     this.condition.notify();
   }
 
-  onChange(pressing = false): void {
+  onChange(): void {
     this.changed = true;
-    this.pressing ||= pressing;
     this.condition.notify();
   }
 
@@ -129,6 +127,7 @@ export class Epoch {
   end(): void {
     for (const cancel of this.timers) cancel();
     for (const worker of this.orders.keys()) worker.stop(this.ref);
+    this.host.store.dropUnusedTables(this.ref.tag);
   }
 
   async unlessFailed<T>(work: Promise<T>): Promise<T> {

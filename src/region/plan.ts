@@ -55,9 +55,9 @@ export function ordersFor({ region, seats }: RegionPlan, tag: string): Map<Worke
   const units = new Map([...region.heads, ...region.body].map((unit) => [unit.id, unit]));
   const inbound = new Map<Worker, Channel[]>();
   let channels = 0;
-  const connect = (from: string, to: string): Channel => {
+  const connect = (from: string, to: string, inputIndex: number): Channel => {
     const [sender, receiver] = [seats.get(from)!.worker, seats.get(to)!.worker];
-    const channel: Channel = { id: `${tag}.${channels++}`, from, to, window: 0 };
+    const channel: Channel = { id: `${tag}.${channels++}`, from, to, inputIndex, window: 0 };
     if (sender === receiver) {
       orders.get(to)!.inlets.push(channel);
       return channel;
@@ -74,7 +74,7 @@ export function ordersFor({ region, seats }: RegionPlan, tag: string): Map<Worke
         const route = {
           step: unit.step,
           inputIndex: index,
-          channels: taskIdsOf(unit).map((to) => connect(sender, to)),
+          channels: taskIdsOf(unit).map((to) => connect(sender, to, index)),
         };
         orders.get(sender)!.routes.push(route);
       }

@@ -17,7 +17,7 @@ export class Regions {
 
   /** What the nodes say about their tasks. */
   readonly reports: RegionReports = {
-    changed: (report) => this.epochOf(report)?.onChange(report.pressing),
+    changed: (report) => this.epochOf(report)?.onChange(),
     snapshot: (report) => this.epochOf(report)?.onSnapshot(report),
     failed: (report) => this.epochOf(report)?.fail(new FreshetError(report.message)),
   };

@@ -1,99 +1,49 @@
-import TinyQueue from 'tinyqueue';
 import type { Meter } from '../metrics/meter.js';
-import { decode, encodeEach, encodingProblem } from '../platform/codec.js';
-import { groupOf, KEY_GROUPS, NO_KEY } from '../topology/keys.js';
+import { pause } from '../platform/clock.js';
+import { messageOf } from '../platform/errors.js';
+import { groupOf, NO_KEY } from '../topology/keys.js';
 import type { StateSpec } from '../topology/parts.js';
-import type { StateChunk } from '../topology/snapshot.js';
-import { Recency } from './recency.js';
+import type { SavedState, StateChunk } from '../topology/snapshot.js';
+import { rowsOf } from './changelog.js';
+import {
+  COMMON_GROUP,
+  GROUPS,
+  groupsOwnedBy,
+  keyOfPage,
+  maskOf,
+  pageId,
+  type Row,
+  type Slot,
+} from './row.js';
+import { RowStore } from './row-store.js';
+import { RETRY_MS, type StateDisk, type TablesOwner } from './tables.js';
 
-/** Marks a deleted key in a chunk, in the place of its time. */
-const DELETED = null;
+/** A table's index also lists rows that have since changed. One search passes over so many blocks of them at most. */
+const MAX_BLOCKS_SEARCHED = 64;
+const CATCH_UP_MS = 20;
 
-export interface Slot {
-  value: unknown;
-  wakeAt: number | undefined;
-  cause: number;
-}
-
-export class Entry {
-  slots = new Map<string, Slot>();
-  /** The earliest of its timers. */
-  wakeAt: number | undefined = undefined;
-  /** The time under which it stands in the heap of timers. */
-  scheduledAt = Infinity;
-  dirty = false;
-  deleted = false;
-  older: Entry | undefined = undefined;
-  newer: Entry | undefined = undefined;
-  /** Its place among its group's members. */
-  slot = 0;
-
-  constructor(
-    readonly key: string,
-    readonly group: Group,
-    public touchedAt: number,
-  ) {}
-}
-
-class Group {
-  readonly members: Entry[] = [];
-  changed: Entry[] = [];
-  /** For the next snapshot, oldest first. */
-  encoded: StateChunk[] = [];
-
-  add(entry: Entry): void {
-    entry.slot = this.members.push(entry) - 1;
-  }
-
-  keep(chunk: StateChunk): void {
-    if (chunk.full) this.encoded = [];
-    this.encoded.push(chunk);
-  }
-
-  remove({ slot }: Entry): void {
-    const last = this.members.pop()!;
-    if (slot < this.members.length) this.members[(last.slot = slot)] = last;
-  }
-}
-
-function fieldsOf(entries: readonly Entry[]): unknown[] {
-  const fields: unknown[] = [];
-  for (const { key, deleted, touchedAt, wakeAt, slots } of entries) {
-    fields.push(key, deleted ? DELETED : touchedAt, wakeAt, null, slots);
-  }
-  return fields;
-}
-
-interface Timer {
-  time: number;
-  entry: Entry;
-}
-
-const earliestFirst = (a: Timer, b: Timer): number => a.time - b.time;
-
-export interface StoreOwner {
-  /** The key groups that it handles. */
-  readonly groups: readonly number[];
-  /** It has a broadcast input, so every key depends on the unkeyed entry, which must stay. */
+export interface StoreOwner extends TablesOwner {
+  readonly instance: number;
+  readonly parallelism: number;
+  /** It has a broadcast input, so every key depends on the unkeyed row, which must stay. */
   readonly hasCommon: boolean;
   readonly meter: Meter;
-  warn(message: string): void;
+  readonly disk?: StateDisk;
   reject(value: unknown, reason: string): void;
 }
 
-/** One task's state: a value and a timer for each key, with a time to live and a cap. */
+/** One task's state by key. Nothing is forgotten, unless the step states a time to live or a cap. */
 export class KeyedStore {
-  /** Entries that have changed since they were last encoded. */
-  changes = 0;
-  /** One map for all groups, so that finding a key needs no hash of our own. */
-  private readonly entries = new Map<string, Entry>();
-  private readonly groups = Array.from({ length: KEY_GROUPS }, () => new Group());
-  private readonly recency = new Recency<Entry>();
-  private timers = new TinyQueue<Timer>([], earliestFirst);
+  size = 0;
+  /** Converts a value that another implementation may have written. */
+  private adopt: ((value: unknown) => unknown) | undefined;
+  private readonly rows: RowStore;
+  private readonly owned: number[];
+  private readonly keysByGroup = GROUPS.map(() => 0);
   private readonly ttlMs: number;
   private readonly maxKeys: number;
-  /** Snapshots rewrite the owned groups in rotation, so that old chunks can be deleted. */
-  private nextInFull = 0;
+  /** Keys that the tables list as the longest unused, and the time that they give. */
+  private unused = { keys: [] as string[], touchedAt: 0 };
 
   constructor(
     spec: StateSpec,
@@ -101,220 +51,240 @@ export class KeyedStore {
   ) {
     this.ttlMs = spec.ttlMs ?? Infinity;
     this.maxKeys = spec.maxKeys ?? Infinity;
+    this.owned = groupsOwnedBy(owner.instance, owner.parallelism);
+    this.rows = new RowStore({
+      ...owner,
+      groups: this.owned,
+      onUnencodable: (row, problem) => this.forgetUnencodable(row, problem),
+    });
   }
 
-  get size(): number {
-    return this.entries.size;
+  get keysInMemory(): number {
+    return Math.min(this.size, this.rows.keys.size);
   }
 
-  peek(key: string): Entry | undefined {
-    return this.entries.get(key);
+  /** A key's row, for reading only. */
+  peek(key: string): Row | undefined {
+    return this.rows.find(key);
   }
 
-  /** Finds a key's entry for use at `now`. It is taken to have changed, since its value may be changed in place. */
-  touch(key: string, now: number): Entry | undefined {
-    const entry = this.peek(key);
-    if (!entry) return undefined;
-    if (this.hasExpired(entry, now)) {
-      this.owner.meter.expired++;
-      this.remove(entry);
-      return undefined;
+  /** Finds a key's row for use at `now`. It is taken to have changed, since its value may be changed in place. */
+  touch(key: string, now: number): Row | undefined {
+    const row = this.rows.find(key);
+    if (!row) return undefined;
+    if (this.hasExpired(row, now)) return void this.expire(row);
+    if (now > row.touchedAt) row.touchedAt = now;
+    this.rows.change(row);
+    this.rows.recency.renew(row);
+    return row;
+  }
+
+  /** For a key that `touch` does not find. */
+  create(key: string, now: number): Row {
+    if (this.ttlMs < Infinity || this.maxKeys < Infinity) this.makeRoom(now);
+    const row = this.rows.create(key);
+    row.touchedAt = now;
+    this.count(row.group, 1);
+    return row;
+  }
+
+  remove(row: Row): void {
+    for (const [name, slot] of row.named ?? []) this.removePages(row, name, slot);
+    this.rows.delete(row);
+    this.count(row.group, -1);
+  }
+
+  /** The unnamed value. */
+  valueOf(row: Row): unknown {
+    if (row.needsAdopting && this.adopt && row.value !== undefined) row.value = this.adopt(row.value);
+    row.needsAdopting = false;
+    return row.value;
+  }
+
+  /** One page of a key's list or map, which may then be changed in place. */
+  page<T>({ key, group }: Row, name: string, number: number, empty: () => T): T {
+    const id = pageId(key, name, number);
+    const page = this.rows.find(id, group) ?? this.rows.create(id, group);
+    this.rows.change(page);
+    return (page.value ??= empty()) as T;
+  }
+
+  removePage({ key, group }: Row, name: string, number: number): void {
+    this.rows.deletePage(pageId(key, name, number), group);
+  }
+
+  removePages(row: Row, name: string, { pages: [first, end] = [0, 0] }: Slot): void {
+    for (let number = first; number < end; number++) this.removePage(row, name, number);
+  }
+
+  /** Call it after setting a timer of a row that has been touched. */
+  schedule(row: Row): void {
+    this.rows.timers.schedule(row);
+  }
+
+  /** The row with the earliest timer, if that is due by `time`. After a long search it asks to be called `again`. */
+  firstDue(time: number): Row | 'again' | undefined {
+    const { timers, tables } = this.rows;
+    for (let blocks = 0; blocks < MAX_BLOCKS_SEARCHED; blocks++) {
+      const first = timers.firstDue(time);
+      const stored = tables?.earliest('dueAt') ?? Infinity;
+      if (stored > time || stored >= (first?.dueAt ?? Infinity)) return first;
+      for (const key of tables!.takeEarliest('dueAt')) {
+        const row = this.rows.find(key);
+        if (row?.dueAt === stored) this.rows.change(row);
+      }
     }
-    entry.touchedAt = Math.max(entry.touchedAt, now);
-    this.recency.renew(entry);
-    this.markChanged(entry);
-    return entry;
+    return 'again';
   }
 
-  create(key: string, now: number): Entry {
-    this.makeRoom(now);
-    const entry = new Entry(key, this.groups[groupOf(key)]!, now);
-    this.add(entry);
-    this.markChanged(entry);
-    return entry;
+  /** Values from tables are converted as they are read. After a switch, those in the changelog are converted `now`. */
+  adoptWith(adopt: ((value: unknown) => unknown) | undefined, now: boolean): void {
+    if (adopt && now) this.convert(adopt);
+    this.adopt = adopt;
   }
 
-  remove(entry: Entry): void {
-    this.entries.delete(entry.key);
-    entry.group.remove(entry);
-    this.recency.remove(entry);
-    entry.deleted = true;
-    entry.slots.clear();
-    entry.wakeAt = undefined;
-    this.markChanged(entry);
-  }
-
-  /** A timer that is put off keeps its place in the heap, and moves when it reaches the top. */
-  setTimer(entry: Entry, time: number | undefined): void {
-    entry.wakeAt = time;
-    if (time === undefined || time >= entry.scheduledAt) return;
-    entry.scheduledAt = time;
-    this.timers.push({ time, entry });
-    if (this.timers.length > 2 * this.size + 1_024) this.rebuildTimers();
-  }
-
-  /** The entry with the earliest timer, if that is due by `time`. */
-  firstDue(time: number): Entry | undefined {
-    for (let top = this.timers.peek(); top && top.time <= time; top = this.timers.peek()) {
-      const { entry } = top;
-      if (entry.wakeAt === top.time) return entry;
-      this.timers.pop();
-      if (entry.scheduledAt !== top.time) continue;
-      entry.scheduledAt = Infinity;
-      this.setTimer(entry, entry.wakeAt);
-    }
-    return undefined;
-  }
-
-  convert(adopt: (value: unknown) => unknown): void {
-    for (const entry of this.recency) {
-      const slot = entry.slots.get('');
-      if (slot?.value !== undefined) slot.value = adopt(slot.value);
-      this.markChanged(entry);
+  private convert(adopt: (value: unknown) => unknown): void {
+    for (const row of this.rows.keys.values()) {
+      row.needsAdopting = row.place < 0;
+      if (row.needsAdopting || row.value === undefined) continue;
+      row.value = adopt(row.value);
+      this.rows.change(row);
     }
   }
 
-  /** The values of the most recently used keys. */
+  /** Some values, of the most recently used keys where those are known. */
   sample(count: number): unknown[] {
     const values: unknown[] = [];
-    for (let entry = this.recency.newest; entry && values.length < count; entry = entry.older) {
-      const value = entry.slots.get('')?.value;
-      if (value !== undefined) values.push(value);
+    for (let row = this.rows.recency.newest; row && values.length < count; row = row.older) {
+      if (row.value !== undefined) values.push(row.value);
     }
+    if (values.length > 0) return values;
+    for (const { value } of this.rows.keys.values())
+      if (value !== undefined && values.push(value) === count) break;
     return values;
   }
 
-  /** What changed, and about as many unchanged entries, so the cost follows the changes and not the size. */
-  encodeChanges(): void {
-    if (this.changes === 0) return;
-    const inFull = this.rotate(this.changes);
-    const due = this.owner.groups.filter(
-      (group) => inFull.has(group) || this.groups[group]!.changed.length > 0,
-    );
-    const encoded = this.encode(
-      due.map((group) => this.groups[group]![inFull.has(group) ? 'members' : 'changed']),
-    );
-    due.forEach((group, i) =>
-      this.groups[group]!.keep({ group, full: inFull.has(group), bytes: encoded[i]! }),
-    );
-    for (const group of this.groups) {
-      for (const entry of group.changed) entry.dirty = false;
-      group.changed = [];
-    }
-    this.changes = 0;
+  /** Call it between turns. Says whether input must wait for a `flush`. */
+  endTurn(): boolean {
+    return this.rows.endTurn();
   }
 
-  /** The size of what waits for the next snapshot. */
-  get encodedBytes(): number {
-    return this.groups.flatMap(({ encoded }) => encoded).reduce((sum, { bytes }) => sum + bytes.length, 0);
-  }
-
-  snapshot(): StateChunk[] {
-    this.encodeChanges();
-    return this.owner.groups.flatMap((index) => this.groups[index]!.encoded.splice(0));
-  }
-
-  /** Takes the owned groups' keys, and the unkeyed entry, which every instance shares. */
-  restore(chunks: readonly StateChunk[]): void {
-    const owned = new Set(this.owner.groups);
-    const restored = this.groups.map(() => new Map<string, Entry>());
-    for (const { group, full, bytes } of chunks) {
-      const isOwned = owned.has(group);
-      if (!isOwned && group !== groupOf(NO_KEY)) continue;
-      const entries = restored[group]!;
-      if (full) entries.clear();
-      const fields = decode<unknown[]>(bytes);
-      for (let i = 0; i < fields.length; i += 5) {
-        const [key, touchedAt] = [fields[i] as string, fields[i + 1] as number | null];
-        if (touchedAt === DELETED) entries.delete(key);
-        else if (isOwned || key === NO_KEY) {
-          const entry = new Entry(key, this.groups[group]!, touchedAt);
-          entry.wakeAt = fields[i + 2] as number | undefined;
-          const [cause, value] = [fields[i + 3] as number | null, fields[i + 4]];
-          if (cause === null) entry.slots = value as Map<string, Slot>;
-          else entry.slots.set('', { value, wakeAt: entry.wakeAt, cause });
-          entries.set(key, entry);
-        }
+  /** Moves changed rows to disk, waiting for room if need be. No work in flight may be able to change a value. */
+  async flush(): Promise<void> {
+    const { clock, signal } = this.owner;
+    while (this.rows.tables!.isBehind && !signal.aborted) await pause(clock, CATCH_UP_MS, signal);
+    while (!signal.aborted) {
+      try {
+        return this.rows.flush();
+      } catch (error) {
+        this.owner.warn(`cannot write its state: ${messageOf(error)}; input is held back until it can`);
+        await pause(clock, RETRY_MS, signal);
       }
     }
-    const all = restored.flatMap((entries) => [...entries.values()]);
-    for (const entry of all.sort((a, b) => a.touchedAt - b.touchedAt)) this.add(entry);
-    this.rebuildTimers();
   }
 
-  private add(entry: Entry): void {
-    this.entries.set(entry.key, entry);
-    entry.group.add(entry);
-    this.recency.add(entry);
+  /** The state as it is when called. Resolves once the checkpoint store has the tables that it names. */
+  async snapshot(): Promise<SavedState> {
+    const { chunks, runs } = this.rows.snapshot();
+    if (!runs) return { chunks };
+    const keys = GROUPS.map((group) => (this.owned.includes(group) ? this.keysByGroup[group]! : 0));
+    return { chunks, spilled: [{ keys, runs: await runs }] };
   }
 
-  private hasExpired(entry: Entry, now: number): boolean {
-    if (now - entry.touchedAt <= this.ttlMs || entry.wakeAt !== undefined) return false;
-    return !(this.owner.hasCommon && entry.key === NO_KEY);
+  /** Opens the saved tables that hold its groups. It comes before `restore`. */
+  async fetch({ spilled = [] }: SavedState): Promise<void> {
+    const groups = new Set([...this.owned, COMMON_GROUP]);
+    await this.rows.tables!.restore(
+      spilled.flatMap(({ runs }) => runs),
+      maskOf(groups),
+    );
+    for (const { keys } of spilled) for (const group of groups) this.count(group, keys[group]!);
+  }
+
+  /** Takes the owned groups' rows, and the unkeyed ones, which every instance shares. */
+  restore(chunks: readonly StateChunk[]): void {
+    const wanted = new Set([...this.owned, COMMON_GROUP]);
+    const restored = GROUPS.map(() => new Map<string, Row>());
+    let misplaced: Row | undefined;
+    for (const chunk of chunks) {
+      // Format 1 kept the unkeyed row in the group of its hash.
+      if (!wanted.has(chunk.group) && chunk.group !== groupOf(NO_KEY)) continue;
+      if (chunk.full) restored[chunk.group]!.clear();
+      this.rows.changelog.noteSaved(chunk);
+      for (const row of rowsOf(chunk)) {
+        if (wanted.has(row.group)) restored[row.group]!.set(`${+row.isPage}${row.key}`, row);
+        if (row.group !== chunk.group) misplaced = row;
+      }
+    }
+    const isCounted = this.keysByGroup.map((keys) => keys > 0);
+    for (const row of restored
+      .flatMap((rows) => [...rows.values()])
+      .sort((a, b) => a.touchedAt - b.touchedAt)) {
+      this.rows.restore(row);
+      if (!row.isPage && !row.deleted && !isCounted[row.group]) this.count(row.group, 1);
+    }
+    if (misplaced && misplaced.place >= 0) this.rows.change(misplaced);
+  }
+
+  private count(group: number, keys: number): void {
+    this.keysByGroup[group]! += keys;
+    this.size += keys;
+  }
+
+  private isProtected(row: Row): boolean {
+    return this.owner.hasCommon && row.key === NO_KEY;
+  }
+
+  private hasExpired(row: Row, now: number): boolean {
+    return now - row.touchedAt > this.ttlMs && row.dueAt === Infinity && !this.isProtected(row);
+  }
+
+  private expire(row: Row): void {
+    this.owner.meter.expired++;
+    this.remove(row);
   }
 
   private makeRoom(now: number): void {
-    const { meter, hasCommon } = this.owner;
-    const common = hasCommon ? this.peek(NO_KEY) : undefined;
-    if (common) this.recency.renew(common);
     // Two at a time, so that expired keys leave faster than new ones come.
-    for (let i = 0; i < 2 && this.recency.oldest && this.hasExpired(this.recency.oldest, now); i++) {
-      meter.expired++;
-      this.remove(this.recency.oldest);
+    for (let i = 0; i < 2; i++) {
+      const row = this.longestUnused(now - this.ttlMs);
+      if (!row) break;
+      if (this.hasExpired(row, now)) this.expire(row);
     }
-    while (this.size >= this.maxKeys + (common ? 1 : 0)) {
-      meter.evicted++;
-      this.remove(this.recency.oldest!);
+    const cap = this.maxKeys + (this.owner.hasCommon ? this.keysByGroup[COMMON_GROUP]! : 0);
+    for (let row; this.size >= cap && (row = this.longestUnused(Infinity));) {
+      this.owner.meter.evicted++;
+      this.remove(row);
       this.owner.warn(
         `it has over ${this.maxKeys} keys, so the longest unused are forgotten; raise maxKeys to keep them`,
       );
     }
   }
 
-  private markChanged(entry: Entry): void {
-    if (entry.dirty) return;
-    entry.dirty = true;
-    this.changes++;
-    entry.group.changed.push(entry);
+  /** The longest unused key, if it was last used `before` that time, and a short search finds it. */
+  private longestUnused(before: number): Row | undefined {
+    const { tables, recency } = this.rows;
+    for (let blocks = 0; tables; blocks++) {
+      const { keys, touchedAt } = this.unused;
+      for (; keys.length > 0; keys.pop()) {
+        if (touchedAt >= before) return undefined;
+        const row = this.rows.find(keys.at(-1)!);
+        if (row?.touchedAt !== touchedAt || row.place >= 0 || this.isProtected(row)) continue;
+        // A key that waits for a timer cannot expire, and is listed anew once that has fired.
+        if (before === Infinity || row.dueAt === Infinity) return row;
+      }
+      const earliest = tables.earliest('touchedAt');
+      if (earliest >= before) break;
+      if (blocks === MAX_BLOCKS_SEARCHED) return undefined;
+      this.unused = { keys: tables.takeEarliest('touchedAt'), touchedAt: earliest };
+    }
+    const row = recency.oldest && this.isProtected(recency.oldest) ? recency.oldest.newer : recency.oldest;
+    return row && row.touchedAt < before ? row : undefined;
   }
 
-  private rebuildTimers(): void {
-    const timers: Timer[] = [];
-    for (const entry of this.recency) {
-      entry.scheduledAt = entry.wakeAt ?? Infinity;
-      if (entry.wakeAt !== undefined) timers.push({ time: entry.wakeAt, entry });
-    }
-    this.timers = new TinyQueue(timers, earliestFirst);
-  }
-
-  private rotate(budget: number): Set<number> {
-    const owned = this.owner.groups;
-    const chosen = new Set<number>();
-    while (budget > 0 && chosen.size < owned.length) {
-      const index = owned[this.nextInFull++ % owned.length]!;
-      const { members, changed } = this.groups[index]!;
-      chosen.add(index);
-      budget -= Math.max(0, members.length - changed.length);
-    }
-    return chosen;
-  }
-
-  private encode(lists: readonly Entry[][]): Uint8Array[] {
-    try {
-      return encodeEach(lists.map(fieldsOf));
-    } catch {
-      this.removeUnencodable(lists.flat());
-      return encodeEach(lists.map(fieldsOf));
-    }
-  }
-
-  /** A replay would only build the same value again, and no checkpoint would ever be complete. */
-  private removeUnencodable(entries: readonly Entry[]): void {
-    for (const entry of entries) {
-      const problem = encodingProblem(entry.slots);
-      if (!problem) continue;
-      this.remove(entry);
-      this.owner.reject({ key: entry.key }, `the state of this key was forgotten, since ${problem}`);
-    }
+  private forgetUnencodable(row: Row, problem: string): void {
+    const key = row.isPage ? keyOfPage(row.key) : row.key;
+    this.remove(this.rows.find(key)!);
+    this.owner.reject({ key }, `the state of this key was forgotten, since ${problem}`);
   }
 }

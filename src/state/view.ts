@@ -1,28 +1,42 @@
 import { type Observable, Subject } from 'rxjs';
 import { hashText } from '../platform/hash.js';
-import type { KeyedState, ListState, MapState, NamedState } from '../topology/context.js';
+import type { KeyedState, NamedState } from '../topology/context.js';
 import { NO_KEY } from '../topology/keys.js';
 import { Pipe } from '../topology/rxjs/pipe.js';
-import type { Entry, KeyedStore, Slot } from './keyed-store.js';
+import { PagedList, PagedMap, type Rows } from './collections.js';
+import type { KeyedStore } from './keyed-store.js';
+import type { Row, Slot } from './row.js';
 
 /** The name of the value and timer that `state` itself gives. */
 const UNNAMED = '';
+const MAX_NAME_LENGTH = 1_024;
 
 /** The tuple or timer that a task is handling. */
 export interface Turn {
   /** Throws between turns. */
   key(): string;
   now(): number;
+  /** It has no key, and went to one of the step's parallel instances only. */
+  isSpread(): boolean;
   /** A hash of the tuple. It keeps output ids unique if one timestamp fires twice. */
   cause(): number;
 }
 
 export interface DueTimer {
   key: string;
-  name: string;
+  /** Without one, no timer has been found yet, and firing it does nothing. */
+  name?: string;
   time: number;
   cause: number;
 }
+
+function checked(name: string): string {
+  if (typeof name === 'string' && name.length <= MAX_NAME_LENGTH) return name;
+  throw new Error(`the name of a state must be text of at most ${MAX_NAME_LENGTH} characters`);
+}
+
+const slotOf = (row: Row | undefined, name: string): Slot | undefined =>
+  name === UNNAMED ? row : row?.named?.get(name);
 
 /** What an operator sees of its task's store: the values, lists, maps and timers of the current key. */
 export class StateView {
@@ -37,11 +51,22 @@ export class StateView {
   /** `context.state`. */
   readonly state: KeyedState<unknown> = {
     ...this.valueOf(UNNAMED),
-    common: () => (this.turn.key(), this.store.peek(NO_KEY)?.slots.get(UNNAMED)?.value),
+    common: () => {
+      this.turn.key();
+      const row = this.store.peek(NO_KEY);
+      return row && this.store.valueOf(row);
+    },
     named: <T>(name: string) =>
-      ({ ...this.valueOf(`v${name}`), wakes: this.wakesOf(`v${name}`) }) as NamedState<T>,
-    list: (name) => this.listOf(`l${name}`),
-    map: (name) => this.mapOf(`m${name}`),
+      ({ ...this.valueOf(`v${checked(name)}`), wakes: this.wakesOf(`v${name}`) }) as NamedState<T>,
+    list: (name) => new PagedList(this.rows, `l${checked(name)}`),
+    map: (name) => new PagedMap(this.rows, `m${checked(name)}`),
+  };
+
+  private readonly rows: Rows = {
+    store: () => this.store,
+    find: () => this.find(),
+    findOrCreate: () => this.findOrCreate(),
+    removeSlot: (row, name) => this.removeSlot(row, name),
   };
 
   /** `context.wakes`. */
@@ -49,21 +74,27 @@ export class StateView {
 
   /** The earliest timer that is due by `time`, of any key. */
   firstDue(time: number): DueTimer | undefined {
-    const entry = this.store.firstDue(time);
-    return entry && this.firstDueOf(entry.key, time);
+    const row = this.store.firstDue(time);
+    if (row === 'again') return { key: NO_KEY, time, cause: 0 };
+    return row && this.firstDueOf(row.key, time);
   }
 
-  /** One key's earliest timer that is due by `time`. Ties go by name. */
-  firstDueOf(key: string, time: number): DueTimer | undefined {
-    const entry = this.store.peek(key);
-    if (entry?.wakeAt === undefined || entry.wakeAt > time) return undefined;
-    const [name] = [...entry.slots.keys()].filter((n) => entry.slots.get(n)!.wakeAt === entry.wakeAt).sort();
-    return { key, name: name!, time: entry.wakeAt, cause: entry.slots.get(name!)!.cause };
+  /** One key's earliest timer that is due by `until`. Ties go by name. */
+  firstDueOf(key: string, until: number): DueTimer | undefined {
+    const row = this.store.peek(key);
+    const time = row?.dueAt ?? Infinity;
+    if (!row || time > until || time === Infinity) return undefined;
+    let first = row.wakeAt === time ? UNNAMED : undefined;
+    for (const [name, { wakeAt }] of row.named ?? []) {
+      if (wakeAt === time && (first === undefined || name < first)) first = name;
+    }
+    return { key, name: first, time, cause: slotOf(row, first!)!.cause };
   }
 
   /** Clears the timer and tells the operator. Call it in the timer's turn. */
   fire({ name, time }: DueTimer): void {
-    this.update(name, (slot) => (slot.wakeAt = undefined));
+    if (name === undefined) return;
+    this.clear(name, { value: false });
     this.subjects.get(name)?.next(time);
   }
 
@@ -77,76 +108,69 @@ export class StateView {
     return Pipe.input(this.subjects.get(name)!);
   }
 
-  private find(): Entry | undefined {
-    return this.store.touch(this.turn.key(), this.turn.now());
+  private find(): Row | undefined {
+    const { store, turn } = this;
+    const key = turn.key();
+    if (turn.isSpread()) {
+      throw new Error(
+        'a tuple with no key reaches one instance of a parallel step, so it can only read state.common(): give it a key with keyBy, or broadcast it',
+      );
+    }
+    return store.touch(key, turn.now());
   }
 
-  private update(name: string, change: (slot: Slot) => void): void {
-    const entry = this.find() ?? this.store.create(this.turn.key(), this.turn.now());
-    const slot = entry.slots.get(name) ?? { value: undefined, wakeAt: undefined, cause: 0 };
-    change(slot);
-    if (slot.value === undefined && slot.wakeAt === undefined) entry.slots.delete(name);
-    else entry.slots.set(name, slot);
-    const times = [...entry.slots.values()].flatMap(({ wakeAt }) => wakeAt ?? []);
-    this.store.setTimer(entry, times.length > 0 ? Math.min(...times) : undefined);
-    if (entry.slots.size === 0) this.store.remove(entry);
+  private findOrCreate(): Row {
+    return this.find() ?? this.store.create(this.turn.key(), this.turn.now());
+  }
+
+  private slotIn(row: Row, name: string): Slot {
+    let slot = slotOf(row, name);
+    if (!slot)
+      (row.named ??= new Map()).set(name, (slot = { value: undefined, wakeAt: undefined, cause: 0 }));
+    return slot;
+  }
+
+  private removeSlot(row: Row, name: string): void {
+    if (row.named?.delete(name) && row.named.size === 0) row.named = undefined;
+    if (row.isEmpty) this.store.remove(row);
+  }
+
+  /** Forgets a slot's value and its timer, or one of them, and the key with the last that it holds. */
+  private clear(name: string, { value = true, timer = true } = {}): void {
+    const row = this.find();
+    const slot = slotOf(row, name);
+    if (!slot) return;
+    if (value) slot.value = undefined;
+    if (timer) slot.wakeAt = undefined;
+    if (slot.value === undefined && slot.wakeAt === undefined) this.removeSlot(row!, name);
   }
 
   private valueOf(name: string): Omit<NamedState<unknown>, 'wakes'> {
     const salt = name === UNNAMED ? 0 : hashText(name);
     return {
-      get: () => this.find()?.slots.get(name)?.value,
-      set: (value) => this.update(name, (slot) => (slot.value = value)),
-      delete: () => this.find() && this.update(name, (slot) => (slot.value = slot.wakeAt = undefined)),
+      get: () => {
+        const row = this.find();
+        return name === UNNAMED ? row && this.store.valueOf(row) : row?.named?.get(name)?.value;
+      },
+      set: (value) => {
+        if (value === undefined) return this.clear(name, { timer: false });
+        const row = this.findOrCreate();
+        this.slotIn(row, name).value = value;
+        if (name === UNNAMED) row.needsAdopting = false;
+      },
+      delete: () => this.clear(name),
       wakeAt: (time) => {
         if (!this.hasTimers) throw new Error('the operator must declare `state.timers` to use wakeAt');
         if (Number.isNaN(time)) throw new Error('wakeAt needs a time, and got NaN');
-        if (time === undefined && !this.find()) return;
-        this.update(name, (slot) => {
-          if (time === undefined) return void (slot.wakeAt = undefined);
-          if (Math.ceil(time) === slot.wakeAt) return;
-          // Always in the future, so that a timer which sets itself again cannot loop.
-          slot.wakeAt = Math.max(Math.ceil(time), this.turn.now() + 1);
-          slot.cause = this.turn.cause() ^ salt;
-        });
+        if (time === undefined || time === Infinity) return this.clear(name, { value: false });
+        const row = this.findOrCreate();
+        const slot = this.slotIn(row, name);
+        if (Math.ceil(time) === slot.wakeAt) return;
+        // Always in the future, so that a timer which sets itself again cannot loop.
+        slot.wakeAt = Math.max(Math.ceil(time), this.turn.now() + 1);
+        slot.cause = this.turn.cause() ^ salt;
+        this.store.schedule(row);
       },
-    };
-  }
-
-  private listOf<T>(name: string): ListState<T> {
-    const held = this.valueOf(name) as NamedState<T[]>;
-    return {
-      get length() {
-        return held.get()?.length ?? 0;
-      },
-      push: (item) => void (held.get()?.push(item) ?? held.set([item])),
-      first: () => held.get()?.[0],
-      shift: () => {
-        const items = held.get();
-        if (items?.length === 1) held.delete();
-        return items?.shift();
-      },
-      clear: () => held.delete(),
-      [Symbol.iterator]: () => (held.get() ?? []).values(),
-    };
-  }
-
-  private mapOf<V>(name: string): MapState<V> {
-    const held = this.valueOf(name) as NamedState<Map<string, V>>;
-    return {
-      get size() {
-        return held.get()?.size ?? 0;
-      },
-      get: (key) => held.get()?.get(key),
-      has: (key) => held.get()?.has(key) ?? false,
-      set: (key, value) => void (held.get()?.set(key, value) ?? held.set(new Map([[key, value]]))),
-      delete: (key) => {
-        const existed = held.get()?.delete(key) ?? false;
-        if (held.get()?.size === 0) held.delete();
-        return existed;
-      },
-      entries: () => (held.get() ?? new Map<string, V>()).entries(),
-      clear: () => held.delete(),
     };
   }
 }

@@ -1,5 +1,6 @@
 import type { Meter } from '../metrics/meter.js';
 import type { Clock } from '../platform/clock.js';
+import type { StateDisk } from '../state/tables.js';
 import type { StepContext } from '../topology/context.js';
 import type { TaskSnapshot } from '../topology/snapshot.js';
 import type { Barrier } from './tuple.js';
@@ -13,12 +14,14 @@ export interface TaskHost {
   readonly meter: Meter;
   /** Its `signal` stops the task. */
   readonly context: StepContext;
+  /** Without one, state stays in memory however large it grows. */
+  readonly disk?: StateDisk;
   /** Resolves when the rejection is as safe as it can be made now. It never fails. */
   reject(value: unknown, reason: string): Promise<void>;
   /** The task has passed a barrier. */
   onSnapshot(barrier: Barrier, snapshot: TaskSnapshot): void;
-  /** There is something new for a checkpoint to save: said once between barriers, and again if there is much. */
-  onChange(pressing: boolean): void;
+  /** There is something new for a checkpoint to save. It is said once between barriers. */
+  onChange(): void;
   /** The task cannot go on, and its region must be recovered. */
   onFailure(error: unknown): void;
 }

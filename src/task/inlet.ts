@@ -13,6 +13,8 @@ export class Inlet implements Outlet {
   /** It has delivered a barrier that the task's other inlets have not. */
   atBarrier = false;
   watermark = -Infinity;
+  /** Its input is divided among the parallel instances of its step, and not broadcast to them all. */
+  isShared = false;
   /** Tuples that the task has taken from it. */
   taken = 0;
   private readonly queue = new Queue<Item>();

@@ -5,7 +5,7 @@ import { KeyedStore } from '../state/keyed-store.js';
 import { type DueTimer, StateView } from '../state/view.js';
 import type { OperatorContext } from '../topology/context.js';
 import type { OperatorStep } from '../topology/graph.js';
-import { KEY_GROUPS, NO_KEY, ownerOf } from '../topology/keys.js';
+import { NO_KEY } from '../topology/keys.js';
 import type { PipeHost, Turn } from '../topology/rxjs/host.js';
 import { Pipe } from '../topology/rxjs/pipe.js';
 import type { RestoredState, TaskSnapshot } from '../topology/snapshot.js';
@@ -15,10 +15,6 @@ import type { TaskHost } from './host.js';
 import { LateCauses } from './late-causes.js';
 import { SLICE_MS, Task } from './task.js';
 import { forkBranch, Tuple } from './tuple.js';
-
-// No checkpoint may stall the stream. So many changes are encoded ahead of the barrier, and many bytes call for one.
-const MAX_UNENCODED = 16_384;
-const MAX_UNSAVED_BYTES = 4 * 2 ** 20;
 
 /** Runs one implementation of an operator as an RxJS pipe, and holds its state. */
 export class OperatorTask extends Task {
@@ -47,9 +43,11 @@ export class OperatorTask extends Task {
     this.store =
       state &&
       new KeyedStore(state, {
-        groups: [...Array(KEY_GROUPS).keys()].filter(
-          (group) => ownerOf(group, step.parallelism) === instance,
-        ),
+        instance,
+        parallelism: step.parallelism,
+        signal,
+        clock: host.clock,
+        disk: host.disk,
         hasCommon: step.inputs.some(({ broadcast }) => broadcast),
         meter: host.meter,
         warn: (message) => host.context.warn(message),
@@ -63,6 +61,7 @@ export class OperatorTask extends Task {
       },
       now: () => Math.floor(this.current.origin.at),
       cause: () => this.cause(),
+      isSpread: () => this.current.isSpread,
     });
     this.current = this.timerTuple(NO_KEY, Math.floor(host.clock.now()), 0);
     signal.addEventListener('abort', () => {
@@ -104,30 +103,27 @@ export class OperatorTask extends Task {
     if (this.lateCauses) this.lateCauses.follow(tuple, () => this.input.next(tuple.value));
     else this.input.next(tuple.value);
     this.inTurn = false;
+    this.flushIfDue();
+  }
+
+  private flushIfDue(): void {
+    const { store } = this;
+    if (!store?.endTurn()) return;
+    this.hold();
     // Work in flight may still change a value in place.
-    if (this.store && this.store.changes >= MAX_UNENCODED && this.inFlight === 0)
-      this.encodeAhead(this.store);
+    this.whenIdle(() => void store.flush().then(() => this.release()));
   }
 
-  private encodeAhead(store: KeyedStore): void {
-    try {
-      store.encodeChanges();
-      if (store.encodedBytes >= MAX_UNSAVED_BYTES) this.host.onChange(true);
-    } catch (error) {
-      this.hold();
-      this.host.onFailure(error);
-    }
-  }
-
-  protected snapshot(): TaskSnapshot {
-    return { state: this.store && { implementation: this.implementation, chunks: this.store.snapshot() } };
+  protected async snapshot(): Promise<TaskSnapshot> {
+    const { implementation, store } = this;
+    return { state: store && { implementation, ...(await store.snapshot()) } };
   }
 
   protected override fireTimers(): boolean {
     if (!this.hasTimers) return true;
     const start = this.clock.monotonic();
     this.reached = this.watermark;
-    for (let due; (due = this.view.firstDue(this.watermark)); this.fire(due)) {
+    for (let due; (due = this.view.firstDue(this.watermark)); this.fire(due), this.flushIfDue()) {
       if (this.isHeld) return false;
       if (this.clock.monotonic() - start > SLICE_MS) {
         this.wake();
@@ -175,7 +171,7 @@ export class OperatorTask extends Task {
     const implementation = this.step.operator.implementations[name]!;
     const context = this.createContext();
     const output = implementation.build(context)(this.input.values);
-    if (convertState && implementation.adopt) this.store?.convert(implementation.adopt);
+    this.store?.adoptWith(implementation.adopt, convertState);
     this.subscription?.unsubscribe();
     this.implementation = name;
     this.pipe?.close();

@@ -4,6 +4,7 @@ import type { Meter } from '../metrics/meter.js';
 import { type Clock, oncePerTurn } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import { hashText } from '../platform/hash.js';
+import { NO_KEY } from '../topology/keys.js';
 import type { TaskSnapshot } from '../topology/snapshot.js';
 import type { TaskHost } from './host.js';
 import { type Consumer, Inlet } from './inlet.js';
@@ -109,6 +110,7 @@ export abstract class Task implements Consumer {
     if (item instanceof Tuple) {
       this.meter.received++;
       inlet.taken++;
+      item.isSpread = inlet.isShared && item.key === NO_KEY;
       const timed = this.sampler.begin(item.value);
       this.process(item);
       if (timed) this.sampler.end();
@@ -174,7 +176,7 @@ export abstract class Task implements Consumer {
   noteChange(): void {
     if (this.changed) return;
     this.changed = true;
-    this.host.onChange(false);
+    this.host.onChange();
   }
 
   protected whenIdle(action: () => void): void {

@@ -12,6 +12,8 @@ export interface Origin {
 export class Tuple {
   /** How many results the task that holds it has emitted for it. */
   emitted = 0;
+  /** It has no key, and went to one of a step's parallel instances only. */
+  isSpread = false;
   queuedAt = 0;
   weight = 0;
 

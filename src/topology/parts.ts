@@ -11,7 +11,7 @@ export interface Implementation<I, O, S = unknown> {
   build: BuildPipe<I, O, S>;
   /** Loads what `build` needs. If it fails, this implementation is left out with a warning. */
   load?: () => Promise<unknown>;
-  /** Converts one key's state from any of the operator's implementations, this one included. */
+  /** Converts one key's state from any of the operator's implementations, this one included. It may be applied again to its own result. */
   adopt?: (state: S) => S;
   /** No other implementation can take over this one's state. */
   irreversible?: boolean;
@@ -24,9 +24,9 @@ export interface Implementation<I, O, S = unknown> {
 export interface StateSpec<S = unknown> {
   /** Raise it when the state's shape changes. Older state must then be discarded, with `--discard`. Default 1. */
   version?: number;
-  /** A key with no tuple for this long, and no timer, is forgotten. Default: 7 days. */
+  /** A key with no tuple for this long, and no timer, is forgotten. By default none is. */
   ttlMs?: number;
-  /** Past this many keys in one task, the longest unused is forgotten. Default 100,000. */
+  /** Past this many keys in one task, the longest unused is forgotten. By default there is no cap. */
   maxKeys?: number;
   /** The operator uses `wakeAt`. */
   timers?: boolean;

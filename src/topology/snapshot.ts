@@ -7,9 +7,38 @@ export interface StateChunk {
   bytes: Uint8Array;
 }
 
-export interface StateSnapshot {
-  implementation: string;
+/** An immutable file of rows. */
+export interface TableHandle {
+  name: string;
+  /** A bit for each key group that it has rows of. */
+  groups: bigint;
+  bytes: number;
+  crc: number;
+}
+
+/** Tables that share no key. Only their rows in `groups` count. */
+export interface RunHandle {
+  groups: bigint;
+  tables: TableHandle[];
+}
+
+/** What one task keeps in tables. */
+export interface SpilledState {
+  /** Newest first. */
+  runs: RunHandle[];
+  /** By group: how many keys the task has, in tables and chunks together. */
+  keys: number[];
+}
+
+export interface SavedState {
+  /** Oldest first. They are newer than any table. */
   chunks: StateChunk[];
+  /** One for each instance whose state has outgrown its chunks. */
+  spilled?: SpilledState[];
+}
+
+export interface StateSnapshot extends SavedState {
+  implementation: string;
 }
 
 /** A place in a log. */
@@ -32,11 +61,9 @@ export interface TaskSnapshot {
   written?: LogMark;
 }
 
-export interface RestoredState {
+export interface RestoredState extends SavedState {
   /** Those that the step's instances were using. */
   implementations: string[];
-  /** Oldest first. */
-  chunks: StateChunk[];
 }
 
 /** Leaves out the chunks that a later full one replaces. */

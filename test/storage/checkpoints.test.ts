@@ -61,7 +61,7 @@ describe('the checkpoint store', () => {
 
   it.each([
     ['a changed byte', (bytes) => bytes.map((byte, i) => (i === bytes.length - 1 ? byte ^ 1 : byte))],
-    ['a changed version', (bytes) => bytes.map((byte, i) => (i === 4 ? 2 : byte))],
+    ['a changed version', (bytes) => bytes.map((byte, i) => (i === 4 ? 3 : byte))],
     ['a lost end', (bytes) => bytes.subarray(0, 20)],
     ['no content', () => Buffer.alloc(0)],
   ])('falls back from a checkpoint with %s to the one before', async (_, damage) => {
@@ -84,8 +84,8 @@ describe('the checkpoint store', () => {
   it('refuses a newer format, and does not take it for damage', async () => {
     const { blobs, takeOver, names } = await setUp(1, 2);
     const newest = blobs.files.get((await names()).at(-1));
-    newest[4] = 2;
-    newest.writeUInt32LE(crc32(newest.subarray(9), 1), 5);
+    newest[4] = 3;
+    newest.writeUInt32LE(crc32(newest.subarray(9), 2), 5);
     await expect(takeOver()).rejects.toThrow('needs a newer Freshet');
   });
 

@@ -7,7 +7,7 @@ import { bursts, expand, nowhere, setting, stopwatch } from './probe.js';
 
 const [count, warmUp, tuples] = [setting('SERIES'), setting('WARM_UP'), setting('TUPLES')];
 const payload = Buffer.from('[{"n":"temperature","v":21.5}]');
-const model = kalmanFilter();
+const model = kalmanFilter(0);
 const estimates = Array.from({ length: Math.ceil(tuples / count) }, () => model(21.5));
 const isRight = ({ value }: { value: number }, index: number): boolean =>
   Math.abs(value - estimates[Math.floor(index / count)]!) < 1e-9;
@@ -21,7 +21,7 @@ export default topology('series', (t) => {
     .pipe('parse', senmlParse())
     .pipe('numbers', filter(isNumeric))
     .keyBy(series)
-    .pipe('kalman', kalman())
+    .pipe('kalman', kalman({ initialValue: 0 }))
     .pipe('time', stopwatch(warmUp, tuples, isRight))
     .sink('none', nowhere);
 });

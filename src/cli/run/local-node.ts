@@ -8,11 +8,13 @@ import { LinkShaper } from '../../transport/shaper.js';
 import { busOn } from '../bus.js';
 import type { BrokerSettings } from '../../topology/context.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
+import { openCheckpoints } from './checkpoint-store.js';
 
 export interface LocalNodeOrder {
   node: Omit<NodeOptions, 'onFatal'>;
   broker: BrokerSettings;
   links: LinkSpec[];
+  checkpoints: Parameters<typeof openCheckpoints>;
 }
 
 export type ToLocalNode = LocalNodeOrder | Pick<LocalNodeOrder, 'links'> | 'stop';
@@ -34,13 +36,18 @@ if (!process.connected) process.exit(0);
 process.on('message', (order: ToLocalNode) => {
   if (order === 'stop') return void Promise.resolve(running?.stop()).finally(() => process.exit(0));
   if (!('node' in order)) return shaper?.setLinks(order.links);
-  const { node, broker, links } = order;
+  const { node, broker, links, checkpoints } = order;
   // The addresses of a run's local nodes differ only in the name at their end.
   const siblings = node.local!.address.slice(0, -node.id.length);
   shaper = new LinkShaper(node.id, systemClock, (topic) => topic.split(siblings)[1]);
   shaper.setLinks(links);
   running = startNode(
     { ...node, onFatal },
-    { broker, openBus: shaper.around(busOn(broker, log, onFatal)), log },
+    {
+      broker,
+      openBus: shaper.around(busOn(broker, log, onFatal)),
+      log,
+      checkpoints: openCheckpoints(...checkpoints),
+    },
   );
 });

@@ -6,6 +6,7 @@ import { Throttle } from '../../platform/throttle.js';
 import type { OpenBus } from '../../transport/bus.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { BrokerSettings } from '../../topology/context.js';
+import { openCheckpoints } from './checkpoint-store.js';
 import type { LocalNodeOrder } from './local-node.js';
 import { Supervisor } from './supervisor.js';
 
@@ -19,6 +20,7 @@ export interface LocalNodesOptions {
   broker: BrokerSettings;
   /** Given when the one node shares this process. */
   sharedBus: OpenBus | undefined;
+  checkpoints: LocalNodeOrder['checkpoints'];
   keepStdout: boolean;
   log: Logger;
 }
@@ -48,13 +50,13 @@ export class LocalNodes {
       onFatal: (message: string) => coordinator.fault(message),
     };
     await (this.inProcess = import('../../node/system.js').then(({ startNode }) =>
-      startNode(node, { broker, openBus, log }),
+      startNode(node, { broker, openBus, log, checkpoints: openCheckpoints(...this.options.checkpoints) }),
     ));
   }
 
   add(member: Member): Member {
-    const { coordinator, broker, log, keepStdout } = this.options;
-    const order = { node: this.optionsFor(member), broker, links: this.links };
+    const { coordinator, broker, log, keepStdout, checkpoints } = this.options;
+    const order = { node: this.optionsFor(member), broker, links: this.links, checkpoints };
     const supervisor = new Supervisor(order, {
       log,
       keepStdout,

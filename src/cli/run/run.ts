@@ -101,11 +101,15 @@ export class Run {
       // A run that is refused keeps its logs.
       await rivals.cleared;
       if (this.stopping.signal.aborted) return;
-      rmSync(join(dataDir, name, 'logs'), { recursive: true, force: true });
+      for (const folder of ['logs', 'tables'])
+        rmSync(join(dataDir, name, folder), { recursive: true, force: true });
     }
     const keepStdout = !!flags.json;
     const options = { coordinator, runId, dataDir, clusterKey, broker, sharedBus, keepStdout, log };
-    const nodes = (this.nodes = new LocalNodes(options, layout.links));
+    const nodes = (this.nodes = new LocalNodes(
+      { ...options, checkpoints: [{ dataDir, name }, flags.checkpoints] },
+      layout.links,
+    ));
     const opened = rivals.cleared.then(() => (this.stopping.signal.aborted ? undefined : coordinator.open()));
     await Promise.all([nodes.start(), opened]);
     await coordinator.whenReady();

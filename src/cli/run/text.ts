@@ -96,8 +96,10 @@ export function summaryLines(status: Status): string[] {
   const row = (name: string, { count: results, p50, p99, max }: LatencySummary, predicted: number | null) => {
     return [name, count(results), ...[p50, p99, max, predicted].map(ms)];
   };
-  const losses = status.tasks.flatMap(({ id, failed, drops }) => [
+  const losses = status.tasks.flatMap(({ id, failed, drops, expired, evicted }) => [
     ...(failed > 0 ? [`  ${id} rejected ${count(failed)}`] : []),
+    ...(expired > 0 ? [`  ${id} forgot ${count(expired)} keys: unused for longer than ttlMs`] : []),
+    ...(evicted > 0 ? [`  ${id} forgot ${count(evicted)} keys: over maxKeys`] : []),
     ...Object.entries(drops).map(
       ([reason, dropped]) => `  ${id} dropped ${count(dropped)}: ${printable(reason)}`,
     ),

@@ -23,7 +23,7 @@ export class StateSizes {
 
   bytesWith(name: string, mayConvert: boolean): number {
     const { task, bytesPerKey } = this;
-    const keys = task.store?.size ?? 0;
+    const keys = task.store?.keysInMemory ?? 0;
     if (name === task.implementation || bytesPerKey === 0) return keys * bytesPerKey;
     return keys * (this.highest.get(name) || (mayConvert ? this.afterConverting(name) : bytesPerKey));
   }

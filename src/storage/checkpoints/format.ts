@@ -1,12 +1,13 @@
-// A checkpoint file, format 1: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
+// A checkpoint file or a note: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
 // The checksum starts from the version less one, so that a damaged version is not taken for a newer format.
 import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
-import type { LogMark, StateChunk } from '../../topology/snapshot.js';
+import type { LogMark, SpilledState, StateChunk } from '../../topology/snapshot.js';
 
 const MAGIC = 'FRCP';
-const FORMAT = 1;
+/** Format 2 of a checkpoint adds tables, named state, and a group for unkeyed state. Notes are in format 1. */
+export const CHECKPOINT_FORMAT = 2;
 const HEADER_BYTES = 9;
 
 /** The state of one operator, at one version of its shape. */
@@ -19,6 +20,7 @@ export interface StateRecord {
   implementations: string[];
   /** The files that hold its chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
   files: { name: string; groups: bigint }[];
+  spilled?: SpilledState[];
 }
 
 /** Everything that the store knows, for all regions and for steps that no longer run. */
@@ -41,11 +43,11 @@ export class CorruptFile extends FreshetError {}
 const checksumOf = (body: Uint8Array, version: number): number => crc32(body, (version - 1) & 0xff);
 
 /** Wraps any small record of the store in the same checked envelope. */
-export function seal(content: unknown): Buffer {
+export function seal(content: unknown, format = 1): Buffer {
   const body = encodeOnLoan(content);
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
-  header.writeUInt8(FORMAT, 4);
-  header.writeUInt32LE(checksumOf(body, FORMAT), 5);
+  header.writeUInt8(format, 4);
+  header.writeUInt32LE(checksumOf(body, format), 5);
   return Buffer.concat([header, body]);
 }
 
@@ -60,7 +62,7 @@ export function unseal<T>(name: string, stored: Uint8Array | undefined): T {
   ) {
     throw new CorruptFile(`${name} is corrupt`);
   }
-  if (bytes[4] !== FORMAT)
+  if (bytes[4]! > CHECKPOINT_FORMAT)
     throw new FreshetError(`${name} has format ${bytes[4]}, which needs a newer Freshet`);
   return decode<T>(body);
 }

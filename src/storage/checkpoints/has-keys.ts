@@ -5,7 +5,8 @@ import { liveChunks, type RestoredState } from '../../topology/snapshot.js';
 const FIELDS = 5;
 
 /** Whether a task that was restored from this would know any key. */
-export function hasKeys({ chunks }: RestoredState): boolean {
+export function hasKeys({ chunks, spilled = [] }: RestoredState): boolean {
+  if (spilled.some(({ keys }) => keys.some((count) => count > 0))) return true;
   const seen = new Set<unknown>();
   for (const { bytes } of liveChunks(chunks).toReversed()) {
     const fields = decode<unknown[]>(bytes);

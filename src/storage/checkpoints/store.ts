@@ -7,8 +7,17 @@ import { readerOf } from '../../topology/layout.js';
 import { liveChunks, type LogMark, type RestoredState, type StateChunk } from '../../topology/snapshot.js';
 import type { BlobStore } from '../blob-store.js';
 import { Epochs, padded } from './epochs.js';
-import { type CheckpointFile, CorruptFile, type Manifest, seal, type StateRecord, unseal } from './format.js';
+import {
+  CHECKPOINT_FORMAT,
+  type CheckpointFile,
+  CorruptFile,
+  type Manifest,
+  seal,
+  type StateRecord,
+  unseal,
+} from './format.js';
 import { refileMarks, withMarks } from './marks.js';
+import { readTable, type TableArchive, TABLES_FOLDER, tablesIn, tablesOf } from './tables.js';
 
 const FOLDER = 'checkpoints/';
 
@@ -39,6 +48,9 @@ export async function holdsCheckpoints(blobs: BlobStore): Promise<boolean> {
 const filesOf = ({ states }: Manifest): string[] =>
   [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
 
+const tableNamesOf = ({ states }: Manifest): string[] =>
+  tablesOf(states.values()).map(({ name }) => TABLES_FOLDER + name);
+
 const groupsOf = (chunks: readonly StateChunk[]): bigint =>
   chunks.reduce((groups, { group }) => groups | (1n << BigInt(group)), 0n);
 
@@ -51,9 +63,13 @@ function withChunks(files: StateRecord['files'], name: string, chunks: StateChun
   ].filter(({ groups }) => groups !== 0n);
 }
 
-/** The checkpoints of one topology. Each file holds the whole manifest and only the state that changed. */
+/**
+ * The checkpoints of one topology. Each file holds the whole manifest and only the state that changed.
+ * Large state is in tables, which tasks store themselves and the manifest names.
+ */
 export class CheckpointStore {
   readonly epochs: Epochs;
+  readonly tables: TableArchive;
   private latest: Manifest = { checkpoint: 0, states: new Map(), read: new Map(), written: new Map() };
   private latestName: string | undefined;
   private lastNumber = 0;
@@ -69,6 +85,7 @@ export class CheckpointStore {
     private readonly warn: (message: string) => void,
   ) {
     this.epochs = new Epochs(blobs, owner);
+    this.tables = tablesIn(blobs);
   }
 
   static async takeOver(
@@ -112,9 +129,23 @@ export class CheckpointStore {
     return this.turns.run(() => this.write(checkpoint));
   }
 
-  /** Replaces these units' state with what `load` gave in another store. */
-  adopt(checkpoint: Checkpoint): Promise<void> {
-    return this.turns.run(() => this.write(checkpoint, { replaces: true }));
+  /** Has the next checkpoint delete what an epoch stored for a checkpoint that it never completed. */
+  dropUnusedTables(epochTag: string): void {
+    if (tableNamesOf(this.latest).length === 0) return;
+    this.blobs.list(TABLES_FOLDER + epochTag).then(
+      (names) => this.turns.run(() => names.forEach((name) => this.stored.add(name))),
+      // The next start finds them.
+      () => {},
+    );
+  }
+
+  /** Replaces these units' state with what `load` gave in another store, whose tables are in `source`. */
+  adopt(checkpoint: Checkpoint, source: TableArchive): Promise<void> {
+    return this.turns.run(async () => {
+      for (const table of tablesOf(checkpoint.states))
+        await this.tables.put(table.name, await readTable(source, table));
+      await this.write(checkpoint, { replaces: true });
+    });
   }
 
   /** Renames and deletes state, and files the logs' marks by `idOf`, all at once. To do it again changes nothing. */
@@ -166,12 +197,16 @@ export class CheckpointStore {
       added.set(key, chunks);
     }
 
-    this.stored.add(name);
+    for (const stored of [name, ...tableNamesOf(manifest)]) this.stored.add(stored);
     this.isInDoubt = true;
-    await this.blobs.put(name, seal({ manifest, chunks: added } satisfies CheckpointFile));
+    await this.blobs.put(name, seal({ manifest, chunks: added } satisfies CheckpointFile, CHECKPOINT_FORMAT));
     await this.epochs.assertOwned();
     this.isInDoubt = false;
-    const needed = new Set([name, this.latestName, ...filesOf(manifest), ...filesOf(this.latest)]);
+    const needed = new Set([
+      name,
+      this.latestName,
+      ...[manifest, this.latest].flatMap((each) => [...filesOf(each), ...tableNamesOf(each)]),
+    ]);
     [this.latest, this.latestName] = [manifest, name];
     await this.deleteExcept(needed);
   }
@@ -202,18 +237,29 @@ export class CheckpointStore {
         chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
       }
     }
-    return [...chunks].map(([{ unit, operator, version, pipe, implementations }, all]) => {
-      return { unit, operator, version, pipe, implementations, chunks: all };
+    return [...chunks].map(([{ unit, operator, version, pipe, implementations, spilled }, all]) => {
+      return { unit, operator, version, pipe, implementations, chunks: all, ...(spilled && { spilled }) };
     });
+  }
+
+  /** Going back helps only where the checkpoint before does without the table. Others are checked as they are fetched. */
+  private async checkNewTables({ states }: Manifest, before: string | undefined): Promise<void> {
+    const tables = tablesOf(states.values());
+    if (tables.length === 0) return;
+    const older = before === undefined ? undefined : await this.readFile(before).catch(() => undefined);
+    const shared = new Set(older && tableNamesOf(older.manifest));
+    for (const table of tables)
+      if (!shared.has(TABLES_FOLDER + table.name)) await readTable(this.tables, table);
   }
 
   private async findLatest(): Promise<void> {
     const names = await this.blobs.list(FOLDER);
-    this.stored = new Set(names);
+    this.stored = new Set([...names, ...(await this.blobs.list(TABLES_FOLDER))]);
     for (const name of names.toReversed().slice(0, 2)) {
       try {
         const { manifest } = await this.readFile(name);
         for (const needed of new Set(filesOf(manifest))) await this.readFile(needed);
+        if (name === names.at(-1)) await this.checkNewTables(manifest, names.at(-2));
         [this.latest, this.latestName, this.lastNumber] = [manifest, name, manifest.checkpoint];
         return;
       } catch (error) {

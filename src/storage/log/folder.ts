@@ -44,6 +44,7 @@ export class DiskFolder implements Folder {
     readonly path: string,
     /** How much of the headroom it leaves alone, from 0 to 1. */
     private readonly restraint = 1,
+    private readonly maxOpenFiles = MAX_OPEN_FILES,
   ) {
     this.unlock = lockFolder(path, 'a node');
   }
@@ -126,7 +127,7 @@ export class DiskFolder implements Folder {
     let descriptor = this.descriptors.get(name);
     if (descriptor === undefined) {
       const [oldest] = this.descriptors.keys();
-      if (this.descriptors.size >= MAX_OPEN_FILES) this.closeFile(oldest!);
+      if (this.descriptors.size >= this.maxOpenFiles) this.closeFile(oldest!);
       const path = join(this.path, name);
       this.namesChanged ||= !fs.existsSync(path);
       descriptor = fs.openSync(path, fs.constants.O_RDWR | fs.constants.O_CREAT);

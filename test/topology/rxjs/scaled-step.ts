@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { defineSink, defineSource, topology } from 'freshet';
 import { testContext } from 'freshet/testing';
 import { setMaxListeners } from 'node:events';
@@ -67,6 +68,7 @@ export class ScaledStep {
       throw new Error(problem);
     };
     this.epoch = new AbortController();
+    setMaxListeners(0, this.epoch.signal);
     setMaxListeners(0, this.epoch.signal);
     this.inlets = Array.from({ length: parallelism }, (_, instance) => {
       const host = {

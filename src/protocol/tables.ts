@@ -1,0 +1,38 @@
+// Tables of state travel one at a time on a connection of their own, so that no order waits behind one.
+import type { TableArchive } from '../storage/checkpoints/tables.js';
+import { Connection } from '../transport/connection.js';
+import type { Endpoint, Peer } from '../transport/endpoint.js';
+
+interface TablesApi {
+  get(name: string): Promise<Uint8Array | undefined>;
+  put(table: { name: string; bytes: Uint8Array }): Promise<void>;
+}
+
+/** The other side's checkpoint store. It offers that side `own` in return. */
+export class RemoteTables implements TableArchive {
+  private readonly connection: Connection<TablesApi>;
+
+  constructor(
+    endpoint: Endpoint,
+    peer: Peer,
+    sessionId: string,
+    own: () => Promise<TableArchive> | TableArchive,
+  ) {
+    this.connection = new Connection(endpoint, peer, `${sessionId}t`, {
+      get: async (name) => (await own()).get(name),
+      put: async ({ name, bytes }) => (await own()).put(name, bytes),
+    } satisfies TablesApi);
+  }
+
+  get(name: string): Promise<Uint8Array | undefined> {
+    return this.connection.call('get', name);
+  }
+
+  put(name: string, bytes: Uint8Array): Promise<void> {
+    return this.connection.call('put', { name, bytes });
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+}

@@ -1,0 +1,342 @@
+// A table is an immutable file of rows, sorted by rank: key group, then hash. Format 1, little-endian:
+//
+//   file:   block… | index (msgpack) | length of the index (4) | crc32 of the index (4) | "FRT" | version (1)
+//   block:  row… | crc32 of the rows (4)
+//   row:    length (4) | hash (4) | group (1) | flags (1) | length of the key (2) | touchedAt (8) | dueAt (8) | key | msgpack
+//
+// Rows of equal rank share a block, so finding a key takes one read. Only the index is kept in memory.
+import { crc32 } from 'node:zlib';
+import { decode, encodeOnLoan } from '../platform/codec.js';
+import { FreshetError } from '../platform/errors.js';
+import type { TableHandle } from '../topology/snapshot.js';
+import { maskOf, type Row, type Slot } from './row.js';
+import type { TableFiles } from './table-files.js';
+
+const MAGIC = 'FRT\x01';
+const FOOTER_BYTES = 12;
+const CRC_BYTES = 4;
+const BLOCK_BYTES = 2_048;
+/** How much is read or written at once when going through a whole table. */
+const PIECE_BYTES = 64 * 2 ** 10;
+const FILTER_BITS_PER_ROW = 12;
+
+const AT = { hash: 4, group: 8, flags: 9, keyLength: 10, touchedAt: 12, dueAt: 20, key: 28 };
+const FLAG = { page: 1, deleted: 2, valueOnly: 4 };
+
+/** The times by which rows can be found. Pages and deleted rows have neither. */
+export type TimeField = 'touchedAt' | 'dueAt';
+
+interface Index extends Record<TimeField, Float64Array | undefined> {
+  /** Of each block's first row. The time fields hold each block's earliest. */
+  ranks: Float64Array;
+  /** Where each block starts, and where the last one ends. */
+  offsets: Uint32Array;
+  lastRank: number;
+  /** A Bloom filter in which each hash sets four bits of one word. */
+  filter: Int32Array;
+}
+
+export const rankOf = (group: number, hash: number): number => group * 2 ** 32 + (hash >>> 0);
+
+const filterWord = (hash: number, words: number): number => (Math.imul(hash, 0x9e3779b1) >>> 1) % words;
+
+function filterBits(hash: number): number {
+  const mixed = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b);
+  return (1 << (mixed >>> 27)) | (1 << (mixed >>> 22)) | (1 << (mixed >>> 17)) | (1 << (mixed >>> 12));
+}
+
+const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** A place in checked bytes of a table, at which a row starts. */
+export class StoredRow {
+  constructor(
+    public bytes: Buffer,
+    public at: number,
+  ) {}
+
+  get length(): number {
+    return this.bytes.readUInt32LE(this.at);
+  }
+
+  get hash(): number {
+    return this.bytes.readInt32LE(this.at + AT.hash);
+  }
+
+  get group(): number {
+    return this.bytes[this.at + AT.group]!;
+  }
+
+  get isPage(): boolean {
+    return this.has(FLAG.page);
+  }
+
+  get deleted(): boolean {
+    return this.has(FLAG.deleted);
+  }
+
+  get key(): string {
+    return this.bytes.toString('utf8', this.at + AT.key, this.keyEnd);
+  }
+
+  time(field: TimeField): number {
+    return this.bytes.readDoubleLE(this.at + AT[field]);
+  }
+
+  hasKeyOf(other: StoredRow): boolean {
+    const length = this.keyEnd - this.at;
+    if (this.isPage !== other.isPage || length !== other.keyEnd - other.at) return false;
+    for (let i = AT.key; i < length; i++)
+      if (this.bytes[this.at + i] !== other.bytes[other.at + i]) return false;
+    return true;
+  }
+
+  readInto(row: Row): void {
+    const content = decode(this.bytes.subarray(this.keyEnd, this.at + this.length));
+    if (this.has(FLAG.valueOnly)) row.value = content;
+    else
+      [row.value, row.wakeAt, row.cause, row.named] = content as [unknown, number, number, Map<string, Slot>];
+    row.touchedAt = this.time('touchedAt');
+    row.bytes = this.length;
+  }
+
+  private get keyEnd(): number {
+    return this.at + AT.key + this.bytes.readUInt16LE(this.at + AT.keyLength);
+  }
+
+  private has(flag: number): boolean {
+    return (this.bytes[this.at + AT.flags]! & flag) !== 0;
+  }
+}
+
+export class DamagedTable extends FreshetError {}
+
+export class Table {
+  /** By field: the block with the earliest time that `takeEarliest` has not yet given. */
+  private readonly earliestBlock: Partial<Record<TimeField, number>> = {};
+
+  constructor(
+    private readonly files: TableFiles,
+    readonly handle: TableHandle,
+    private readonly index: Index,
+  ) {}
+
+  /** Gives `undefined` unless this node has the file, with a sound index. */
+  static open(files: TableFiles, handle: TableHandle): Table | undefined {
+    const { name, bytes } = handle;
+    if (files.sizeOf(name) !== bytes) return undefined;
+    const footer = files.read(name, bytes - FOOTER_BYTES, FOOTER_BYTES);
+    const length = footer.readUInt32LE(0);
+    if (footer.toString('latin1', 8) !== MAGIC || length > bytes - FOOTER_BYTES) return undefined;
+    const index = files.read(name, bytes - FOOTER_BYTES - length, length);
+    return length > 0 && crc32(index) === footer.readUInt32LE(4)
+      ? new Table(files, handle, decode(index))
+      : undefined;
+  }
+
+  get lastRank(): number {
+    return this.index.lastRank;
+  }
+
+  find({ key, isPage, group, hash }: Row): StoredRow | undefined {
+    const { filter, ranks } = this.index;
+    const bits = filterBits(hash);
+    if ((filter[filterWord(hash, filter.length)]! & bits) !== bits) return undefined;
+    const rank = rankOf(group, hash);
+    let low = 0;
+    for (let high = ranks.length - 1; low < high;) {
+      const middle = (low + high + 1) >> 1;
+      if (ranks[middle]! <= rank) low = middle;
+      else high = middle - 1;
+    }
+    const block = this.readBlock(low);
+    for (const row = new StoredRow(block, 0); row.at < block.length; row.at += row.length) {
+      if (row.hash === hash && row.group === group && row.isPage === isPage && row.key === key) return row;
+    }
+    return undefined;
+  }
+
+  /** The rows of each block in turn. */
+  *blocks(): Generator<Buffer, undefined> {
+    const { offsets } = this.index;
+    for (let block = 0; block < offsets.length - 1;) {
+      const start = offsets[block]!;
+      const piece = this.files.read(
+        this.handle.name,
+        start,
+        Math.max(PIECE_BYTES, offsets[block + 1]! - start),
+      );
+      do yield this.checked(piece.subarray(offsets[block]! - start, offsets[++block]! - start));
+      while (offsets[block + 1]! - start <= piece.length);
+    }
+  }
+
+  earliest(field: TimeField): number {
+    const times = this.index[field];
+    if (!times) return Infinity;
+    let block = this.earliestBlock[field];
+    if (block === undefined) {
+      block = 0;
+      for (let i = 1; i < times.length; i++) if (times[i]! < times[block]!) block = i;
+      this.earliestBlock[field] = block;
+    }
+    return times[block]!;
+  }
+
+  /** Some of the rows whose time is `earliest(field)`. It gives no row twice. */
+  takeEarliest(field: TimeField): StoredRow[] {
+    const time = this.earliest(field);
+    const number = this.earliestBlock[field]!;
+    const block = this.readBlock(number);
+    const rows: StoredRow[] = [];
+    let next = Infinity;
+    for (const row = new StoredRow(block, 0); row.at < block.length; row.at += row.length) {
+      if (row.time(field) === time) rows.push(new StoredRow(block, row.at));
+      else if (row.time(field) > time) next = Math.min(next, row.time(field));
+    }
+    this.index[field]![number] = next;
+    this.earliestBlock[field] = undefined;
+    return rows;
+  }
+
+  /** The whole file. */
+  read(): Buffer {
+    const bytes = this.files.read(this.handle.name, 0, this.handle.bytes);
+    return crc32(bytes) === this.handle.crc ? bytes : this.damaged();
+  }
+
+  private readBlock(block: number): Buffer {
+    const { offsets } = this.index;
+    return this.checked(
+      this.files.read(this.handle.name, offsets[block]!, offsets[block + 1]! - offsets[block]!),
+    );
+  }
+
+  private checked(block: Buffer): Buffer {
+    const rows = block.subarray(0, -CRC_BYTES);
+    return rows.length > 0 && crc32(rows) === block.readUInt32LE(rows.length) ? rows : this.damaged();
+  }
+
+  private damaged(): never {
+    this.files.discard(this.handle.name);
+    throw new DamagedTable(`this node's copy of the state table ${this.handle.name} is damaged`);
+  }
+}
+
+/** Writes one table, from rows that come in order of rank. */
+export class TableWriter {
+  lastRank = -1;
+  private piece = Buffer.allocUnsafeSlow(2 * PIECE_BYTES);
+  private view = viewOf(this.piece);
+  private filled = 0;
+  private blockStart = 0;
+  private written = 0;
+  private crc = 0;
+  private readonly hashes: number[] = [];
+  private readonly groups: number[] = [];
+  private readonly columns = { ranks: [], offsets: [], touchedAt: [], dueAt: [] } as Record<
+    'ranks' | 'offsets' | TimeField,
+    number[]
+  >;
+
+  constructor(
+    private readonly files: TableFiles,
+    readonly name: string,
+  ) {}
+
+  get bytes(): number {
+    return this.written + this.filled;
+  }
+
+  /** Returns the size of the row as stored. Throws, having added nothing, if it cannot be encoded. */
+  add(row: Row): number {
+    const { key, isPage, deleted, value, wakeAt, named } = row;
+    const valueOnly = wakeAt === undefined && !named;
+    const content = encodeOnLoan(valueOnly ? value : [value, wakeAt, row.cause, named]);
+    const hasTimes = !isPage && !deleted;
+    const touchedAt = hasTimes ? row.touchedAt : Infinity;
+    const dueAt = hasTimes ? row.dueAt : Infinity;
+    const at = this.begin(row, touchedAt, dueAt, AT.key + 3 * key.length + content.length);
+    const { piece, view } = this;
+    const keyLength = piece.write(key, at + AT.key);
+    const length = AT.key + keyLength + content.length;
+    view.setUint32(at, length, true);
+    view.setInt32(at + AT.hash, row.hash, true);
+    piece[at + AT.group] = row.group;
+    piece[at + AT.flags] =
+      (isPage ? FLAG.page : 0) | (deleted ? FLAG.deleted : 0) | (valueOnly ? FLAG.valueOnly : 0);
+    view.setUint16(at + AT.keyLength, keyLength, true);
+    view.setFloat64(at + AT.touchedAt, touchedAt, true);
+    view.setFloat64(at + AT.dueAt, dueAt, true);
+    piece.set(content, at + AT.key + keyLength);
+    this.filled += length;
+    return length;
+  }
+
+  copy(row: StoredRow): void {
+    const { bytes, at, length } = row;
+    const to = this.begin(row, row.time('touchedAt'), row.time('dueAt'), length);
+    this.filled += bytes.copy(this.piece, to, at, at + length);
+  }
+
+  finish(): Table {
+    this.endBlock();
+    const { ranks, offsets, touchedAt, dueAt } = this.columns;
+    const filter = new Int32Array(Math.ceil((this.hashes.length * FILTER_BITS_PER_ROW) / 32));
+    for (const hash of this.hashes) filter[filterWord(hash, filter.length)]! |= filterBits(hash);
+    const unlessEmpty = (times: number[]) =>
+      times.some(Number.isFinite) ? Float64Array.from(times) : undefined;
+    const index: Index = {
+      ranks: Float64Array.from(ranks),
+      offsets: Uint32Array.from([...offsets, this.bytes]),
+      touchedAt: unlessEmpty(touchedAt),
+      dueAt: unlessEmpty(dueAt),
+      lastRank: this.lastRank,
+      filter,
+    };
+    const encoded = encodeOnLoan(index);
+    const footer = Buffer.alloc(FOOTER_BYTES, MAGIC, 'latin1');
+    footer.writeUInt32LE(encoded.length, 0);
+    footer.writeUInt32LE(crc32(encoded), 4);
+    this.write(Buffer.concat([this.piece.subarray(0, this.filled), encoded, footer]));
+    const handle = { name: this.name, groups: maskOf(this.groups), bytes: this.written, crc: this.crc };
+    return new Table(this.files, handle, index);
+  }
+
+  /** Indexes a row, and returns where in `piece` there is room for it. */
+  private begin({ group, hash }: Row | StoredRow, touchedAt: number, dueAt: number, room: number): number {
+    const rank = rankOf(group, hash);
+    const { columns } = this;
+    if (this.filled - this.blockStart >= BLOCK_BYTES && rank !== this.lastRank) this.endBlock();
+    if (this.filled === this.blockStart) {
+      columns.ranks.push(rank);
+      columns.offsets.push(this.bytes);
+      columns.touchedAt.push(touchedAt);
+      columns.dueAt.push(dueAt);
+    }
+    const block = columns.ranks.length - 1;
+    columns.touchedAt[block] = Math.min(columns.touchedAt[block]!, touchedAt);
+    columns.dueAt[block] = Math.min(columns.dueAt[block]!, dueAt);
+    if (group !== this.groups.at(-1)) this.groups.push(group);
+    this.hashes.push(hash);
+    this.lastRank = rank;
+    if (this.filled + room + CRC_BYTES > this.piece.length) {
+      this.piece = Buffer.concat([this.piece], this.piece.length + room + CRC_BYTES);
+      this.view = viewOf(this.piece);
+    }
+    return this.filled;
+  }
+
+  private endBlock(): void {
+    const crc = crc32(this.piece.subarray(this.blockStart, this.filled));
+    this.filled = this.piece.writeUInt32LE(crc, this.filled);
+    if (this.filled >= PIECE_BYTES) this.write(this.piece.subarray(0, this.filled));
+    this.blockStart = this.filled;
+  }
+
+  private write(bytes: Buffer): void {
+    this.files.write(this.name, this.written, bytes);
+    this.crc = crc32(bytes, this.crc);
+    this.written += bytes.length;
+    this.filled = 0;
+  }
+}
