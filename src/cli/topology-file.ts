@@ -3,8 +3,6 @@ import { join } from 'node:path';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { type Bundle, bundleFile, loadBundle } from '../topology/bundle.js';
 import type { Topology } from '../topology/graph.js';
-import { inspectBundle } from '../topology/inspect-thread.js';
-import { withFindings } from '../topology/inspect.js';
 import { refuse } from '../topology/validate.js';
 import { SHIPPED, shippedNames } from './shipped.js';
 
@@ -27,9 +25,7 @@ export function findTopology(given: string): string {
 
 export async function readTopology(given: string): Promise<TopologyFile> {
   const { bundle, sources } = await bundleFile(findTopology(given));
-  const loaded = await loadBundle(bundle);
-  bundle.findings = await inspectBundle(bundle, loaded);
-  const topology = withFindings(loaded, bundle.findings);
+  const topology = await loadBundle(bundle);
   for (const step of topology.steps) {
     try {
       if (step.kind === 'operator') await step.operator.check?.();

@@ -7,6 +7,7 @@ import type { BuildFailure, Plugin } from 'esbuild';
 import { Serial } from '../platform/async.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Topology } from './graph.js';
+import { inspectBundle } from './inspect-thread.js';
 import { type Findings, withFindings } from './inspect.js';
 import { validate } from './validate.js';
 
@@ -118,8 +119,15 @@ function locate(name: string, { file }: Bundle): string {
   );
 }
 
-/** Runs the bundle, and gives the topology that it exports. */
+/** Runs the bundle, and gives the topology that it exports. The first load adds the bundle's `findings`. */
 export async function loadBundle(bundle: Bundle): Promise<Topology> {
+  const topology = await importBundle(bundle);
+  bundle.findings ??= await inspectBundle(bundle, topology);
+  return withFindings(topology, bundle.findings);
+}
+
+/** As `loadBundle`, but the steps do not yet have the state that their RxJS operators need. */
+export async function importBundle(bundle: Bundle): Promise<Topology> {
   let { code } = bundle;
   for (const name of bundle.externals) {
     const path = locate(name, bundle);
@@ -133,8 +141,7 @@ export async function loadBundle(bundle: Bundle): Promise<Topology> {
     const { default: exported } = (await import(`data:text/javascript;base64,${source}`)) as {
       default?: Topology;
     };
-    if (exported?.kind === 'topology')
-      return bundle.findings ? withFindings(exported, bundle.findings) : validate(exported);
+    if (exported?.kind === 'topology') return validate(exported);
     throw new Error('it needs a default export: export default topology(name, (t) => { … })');
   } catch (error) {
     throw new FreshetError(

@@ -1,5 +1,5 @@
 import { parentPort, workerData } from 'node:worker_threads';
-import { loadBundle } from './bundle.js';
+import { importBundle } from './bundle.js';
 import type { Inspection } from './inspect-thread.js';
 import { inspectSteps, uninspected } from './inspect.js';
 
@@ -7,5 +7,5 @@ import { inspectSteps, uninspected } from './inspect.js';
 process.on('uncaughtException', () => {});
 
 const { bundle, steps } = workerData as Inspection;
-const topology = await loadBundle(bundle);
+const topology = await importBundle(bundle);
 parentPort!.postMessage(await inspectSteps(uninspected(topology).filter(({ name }) => steps.includes(name))));

@@ -1,9 +1,11 @@
-// Every operator that both "rxjs" and "rxjs/operators" export, and that needs another form in a step's own pipe.
+// RxJS, with another form of each operator that needs one in a step's own pipe.
 import * as rx from 'rxjs';
 import * as flatten from './flatten.js';
 import * as stateful from './stateful.js';
 import * as timed from './timed.js';
 import { durable, mergeOperator, refused, shareOperator, timerOperator } from './wrappers.js';
+
+export * from 'rxjs';
 
 export const map = durable('map', rx.map, stateful.map);
 export const filter = durable('filter', rx.filter, stateful.filter);
