@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { defineSink, defineSource, topology } from 'freshet';
 import { testContext } from 'freshet/testing';
 import { setMaxListeners } from 'node:events';
@@ -68,7 +67,6 @@ export class ScaledStep {
       throw new Error(problem);
     };
     this.epoch = new AbortController();
-    setMaxListeners(0, this.epoch.signal);
     setMaxListeners(0, this.epoch.signal);
     this.inlets = Array.from({ length: parallelism }, (_, instance) => {
       const host = {
