@@ -38,12 +38,14 @@ export function withTimeout<T>(
 export async function persistently<T>(
   { clock, context }: Pick<TaskHost, 'clock' | 'context'>,
   attempt: () => T | Promise<T>,
+  onError?: (error: unknown) => void,
 ): Promise<T> {
   for (let failures = 1; ; failures++) {
     try {
       return await attempt();
     } catch (error) {
       if (error instanceof Rejection || context.signal.aborted) throw error;
+      onError?.(error);
       context.warn(`${messageOf(error)}; trying again`);
       const asked = error instanceof RetryLater ? Math.min(error.afterMs || 0, MAX_RETRY_AFTER_MS) : 0;
       await pause(clock, Math.max(asked, backoffMs(failures)), context.signal);

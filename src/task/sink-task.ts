@@ -37,6 +37,9 @@ export class SinkTask extends Task {
   /** When the oldest of the waiting results came. */
   private waitingSince = 0;
   private full = false;
+  /** When a result last left, or came to an idle sink. */
+  private progressAt = 0;
+  private lastError: string | undefined;
 
   constructor(
     host: TaskHost,
@@ -52,6 +55,16 @@ export class SinkTask extends Task {
     return super.queued + this.waiting.length;
   }
 
+  /** While results wait: since when none has left, on the cluster's clock, and the last error since then. */
+  get stalled(): { since: number; cause: string } | undefined {
+    if (!this.hasResults) return undefined;
+    return { since: this.progressAt, cause: this.lastError ?? 'it has not answered yet' };
+  }
+
+  private get hasResults(): boolean {
+    return this.waiting.length > 0 || this.writes > 0;
+  }
+
   /** Opens the sink, for as long as that takes. Results wait meanwhile. */
   async open(): Promise<void> {
     const context = { ...this.host.context, publisher: this.services.publisher };
@@ -63,7 +76,8 @@ export class SinkTask extends Task {
       }
     };
     try {
-      this.writer = await persistently(this.host, () => this.sink.open(context));
+      this.writer = await persistently(this.host, () => this.sink.open(context), this.noteError);
+      this.lastError = undefined;
     } catch (error) {
       if (!this.stopped) this.host.onFailure(error);
       return;
@@ -74,6 +88,7 @@ export class SinkTask extends Task {
   }
 
   protected process(tuple: Tuple): void {
+    if (!this.hasResults) this.progressAt = this.clock.now();
     if (this.waiting.length === 0) {
       this.waitingSince = this.clock.monotonic();
       this.beginWork();
@@ -86,6 +101,13 @@ export class SinkTask extends Task {
 
   protected snapshot(): TaskSnapshot {
     return {};
+  }
+
+  private readonly noteError = (error: unknown): void => void (this.lastError = messageOf(error));
+
+  private noteProgress(): void {
+    this.progressAt = this.clock.now();
+    this.lastError = undefined;
   }
 
   private updatePressure(): void {
@@ -139,20 +161,26 @@ export class SinkTask extends Task {
     const deliveries = batch.map(deliveryOf);
     let startedAt = 0;
     try {
-      await persistently(host, async () => {
-        while (!this.services.holdsLease()) {
-          await pause(clock, LEASE_POLL_MS, signal);
-          signal.throwIfAborted();
-        }
-        startedAt = clock.now();
-        await withTimeout(host, this.sink.timeoutMs ?? DEFAULT_TIMEOUT_MS, (timeout) =>
-          writer.write(deliveries, timeout),
-        );
-      });
+      await persistently(
+        host,
+        async () => {
+          while (!this.services.holdsLease()) {
+            await pause(clock, LEASE_POLL_MS, signal);
+            signal.throwIfAborted();
+          }
+          startedAt = clock.now();
+          await withTimeout(host, this.sink.timeoutMs ?? DEFAULT_TIMEOUT_MS, (timeout) =>
+            writer.write(deliveries, timeout),
+          );
+        },
+        this.noteError,
+      );
+      this.noteProgress();
       meter.asyncMs += (clock.now() - startedAt) * batch.length;
       meter.delivered(batch, startedAt);
     } catch (error) {
       if (!(error instanceof Rejection) || this.stopped) return;
+      if (batch.length === 1) this.noteProgress();
       if (batch.length === 1) return this.reject(batch[0]!.value, error.message);
       const half = batch.length >> 1;
       await this.write(writer, batch.slice(0, half));
