@@ -134,6 +134,7 @@ export class Installation {
       node: this.node,
       onEach: copyOn !== undefined,
       simulated,
+      replaying: false,
       topicPrefix: this.topicPrefix,
       storeDir: join(dataDirFor(this.premises.dataDir, simulated), 'stores'),
       broker: this.platform.broker,

@@ -29,6 +29,8 @@ export interface StepContext {
   readonly onEach: boolean;
   /** True under `--simulate`. Such data must not reach the places that live data goes to. */
   readonly simulated: boolean;
+  /** True under `freshet replay`, whose results are meant to replace those that a run has stored. */
+  readonly replaying: boolean;
   /** What goes before every MQTT topic: nothing in a live run, `simulated/` under `--simulate`. */
   readonly topicPrefix: string;
   /** A folder on this node for embedded stores, shared between topologies. */

@@ -14,6 +14,7 @@ export function standInContext<More extends object>(
     node: 'test',
     onEach: false,
     simulated: false,
+    replaying: false,
     topicPrefix: '',
     storeDir: join(tmpdir(), `freshet-test-${randomUUID()}`),
     broker: { urls: [] },
