@@ -151,6 +151,7 @@ export class Coordinator {
       inputs: job.topicOverride ? [job.topicOverride] : [...(mainSourceOf(topology)?.source.topics ?? [])],
       events: [...timeline.events],
       rejected: [...timeline.rejected],
+      deadLetters: { count: 0, bytes: 0, maxBytes: 2 ** 28, evicted: 0 },
     };
   }
 

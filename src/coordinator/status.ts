@@ -21,7 +21,7 @@ export interface Facts {
 
 type WorkStatus = Omit<
   Status,
-  'ready' | 'simulated' | 'time' | 'startedAt' | 'broker' | 'inputs' | 'events' | 'rejected'
+  'ready' | 'simulated' | 'time' | 'startedAt' | 'broker' | 'inputs' | 'events' | 'rejected' | 'deadLetters'
 >;
 
 type Running = Map<string, TaskActivity & { node: string }>;

@@ -100,7 +100,7 @@ export class LinkOutlet implements Outlet {
     } catch {
       const sendable = items.filter((item) => {
         const problem = item instanceof Tuple && encodingProblem(item.value);
-        if (problem) this.sender.reject(item.value, problem);
+        if (problem) this.sender.reject(item, problem);
         return !problem;
       });
       return writeFrame(this.waitingSince, sendable);

@@ -144,6 +144,14 @@ export interface RejectedSample {
   payload: string;
 }
 
+export interface DeadLetterStatus {
+  count: number;
+  bytes: number;
+  maxBytes: number;
+  /** Deleted at the cap, by this run and those before it. */
+  evicted: number;
+}
+
 export interface Status {
   ready: boolean;
   topology: string;
@@ -168,4 +176,5 @@ export interface Status {
   /** The latest 200 and the latest 20, oldest first. */
   events: TimelineEvent[];
   rejected: RejectedSample[];
+  deadLetters: DeadLetterStatus;
 }

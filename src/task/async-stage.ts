@@ -1,5 +1,4 @@
 import { Observable, type OperatorFunction, type Subscriber } from 'rxjs';
-import { messageOf } from '../platform/errors.js';
 import { Queue } from '../platform/queue.js';
 import type { AsyncCall, AsyncOptions } from '../topology/context.js';
 import { Pipe } from '../topology/rxjs/pipe.js';
@@ -111,7 +110,7 @@ export class AsyncStage<I, O> {
       const { tuple, outcome, stage } = job;
       this.started.shift();
       if (stage) this.turns.resume(tuple, () => stage.catchUp());
-      if ('error' in outcome) task.reject(tuple.value, messageOf(outcome.error));
+      if ('error' in outcome) task.reject(tuple, outcome.error);
       else this.turns.resume(tuple, () => this.subscriber?.next(outcome.result));
       if (stage) this.turns.resume(tuple, () => stage.endWork());
       this.startJobs();

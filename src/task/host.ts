@@ -3,7 +3,16 @@ import type { Clock } from '../platform/clock.js';
 import type { StateDisk } from '../state/tables.js';
 import type { StepContext } from '../topology/context.js';
 import type { TaskSnapshot } from '../topology/snapshot.js';
-import type { Barrier } from './tuple.js';
+import type { Route } from './route.js';
+import type { Barrier, Tuple } from './tuple.js';
+
+export interface Rejected {
+  tuple: Tuple;
+  /** A reason, or what was thrown. */
+  cause: unknown;
+  /** The tuple is an output, which could not be sent this way. */
+  route?: Route;
+}
 
 /** Everything that one task is handed by what runs it: a node, or the test harness. */
 export interface TaskHost {
@@ -17,7 +26,7 @@ export interface TaskHost {
   /** Without one, state stays in memory however large it grows. */
   readonly disk?: StateDisk;
   /** Resolves when the rejection is as safe as it can be made now. It never fails. */
-  reject(value: unknown, reason: string): Promise<void>;
+  reject(value: unknown, reason: string, details: Rejected): Promise<void>;
   /** The task has passed a barrier. */
   onSnapshot(barrier: Barrier, snapshot: TaskSnapshot): void;
   /** There is something new for a checkpoint to save. It is said once between barriers. */

@@ -1,5 +1,4 @@
 import type { Observable, Observer, Subscription } from 'rxjs';
-import { messageOf } from '../platform/errors.js';
 import { hashText } from '../platform/hash.js';
 import { KeyedStore } from '../state/keyed-store.js';
 import { type DueTimer, StateView } from '../state/view.js';
@@ -15,6 +14,12 @@ import type { TaskHost } from './host.js';
 import { LateCauses } from './late-causes.js';
 import { SLICE_MS, Task } from './task.js';
 import { forkBranch, Tuple } from './tuple.js';
+
+function internal(value: unknown, { key, origin, branch }: Pick<Tuple, 'key' | 'origin' | 'branch'>): Tuple {
+  const tuple = new Tuple(value, key, origin, branch);
+  tuple.isInternal = true;
+  return tuple;
+}
 
 /** Runs one implementation of an operator as an RxJS pipe, and holds its state. */
 export class OperatorTask extends Task {
@@ -51,7 +56,7 @@ export class OperatorTask extends Task {
         hasCommon: step.inputs.some(({ broadcast }) => broadcast),
         meter: host.meter,
         warn: (message) => host.context.warn(message),
-        reject: (value, reason) => this.reject(value, reason),
+        reject: (value, reason) => this.reject(internal(value, this.current), reason),
       });
     this.hasTimers = state?.timers ?? false;
     this.view = new StateView(this.store, this.hasTimers, {
@@ -147,7 +152,7 @@ export class OperatorTask extends Task {
     const { step, node, onEach } = this.host.context;
     const owner = onEach ? `${step}@${node}` : step;
     const log = `t${hashText(owner + key).toString(36)}${hashText(key + owner).toString(36)}`;
-    return new Tuple({ key, time }, key, { log, position: time, at: time }, branch);
+    return internal({ key, time }, { key, origin: { log, position: time, at: time }, branch });
   }
 
   private beginTurn(tuple: Tuple): void {
@@ -203,7 +208,7 @@ export class OperatorTask extends Task {
         if (subscribing) return isDeploying ? void refusals.push(error) : this.host.onFailure(error);
         // An error ends an RxJS pipe, and must cost only the tuple that caused it.
         const cause = this.inTurn ? this.current : (this.lateCauses?.causeOf(undefined) ?? this.current);
-        this.reject(cause.value, messageOf(error));
+        this.reject(cause, error);
         this.subscription!.unsubscribe();
         this.subscribe(output);
       },
@@ -216,7 +221,7 @@ export class OperatorTask extends Task {
   private refusePromise(promise: Promise<unknown>): void {
     // Left unhandled, its failure would end the process.
     promise.catch(() => {});
-    this.reject(this.current.value, 'the step gave a promise: use context.async for asynchronous work');
+    this.reject(this.current, 'the step gave a promise: use context.async for asynchronous work');
   }
 
   private emitOutOfTurn(value: unknown, subscribing: boolean): void {
@@ -247,7 +252,9 @@ export class OperatorTask extends Task {
       fork: (...held) => {
         const { value, key, origin, branch } = this.current;
         const forked = forkBranch(branch, salt, this.current.emitted++);
-        return turnOf(new Tuple(held.length > 0 ? held[0] : value, key, origin, forked));
+        const tuple = new Tuple(held.length > 0 ? held[0] : value, key, origin, forked);
+        tuple.isInternal = this.current.isInternal || tuple.value !== value;
+        return turnOf(tuple);
       },
       timerTurn: (time, cause) => turnOf(this.timerTuple(this.current.key, time, cause)),
       cause: () => this.cause(),
@@ -284,7 +291,7 @@ export class OperatorTask extends Task {
       wakes: this.view.wakes,
       id: () => this.current.id,
       drop: (reason) => this.meter.drop(reason),
-      reject: (reason) => this.reject(this.current.value, reason),
+      reject: (reason) => this.reject(this.current, reason),
       async: (work, options) => new AsyncStage(this.turns, work, options).operator,
     };
   }

@@ -181,7 +181,7 @@ export class SinkTask extends Task {
     } catch (error) {
       if (!(error instanceof Rejection) || this.stopped) return;
       if (batch.length === 1) this.noteProgress();
-      if (batch.length === 1) return this.reject(batch[0]!.value, error.message);
+      if (batch.length === 1) return this.reject(batch[0]!, error.message);
       const half = batch.length >> 1;
       await this.write(writer, batch.slice(0, half));
       await this.write(writer, batch.slice(half));

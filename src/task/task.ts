@@ -142,11 +142,12 @@ export abstract class Task implements Consumer {
     }
   }
 
-  reject(value: unknown, reason: string): void {
+  /** Makes a dead letter of a tuple. `cause` is a reason, or what was thrown. `route` is given for an output. */
+  reject(tuple: Tuple, cause: unknown, route?: Route): void {
     this.meter.failed++;
     this.beginWork();
     if (++this.rejections === MAX_UNCONFIRMED_REJECTIONS) this.hold();
-    void this.host.reject(value, reason).then(() => {
+    void this.host.reject(tuple.value, messageOf(cause), { tuple, cause, route }).then(() => {
       if (this.rejections-- === MAX_UNCONFIRMED_REJECTIONS) this.release();
       this.endWork();
     });
@@ -165,7 +166,7 @@ export abstract class Task implements Consumer {
         if (route.keyOf !== keyedBy) key = route.keyFor(value, cause.key);
         keyedBy = route.keyOf;
       } catch (error) {
-        this.reject(value, messageOf(error));
+        this.reject(new Tuple(value, cause.key, cause.origin, branch), error, route);
         continue;
       }
       route.send(value, key, cause.origin, branch);

@@ -14,6 +14,8 @@ export class Tuple {
   emitted = 0;
   /** It has no key, and went to one of a step's parallel instances only. */
   isSpread = false;
+  /** Its value is not an input of the step that holds it, but a timer or something from the middle of its pipe. */
+  isInternal = false;
   queuedAt = 0;
   weight = 0;
 
