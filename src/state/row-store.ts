@@ -63,6 +63,9 @@ export class RowStore implements CacheUser {
   /** A key's row, or with `pageOf` a page in that group. */
   find(key: string, pageOf?: number): Row | undefined {
     const isPage = pageOf !== undefined;
+    const last = this.lastChanged;
+    // One turn asks for its key several times.
+    if (last?.key === key && last.isPage === isPage && !last.deleted) return last;
     const cached = (isPage ? this.pages : this.keys).get(key);
     if (cached) return cached.deleted ? undefined : cached;
     if (!this.tables || this.tables.isEmpty || this.wasMissing(key, isPage)) return undefined;

@@ -29,8 +29,8 @@ export class TableFiles {
     }
   }
 
-  read(name: string, offset: number, length: number): Buffer {
-    return this.folder.read(name, offset, length);
+  read(name: string, offset: number, length: number, spare?: Buffer): Buffer {
+    return this.folder.read(name, offset, length, spare);
   }
 
   /** Throws if the disk is short. */

@@ -15,10 +15,13 @@ import type { TableFiles } from './table-files.js';
 const MAGIC = 'FRT\x01';
 const FOOTER_BYTES = 12;
 const CRC_BYTES = 4;
-const BLOCK_BYTES = 2_048;
+const BLOCK_BYTES = 1_024;
 /** How much is read or written at once when going through a whole table. */
 const PIECE_BYTES = 64 * 2 ** 10;
 const FILTER_BITS_PER_ROW = 12;
+
+/** Every block that is read by itself goes here, so what is found in one lasts only until the next read. */
+const spareBlock = Buffer.allocUnsafeSlow(PIECE_BYTES);
 
 const AT = { hash: 4, group: 8, flags: 9, keyLength: 10, touchedAt: 12, dueAt: 20, key: 28 };
 const FLAG = { page: 1, deleted: 2, valueOnly: 4 };
@@ -26,8 +29,11 @@ const FLAG = { page: 1, deleted: 2, valueOnly: 4 };
 /** The times by which rows can be found. Pages and deleted rows have neither. */
 export type TimeField = 'touchedAt' | 'dueAt';
 
-interface Index extends Record<TimeField, Float64Array | undefined> {
-  /** Of each block's first row. The time fields hold each block's earliest. */
+/** Each block's earliest, unless no row has such a time. */
+type Times = Partial<Record<TimeField, Float64Array>>;
+
+interface Index extends Times {
+  /** Of each block's first row. */
   ranks: Float64Array;
   /** Where each block starts, and where the last one ends. */
   offsets: Uint32Array;
@@ -45,6 +51,10 @@ function filterBits(hash: number): number {
   return (1 << (mixed >>> 27)) | (1 << (mixed >>> 22)) | (1 << (mixed >>> 17)) | (1 << (mixed >>> 12));
 }
 
+/** Buffer's own method checks its argument, which is most of the cost of going through a block. */
+const int32At = (bytes: Buffer, at: number): number =>
+  bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
+
 const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** A place in checked bytes of a table, at which a row starts. */
@@ -55,11 +65,11 @@ export class StoredRow {
   ) {}
 
   get length(): number {
-    return this.bytes.readUInt32LE(this.at);
+    return int32At(this.bytes, this.at);
   }
 
   get hash(): number {
-    return this.bytes.readInt32LE(this.at + AT.hash);
+    return int32At(this.bytes, this.at + AT.hash);
   }
 
   get group(): number {
@@ -108,29 +118,36 @@ export class StoredRow {
   }
 }
 
+function readIndex(files: TableFiles, { name, bytes }: TableHandle): Index | undefined {
+  if (files.sizeOf(name) !== bytes) return undefined;
+  const footer = files.read(name, bytes - FOOTER_BYTES, FOOTER_BYTES);
+  const length = footer.readUInt32LE(0);
+  if (footer.toString('latin1', 8) !== MAGIC || length > bytes - FOOTER_BYTES) return undefined;
+  const index = files.read(name, bytes - FOOTER_BYTES - length, length);
+  return length > 0 && crc32(index) === footer.readUInt32LE(4) ? decode(index) : undefined;
+}
+
 export class DamagedTable extends FreshetError {}
 
 export class Table {
   /** By field: the block with the earliest time that `takeEarliest` has not yet given. */
   private readonly earliestBlock: Partial<Record<TimeField, number>> = {};
+  private readonly hasTouchedAt: boolean;
 
   constructor(
     private readonly files: TableFiles,
     readonly handle: TableHandle,
     private readonly index: Index,
-  ) {}
+  ) {
+    // Only a step with a time to live or a cap asks for these, and then they are read again.
+    this.hasTouchedAt = !!index.touchedAt;
+    index.touchedAt = undefined;
+  }
 
   /** Gives `undefined` unless this node has the file, with a sound index. */
   static open(files: TableFiles, handle: TableHandle): Table | undefined {
-    const { name, bytes } = handle;
-    if (files.sizeOf(name) !== bytes) return undefined;
-    const footer = files.read(name, bytes - FOOTER_BYTES, FOOTER_BYTES);
-    const length = footer.readUInt32LE(0);
-    if (footer.toString('latin1', 8) !== MAGIC || length > bytes - FOOTER_BYTES) return undefined;
-    const index = files.read(name, bytes - FOOTER_BYTES - length, length);
-    return length > 0 && crc32(index) === footer.readUInt32LE(4)
-      ? new Table(files, handle, decode(index))
-      : undefined;
+    const index = readIndex(files, handle);
+    return index && new Table(files, handle, index);
   }
 
   get lastRank(): number {
@@ -171,6 +188,8 @@ export class Table {
   }
 
   earliest(field: TimeField): number {
+    if (field === 'touchedAt' && this.hasTouchedAt)
+      this.index.touchedAt ??= (readIndex(this.files, this.handle) ?? this.damaged()).touchedAt;
     const times = this.index[field];
     if (!times) return Infinity;
     let block = this.earliestBlock[field];
@@ -207,7 +226,7 @@ export class Table {
   private readBlock(block: number): Buffer {
     const { offsets } = this.index;
     return this.checked(
-      this.files.read(this.handle.name, offsets[block]!, offsets[block + 1]! - offsets[block]!),
+      this.files.read(this.handle.name, offsets[block]!, offsets[block + 1]! - offsets[block]!, spareBlock),
     );
   }
 

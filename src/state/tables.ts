@@ -107,8 +107,12 @@ export class Tables {
   /** The earliest time of a row that `takeEarliest` has not given. The row may since have been replaced. */
   earliest(field: TimeField): number {
     let time = Infinity;
-    for (const { tables } of this.runs)
-      for (const table of tables) time = Math.min(time, table.earliest(field));
+    try {
+      for (const { tables } of this.runs) for (const table of tables) time = Math.min(time, table.earliest(field));
+    } catch (error) {
+      this.disk.onLost(error);
+      return Infinity;
+    }
     return time;
   }
 

@@ -9,8 +9,8 @@ export interface Folder {
   readonly path: string;
   list(): string[];
   size(name: string): number;
-  /** May return less than `length` at the end of the file. */
-  read(name: string, offset: number, length: number): Buffer;
+  /** May return less than `length` at the end of the file. It may use `spare` for the result. */
+  read(name: string, offset: number, length: number, spare?: Buffer): Buffer;
   /** Comes before a write that makes a file longer. It throws if the disk cannot spare that much. */
   claim?(length: number): void;
   /** Creates the file if need be. */
@@ -57,8 +57,8 @@ export class DiskFolder implements Folder {
     return fs.statSync(join(this.path, name)).size;
   }
 
-  read(name: string, offset: number, length: number): Buffer {
-    const bytes = Buffer.allocUnsafe(length);
+  read(name: string, offset: number, length: number, spare?: Buffer): Buffer {
+    const bytes = spare && spare.length >= length ? spare : Buffer.allocUnsafe(length);
     return bytes.subarray(0, fs.readSync(this.descriptor(name), bytes, 0, length, offset));
   }
 
