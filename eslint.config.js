@@ -12,8 +12,9 @@ const LAYERS = [
   ['testing'],
   ['region'],
   ['protocol'],
-  ['task', 'transport', 'storage', 'planner', 'selection'],
+  ['task', 'transport', 'planner', 'selection'],
   ['state'],
+  ['storage'],
   ['topology', 'metrics'],
   ['platform'],
 ];

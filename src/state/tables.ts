@@ -108,7 +108,8 @@ export class Tables {
   earliest(field: TimeField): number {
     let time = Infinity;
     try {
-      for (const { tables } of this.runs) for (const table of tables) time = Math.min(time, table.earliest(field));
+      for (const { tables } of this.runs)
+        for (const table of tables) time = Math.min(time, table.earliest(field));
     } catch (error) {
       this.disk.onLost(error);
       return Infinity;

@@ -158,8 +158,9 @@ it.each(upTo(Number(process.env.STATE_SEEDS ?? 4)))(
         for (let due; (due = view.firstDue(step.now));) {
           step.key = due.key;
           view.fire(due);
-          if (due.name !== undefined)
-            times.push(due.time) && fired.push(`${due.key} ${due.name.slice(1)} ${due.time}`);
+          if (due.name === undefined) continue;
+          times.push(due.time);
+          fired.push(`${due.key} ${due.name.slice(1)} ${due.time}`);
         }
         expect(times).toEqual(times.toSorted((a, b) => a - b));
       }
