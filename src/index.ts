@@ -6,7 +6,13 @@ export type * from './topology/context.js';
 export { declarePart, type Declaration, type OptionsOf } from './topology/declaration.js';
 export { Rejection, RetryLater } from './topology/failures.js';
 export type { Topology } from './topology/graph.js';
-export type { LogOptions, OperatorOptions, SinkOptions, TopologyOptions } from './topology/options.js';
+export type {
+  LogOptions,
+  OperatorOptions,
+  SinkOptions,
+  SourceOptions,
+  TopologyOptions,
+} from './topology/options.js';
 export { defineOperator, defineSink, defineSource } from './topology/parts.js';
 export type {
   Implementation,

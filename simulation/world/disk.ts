@@ -26,7 +26,7 @@ export class Disk {
   /** Where the oldest segment of the log in the folder of this name starts. */
   firstPositionOf(log: string): number {
     const [, files] = [...this.folders].find(([path]) => basename(path) === log)!;
-    return parseInt([...files.current.keys()].sort()[0]!, 10);
+    return parseInt([...files.current.keys()].filter((name) => name.endsWith('.log')).sort()[0]!, 10);
   }
 
   listFolders(path: string): string[] {
@@ -69,6 +69,11 @@ export class Disk {
         if (lacksRoom) throw noSpace();
       },
       truncate: (name, length) => process.mayAct() && files.truncate(name, length),
+      rename: (from, to) => {
+        if (!process.mayAct()) return;
+        files.write(to, 0, contentOf(from));
+        files.current.delete(from);
+      },
       remove: (name) => process.mayAct() && files.current.delete(name),
       sync: async (names) => {
         const finish = files.beginSync(names);

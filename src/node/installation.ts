@@ -189,6 +189,7 @@ export class Installation {
       clock: this.clock,
       meter: this.meterOf(taskId(unit, 0)),
       limits: step.log,
+      keepMs: step.kind === 'source' ? step.keepMs : undefined,
       syncMs: topology.syncMs,
       warn: (message) => this.warn(step.name, message),
       reject: (value, reason) => this.rejections.add(step.name, value, reason),

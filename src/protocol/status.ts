@@ -97,6 +97,8 @@ export interface LogStatus {
   id: string;
   node: string;
   bytes: number;
+  /** Processed input that is kept for `freshet replay`. It is not in `bytes`, and gives way to them. */
+  keptBytes: number;
   maxBytes: number;
   whenFull: 'wait' | 'dropOldest';
   full: boolean;

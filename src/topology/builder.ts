@@ -5,8 +5,8 @@ import { describeIssues, InvalidPart } from './declaration.js';
 import type { Input, OperatorStep, Step, Topology } from './graph.js';
 import { inspectPipe, withPipes } from './inspect.js';
 import { dropKey } from './keys.js';
-import { logOptions, operatorOptions, sinkOptions, topologyOptions } from './options.js';
-import type { LogOptions, OperatorOptions, SinkOptions, TopologyOptions } from './options.js';
+import { logOptions, operatorOptions, sinkOptions, sourceOptions, topologyOptions } from './options.js';
+import type { LogOptions, OperatorOptions, SinkOptions, SourceOptions, TopologyOptions } from './options.js';
 import { defineOperator, type Operator, RXJS_STEP, type Sink, type Source } from './parts.js';
 import { RefusedPipe } from './rxjs/pipe.js';
 import { inert } from './rxjs/wrappers.js';
@@ -34,7 +34,7 @@ export interface Stream<T> {
 }
 
 export interface TopologyBuilder {
-  source<T>(name: string, source: Source<T>, options?: LogOptions): Stream<T>;
+  source<T>(name: string, source: Source<T>, options?: SourceOptions): Stream<T>;
 }
 
 function optionsOf<Schema extends z.ZodType>(step: string, schema: Schema, given: unknown): z.output<Schema> {
@@ -85,7 +85,8 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
     unkeyed: () => rerouted({ keyOf: dropKey }),
     broadcast: () => rerouted({ keyOf: dropKey, broadcast: true }),
     merge: (...others) => streamOf(steps, [...inputs, ...others.flatMap(inputsOfStream)]),
-    buffer: (name, options) => add(steps, { kind: 'buffer', name, inputs, ...logStep(name, options) }),
+    buffer: (name, options) =>
+      add(steps, { kind: 'buffer', name, inputs, ...logStep(optionsOf(name, logOptions, options)) }),
     sink(name, sink, options) {
       const checked = optionsOf(name, sinkOptions, options);
       checkPart(name, sink, 'sink');
@@ -104,9 +105,8 @@ function inputsOfStream(stream: unknown): Input[] {
   throw new FreshetError('merge takes streams that are already defined: a topology cannot have a cycle');
 }
 
-function logStep(name: string, options: LogOptions | undefined) {
-  const { maxBytes, whenFull, ...placement } = optionsOf(name, logOptions, options);
-  return { ...placement, parallelism: 1, log: { maxBytes, whenFull } };
+function logStep<Options extends z.output<typeof logOptions>>({ maxBytes, whenFull, ...rest }: Options) {
+  return { ...rest, parallelism: 1, log: { maxBytes, whenFull } };
 }
 
 function add<T>(steps: Step[], step: Step): Stream<T> {
@@ -125,8 +125,8 @@ export function topology(
 
   const steps: Step[] = [];
   build({
-    source(step, source, sourceOptions) {
-      const checked = logStep(step, sourceOptions);
+    source(step, source, given) {
+      const checked = logStep(optionsOf(step, sourceOptions, given));
       checkPart(step, source, 'source');
       return add(steps, { kind: 'source', name: step, inputs: [], source, ...checked });
     },

@@ -30,6 +30,8 @@ export interface SourceStep extends StepBase {
   kind: 'source';
   source: Source<unknown>;
   log: LogLimits;
+  /** How long processed input is kept for `freshet replay`. */
+  keepMs: number;
 }
 
 export interface OperatorStep extends StepBase {

@@ -3,6 +3,7 @@ import { KEY_GROUPS } from './keys.js';
 import type { Simulator } from './parts.js';
 
 const MIB = 2 ** 20;
+const WEEK_MS = 7 * 86_400_000;
 
 /** Names go into topics and file names, so they keep to what every broker and file system takes. */
 export const nameSchema = z
@@ -31,6 +32,10 @@ export const logOptions = z.strictObject({
   whenFull: z.enum(['wait', 'dropOldest']).default('wait'),
 });
 
+export const sourceOptions = logOptions.extend({
+  keepMs: z.number().min(0).or(z.literal(Infinity)).default(WEEK_MS),
+});
+
 export const operatorOptions = z.strictObject({
   ...anyStep,
   parallelism,
@@ -48,6 +53,7 @@ export const topologyOptions = z.strictObject({
 });
 
 export type LogOptions = z.input<typeof logOptions>;
+export type SourceOptions = z.input<typeof sourceOptions>;
 export type OperatorOptions = z.input<typeof operatorOptions>;
 export type SinkOptions = z.input<typeof sinkOptions>;
 export type TopologyOptions = z.input<typeof topologyOptions>;

@@ -10,7 +10,7 @@ const CAP = 2 ** 16;
 const LAZY_SYNC_MS = 1_500;
 const KILOBYTE = 'x'.repeat(1_000);
 
-function setUp(Kind, whenFull = 'wait', world = simulated(), syncMs = undefined) {
+function setUp(Kind, whenFull = 'wait', world = simulated(), syncMs = undefined, keepMs = 0) {
   const { disk, process, clock } = world;
   const [warnings, rejected] = [[], []];
   const host = {
@@ -18,6 +18,7 @@ function setUp(Kind, whenFull = 'wait', world = simulated(), syncMs = undefined)
     meter: new Meter(),
     limits: { maxBytes: CAP, whenFull },
     syncMs,
+    keepMs,
     warn: (message) => warnings.push(message),
     reject: async (value, reason) => void rejected.push(reason),
   };
@@ -231,5 +232,87 @@ describe("a buffer's log", () => {
     expect(log.full).toBe(false);
     log.release(log.log.mark(log.log.end));
     expect(log.full).toBe(true);
+  });
+});
+
+describe("a source's history", () => {
+  const HOUR = 3_600_000;
+  const filesOf = ({ folder }) => folder.list().filter((name) => /\.(log|kept)$/.test(name));
+  const bytesOf = (scene) => filesOf(scene).reduce((sum, name) => sum + scene.folder.size(name), 0);
+
+  /** Logs `count` kilobytes, and checkpoints after each. */
+  async function process({ log, scheduler }, count, each = () => {}) {
+    for (let i = 0; i < count; i++) {
+      void log.accept(KILOBYTE);
+      await scheduler.run(1);
+      log.trim(log.log.mark(log.log.end));
+      each();
+    }
+  }
+
+  async function withHistory(whenFull = 'wait', keepMs = HOUR) {
+    const scene = setUp(SourceLog, whenFull, simulated(), undefined, keepMs);
+    await process(scene, 60);
+    return scene;
+  }
+
+  it.each(['wait', 'dropOldest'])(
+    'stays within the cap, and neither fills nor drops under %s',
+    async (mode) => {
+      const scene = await withHistory(mode);
+      await process(scene, 200, () => {
+        expect(bytesOf(scene)).toBeLessThanOrEqual(CAP);
+        expect(scene.log.full).toBe(false);
+      });
+      const { bytes, keptBytes } = scene.log.status();
+      expect([bytes + keptBytes, keptBytes > CAP / 2]).toEqual([bytesOf(scene), true]);
+      expect([scene.meter.dropped, scene.warnings]).toEqual([0, []]);
+    },
+  );
+
+  it('gives all of its room to a backlog', async () => {
+    const { log, scheduler } = await withHistory();
+    while (!log.full) {
+      void log.accept(KILOBYTE);
+      await scheduler.run(1);
+    }
+    expect(log.status()).toMatchObject({ keptBytes: 0, bytes: expect.toSatisfy((bytes) => bytes >= CAP) });
+  });
+
+  it('expires with no input', async () => {
+    const { log, scheduler } = await withHistory('wait', 60_000);
+    await scheduler.run(58_000);
+    expect(log.status().keptBytes).toBeGreaterThan(CAP / 2);
+    await scheduler.run(4_000);
+    expect(log.status().keptBytes).toBe(0);
+  });
+
+  it('is not kept if keepMs is 0', async () => {
+    expect(filesOf(await withHistory('wait', 0))).toHaveLength(2);
+  });
+
+  it('frees what the disk is short of, with no input', async () => {
+    const scene = await withHistory();
+    const before = bytesOf(scene);
+    scene.folder.shortfall = () => Math.max(0, bytesOf(scene) - (before - 10_000));
+    await scene.scheduler.run(1_100);
+    expect(before - bytesOf(scene)).toSatisfy((freed) => freed >= 10_000 && freed < 20_000);
+  });
+
+  it('makes way at once for a write that finds the disk full', async () => {
+    const scene = await withHistory();
+    scene.folder.claim = () => {
+      if (bytesOf(scene) > CAP / 2) throw new Error('the disk is full');
+    };
+    await process(scene, 1);
+    expect([scene.log.readable, scene.warnings]).toEqual([61, []]);
+  });
+
+  it('is not read again by a recovery that has no checkpoint', async () => {
+    const first = await withHistory();
+    first.folder.close();
+    const { log } = setUp(SourceLog, 'wait', first, undefined, HOUR);
+    expect(log.status().keptBytes).toBe(first.log.status().keptBytes);
+    expect(log.resumeFrom(undefined)).toBe((await withHistory('wait', 0)).log.log.start);
   });
 });

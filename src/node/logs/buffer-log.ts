@@ -89,7 +89,7 @@ export class BufferLog extends StepLog<BufferRecord> {
   }
 
   /** The last release stays while there is room, in case its checkpoint is lost. */
-  protected override get keptFrom(): number {
+  protected override get neededFrom(): number {
     return this.full ? Infinity : this.releasedBefore;
   }
 

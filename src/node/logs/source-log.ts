@@ -3,11 +3,14 @@
 // - One sync covers every record that was written before it began.
 // - `log.released` is how far the sender is known to have its acknowledgements. It may send later records again.
 import { type Deferred, deferred } from '../../platform/async.js';
-import type { Batch } from '../../storage/log/segment.js';
+import type { Log } from '../../storage/log/log.js';
+import type { Batch, Segment } from '../../storage/log/segment.js';
 import { Tuple } from '../../task/tuple.js';
 import type { LoggedValue } from '../../topology/context.js';
 import { NO_KEY } from '../../topology/keys.js';
-import { StepLog } from './step-log.js';
+import type { LogMark } from '../../topology/snapshot.js';
+import { Retention } from './retention.js';
+import { type LogHost, StepLog } from './step-log.js';
 
 const RECENT_VALUES = 1_024;
 /** As many as MQTT can have in flight. */
@@ -27,6 +30,12 @@ export class SourceLog extends StepLog<SourceRecord> {
   private isSyncWanted = false;
   private isSyncing = false;
   private tracksConfirmations = false;
+  private readonly retention: Retention;
+
+  constructor(log: Log<SourceRecord>, host: LogHost) {
+    super(log, host);
+    this.retention = new Retention(log, host);
+  }
 
   get readable(): number {
     return this.log.end;
@@ -78,7 +87,7 @@ export class SourceLog extends StepLog<SourceRecord> {
 
   *unconfirmed(): Iterable<LoggedValue<unknown>> {
     this.tracksConfirmations = true;
-    const from = this.keptFrom;
+    const from = this.neededFrom;
     for (const { first, records } of this.log.batchesFrom(from)) {
       yield* records.slice(Math.max(0, from - first)).map(loggedValueOf);
     }
@@ -91,7 +100,17 @@ export class SourceLog extends StepLog<SourceRecord> {
   }
 
   override status(): ReturnType<StepLog['status']> {
-    return { ...super.status(), lossWarnings: [...this.lossWarnings] };
+    return { ...super.status(), keptBytes: this.retention.bytes, lossWarnings: [...this.lossWarnings] };
+  }
+
+  override trim(mark: LogMark): void {
+    super.trim(mark);
+    this.retention.onCheckpoint();
+  }
+
+  override close(): Promise<void> {
+    this.retention.close();
+    return super.close();
   }
 
   tupleAt({ records, first, session }: Batch<SourceRecord>, position: number): Tuple {
@@ -100,8 +119,16 @@ export class SourceLog extends StepLog<SourceRecord> {
   }
 
   /** Redeliveries are compared with the unconfirmed records, so those stay. */
-  protected override get keptFrom(): number {
+  protected override get neededFrom(): number {
     return this.tracksConfirmations ? Math.max(this.log.released, this.log.end - MAX_UNCONFIRMED) : Infinity;
+  }
+
+  protected override retire(segment: Segment): void {
+    this.retention.keep(segment);
+  }
+
+  protected override makeRoom(hasFailed: boolean): boolean {
+    return this.retention.makeRoom(hasFailed);
   }
 
   private synced(): Promise<void> {

@@ -5,7 +5,7 @@ import { encodingProblem } from '../../platform/codec.js';
 import { messageOf } from '../../platform/errors.js';
 import type { LogStatus } from '../../protocol/status.js';
 import type { Log } from '../../storage/log/log.js';
-import type { Batch } from '../../storage/log/segment.js';
+import type { Batch, Segment } from '../../storage/log/segment.js';
 import type { Tuple } from '../../task/tuple.js';
 import type { LogLimits } from '../../topology/graph.js';
 import type { LogMark } from '../../topology/snapshot.js';
@@ -24,6 +24,8 @@ export interface LogHost {
   readonly clock: Clock;
   readonly meter: Meter;
   readonly limits: LogLimits;
+  /** For a source, how long processed input is kept. */
+  readonly keepMs?: number;
   /** If given, syncs are this far apart, and no acknowledgement waits for one. */
   readonly syncMs: number | undefined;
   warn(message: string): void;
@@ -108,14 +110,24 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     if (position === undefined) return;
     this.passed = Math.max(this.passed, position);
     this.unreplayable.forgetBefore(position);
-    this.log.trim(this.full ? position : Math.min(position, this.keptFrom));
+    this.log.trim(this.full ? position : Math.min(position, this.neededFrom), (segment) =>
+      this.retire?.(segment),
+    );
     this.onSpaceChange();
   }
 
   status(): Omit<LogStatus, 'id' | 'node'> {
     const { log, full, connected } = this;
     const backlog = Math.max(0, log.end - Math.max(this.firstUnread, this.finishedAt));
-    return { ...this.host.limits, bytes: log.bytes, backlog, full, connected, lossWarnings: [] };
+    return {
+      ...this.host.limits,
+      bytes: log.bytes,
+      backlog,
+      full,
+      connected,
+      keptBytes: 0,
+      lossWarnings: [],
+    };
   }
 
   /** Resolves when all that has been written would survive a power cut. */
@@ -144,9 +156,15 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
   }
 
   /** Records from here on outlast the checkpoints that pass them, unless their room is needed. */
-  protected get keptFrom(): number {
+  protected get neededFrom(): number {
     return Infinity;
   }
+
+  /** Gets each segment that checkpoints have passed. What it leaves in place is deleted. */
+  protected retire?(segment: Segment): void;
+
+  /** After each attempt to write, it deletes what is kept only while there is room. Says whether there was any. */
+  protected makeRoom?(hasFailed: boolean): boolean;
 
   /** Resolves when the record is written, which is before it is synced. Records of one turn share a write and a promise. */
   protected write(record: R): Promise<void> {
@@ -177,11 +195,13 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
       if (this.pending.length > 0) log.append(this.pending);
     } catch (error) {
       if (this.rejectUnencodable()) return this.writePending();
+      if (this.makeRoom?.(true)) return this.writePending();
       this.warnOfDisk(error);
       this.cancelRetry = host.clock.after(DISK_RETRY_MS, () => this.writePending());
       return;
     }
     host.meter.bytesIn += log.bytes - bytesBefore;
+    this.makeRoom?.(false);
     this.pending = [];
     this.written = undefined;
     written.resolve();

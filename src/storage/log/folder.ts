@@ -13,14 +13,19 @@ export interface Folder {
   read(name: string, offset: number, length: number, spare?: Buffer): Buffer;
   /** Comes before a write that makes a file longer. It throws if the disk cannot spare that much. */
   claim?(length: number): void;
+  /** How many bytes must be freed before the disk has room for what is merely nice to keep. */
+  shortfall?(): number;
   /** Creates the file if need be. */
   write(name: string, offset: number, bytes: Uint8Array): void;
   truncate(name: string, length: number): void;
+  rename(from: string, to: string): void;
   remove(name: string): void;
   /** Makes the files, and their names, survive a power cut. Call it once at a time. */
   sync(names: readonly string[]): Promise<void>;
   close(): void;
 }
+
+export type ReadableFolder = Pick<Folder, 'list' | 'read'>;
 
 /** A log writes one file and reads another, and keeps a small one beside them. */
 const MAX_OPEN_FILES = 4;
@@ -28,6 +33,8 @@ const MAX_OPEN_FILES = 4;
 const HEADROOM = { bytes: 64 * 2 ** 20, share: 1 / 16 };
 /** Other logs share the disk, so each looks again after using this share of the headroom. */
 const CLAIMED_AT_ONCE = 1 / 16;
+/** A log's history leaves this much free, or this share of a small disk, so it goes long before anything is short. */
+const COMFORT = { bytes: 2 * 2 ** 30, share: 1 / 4 };
 
 const fdatasync = promisify(fs.fdatasync);
 
@@ -75,6 +82,11 @@ export class DiskFolder implements Folder {
     this.claimed -= length;
   }
 
+  shortfall(): number {
+    const { bsize, blocks, bavail } = fs.statfsSync(this.path);
+    return Math.max(0, Math.min(COMFORT.bytes, COMFORT.share * blocks * bsize) - bavail * bsize);
+  }
+
   write(name: string, offset: number, bytes: Uint8Array): void {
     const descriptor = this.descriptor(name);
     for (let done = 0; done < bytes.length;) {
@@ -84,6 +96,12 @@ export class DiskFolder implements Folder {
 
   truncate(name: string, length: number): void {
     fs.ftruncateSync(this.descriptor(name), length);
+  }
+
+  rename(from: string, to: string): void {
+    this.closeFile(from);
+    fs.renameSync(join(this.path, from), join(this.path, to));
+    this.namesChanged = true;
   }
 
   remove(name: string): void {

@@ -68,7 +68,7 @@ export class Log<R> {
   }
 
   constructor(
-    private readonly folder: Folder,
+    readonly folder: Folder,
     private readonly settings: LogSettings,
   ) {
     this.session = settings.session;
@@ -191,12 +191,15 @@ export class Log<R> {
     }
   }
 
-  /** Deletes the whole segments before `position`. */
-  trim(position: number): void {
+  /** Lets go of the whole segments before `position`. They are deleted, unless `keep` takes their files away. */
+  trim(position: number, keep?: (segment: Segment) => void): void {
     // The last batches stay when they can, since a source compares redeliveries with them.
     if (this.bytes >= this.settings.maxBytes) this.rollIfDue();
-    while ((this.nextStart ?? Infinity) <= position && !this.isOnlyTail())
-      this.remove(this.segments.shift()!);
+    while ((this.nextStart ?? Infinity) <= position && !this.isOnlyTail()) {
+      const segment = this.segments.shift()!;
+      keep?.(segment);
+      this.remove(segment);
+    }
   }
 
   /** Deletes the records from `position` on, which must be where a batch starts. */

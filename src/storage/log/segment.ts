@@ -36,6 +36,13 @@ export const decodeBatch = <R>({ first, session, body }: StoredBatch): Batch<R> 
   return { first, session, records: decode<R[]>(body) };
 };
 
+/** The segments among a folder's files, oldest first. */
+export const segmentsAmong = (names: readonly string[]): { name: string; first: number }[] =>
+  names
+    .filter((name) => NAME.test(name))
+    .sort()
+    .map((name) => ({ name, first: parseInt(name, 10) }));
+
 /** Not verified. `bytes` start at `offset` of the file. */
 function parseHeader(bytes: Buffer, offset: number): BatchHeader | undefined {
   if (bytes.length < HEADER_BYTES) return undefined;
@@ -56,11 +63,9 @@ export class Segment {
   }
 
   static findAll(folder: Folder): Segment[] {
-    return folder
-      .list()
-      .filter((name) => NAME.test(name))
-      .sort()
-      .map((name) => Object.assign(new Segment(folder, parseInt(name, 10)), { bytes: folder.size(name) }));
+    return segmentsAmong(folder.list()).map(({ name, first }) =>
+      Object.assign(new Segment(folder, first), { bytes: folder.size(name) }),
+    );
   }
 
   /** Writes all of the batch, or throws and leaves none of it. */
