@@ -64,6 +64,8 @@ export class Router {
   private bytesSinceSweep = 0;
   private cancelRetry: Cancel | undefined;
   private stopped = false;
+  /** Why a publish was last held. */
+  private holdCause = '';
 
   constructor(
     path: string,
@@ -80,6 +82,11 @@ export class Router {
     });
     this.sources = new Sources(this.sessions, warn);
     this.stopSweeping = every(systemClock, SWEEP.ms, () => this.sessions.enforceLimits());
+  }
+
+  /** Why publishers are waiting, if any is. */
+  get holdUp(): string | undefined {
+    return this.held.size > 0 ? this.holdCause : undefined;
   }
 
   expect(sources: readonly ExpectedSource[]): void {
@@ -201,7 +208,7 @@ export class Router {
     const { topic, payload, qos, retain, packetId } = publish;
     const route = this.routeOf(topic);
     if (!this.admits(route, publish)) return false;
-    if (retain && this.retained.failing) return false;
+    if (retain && this.retained.failing) return this.holdFor('it cannot store retained messages');
     if (qos === 2 && packetId !== 0) {
       // A repeat is answered, and not delivered, once the first copy is on disk.
       const first = from.unreleased.get(packetId);
@@ -235,7 +242,7 @@ export class Router {
 
   /** Whether every session that is owed the message can store it now. */
   private admits({ isInput, isAwaited, sessions }: Route, publish: Publish): boolean {
-    if (isAwaited) return false;
+    if (isAwaited) return this.holdFor('a source has not subscribed');
     return sessions.every(({ session, qos }) => {
       if (isInput && session.guarded)
         return this.hasRoom(session) && this.diskHasRoom(session, weightOf(publish));
@@ -256,6 +263,7 @@ export class Router {
     try {
       this.disk.claim(claimedBytes);
       if (!queue.failing) return true;
+      this.holdFor('it cannot write to its disk');
     } catch (error) {
       this.warnOfWait(messageOf(error));
     }
@@ -263,7 +271,13 @@ export class Router {
     return false;
   }
 
+  private holdFor(cause: string): false {
+    this.holdCause = cause;
+    return false;
+  }
+
   private warnOfWait(cause: string): void {
+    this.holdFor(cause);
     this.warnRarely(`the embedded broker makes publishers wait: ${cause}`);
   }
 

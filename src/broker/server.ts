@@ -34,6 +34,8 @@ export interface EmbeddedBroker {
   expect(sources: readonly ExpectedSource[]): void;
   /** Looks now for sources that have subscribed. It also does so by itself while a publisher waits. */
   checkSources(): void;
+  /** Why publishers are waiting, if any is. */
+  holdUp: () => string | undefined;
   close(): Promise<void>;
 }
 
@@ -83,6 +85,7 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
       port,
       expect: (sources) => router.expect(sources),
       checkSources: () => router.checkSources(),
+      holdUp: () => router.holdUp,
       close,
     };
   } catch (error) {

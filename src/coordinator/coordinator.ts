@@ -14,6 +14,8 @@ import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
 import { unitsOn } from './allotment.js';
 import { checkTags, type Cluster } from './cluster.js';
+import { HealthMonitor } from './health.js';
+import { workFacts } from './health-facts.js';
 import { Ledger } from './ledger.js';
 import type { Member } from './member.js';
 import { Membership, type MembershipEvents } from './membership.js';
@@ -62,6 +64,9 @@ export class Coordinator {
   readonly timeline: Timeline;
   /** Rejects when the run cannot go on. It never resolves. */
   readonly failure: Promise<never>;
+  /** Says why the embedded broker makes publishers wait, if it does. */
+  holdUp: (() => string | undefined) | undefined;
+  private readonly health = new HealthMonitor();
   private readonly fail: (error: Error) => void;
   private readonly ledger = new Ledger();
   private readonly progress = new Condition();
@@ -142,7 +147,16 @@ export class Coordinator {
     const [placement, regions] = [term?.reconciler.placement, term?.regions.status() ?? []];
     return {
       ready: this.phase === 'stopping' ? false : this.isReady(),
-      ...describeWork({ topology, units, members, placement, ledger, regions, endpoint }),
+      ...describeWork({
+        topology,
+        units,
+        members,
+        placement,
+        ledger,
+        regions,
+        endpoint,
+        problems: this.health.problems,
+      }),
       ...(this.finalLogs && { logs: this.finalLogs }),
       simulated: job.simulated,
       time: clock.now(),
@@ -151,7 +165,7 @@ export class Coordinator {
       inputs: job.topicOverride ? [job.topicOverride] : [...(mainSourceOf(topology)?.source.topics ?? [])],
       events: [...timeline.events],
       rejected: [...timeline.rejected],
-      deadLetters: { count: 0, bytes: 0, maxBytes: 2 ** 28, evicted: 0 },
+      deadLetters: this.deadLetters(),
     };
   }
 
@@ -159,8 +173,30 @@ export class Coordinator {
     return [...this.membership.members.values()];
   }
 
+  private deadLetters(): Status['deadLetters'] {
+    return { count: 0, bytes: 0, maxBytes: 2 ** 28, evicted: 0 };
+  }
+
   private isReady(): boolean {
     return !!this.term && this.endpoint.connected && isReady(this.term, this.membership.members);
+  }
+
+  private checkHealth(): void {
+    const { term, phase, members, ledger, timeline, endpoint } = this;
+    if (phase === 'stopping') return;
+    const work = workFacts(term!, members, ledger, timeline);
+    const changes = this.health.observe({
+      ...work,
+      // Without the broker the reports grow old, and a write that was under way would look stalled.
+      tasks: endpoint.connected ? work.tasks : [],
+      now: endpoint.clock.now(),
+      monotonic: endpoint.clock.monotonic(),
+      isStarting: phase !== 'running',
+      hasBroker: endpoint.connected,
+      holdUp: this.holdUp?.(),
+      deadLetters: this.deadLetters(),
+    });
+    for (const change of changes) timeline.addHealthChange(change);
   }
 
   private hasSettled(): boolean {
@@ -261,6 +297,7 @@ export class Coordinator {
         this.term!.regions.onWorkerLost();
         this.onNodesChange();
       },
+      onSecond: () => this.checkHealth(),
       onCrash: ({ id }) => this.term!.regions.onCrash(id),
       onTurnedAway: (awaited, message) =>
         awaited?.listed ? this.fault(message) : timeline.add({ kind: 'warning', message }),

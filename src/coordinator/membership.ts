@@ -18,7 +18,7 @@ import { Member } from './member.js';
 import { Session } from './session.js';
 
 const TICK_MS = 500;
-const TICKS_BETWEEN_CALLS = 2;
+const TICKS_A_SECOND = 1_000 / TICK_MS;
 const STRANGERS_A_MINUTE = 10;
 const MAX_NODES = 5_000;
 
@@ -33,6 +33,8 @@ export interface MembershipEvents {
   /** The node's process has ended without being asked to. */
   onCrash(member: Member): void;
   onTurnedAway(member: Member | undefined, reason: string): void;
+  /** A second has passed, with or without the broker. */
+  onSecond(): void;
 }
 
 export class Membership {
@@ -189,8 +191,9 @@ export class Membership {
   /** Silence is counted in ticks, so that neither a lost broker nor a pause of this process condemns anyone. */
   private tick(): void {
     const { endpoint } = this;
+    const isTimeToCall = this.ticks++ % TICKS_A_SECOND === 0;
+    if (isTimeToCall) this.events.onSecond();
     if (!endpoint.connected) return;
-    const isTimeToCall = this.ticks++ % TICKS_BETWEEN_CALLS === 0;
     for (const member of this.members.values()) {
       const { session, spec } = member;
       if (!session) {

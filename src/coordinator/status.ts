@@ -1,9 +1,17 @@
 import type { TaskActivity } from '../protocol/reports.js';
-import type { LinkStatus, RegionStatus, SinkStatus, Status, TaskStatus } from '../protocol/status.js';
+import type {
+  HealthProblem,
+  LinkStatus,
+  RegionStatus,
+  SinkStatus,
+  Status,
+  TaskStatus,
+} from '../protocol/status.js';
 import { allowedImplementations } from '../task/implementations.js';
 import { partNameOf, type Topology } from '../topology/graph.js';
 import { stepOf, taskIdsOf, type Unit } from '../topology/layout.js';
 import type { Endpoint } from '../transport/endpoint.js';
+import { healthOf } from './health.js';
 import type { Ledger } from './ledger.js';
 import type { Member } from './member.js';
 import type { Placement } from './placement/placer.js';
@@ -17,6 +25,7 @@ export interface Facts {
   /** Those that the coordinator drives. */
   regions: Omit<RegionStatus, 'host'>[];
   endpoint: Endpoint;
+  problems: readonly HealthProblem[];
 }
 
 type WorkStatus = Omit<
@@ -39,6 +48,7 @@ export function describeWork(facts: Facts): WorkStatus {
   }
   const sinkTasks = units.filter(({ kind }) => kind === 'sink').flatMap(taskIdsOf);
   return {
+    health: healthOf(facts.problems),
     topology: topology.name,
     nodes: members.map((member) => member.status()),
     tasks: units.flatMap((unit) => taskIdsOf(unit).map((id) => describeTask(facts, unit, id, running))),
@@ -90,11 +100,17 @@ function describeTask(
   };
 }
 
-function describeSink({ units, placement, ledger }: Facts, id: string, running: Running): SinkStatus {
+function describeSink(
+  { units, placement, ledger, problems }: Facts,
+  id: string,
+  running: Running,
+): SinkStatus {
   const tasks = units.filter(({ step }) => step === id).flatMap(taskIdsOf);
   const latest = tasks.map((task) => running.get(task)?.latest ?? []).find((results) => results.length > 0);
   return {
     id,
+    // Without the broker nothing is known of the sink, so it cannot be called well.
+    health: healthOf(problems.filter(({ step, kind }) => step === id || kind === 'broker-unreachable')),
     predicted: placement?.predicted.get(id) ?? null,
     latency: ledger.latencyOf(tasks),
     latest: latest ?? [],

@@ -2,6 +2,7 @@ import type { Clock } from '../platform/clock.js';
 import type { Level, Logger } from '../platform/logger.js';
 import { Throttle } from '../platform/throttle.js';
 import type { RejectedSample, TimelineEvent } from '../protocol/status.js';
+import type { HealthChange } from './health.js';
 
 const EVENTS_KEPT = 200;
 const REJECTIONS_KEPT = 20;
@@ -29,12 +30,22 @@ export class Timeline {
   add(event: Omit<TimelineEvent, 'time'>): void {
     const level = LEVELS[event.kind];
     if (level && !this.repeats.admits(`${event.node} ${event.message}`)) return;
-    keep(this.events, { time: this.clock.now(), ...event }, EVENTS_KEPT);
-    const isAboutNode = event.node === undefined || event.kind === 'node';
-    this.log(level ?? 'info', isAboutNode ? event.message : `${event.message} (on ${event.node})`);
+    this.record(event, level ?? 'info');
+  }
+
+  addHealthChange({ problem: { severity, message, node }, hasEnded }: HealthChange): void {
+    const level = hasEnded ? 'info' : severity === 'failing' ? 'error' : 'warn';
+    this.record({ kind: 'health', node, message: `${hasEnded ? 'resolved' : severity}: ${message}` }, level);
   }
 
   addRejection(sample: RejectedSample): void {
     keep(this.rejected, sample, REJECTIONS_KEPT);
+  }
+
+  private record(event: Omit<TimelineEvent, 'time'>, level: Level): void {
+    const { node, message } = event;
+    keep(this.events, { time: this.clock.now(), ...event }, EVENTS_KEPT);
+    const needsNoNode = node === undefined || event.kind === 'node' || message.includes(`node ${node} `);
+    this.log(level, needsNoNode ? message : `${message} (on ${node})`);
   }
 }

@@ -3,6 +3,8 @@ import { AggregatorRegistry } from 'prom-client';
 import { VERSION } from '../platform/installation.js';
 import type { LatencySummary, NodeStatus, Status } from '../protocol/status.js';
 
+const HEALTH_LEVELS = { ok: 0, degraded: 1, failing: 2 };
+
 type Labels = Record<string, string>;
 
 interface Sample {
@@ -39,6 +41,8 @@ function ofRun(status: Status): Metric[] {
   return [
     info('info', 'The version, and whether the sensors are simulated.', () => 1),
     run('ready', '1 while every task runs and every source is subscribed.', (s) => s.ready),
+    run('health', '0 while it is ok, 1 while degraded, and 2 while failing.', (s) => HEALTH_LEVELS[s.health.state]),
+    sinks('sink_health', '0 while the sink is ok, and 2 while it is failing.', (s) => HEALTH_LEVELS[s.health.state]),
     run('start_time_seconds', 'When the run began, since the Unix epoch.', (s) => seconds(s.startedAt)),
     summary('latency_seconds', 'From source to sink. Quantiles cover the last few seconds.', [[{}, status.latency, status.recentLatency]]),
     summary('sink_latency_seconds', 'From source to this sink. Quantiles cover the whole run.', status.sinks.map(({ id, latency }) => [{ sink: id }, latency, latency])),

@@ -1,6 +1,6 @@
 import type { Status } from '../protocol/status.js';
 import { asset } from './assets.js';
-import { whyNotReady } from './page/readiness.js';
+import { whyNotReady, whyUnhealthy } from './page/readiness.js';
 import { plain, type Reply } from './reply.js';
 
 export async function route(path: string, status: () => Status): Promise<Reply> {
@@ -21,5 +21,9 @@ export async function route(path: string, status: () => Status): Promise<Reply> 
 }
 
 function health(status: Status): Reply {
-  return status.ready ? plain(200, 'ready') : plain(503, `not ready: ${whyNotReady(status)}`);
+  const causes = [
+    ...(status.ready ? [] : [`not ready: ${whyNotReady(status)}`]),
+    ...(status.health.state === 'failing' ? [`failing: ${whyUnhealthy(status)}`] : []),
+  ];
+  return causes.length === 0 ? plain(200, 'ready') : plain(503, causes.join('\n'));
 }

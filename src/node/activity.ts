@@ -109,6 +109,8 @@ export class ActivityTracker {
       keys: operator?.store?.size ?? 0,
       outOfTurn: meter.outOfTurn,
       latest: task instanceof SinkTask ? meter.latest.map((value) => preview(value)) : undefined,
+      stalled: task instanceof SinkTask ? task.stalled : undefined,
+      stateError: operator?.store?.writeError,
     };
   }
 

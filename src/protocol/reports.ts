@@ -30,6 +30,10 @@ export type TaskActivity = Pick<
   /** The part of `serviceMs` that is spent on the main thread. */
   syncMs: number;
   latest?: unknown[];
+  /** For a sink with results waiting: since when it has delivered none, and why. */
+  stalled?: { since: number; cause: string };
+  /** Why its state cannot be written, while it cannot. */
+  stateError?: string;
 };
 
 export interface WorkReport {

@@ -118,10 +118,43 @@ export interface RegionStatus {
   epoch: number;
   /** The number of the latest complete checkpoint. */
   checkpoint: number;
+  /** Why the next one cannot be stored, while it cannot. */
+  storeError?: string;
+}
+
+export interface HealthProblem {
+  kind:
+    | 'broker-unreachable'
+    | 'publishers-held'
+    | 'source-disconnected'
+    | 'log-full'
+    | 'state-not-stored'
+    | 'sink-stalled'
+    | 'step-rejecting'
+    | 'backlog-growing'
+    | 'checkpoints-not-stored'
+    | 'dead-letters-filling'
+    | 'input-at-risk'
+    | 'node-down'
+    | 'node-overloaded'
+    | 'region-down';
+  severity: 'failing' | 'degraded';
+  step?: string;
+  node?: string;
+  since: number;
+  message: string;
+}
+
+export interface Health {
+  /** The severity of the worst problem. */
+  state: 'ok' | HealthProblem['severity'];
+  /** The worst first. */
+  problems: HealthProblem[];
 }
 
 export interface SinkStatus {
   id: string;
+  health: Health;
   predicted: number | null;
   latency: LatencySummary;
   /** Its last few results as JSON values, shortened, oldest first. */
@@ -130,7 +163,7 @@ export interface SinkStatus {
 
 export interface TimelineEvent {
   time: number;
-  kind: 'deploy' | 'move' | 'switch' | 'node' | 'failure' | 'warning';
+  kind: 'deploy' | 'move' | 'switch' | 'node' | 'failure' | 'warning' | 'health';
   /** What happened and why. */
   message: string;
   node?: string;
@@ -156,6 +189,7 @@ export interface DeadLetterStatus {
 
 export interface Status {
   ready: boolean;
+  health: Health;
   topology: string;
   simulated: boolean;
   time: number;

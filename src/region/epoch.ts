@@ -26,6 +26,8 @@ export class DeployFailed extends FreshetError {}
 export class Epoch {
   number = 0;
   checkpoint = 0;
+  /** Why the next checkpoint cannot be stored, while it cannot. */
+  storeError: string | undefined;
   /** Set once it should end at a final barrier. */
   leaving: { drainMs: number } | undefined;
   readonly ref: EpochRef;
@@ -146,6 +148,7 @@ export class Epoch {
     for (let failures = 1; ; failures++) {
       const attempt = this.host.store.commit(checkpoint).then(() => undefined, asError);
       const error = await this.unlessFailed(attempt);
+      this.storeError = error?.message;
       if (!error) return;
       if (error instanceof Fenced) throw error;
       if (failures === 1)

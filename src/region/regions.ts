@@ -51,7 +51,8 @@ export class Regions {
 
   status(): Omit<RegionStatus, 'host'>[] {
     return [...this.drivers.values()].map(({ id, state, epoch }) => {
-      return { id, state, epoch: epoch?.number ?? 0, checkpoint: epoch?.checkpoint ?? 0 };
+      const { number = 0, checkpoint = 0, storeError } = epoch ?? {};
+      return { id, state, epoch: number, checkpoint, ...(storeError && { storeError }) };
     });
   }
 

@@ -34,6 +34,8 @@ export interface StoreOwner extends TablesOwner {
 
 /** One task's state by key. Nothing is forgotten, unless the step states a time to live or a cap. */
 export class KeyedStore {
+  /** Why a flush is waiting, while it is. */
+  writeError: string | undefined;
   size = 0;
   /** Converts a value that another implementation may have written. */
   private adopt: ((value: unknown) => unknown) | undefined;
@@ -175,8 +177,10 @@ export class KeyedStore {
     while (this.rows.tables!.isBehind && !signal.aborted) await pause(clock, CATCH_UP_MS, signal);
     while (!signal.aborted) {
       try {
+        this.writeError = undefined;
         return this.rows.flush();
       } catch (error) {
+        this.writeError = messageOf(error);
         this.owner.warn(`cannot write its state: ${messageOf(error)}; input is held back until it can`);
         await pause(clock, RETRY_MS, signal);
       }

@@ -7,7 +7,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { startDashboard } from '../../src/dashboard/server.js';
 import { FreshetError } from '../../src/platform/errors.js';
 import { findProgram, lacks } from '../support/basics.js';
-import { fleet, latency, log, node, status, task } from './statuses.js';
+import { health, fleet, latency, log, node, status, task } from './statuses.js';
 
 async function serve(options = {}) {
   const lines = [];
@@ -54,6 +54,8 @@ describe('routes', () => {
 
   it.each([
     [{ ready: true }, 200, 'ready'],
+    [{ ready: true, health: health('degraded', 'slow') }, 200, 'ready'],
+    [{ ready: true, health: health('failing', 'in is full') }, 503, 'failing: in is full'],
     [{}, 503, 'not ready: the run is starting or stopping'],
     [
       { nodes: [node('fog', { state: 'down' })], tasks: [task('a#0', null), task('a#1', null)] },

@@ -7,6 +7,11 @@ export const latency = (count = 100) =>
     ? { count, p50: null, p99: null, max: null, mean: null }
     : { count, p50: 2, p99: 8, max: 20, mean: 2.5 };
 
+export const health = (state = 'ok', message = '') => ({
+  state,
+  problems: state === 'ok' ? [] : [{ kind: 'log-full', severity: state, since: 0, message }],
+});
+
 export const node = (id, more = {}) => ({
   id,
   pid: 4711,
@@ -65,6 +70,7 @@ export const log = (id, node, more = {}) => ({
 /** sensors → parse on `edge`, then two of `count` → out on `cloud`. */
 export const status = (more = {}) => ({
   ready: true,
+  health: health(),
   topology: 'demo',
   simulated: false,
   time: 1_700_000_060_000,
@@ -93,7 +99,13 @@ export const status = (more = {}) => ({
   latency: latency(),
   recentLatency: { ...latency(10), p50: 3 },
   sinks: [
-    { id: 'out', predicted: 0.8, latency: latency(), latest: [{ sensor: 'a', name: 'heat', value: 21.5 }] },
+    {
+      id: 'out',
+      health: health(),
+      predicted: 0.8,
+      latency: latency(),
+      latest: [{ sensor: 'a', name: 'heat', value: 21.5 }],
+    },
   ],
   events: [{ time: 1_700_000_001_000, kind: 'deploy', message: 'deployed 5 tasks on 2 nodes' }],
   rejected: [],

@@ -70,6 +70,7 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
     };
 
     for (;;) {
+      run.coordinator.holdUp = server?.holdUp;
       const ending = await serve(run, view, onReady, log, stop.signal);
       const next = stop.signal.aborted ? undefined : successorOf(ending);
       if (!next) {

@@ -66,6 +66,7 @@ export function progressLine(status: Status): string {
   const [input, output] = [sum(status, 'inputRate', 'source'), sum(status, 'outputRate', 'sink')];
   const [failed, dropped] = [sum(status, 'failed'), sum(status, 'dropped')];
   const backlog = backlogOf(status);
+  const [worst] = status.health.problems;
   const parts = [
     `in ${count(input)}/s`,
     `out ${count(output)}/s`,
@@ -73,6 +74,7 @@ export function progressLine(status: Status): string {
     backlog > Math.max(100, input) && `backlog ${count(backlog)}`,
     failed > 0 && `rejected ${count(failed)}`,
     dropped > 0 && `dropped ${count(dropped)}`,
+    worst && `${worst.severity.toUpperCase()}: ${printable(worst.message)}`,
   ];
   return parts.filter(Boolean).join('   ');
 }

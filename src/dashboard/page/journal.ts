@@ -3,7 +3,15 @@ import type { Status } from '../../protocol/status.js';
 import { byId, h, patch } from './dom.js';
 import { moment, payload } from './format.js';
 
-const EVENT_TONES = { deploy: '', node: '', move: 'info', switch: 'info', warning: 'warn', failure: 'bad' };
+const EVENT_TONES = {
+  deploy: '',
+  node: '',
+  move: 'info',
+  switch: 'info',
+  warning: 'warn',
+  failure: 'bad',
+  health: 'warn',
+};
 
 export function showTimeline({ events, time: now }: Status): void {
   const entries = events.map(({ time, kind, message }) =>
@@ -11,11 +19,7 @@ export function showTimeline({ events, time: now }: Status): void {
       'li',
       {},
       stamp(time, now),
-      h(
-        'span.badge',
-        { class: kind === 'node' && message.includes(' is down') ? 'bad' : EVENT_TONES[kind] },
-        kind,
-      ),
+      h('span.badge', { class: toneOf(kind, message) }, kind),
       h('span', {}, message),
     ),
   );
@@ -50,4 +54,10 @@ function show(id: string, entries: Element[], whenEmpty: string): void {
 
 function stamp(time: number, now: number): Element {
   return h('time.faint', { datetime: new Date(time).toISOString() }, moment(time, now));
+}
+
+function toneOf(kind: keyof typeof EVENT_TONES, message: string): string {
+  if (kind === 'node' && message.includes(' is down')) return 'bad';
+  if (kind === 'health' && message.startsWith('failing')) return 'bad';
+  return kind === 'health' && message.startsWith('resolved') ? 'good' : EVENT_TONES[kind];
 }

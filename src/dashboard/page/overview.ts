@@ -3,7 +3,7 @@ import type { Status, TaskStatus } from '../../protocol/status.js';
 import { byId, type Child, h, patch } from './dom.js';
 import { sum } from './sums.js';
 import { age, clock, count, duration, rate } from './format.js';
-import { whyNotReady } from './readiness.js';
+import { whyNotReady, whyUnhealthy } from './readiness.js';
 
 export function showOverview(status: Status): void {
   const { tasks, nodes, logs, recentLatency } = status;
@@ -58,8 +58,12 @@ export function showCondition(
     const advice = `${since}This page will carry on when the run answers again.`;
     show('No contact', 'bad', h('strong', {}, 'The run has ended, or cannot be reached. '), advice);
   } else if (!status) show('Connecting', '');
+  else if (status.health.state === 'failing')
+    show('Failing', 'bad', h('strong', {}, 'Failing: '), `${whyUnhealthy(status)}.`);
   else if (!status.ready)
     show('Not ready', 'warn', h('strong', {}, 'Not ready: '), `${whyNotReady(status)}.`);
+  else if (status.health.state === 'degraded')
+    show('Degraded', 'warn', h('strong', {}, 'Degraded: '), `${whyUnhealthy(status)}.`);
   else if (status.tasks.every(({ received }) => received === 0)) show('Running', 'good', howToBegin(status));
   else show('Running', 'good');
 }

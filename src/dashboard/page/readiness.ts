@@ -14,6 +14,11 @@ export function whyNotReady({ nodes, tasks, regions, logs }: Status): string {
   return abridge(causes, '; ') || 'the run is starting or stopping';
 }
 
+export function whyUnhealthy({ health }: Status): string {
+  const worst = health.problems.filter(({ severity }) => severity === health.state);
+  return abridge([...new Set(worst.map(({ message }) => message))], '; ');
+}
+
 function abridge(items: string[], separator: string): string {
   const more = items.length - MAX_CAUSES;
   return [...items.slice(0, MAX_CAUSES), ...(more > 0 ? [`and ${more} more`] : [])].join(separator);
