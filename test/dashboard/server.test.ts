@@ -114,7 +114,7 @@ describe('metrics', () => {
     tasks: [task('lost#0', null)],
     latency: latency(0),
     recentLatency: latency(0),
-    sinks: [{ id: 'out', predicted: null, latency: latency(0), latest: [] }],
+    sinks: [{ id: 'out', health: health(), predicted: null, latency: latency(0), latest: [] }],
   });
 
   it('are in base units', async () => {
