@@ -10,7 +10,7 @@ export interface StateLimits {
 }
 
 const DEFAULT_LIMITS: StateLimits = {
-  cacheBytes: 48 * 2 ** 20,
+  cacheBytes: 16 * 2 ** 20,
   changelogRows: 16_384,
   changelogBytes: 4 * 2 ** 20,
   tableBytes: 4 * 2 ** 20,

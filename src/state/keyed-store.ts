@@ -171,6 +171,11 @@ export class KeyedStore {
     return this.rows.endTurn();
   }
 
+  /** As `flush`, if that needs no waiting. Says whether it did. */
+  flushAtOnce(): boolean {
+    return !this.rows.tables!.isBehind && this.rows.tryToFlush();
+  }
+
   /** Moves changed rows to disk, waiting for room if need be. No work in flight may be able to change a value. */
   async flush(): Promise<void> {
     const { clock, signal } = this.owner;

@@ -157,7 +157,7 @@ export class RowStore implements CacheUser {
   /** Fixes what the checkpoint holds at once. `runs` resolves when the checkpoint store has their tables. */
   snapshot(): { chunks: StateChunk[]; runs: Promise<RunHandle[]> | undefined } {
     let chunks = this.isFull ? undefined : this.encode();
-    // Only encoding tells how large the rows have grown.
+    // Only encoding tells how large the rows have grown. On a short disk they go as chunks all the same.
     const bytes = chunks?.reduce((sum, chunk) => sum + chunk.bytes.length, 0) ?? Infinity;
     if (this.tables && (this.isFull || bytes > this.cache.limits.changelogBytes) && this.tryToFlush())
       chunks = undefined;
@@ -193,8 +193,7 @@ export class RowStore implements CacheUser {
     return this.cache.isOverfull;
   }
 
-  /** On a short disk the rows go as chunks, since a checkpoint is what lets the logs give space back. */
-  private tryToFlush(): boolean {
+  tryToFlush(): boolean {
     try {
       this.flush();
       return true;

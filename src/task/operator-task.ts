@@ -113,7 +113,8 @@ export class OperatorTask extends Task {
 
   private flushIfDue(): void {
     const { store } = this;
-    if (!store?.endTurn()) return;
+    // Holding the task fills the queues before it, and barriers then wait behind them.
+    if (!store?.endTurn() || (this.inFlight === 0 && store.flushAtOnce())) return;
     this.hold();
     // Work in flight may still change a value in place.
     this.whenIdle(() => void store.flush().then(() => this.release()));
