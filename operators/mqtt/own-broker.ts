@@ -59,11 +59,14 @@ export function ownBroker(option: BrokerOption, context: StepContext): BrokerSet
  */
 export function chosenClientId(
   { clientId, broker }: { clientId?: string; broker?: BrokerOption },
-  { onEach, node, instance, simulated }: StepContext,
+  { onEach, node, instance, simulated, replaying }: StepContext,
 ): string | undefined {
   const id = clientId ?? (typeof broker === 'object' ? broker.clientId : undefined);
   return (
-    id && [id, onEach && node, instance > 0 && instance, simulated && 'simulated'].filter(Boolean).join('-')
+    id &&
+    [id, onEach && node, instance > 0 && instance, simulated && 'simulated', replaying && 'replay']
+      .filter(Boolean)
+      .join('-')
   );
 }
 

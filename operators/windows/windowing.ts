@@ -177,5 +177,5 @@ export function windowing<I, O>(
       merge(emitEach(onWake)(ctx.wakes), emitEach(onTuple)(source as Observable<Timed>)) as Observable<O>;
   }
 
-  return { state: { timers: true }, implementations: { incremental: build } };
+  return { windowMs: layout.reachMs, state: { timers: true }, implementations: { incremental: build } };
 }

@@ -24,6 +24,8 @@ function liveHolder(path: string): number | undefined {
   }
 }
 
+export const isLocked = (folder: string): boolean => liveHolder(join(folder, 'lock')) !== undefined;
+
 /** Claims a folder for this process, and returns the release. A dead holder's claim is taken over. */
 export function lockFolder(folder: string, what: string): () => void {
   makeFolderSync(folder);

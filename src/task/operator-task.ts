@@ -275,8 +275,10 @@ export class OperatorTask extends Task {
 
   private createContext(): OperatorContext {
     const current = (): Tuple => this.current;
-    const startedAt = Math.floor(this.host.startedAt ?? 0);
-    const listeningSince = (): number => (this.reached >= startedAt ? startedAt : 0);
+    const listeningSince = (): number => {
+      const startedAt = Math.floor(this.host.startedAt ?? 0);
+      return this.reached >= startedAt ? startedAt : 0;
+    };
     return {
       ...this.host.context,
       get key() {

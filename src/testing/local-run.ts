@@ -5,7 +5,6 @@ import { type Clock, systemClock } from '../platform/clock.js';
 import type { TaskHost } from '../task/host.js';
 import { loadFirstImplementation } from '../task/implementations.js';
 import { OperatorTask } from '../task/operator-task.js';
-import { Route } from '../task/route.js';
 import { SinkTask } from '../task/sink-task.js';
 import type { Task } from '../task/task.js';
 import { type Item, type Outlet, Tuple } from '../task/tuple.js';
@@ -16,6 +15,7 @@ import { defineSink } from '../topology/parts.js';
 import { liveChunks, type RestoredState, type TaskSnapshot } from '../topology/snapshot.js';
 import { testContext } from './context.js';
 import { RelayTask } from './relay-task.js';
+import { wire } from './wiring.js';
 
 export interface Rejected {
   step: string;
@@ -37,8 +37,8 @@ export class LocalRun {
   readonly warnings: string[] = [];
   readonly meters = new Map<string, Meter>();
   readonly deliveries = new Map<string, Delivery<unknown>[]>();
-  readonly tasks = new Map<string, Task>();
-  private readonly entrances = new Map<string, Outlet>();
+  tasks = new Map<string, Task>();
+  private entrances = new Map<string, Outlet>();
   private readonly saved = new Map<string, RestoredState>();
   private readonly clock: Clock = { ...systemClock, now: () => this.now };
   private readonly context: StepContext;
@@ -66,19 +66,8 @@ export class LocalRun {
     this.stop();
     this.epoch = new AbortController();
     setMaxListeners(0, this.epoch.signal);
-    for (const step of this.topology.steps) {
-      const task = await this.createTask(step);
-      this.tasks.set(step.name, task);
-      if (step.kind === 'source')
-        this.entrances.set(
-          step.name,
-          task.addInlet(() => {}),
-        );
-      step.inputs.forEach(({ from }, index) => {
-        const sender = this.tasks.get(from)!;
-        sender.addRoute(new Route(this.topology, step, index, [task.addInlet(sender.onPressure)]));
-      });
-    }
+    const createTask = (step: Step): Promise<Task> => this.createTask(step);
+    ({ tasks: this.tasks, entrances: this.entrances } = await wire(this.topology, { createTask }));
     if (this.failure) throw this.failure.error;
   }
 
