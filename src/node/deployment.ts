@@ -86,6 +86,7 @@ export class Deployment {
       }
       this.site.selector.watch(task, taskOrder);
     }
+    this.site.guardAgainstHangs(!!order.isVerdict, this.life.signal);
     if (order.awaitSinks)
       await Promise.race([Promise.all(openings), pause(this.site.clock, OPENING_MS, this.life.signal)]);
   }

@@ -29,6 +29,8 @@ import { Rejections } from './rejections.js';
 import type { Selector } from './selector.js';
 
 const WARNING_WINDOW_MS = 30_000;
+const LEAST_HANG_MS = 20_000;
+const TIMEOUTS_A_HANG = 4;
 const WARNINGS_FOR_A_STEP = 10;
 /** Logs can be trimmed only while state can be written, so tables may use more of the disk's headroom than logs. */
 const TABLE_RESTRAINT = 0.25;
@@ -117,6 +119,12 @@ export class Installation {
 
   meterOf(task: string): Meter {
     return ensure(this.meters, task, () => new Meter());
+  }
+
+  /** Until `signal` aborts, a step that keeps the thread for too long ends the process. */
+  guardAgainstHangs(isVerdict: boolean, signal: AbortSignal): void {
+    const limitMs = Math.max(LEAST_HANG_MS, TIMEOUTS_A_HANG * this.premises.uplink.settings().timeoutMs);
+    this.platform.watchdog?.add({ limitMs, isVerdict }, signal);
   }
 
   warn(step: string, text: string): void {

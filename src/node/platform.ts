@@ -10,6 +10,7 @@ import type { Topology } from '../topology/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import type { ResourceMonitor } from './resources/monitor.js';
 import type { Selector, SelectorHost } from './selector.js';
+import type { Guards } from './watchdog/guards.js';
 
 /** All that a node knows of the world, so that a simulation can stand in for it. */
 export interface NodePlatform {
@@ -24,6 +25,8 @@ export interface NodePlatform {
   readonly stateCache: StateCache;
   /** The coordinator's checkpoint store, where this node can reach it directly. */
   readonly checkpoints?: BlobStore;
+  /** Ends the process if a step loops for ever. */
+  readonly watchdog?: Guards;
   /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
   openFolder(path: string, restraint: number, maxOpenFiles?: number): Folder;
   openBlobs(path: string): BlobStore;

@@ -16,6 +16,8 @@ import { MqttPublisher } from '../transport/mqtt/publisher.js';
 import { FreshetNode, type NodeOptions } from './node.js';
 import { ResourceMonitor } from './resources/monitor.js';
 import { selectByMeasuring } from './selection/index.js';
+import { Guards } from './watchdog/guards.js';
+import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';
 
 export interface SystemOptions {
   broker: BrokerSettings;
@@ -23,6 +25,8 @@ export interface SystemOptions {
   log: Logger;
   /** The coordinator's checkpoint store, for a node on its machine. */
   checkpoints?: BlobStore;
+  /** The way to a watchdog in another process, or the settings for one in this. */
+  watchdog: Guards | WatchdogSettings;
 }
 
 /** Starts a node on this machine's clock, disk and broker. */
@@ -37,8 +41,13 @@ export function startNode(
     onFatal: (message) => options.onFatal(message),
   });
   publisher.start();
+  const watchdog =
+    system.watchdog instanceof Guards
+      ? { guards: system.watchdog, stop() {} }
+      : watchdogThread(system.watchdog);
   const node = new FreshetNode(options, {
     ...system,
+    watchdog: watchdog.guards,
     pid: process.pid,
     clock: systemClock,
     random: systemRandom,
@@ -59,6 +68,6 @@ export function startNode(
   return {
     resume: () => node.resume(),
     hasWork: () => node.hasWork(),
-    stop: () => node.stop().finally(() => publisher.close()),
+    stop: () => node.stop().finally(() => Promise.all([publisher.close(), watchdog.stop()])),
   };
 }

@@ -43,6 +43,8 @@ export interface DeployOrder extends EpochRef {
   startedAt: number;
   /** Answer only when the sinks have opened, or have had a while to. */
   awaitSinks?: boolean;
+  /** One more crash gets a record rejected, so a step must be given its full time. */
+  isVerdict?: boolean;
 }
 
 export interface BarrierOrder extends EpochRef {

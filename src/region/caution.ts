@@ -1,5 +1,6 @@
 // Finds a record that kills its node. After two crashes with no checkpoint of a log between them, that log is read
 // a few records at a time, and fewer after each further crash. A single record that crashes twice is rejected.
+// A record that hangs its node is found too, since the node's watchdog makes a crash of the hang.
 // Suspicion rests on each log by itself, since a region goes on without a log whose node is down.
 import type { BarrierOrder } from '../protocol/regions.js';
 import type { Note } from '../storage/checkpoints/notes.js';
@@ -44,6 +45,13 @@ export class Caution {
     if (head === undefined) return undefined;
     const { stride, strikes } = this.suspicionOf(head);
     return { head, records: stride, skip: stride === 1 && strikes >= STRIKES };
+  }
+
+  /** Whether one more crash would get a record of these logs rejected. */
+  isVerdictDue(heads: readonly string[]): boolean {
+    return heads
+      .map((head) => this.suspicionOf(head))
+      .some(({ stride, strikes }) => stride === 1 && strikes === STRIKES - 1);
   }
 
   expose(heads: readonly string[]): Promise<void> {
@@ -109,6 +117,9 @@ export class Caution {
       if (stride > 1) next = afresh(stride / NARROWING);
       else if (stride === 0 && next.strikes >= STRIKES) next = afresh(LONGEST_STRIDE);
       this.state.suspects.set(head, next);
+      // Only an attempt that begins after this strike may give the next one.
+      if (stride === 1)
+        for (const other of [this.state.exposed, ...this.silences.values()]) other.delete(head);
     }
   }
 

@@ -97,10 +97,11 @@ export class RegionDriver {
   private async runEpoch(epoch: Epoch): Promise<void> {
     this.setState('deploying');
     const heads = epoch.plan.region.heads.map(({ id }) => id);
+    const isVerdict = this.caution.isVerdictDue(heads);
     // A sink may kill its node as it opens, and no record must be blamed for that.
-    if (this.caution.nextStep(heads)) await this.inTurn(() => epoch.deploy({ awaitSinks: true }));
+    if (this.caution.nextStep(heads)) await this.inTurn(() => epoch.deploy({ awaitSinks: true, isVerdict }));
     else await epoch.deploy();
-    if (this.caution.nextStep(heads)) await this.stepCarefully(epoch, heads);
+    if (this.caution.nextStep(heads)) await this.stepCarefully(epoch, heads, isVerdict);
     if (!this.caution.nextStep(heads)) {
       await epoch.unlessFailed(this.caution.expose(heads));
       epoch.start();
@@ -114,12 +115,14 @@ export class RegionDriver {
     await epoch.takeCheckpoint({ final: true, drainMs: epoch.leaving.drainMs });
   }
 
-  private async stepCarefully(epoch: Epoch, heads: string[]): Promise<void> {
+  private async stepCarefully(epoch: Epoch, heads: string[], isVerdict: boolean): Promise<void> {
     this.host.notice({
       kind: 'warning',
       message: `region ${this.id} keeps crashing, so it reads a few records at a time to find the cause`,
     });
     const step = async (): Promise<void> => {
+      // Late news of a crash has brought on the verdict, and the nodes must be told so first.
+      if (!isVerdict && this.caution.isVerdictDue(heads)) return epoch.leave();
       const next = this.caution.nextStep(heads)!;
       await epoch.unlessFailed(this.caution.expose([next.head]));
       const moved = await epoch.takeCheckpoint({ final: false, step: next });

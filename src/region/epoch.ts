@@ -47,7 +47,7 @@ export class Epoch {
     this.orders = ordersFor(plan, this.ref.tag);
   }
 
-  async deploy(options?: Pick<DeployOrder, 'awaitSinks'>): Promise<void> {
+  async deploy(options?: Pick<DeployOrder, 'awaitSinks' | 'isVerdict'>): Promise<void> {
     const { store, topology, startedAt } = this.host;
     this.number = await this.unlessFailed(store.epochs.claim());
     const restored = await this.unlessFailed(store.load(scopeOf(this.plan.region)));

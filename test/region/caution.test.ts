@@ -89,6 +89,22 @@ describe('the search for a record that kills its node', () => {
     expect(caution.nextStep(['log'])).toEqual({ head: 'log', records: 256, skip: false });
   });
 
+  it('rejects a record only for an attempt that began as the verdict', async () => {
+    const caution = await load();
+    for (let crashes = 0; crashes < 4; crashes++) {
+      await caution.expose(['log']);
+      caution.onCrash();
+    }
+    expect(caution.isVerdictDue(['log'])).toBe(false);
+    for (const node of 'ab') {
+      await caution.expose(['log']);
+      caution.onSilence(node);
+    }
+    for (const node of 'ab') caution.onCrashElsewhere(node);
+    expect(caution.nextStep(['log'])).toEqual({ head: 'log', records: 1, skip: false });
+    expect(caution.isVerdictDue(['log'])).toBe(true);
+  });
+
   it('counts neither clean stops nor crashes while nothing flows', async () => {
     const note = new Note(memoryBlobs(), 'caution');
     for (let runs = 0; runs < 10; runs++) {

@@ -1,6 +1,7 @@
 // The process of one local node. Its orders, with their secrets, come over IPC, and it ends when that channel does.
 import type { NodeOptions } from '../../node/node.js';
 import { startNode } from '../../node/system.js';
+import { Guards, type HangTerms } from '../../node/watchdog/guards.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Level, Logger } from '../../platform/logger.js';
 import type { LinkSpec } from '../../transport/links.js';
@@ -17,12 +18,14 @@ export interface LocalNodeOrder {
   checkpoints: Parameters<typeof openCheckpoints>;
 }
 
-export type ToLocalNode = LocalNodeOrder | Pick<LocalNodeOrder, 'links'> | 'stop';
-export type FromLocalNode = { level: Level; message: string } | { fatal: string };
+export type ToLocalNode = LocalNodeOrder | Pick<LocalNodeOrder, 'links'> | 'stop' | 'ping';
+export type FromLocalNode =
+  { level: Level; message: string } | { fatal: string } | { hangTerms: HangTerms | undefined };
 
 const tell = (message: FromLocalNode): void => void process.send!(message, () => {});
 const log: Logger = (level, message) => tell({ level, message });
 const onFatal = (fatal: string): void => tell({ fatal });
+const watchdog = new Guards((hangTerms) => tell({ hangTerms }));
 
 let running: ReturnType<typeof startNode> | undefined;
 let shaper: LinkShaper | undefined;
@@ -34,6 +37,7 @@ process.on('disconnect', () => process.exit(0));
 if (!process.connected) process.exit(0);
 
 process.on('message', (order: ToLocalNode) => {
+  if (order === 'ping') return watchdog.answer();
   if (order === 'stop') return void Promise.resolve(running?.stop()).finally(() => process.exit(0));
   if (!('node' in order)) return shaper?.setLinks(order.links);
   const { node, broker, links, checkpoints } = order;
@@ -47,6 +51,7 @@ process.on('message', (order: ToLocalNode) => {
       broker,
       openBus: shaper.around(busOn(broker, log, onFatal)),
       log,
+      watchdog,
       checkpoints: openCheckpoints(...checkpoints),
     },
   );

@@ -1,5 +1,6 @@
 import type { Coordinator } from '../../coordinator/coordinator.js';
 import type { Member } from '../../coordinator/member.js';
+import type { WatchdogSettings } from '../../node/watchdog/thread.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
@@ -22,6 +23,7 @@ export interface LocalNodesOptions {
   sharedBus: OpenBus | undefined;
   checkpoints: LocalNodeOrder['checkpoints'];
   keepStdout: boolean;
+  watchdog: WatchdogSettings;
   log: Logger;
 }
 
@@ -42,7 +44,7 @@ export class LocalNodes {
   ) {}
 
   async start(): Promise<void> {
-    const { coordinator, sharedBus: openBus, broker, log } = this.options;
+    const { coordinator, sharedBus: openBus, broker, log, watchdog } = this.options;
     const members = [...coordinator.membership.members.values()].filter(({ spec }) => !spec.remote);
     if (!openBus) return members.forEach((member) => this.add(member));
     const node = {
@@ -50,7 +52,13 @@ export class LocalNodes {
       onFatal: (message: string) => coordinator.fault(message),
     };
     await (this.inProcess = import('../../node/system.js').then(({ startNode }) =>
-      startNode(node, { broker, openBus, log, checkpoints: openCheckpoints(...this.options.checkpoints) }),
+      startNode(node, {
+        broker,
+        openBus,
+        log,
+        watchdog,
+        checkpoints: openCheckpoints(...this.options.checkpoints),
+      }),
     ));
   }
 
@@ -60,6 +68,7 @@ export class LocalNodes {
     const supervisor = new Supervisor(order, {
       log,
       keepStdout,
+      hangFile: this.options.watchdog.hangFile,
       isGivenUp: () => member.state === 'down' && coordinator.endpoint.connected,
       onExit(reason) {
         if (!member.hello) coordinator.fault(reason, member.id);

@@ -107,7 +107,11 @@ export class Run {
     const keepStdout = !!flags.json;
     const options = { coordinator, runId, dataDir, clusterKey, broker, sharedBus, keepStdout, log };
     const nodes = (this.nodes = new LocalNodes(
-      { ...options, checkpoints: [{ dataDir, name }, flags.checkpoints] },
+      {
+        ...options,
+        watchdog: { hangFile: join(dataDir, name, 'hung'), logFormat: flags.logFormat },
+        checkpoints: [{ dataDir, name }, flags.checkpoints],
+      },
       layout.links,
     ));
     const opened = rivals.cleared.then(() => (this.stopping.signal.aborted ? undefined : coordinator.open()));

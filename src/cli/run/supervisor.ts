@@ -1,8 +1,10 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { LOOK_MS, mainThreadCpuMs, Watchdog } from '../../node/watchdog/watchdog.js';
 import { backoffMs, type Cancel, every, systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import type { FromLocalNode, LocalNodeOrder, ToLocalNode } from './local-node.js';
+import { tether } from './tether.js';
 
 const ENTRY = new URL('./local-node.js', import.meta.url);
 const FIRST_RESTART_MS = 20;
@@ -16,6 +18,7 @@ export interface SupervisorHost {
   log: Logger;
   /** Standard output is kept for JSON, so what a topology prints goes to standard error. */
   keepStdout: boolean;
+  hangFile: string;
   isGivenUp(): boolean;
   onExit(reason: string): void;
   onFatal(message: string): void;
@@ -72,22 +75,41 @@ export class Supervisor {
       // In a process group of its own, a terminal's Ctrl-C does not reach it, and it can drain.
       detached: process.platform !== 'win32',
     }));
+    tether(child, ({ message }) =>
+      host.log('warn', `node ${order.node.id} may outlive a killed run: ${message}`),
+    );
+    let hang: string | undefined;
+    const watchdog = new Watchdog({
+      hangFile: host.hangFile,
+      cpuMs: () => mainThreadCpuMs(child.pid!),
+      ping: () => child.send('ping' satisfies ToLocalNode, () => {}),
+      kill(reason) {
+        hang = reason;
+        host.log('error', `node ${order.node.id} is restarted: ${reason}`);
+        child.kill('SIGKILL');
+      },
+    });
+    const stopWatching = every(systemClock, LOOK_MS, () => watchdog.look());
     const onEnd = (reason: string): void => {
+      stopWatching();
       if (this.child !== child) return;
       this.child = undefined;
       if (this.stopping) return;
-      this.failures = systemClock.monotonic() - startedAt > STEADY_MS ? 1 : this.failures + 1;
+      this.failures = systemClock.monotonic() - startedAt > STEADY_MS || hang ? 1 : this.failures + 1;
       this.cancelRestart = systemClock.after(backoffMs(this.failures, FIRST_RESTART_MS), () => this.spawn());
       host.onExit(reason);
     };
     child.on('error', (error) => onEnd(`its process failed: ${error.message}`));
-    child.on('exit', (code, signal) => onEnd(describeExit(code, signal)));
-    child.on('message', (said: FromLocalNode) =>
-      'fatal' in said ? host.onFatal(said.fatal) : host.log(said.level, said.message),
-    );
+    child.on('exit', (code, signal) => onEnd(hang ?? describeExit(code, signal)));
+    child.on('message', (said: FromLocalNode) => {
+      if ('hangTerms' in said) watchdog.hear(said.hangTerms);
+      else if ('fatal' in said) host.onFatal(said.fatal);
+      else host.log(said.level, said.message);
+    });
     child.send(order satisfies ToLocalNode, () => {});
   }
 
+  /** The watchdog sees only a node that spins. This is for one that is blocked or stopped. */
   private killIfHung(): void {
     this.hungChecks = this.host.isGivenUp() ? this.hungChecks + 1 : 0;
     if (this.hungChecks <= CHECKS_BEFORE_KILL) return;

@@ -107,7 +107,12 @@ async function serve(flags: Flags): Promise<void> {
   const openBus = busOn(broker, log, onFatal);
   const running = startNode(
     { id, tags, settings: settingsOf(flags), dataDir, clusterKey, onFatal },
-    { broker, openBus, log },
+    {
+      broker,
+      openBus,
+      log,
+      watchdog: { hangFile: join(dataDir, 'node', 'hung'), logFormat: flags.logFormat },
+    },
   );
   const resumed = running.resume();
   try {

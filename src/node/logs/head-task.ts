@@ -135,7 +135,7 @@ export class HeadTask extends Task implements LogReader {
   }
 
   private skip(): void {
-    this.reject(this.peek()!, 'it crashed its node each time that it was handled');
+    this.reject(this.peek()!, 'it crashed its node each time that it was handled, or made it hang');
     this.stopAt = ++this.position;
   }
 

@@ -1,0 +1,26 @@
+import { Worker } from 'node:worker_threads';
+import { Guards } from './guards.js';
+
+export interface WatchdogSettings {
+  hangFile: string;
+  logFormat: 'text' | 'json';
+}
+
+/** A watchdog in a thread, for a node that has no process above it. The thread starts with the first deployment. */
+export function watchdogThread(workerData: WatchdogSettings): { guards: Guards; stop(): Promise<unknown> } {
+  let worker: Worker | undefined;
+  const start = (): Worker => {
+    const started = new Worker(new URL('./worker.js', import.meta.url), {
+      workerData,
+      execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: 1 },
+    });
+    started.on('message', () => guards.answer()).unref();
+    return started;
+  };
+  const guards = new Guards((terms) => (worker ??= start()).postMessage(terms));
+  return {
+    guards,
+    stop: async () => worker?.terminate(),
+  };
+}

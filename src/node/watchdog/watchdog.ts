@@ -1,0 +1,85 @@
+// Turns a step that loops for ever into a crash, whose record region/caution.ts then finds.
+// - Only the CPU time of the node's main thread counts, so a stopped process or a stalled machine is not a hang.
+// - The search takes several crashes. So after one hang of the full limit, the next ones are cut short.
+// - The crash that gets a record rejected always takes the full limit, so a slow record is never taken for a loop.
+// It runs outside the node's thread: in the run's process for a local node, and otherwise in a thread of its own.
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import type { HangTerms } from './guards.js';
+
+export const LOOK_MS = 1_000;
+const SHORT_LIMIT_MS = 1_500;
+/** For how long after a hang the limit is short. */
+const SEARCH_MS = 120_000;
+/** The unit of the times in /proc. */
+const TICK_MS = 10;
+
+export interface Watched {
+  /** The CPU time of its main thread, where the system tells it. */
+  cpuMs(): number | undefined;
+  /** Asks for an answer from its event loop. */
+  ping(): void;
+  kill(reason: string): void;
+  /** A file whose time is that of the last hang. It outlasts the process that hung. */
+  hangFile: string;
+}
+
+export function mainThreadCpuMs(pid: number): number | undefined {
+  try {
+    const fields = readFileSync(`/proc/${pid}/task/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
+    const [user, system] = fields.slice(11, 13).map(Number);
+    return TICK_MS * (user! + system!);
+  } catch {
+    return undefined;
+  }
+}
+
+export class Watchdog {
+  private terms: HangTerms | undefined;
+  private lastCpuMs = 0;
+  /** The CPU time since a ping that has no answer yet. */
+  private unansweredMs: number | undefined;
+
+  constructor(private readonly node: Watched) {}
+
+  /** The node has answered a ping, or its terms have changed. */
+  hear(terms: HangTerms | undefined): void {
+    this.terms = terms;
+    this.unansweredMs = undefined;
+  }
+
+  /** Call it every `LOOK_MS`. */
+  look(): void {
+    const { node, terms } = this;
+    if (!terms) return;
+    const cpuMs = node.cpuMs() ?? this.lastCpuMs + LOOK_MS;
+    // After a pause of the watchdog itself, an answer may be waiting unread.
+    const usedMs = Math.min(LOOK_MS, cpuMs - this.lastCpuMs);
+    this.lastCpuMs = cpuMs;
+    if (this.unansweredMs !== undefined) return this.judge((this.unansweredMs += usedMs), terms);
+    // An idle node is left asleep.
+    if (usedMs <= TICK_MS) return;
+    this.unansweredMs = 0;
+    node.ping();
+  }
+
+  private judge(spentMs: number, { limitMs, isVerdict }: HangTerms): void {
+    if (spentMs >= limitMs) this.noteHang(isVerdict);
+    else if (spentMs < SHORT_LIMIT_MS || isVerdict || !this.hasHungLately()) return;
+    this.terms = undefined;
+    this.node.kill(`a step has kept its thread busy for ${Math.round(spentMs / 1_000)} s without a break`);
+  }
+
+  private noteHang(endsSearch: boolean): void {
+    try {
+      if (endsSearch) rmSync(this.node.hangFile, { force: true });
+      else writeFileSync(this.node.hangFile, '');
+    } catch {
+      // Without the file, the search is only slower.
+    }
+  }
+
+  private hasHungLately(): boolean {
+    const mtimeMs = statSync(this.node.hangFile, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    return Math.abs(Date.now() - mtimeMs) < SEARCH_MS;
+  }
+}
