@@ -1,14 +1,50 @@
-// How windows and alerts keep track of the devices that they wait for.
+// What windows and alerts know of the devices that share a key.
+import { isDeepStrictEqual } from 'node:util';
+import type { MapState } from 'freshet';
 
-const MAX_DEVICES = 10_000;
+/** Most keys have this few devices, which cost least as a part of the key's value. */
+const MAX_INLINE_DEVICES = 16;
 /** Were it a whole wait, regular restarts could put that wait's end off for ever. */
 const GRACE_MS = 600_000;
 
-/** Puts the device last, and past the limit forgets the first. */
-export function rememberDevice<T>(devices: Map<string, T>, device: string, known: T): void {
-  devices.delete(device);
-  devices.set(device, known);
-  if (devices.size > MAX_DEVICES) devices.delete(devices.keys().next().value!);
+/** A record for each of a key's devices, however many. The first few are `inline`, and the rest in map state. */
+export class DeviceRecords<T> {
+  constructor(private readonly overflow: MapState<T>) {}
+
+  get(inline: Map<string, T>, device: string): T | undefined {
+    return inline.get(device) ?? this.overflow.get(String(device));
+  }
+
+  set(inline: Map<string, T>, device: string, record: T): void {
+    if (inline.size < MAX_INLINE_DEVICES || inline.has(device)) inline.set(device, record);
+    else this.overflow.set(String(device), record);
+  }
+}
+
+export interface Stamped {
+  time: number;
+  /** The device whose clock gave the time. */
+  sensor?: string;
+  name?: unknown;
+}
+
+/** What a device has sent under one timestamp. */
+export interface Report {
+  time: number;
+  /** The latest reading of each name. */
+  readings: Stamped[];
+}
+
+/** Adds a reading that has the report's timestamp, and says how it compares with the last of its name. */
+export function addToReport({ readings }: Report, reading: Stamped): 'new' | 'changed' | 'repeat' {
+  const index = readings.findIndex(({ name }) => name === reading.name);
+  if (index < 0) {
+    readings.push(reading);
+    return 'new';
+  }
+  if (isDeepStrictEqual(readings[index], reading)) return 'repeat';
+  readings[index] = reading;
+  return 'changed';
 }
 
 /** Until when a device that a stop kept from being heard is still awaited. */

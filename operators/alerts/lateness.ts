@@ -1,40 +1,43 @@
 // Which readings are older than one that their device has already sent. A backlog and a clock that was set back
-// look alike, so arrival time decides: a device that goes on sending only older readings is believed in the end.
-import { rememberDevice } from '../devices.js';
+// look alike, so arrival time decides: a device that goes on sending only older readings is believed in the end,
+// unless they are all the same one.
 
-interface Clock {
+export interface Clock {
   newest: number;
+  /** That of the latest reading to count. */
+  value?: number;
   /** When `newest` arrived. */
   heardAt: number;
   /** Where it was before a leap. Until the next reading confirms the leap, only what is older than this is late. */
   leaptFrom?: number;
   /** When the first of an unbroken run of late readings arrived. */
   lateSince?: number;
+  /** The latest of that run. */
+  lastLate?: { time: number; value: number };
 }
-
-/** By device, the longest unheard first. Devices that share a key need not agree on the time. */
-export type Clocks = Map<string, Clock>;
 
 /** A clock that gains this much on arrival time in one step may have given one wild timestamp. */
 const LEAP_MS = 1_800_000;
 
-/** Moves the device's clock on, unless the reading is late. Says whether it did. */
+/** Gives the device's clock after the reading, or why the reading does not count. */
 export function admit(
-  clocks: Clocks,
-  { sensor = '', time }: { sensor?: string; time: number },
+  clock: Clock | undefined,
+  { time, value }: { time: number; value: number },
   now: number,
   resetMs: number,
-): boolean {
-  // It was dated by its arrival, which says nothing of its device's clock.
-  if (time === now) return true;
-  const clock = clocks.get(sensor);
-  if (clock && time < (clock.leaptFrom ?? clock.newest)) {
-    clock.lateSince ??= now;
-    if (now - clock.lateSince < resetMs) return false;
+): Clock | 'late' | 'repeat' {
+  if (clock && resetMs > 0) {
+    if (time === clock.newest && value === clock.value) return 'repeat';
+    if (time < (clock.leaptFrom ?? clock.newest)) {
+      const { lastLate = { time, value } } = clock;
+      clock.lastLate = { time, value };
+      clock.lateSince ??= now;
+      if (now - clock.lateSince < resetMs || (time === lastLate.time && value === lastLate.value))
+        return 'late';
+    }
   }
-  const next: Clock = { newest: time, heardAt: now };
+  const next: Clock = { newest: time, value, heardAt: now };
   const expected = clock ? clock.newest + (now - clock.heardAt) : now;
   if (time > expected + LEAP_MS) next.leaptFrom = clock?.newest ?? -Infinity;
-  rememberDevice(clocks, sensor, next);
-  return true;
+  return next;
 }

@@ -1,9 +1,10 @@
 import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
 import { merge, type OperatorFunction } from 'rxjs';
+import { DeviceRecords } from '../devices.js';
 import type { NumericReading } from '../reading.js';
 import { alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
-import { admit, type Clocks } from './lateness.js';
+import { admit, type Clock } from './lateness.js';
 
 /** A timestamp further than this past the hold time is a wrong clock, and no sign that time has passed. */
 const MAX_LEAP_MS = 86_400_000;
@@ -45,7 +46,8 @@ interface Breach<T> {
 
 interface State<T> extends IncidentHistory {
   breach?: Breach<T>;
-  clocks?: Clocks;
+  /** Devices that share a key need not agree on the time. */
+  clocks?: Map<string, Clock>;
 }
 
 type Options = z.output<typeof declaration.options>;
@@ -65,6 +67,7 @@ function watch<T extends Measured>(
   { above = Infinity, below = -Infinity, holdMs, hysteresis, clockResetMs }: Options,
 ): OperatorFunction<T, Alert<T>> {
   type Emit = (alert: Alert<T>) => void;
+  const devices = new DeviceRecords(ctx.state.map<Clock>('clocks'));
   const isInside = (value: number, margin: number): boolean =>
     value <= above - margin && value >= below + margin;
 
@@ -77,12 +80,18 @@ function watch<T extends Measured>(
 
   function onReading(reading: T, emit: Emit): void {
     checkTime(reading);
-    const { time, value } = reading;
+    const { time, value, sensor = '' } = reading;
     if (!Number.isFinite(value)) throw new Error('"value" is not a finite number');
     const state: State<T> = ctx.state.get() ?? noIncidents();
     ctx.state.set(state);
-    state.clocks ??= new Map();
-    if (!admit(state.clocks, reading, ctx.now, clockResetMs)) return ctx.drop('late');
+    // A reading that was dated by its arrival says nothing of its device's clock.
+    if (time !== ctx.now) {
+      const clocks = (state.clocks ??= new Map());
+      const clock = admit(devices.get(clocks, sensor), reading, ctx.now, clockResetMs);
+      if (clock === 'repeat') return ctx.drop('repeat');
+      if (clock === 'late') return ctx.reject('late: its device has sent a newer reading; see clockResetMs');
+      devices.set(clocks, sensor, clock);
+    }
     if (!state.breach && isInside(value, 0)) return;
     const breach = (state.breach ??= { since: time, last: reading, dueAt: Infinity });
 

@@ -11,7 +11,7 @@ export const declaration = declarePart({
       .int()
       .min(1)
       .default(5_000)
-      .describe('After this the row is emitted with what has come, and later observations are dropped.'),
+      .describe('After this the row is emitted with what has come, and later observations are rejected.'),
   }),
 });
 
@@ -52,7 +52,7 @@ export function join(options?: OptionsOf<typeof declaration>) {
           const { row, parts, timedOut } = state.get() ?? begin(part.row);
           if (row !== part.row)
             throw new Error('join needs keyBy((observation) => observation.row) before it');
-          if (timedOut) return context.drop('late');
+          if (timedOut) return context.reject('late: its row was emitted without it; see maxWaitMs');
           if (parts.push(part) < part.count) return;
           state.delete();
           emit(rowOf(parts));

@@ -1,4 +1,4 @@
-// The stretches of event time whose results are out. They take the place of a single watermark, which one
+// The stretches of event time whose results are final. They take the place of a single watermark, which one
 // timestamp from 2099 would push past every reading to come.
 
 /** From `start` up to, but not including, `end`. */
@@ -7,7 +7,8 @@ export interface Span {
   end: number;
 }
 
-const MAX_SPANS = 64;
+/** Past this many, gaps between them are closed too. */
+const USUAL_SPANS = 64;
 
 /** In spans that are in order, the index of the first that ends after `time`. */
 export function firstEndingAfter(spans: readonly Span[], time: number): number {
@@ -24,13 +25,8 @@ export function overlapsAny(spans: readonly Span[], start: number, end: number):
   return (spans[firstEndingAfter(spans, start)]?.start ?? Infinity) < end;
 }
 
-/** Adds a span. To stay bounded, it may also close a gap of up to `maxGapMs` that `isSettled` agrees to. */
-export function markClosed(
-  spans: Span[],
-  { start, end }: Span,
-  maxGapMs: number,
-  isSettled: (gap: Span) => boolean,
-): void {
+/** Adds a span. None is ever forgotten: to keep them few, it closes the shortest gap that `isSettled` agrees to. */
+export function markClosed(spans: Span[], { start, end }: Span, isSettled: (gap: Span) => boolean): void {
   let from = firstEndingAfter(spans, start);
   if (spans[from - 1]?.end === start) from--;
   let to = from;
@@ -39,12 +35,11 @@ export function markClosed(
     end = Math.max(end, spans[to]!.end);
   }
   spans.splice(from, to - from, { start, end });
-  if (spans.length <= MAX_SPANS) return;
+  if (spans.length <= USUAL_SPANS) return;
 
   const gaps = spans.slice(1).map((next, index) => ({ index, start: spans[index]!.end, end: next.start }));
-  const gap = gaps.sort(byLength).find((gap) => gap.end - gap.start <= maxGapMs && isSettled(gap));
+  const gap = gaps.sort(byLength).find(isSettled);
   if (gap) spans[gap.index]!.end = spans.splice(gap.index + 1, 1)[0]!.end;
-  else spans.splice(spans.indexOf(spans.toSorted(byLength)[0]!), 1);
 }
 
 function byLength(a: Span, b: Span): number {

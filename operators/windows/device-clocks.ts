@@ -1,7 +1,7 @@
 // How far event time has come for one key. Each device has its own clock, and a window stays open while
 // any clock is on its way to it. So a clock that is far ahead closes nothing, and one that is far behind
 // holds nothing up. Only idleness depends on arrival time; the rest is the same at any speed of replay.
-import { endOfGrace, rememberDevice } from '../devices.js';
+import { endOfGrace } from '../devices.js';
 
 export interface DeviceClock {
   /** The newest event time since the clock last jumped. */
@@ -10,6 +10,8 @@ export interface DeviceClock {
   jumpedFrom?: number;
   /** When it last moved, in arrival time. */
   movedAt: number;
+  /** It is not idle before this, since its device delivers only now and then. */
+  expectedBy?: number;
 }
 
 /** By device, the longest unmoved first. */
@@ -21,6 +23,7 @@ export function observe(
   time: number,
   now: number,
   jumpMs: number,
+  expectedBy: number | undefined,
 ): void {
   let clock = clocks.get(device);
   const isNear = (other: number): boolean => Math.abs(time - other) <= jumpMs;
@@ -37,7 +40,13 @@ export function observe(
     clock.time = jumpedFrom !== undefined && isNear(jumpedFrom) ? Math.max(time, jumpedFrom) : time;
   }
   clock.movedAt = now;
-  rememberDevice(clocks, device, clock);
+  clock.expectedBy = expectedBy;
+  putLast(clocks, device, clock);
+}
+
+function putLast(clocks: DeviceClocks, device: string, clock: DeviceClock): void {
+  clocks.delete(device);
+  clocks.set(device, clock);
 }
 
 export function anyClockWithin(clocks: DeviceClocks, from: number, to: number): boolean {
@@ -54,10 +63,12 @@ export function forgetIdle(
   idleMs: number,
   listeningSince: number,
 ): number | undefined {
-  for (const [device, { movedAt }] of clocks) {
-    const idleAt = Math.max(movedAt + idleMs, endOfGrace(listeningSince, idleMs));
+  for (const [device, clock] of clocks) {
+    const idleAt = Math.max(clock.movedAt + idleMs, endOfGrace(listeningSince, idleMs));
     if (idleAt > now) return idleAt;
-    clocks.delete(device);
+    // Another round of the queue keeps it in order, whatever each device's wait.
+    if (now < (clock.expectedBy ?? now)) putLast(clocks, device, { ...clock, movedAt: now });
+    else clocks.delete(device);
   }
   return undefined;
 }

@@ -1,7 +1,7 @@
 import { z } from 'freshet';
 import { firstEndingAfter, overlapsAny } from './closed-spans.js';
 import { gridOf, HOUR } from './grid.js';
-import type { Layout } from './windowing.js';
+import type { Layout, Outcome } from './layout.js';
 
 export const alignmentOptions = {
   timezone: z.string().optional().describe('An IANA zone whose clocks the windows follow. Without it, UTC.'),
@@ -24,30 +24,34 @@ export function fixedLayout(
   const stretches = timezone !== undefined && stepMs > HOUR;
   return {
     reachMs: stretches ? sizeMs + HOUR : sizeMs,
+    stepMs,
     claimOf: ({ start }) => ({ start, end: grid.startOf(grid.cellAt(start) + 1) }),
-    add({ open, closed, tuples }, value, aggregate) {
+    nameOf: ({ start }) => String(start),
+    add({ open, closed, tuples, keptUntil = -Infinity }, kept, value, aggregate) {
       const last = grid.cellAt(value.time);
       let index = firstEndingAfter(open, value.time);
-      let added = false;
+      let outcome: Outcome = 'late';
       for (let cell = last - cells + 1; cell <= last; cell++) {
         const [start, next] = [grid.startOf(cell), grid.startOf(cell + 1)];
         const skippedByClocks = start === next;
         if (skippedByClocks) continue;
-        const window = open[index];
+        let window = open[index];
         if (window?.start === start) {
           window.accumulator = aggregate.add(window.accumulator, value);
-          window.used = tuples;
-        } else if (overlapsAny(closed, start, next)) {
-          continue;
         } else {
-          const accumulator = aggregate.add(aggregate.create(), value);
           const end = grid.startOf(cell + cells);
-          open.splice(index, 0, { start, end, first: value, accumulator, used: tuples });
+          window = end <= keptUntil ? kept.get(String(start)) : undefined;
+          if (window ? !kept.allowed : overlapsAny(closed, start, next)) continue;
+          const accumulator = aggregate.add(window ? window.accumulator : aggregate.create(), value);
+          if (window) kept.remove(window);
+          window = window ? { ...window, accumulator } : { start, end, first: value, accumulator, used: 0 };
+          open.splice(index, 0, window);
         }
+        window.used = tuples;
         index++;
-        added = true;
+        if (outcome !== 'added') outcome = window.revision ? 'amended' : 'added';
       }
-      return added;
+      return outcome;
     },
   };
 }

@@ -1,9 +1,10 @@
 import { declarePart, z, type OptionsOf } from 'freshet';
 import type { NumericReading } from '../reading.js';
 import type { Summary } from './aggregate.js';
-import { firstEndingAfter, overlapsAny } from './closed-spans.js';
+import type { Timed } from './layout.js';
+import { sessionLayout } from './session-layout.js';
 import { duration, sharedOptions, windowing } from './windowing.js';
-import type { Layout, Timed, WindowOperator, WindowOptions } from './windowing.js';
+import type { WindowOperator, WindowOptions } from './windowing.js';
 
 export const declaration = declarePart({
   name: 'sessionWindow',
@@ -26,35 +27,4 @@ export function sessionWindow<
     if (o.aggregate && !o.aggregate.merge) throw new Error('its aggregate needs a merge function');
     return windowing(o, sessionLayout(o.gapMs));
   });
-}
-
-/** Each tuple covers the gap after it, and those that overlap are one session. */
-function sessionLayout(gapMs: number): Layout {
-  return {
-    reachMs: gapMs,
-    claimOf: (window) => window,
-    add({ open, closed, tuples }, value, aggregate) {
-      const [start, end] = [value.time, value.time + gapMs];
-      if (overlapsAny(closed, start, end)) return false;
-
-      const index = firstEndingAfter(open, start);
-      const [session, next] = [open[index], open[index + 1]];
-      if (!session || session.start >= end) {
-        const accumulator = aggregate.add(aggregate.create(), value);
-        open.splice(index, 0, { start, end, first: value, accumulator, used: tuples });
-        return true;
-      }
-      session.accumulator = aggregate.add(session.accumulator, value);
-      session.start = Math.min(session.start, start);
-      session.end = Math.max(session.end, end);
-      session.used = tuples;
-      // No session is shorter than the gap, so a tuple joins at most two.
-      if (next && next.start < end) {
-        session.accumulator = aggregate.merge!(session.accumulator, next.accumulator);
-        session.end = next.end;
-        open.splice(index + 1, 1);
-      }
-      return true;
-    },
-  };
 }

@@ -1,16 +1,15 @@
-// What all windows share: when one closes, and what is late. A `Layout` says which windows a tuple is in.
+// What all windows share: when one closes, and what becomes of late data.
+import { deserialize, serialize } from 'node:v8';
 import { emitEach, z, type Operator, type OperatorContext, type OperatorSpec } from 'freshet';
 import { merge, type Observable } from 'rxjs';
+import { DeviceRecords } from '../devices.js';
 import { summary, type Aggregate } from './aggregate.js';
 import { markClosed, type Span } from './closed-spans.js';
 import { anyClockWithin, forgetIdle, observe, type DeviceClocks } from './device-clocks.js';
-import { DAY } from './grid.js';
-
-/** What a window needs of a tuple. `sensor` names the device whose clock gave the time. */
-export interface Timed {
-  time: number;
-  sensor?: string;
-}
+import { judge, noHabits, type Habits } from './device-habits.js';
+import { DAY, HOUR } from './grid.js';
+import { KeptWindows } from './kept-windows.js';
+import type { AnyAggregate, Layout, Reopener, Timed, Timeline, Window } from './layout.js';
 
 export type Windowed<T, Result> = Result & {
   key: string;
@@ -19,6 +18,10 @@ export type Windowed<T, Result> = Result & {
   end: number;
   /** The tuple that opened the window, for its labels. */
   first: T;
+  /** 0 at first, and one more each time that late data amends the window. */
+  revision: number;
+  /** The earlier results that this one takes the place of, where late data has moved a session's bounds. */
+  replaces?: { start: number; end: number }[];
 };
 
 /** A tuple whose windows had all closed. */
@@ -44,9 +47,12 @@ export type WindowOperator<T, Result, EmitLate> = NoInfer<
   Operator<T, Windowed<T, Result> | (EmitLate extends true ? Late<T> : never)>
 >;
 
-type AnyAggregate = Aggregate<Timed, unknown, object>;
-
 const MIN_DEFAULT_IDLE_MS = 10_000;
+/** The default wait is this many times the expected one, to allow for jitter. */
+const SLACK = 1.25;
+const DEFAULT_KEPT = { windows: 1_000, leastMs: HOUR, mostMs: 7 * DAY };
+/** Only windows that are strewn over the future leave a key this many stretches of closed time. */
+const MAX_CLOSED_SPANS = 256;
 /** The year 10000. It keeps arithmetic on times exact, and dates printable. */
 const MAX_TIME = 253_402_300_800_000;
 
@@ -69,7 +75,7 @@ export const sharedOptions = {
   idleMs: duration
     .optional()
     .describe(
-      "Stop waiting for a device after this much arrival time. Default: a window's length plus the lateness, and at least 10 s.",
+      "Stop waiting for a device after this much arrival time. By default it follows the window's length and how often the device reports.",
     ),
   maxSkewMs: z
     .int()
@@ -82,31 +88,26 @@ export const sharedOptions = {
     .max(100_000)
     .default(2_000)
     .describe('Open windows a key. Past it, the longest unused closes early.'),
-  emitLate: z.boolean().default(false).describe('Emit late tuples as `{ late }`, besides counting them.'),
+  amend: z
+    .boolean()
+    .optional()
+    .describe(
+      'Emit a closed window again when late data changes it. Default: on, unless a later step has state or `emitLate` is set.',
+    ),
+  amendMs: duration
+    .optional()
+    .describe(
+      'How long after its last result a window can be amended, in arrival time. Default: 1,000 windows, from an hour to a week.',
+    ),
+  emitLate: z
+    .boolean()
+    .default(false)
+    .describe('Emit late tuples as `{ late }` and count them, in place of rejecting them.'),
 };
 
-export interface OpenWindow extends Span {
-  first: Timed;
-  accumulator: unknown;
-  /** The key's `tuples` when this window last took one. */
-  used: number;
-}
-
-export interface KeyWindows {
-  /** In order of time. */
-  open: OpenWindow[];
-  closed: Span[];
+interface KeyWindows extends Timeline {
   clocks: DeviceClocks;
-  tuples: number;
-}
-
-export interface Layout {
-  /** The longest that a tuple's window can last after it. */
-  reachMs: number;
-  /** Folds the tuple into each of its windows that has not closed, and says whether there was one. */
-  add(windows: KeyWindows, value: Timed, aggregate: AnyAggregate): boolean;
-  /** The time that closing this window uses up. Those of different windows do not overlap. */
-  claimOf(window: Span): Span;
+  habits?: Map<string, Habits>;
 }
 
 type Emit = (output: object) => void;
@@ -116,65 +117,157 @@ export function windowing<I, O>(
   layout: Layout,
 ): OperatorSpec<I, O, KeyWindows> {
   const { latenessMs, maxSkewMs, maxOpen, emitLate } = options;
+  const { reachMs, stepMs } = layout;
   const aggregate = options.aggregate ?? (summary as unknown as AnyAggregate);
-  const idleMs = options.idleMs ?? Math.max(layout.reachMs + latenessMs, MIN_DEFAULT_IDLE_MS);
-  const jumpMs = 2 * layout.reachMs + latenessMs;
+  const waitFor = (intervalMs: number): number => Math.ceil(SLACK * intervalMs) + latenessMs;
+  const idleMs = options.idleMs ?? Math.max(waitFor(reachMs), MIN_DEFAULT_IDLE_MS);
+  const jumpMs = 2 * reachMs + latenessMs;
+  const amendMs =
+    options.amendMs ??
+    Math.min(Math.max(DEFAULT_KEPT.windows * stepMs, DEFAULT_KEPT.leastMs), DEFAULT_KEPT.mostMs);
 
   const isAwaited = ({ clocks }: KeyWindows, { start, end }: Span): boolean =>
     anyClockWithin(clocks, start - maxSkewMs, end + latenessMs);
 
   function build(ctx: OperatorContext<KeyWindows>) {
-    function close(windows: KeyWindows, window: OpenWindow, emit: Emit): void {
-      windows.open.splice(windows.open.indexOf(window), 1);
-      markClosed(windows.closed, layout.claimOf(window), maxSkewMs, (gap) => !isAwaited(windows, gap));
-      const { start, end, first, accumulator } = window;
-      let result: object;
-      try {
-        result = aggregate.result(accumulator);
-      } catch (error) {
-        // The other windows that are due must still close.
-        return ctx.reject(`the window from ${start} to ${end} has no result: ${String(error)}`);
-      }
-      emit({ ...result, key: ctx.key === '\0' ? '' : ctx.key, start, end, first });
+    const amends = options.amend ?? (ctx.statelessDownstream && !emitLate);
+    const kept = new KeptWindows(ctx, layout, amendMs);
+    const devices = new DeviceRecords(ctx.state.map<Habits>('habits'));
+    const amending: Reopener = {
+      allowed: amends,
+      get: (name) => kept.get(name),
+      remove: (window) => kept.remove(window),
+    };
+    const notAmending = { ...amending, allowed: false };
+
+    /** Takes the window's next result. It throws what the aggregate throws. */
+    function takeResult(window: Window): object {
+      const { start, end, first, accumulator, revision = 0, replaces } = window;
+      // A user's result may share parts with its accumulator, or use it up.
+      if (amends && options.aggregate) window.accumulator = deserialize(serialize(accumulator));
+      const key = ctx.key === '\0' ? '' : ctx.key;
+      const result = { ...aggregate.result(accumulator), key, start, end, first, revision };
+      window.revision = revision + 1;
+      if (!replaces) return result;
+      window.replaces = undefined;
+      return { ...result, replaces };
     }
 
-    function closeDue(windows: KeyWindows, now: number, emit: Emit): void {
-      ctx.state.wakeAt(forgetIdle(windows.clocks, now, idleMs, ctx.listeningSince));
-      for (const due of windows.open.filter((window) => !isAwaited(windows, window)))
-        close(windows, due, emit);
+    function closeForGood(windows: KeyWindows, window: Window): void {
+      const isSettled = (gap: Span): boolean =>
+        (gap.end <= ctx.now || gap.end - gap.start <= maxSkewMs) && !isAwaited(windows, gap);
+      markClosed(windows.closed, layout.claimOf(window), isSettled);
+    }
+
+    function retire(windows: KeyWindows, window: Window): void {
+      if (amends) kept.keep(window);
+      else closeForGood(windows, window);
+    }
+
+    /** For a window that has left `open`. A first result goes out at once, and a revision with the next batch. */
+    function close(windows: KeyWindows, window: Window, emit: Emit): void {
+      windows.keptUntil = Math.max(windows.keptUntil ?? -Infinity, window.end);
+      windows.longestKeptMs = Math.max(windows.longestKeptMs ?? 0, window.end - window.start);
+      if (window.revision) return kept.keepUnsent(window);
+      let result: object;
+      try {
+        result = takeResult(window);
+      } catch {
+        // It is tried again by timer. To reject it now would blame a tuple that has been counted.
+        return kept.keepUnsent(window);
+      }
+      retire(windows, window);
+      emit(result);
+    }
+
+    function closeDue(windows: KeyWindows, emit: Emit): void {
+      ctx.state.wakeAt(forgetIdle(windows.clocks, ctx.now, idleMs, ctx.listeningSince));
+      const due = windows.open.filter((window) => !isAwaited(windows, window));
+      if (due.length > 0) windows.open = windows.open.filter((window) => isAwaited(windows, window));
+      for (const window of due) close(windows, window, emit);
       while (windows.open.length > maxOpen) {
         ctx.warn(`a key has over ${maxOpen} open windows, so one closed early: see maxOpen`);
-        close(
-          windows,
-          windows.open.reduce((a, b) => (b.used < a.used ? b : a)),
-          emit,
-        );
+        const unused = windows.open.reduce((a, b) => (b.used < a.used ? b : a));
+        windows.open.splice(windows.open.indexOf(unused), 1);
+        close(windows, unused, emit);
       }
+    }
+
+    function habitsOf(windows: KeyWindows, device: string): Habits {
+      const inline = (windows.habits ??= new Map());
+      let habits = devices.get(inline, device);
+      if (!habits) devices.set(inline, device, (habits = noHabits()));
+      return habits;
+    }
+
+    function onLate(value: Timed, isRepeat: boolean, emit: Emit): void {
+      if (emitLate) {
+        ctx.drop('late');
+        emit({ late: value });
+      } else if (isRepeat) ctx.reject("late: it repeats its device's last reading, whose window has closed");
+      else if (amends) ctx.reject('late: its window closed too long ago to be amended; see amendMs');
+      else ctx.reject('late: its window has closed, and this step does not amend; see latenessMs and amend');
     }
 
     function onTuple(value: Timed, emit: Emit): void {
       if (typeof value?.time !== 'number' || !(Math.abs(value.time) < MAX_TIME)) {
         throw new Error('"time" is not a date in milliseconds');
       }
-      const windows: KeyWindows = ctx.state.get() ?? { open: [], closed: [], clocks: new Map(), tuples: 0 };
-      windows.tuples++;
-      if (!layout.add(windows, value, aggregate)) {
-        ctx.drop('late');
-        if (emitLate) emit({ late: value });
-        return;
+      const { now } = ctx;
+      let windows = ctx.state.get();
+      if (!windows) ctx.state.set((windows = { open: [], closed: [], clocks: new Map(), tuples: 0 }));
+      const device = value.sensor ?? '';
+      const habits = habitsOf(windows, device);
+      const verdict = judge(habits, value, now, { reachMs, latenessMs });
+      if (verdict === 'stuck') {
+        ctx.warn("a device's values change while its timestamp does not, so they are timed by their arrival");
+        value = { ...value, time: now };
       }
-      ctx.state.set(windows);
-      observe(windows.clocks, value.sensor ?? '', value.time, ctx.now, jumpMs);
-      closeDue(windows, ctx.now, emit);
+      if (windows.closed.length >= MAX_CLOSED_SPANS && value.time > now + DAY) {
+        throw new Error('"time" is over a day ahead, and this key has had too many such times');
+      }
+
+      windows.tuples++;
+      const outcome = layout.add(windows, verdict === 'repeat' ? notAmending : amending, value, aggregate);
+      if (outcome === 'late') return onLate(value, verdict === 'repeat', emit);
+      // A device that only amends the past must not hold up the present.
+      if (outcome === 'added') {
+        const intervalMs = options.idleMs === undefined ? habits.intervalMs : undefined;
+        observe(windows.clocks, device, value.time, now, jumpMs, intervalMs && now + waitFor(intervalMs));
+      }
+      closeDue(windows, emit);
     }
 
-    function onWake(time: number, emit: Emit): void {
-      const windows = ctx.state.get();
-      if (windows) closeDue(windows, time, emit);
+    function sendRevisions(windows: KeyWindows, emit: Emit): void {
+      for (const window of kept.takeUnsent()) {
+        let result: object | undefined;
+        try {
+          result = takeResult(window);
+        } catch (error) {
+          ctx.reject(`the window from ${window.start} to ${window.end} has no result: ${String(error)}`);
+        }
+        retire(windows, window);
+        if (result) emit(result);
+      }
     }
+
+    function expire(windows: KeyWindows): void {
+      for (const window of kept.takeExpired()) closeForGood(windows, window);
+    }
+
+    const onWake = (wakes: Observable<number>, handle: (windows: KeyWindows, emit: Emit) => void) =>
+      emitEach((_: number, emit: Emit) => {
+        const windows = ctx.state.get();
+        if (windows) handle(windows, emit);
+      })(wakes);
 
     return (source: Observable<I>) =>
-      merge(emitEach(onWake)(ctx.wakes), emitEach(onTuple)(source as Observable<Timed>)) as Observable<O>;
+      merge(
+        onWake(ctx.wakes, closeDue),
+        onWake(kept.revisionTimer.wakes, sendRevisions),
+        onWake(kept.expiryTimer.wakes, expire),
+        emitEach(onTuple)(source as Observable<Timed>),
+      ) as Observable<O>;
   }
 
   return { windowMs: layout.reachMs, state: { timers: true }, implementations: { incremental: build } };

@@ -17,6 +17,7 @@ import { OperatorTask } from '../task/operator-task.js';
 import { Route } from '../task/route.js';
 import { SinkTask } from '../task/sink-task.js';
 import type { Task } from '../task/task.js';
+import { isStatelessAfter } from '../topology/graph.js';
 import { stepOf } from '../topology/layout.js';
 import type { RestoredState } from '../topology/snapshot.js';
 import type { Installation } from './installation.js';
@@ -122,7 +123,7 @@ export class Deployment {
     const { id } = order.unit;
     const step = stepOf(site.topology, order.unit);
     const host = this.hostFor(order, startedAt);
-    if (step.kind === 'operator') return new OperatorTask(host, step);
+    if (step.kind === 'operator') return new OperatorTask(host, step, isStatelessAfter(site.topology, step));
     if (step.kind === 'sink') {
       const services = { publisher: site.platform.publisher, holdsLease: () => driver.holdsLease() };
       return new SinkTask(host, step.sink, services);

@@ -41,6 +41,7 @@ export class OperatorTask extends Task {
   constructor(
     host: TaskHost,
     readonly step: OperatorStep,
+    private readonly statelessDownstream = false,
   ) {
     super(host);
     const { instance, signal } = host.context;
@@ -290,6 +291,7 @@ export class OperatorTask extends Task {
       get listeningSince() {
         return listeningSince();
       },
+      statelessDownstream: this.statelessDownstream,
       state: this.view.state,
       wakes: this.view.wakes,
       id: () => this.current.id,

@@ -9,7 +9,7 @@ import { SinkTask } from '../task/sink-task.js';
 import type { Task } from '../task/task.js';
 import { type Item, type Outlet, Tuple } from '../task/tuple.js';
 import type { Delivery, StepContext } from '../topology/context.js';
-import type { Step, Topology } from '../topology/graph.js';
+import { isStatelessAfter, type Step, type Topology } from '../topology/graph.js';
 import { NO_KEY } from '../topology/keys.js';
 import { defineSink } from '../topology/parts.js';
 import { liveChunks, type RestoredState, type TaskSnapshot } from '../topology/snapshot.js';
@@ -110,7 +110,7 @@ export class LocalRun {
       const restored = this.saved.get(step.name);
       // After a switch, a restart goes on with the implementation in use.
       const pinned = (this.tasks.get(step.name) as OperatorTask | undefined)?.implementation ?? step.pinned;
-      const task = new OperatorTask(host, { ...step, parallelism: 1 });
+      const task = new OperatorTask(host, { ...step, parallelism: 1 }, isStatelessAfter(this.topology, step));
       const warn = (message: string): void => host.context.warn(message);
       task.start(await loadFirstImplementation({ ...step, pinned }, { restored, warn }), restored);
       return task;

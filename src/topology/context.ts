@@ -118,6 +118,8 @@ export interface OperatorContext<S = unknown> extends StepContext {
   readonly now: number;
   /** When the run that got this input started, or 0 for what an earlier one left. Before it, silence means nothing. */
   readonly listeningSince: number;
+  /** No step after this one keeps state, so a result that corrects an earlier one is not counted twice. */
+  readonly statelessDownstream: boolean;
   readonly state: KeyedState<S>;
   /** Emits a timer's time when it is due, with `key` and `state` set to its key's. */
   readonly wakes: Observable<number>;

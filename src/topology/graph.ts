@@ -45,6 +45,8 @@ export interface OperatorStep extends StepBase {
   isInspected?: boolean;
   /** Its RxJS operators that keep state, in order, if it has any. */
   pipe?: string;
+  /** It has a `volatile` operator, which may hold values outside its state. */
+  isVolatile?: boolean;
 }
 
 export interface BufferStep extends StepBase {
@@ -81,6 +83,17 @@ export function partNameOf(step: Step): string {
     case 'buffer':
       return 'buffer';
   }
+}
+
+/** Whether no step that this one's output reaches keeps state. Buffers and sinks keep none. */
+export function isStatelessAfter({ steps }: Topology, { name }: Step): boolean {
+  const reached = new Set([name]);
+  for (const step of steps) {
+    if (!step.inputs.some(({ from }) => reached.has(from))) continue;
+    if (step.kind === 'operator' && (step.operator.state || step.isVolatile)) return false;
+    reached.add(step.name);
+  }
+  return true;
 }
 
 /** The source that `--topic`, `feed` and `--simulate` aim at. */

@@ -27,6 +27,7 @@ function idleContext(step: string, signal: AbortSignal): OperatorContext {
     key: '',
     now: 0,
     listeningSince: 0,
+    statelessDownstream: false,
     state: {
       ...value,
       common: unused,
@@ -94,7 +95,8 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
   const pipe = kinds.filter(Boolean).join(' or ');
   if (!pipe) {
     if (!operator.state && limits) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
-    return { ...step, isInspected: true };
+    const isVolatile = [...shapes.values()].some(({ hasVolatile }) => hasVolatile);
+    return { ...step, isInspected: true, isVolatile };
   }
 
   const timers = operator.state?.timers || [...shapes.values()].some((shape) => shape.timers);

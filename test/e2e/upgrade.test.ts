@@ -22,7 +22,10 @@ function resultsIn(file) {
     .sort((a, b) => a.value.key.localeCompare(b.value.key));
   return [...windows, ...results.filter(({ sink }) => sink === 'totals')];
 }
-const EXPECTED = resultsIn(join(FIXTURE, 'results.jsonl'));
+/** Windows have since gained a revision. */
+const EXPECTED = resultsIn(join(FIXTURE, 'results.jsonl')).map((result) =>
+  result.sink === 'minutes' ? { ...result, value: { ...result.value, revision: 0 } } : result,
+);
 
 /** Runs a copy of the fixture, an hour after it was written. */
 async function resume(change = () => {}, topology = join(FIXTURE, 'topology.ts')) {

@@ -71,7 +71,33 @@ describe('threshold', () => {
     await h.advance(3_600_000);
     await h.push(at(2_600, 4));
     expect(events(h)).toEqual(['raised 3600']);
-    expect(h.drops).toEqual({ late: 4 });
+    expect(h.rejected.map(({ value }) => value.time)).toEqual([1_100, 1_900, 2_500, 2_600]);
+  });
+
+  test('an old good reading that a bridge keeps republishing clears nothing', async () => {
+    const h = await start(threshold({ above: 8 }), 10_000);
+    await h.push(at(1_000, 4), at(2_000, 9));
+    for (let i = 0; i < 5; i++) {
+      await h.advance(60_000);
+      await h.push(at(1_000, 4));
+    }
+    expect(events(h)).toEqual(['raised 2000']);
+    expect(h.rejected).toHaveLength(5);
+  });
+
+  test("a dead probe's republished reading does not clear the alert of another under its key", async () => {
+    const h = await testOperator(threshold({ above: 8 }), { keyBy: () => 'room' });
+    await h.push(at(1_000, 4, 'dead'), at(2_000, 9), at(1_000, 4, 'dead'));
+    expect(events(h)).toEqual(['raised 2000']);
+  });
+
+  test("no device's clock is forgotten, however many share a key", async () => {
+    const h = await testOperator(threshold({ above: 8 }), { keyBy: () => 'site', now: 5_000 });
+    await h.push(...Array.from({ length: 10_100 }, (_, i) => at(2_000, 4, `p${i}`)));
+    await h.restart();
+    await h.push(at(1_000, 9, 'p0'), at(1_000, 9, 'p50'));
+    expect(h.output).toEqual([]);
+    expect(h.rejected).toHaveLength(2);
   });
 
   test.each([
@@ -164,6 +190,46 @@ describe('silence', () => {
     expect(h.output[2].alertId).toBe(h.output[0].alertId);
   });
 
+  describe('behind a bridge that republishes', () => {
+    const [HOUR, NOW] = [3_600_000, Date.UTC(2025, 5, 1)];
+    const message = (time, value = 4) => [at(time, value), { ...at(time, 60), name: 'humidity' }];
+    const states = (h) => h.output.map(({ state }) => state);
+    async function heard() {
+      const h = await testOperator(silence({ afterMs: HOUR / 2 }), { keyBy: (r) => r.sensor, now: NOW });
+      await h.push(...message(NOW - 60_000), ...message(NOW - 5));
+      return h;
+    }
+
+    test.each([
+      ['last', [NOW - 5]],
+      ['earlier', [NOW - 60_000]],
+      ['last two', [NOW - 60_000, NOW - 5]],
+    ])("stays raised at a dead probe's %s readings, until a new one", async (_, times) => {
+      const h = await heard();
+      for (let i = 0; i < 3; i++) {
+        await h.advance(HOUR);
+        await h.restart();
+        await h.push(...times.flatMap((time) => message(time)));
+      }
+      expect(states(h)).toEqual(['raised']);
+      await h.push(...message(h.now - 5));
+      expect(states(h)).toEqual(['raised', 'cleared']);
+    });
+
+    test.each([
+      ['repeats its last reading', () => message(NOW - 5), ['raised']],
+      ['has new values under a frozen timestamp', (i) => message(NOW - 5, i), []],
+      ['has had its clock set back', (i) => message(NOW - 24 * HOUR + i * 300_000), []],
+    ])('knows whether a probe that %s is alive', async (_, next, expected) => {
+      const h = await heard();
+      for (let i = 0; i < 12; i++) {
+        await h.advance(300_000);
+        await h.push(...next(i));
+      }
+      expect(states(h)).toEqual(expected);
+    });
+  });
+
   test('does not count the time for which the run was stopped', async () => {
     const h = await start(silence({ afterMs: 100 }));
     await h.push(at(0, 1), at(0, 1, 'b'));
@@ -188,8 +254,8 @@ describe('silence', () => {
   test('ids do not depend on when the readings arrive, and differ between silences', async () => {
     async function idsFrom(now) {
       const h = await start(silence({ afterMs: 100 }), now);
-      for (const time of [7, 7, 500]) {
-        await h.push(at(time, 1));
+      for (const [value, time] of [7, 7, 500].entries()) {
+        await h.push(at(time, value));
         await h.advance(200);
       }
       return h.output.map((alert) => alert.id);

@@ -100,7 +100,7 @@ describe('join', () => {
     await h.push(z);
     await h.advance(1_000);
     expect(h.output.map(({ values }) => values)).toEqual([{ x: 1, y: null }]);
-    expect(h.drops).toEqual({ late: 1 });
+    expect(h.rejected).toMatchObject([{ value: z, reason: expect.stringMatching(/^late/) }]);
   });
 
   test('says so when it is not keyed by row', async () => {

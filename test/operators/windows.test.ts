@@ -194,23 +194,24 @@ describe('closing', () => {
     const h = await start(tumblingWindow({ sizeMs: 100, latenessMs: 10 }));
     await h.push(at(0, 1e9 + 2), at(109), at(99, 1e9 + 4));
     expect(h.output).toEqual([]);
-    await h.push(at(110), at(50));
+    await h.push(at(110));
     const summary = { count: 2, sum: 2e9 + 6, mean: 1e9 + 3, min: 1e9 + 2, max: 1e9 + 4, stddev: 1 };
-    expect(h.output).toEqual([{ key: 'room', start: 0, end: 100, first: at(0, 1e9 + 2), ...summary }]);
-    expect(h.drops).toEqual({ late: 1 });
+    expect(h.output).toEqual([
+      { key: 'room', start: 0, end: 100, first: at(0, 1e9 + 2), revision: 0, ...summary },
+    ]);
   });
 
   test('an idle key closes by timer, also after a restart, and does not reopen', async () => {
-    const h = await start(tumblingWindow({ sizeMs: MINUTE }));
+    const h = await start(tumblingWindow({ sizeMs: MINUTE, amend: false }));
     await h.push(at(TODAY));
     await h.restart();
-    await h.advance(MINUTE - 1);
+    await h.advance(1.25 * MINUTE - 1);
     expect(h.output).toEqual([]);
     await h.advance(1);
     await h.push(at(TODAY + 1));
     await h.advance(DAY);
     expect(counts(h, TODAY)).toEqual([[0, 1]]);
-    expect(h.drops).toEqual({ late: 1 });
+    expect(h.rejected).toMatchObject([{ value: at(TODAY + 1) }]);
   });
 
   test('open windows are bounded', async () => {
@@ -222,9 +223,9 @@ describe('closing', () => {
 
   test('a closed window stays closed after many gaps', async () => {
     const sparse = Array.from({ length: 300 }, (_, i) => at(i * 50));
-    const h = await play(tumblingWindow({ sizeMs: 10 }), [...sparse, ...sparse.slice(0, 290)]);
+    const h = await play(tumblingWindow({ sizeMs: 10, amend: false }), [...sparse, ...sparse.slice(0, 290)]);
     expect(h.output).toHaveLength(300);
-    expect(h.drops).toEqual({ late: 290 });
+    expect(h.rejected).toHaveLength(290);
   });
 });
 
@@ -253,7 +254,7 @@ describe('wrong clocks', () => {
         const h = await start(tumblingWindow({ sizeMs: MINUTE }));
         await h.push(...minutes(5, (time, i) => [...(i === position ? [at(wild)] : []), at(TODAY + time)]));
         expect(today(h)).toEqual(fullMinutes(4));
-        expect(h.drops).toEqual({});
+        expect(h.rejected).toEqual([]);
       }
     },
   );

@@ -12,6 +12,7 @@ export interface PipeShape {
   /** Those that keep state, upstream first. */
   operators: string[];
   timers: boolean;
+  hasVolatile: boolean;
 }
 
 /** A pipe that could run on no node. */
@@ -67,6 +68,7 @@ export class Pipe {
     return {
       operators: stateful.map(({ name }) => name),
       timers: stateful.some(({ keeps }) => keeps !== 'state'),
+      hasVolatile: this.hasVolatile,
     };
   }
 
