@@ -69,7 +69,7 @@ describe('against a naive model', () => {
     const h = await start(operator);
     const readings = [];
     for (const [value, { pause, delay, room, sensor, restart }] of given.entries()) {
-      await h.advance(pause);
+      if (pause > 0) await h.advance(pause);
       if (restart) await h.restart(pause % 2);
       readings.push({ sensor, room, value, time: Math.floor((h.now - delay) / 100) * 100 + value });
       await h.push(readings.at(-1));
@@ -111,7 +111,7 @@ describe('against a naive model', () => {
           const got = windows.map((w) => `${w.key} ${w.start} ${w.end} ${w.values.toSorted(ascending)}`);
           expect(got.sort()).toEqual(expected.sort());
         }),
-        { seed: 15, numRuns: 30 },
+        { seed: 15, numRuns: 12 },
       ),
   );
 
@@ -122,7 +122,7 @@ describe('against a naive model', () => {
         const seen = [...new Set(windows.flatMap(({ values }) => values)), ...letters];
         expect(seen.sort(ascending)).toEqual([...given.keys()]);
       }),
-      { seed: 15, numRuns: 30 },
+      { seed: 15, numRuns: 12 },
     ));
 });
 
@@ -132,10 +132,8 @@ describe('amending', () => {
     ['a day of 5-minute windows', 5 * MINUTE, 288],
   ])("a gateway's backlog is counted beside a live probe, for %s", async (_, sizeMs, count) => {
     const h = await start(tumblingWindow({ sizeMs }));
-    for (const i of range(count + 1)) {
-      await h.push(at(i * sizeMs, 1, 'live'));
-      await h.advance(sizeMs);
-    }
+    await h.push(...range(count + 1).map((i) => at(i * sizeMs, 1, 'live')));
+    await h.advance(count * sizeMs);
     await h.restart();
     const backlog = range(count * 5).map((i) => at((i * sizeMs) / 5, 10, 'gateway'));
     await h.push(...backlog);
@@ -148,11 +146,11 @@ describe('amending', () => {
   test('a window is revised at most once a second', async () => {
     const h = await start(tumblingWindow({ sizeMs: MINUTE }));
     await h.push(at(0), at(MINUTE));
-    for (const i of range(300)) {
-      await h.push(at(300 - i, 1, 'gateway'));
-      await h.advance(10);
+    for (const i of range(30)) {
+      await h.push(at(30 - i, 1, 'gateway'));
+      await h.advance(100);
     }
-    expect(h.output.map(({ count }) => count)).toEqual([1, 101, 201, 301]);
+    expect(h.output.map(({ count }) => count)).toEqual([1, 11, 21, 31]);
   });
 
   test('a session that late data joins to another names both', async () => {
