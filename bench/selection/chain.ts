@@ -60,7 +60,7 @@ export class Chain implements LogProgress {
       const implementation = await loadFirstImplementation(pinned, { warn: ends.onFailure });
       const [before, after] = [topology.steps[index - 1]!, topology.steps[index + 1]!];
       const tasks = idsOf(step).map((id, instance) => {
-        const task = new OperatorTask(this.hostFor(step, instance), pinned);
+        const task = new OperatorTask(this.hostFor(step, instance), pinned, false);
         const channels = idsOf(after).map((to) => channel(id, to));
         const inlets = idsOf(before).map((from) => channel(from, id));
         this.operators.set(task, { id, inlets, routes: [{ step: after.name, inputIndex: 0, channels }] });

@@ -41,7 +41,7 @@ export class OperatorTask extends Task {
   constructor(
     host: TaskHost,
     readonly step: OperatorStep,
-    private readonly statelessDownstream = false,
+    private readonly statelessDownstream: boolean,
   ) {
     super(host);
     const { instance, signal } = host.context;

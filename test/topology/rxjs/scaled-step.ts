@@ -78,7 +78,7 @@ export class ScaledStep {
         onChange() {},
         onFailure: fail,
       };
-      const task = new OperatorTask(host, { ...step, parallelism });
+      const task = new OperatorTask(host, { ...step, parallelism }, false);
       task.start('rxjs', { implementations: ['rxjs'], chunks: this.chunks });
       task.addRoute(new Route(this.topology, sink, 0, [{ send }]));
       return { task, inlet: task.addInlet(() => {}) };
