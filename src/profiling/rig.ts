@@ -6,7 +6,7 @@ import { OperatorTask } from '../task/operator-task.js';
 import { Route } from '../task/route.js';
 import { type Item, Tuple } from '../task/tuple.js';
 import type { StepContext } from '../topology/context.js';
-import type { OperatorStep, Topology } from '../topology/graph.js';
+import { isStatelessAfter, type OperatorStep, type Topology } from '../topology/graph.js';
 
 /** How many timers may be brought forward to get a first result from a window that the samples do not fill. */
 const MAX_EARLY_TIMERS = 16;
@@ -26,7 +26,7 @@ export class Rig extends OperatorTask {
   private readonly inlet = this.addInlet(() => {});
 
   private constructor(host: TaskHost, { topology, step, implementation }: Subject) {
-    super(host, { ...step, parallelism: 1 });
+    super(host, { ...step, parallelism: 1 }, isStatelessAfter(topology, step));
     const send = (item: Item): void => void (item instanceof Tuple && this.outputs.push(item));
     this.addRoute(new Route(topology, { ...step, inputs: [{ from: step.name }] }, 0, [{ send }]));
     this.start(implementation);

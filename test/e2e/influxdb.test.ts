@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { Rejection } from 'freshet';
-import { toInflux } from 'freshet/operators';
-import { testContext } from 'freshet/testing';
+import { toInflux, tumblingWindow } from 'freshet/operators';
+import { testContext, testOperator } from 'freshet/testing';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Tuple } from '../../src/task/tuple.js';
 import { lacks } from '../support/basics.js';
@@ -29,6 +29,18 @@ describe.skipIf(lacks('influxd'))('toInflux on InfluxDB 1.x', () => {
       { time: 1, sensor: 's', room: 'a', t: 1e21, open: null },
       { time: 2, sensor: 's', room: null, t: -1e-7, open: true },
     ]);
+  });
+
+  it("keeps a window's last revision, even of two in one write", async () => {
+    const h = await testOperator(tumblingWindow({ sizeMs: 1_000 }));
+    await h.push(reading(1_000, 1), reading(2_000, 8), reading(1_001, 2));
+    await h.advance(1_000);
+    expect(h.output.map(({ revision }) => revision)).toEqual([0, 1]);
+    const sink = await sinkWith({
+      point: ({ start, sum }) => ({ measurement: 'amended', fields: { sum }, time: start }),
+    });
+    await sink.write(h.output);
+    expect(await server.query('SELECT * FROM amended')).toEqual([{ time: 1_000, sum: 3 }]);
   });
 
   it('keeps apart a backlog that is dated by its arrival, and stores it once', async () => {
