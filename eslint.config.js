@@ -8,7 +8,7 @@ const LAYERS = [
   ['cli'],
   ['dashboard'],
   ['coordinator', 'node'],
-  ['profiling', 'broker'],
+  ['profiling', 'broker', 'replay'],
   ['testing'],
   ['region'],
   ['protocol'],

@@ -7,6 +7,7 @@ export const VERBS = [
   'init',
   'feed',
   'peek',
+  'replay',
   'parse',
   'open',
   'plan',
