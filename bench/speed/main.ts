@@ -10,12 +10,24 @@ import { idle } from './idle.js';
 import { inProcess } from './in-process.js';
 import { link } from './link.js';
 import { recovery } from './recovery.js';
+import { replay } from './replay.js';
 import { reported } from './reported.js';
 import { series } from './series.js';
 import { smooth } from './smooth.js';
 import { stats } from './stats.js';
 
-const PARTS = { smooth, brokers, stats, 'in-process': inProcess, link, series, recovery, idle, reported };
+const PARTS = {
+  smooth,
+  brokers,
+  stats,
+  'in-process': inProcess,
+  link,
+  series,
+  recovery,
+  replay,
+  idle,
+  reported,
+};
 
 const command = new Command('speed')
   .addArgument(new Argument('[parts...]', 'all, unless some are named').choices(Object.keys(PARTS)))

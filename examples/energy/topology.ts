@@ -1,14 +1,14 @@
 // Hourly energy totals in PostgreSQL. Each meter publishes the watt-hours that it has counted since its last report.
 import { topology } from 'freshet';
-import { fromMqtt, isNumeric, parse, toPostgres, tumblingWindow } from 'freshet/operators';
+import { fromMqtt, isNumeric, senmlParse, toPostgres, tumblingWindow } from 'freshet/operators';
 import { filter, map } from 'rxjs';
 
 const WH_PER_KWH = 1_000;
 
 // #region topology
 export default topology('energy', (t) => {
-  t.source('meters', fromMqtt({ topic: 'meters/{sensor}' }))
-    .pipe('parse', parse())
+  t.source('meters', fromMqtt('meters/+'))
+    .pipe('parse', senmlParse())
     .pipe('numbers', filter(isNumeric))
     .pipe(
       'kwh',

@@ -1,23 +1,26 @@
 import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { systemClock } from '../platform/clock.js';
+import { every, systemClock } from '../platform/clock.js';
 import { syncFolderSync } from '../platform/files.js';
 import type { Logger } from '../platform/logger.js';
 import { systemRandom } from '../platform/random.js';
 import { StateCache } from '../state/cache.js';
 import type { BlobStore } from '../storage/blob-store.js';
 import { DirectoryBlobStore } from '../storage/blobs/directory.js';
-import { DiskFolder } from '../storage/log/folder.js';
+import { DiskFolder, shortfallAt } from '../storage/log/folder.js';
 import { loadBundle } from '../topology/bundle.js';
 import type { BrokerSettings } from '../topology/context.js';
 import type { OpenBus } from '../transport/bus.js';
 import { randomClientId } from '../transport/mqtt/settings.js';
 import { MqttPublisher } from '../transport/mqtt/publisher.js';
+import { freeUnattended } from './logs/unattended.js';
 import { FreshetNode, type NodeOptions } from './node.js';
 import { ResourceMonitor } from './resources/monitor.js';
 import { selectByMeasuring } from './selection/index.js';
 import { Guards } from './watchdog/guards.js';
 import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';
+
+const DISK_REVIEW_MS = 5_000;
 
 export interface SystemOptions {
   broker: BrokerSettings;
@@ -65,9 +68,19 @@ export function startNode(
     loadTopology: loadBundle,
     select: selectByMeasuring,
   });
+  const cancelReview = every(systemClock, DISK_REVIEW_MS, () => {
+    try {
+      freeUnattended(options.dataDir, shortfallAt(options.dataDir));
+    } catch {
+      // Another node may have deleted the same file. The next review goes on from there.
+    }
+  });
   return {
     resume: () => node.resume(),
     hasWork: () => node.hasWork(),
-    stop: () => node.stop().finally(() => Promise.all([publisher.close(), watchdog.stop()])),
+    stop() {
+      cancelReview();
+      return node.stop().finally(() => Promise.all([publisher.close(), watchdog.stop()]));
+    },
   };
 }

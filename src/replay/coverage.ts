@@ -76,8 +76,11 @@ export class Coverage {
     this.isFlushDue = this.store.endTurn();
   }
 
-  noteRevision({ key, start, revision }: WindowId): void {
-    if (revision > 0) (this.change(key).revisions ??= new Map()).set(start, revision);
+  /** A merged session also supersedes those that it `replaces`. */
+  noteRevision(window: WindowId, replaces: readonly Pick<WindowId, 'start'>[]): void {
+    if (window.revision === 0) return;
+    const revisions = (this.change(window.key).revisions ??= new Map<number, number>());
+    for (const { start } of [window, ...replaces]) revisions.set(start, window.revision);
   }
 
   /** More input can turn `whole` into any other verdict but `outside`. */

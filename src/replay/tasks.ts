@@ -129,7 +129,9 @@ export class ReplayTasks {
 
   /** Resolves when only sinks have work left. */
   catchUp(): Promise<void> {
-    return this.until(() => [...this.tasks.values()].every((task) => task instanceof SinkTask || !isBusy(task)));
+    return this.until(() =>
+      [...this.tasks.values()].every((task) => task instanceof SinkTask || !isBusy(task)),
+    );
   }
 
   /** Lets go of the windows that the range holds whole, and resolves when every result is written. */

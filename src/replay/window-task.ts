@@ -28,11 +28,16 @@ export class WindowTask extends OperatorTask {
   }
 
   protected override emit(value: unknown, cause: Tuple): void {
-    const { start, end, revision = 0 } = (value ?? {}) as Partial<WindowId>;
+    const {
+      start,
+      end,
+      revision = 0,
+      replaces = [],
+    } = (value ?? {}) as Partial<WindowId & { replaces: WindowId[] }>;
     if (start === undefined || end === undefined) return super.emit(value, cause);
     if (cause === this.unnoted) this.note();
     const window = { step: this.step.name, key: cause.key, start, end, revision };
-    this.coverage.noteRevision(window);
+    this.coverage.noteRevision(window, replaces);
     const origin: ReplayOrigin = { ...cause.origin, window };
     const named = new Tuple(cause.value, cause.key, origin, cause.branch);
     named.emitted = cause.emitted++;

@@ -4,6 +4,7 @@ import { defineOperator, defineSink, defineSource, topology } from 'freshet';
 import { silence, tumblingWindow } from 'freshet/operators';
 import { map } from 'rxjs';
 import { describe, expect, it } from 'vitest';
+import { freeUnattended } from '../../src/node/logs/unattended.js';
 import { replay } from '../../src/replay/replay.js';
 import { scopeOf } from '../../src/replay/scope.js';
 import { DiskFolder } from '../../src/storage/log/folder.js';
@@ -20,7 +21,8 @@ const minute = (n) => T0 + n * MINUTE;
 
 const input = defineSource('input', { open() {} });
 const nowhere = defineSink('nowhere', { open: () => ({ write: async () => {} }) });
-const each = (work, spec) => defineOperator('each', { implementations: { only: (ctx) => map((value) => work(value, ctx)) }, ...spec });
+const each = (work, spec) =>
+  defineOperator('each', { implementations: { only: (ctx) => map((value) => work(value, ctx)) }, ...spec });
 
 /** Each batch gets a segment of its own. */
 function openLog(dataDir, source = 'in') {
@@ -40,7 +42,10 @@ function logged(records, { dataDir = tempDir(), source, uptimes = [[T0, minute(1
 
 /** A reading each minute, which arrives a second later. Its clock is `skew` ahead. */
 const readings = (from, to, skew = 0) =>
-  Array.from({ length: to - from }, (_, i) => [{ sensor: 'a', name: 'n', time: minute(from + i) + skew, value: 1 }, minute(from + i) + 1_000]);
+  Array.from({ length: to - from }, (_, i) => [
+    { sensor: 'a', name: 'n', time: minute(from + i) + skew, value: 1 },
+    minute(from + i) + 1_000,
+  ]);
 
 async function replayed(build, dataDir, from, to, { warmFrom = -Infinity, ...choices } = {}) {
   const scope = scopeOf(topology('site', build), { dataDir, sinks: [], effects: false, ...choices });
@@ -52,7 +57,8 @@ async function replayed(build, dataDir, from, to, { warmFrom = -Infinity, ...cho
     scratch: tempDir(),
     signal: new AbortController().signal,
     contextOf: ({ name }) => standInContext({ step: name }),
-    sinkOf: () => defineSink('capture', { open: () => ({ write: async (batch) => void seen.results.push(...batch) }) }),
+    sinkOf: () =>
+      defineSink('capture', { open: () => ({ write: async (batch) => void seen.results.push(...batch) }) }),
     warn: (message) => seen.warnings.push(message),
     onRejected: (step, reason) => seen.rejected.push([step, reason]),
     onGap: (_, gap) => seen.gaps.push(gap),
@@ -70,23 +76,36 @@ describe('windows', () => {
   const minutesAndSum = each(({ start, sum }) => [((start - T0) / MINUTE + 1e7) % 1_000, sum]);
   const sums = (t) => windows(t).pipe('shape', minutesAndSum).sink('out', nowhere);
 
-  it.each([0, -1_000 * MINUTE, 5_000 * MINUTE])('are whole or left out, with a clock %i ms ahead', async (skew) => {
-    const dataDir = logged(readings(0, 60, skew));
-    const { values, leftOut } = await replayed(sums, dataDir, 5, 35);
-    expect(values).toEqual([[10, 10], [20, 10]]);
-    expect(leftOut).toMatchObject([{ step: 'tens', reason: 'cut', count: 2 }]);
-    expect(await replayed(sums, dataDir, 10, 30)).toMatchObject({ values, leftOut: [] });
-  });
+  it.each([0, -1_000 * MINUTE, 5_000 * MINUTE])(
+    'are whole or left out, with a clock %i ms ahead',
+    async (skew) => {
+      const dataDir = logged(readings(0, 60, skew));
+      const { values, leftOut } = await replayed(sums, dataDir, 5, 35);
+      expect(values).toEqual([
+        [10, 10],
+        [20, 10],
+      ]);
+      expect(leftOut).toMatchObject([{ step: 'tens', reason: 'cut', count: 2 }]);
+      expect(await replayed(sums, dataDir, 10, 30)).toMatchObject({ values, leftOut: [] });
+    },
+  );
 
-  it.each([0, -1_000 * MINUTE])('are left out where input is no longer kept, with a clock %i ms ahead', async (skew) => {
-    const dataDir = logged(readings(0, 50, skew), { lost: [0, 1, 2, 25] });
-    const { values, gaps } = await replayed(sums, dataDir, 0, 60);
-    expect(values).toEqual([[10, 10], [30, 10], [40, 10]]);
-    expect(gaps).toEqual([
-      { since: -Infinity, until: minute(3) + 1_000 },
-      { since: minute(24) + 1_000, until: minute(26) + 1_000 },
-    ]);
-  });
+  it.each([0, -1_000 * MINUTE])(
+    'are left out where input is no longer kept, with a clock %i ms ahead',
+    async (skew) => {
+      const dataDir = logged(readings(0, 50, skew), { lost: [0, 1, 2, 25] });
+      const { values, gaps } = await replayed(sums, dataDir, 0, 60);
+      expect(values).toEqual([
+        [10, 10],
+        [30, 10],
+        [40, 10],
+      ]);
+      expect(gaps).toEqual([
+        { since: -Infinity, until: minute(3) + 1_000 },
+        { since: minute(24) + 1_000, until: minute(26) + 1_000 },
+      ]);
+    },
+  );
 
   it('are left out if warming starts inside them', async () => {
     const { values } = await replayed(sums, logged(readings(0, 30)), 15, 30, { warmFrom: minute(15) });
@@ -100,15 +119,29 @@ describe('windows', () => {
 
   it('wait through the time that the run was down', async () => {
     const backlog = readings(15, 21).map(([value]) => [value, minute(100) + 1_000]);
-    const uptimes = [[T0, minute(15)], [minute(100), minute(101)]];
-    const { results } = await replayed((t) => windows(t).sink('out', nowhere), logged([...readings(0, 15), ...backlog], { uptimes }), 0, 500);
-    expect(results.map(({ value }) => [value.sum, value.revision ?? 0])).toEqual([[10, 0], [10, 0]]);
+    const uptimes = [
+      [T0, minute(15)],
+      [minute(100), minute(101)],
+    ];
+    const { results } = await replayed(
+      (t) => windows(t).sink('out', nowhere),
+      logged([...readings(0, 15), ...backlog], { uptimes }),
+      0,
+      500,
+    );
+    expect(results.map(({ value }) => [value.sum, value.revision ?? 0])).toEqual([
+      [10, 0],
+      [10, 0],
+    ]);
   });
 
   it('of windows are whole or left out', async () => {
     const nested = (t) =>
       windows(t)
-        .pipe('reading', each(({ start, sum }) => ({ time: start, value: sum })))
+        .pipe(
+          'reading',
+          each(({ start, sum }) => ({ time: start, value: sum })),
+        )
         .pipe('thirties', tumblingWindow({ sizeMs: 30 * MINUTE }))
         .pipe('shape', minutesAndSum)
         .sink('out', nowhere);
@@ -120,18 +153,42 @@ it('warms state on earlier input, and gives only the results of the range, with 
   const count = each((_, { state }) => (state.set((state.get() ?? 0) + 1), state.get()), { state: {} });
   const build = (t) => t.source('in', input).pipe('count', count).sink('out', nowhere);
   const { results, records } = await replayed(build, logged(readings(0, 10)), 5, 7);
-  expect([records, results]).toMatchObject([2, [{ id: 'in000000-5', value: 6 }, { id: 'in000000-6', value: 7 }]]);
+  expect([records, results]).toMatchObject([
+    2,
+    [
+      { id: 'in000000-5', value: 6 },
+      { id: 'in000000-6', value: 7 },
+    ],
+  ]);
 });
 
 it('merges sources by arrival, and finds the log of a former name', async () => {
-  const dataDir = logged([[1, minute(1)], [4, minute(4)]]);
-  logged([[2, minute(2)], [3, minute(3)]], { dataDir, source: 'old' });
-  const build = (t) => t.source('in', input).merge(t.source('new', input, { was: 'old' })).sink('out', nowhere);
+  const dataDir = logged([
+    [1, minute(1)],
+    [4, minute(4)],
+  ]);
+  logged(
+    [
+      [2, minute(2)],
+      [3, minute(3)],
+    ],
+    { dataDir, source: 'old' },
+  );
+  const build = (t) =>
+    t
+      .source('in', input)
+      .merge(t.source('new', input, { was: 'old' }))
+      .sink('out', nowhere);
   expect((await replayed(build, dataDir, 0, 10)).values).toEqual([1, 2, 3, 4]);
 });
 
 it('fires the timers that were due in the range', async () => {
-  const build = (t) => t.source('in', input).keyBy(({ sensor }) => sensor).pipe('quiet', silence({ afterMs: 5 * MINUTE })).sink('out', nowhere);
+  const build = (t) =>
+    t
+      .source('in', input)
+      .keyBy(({ sensor }) => sensor)
+      .pipe('quiet', silence({ afterMs: 5 * MINUTE }))
+      .sink('out', nowhere);
   const dataDir = logged(readings(10, 20));
   expect((await replayed(build, dataDir, 22, 30)).results).toMatchObject([{ now: minute(24) + 1_000 }]);
   expect((await replayed(build, dataDir, 0, 22)).results).toEqual([]);
@@ -148,11 +205,20 @@ it('runs a step with effects only if allowed, and then only on the range', async
   const build = (t) => {
     const source = t.source('in', input);
     source.sink('out', nowhere);
-    source.pipe('upload', each(() => ++calls, { effects: true })).sink('uploaded', nowhere);
+    source
+      .pipe(
+        'upload',
+        each(() => ++calls, { effects: true }),
+      )
+      .sink('uploaded', nowhere);
   };
   const dataDir = logged(readings(0, 10));
   const { warnings, values } = await replayed(build, dataDir, 5, 7);
-  expect([calls, values.length, warnings]).toEqual([0, 2, [expect.stringMatching(/^uploaded will get no.*--effects/)]]);
+  expect([calls, values.length, warnings]).toEqual([
+    0,
+    2,
+    [expect.stringMatching(/^uploaded will get no.*--effects/)],
+  ]);
   await expect(replayed(build, dataDir, 5, 7, { sinks: ['uploaded'] })).rejects.toThrow('give --effects');
   await replayed(build, dataDir, 5, 7, { effects: true });
   expect(calls).toBe(2);
@@ -171,7 +237,12 @@ it('holds state and windows for more keys than stay in memory', async () => {
   for (const n of [0, 1, 10])
     log.append(Array.from({ length: KEYS }, (_, key) => [{ key, time: minute(n), value: key }, minute(n)]));
   log.folder.close();
-  const build = (t) => t.source('in', input).keyBy(({ key }) => key).pipe('tens', tumblingWindow({ sizeMs: 10 * MINUTE })).sink('out', nowhere);
+  const build = (t) =>
+    t
+      .source('in', input)
+      .keyBy(({ key }) => key)
+      .pipe('tens', tumblingWindow({ sizeMs: 10 * MINUTE }))
+      .sink('out', nowhere);
   const { values } = await replayed(build, dataDir, 0, 10);
   expect([values.length, values.every(({ key, sum }) => sum === 2 * key)]).toEqual([KEYS, true]);
 }, 60_000);
@@ -195,4 +266,30 @@ it('reads a log that is appended to, kept and deleted meanwhile, and changes not
   expect(next()).toBe(8);
   reader.close();
   log.folder.close();
+});
+
+it("frees a short disk of a stopped topology's kept input, and of nothing else", () => {
+  const dataDir = tempDir();
+  const [open, stopped] = ['open', 'stopped'].map((source) => {
+    const log = openLog(dataDir, source);
+    const history = new History(log.folder);
+    for (let i = 0; i < 4; i++) log.append([[i, T0]]);
+    log.trim(3, (segment) => history.add(segment, T0 + segment.first));
+    return log.folder;
+  });
+  const firstsIn = (folder) =>
+    folder
+      .list()
+      .sort()
+      .map((name) => parseInt(name))
+      .filter(Number.isInteger);
+  stopped.close();
+  freeUnattended(dataDir, 1);
+  expect(firstsIn(stopped)).toEqual([1, 2, 3, 4]);
+  freeUnattended(dataDir, Infinity);
+  expect([firstsIn(open), firstsIn(stopped)]).toEqual([
+    [0, 1, 2, 3, 4],
+    [3, 4],
+  ]);
+  open.close();
 });

@@ -38,6 +38,12 @@ const COMFORT = { bytes: 2 * 2 ** 30, share: 1 / 4 };
 
 const fdatasync = promisify(fs.fdatasync);
 
+/** How many bytes of kept input the disk that holds `path` wants back. */
+export function shortfallAt(path: string): number {
+  const { bsize, blocks, bavail } = fs.statfsSync(path);
+  return Math.max(0, Math.min(COMFORT.bytes, COMFORT.share * blocks * bsize) - bavail * bsize);
+}
+
 export class DiskFolder implements Folder {
   private readonly descriptors = new Map<string, number>();
   private readonly unlock: () => void;
@@ -83,8 +89,7 @@ export class DiskFolder implements Folder {
   }
 
   shortfall(): number {
-    const { bsize, blocks, bavail } = fs.statfsSync(this.path);
-    return Math.max(0, Math.min(COMFORT.bytes, COMFORT.share * blocks * bsize) - bavail * bsize);
+    return shortfallAt(this.path);
   }
 
   write(name: string, offset: number, bytes: Uint8Array): void {
