@@ -52,7 +52,9 @@ export function toInflux<T>(options: Options & { point?: Mapping<T, InfluxPoint>
       orRejected('not a point for InfluxDB', () => {
         const given = point(delivery.value, delivery);
         const time = given.time ?? delivery.now;
-        return lineOf(given, time === delivery.now ? arrivalOf(delivery) : time);
+        // A window's revisions must land on one point, even if one of them was caused at the window's start.
+        const isWindow = given.time !== undefined && 'revision' in Object(delivery.value);
+        return lineOf(given, time === delivery.now && !isWindow ? arrivalOf(delivery) : time);
       });
 
     return {
