@@ -22,6 +22,9 @@ import { map } from 'rxjs';
 import { INTERPOLATED, RANGES, TABLE } from './support/datasets.js';
 import { knownSensors, sensorDetails } from './support/site.js';
 
+/** TRAIN reads only the newest rows. A day of the simulated city is about 6 GB. */
+const KEEP_ROWS_MS = 24 * 3_600_000;
+
 /** All packs share one topic, so a sensor that was known only by its own topic is named in `source`. */
 const identify = map((row: Row): Row => {
   if (RIOTBENCH_ID_FIELDS.some((field) => (row.values[field] ?? null) !== null)) return row;
@@ -52,7 +55,9 @@ export default topology(
       .sink('senml', toMqtt());
 
     // The buffer keeps a stalled database from delaying the packs.
-    cleaned.buffer('rows', { on: 'edge' }).sink('table', tableInsert({ table: TABLE }), { on: 'cloud' });
+    cleaned
+      .buffer('rows', { on: 'edge' })
+      .sink('table', tableInsert({ table: TABLE, keepMs: KEEP_ROWS_MS }), { on: 'cloud' });
   },
   { simulate: citySensors() },
 );

@@ -26,6 +26,7 @@ import { measurements } from './support/measurements.js';
 
 /** Sensors come and go in a city, so a series that has been silent for this long is forgotten. */
 const RETENTION = { ttlMs: 90 * 24 * 3_600_000 };
+const KEEP_ARCHIVES_MS = 7 * 24 * 3_600_000;
 
 export default topology(
   'stats',
@@ -60,7 +61,7 @@ export default topology(
       .pipe('zip', zip({ count: 100, maxWaitMs: 500 }))
       .pipe('compress', compress())
       .pipe('encrypt', encrypt())
-      .pipe('store', blobUpload(), { on: 'cloud' })
+      .pipe('store', blobUpload({ keepMs: KEEP_ARCHIVES_MS }), { on: 'cloud' })
       .sink('archive', toMqtt());
   },
   { simulate: citySensors() },

@@ -22,6 +22,9 @@ import { learn } from './support/learn.js';
 
 const HISTORY_TOPIC = 'freshet/train/in/history';
 
+const KEEP_ROWS_MS = 24 * 3_600_000;
+const KEEP_MODELS_MS = 7 * 24 * 3_600_000;
+
 function schedule(): Parameters<typeof ticks>[0] {
   const given = process.env.FRESHET_TRAIN_SECONDS;
   if (!given) return { everyMs: 30_000, simulatedEveryMs: 3_000 };
@@ -59,13 +62,13 @@ export default topology(
 
     learn(batches)
       .pipe('write', writeModel())
-      .pipe('upload', blobUpload({ folder: MODEL_FOLDER }), { on: 'cloud' })
+      .pipe('upload', blobUpload({ folder: MODEL_FOLDER, keepMs: KEEP_MODELS_MS }), { on: 'cloud' })
       .sink('models', toMqtt({ topic: noticeTopic, retain: true }));
 
     // A way into the table without ETL, for rows that are already clean.
     t.source('history', fromMqtt(HISTORY_TOPIC), { on: 'edge' })
       .pipe('parse', rowParse({ sensorField: RIOTBENCH_ID_FIELDS }))
-      .sink('table', tableInsert({ table: TABLE }), { on: 'cloud' });
+      .sink('table', tableInsert({ table: TABLE, keepMs: KEEP_ROWS_MS }), { on: 'cloud' });
   },
   { simulate: asHistory(citySensors()) },
 );

@@ -48,7 +48,7 @@ export class OperatorBench {
     let id = 0;
     const write = (): Promise<void> =>
       writer.write(
-        inputs.map((value) => ({ value, id: String(id++), key: '', now: 0 })),
+        inputs.map((value) => ({ value, id: String(id++), key: '', now: 0, arrival: 0, mayRepeat: false })),
         context.signal,
       );
     await write();

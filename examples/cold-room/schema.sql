@@ -1,4 +1,4 @@
--- One row for each room and five minutes. The key keeps a replay from storing a row twice.
+-- One row for each room and five minutes. The key keeps a repeat out, and lets late readings amend their row.
 CREATE TABLE IF NOT EXISTS room_temperature (
   time timestamptz NOT NULL,
   room text NOT NULL,

@@ -38,7 +38,7 @@ export function csvParse(options?: OptionsOf<typeof declaration>) {
           load: async () => (split = await loadCsvSplitter()),
           build: (ctx) =>
             emitEach((message, emit) => {
-              const { rows, problems } = readRows(message, split, o, ctx.now);
+              const { rows, problems } = readRows(message, split, o, ctx.arrival);
               const [first, ...others] = problems;
               if (first) ctx.reject(others.length ? `${first} (and ${others.length} more)` : first);
               else if (rows.length === 0) ctx.drop('no readings');

@@ -26,7 +26,7 @@ export function rowParse(options?: OptionsOf<typeof declaration>) {
         implementations: {
           json: (ctx) =>
             emitEach((message, emit) => {
-              const { now } = ctx;
+              const now = ctx.arrival;
               const rows: Row[] = [];
               const parts = parseParts(message.payload, {
                 now,

@@ -15,7 +15,7 @@ export function senmlParse(options?: OptionsOf<typeof declaration>) {
     implementations: {
       json: (ctx) =>
         readingsOf(ctx, sensorField, (payload, idFields) =>
-          parseParts(payload, { now: ctx.now, timezone, time, idFields }),
+          parseParts(payload, { now: ctx.arrival, timezone, time, idFields }),
         ),
     },
   }));

@@ -32,7 +32,7 @@ export function xmlParse(options?: OptionsOf<typeof declaration>) {
           load: async () => (readXml = await loadXmlReader()),
           build: (ctx) =>
             readingsOf(ctx, sensorField, (payload, idFields) =>
-              parse(payload, idFields, { now: ctx.now, timezone, time }),
+              parse(payload, idFields, { now: ctx.arrival, timezone, time }),
             ),
         },
       },

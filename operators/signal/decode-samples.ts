@@ -29,7 +29,7 @@ export function decodeSamples(options: OptionsOf<typeof declaration>) {
       dataView: (ctx) =>
         map(({ topic, payload, fields }) => ({
           sensor: topic,
-          time: ctx.now,
+          time: ctx.arrival,
           rateHz: o.rateHz,
           samples: decode(payload.subarray(o.headerBytes), o),
           ...(fields && { fields }),

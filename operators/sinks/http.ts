@@ -7,7 +7,7 @@ const MAX_QUOTED_LENGTH = 300;
 /** Shorter text is no secret, and hiding it would garble the answer. */
 const MIN_SECRET_LENGTH = 4;
 
-/** Statuses that blame the set-up or the moment. Every result would get them, so none is given up. */
+/** Statuses that blame the set-up or the moment. The engine finds out whether only one result gets them. */
 const CURABLE: Record<number, string> = {
   401: 'the credentials were refused',
   402: 'the account is out of credit',
@@ -16,6 +16,8 @@ const CURABLE: Record<number, string> = {
   405: 'the method is not allowed',
   407: 'a proxy wants credentials',
   408: 'it timed out',
+  // So a server answers a repeated `Idempotency-Key` while the first request is still running.
+  409: 'it is busy with an earlier attempt, or in conflict',
   410: 'the address is gone',
   415: 'the content type is not accepted',
   421: 'the request reached the wrong server',

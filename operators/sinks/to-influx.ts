@@ -54,7 +54,7 @@ export function toInflux<T>(options: Options & { point?: Mapping<T, InfluxPoint>
         const time = given.time ?? delivery.now;
         // A window's revisions must land on one point, even if one of them was caused at the window's start.
         const isWindow = given.time !== undefined && 'revision' in Object(delivery.value);
-        return lineOf(given, time === delivery.now && !isWindow ? arrivalOf(delivery) : time);
+        return lineOf(given, time === delivery.now && !isWindow ? delivery.arrival : time);
       });
 
     return {
@@ -81,12 +81,6 @@ export function toInflux<T>(options: Options & { point?: Mapping<T, InfluxPoint>
       },
     };
   });
-}
-
-/** A backlog arrives within one millisecond, so its points would overwrite each other. A replay must do just that. */
-function arrivalOf({ id, now }: Delivery<unknown>): number {
-  const positionInLog = Number(id.split('-')[1]) || 0;
-  return now + (positionInLog % 1_000) / 1_000;
 }
 
 function pointOf(value: Reading | Row, measurement: string): InfluxPoint {

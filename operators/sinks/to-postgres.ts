@@ -1,14 +1,9 @@
-import { connectPostgres, declarePart, Rejection, z } from 'freshet';
+import { connectPostgres, declarePart, Rejection, RetryLater, z } from 'freshet';
 import type { Delivery, OptionsOf, PostgresDatabase, SinkContext, SinkSpec } from 'freshet';
 import { isRecord, mapping, orRejected, type Mapping } from './mapping.js';
+import { BatchStore, type Entry } from './postgres-conflicts.js';
 import { isOfThePresent, lacksPartition } from './postgres-partitions.js';
-import {
-  columnsOf,
-  describeTable,
-  insertStatements,
-  type SqlRow,
-  type TableShape,
-} from './postgres-table.js';
+import { columnsOf, describeTable, type SqlRow, type TableShape } from './postgres-table.js';
 import { readSetting, setting } from './settings.js';
 import { simulatedWriter } from './simulated.js';
 
@@ -31,10 +26,18 @@ export const declaration = declarePart({
       .describe(
         "`(value, { id, now }) => ({ column: value })`. A number for a timestamp is in ms. Default: the result's own fields",
       ),
+    onConflict: z
+      .enum(['auto', 'update', 'ignore'])
+      .default('auto')
+      .describe(
+        'For a row whose key is stored with other values. `auto` updates on a higher `revision` or under `freshet replay`, and otherwise rejects it',
+      ),
     unknownColumn: z
-      .enum(['wait', 'reject'])
-      .default('wait')
-      .describe('For a row with a column that the table lacks: wait until it is added, or reject the row'),
+      .enum(['auto', 'wait', 'reject'])
+      .default('auto')
+      .describe(
+        'For a row with a column that the table lacks. `auto` waits for the column, unless other rows can be stored meanwhile',
+      ),
     missingPartition: z
       .enum(['auto', 'wait', 'reject'])
       .default('auto')
@@ -50,7 +53,9 @@ export function toPostgres<T>(options: Options<T>) {
   return declaration.sink(options, (o): SinkSpec<T> => {
     const { row = (value) => value as object } = options;
     const rowOf = (delivery: Delivery<T>): SqlRow => {
-      const made = orRejected('row() failed', () => row(delivery.value, delivery));
+      const made = orRejected('row() failed', () =>
+        row(delivery.value, { ...delivery, now: delivery.arrival }),
+      );
       if (isRecord(made) && Object.values(made).some((value) => value !== undefined)) return made;
       throw new Rejection('a row must be an object with a value for at least one column');
     };
@@ -61,14 +66,39 @@ export function toPostgres<T>(options: Options<T>) {
         if (ctx.simulated)
           return simulatedWriter(ctx, 'PostgreSQL', (each) => ({ id: each.id, row: rowOf(each) }));
         const database = await connectPostgres(o.url && (await readSetting(o.url)));
+        const entryOf = (delivery: Delivery<T>): Entry => {
+          const { value, id, mayRepeat } = delivery;
+          const made = rowOf(delivery);
+          const replaced = replacedBy(value).map((old) => rowOf({ ...delivery, value: old }));
+          return { row: made, id, mayRepeat, replaced, revision: revisionOf(made) ?? revisionOf(value) };
+        };
         const inserter = new Inserter(database, o, ctx);
         return {
-          write: async (batch, signal) => inserter.insert(batch.map(rowOf), batch[0]?.now ?? 0, signal),
+          write: async (batch, signal) => inserter.insert(batch.map(entryOf), batch[0]?.now ?? 0, signal),
           close: () => database.close(),
         };
       },
     };
   });
+}
+
+function revisionOf(value: unknown): number | undefined {
+  return isRecord(value) && Number.isInteger(value.revision) ? (value.revision as number) : undefined;
+}
+
+/** A merged session under the bounds of each result that it replaces, from which `row` gives their keys. */
+function replacedBy<T>(value: T): T[] {
+  if (!isRecord(value) || !revisionOf(value) || !Array.isArray(value.replaces)) return [];
+  return value.replaces.filter(isRecord).map(({ start, end }) => ({ ...value, start, end }));
+}
+
+/** What a window says about its own result. A table need have no column for these. */
+const BOOKKEEPING = ['revision', 'replaces'];
+
+function withoutBookkeeping(entry: Entry, { columns }: TableShape): Entry {
+  if (entry.revision === undefined) return entry;
+  const kept = Object.entries(entry.row).filter(([name]) => columns.has(name) || !BOOKKEEPING.includes(name));
+  return { ...entry, row: Object.fromEntries(kept) };
 }
 
 class Inserter {
@@ -82,15 +112,26 @@ class Inserter {
   ) {}
 
   /** `now` is when the first row's input arrived. */
-  async insert(rows: SqlRow[], now: number, signal: AbortSignal): Promise<void> {
+  async insert(given: Entry[], now: number, signal: AbortSignal): Promise<void> {
+    const shape = (this.shape ??= await describeTable(this.database, this.options.table, signal));
+    const entries = this.options.row ? given : given.map((entry) => withoutBookkeeping(entry, shape));
+    const rows = entries.map(({ row }) => row);
     const columns = columnsOf(rows);
-    const shape = await this.shapeWith(columns, signal);
+    const unknown = columns.find((column) => !shape.columns.has(column));
+    if (unknown !== undefined) {
+      // It may have been added since the table was described.
+      this.shape = await describeTable(this.database, this.options.table, signal);
+      if (this.shape.columns.has(unknown)) return this.insert(given, now, signal);
+      throw this.lackOf(unknown, shape);
+    }
     this.warnIfRepeatsGetIn(shape, columns);
     try {
-      await this.database.run(insertStatements(shape, columns, rows), signal);
+      const { onConflict } = this.options;
+      const policy = onConflict === 'auto' && this.ctx.replaying ? 'update' : onConflict;
+      await new BatchStore(this.database, shape, policy, signal).store(entries);
     } catch (error) {
       // The table may have been altered or replaced.
-      this.shape = undefined;
+      if (rows.length === 1 || !(error instanceof Rejection)) this.shape = undefined;
       const { missingPartition } = this.options;
       if (!lacksPartition(error) || missingPartition === 'reject') throw error;
       // A rejected batch is halved, until the row at fault is alone.
@@ -104,31 +145,26 @@ class Inserter {
             signal,
           )));
       if (!waits) throw error;
-      throw new Error(
+      throw new RetryLater(
         `the table ${shape.name} has no partition for a row: create it, or set missingPartition: 'reject'`,
-        { cause: error },
+        0,
       );
     }
   }
 
-  private async shapeWith(columns: string[], signal: AbortSignal): Promise<TableShape> {
-    const lacking = ({ types }: TableShape) => columns.find((column) => !types.has(column));
-    if (this.shape && lacking(this.shape) === undefined) return this.shape;
-
-    const shape = (this.shape = await describeTable(this.database, this.options.table, signal));
-    const unknown = lacking(shape);
-    if (unknown === undefined) return shape;
-    const problem = `the table ${shape.name} has no column "${unknown}"`;
-    if (this.options.unknownColumn === 'reject') throw new Rejection(problem);
-    throw new Error(`${problem}: add it, correct row(), or set unknownColumn: 'reject'`);
+  private lackOf(column: string, { name }: TableShape): Error {
+    const problem = `the table ${name} has no column "${column}"`;
+    if (this.options.unknownColumn === 'reject') return new Rejection(problem);
+    const advice = `${problem}: add it, correct row(), or set unknownColumn: 'reject'`;
+    return this.options.unknownColumn === 'wait' ? new RetryLater(advice, 0) : new Error(advice);
   }
 
   /** A serial primary key is unique, but gives a repeat a new number. */
   private warnIfRepeatsGetIn({ name, keys }: TableShape, columns: string[]): void {
-    if (this.warned || keys.some((key) => key.every((column) => columns.includes(column)))) return;
+    if (this.warned || keys.some((key) => key.columns.every((column) => columns.includes(column)))) return;
     this.warned = true;
     this.ctx.warn(
-      `the table ${name} has no unique key among the columns written (${columns.join(', ')}), so a replay ` +
+      `the table ${name} has no unique key among the columns written (${columns.join(', ')}), so recovery ` +
         'after a crash can store a row twice: add a unique index on those that identify a row',
     );
   }

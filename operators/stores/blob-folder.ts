@@ -16,6 +16,8 @@ export const blobOptions = {
 export interface BlobFolder {
   put(blob: NamedBytes, signal: AbortSignal): Promise<void>;
   get(name: string, signal: AbortSignal): Promise<Uint8Array | undefined>;
+  delete(name: string, signal: AbortSignal): Promise<void>;
+  writeTimes(signal: AbortSignal): Promise<Map<string, number>>;
 }
 
 export function openBlobFolder(options: { url?: string; folder?: string }, ctx: StepContext): BlobFolder {
@@ -34,5 +36,10 @@ export function openBlobFolder(options: { url?: string; folder?: string }, ctx: 
       await store.put(wholeName(blob.name), blob.bytes, signal);
     },
     get: async (name, signal) => store.get(wholeName(name), signal),
+    delete: (name, signal) => store.delete(prefix + name, signal),
+    async writeTimes(signal) {
+      const times = await store.writeTimes(prefix, signal);
+      return new Map(Array.from(times, ([name, time]) => [name.slice(prefix.length), time]));
+    },
   };
 }

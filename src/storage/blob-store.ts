@@ -8,3 +8,9 @@ export interface BlobStore {
   list(prefix: string, signal?: AbortSignal): Promise<string[]>;
   delete(name: string, signal?: AbortSignal): Promise<void>;
 }
+
+/** A store that knows how old its blobs are. */
+export interface DatedBlobStore extends BlobStore {
+  /** When each blob whose name starts with `prefix` was last written, on the store's clock. */
+  writeTimes(prefix: string, signal?: AbortSignal): Promise<Map<string, number>>;
+}

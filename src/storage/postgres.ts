@@ -1,5 +1,5 @@
-import type { Pool, PoolClient } from 'pg';
-import { codeOf, FreshetError, messageOf } from '../platform/errors.js';
+import type { DatabaseError, Pool, PoolClient } from 'pg';
+import { FreshetError, messageOf } from '../platform/errors.js';
 import { Rejection } from '../topology/failures.js';
 
 export interface SqlStatement {
@@ -19,6 +19,14 @@ export interface PostgresDatabase {
 
 /** SQLSTATEs that blame the data: a bad value, a constraint, a view's check, too big for an index, a trigger. */
 const BLAMES_DATA = /^(22...|23...|44000|54000|P0001)$/;
+/** The server's routines for a trigger's `RAISE` and `ASSERT`, and for row-level security. Their codes vary or are shared. */
+const CHECKS_A_ROW = ['exec_stmt_raise', 'exec_stmt_assert', 'ExecWithCheckOptions'];
+/** SQLSTATE classes that blame the moment, even if a trigger raises them. */
+const BLAMES_MOMENT = /^(08|25|40|53|55|57|58)/;
+
+function blamesData({ code = '', routine = '' }: DatabaseError): boolean {
+  return BLAMES_DATA.test(code) || (CHECKS_A_ROW.includes(routine) && !BLAMES_MOMENT.test(code));
+}
 
 /** Connects when first used, and again after a failure. What `url` leaves out comes from PGHOST, PGPASSWORD and the like. */
 export async function connectPostgres(url?: string): Promise<PostgresDatabase> {
@@ -46,7 +54,7 @@ export async function connectPostgres(url?: string): Promise<PostgresDatabase> {
         signal?.throwIfAborted();
         return await runAll<Row>(client, statements);
       } catch (error) {
-        const refused = error instanceof pg.DatabaseError && BLAMES_DATA.test(codeOf(error) ?? '');
+        const refused = error instanceof pg.DatabaseError && blamesData(error);
         // Closing the connection is what rolls a failed transaction back.
         reusable = refused && statements.length === 1;
         if (refused) throw new Rejection(`PostgreSQL refused the row: ${messageOf(error)}`, { cause: error });

@@ -7,7 +7,7 @@ import type { TaskHost } from './host.js';
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
 /** The most that a service may make us wait. */
-const MAX_RETRY_AFTER_MS = 300_000;
+const MAX_RETRY_AFTER_MS = 3_600_000;
 
 /** Runs `work` with a signal that aborts at the time-out or when the task stops, and then fails without it. */
 export function withTimeout<T>(
@@ -46,10 +46,23 @@ export async function persistently<T>(
     } catch (error) {
       if (error instanceof Rejection || context.signal.aborted) throw error;
       onError?.(error);
-      context.warn(`${messageOf(error)}; trying again`);
-      const asked = error instanceof RetryLater ? Math.min(error.afterMs || 0, MAX_RETRY_AFTER_MS) : 0;
-      await pause(clock, Math.max(asked, backoffMs(failures)), context.signal);
-      context.signal.throwIfAborted();
+      await waitToRetry({ clock, context }, error, failures);
     }
   }
+}
+
+/** Names a failure and waits out its backoff. It fails if the task stops. */
+export async function waitToRetry(
+  { clock, context }: Pick<TaskHost, 'clock' | 'context'>,
+  error: unknown,
+  failures: number,
+): Promise<void> {
+  context.warn(`${messageOf(error)}; trying again`);
+  await pause(clock, Math.max(askedDelayMs(error), backoffMs(failures)), context.signal);
+  context.signal.throwIfAborted();
+}
+
+/** How long the service asked us to wait, if it did. */
+export function askedDelayMs(error: unknown): number {
+  return error instanceof RetryLater ? Math.min(error.afterMs || 0, MAX_RETRY_AFTER_MS) : 0;
 }

@@ -31,6 +31,11 @@ export class Inlet implements Outlet {
     return this.queue.length;
   }
 
+  /** The tuples that wait in it, oldest first, on both sides of any barrier. */
+  tuples(): Tuple[] {
+    return [...this.queue].filter((item) => item instanceof Tuple);
+  }
+
   send(item: Item): void {
     if (this.queue.length === 0 && !this.atBarrier && !this.task.isHeld) this.task.take(item, this);
     else this.enqueue(item, this.clock.monotonic());

@@ -8,6 +8,7 @@ import { NO_KEY } from '../topology/keys.js';
 import type { PipeHost, Turn } from '../topology/rxjs/host.js';
 import { Pipe } from '../topology/rxjs/pipe.js';
 import type { RestoredState, TaskSnapshot } from '../topology/snapshot.js';
+import { arrivalOf } from './arrival.js';
 import { AsyncStage, type Turns } from './async-stage.js';
 import { Feed } from './feed.js';
 import type { TaskHost } from './host.js';
@@ -287,6 +288,9 @@ export class OperatorTask extends Task {
       },
       get now() {
         return Math.floor(current().origin.at);
+      },
+      get arrival() {
+        return arrivalOf(current().origin);
       },
       get listeningSince() {
         return listeningSince();

@@ -1,27 +1,22 @@
 import { oncePerTurn, pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import { Queue } from '../platform/queue.js';
-import type { Delivery, Publisher, SinkWriter } from '../topology/context.js';
-import { Rejection } from '../topology/failures.js';
+import type { Publisher, SinkWriter } from '../topology/context.js';
 import type { Sink } from '../topology/parts.js';
 import type { TaskSnapshot } from '../topology/snapshot.js';
-import { DEFAULT_TIMEOUT_MS, persistently, withTimeout } from './attempts.js';
+import { DEFAULT_TIMEOUT_MS, persistently } from './attempts.js';
+import { BatchWriter } from './batch-writer.js';
 import { CatchUp } from './catch-up.js';
 import type { TaskHost } from './host.js';
 import { Task } from './task.js';
 import { QUEUE_WEIGHT, type Tuple, weightOf } from './tuple.js';
 
 const DEFAULT_MAX_BATCH = 500;
-const LEASE_POLL_MS = 50;
 
 export interface SinkServices {
   publisher: Publisher;
   /** False once this node may have been given up for dead, and another may be writing in its place. */
   holdsLease(): boolean;
-}
-
-function deliveryOf(tuple: Tuple): Delivery<unknown> {
-  return { value: tuple.value, id: tuple.id, key: tuple.key, now: Math.floor(tuple.origin.at) };
 }
 
 /** Writes results in batches, and lets a barrier pass only when all before it are safe. */
@@ -31,7 +26,7 @@ export class SinkTask extends Task {
   private readonly maxBatch: number;
   private readonly catchUp: CatchUp;
   private isPacing = false;
-  private writer: SinkWriter<unknown> | undefined;
+  private writer: BatchWriter | undefined;
   private weight = 0;
   private writes = 0;
   /** When the oldest of the waiting results came. */
@@ -68,15 +63,17 @@ export class SinkTask extends Task {
   /** Opens the sink, for as long as that takes. Results wait meanwhile. */
   async open(): Promise<void> {
     const context = { ...this.host.context, publisher: this.services.publisher };
+    const startedAt = this.clock.now();
+    let writer: SinkWriter<unknown>;
     const close = async (): Promise<void> => {
       try {
-        await this.writer?.close?.();
+        await writer.close?.();
       } catch (error) {
         context.warn(`could not close: ${messageOf(error)}`);
       }
     };
     try {
-      this.writer = await persistently(this.host, () => this.sink.open(context), this.noteError);
+      writer = await persistently(this.host, () => this.sink.open(context), this.noteError);
       this.lastError = undefined;
     } catch (error) {
       if (!this.stopped) this.host.onFailure(error);
@@ -84,6 +81,15 @@ export class SinkTask extends Task {
     }
     if (this.stopped) return close();
     context.signal.addEventListener('abort', () => void close());
+    this.writer = new BatchWriter(this.host, writer, {
+      startedAt,
+      timeoutMs: this.sink.timeoutMs ?? DEFAULT_TIMEOUT_MS,
+      holdsLease: () => this.services.holdsLease(),
+      upcoming: () => [...this.waiting, ...this.inlets.flatMap((inlet) => inlet.tuples())],
+      reject: (tuple, cause) => this.reject(tuple, cause),
+      onProgress: () => this.noteProgress(),
+      onError: this.noteError,
+    });
     this.flush();
   }
 
@@ -136,7 +142,7 @@ export class SinkTask extends Task {
       this.writes++;
       this.beginWork();
       if (this.waiting.length === 0) this.endWork();
-      void this.write(this.writer, batch).then(() => {
+      void this.writer.write(batch).then(() => {
         this.writes--;
         this.flush();
         this.endWork();
@@ -153,38 +159,5 @@ export class SinkTask extends Task {
       this.flush();
     });
     return (this.isPacing = true);
-  }
-
-  private async write(writer: SinkWriter<unknown>, batch: Tuple[]): Promise<void> {
-    const { host, clock, meter } = this;
-    const { signal } = host.context;
-    const deliveries = batch.map(deliveryOf);
-    let startedAt = 0;
-    try {
-      await persistently(
-        host,
-        async () => {
-          while (!this.services.holdsLease()) {
-            await pause(clock, LEASE_POLL_MS, signal);
-            signal.throwIfAborted();
-          }
-          startedAt = clock.now();
-          await withTimeout(host, this.sink.timeoutMs ?? DEFAULT_TIMEOUT_MS, (timeout) =>
-            writer.write(deliveries, timeout),
-          );
-        },
-        this.noteError,
-      );
-      this.noteProgress();
-      meter.asyncMs += (clock.now() - startedAt) * batch.length;
-      meter.delivered(batch, startedAt);
-    } catch (error) {
-      if (!(error instanceof Rejection) || this.stopped) return;
-      if (batch.length === 1) this.noteProgress();
-      if (batch.length === 1) return this.reject(batch[0]!, error.message);
-      const half = batch.length >> 1;
-      await this.write(writer, batch.slice(0, half));
-      await this.write(writer, batch.slice(half));
-    }
   }
 }

@@ -7,6 +7,8 @@ export interface Origin {
   readonly position: number;
   /** When it was logged, on the cluster's clock. */
   readonly at: number;
+  /** In the test harness, whose clock stands still: the time that keeps it apart from other records. */
+  readonly arrival?: number;
 }
 
 export class Tuple {

@@ -4,6 +4,7 @@ import { type Deferred, deferred } from '../platform/async.js';
 import { type Clock, systemClock } from '../platform/clock.js';
 import type { TaskHost } from '../task/host.js';
 import { loadFirstImplementation } from '../task/implementations.js';
+import { nextArrival } from '../task/arrival.js';
 import { OperatorTask } from '../task/operator-task.js';
 import { SinkTask } from '../task/sink-task.js';
 import type { Task } from '../task/task.js';
@@ -40,6 +41,7 @@ export class LocalRun {
   tasks = new Map<string, Task>();
   private entrances = new Map<string, Outlet>();
   private readonly saved = new Map<string, RestoredState>();
+  private lastArrival = -Infinity;
   private readonly clock: Clock = { ...systemClock, now: () => this.now };
   private readonly context: StepContext;
   private epoch = new AbortController();
@@ -79,7 +81,10 @@ export class LocalRun {
     const entrance = this.entrances.get(source);
     if (!entrance)
       throw new Error(`there is no source "${source}", only ${[...this.entrances.keys()].join(', ')}`);
-    entrance.send(new Tuple(value, NO_KEY, { log: 'test', position: this.position++, at: this.now }, 0));
+    const arrival = (this.lastArrival = nextArrival(this.now, this.lastArrival));
+    entrance.send(
+      new Tuple(value, NO_KEY, { log: 'test', position: this.position++, at: this.now, arrival }, 0),
+    );
   }
 
   /** Resolves when all input and due timers have been handled. */

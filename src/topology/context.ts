@@ -116,6 +116,8 @@ export interface OperatorContext<S = unknown> extends StepContext {
   readonly key: string;
   /** When the tuple's source logged it, in whole ms. Use it in place of `Date.now()`: replay repeats it. */
   readonly now: number;
+  /** `now` to the microsecond, for timing a reading by its arrival. No two inputs of a source share one. */
+  readonly arrival: number;
   /** When the run that got this input started, or 0 for what an earlier one left. Before it, silence means nothing. */
   readonly listeningSince: number;
   /** No step after this one keeps state, so a result that corrects an earlier one is not counted twice. */
@@ -213,12 +215,17 @@ export interface Delivery<T> {
   readonly key: string;
   /** When the input that caused it was logged, in whole ms. */
   readonly now: number;
+  /** `now` to the microsecond. No two inputs of a source share one. */
+  readonly arrival: number;
+  /** It may have been written already, before a restart or by an attempt that seemed to fail. */
+  readonly mayRepeat: boolean;
 }
 
 export interface SinkWriter<T> {
   /**
    * Resolves once the batch is safe. After `Rejection` the batch is split until the culprit is found and
-   * rejected. After any other error it is tried again, with backoff.
+   * rejected. After any other error it is tried again, with backoff, and a result that keeps failing while others
+   * are written is rejected too. After `RetryLater` none is.
    */
   write(batch: readonly Delivery<T>[], signal: AbortSignal): Promise<void>;
   close?(): void | Promise<void>;

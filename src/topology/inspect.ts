@@ -26,6 +26,7 @@ function idleContext(step: string, signal: AbortSignal): OperatorContext {
     ...standInContext({ step, signal }),
     key: '',
     now: 0,
+    arrival: 0,
     listeningSince: 0,
     statelessDownstream: false,
     state: {

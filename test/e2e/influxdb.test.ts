@@ -3,7 +3,6 @@ import { Rejection } from 'freshet';
 import { toInflux, tumblingWindow } from 'freshet/operators';
 import { testContext, testOperator } from 'freshet/testing';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { Tuple } from '../../src/task/tuple.js';
 import { lacks } from '../support/basics.js';
 import { startInfluxdb } from '../support/influxdb.js';
 import { failureOf, openSink } from '../support/open-sink.js';
@@ -51,8 +50,7 @@ describe.skipIf(lacks('influxd'))('toInflux on InfluxDB 1.x', () => {
       measurement: 'backlog',
     }).open(testContext());
     const batch = Array.from({ length: 512 }, (_, i) => {
-      const { id } = new Tuple(undefined, '', { log: 'abcdefgh', position: 900 + i, at: now }, 0);
-      return { id, key: '', now, value: reading(now, i) };
+      return { id: `id-${i}`, key: '', now, arrival: now + i / 1_000, value: reading(now, i) };
     });
     for (let writes = 0; writes < 2; writes++) await writer.write(batch, new AbortController().signal);
     expect(await server.query('SELECT t FROM backlog')).toHaveLength(512);

@@ -1,6 +1,6 @@
 import { connectPostgres, openTableStore, Rejection } from 'freshet';
 import { tableInsert, toPostgres } from 'freshet/operators';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { tableStoreSuite } from '../storage/table-store-suite.js';
 import { until } from '../support/basics.js';
 import { failureOf, openSink } from '../support/open-sink.js';
@@ -11,7 +11,8 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
   beforeAll(async () => void (server = await startPostgres()));
   afterAll(() => server?.close());
 
-  const sinkTo = (table, options) => openSink(toPostgres({ url: server.url, table, ...options }));
+  const sinkTo = (table, options, context) =>
+    openSink(toPostgres({ url: server.url, table, ...options }), context);
   const countOf = async (table) => (await server.query(`SELECT count(*)::int FROM ${table}`))[0].count;
   async function openTable(name) {
     const table = await openTableStore(server.url, name);
@@ -64,6 +65,131 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
         { ...common, at: '1700000000.000250', local: '2023-11-14 22:13:20', unit: 'C' },
       ]);
       expect(sink.warnings).toEqual([]);
+    });
+
+    describe.each([
+      ['a plain key', 'UNIQUE (time, room)', ''],
+      ['a deferrable key', 'UNIQUE (time, room) DEFERRABLE INITIALLY DEFERRED', ''],
+      ['a rule', 'UNIQUE (time, room)', 'CREATE RULE told AS ON INSERT TO clash DO ALSO NOTIFY stored'],
+    ])('on a table with %s', (_, key, more) => {
+      beforeEach(() =>
+        server.query(`DROP TABLE IF EXISTS clash;
+          CREATE TABLE clash (time timestamptz, room char(4), sum numeric(6, 1), extra json, ${key}); ${more}`),
+      );
+      const row = ({ time = 0, sum }) => ({ time, room: 'a', sum, extra: { a: 1 } });
+      const sums = async () =>
+        (await server.query('SELECT sum::real FROM clash ORDER BY time')).map(({ sum }) => sum);
+
+      it('skips a true repeat, and rejects another row with its key', async () => {
+        const sink = await sinkTo('clash', { row });
+        await sink.write([{ sum: 1.54 }]);
+        await sink.write([{ sum: 1.54 }, { time: 1, sum: 2 }, { time: 2 }]);
+        for (const mayRepeat of [false, true])
+          await expect(sink.write([{ sum: 9 }], { mayRepeat })).rejects.toThrow(/holds a different row/);
+        await expect(
+          sink.write([
+            { time: 3, sum: 1 },
+            { time: 3, sum: 2 },
+          ]),
+        ).rejects.toThrow(Rejection);
+        expect(await sums()).toEqual([1.5, 2, null]);
+      });
+
+      it('updates under a replay or when asked to, and keeps the first when asked to', async () => {
+        await (await sinkTo('clash', { row })).write([{ sum: 1 }]);
+        const steps = [
+          [{}, true, 2, 2],
+          [{ onConflict: 'update' }, false, 3, 3],
+          [{ onConflict: 'ignore' }, true, 4, 3],
+          [{}, true, undefined, null],
+        ];
+        for (const [options, replaying, sum, stored] of steps) {
+          await (await sinkTo('clash', { row, ...options }, { replaying })).write([{ sum }]);
+          expect(await sums()).toEqual([stored]);
+        }
+      });
+
+      it('ends on the last revision with no column for it, also after a recovery', async () => {
+        const revisions = [0, 1, 2].map((revision) => ({ revision, sum: 10 + revision }));
+        const sink = await sinkTo('clash', { row });
+        for (const each of revisions) await sink.write([each]);
+        expect(await sums()).toEqual([12]);
+        await expect(sink.write(revisions, { mayRepeat: true })).rejects.toThrow(/two rows of a batch/);
+        for (const each of revisions) await sink.write([each], { mayRepeat: true });
+        await expect(sink.write([{ revision: 0, sum: 99 }])).rejects.toThrow(/holds a different row/);
+        expect(await sums()).toEqual([12]);
+      });
+    });
+
+    it('never goes back to a lower revision that the table can tell, and needs no column for one', async () => {
+      await server.query(`CREATE TABLE revised (start int PRIMARY KEY, sum int, revision int);
+        CREATE TABLE unrevised (start int PRIMARY KEY, sum int)`);
+      const [revised, unrevised] = [await sinkTo('revised'), await sinkTo('unrevised')];
+      for (const revision of [0, 2, 1, 0]) await revised.write([{ start: 1, sum: 10 + revision, revision }]);
+      for (const revision of [0, 1]) await unrevised.write([{ start: 1, sum: 10 + revision, revision }]);
+      expect(await server.query('SELECT sum FROM revised UNION ALL SELECT sum FROM unrevised')).toEqual([
+        { sum: 12 },
+        { sum: 11 },
+      ]);
+    });
+
+    it('deletes the sessions that a merged one replaces, also after a recovery', async () => {
+      await server.query('CREATE TABLE sessions (key text, start int, "end" int, UNIQUE (key, start))');
+      const sink = await sinkTo('sessions');
+      const spans = [
+        { start: 1, end: 2 },
+        { start: 5, end: 6 },
+      ];
+      const results = [
+        { key: 'other', ...spans[1], revision: 0 },
+        ...spans.map((span) => ({ key: 'k', ...span, revision: 0 })),
+        { key: 'k', start: 1, end: 6, revision: 1, replaces: spans },
+      ];
+      for (const mayRepeat of [false, true]) {
+        for (const result of results) await sink.write([result], { mayRepeat });
+        expect(await server.query('SELECT * FROM sessions ORDER BY start')).toEqual([
+          { key: 'k', start: 1, end: 6 },
+          { key: 'other', start: 5, end: 6 },
+        ]);
+      }
+    });
+
+    it("tells a repeat under a key with an expression, through a view, and by the result's id", async () => {
+      await server.query(`CREATE TABLE lowered (room text, n int); CREATE UNIQUE INDEX ON lowered (lower(room));
+        CREATE VIEW seen AS SELECT * FROM lowered; CREATE TABLE named (id text PRIMARY KEY, n int)`);
+      for (const table of ['lowered', 'seen']) {
+        const sink = await sinkTo(table);
+        await sink.write([{ room: 'A', n: null }]);
+        await sink.write([
+          { room: 'A', n: null },
+          { room: table, n: 1 },
+        ]);
+        await expect(sink.write([{ room: 'a', n: 2 }])).rejects.toThrow(Rejection);
+      }
+      const named = await sinkTo('named', { row: (n, { id }) => ({ id, n }) });
+      for (const n of [1, 2]) await named.write([n]);
+      expect([await countOf('lowered'), await countOf('named WHERE n = 1')]).toEqual([3, 1]);
+    });
+
+    it('rejects the row that breaks a policy or a trigger, for a role that may only insert', async () => {
+      await server.query(`
+        CREATE ROLE writer LOGIN PASSWORD '${server.password}';
+        CREATE TABLE guarded (n int PRIMARY KEY);
+        ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY no_ones ON guarded WITH CHECK (n <> 1);
+        CREATE FUNCTION vet() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          ASSERT NEW.n <> 2;
+          IF NEW.n = 3 THEN RAISE 'no' USING ERRCODE = 'U0001'; END IF;
+          RETURN NEW;
+        END $$;
+        CREATE TRIGGER vet BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION vet()`);
+      const sink = await sinkTo('guarded', { url: server.url.replace('freshet:', 'writer:') });
+      await expectRetried(sink.write([{ n: 0 }]), /permission denied/);
+      await server.query('GRANT INSERT ON guarded TO writer');
+      await sink.write([{ n: 0 }]);
+      await sink.write([{ n: 0 }], { mayRepeat: true });
+      for (const n of [0, 1, 2, 3]) await expect(sink.write([{ n }])).rejects.toThrow(Rejection);
+      expect(await countOf('guarded')).toBe(1);
     });
 
     it('warns once when no unique key would stop a repeat', async () => {

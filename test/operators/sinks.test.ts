@@ -42,7 +42,8 @@ describe('toWebhook', () => {
   });
 
   it.each([
-    ...[400, 409, 413, 422].map((status) => [status, {}, Rejection]),
+    ...[400, 413, 422].map((status) => [status, {}, Rejection]),
+    [409, {}, Error],
     ...[401, 403, 404, 408, 500, 503].map((status) => [status, {}, Error]),
     [429, {}, RetryLater, 5_000],
     [429, { 'retry-after': '7' }, RetryLater, 7_000],

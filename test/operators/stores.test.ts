@@ -1,10 +1,10 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { unzipSync } from 'fflate';
 import { blobDownload, blobUpload, remoteZip, tableInsert, tableLookup, tableRange } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { tempDir } from '../support/basics.js';
+import { tempDir, until } from '../support/basics.js';
 import { openSink } from '../support/open-sink.js';
 
 const file = (name) => ({ name, bytes: Buffer.from(`content of ${name}`) });
@@ -36,6 +36,17 @@ describe('blob operators', () => {
     const down = await run(blobDownload({ folder: 'train' }), ['none', 'a.model']);
     expect(down.output).toEqual([file('a.model')]);
     expect(reasons(down)).toEqual(['there is no blob "none" in "train"']);
+  });
+
+  it("delete their own folder's blobs after keepMs", async () => {
+    const path = (name) => join(storeDir, 'blobs', name);
+    await run(blobUpload({ folder: 'a' }), [file('old/x'), file('recent')]);
+    await run(blobUpload({ folder: 'ab' }), [file('old')]);
+    for (const [name, hours] of Object.entries({ 'a/old/x': 25, 'a/recent': 23, 'ab/old': 25 }))
+      utimesSync(path(name), 0, Date.now() / 1_000 - hours * 3_600);
+    await run(blobUpload({ folder: 'a', keepMs: 24 * 3_600_000 }), [file('new')]);
+    await until(() => !existsSync(path('a/old')));
+    expect([readdirSync(path('a')), readdirSync(path('ab'))]).toEqual([['new', 'recent'], ['old']]);
   });
 
   it('keep simulated blobs apart in the store that FRESHET_BLOBS names', async () => {

@@ -69,6 +69,12 @@ export function blobStoreSuite(open) {
     expect(await store.get('b')).toBeUndefined();
   });
 
+  it('says when each blob was written', async () => {
+    const store = open();
+    for (const name of ['a', 'b/1']) await store.put(name, bytes(name));
+    expect([...(await store.writeTimes('b/'))]).toEqual([['b/1', expect.closeTo(Date.now(), -6)]]);
+  });
+
   it('keeps odd names apart, and gives them back unchanged', async () => {
     const store = open();
     for (const name of ODD_NAMES) await store.put(name, bytes(name));

@@ -7,9 +7,12 @@ export async function openSink(sink, context = {}) {
   const warnings = [];
   const writer = await sink.open(testContext({ warn: (message) => warnings.push(message), ...context }));
   onTestFinished(() => writer.close?.());
-  const write = (values, { now = 1_000, firstId = 0, signal = new AbortController().signal } = {}) =>
+  const write = (
+    values,
+    { now = 1_000, firstId = 0, mayRepeat = false, signal = new AbortController().signal } = {},
+  ) =>
     writer.write(
-      values.map((value, i) => ({ value, id: `id-${firstId + i}`, key: '', now })),
+      values.map((value, i) => ({ value, id: `id-${firstId + i}`, key: '', now, arrival: now, mayRepeat })),
       signal,
     );
   return { write, warnings };

@@ -56,7 +56,7 @@ test('smooth gives one bare estimate for each number', async () => {
   const estimate = { name: 'temperature', time: NOW, value: 8 };
   expect(t.output('smoothed')).toEqual([
     { sensor: 'sensors/a', ...estimate },
-    { sensor: 'sensors/b', ...estimate },
+    { sensor: 'sensors/b', ...estimate, time: NOW + 0.001 },
   ]);
 });
 
@@ -66,7 +66,7 @@ test("stats counts a bare value's sensor at once, and averages its readings", as
   expect(t.output('distinct')).toEqual([{ time: NOW, value: 1 }]);
   for (let i = 0; i < 4; i++) await t.publish('sensors/x', '19');
   expect(t.output('average')).toEqual([
-    { sensor: 'sensors/x', name: expect.any(String), time: NOW, value: 19.5 },
+    { sensor: 'sensors/x', name: expect.any(String), time: NOW + 0.004, value: 19.5 },
   ]);
 });
 

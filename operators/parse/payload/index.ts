@@ -42,14 +42,14 @@ export function parseParts(
 }
 
 export function withChosenTime(parts: PayloadReading[][], { now, time }: ParseOptions): PayloadReading[][] {
-  if (time === 'arrival') for (const reading of parts.flat()) reading.time = Math.round(now);
+  if (time === 'arrival') for (const reading of parts.flat()) reading.time = now;
   return parts;
 }
 
 export function timeFrame({ now, timezone }: ParseOptions): TimeFrame {
   const zone = timezone === undefined ? undefined : TimeZone.named(timezone);
   if (timezone !== undefined && !zone) throw new RangeError(unknownZone(timezone));
-  return { now: Math.round(now), zone };
+  return { now, zone };
 }
 
 function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {

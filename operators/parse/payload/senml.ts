@@ -112,7 +112,7 @@ export function readLegacyPack(
   return readRecords(pack.e, (given) => {
     const record = new SenmlRecord(given, true);
     const total = bases.time + (record.t ?? 0);
-    const reading = resolve(record, bases, bases.time > LAST_SECOND ? total : timeOf(total, now));
+    const reading = resolve(record, bases, bases.time > LAST_SECOND ? Math.round(total) : timeOf(total, now));
     const { v } = given as JsonObject;
     if (typeof v === 'string' && idFields?.includes(reading.name)) reading.value = v;
     return reading;
@@ -147,15 +147,16 @@ function updateBases(bases: Bases, record: SenmlRecord): void {
   bases.sum = record.bs ?? bases.sum;
 }
 
+/** A stated time is rounded to the millisecond. An arrival time keeps its microseconds. */
 function timeOf(total: number, now: number): number {
-  if (total > LAST_SECOND) return total;
-  return total * 1000 + (total < FIRST_ABSOLUTE_SECOND ? now : 0);
+  if (total > LAST_SECOND) return Math.round(total);
+  return Math.round(total * 1000) + (total < FIRST_ABSOLUTE_SECOND ? now : 0);
 }
 
-function resolve(record: SenmlRecord, bases: Bases, ms: number): PayloadReading {
+function resolve(record: SenmlRecord, bases: Bases, time: number): PayloadReading {
   const name = checkLength(bases.name + (record.n ?? ''), 'name');
   if (name === '') throw new Rejection('it has no name');
-  if (Math.abs(ms) > LAST_MS) throw new Rejection('its time is out of range');
+  if (Math.abs(time) > LAST_MS) throw new Rejection('its time is out of range');
 
   const sum = add(bases.sum, record.s);
   const own = record.value;
@@ -163,7 +164,6 @@ function resolve(record: SenmlRecord, bases: Bases, ms: number): PayloadReading 
   if (value === undefined) throw new Rejection('it has no value or sum');
 
   const unit = checkLength(record.u ?? bases.unit, 'unit');
-  const time = Math.round(ms);
   const reading: PayloadReading = unit === '' ? { name, value, time } : { name, value, unit, time };
   if (sum !== undefined) reading.sum = sum;
   return reading;

@@ -5,6 +5,7 @@
 import { type Deferred, deferred } from '../../platform/async.js';
 import type { Log } from '../../storage/log/log.js';
 import type { Batch, Segment } from '../../storage/log/segment.js';
+import { nextArrival } from '../../task/arrival.js';
 import { Tuple } from '../../task/tuple.js';
 import type { LoggedValue } from '../../topology/context.js';
 import { NO_KEY } from '../../topology/keys.js';
@@ -27,6 +28,7 @@ export class SourceLog extends StepLog<SourceRecord> {
   private latest = { written: Promise.resolve(), safe: Promise.resolve() };
   /** For the writes that no sync has covered yet. */
   private nextSync: Deferred<void> | undefined;
+  private lastArrival = -Infinity;
   private isSyncWanted = false;
   private isSyncing = false;
   private tracksConfirmations = false;
@@ -53,7 +55,8 @@ export class SourceLog extends StepLog<SourceRecord> {
   /** Resolves when the value may be acknowledged. It asks for no sync: `flush` does. */
   accept(value: unknown, receipt?: unknown): Promise<void> {
     this.host.meter.received++;
-    const written = this.write([value, this.host.clock.now(), receipt]);
+    this.lastArrival = nextArrival(this.host.clock.now(), this.lastArrival);
+    const written = this.write([value, this.lastArrival, receipt]);
     if (this.host.syncMs !== undefined) return written;
     if (written !== this.latest.written) this.latest = { written, safe: written.then(() => this.synced()) };
     return this.latest.safe;

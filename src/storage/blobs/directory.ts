@@ -3,7 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 import { codeOf } from '../../platform/errors.js';
 import { createFile, DRAFT_PREFIX, replaceFile } from '../../platform/files.js';
 import { Rejection } from '../../topology/failures.js';
-import type { BlobStore } from '../blob-store.js';
+import type { DatedBlobStore } from '../blob-store.js';
 import { namesOfPaths, pathOfName, pathOfPrefix } from './names.js';
 
 /** A draft this old belongs to no running write. */
@@ -16,7 +16,7 @@ function undefinedIfAbsent(error: unknown): undefined {
 }
 
 /** One file a blob. Several processes may share the folder. */
-export class DirectoryBlobStore implements BlobStore {
+export class DirectoryBlobStore implements DatedBlobStore {
   private readonly root: string;
 
   constructor(root: string) {
@@ -52,6 +52,15 @@ export class DirectoryBlobStore implements BlobStore {
     };
     await visit(start.slice(0, start.lastIndexOf('/') + 1));
     return namesOfPaths(paths, prefix);
+  }
+
+  async writeTimes(prefix: string): Promise<Map<string, number>> {
+    const times = new Map<string, number>();
+    for (const name of await this.list(prefix)) {
+      const file = await stat(this.fileOf(name)).catch(undefinedIfAbsent);
+      if (file) times.set(name, file.mtimeMs);
+    }
+    return times;
   }
 
   async delete(name: string): Promise<void> {

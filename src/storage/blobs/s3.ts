@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { backoffMs, pause, systemClock } from '../../platform/clock.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { Rejection } from '../../topology/failures.js';
-import type { BlobStore } from '../blob-store.js';
-import { namesOfPaths, pathOfName, pathOfPrefix } from './names.js';
+import type { DatedBlobStore } from '../blob-store.js';
+import { nameOfPath, pathOfName, pathOfPrefix } from './names.js';
 import { accessTo, DEFAULT_REGION, type BucketLocation } from './s3-settings.js';
 
 const WRITE_ATTEMPTS = 5;
@@ -12,6 +12,9 @@ const REFUSED_FOR_GOOD = [
   'EntityTooLarge',
   'ExistingObjectIsDirectory',
   'ExistingObjectIsFile',
+  'XMinioInvalidObjectName',
+  'XMinioObjectExistsAsDirectory',
+  'InvalidObjectName',
 ];
 
 interface Call {
@@ -34,7 +37,7 @@ interface Reply {
 }
 
 /** One object a blob, on any server with S3's API. Waiting out an outage is left to the caller. */
-export class S3BlobStore implements BlobStore {
+export class S3BlobStore implements DatedBlobStore {
   private readonly keyPrefix: string;
 
   constructor(private readonly location: BucketLocation) {
@@ -63,17 +66,25 @@ export class S3BlobStore implements BlobStore {
   }
 
   async list(prefix: string, signal?: AbortSignal): Promise<string[]> {
+    return [...(await this.writeTimes(prefix, signal)).keys()].sort();
+  }
+
+  async writeTimes(prefix: string, signal?: AbortSignal): Promise<Map<string, number>> {
     const query = `?list-type=2&prefix=${encodeURIComponent(this.keyPrefix + pathOfPrefix(prefix))}`;
-    const paths: string[] = [];
+    const times = new Map<string, number>();
     for (let target = query; ;) {
       const reply = await this.send({ method: 'GET', target, signal });
-      if (isAbsent(reply)) return [];
+      if (isAbsent(reply)) return times;
       const page = this.check(reply).body.toString();
       // Read as an empty listing, a proxy's own page would hide every checkpoint.
       if (!page.includes('</ListBucketResult>'))
         throw this.failure('the answer is not a listing of a bucket');
-      for (const key of textsOf('Key', page)) paths.push(key.slice(this.keyPrefix.length));
-      if (textsOf('IsTruncated', page)[0] !== 'true') return namesOfPaths(paths, prefix);
+      for (const object of page.split('<Contents>')) {
+        const [key] = textsOf('Key', object);
+        const name = key && nameOfPath(key.slice(this.keyPrefix.length));
+        if (name?.startsWith(prefix)) times.set(name, Date.parse(textsOf('LastModified', object)[0] ?? ''));
+      }
+      if (textsOf('IsTruncated', page)[0] !== 'true') return times;
       const [token] = textsOf('NextContinuationToken', page);
       if (!token) throw this.failure('the server does not support ListObjectsV2');
       target = `${query}&continuation-token=${encodeURIComponent(token)}`;

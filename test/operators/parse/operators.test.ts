@@ -36,8 +36,8 @@ describe('senmlParse', () => {
     expect(output).toEqual([
       { sensor: '7', name: 't', value: 1, time: NOW },
       { sensor: '0012', name: 't', value: 2, time: NOW },
-      { sensor: 'probe', name: 't', value: 3, time: NOW, fields: { device: 'probe' } },
-      { sensor: 'sensors/a', name: 'value', value: 4, time: NOW },
+      { sensor: 'probe', name: 't', value: 3, time: NOW + 0.001, fields: { device: 'probe' } },
+      { sensor: 'sensors/a', name: 'value', value: 4, time: NOW + 0.002 },
     ]);
   });
 
