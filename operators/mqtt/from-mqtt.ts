@@ -1,4 +1,4 @@
-import { declarePart, z, type OptionsOf, type Source, type SourceContext } from 'freshet';
+import { declarePart, z, Rejection, type OptionsOf, type Source, type SourceContext } from 'freshet';
 import type { Message } from '../reading.js';
 import { disjointCover } from './overlap.js';
 import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './own-broker.js';
@@ -30,7 +30,7 @@ export const declaration = declarePart({
       .min(1)
       .max(2 ** 28)
       .default(DEFAULT_MAX_BYTES)
-      .describe('A larger payload goes to `rejected`'),
+      .describe('A larger payload becomes a dead letter'),
     clientId: clientIdOption,
     broker: brokerOption,
   }),
@@ -58,6 +58,11 @@ export function fromMqtt(
       fromMessage({ topic, payload }) {
         const pattern = selection.patternFor(topic);
         return pattern && toMessage(pattern, topic, payload);
+      },
+      readmit(value) {
+        const { payload } = value as Message;
+        if (payload.length === 0 || isPart(payload)) throw new Rejection('its parts were never joined');
+        checkSize(payload, checked.maxBytes);
       },
       async open(context) {
         try {

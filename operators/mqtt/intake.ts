@@ -1,4 +1,4 @@
-// A message is acknowledged only when it is synced to disk, or has been counted as dropped or rejected.
+// A message is acknowledged only when it is synced to disk, in the log or as a dead letter, or has been counted as dropped.
 import { Rejection, type mqtt, type SourceContext } from 'freshet';
 import type { Message } from '../reading.js';
 import { Acknowledger } from './acknowledger.js';
@@ -88,7 +88,7 @@ export class Intake {
     try {
       const payload = part ? unfinished.add(message.topic, part, packetId) : message.payload;
       if (!payload) return;
-      message.payload = this.checked(payload);
+      message.payload = checkSize(payload, this.rules.maxBytes);
       if (redeliveries.isRepeat(incoming, message)) {
         context.drop('redelivered');
         safe = context.flush();
@@ -116,10 +116,9 @@ export class Intake {
       context.drop(pattern ? 'retained' : 'excluded');
     return undefined;
   }
+}
 
-  private checked(payload: Uint8Array): Uint8Array {
-    const { maxBytes } = this.rules;
-    if (payload.length <= maxBytes) return payload;
-    throw new Rejection(`the payload has ${payload.length} bytes, over the limit of ${maxBytes}`);
-  }
+export function checkSize(payload: Uint8Array, maxBytes: number): Uint8Array {
+  if (payload.length <= maxBytes) return payload;
+  throw new Rejection(`the payload has ${payload.length} bytes, over the limit of ${maxBytes}`);
 }

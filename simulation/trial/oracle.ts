@@ -1,16 +1,24 @@
 // What one faultless process would give, worked out with none of the engine, and compared with what comes out.
 import type { OutgoingMessage } from '../../src/index.js';
+import { decode } from '../../src/platform/codec.js';
+import type { Letter } from '../../src/topology/letter.js';
 import { type Design, GATEWAY } from './design.js';
 import {
   addTo,
+  defeatsKey,
+  defeatsRecount,
   fold,
   isMalformed,
+  isUnwanted,
   nameOf,
   type Reading,
+  recountKeyOf,
   seriesOf,
   type Tally,
   tallyKeyOf,
 } from './readings.js';
+
+const GARBAGE = 'garbage';
 
 export class Oracle {
   /** The first promise that was broken. */
@@ -19,7 +27,9 @@ export class Oracle {
   repeats = 0;
   private readonly digests = new Map<string, number>();
   private readonly tallies = new Map<string, Tally>();
+  /** What must end as a dead letter. */
   private readonly unusable = new Set<string>();
+  private garbage = 0;
   /** What has yet to come out. */
   private readonly missing = new Set<string>();
   /** A reading that is sent again after a power cut is a new one, and has a new id. */
@@ -36,22 +46,19 @@ export class Oracle {
     const counted = readingsOf('extra');
     for (const reading of sensors.flatMap(readingsOf)) {
       const [name, series] = [nameOf(reading), seriesOf(reading)];
-      this.missing.add(name);
       if (isMalformed(reading) || reading.n === poison) {
         this.unusable.add(name);
         continue;
       }
+      this.missing.add(name);
+      if (!isUnwanted(reading)) this.expectTally(recountKeyOf(reading), reading);
       first.set(series, fold(first.get(series), reading));
       second.set(series, fold(second.get(series), { ...reading, digest: first.get(series)! }));
       this.digests.set(name, second.get(series)!);
       // Once straight from the fork, and once after its timer.
       counted.push(reading, reading);
     }
-    for (const reading of tally === 'none' ? [] : counted) {
-      const key = tallyKeyOf(reading);
-      this.tallies.set(key, addTo(this.tallies.get(key), reading));
-      this.missing.add(`tally ${key}`);
-    }
+    for (const reading of tally === 'none' ? [] : counted) this.expectTally(tallyKeyOf(reading), reading);
   }
 
   get isSatisfied(): boolean {
@@ -92,8 +99,34 @@ export class Oracle {
 
   onRejection(message: OutgoingMessage): void {
     const { payload, reason } = JSON.parse(message.payload as string) as { payload: string; reason: string };
-    const name = nameOf(JSON.parse(Buffer.from(payload, 'base64').toString()) as Reading);
-    if (this.unusable.has(name)) this.missing.delete(name);
-    else this.fail(`${name} is sound, and was rejected because ${reason}`);
+    const reading = JSON.parse(Buffer.from(payload, 'base64').toString()) as Reading;
+    const isExpected = reading.sensor === GARBAGE || this.unusable.has(nameOf(reading));
+    if (!isExpected && !defeatsKey(reading) && !defeatsRecount(reading))
+      this.fail(`${nameOf(reading)} is sound, and was rejected because ${reason}`);
+  }
+
+  /** For a source to reject. It is sent once, and may be lost only until it is acknowledged. */
+  nextGarbage(): Reading {
+    return { sensor: GARBAGE, n: this.garbage++, digest: 0, padding: '' };
+  }
+
+  onGarbageAcknowledged(garbage: Reading): void {
+    this.unusable.add(nameOf(garbage));
+  }
+
+  /** Says how the dead letters differ from what they must be in the end. None may ever be listed twice. */
+  auditLetters(letters: readonly Letter[]): string | undefined {
+    const names = letters.map(({ value }) => nameOf(decode<Reading>(value)));
+    const twice = names.find((name, i) => names.indexOf(name) < i);
+    if (twice) this.fail(`${twice} is in two dead letters`);
+    const absent = [...this.unusable].filter((name) => !names.includes(name));
+    if (absent.length > 0) return `there is no dead letter for ${absent.join(', ')}`;
+    const sound = names.filter((name) => !this.unusable.has(name) && !name.startsWith(GARBAGE));
+    return sound.length > 0 ? `${sound.join(', ')} stayed among the dead letters` : undefined;
+  }
+
+  private expectTally(key: string, reading: Reading): void {
+    this.tallies.set(key, addTo(this.tallies.get(key), reading, key));
+    this.missing.add(`tally ${key}`);
   }
 }

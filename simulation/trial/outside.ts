@@ -17,6 +17,8 @@ export const LAST_READING_MS = (READINGS / BURST.readings) * BURST.everyMs;
 export class Outside {
   /** Until then, sinks fail or hang. */
   sinksDownUntil = 0;
+  /** Until then, some sound readings become dead letters. */
+  isMended = false;
   /** By sensor: how many readings its source has acknowledged. */
   private readonly acknowledged = new Map<string, { count: number; disk: Disk }>();
 
@@ -63,12 +65,20 @@ export class Outside {
         this.oracle.onSend({ sensor, n });
         written = context.accept({ sensor, n, digest: 0, padding: this.padding });
       }
+      if (written && this.dice.chance(0.2)) this.sendGarbage(context, process);
       await written;
       if (!process.alive || context.signal.aborted) return;
       this.acknowledged.set(sensor, { count: n, disk });
       await context.room();
       if (!written) await pause(process.clock, BURST.everyMs, context.signal);
     }
+  }
+
+  private sendGarbage(context: SourceContext<Reading>, process: Process): void {
+    const garbage = this.oracle.nextGarbage();
+    void context
+      .reject(garbage, 'it is garbage')
+      .then(() => process.alive && this.oracle.onGarbageAcknowledged(garbage));
   }
 
   private sink<T>(process: Process, record: (value: T, id: string) => void): Sink<T> {

@@ -1,4 +1,5 @@
-//   sensors → check → fold → [lookup] → [buffer] → refold → ordered
+//   sensors → check → fold → [lookup] → [buffer] → refold ┬→ ordered
+//                       │                              └→ recount → recounts
 //                       └→ [spill] ┬────────┬→ tally → tallies
 //                                  └→ hold ─┤
 //                                     extra ┘
@@ -8,7 +9,19 @@ import type { Dice } from '../world/dice.js';
 import type { Process } from '../world/process.js';
 import { type Design, GATEWAY, type Version } from './design.js';
 import type { Outside } from './outside.js';
-import { addTo, fold, isMalformed, type Reading, seriesOf, type Tally, tallyKeyOf } from './readings.js';
+import {
+  addTo,
+  defeatsKey,
+  defeatsRecount,
+  fold,
+  isMalformed,
+  isUnwanted,
+  type Reading,
+  recountKeyOf,
+  seriesOf,
+  type Tally,
+  tallyKeyOf,
+} from './readings.js';
 
 const HOLD_MS = 250;
 const LEAST_CAP = 2 ** 16;
@@ -49,11 +62,26 @@ const tallying = defineOperator<Reading, Tally, Tally>('tally', {
   implementations: {
     tally: ({ state }) =>
       map((reading) => {
-        state.set(addTo(state.get(), reading));
+        state.set(addTo(state.get(), reading, tallyKeyOf(reading)));
         return state.get()!;
       }),
   },
 });
+
+/** Its totals come right only if each dead letter is replayed exactly once. */
+const recounting = (outside: Outside) =>
+  defineOperator<Reading, Tally, Tally>('recount', {
+    state: {},
+    implementations: {
+      recount: (context) =>
+        emitEach((reading, emit) => {
+          if (isUnwanted(reading)) return context.drop('unwanted');
+          if (defeatsRecount(reading) && !outside.isMended) throw new Error('it has a bug');
+          context.state.set(addTo(context.state.get(), reading, context.key));
+          emit(context.state.get()!);
+        }),
+    },
+  });
 
 const lookingUp = (process: Process, dice: Dice) =>
   defineOperator<Reading, Reading>('lookup', {
@@ -102,7 +130,15 @@ export function pipeline(design: Design, version: Version, outside: Outside, pro
       let path = folded;
       if (design.hasAsyncStep) path = path.pipe('lookup', lookingUp(process, outside.dice), early('lookup'));
       if (bufferOn) path = path.buffer('buffer', logOn(bufferOn));
-      path.pipe('refold', folding, version.refold).sink('ordered', outside.ordered(process), version.ordered);
+      const refolded = path.pipe('refold', folding, version.refold);
+      refolded.sink('ordered', outside.ordered(process), version.ordered);
+      refolded
+        .keyBy((reading) => {
+          if (defeatsKey(reading) && !outside.isMended) throw new Error('its key has a bug');
+          return recountKeyOf(reading);
+        })
+        .pipe('recount', recounting(outside), version.ordered)
+        .sink('recounts', outside.tallies(process), version.refold);
 
       if (tally === 'none') return;
       const extra = t.source('extra', outside.sensors(process), logOn(homes[1]));

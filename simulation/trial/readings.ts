@@ -25,10 +25,19 @@ export const tallyKeyOf = ({ n }: Reading): string => String(n % 3);
 
 export const isMalformed = ({ n }: Reading): boolean => n % 23 === 11;
 
+/** Until the program is mended, `keyBy` fails on these, and the step `recount` on those. */
+export const defeatsKey = ({ n }: Reading): boolean => n % 13 === 5;
+export const defeatsRecount = ({ n }: Reading): boolean => n % 4 === 3;
+
+/** The step `recount` is meant to drop these. */
+export const isUnwanted = ({ n }: Reading): boolean => n % 17 === 2;
+
+export const recountKeyOf = (reading: Reading): string => `recount ${tallyKeyOf(reading)}`;
+
 export const fold = (before: number | undefined, { n, digest }: Reading): number =>
   hashText(`${before} ${n} ${digest}`);
 
-export function addTo(before: Tally | undefined, reading: Reading): Tally {
+export function addTo(before: Tally | undefined, reading: Reading, key: string): Tally {
   const { count = 0, sum = 0 } = before ?? {};
-  return { key: tallyKeyOf(reading), count: count + 1, sum: sum + hashText(nameOf(reading)) };
+  return { key, count: count + 1, sum: sum + hashText(nameOf(reading)) };
 }

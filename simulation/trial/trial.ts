@@ -3,6 +3,7 @@ import { World } from '../world/world.js';
 import { chooseDesign, type Design, type Version } from './design.js';
 import { type FaultName, FAULTS, PLANNED, scheduleFaults } from './faults.js';
 import { Fleet } from './fleet.js';
+import { keepReplaying, lettersOf } from './letters.js';
 import { Oracle } from './oracle.js';
 import { LAST_READING_MS, Outside, READINGS } from './outside.js';
 import { pipeline } from './pipeline.js';
@@ -53,12 +54,22 @@ export async function runTrial(seed: number, trace?: (line: string) => void): Pr
     scheduler.run(ms, () => !!oracle.violation || isDone()).catch(onError);
   process.on('unhandledRejection', onError);
   fleet.start();
+  keepReplaying(world, fleet, dice.fork());
+  scheduler.after(dice.between(0, LAST_READING_MS), () => (outside.isMended = true));
   await runFor(LAST_READING_MS);
   for (const survivor of fleet.processes.values()) survivor.defuse();
   if (!(await runFor(PATIENCE_MS, () => oracle.isSatisfied))) oracle.fail(oracle.describeMissing());
   await runFor(AFTERMATH_MS);
   for (let waited = 0; !fleet.run.coordinator.status().ready && !oracle.violation; waited += 500) {
     if (waited > PATIENCE_MS) oracle.fail('the run never became ready again');
+    await runFor(500);
+  }
+  for (
+    let waited = 0, fault;
+    (fault = oracle.auditLetters(await lettersOf(fleet))) && !oracle.violation;
+    waited += 500
+  ) {
+    if (waited > PATIENCE_MS) oracle.fail(fault);
     await runFor(500);
   }
   if (isGentle && oracle.repeats > 0) oracle.fail(`${oracle.repeats} results were repeated with no failure`);

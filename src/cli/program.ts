@@ -8,6 +8,7 @@ export const VERBS = [
   'feed',
   'peek',
   'replay',
+  'rejected',
   'parse',
   'open',
   'plan',

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../platform/errors.js';
 import { dataDirFor } from '../topology/simulated.js';
+import type { StoredTopology } from './stored-topology.js';
 
 const FILE = 'run.json';
 
@@ -45,9 +46,16 @@ export function findRun(dataDir: string): RunRecord | undefined {
     .sort((a, b) => Number(a.simulated) - Number(b.simulated) || b.startedAt - a.startedAt)[0];
 }
 
+export function liveRunOf({ dataDir, name }: StoredTopology): RunRecord | undefined {
+  return recordIn(join(dataDir, name)).find(({ pid }) => isAlive(pid));
+}
+
+function recordIn(folder: string): RunRecord[] {
+  return orNothing(() => [schema.parse(JSON.parse(readFileSync(join(folder, FILE), 'utf8')))]);
+}
+
 function recordsIn(folder: string): RunRecord[] {
-  const read = (name: string) => schema.parse(JSON.parse(readFileSync(join(folder, name, FILE), 'utf8')));
-  return orNothing(() => readdirSync(folder)).flatMap((name) => orNothing(() => [read(name)]));
+  return orNothing(() => readdirSync(folder)).flatMap((name) => recordIn(join(folder, name)));
 }
 
 /** Most folders hold no record, and one that cannot be read names no broker. */

@@ -1,13 +1,16 @@
-import { Condition, deferred } from '../platform/async.js';
-import type { Clock } from '../platform/clock.js';
+import { Condition, deferred, Serial } from '../platform/async.js';
+import { type Clock, within } from '../platform/clock.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Logger } from '../platform/logger.js';
 import { type Random, randomName } from '../platform/random.js';
+import type { Commands } from '../protocol/control.js';
 import { type Job, type Notice } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
-import type { LogStatus, Status } from '../protocol/status.js';
+import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
 import type { BlobStore } from '../storage/blob-store.js';
+import { listedOf, purgeLetters } from '../storage/checkpoints/letter-reader.js';
+import { totalOf } from '../storage/checkpoints/letters.js';
 import { tablesIn } from '../storage/checkpoints/tables.js';
 import { mainSourceOf, type Topology } from '../topology/graph.js';
 import type { OpenBus } from '../transport/bus.js';
@@ -17,6 +20,7 @@ import { checkTags, type Cluster } from './cluster.js';
 import { HealthMonitor } from './health.js';
 import { workFacts } from './health-facts.js';
 import { Ledger } from './ledger.js';
+import { replayLetters } from './letter-replay.js';
 import type { Member } from './member.js';
 import { Membership, type MembershipEvents } from './membership.js';
 import type { Placer, PlacerHost } from './placement/placer.js';
@@ -33,6 +37,8 @@ const GRACE_MS = 5_000;
 /** Readiness takes a look at every node, so it is not worked out anew for each node's report. */
 const READINESS_MS_A_NODE = 0.05;
 const RETRY_NODE_MS = 10_000;
+/** How long a command waits for a run that is starting. */
+const COMMAND_WAIT_MS = 30_000;
 
 export interface CoordinatorOptions {
   topology: Topology;
@@ -70,6 +76,7 @@ export class Coordinator {
   private readonly fail: (error: Error) => void;
   private readonly ledger = new Ledger();
   private readonly progress = new Condition();
+  private readonly commandTurns = new Serial();
   private readonly startedAt: number;
   private term: Term | undefined;
   private finalLogs: LogStatus[] | undefined;
@@ -167,6 +174,41 @@ export class Coordinator {
       rejected: [...timeline.rejected],
       deadLetters: this.deadLetters(),
     };
+  }
+
+  readonly commands: Commands = {
+    replayLetters: (filter) =>
+      this.obey(
+        () => this.phase === 'running',
+        (term) =>
+          replayLetters({ ...term, topology: this.options.topology, members: () => this.members }, filter),
+      ),
+    purgeLetters: (filter) =>
+      this.obey(
+        () => this.term,
+        async ({ store }) => ({ purged: await purgeLetters(store, filter) }),
+      ),
+  };
+
+  /** Commands run one at a time. */
+  private async obey<T>(canBegin: () => unknown, command: (term: Term) => Promise<T>): Promise<T> {
+    const begun = this.progress.until(() => this.phase === 'stopping' || canBegin());
+    await within(
+      this.options.clock,
+      COMMAND_WAIT_MS,
+      begun,
+      () => new FreshetError('the run is still starting'),
+    );
+    return this.commandTurns.run(() => {
+      if (this.phase === 'stopping') throw new FreshetError('the run is stopping');
+      return command(this.term!);
+    });
+  }
+
+  private deadLetters(): DeadLetterStatus {
+    const { files = [], evicted = 0 } = this.term?.store.manifest.letters ?? {};
+    const maxBytes = this.options.topology.maxDeadLetterBytes;
+    return { count: totalOf(files, 'count'), bytes: totalOf(files, 'bytes'), maxBytes, evicted };
   }
 
   private get members(): Member[] {
@@ -282,6 +324,12 @@ export class Coordinator {
         ...this.term!.regions.reports,
         notice: (notice: Notice) => timeline.add({ ...notice, node }),
         rejected: (sample) => timeline.addRejection(sample),
+        collectLetters: (parcel) =>
+          this.term!.store.changeLetters({
+            parcel: { ...parcel, node },
+            maxBytes: this.options.topology.maxDeadLetterBytes,
+          }),
+        listedLetters: (ids) => listedOf(this.term!.store, ids),
         fault: (message) => this.fault(message, node),
       }),
       onJoin: (member, session) =>

@@ -6,10 +6,11 @@ import type {
   Invitation,
   NodeApi,
 } from '../protocol/membership.js';
-import type { BarrierOrder, CommitOrder, DeployOrder, EpochRef } from '../protocol/regions.js';
+import type { BarrierOrder, CommitOrder, DeployOrder, EpochRef, TaskRef } from '../protocol/regions.js';
 import { RemoteTables } from '../protocol/tables.js';
 import type { Worker } from '../region/plan.js';
 import type { TableArchive } from '../storage/checkpoints/tables.js';
+import type { Letter } from '../topology/letter.js';
 import { Connection } from '../transport/connection.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 
@@ -63,6 +64,14 @@ export class Session implements Worker {
 
   commit(order: CommitOrder): void {
     this.connection.notify('commit', order);
+  }
+
+  proceed(order: TaskRef): void {
+    this.connection.notify('proceed', order);
+  }
+
+  redeliver(order: TaskRef & { letters: Letter[] }): Promise<void> {
+    return this.connection.call('redeliver', order);
   }
 
   stop(epoch: EpochRef): void {

@@ -20,6 +20,7 @@ export interface Term {
   number: number;
   job: Job;
   isResuming: boolean;
+  store: CheckpointStore;
   regions: Regions;
   placer: Placer;
   reconciler: Reconciler;
@@ -78,6 +79,7 @@ export async function beginTerm(options: CoordinatorOptions, host: TermHost): Pr
     number: store.epochs.current,
     job: { ...options.job, freshId },
     isResuming,
+    store,
     regions,
     placer,
     reconciler,

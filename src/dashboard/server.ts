@@ -10,7 +10,9 @@ import {
   listen,
   type ListenOptions,
 } from '../platform/listening.js';
+import { CONTROL_PATH } from '../protocol/control.js';
 import type { Status } from '../protocol/status.js';
+import { type Control, obey } from './control.js';
 import { plain, type Reply, send } from './reply.js';
 import { route } from './routes.js';
 
@@ -19,6 +21,7 @@ const REQUEST_TIMEOUT_MS = 10_000;
 
 export interface DashboardOptions extends ListenOptions {
   credentials?: Credentials;
+  control?: Control;
   status(): Status;
 }
 
@@ -29,7 +32,7 @@ export interface Dashboard {
 }
 
 export async function startDashboard(options: DashboardOptions): Promise<Dashboard> {
-  const { host, credentials, log } = options;
+  const { host, credentials, control, log } = options;
   if (!isLoopback(host) && !credentials?.password) {
     throw new FreshetError(
       `the dashboard listens on ${host} only with a login: set FRESHET_HTTP_USERNAME and FRESHET_HTTP_PASSWORD`,
@@ -39,6 +42,8 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
   async function answer(request: IncomingMessage): Promise<Reply> {
     const path = request.url!.split('?', 1)[0]!;
     try {
+      if (control && path.startsWith(CONTROL_PATH))
+        return await obey(path.slice(CONTROL_PATH.length), request, control);
       return refusalOf(request, options) ?? (await route(path, () => options.status()));
     } catch (error) {
       log('error', `the dashboard could not answer ${path}: ${messageOf(error)}`);

@@ -33,6 +33,7 @@ export class Attachment implements Driver {
   readonly connection: Connection<CoordinatorApi>;
   readonly reports: RegionReports = {
     changed: (epoch) => this.connection.notify('changed', epoch),
+    crowded: (report) => this.connection.notify('crowded', report),
     snapshot: (report) => this.connection.notify('snapshot', report),
     failed: (report) => this.connection.notify('failed', report),
   };

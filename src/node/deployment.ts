@@ -25,6 +25,7 @@ import { type Arrivals, LinkOutlet, receiveLink } from './link.js';
 import type { BufferLog } from './logs/buffer-log.js';
 import { BufferTask } from './logs/buffer-task.js';
 import { HeadTask } from './logs/head-task.js';
+import { TaskLetters } from './task-letters.js';
 
 /** A sink whose store is down must not keep its region from starting. */
 const OPENING_MS = 3_000;
@@ -40,6 +41,8 @@ export interface Driver {
 /** This node's tasks in one epoch of one region. */
 export class Deployment {
   readonly tasks = new Map<TaskOrder, Task>();
+  /** By task. */
+  readonly letters = new Map<string, TaskLetters>();
   readonly arrivals: Arrivals[] = [];
   readonly tag: string;
   private readonly region: string;
@@ -68,6 +71,11 @@ export class Deployment {
     if (this.life.signal.aborted) return;
 
     for (const task of order.tasks) this.tasks.set(task, this.createTask(task, order));
+    for (const [taskOrder, task] of this.tasks) {
+      const { region, tag, driver, site } = this;
+      const onCrowded = (): void => driver.reports.crowded({ region, tag, task: taskOrder.id });
+      this.letters.set(taskOrder.id, new TaskLetters(task, taskOrder, site.topology, onCrowded));
+    }
     this.connect();
     for (const [taskOrder, task] of this.tasks) {
       const restored = restoredFor(taskOrder);
@@ -169,7 +177,11 @@ export class Deployment {
       startedAt,
       meter: site.meterOf(id),
       context: site.contextFor(unit, instance, this.life.signal),
-      reject: (value, reason) => site.rejections.add(unit.step, value, reason),
+      reject: (value, reason, details) => {
+        this.letters.get(id)!.add(reason, details);
+        return site.rejections.announce(unit.step, value, details.cause);
+      },
+      cutLetters: () => this.letters.get(id)!.cut(),
       onSnapshot: (_, snapshot) => reports.snapshot({ region, tag, task: id, snapshot }),
       onChange: () => reports.changed({ region, tag }),
       onFailure,

@@ -1,4 +1,13 @@
-import type { BarrierOrder, CommitOrder, DeployOrder, EpochRef, RegionOrders } from '../protocol/regions.js';
+import { FreshetError } from '../platform/errors.js';
+import type {
+  BarrierOrder,
+  CommitOrder,
+  DeployOrder,
+  EpochRef,
+  RegionOrders,
+  TaskRef,
+} from '../protocol/regions.js';
+import type { Letter } from '../topology/letter.js';
 import { Deployment, type Driver } from './deployment.js';
 import type { Installation } from './installation.js';
 
@@ -32,6 +41,16 @@ export class Deployments implements RegionOrders {
 
   commit(order: CommitOrder): void {
     this.find(order)?.commit(order);
+  }
+
+  proceed(order: TaskRef): void {
+    this.find(order)?.letters.get(order.task)?.proceed();
+  }
+
+  async redeliver(order: TaskRef & { letters: Letter[] }): Promise<void> {
+    const letters = this.find(order)?.letters.get(order.task);
+    if (!letters) throw new FreshetError(`task ${order.task} has stopped`);
+    await letters.redeliver(order.letters);
   }
 
   stop(epoch: EpochRef): void {

@@ -16,9 +16,14 @@ import { TableFiles } from '../state/table-files.js';
 import { Log } from '../storage/log/log.js';
 import type { StepContext } from '../topology/context.js';
 import { type BufferStep, mainSourceOf, type SourceStep, type Topology } from '../topology/graph.js';
+import { NO_KEY } from '../topology/keys.js';
 import { stepOf, taskId } from '../topology/layout.js';
+import { contentOf, type Letter } from '../topology/letter.js';
 import { dataDirFor, prefixFor } from '../topology/simulated.js';
+import type { Connection } from '../transport/connection.js';
 import type { Endpoint } from '../transport/endpoint.js';
+import { FirstExceptions } from './exceptions.js';
+import type { LetterOutbox } from './letter-outbox.js';
 import { BufferLog } from './logs/buffer-log.js';
 import { runIntake } from './logs/intake.js';
 import { firstNameIn, Shelf } from './logs/shelf.js';
@@ -50,6 +55,8 @@ export interface Uplink extends Pick<CoordinatorApi, 'notice' | 'rejected' | 'fa
   /** Something has changed that should not wait for the next heartbeat. */
   reportSoon(): void;
   settings(): NodeSettings;
+  /** The coordinator whose job runs here, while there is one. */
+  coordinator(): Connection<CoordinatorApi> | undefined;
 }
 
 export interface Premises {
@@ -86,6 +93,7 @@ export class Installation {
     readonly job: Job,
     readonly topology: Topology,
     private readonly sealKey: Uint8Array,
+    readonly outbox: LetterOutbox,
   ) {
     const { platform, clock, uplink, dataDir } = premises;
     ({ node: this.node, platform: this.platform, endpoint: this.endpoint, clock: this.clock } = premises);
@@ -97,8 +105,13 @@ export class Installation {
       sameStep: new Throttle(clock, WARNINGS_FOR_A_STEP, WARNING_WINDOW_MS),
     };
     const rejectedTopic = `${this.topicPrefix}freshet/${topology.name}/rejected`;
-    this.rejections = new Rejections(rejectedTopic, clock, platform.publisher, (sample) =>
-      uplink.rejected(sample),
+    this.rejections = new Rejections(
+      rejectedTopic,
+      clock,
+      platform.publisher,
+      new FirstExceptions(job.bundle),
+      (sample) => uplink.rejected(sample),
+      (message) => uplink.notice({ kind: 'warning', message }),
     );
     const tables = join(premises.folder, 'tables', this.node);
     this.tableFiles = new TableFiles(
@@ -190,6 +203,23 @@ export class Installation {
     await intake?.stopped;
   }
 
+  /** No checkpoint covers what a source refuses, so its letter is stored by itself. */
+  private rejectUnlogged(step: string, value: unknown, reason: string): Promise<void> {
+    const time = Math.floor(this.clock.now());
+    const letter: Letter = {
+      time,
+      step,
+      ...contentOf(value, reason, 'unlogged'),
+      key: NO_KEY,
+      origin: { log: randomName(this.platform.random), position: 0, at: time },
+      branch: 0,
+      isSpread: false,
+      task: { node: this.node, instance: 0, parallelism: 1, isHead: true },
+    };
+    void this.rejections.announce(step, value, reason);
+    return this.outbox.keep(letter, this.topology.maxDeadLetterBytes);
+  }
+
   private openLog(unit: Unit, logIds: readonly string[]): StepLog {
     const { platform, topology, premises } = this;
     const step = stepOf(topology, unit) as SourceStep | BufferStep;
@@ -200,7 +230,7 @@ export class Installation {
       keepMs: step.kind === 'source' ? step.keepMs : undefined,
       syncMs: topology.syncMs,
       warn: (message) => this.warn(step.name, message),
-      reject: (value, reason) => this.rejections.add(step.name, value, reason),
+      reject: (value, reason) => this.rejectUnlogged(step.name, value, reason),
     };
     const folder = this.shelf.open(unit as LogName);
     const settings = { ...host, maxBytes: step.log.maxBytes, session: randomName(platform.random) };

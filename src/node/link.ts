@@ -68,6 +68,7 @@ export class LinkOutlet implements Outlet {
     if (item instanceof Tuple) this.weight += weightOf(item);
     else if ('watermark' in item && last && 'watermark' in last)
       return void (last.watermark = item.watermark);
+    else if ('barrier' in item) this.rejectUnsendable();
     if (!last) this.waitingSince = this.sender.clock.now();
     this.outbox.push(item);
     this.stream.wake();
@@ -98,13 +99,27 @@ export class LinkOutlet implements Outlet {
     try {
       return writeFrame(this.waitingSince, items);
     } catch {
-      const sendable = items.filter((item) => {
-        const problem = item instanceof Tuple && encodingProblem(item.value);
-        if (problem) this.sender.reject(item, problem);
-        return !problem;
-      });
-      return writeFrame(this.waitingSince, sendable);
+      return writeFrame(
+        this.waitingSince,
+        items.filter((item) => this.admits(item)),
+      );
     }
+  }
+
+  /** The dead letter of a tuple belongs to the checkpoint of the barrier behind it, so it cannot wait for its frame. */
+  private rejectUnsendable(): void {
+    for (let left = this.outbox.length; left > 0; left--) {
+      const item = this.outbox.shift()!;
+      if (this.admits(item)) this.outbox.push(item);
+      else this.weight -= (item as Tuple).weight;
+    }
+  }
+
+  /** Rejects a tuple that cannot be encoded. */
+  private admits(item: Item): boolean {
+    const problem = item instanceof Tuple && encodingProblem(item.value);
+    if (problem) this.sender.reject(item, problem);
+    return !problem;
   }
 }
 

@@ -2,6 +2,7 @@ import type { Worker } from '../region/plan.js';
 import { Regions } from '../region/regions.js';
 import type { CheckpointStore } from '../storage/checkpoints/store.js';
 import { type Region, taskIdsOf, unitsOf } from '../topology/layout.js';
+import type { StoredLetter } from '../topology/letter.js';
 import { Deployments } from './deployments.js';
 import type { Installation, Uplink } from './installation.js';
 
@@ -10,7 +11,12 @@ export class Standalone {
   readonly regions: Regions;
   readonly deployments: Deployments;
 
-  constructor(site: Installation, store: CheckpointStore, regions: readonly Region[], uplink: Uplink) {
+  constructor(
+    private readonly site: Installation,
+    store: CheckpointStore,
+    regions: readonly Region[],
+    uplink: Uplink,
+  ) {
     const { topology, clock, platform, node, endpoint, startedAt } = site;
     this.regions = new Regions({
       topology,
@@ -20,6 +26,7 @@ export class Standalone {
       random: platform.random,
       notice: (notice) => uplink.notice(notice),
       onStateChange: () => uplink.reportSoon(),
+      onLetters: () => site.outbox.forward(),
       onFault: (message) => uplink.fault(message),
       onStoreLost: (error) => uplink.fault(error.message),
     });
@@ -36,6 +43,15 @@ export class Standalone {
           .map((id) => [id, { worker }]),
       );
     this.regions.want(regions.map((region) => ({ region, seats: seatsOf(region) })));
+  }
+
+  /** Gives how many of the coordinator's letters have left its list. */
+  async replay(region: string, letters: StoredLetter[]): Promise<number> {
+    const { outbox } = this.site;
+    const choose = (): Promise<StoredLetter[]> => outbox.stillListed(letters);
+    const count = await this.regions.redeliver(region, { choose, recordAs: 'replayed' });
+    await outbox.reportReplays();
+    return count;
   }
 
   stop(drainMs: number): Promise<void> {

@@ -1,7 +1,7 @@
 import { Serial } from '../platform/async.js';
 import type { Cancel } from '../platform/clock.js';
 import type { Level } from '../platform/logger.js';
-import { messageOf } from '../platform/errors.js';
+import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Echo, Invitation, NodeApi, NodeSettings } from '../protocol/membership.js';
 import type { DeployOrder } from '../protocol/regions.js';
 import type { NodeReport, WorkReport } from '../protocol/reports.js';
@@ -126,6 +126,12 @@ export class Tenancy {
         if (this.attachment !== session()) throw new ConnectionClosed('the session is over');
         return order();
       });
+    /** For an order that begins in its turn, and may then take long. */
+    const begunInTurn = async <T>(order: () => Promise<T> | undefined): Promise<T> => {
+      const { work } = await inTurn(() => ({ work: order() }));
+      if (!work) throw new FreshetError(`its region no longer runs on node ${this.options.node}`);
+      return work;
+    };
     const unanswered = (order: () => unknown): void =>
       void inTurn(order).catch((error: unknown) => {
         if (error instanceof ConnectionClosed) return;
@@ -144,6 +150,7 @@ export class Tenancy {
         inTurn(async () => {
           await workload.assign(order, session().tables);
           this.isAssigned = this.attachment === session();
+          workload.outbox.forward();
           session().beatSoon();
         }),
       handOver: (scope) => inTurn(() => workload.handOver(scope)),
@@ -157,6 +164,9 @@ export class Tenancy {
       start: (epoch) => unanswered(() => this.deployments?.start(epoch)),
       barrier: (order) => unanswered(() => this.deployments?.barrier(order)),
       commit: (order) => unanswered(() => this.deployments?.commit(order)),
+      proceed: (order) => unanswered(() => this.deployments?.proceed(order)),
+      redeliver: (order) => begunInTurn(() => this.deployments?.redeliver(order)),
+      replayLetters: ({ region, letters }) => begunInTurn(() => workload.standalone?.replay(region, letters)),
       stop: (epoch) => unanswered(() => this.deployments?.stop(epoch)),
       closeSources: () =>
         inTurn(async () => {
@@ -206,6 +216,7 @@ export class Tenancy {
         this.attachment?.holdsLease() && this.attachment.connection.notify('rejected', sample),
       reportSoon: () => this.attachment?.beatSoon(),
       settings: () => this.settings,
+      coordinator: () => (this.isAssigned ? this.attachment?.connection : undefined),
     };
   }
 

@@ -1,11 +1,19 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { Serial } from '../platform/async.js';
 import { encode } from '../platform/codec.js';
+import { randomName } from '../platform/random.js';
 import type { AssignOrder, Duties, Installed, Job, LogName, MarkedLog } from '../protocol/membership.js';
 import { unwrapKey } from '../protocol/secrets.js';
 import { changesFor, reviewState, type StateReview } from '../region/leftovers.js';
+import type { BlobStore } from '../storage/blob-store.js';
 import type { Note } from '../storage/checkpoints/notes.js';
-import { type Checkpoint, CheckpointStore, type StateChange } from '../storage/checkpoints/store.js';
+import {
+  type Checkpoint,
+  CheckpointStore,
+  holdsCheckpoints,
+  type StateChange,
+} from '../storage/checkpoints/store.js';
 import type { TableArchive } from '../storage/checkpoints/tables.js';
 import type { Log } from '../storage/log/log.js';
 import type { Topology } from '../topology/graph.js';
@@ -13,6 +21,7 @@ import { scopeOf } from '../topology/layout.js';
 import { currentIdOf } from '../topology/renames.js';
 import type { LogMark } from '../topology/snapshot.js';
 import { Installation, type Premises } from './installation.js';
+import { LetterOutbox } from './letter-outbox.js';
 import { Shelf } from './logs/shelf.js';
 import { Standalone } from './standalone.js';
 
@@ -37,10 +46,13 @@ const isSameJob = (a: Job, b: Job): boolean => encode(a).equals(encode(b));
 export class Workload {
   site: Installation | undefined;
   standalone: Standalone | undefined;
+  readonly outbox: LetterOutbox;
   /** Loaded, and waiting to take the place of `site`. */
   private next: Installation | undefined;
   private assignment: Assignment | undefined;
   private store: CheckpointStore | undefined;
+  /** The outbox may open the store at any time. */
+  private readonly openings = new Serial();
   private readonly shelf: Shelf;
 
   constructor(
@@ -50,6 +62,13 @@ export class Workload {
     private readonly record: Note<Assignment> | undefined,
   ) {
     this.shelf = new Shelf(premises.platform, premises.folder);
+    this.outbox = new LetterOutbox({
+      clock: premises.clock,
+      list: randomName(premises.platform.random),
+      store: record && { open: () => this.openStore(), ifOpen: () => this.store },
+      coordinator: () => premises.uplink.coordinator(),
+      warn: this.warn,
+    });
   }
 
   get newest(): Installation | undefined {
@@ -73,6 +92,7 @@ export class Workload {
         job,
         topology,
         unwrapKey(this.clusterKey, job.wrappedSealKey),
+        this.outbox,
       );
     }
     if (this.isFreshStart(job)) return { held: [], renames: [], leftovers: [], logs: [] };
@@ -124,6 +144,7 @@ export class Workload {
     [this.site, this.next] = [site, undefined];
     const freshIds = [...new Set([...this.freshIds, site.job.freshId ?? []].flat())];
     if (this.isFreshStart(site.job)) {
+      await this.outbox.stop();
       this.premises.platform.remove(this.premises.folder);
       this.assignment = this.store = undefined;
     }
@@ -142,6 +163,8 @@ export class Workload {
     await this.save({ job: site.job, duties, held: [...held], freshIds, pending });
     await this.finishPending();
 
+    // It may hold dead letters that the coordinator has yet to get.
+    if (this.record && !this.store && (await holdsCheckpoints(this.openBlobs()))) await this.openStore();
     await site.keepLogs(duties.logs, formerLogs);
     if (duties.standalone.length === 0) return;
     this.standalone ??= new Standalone(site, await this.openStore(), duties.standalone, this.premises.uplink);
@@ -152,7 +175,10 @@ export class Workload {
   }
 
   async handOver(scope: string[]): Promise<Checkpoint> {
-    return (await this.openStore()).load(scope);
+    const checkpoint = await (await this.openStore()).load(scope);
+    // Otherwise the next driver could be handed letters that this checkpoint already covers.
+    await this.outbox.reportReplays();
+    return checkpoint;
   }
 
   async disown(scope: string[]): Promise<void> {
@@ -165,6 +191,7 @@ export class Workload {
     await this.site?.closeSources();
     await this.stopStandalone();
     await Promise.all([this.site?.close(), this.next?.close()]);
+    await this.outbox.stop();
     this.site = this.next = undefined;
   }
 
@@ -218,9 +245,14 @@ export class Workload {
     this.assignment = assignment;
   }
 
-  private async openStore(): Promise<CheckpointStore> {
-    const { platform, folder, endpoint } = this.premises;
-    const blobs = platform.openBlobs(join(folder, 'state'));
-    return (this.store ??= await CheckpointStore.takeOver(blobs, endpoint.self.incarnation, this.warn));
+  private openBlobs(): BlobStore {
+    return this.premises.platform.openBlobs(join(this.premises.folder, 'state'));
+  }
+
+  private openStore(): Promise<CheckpointStore> {
+    const owner = this.premises.endpoint.self.incarnation;
+    return this.openings.run(
+      async () => (this.store ??= await CheckpointStore.takeOver(this.openBlobs(), owner, this.warn)),
+    );
   }
 }

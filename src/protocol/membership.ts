@@ -1,9 +1,11 @@
 // How a node and a coordinator meet, and what they then say. Each of these steps is repeated until it works:
 //   node: announce → coordinator: call → node: hello → coordinator: invite → node: beat → coordinator: echo
 // An invitation opens a session. A node that is given up for dead needs a new one, and drops the old one's tasks.
+import type { Parcel } from '../storage/checkpoints/letters.js';
 import type { Checkpoint, StateChange, StateId } from '../storage/checkpoints/store.js';
 import type { Bundle } from '../topology/bundle.js';
 import type { Region, Unit } from '../topology/layout.js';
+import type { StoredLetter } from '../topology/letter.js';
 import type { LogMark } from '../topology/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
@@ -171,6 +173,8 @@ export interface NodeApi extends RegionOrders {
   /** The state of parts that are no longer standalone, which it keeps until told to `disown` them. */
   handOver(scope: string[]): Promise<Checkpoint>;
   disown(scope: string[]): Promise<void>;
+  /** For a standalone region. Gives how many of them have left the list. */
+  replayLetters(order: { region: string; letters: StoredLetter[] }): Promise<number>;
   closeSources(nothing: null): Promise<void>;
   report(nothing: null): Promise<WorkReport | undefined>;
   /** The run is over. */
@@ -182,6 +186,9 @@ export type Notice = Omit<TimelineEvent, 'time' | 'node'>;
 export interface CoordinatorApi extends RegionReports {
   notice(notice: Notice): void;
   rejected(sample: RejectedSample): void;
+  /** Answers when they are stored. */
+  collectLetters(parcel: Parcel): Promise<void>;
+  listedLetters(ids: number[]): Promise<number[]>;
   /** A fault that waiting cannot cure. */
   fault(message: string): void;
 }

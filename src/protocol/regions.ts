@@ -1,6 +1,7 @@
 // What a region's driver and the nodes that run the region say to each other.
 import type { Checkpoint } from '../storage/checkpoints/store.js';
 import type { Unit } from '../topology/layout.js';
+import type { Letter } from '../topology/letter.js';
 import type { LogMark, TaskSnapshot } from '../topology/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 
@@ -63,22 +64,31 @@ export interface CommitOrder extends EpochRef {
   release: Map<string, LogMark>;
 }
 
+export interface TaskRef extends EpochRef {
+  task: string;
+}
+
 export interface RegionOrders {
   /** Builds the tasks. Nothing flows until `start`. */
   deploy(order: DeployOrder): Promise<void>;
   start(epoch: EpochRef): void;
   barrier(order: BarrierOrder): void;
   commit(order: CommitOrder): void;
+  /** A barrier is coming, so a task that is `crowded` must take input again. */
+  proceed(order: TaskRef): void;
+  /** Answers when the task has taken these dead letters. */
+  redeliver(order: TaskRef & { letters: Letter[] }): Promise<void>;
   stop(epoch: EpochRef): void;
 }
 
-export interface SnapshotReport extends EpochRef {
-  task: string;
+export interface SnapshotReport extends TaskRef {
   snapshot: TaskSnapshot;
 }
 
 export interface RegionReports {
   changed(report: EpochRef): void;
+  /** A task holds so many dead letters that it has stopped for a checkpoint. */
+  crowded(report: TaskRef): void;
   snapshot(report: SnapshotReport): void;
   failed(report: EpochRef & { message: string }): void;
 }

@@ -42,7 +42,7 @@ export interface NodeStatus {
 export interface Books {
   received: number;
   sent: number;
-  /** Sent to `rejected`. */
+  /** Made dead letters. */
   failed: number;
   dropped: number;
   /** Why tuples were dropped. */
@@ -175,8 +175,10 @@ export interface RejectedSample {
   step: string;
   reason: string;
   topic: string;
-  /** Base64, truncated. */
+  /** Base64, of at most 1,024 bytes. */
   payload: string;
+  /** Present if `payload` is not all of it. */
+  truncated?: true;
 }
 
 export interface DeadLetterStatus {

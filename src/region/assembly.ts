@@ -36,6 +36,10 @@ export function assemble(
       ...(spilled.length > 0 && { spilled }),
     });
   }
+  const added = [...snapshots.values()]
+    .flatMap(({ letters }) => letters ?? [])
+    .sort((a, b) => a.time - b.time);
+  if (added.length > 0) checkpoint.letters = { added, maxBytes: topology.maxDeadLetterBytes };
   return checkpoint;
 }
 

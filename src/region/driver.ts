@@ -9,6 +9,7 @@ import { Caution } from './caution.js';
 import { DeployFailed, Epoch, WorkerLost } from './epoch.js';
 import type { RegionHost } from './host.js';
 import { isSamePlan, type RegionPlan, workersOf } from './plan.js';
+import { Redeliveries, type Redelivery } from './redelivery.js';
 
 /** How long one region's careful step keeps the others waiting. */
 const STEP_TURN_MS = 5_000;
@@ -23,6 +24,7 @@ export class RegionDriver {
   private readonly condition = new Condition();
   private readonly stopping = new AbortController();
   private readonly caution: Caution;
+  private readonly redeliveries: Redeliveries;
   private readonly finished: Promise<void>;
   private failures = 0;
 
@@ -33,7 +35,8 @@ export class RegionDriver {
     private readonly stepTurns: Serial,
   ) {
     this.caution = new Caution(new Note(host.store.blobs, `caution/${id}`));
-    this.finished = this.run();
+    this.redeliveries = new Redeliveries(host.clock);
+    this.finished = this.run().finally(() => this.redeliveries.refuseAll('the run has stopped'));
   }
 
   want(plan: RegionPlan | undefined): void {
@@ -41,6 +44,14 @@ export class RegionDriver {
     this.plan = plan;
     this.epoch?.leave();
     this.condition.notify();
+  }
+
+  /** Resolves with the number of letters that its tasks have taken, once a checkpoint covers them. */
+  redeliver(redelivery: Redelivery): Promise<number> {
+    if (this.stopping.signal.aborted) return Promise.reject(new FreshetError('the run has stopped'));
+    const done = this.redeliveries.add(redelivery);
+    this.epoch?.wake();
+    return done;
   }
 
   /** A node's process has died. */
@@ -107,8 +118,9 @@ export class RegionDriver {
       epoch.start();
     }
     this.setState('running');
-    for (await epoch.checkpointDue(); !epoch.leaving; await epoch.checkpointDue()) {
-      await epoch.takeCheckpoint({ final: false });
+    const due = (): Promise<void> => epoch.checkpointDue(() => !this.redeliveries.isEmpty);
+    for (await due(); !epoch.leaving; await due()) {
+      await this.redeliveries.serve((redelivery) => epoch.takeCheckpoint({ final: false }, redelivery));
       this.failures = 0;
       await epoch.unlessFailed(this.caution.onCheckpoint(heads));
     }
@@ -125,7 +137,7 @@ export class RegionDriver {
       if (!isVerdict && this.caution.isVerdictDue(heads)) return epoch.leave();
       const next = this.caution.nextStep(heads)!;
       await epoch.unlessFailed(this.caution.expose([next.head]));
-      const moved = await epoch.takeCheckpoint({ final: false, step: next });
+      const { moved } = await epoch.takeCheckpoint({ final: false, step: next });
       await epoch.unlessFailed(this.caution.onStep(next, moved));
     };
     while (this.caution.nextStep(heads) && !epoch.leaving) await this.inTurn(step);

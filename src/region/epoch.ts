@@ -1,15 +1,25 @@
 import { Condition } from '../platform/async.js';
 import { backoffMs, type Cancel } from '../platform/clock.js';
+import { ensure } from '../platform/collections.js';
 import { asError, FreshetError, messageOf } from '../platform/errors.js';
 import { randomName } from '../platform/random.js';
-import type { BarrierOrder, DeployOrder, EpochRef, SnapshotReport, TaskOrder } from '../protocol/regions.js';
+import type {
+  BarrierOrder,
+  DeployOrder,
+  EpochRef,
+  SnapshotReport,
+  TaskOrder,
+  TaskRef,
+} from '../protocol/regions.js';
 import { Fenced } from '../storage/checkpoints/epochs.js';
 import type { Checkpoint } from '../storage/checkpoints/store.js';
 import { scopeOf } from '../topology/layout.js';
+import { type StoredLetter, taskFor } from '../topology/letter.js';
 import type { LogMark, TaskSnapshot } from '../topology/snapshot.js';
 import { assemble, pick, shareOf } from './assembly.js';
 import type { RegionHost } from './host.js';
 import { ordersFor, type RegionPlan, type Worker } from './plan.js';
+import type { Redelivery } from './redelivery.js';
 
 /** A stalled sink must not keep a region from moving or stopping. What it holds is replayed. */
 const FINAL_BARRIER_MS = 10_000;
@@ -37,6 +47,9 @@ export class Epoch {
   private snapshots = new Map<string, TaskSnapshot>();
   private lastRead = new Map<string, LogMark>();
   private changed = false;
+  /** Tasks that have stopped until the next checkpoint begins. */
+  private readonly crowded = new Set<string>();
+  private isCheckpointing = false;
   private failure: Error | undefined;
 
   constructor(
@@ -69,21 +82,32 @@ export class Epoch {
   }
 
   /** Resolves when an interval has passed and there is something to save, or it is time to leave. */
-  async checkpointDue(): Promise<void> {
-    await this.wait(this.host.topology.checkpointMs, () => this.leaving);
-    await this.until(() => this.changed || this.leaving);
+  async checkpointDue(isAskedFor: () => boolean): Promise<void> {
+    const isUrgent = (): boolean => !!this.leaving || this.crowded.size > 0 || isAskedFor();
+    await this.wait(this.host.topology.checkpointMs, isUrgent);
+    await this.until(() => this.changed || isUrgent());
   }
 
-  /** Sends a barrier through the region, stores what it gathers, and says whether any head had moved. */
-  async takeCheckpoint(order: Pick<BarrierOrder, 'final' | 'drainMs' | 'step'>): Promise<boolean> {
+  /** Sends a barrier through the region, and stores what it gathers. It says whether any head had moved, and how many letters it covers. */
+  async takeCheckpoint(
+    order: Pick<BarrierOrder, 'final' | 'drainMs' | 'step'>,
+    redelivery?: Redelivery,
+  ): Promise<{ moved: boolean; replayed: number }> {
+    this.snapshots = new Map();
+    this.isCheckpointing = true;
+    for (const task of this.crowded) this.proceed(task);
+    const ids = redelivery ? await this.unlessFailed(this.redeliver(redelivery)) : [];
+
     const number = this.host.store.nextNumber();
     this.changed = false;
-    this.snapshots = new Map();
     for (const worker of this.headWorkers()) worker.barrier({ ...this.ref, checkpoint: number, ...order });
     await this.until(() => this.snapshots.size === this.plan.seats.size);
+    this.isCheckpointing = false;
 
     const checkpoint = assemble(this.host.topology, this.plan.region, this.snapshots);
+    if (ids.length > 0) checkpoint.letters = { ...checkpoint.letters, [redelivery!.recordAs]: ids };
     await this.store(checkpoint);
+    if (checkpoint.letters) this.host.onLetters?.();
     for (const [worker, tasks] of this.orders) {
       const [trim, release] = [pick(this.lastRead, tasks), pick(checkpoint.written, tasks)];
       if (trim.size + release.size > 0) worker.commit({ ...this.ref, trim, release });
@@ -92,7 +116,7 @@ export class Epoch {
       ([head, { position }]) => position !== this.lastRead.get(head)?.position,
     );
     [this.checkpoint, this.lastRead] = [number, checkpoint.read];
-    return moved;
+    return { moved, replayed: ids.length };
   }
 
   leave(drainMs = 0): void {
@@ -108,6 +132,17 @@ export class Epoch {
 
   onChange(): void {
     this.changed = true;
+    this.condition.notify();
+  }
+
+  onCrowded({ task }: TaskRef): void {
+    if (this.isCheckpointing && !this.snapshots.has(task)) return this.proceed(task);
+    this.crowded.add(task);
+    this.condition.notify();
+  }
+
+  /** Has `checkpointDue` look again. */
+  wake(): void {
     this.condition.notify();
   }
 
@@ -141,6 +176,25 @@ export class Epoch {
     work.then(finish, (error) => this.fail(asError(error)));
     await this.until(() => done);
     return work;
+  }
+
+  private proceed(task: string): void {
+    this.crowded.delete(task);
+    this.plan.seats.get(task)!.worker.proceed({ ...this.ref, task });
+  }
+
+  /** Gives the ids of the letters, once their tasks have taken them. The next barrier then comes after them all. */
+  private async redeliver(redelivery: Redelivery): Promise<number[]> {
+    const { region, seats } = this.plan;
+    const byTask = new Map<string, StoredLetter[]>();
+    for (const letter of await redelivery.choose()) {
+      const task = taskFor(this.host.topology, region, letter);
+      if (task) ensure(byTask, task, () => []).push(letter);
+    }
+    await Promise.all(
+      [...byTask].map(([task, letters]) => seats.get(task)!.worker.redeliver({ ...this.ref, task, letters })),
+    );
+    return [...byTask.values()].flat().map(({ id }) => id);
   }
 
   /** Tuples flow on while the store is down: only the logs grow. */

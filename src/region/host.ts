@@ -15,6 +15,8 @@ export interface RegionHost {
   notice(notice: Notice): void;
   /** A region has started or stopped running. */
   onStateChange(): void;
+  /** A checkpoint has changed the dead letters. */
+  onLetters?(): void;
   /** A deployment failed in a way that trying again is unlikely to cure. It is tried again all the same. */
   onFault(message: string): void;
   /** Another process has taken the store over, or a checkpoint that is in use has become corrupt. */

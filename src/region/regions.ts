@@ -3,10 +3,12 @@ import { ensure } from '../platform/collections.js';
 import { FreshetError } from '../platform/errors.js';
 import type { EpochRef, RegionReports } from '../protocol/regions.js';
 import type { RegionStatus } from '../protocol/status.js';
+import type { Region } from '../topology/layout.js';
 import { RegionDriver } from './driver.js';
 import type { Epoch } from './epoch.js';
 import type { RegionHost } from './host.js';
 import type { RegionPlan } from './plan.js';
+import type { Redelivery } from './redelivery.js';
 
 /** The regions that one process drives from one checkpoint store. */
 export class Regions {
@@ -18,6 +20,7 @@ export class Regions {
   /** What the nodes say about their tasks. */
   readonly reports: RegionReports = {
     changed: (report) => this.epochOf(report)?.onChange(),
+    crowded: (report) => this.epochOf(report)?.onCrowded(report),
     snapshot: (report) => this.epochOf(report)?.onSnapshot(report),
     failed: (report) => this.epochOf(report)?.fail(new FreshetError(report.message)),
   };
@@ -29,6 +32,16 @@ export class Regions {
       if (!this.drivers.has(id)) this.drivers.set(id, new RegionDriver(this.host, id, this.stepTurns));
     }
     for (const [id, driver] of this.drivers) driver.want(byId.get(id));
+  }
+
+  get planned(): Region[] {
+    return [...this.drivers.values()].flatMap(({ plan }) => plan?.region ?? []);
+  }
+
+  async redeliver(region: string, redelivery: Redelivery): Promise<number> {
+    const driver = this.drivers.get(region);
+    if (!driver) throw new FreshetError(`region ${region} has moved`);
+    return driver.redeliver(redelivery);
   }
 
   onWorkerLost(): void {

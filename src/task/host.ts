@@ -2,6 +2,7 @@ import type { Meter } from '../metrics/meter.js';
 import type { Clock } from '../platform/clock.js';
 import type { StateDisk } from '../state/tables.js';
 import type { StepContext } from '../topology/context.js';
+import type { Letter } from '../topology/letter.js';
 import type { TaskSnapshot } from '../topology/snapshot.js';
 import type { Route } from './route.js';
 import type { Barrier, Tuple } from './tuple.js';
@@ -27,6 +28,8 @@ export interface TaskHost {
   readonly disk?: StateDisk;
   /** Resolves when the rejection is as safe as it can be made now. It never fails. */
   reject(value: unknown, reason: string, details: Rejected): Promise<void>;
+  /** Gives what has been rejected since the last barrier. Without it, no dead letters are kept. */
+  cutLetters?(): Letter[];
   /** The task has passed a barrier. */
   onSnapshot(barrier: Barrier, snapshot: TaskSnapshot): void;
   /** There is something new for a checkpoint to save. It is said once between barriers. */

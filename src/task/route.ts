@@ -25,6 +25,8 @@ function needsWatermarks(topology: Topology, step: Step): boolean {
 
 /** One edge of the topology, seen from one sending task: it picks the instance that gets each tuple. */
 export class Route {
+  /** The name of the step that it leads to. */
+  readonly to: string;
   readonly carriesWatermarks: boolean;
   readonly keyOf: Input['keyOf'];
   private readonly input: Input;
@@ -38,6 +40,7 @@ export class Route {
     /** One for each instance of `to`. */
     readonly outlets: readonly Outlet[],
   ) {
+    this.to = to.name;
     this.input = to.inputs[inputIndex]!;
     this.keyOf = this.input.keyOf;
     this.mergeSalt = inputIndex === 0 ? 0 : hashText(`${to.name}<${inputIndex}`);

@@ -1,7 +1,7 @@
 // The rule that checkpoints rest on: a task passes a barrier on only when every inlet has delivered it and no
 // work is in flight, and takes nothing from behind the barrier until then.
 import type { Meter } from '../metrics/meter.js';
-import { type Clock, oncePerTurn } from '../platform/clock.js';
+import { type Clock, oncePerTurn, pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import { hashText } from '../platform/hash.js';
 import { NO_KEY } from '../topology/keys.js';
@@ -35,6 +35,7 @@ export abstract class Task implements Consumer {
   inFlight = 0;
   private inFlightSince = 0;
   private onIdle: (() => void)[] = [];
+  private onRelease: (() => void) | undefined;
   private rejections = 0;
   private changed = false;
 
@@ -44,7 +45,10 @@ export abstract class Task implements Consumer {
     this.salt = hashText(host.context.step);
     this.sampler = new Sampler(host.clock, host.meter);
     this.wake = oncePerTurn(host.clock, () => this.work());
-    host.context.signal.addEventListener('abort', () => this.hold());
+    host.context.signal.addEventListener('abort', () => {
+      this.hold();
+      this.onRelease?.();
+    });
   }
 
   protected abstract process(tuple: Tuple): void;
@@ -83,13 +87,19 @@ export abstract class Task implements Consumer {
     this.routes.push(route);
   }
 
+  routesTo(step: string): Route[] {
+    return this.routes.filter(({ to }) => to === step);
+  }
+
   /** Takes no more input until the matching `release`. */
   hold(): void {
     this.holds++;
   }
 
   release(): void {
-    if (--this.holds === 0) this.wake();
+    if (--this.holds > 0) return;
+    this.wake();
+    this.onRelease?.();
   }
 
   readonly onPressure = (full: boolean): void => (full ? this.hold() : this.release());
@@ -145,12 +155,47 @@ export abstract class Task implements Consumer {
   /** Makes a dead letter of a tuple. `cause` is a reason, or what was thrown. `route` is given for an output. */
   reject(tuple: Tuple, cause: unknown, route?: Route): void {
     this.meter.failed++;
+    this.noteChange();
     this.beginWork();
     if (++this.rejections === MAX_UNCONFIRMED_REJECTIONS) this.hold();
     void this.host.reject(tuple.value, messageOf(cause), { tuple, cause, route }).then(() => {
       if (this.rejections-- === MAX_UNCONFIRMED_REJECTIONS) this.release();
       this.endWork();
     });
+  }
+
+  /** Runs each action as if it were input: only while the task is not held, and a slice of time at once. */
+  async interleave(actions: Iterable<() => void>): Promise<void> {
+    let start = this.clock.monotonic();
+    for (const action of actions) {
+      if (this.clock.monotonic() - start > SLICE_MS) {
+        await pause(this.clock, 0);
+        start = this.clock.monotonic();
+      }
+      while (this.isHeld) {
+        this.host.context.signal.throwIfAborted();
+        await new Promise<void>((resolve) => (this.onRelease = resolve));
+        this.onRelease = undefined;
+      }
+      action();
+    }
+  }
+
+  /** For an input that it once rejected. */
+  takeAgain(tuple: Tuple): void {
+    this.meter.received++;
+    this.process(tuple);
+  }
+
+  /** For an output that `route` once could not key. */
+  sendAgain(tuple: Tuple, route: Route): void {
+    let key: string;
+    try {
+      key = route.keyFor(tuple.value, tuple.key);
+    } catch (error) {
+      return this.reject(tuple, error, route);
+    }
+    route.send(tuple.value, key, tuple.origin, tuple.branch);
   }
 
   protected emit(value: unknown, cause: Tuple): void {
@@ -199,10 +244,14 @@ export abstract class Task implements Consumer {
     this.whenIdle(() => {
       this.changed = false;
       new Promise<TaskSnapshot>((resolve) => resolve(this.snapshot())).then(
-        (snapshot) => this.stopped || this.host.onSnapshot(barrier, snapshot),
+        (snapshot) =>
+          this.stopped ||
+          this.host.onSnapshot(barrier, letters?.length ? { ...snapshot, letters } : snapshot),
         (error) => this.stopped || this.host.onFailure(error),
       );
       for (const { outlets } of this.routes) for (const outlet of outlets) outlet.send(barrier);
+      // Only now, since an outlet may reject what it holds ahead of the barrier.
+      const letters = this.host.cutLetters?.();
       if (barrier.final) return;
       for (const inlet of this.inlets) inlet.atBarrier = false;
       this.release();

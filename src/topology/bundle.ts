@@ -24,6 +24,8 @@ export interface Bundle {
   /** The path on the machine that made it. */
   file: string;
   code: string;
+  /** As JSON, without the sources' text. */
+  sourceMap?: string;
   /** Packages that each node must have installed. */
   externals: string[];
   /** What its steps' RxJS operators keep, once that is known. */
@@ -78,6 +80,10 @@ async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: str
       entryPoints: [file],
       bundle: true,
       write: false,
+      // It is never written, but the paths in the map are relative to it.
+      outfile: 'topology.js',
+      sourcemap: 'external',
+      sourcesContent: false,
       metafile: true,
       platform: 'node',
       format: 'esm',
@@ -91,11 +97,12 @@ async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: str
       },
       plugins: [leaveOut(externals)],
     });
-    const code = outputFiles[0]!.text;
+    const textOf = (ending: string): string => outputFiles.find(({ path }) => path.endsWith(ending))!.text;
+    const [code, sourceMap] = [textOf('.js'), textOf('.js.map')];
     if (code.length > MAX_BUNDLE_BYTES)
       throw new Error(`with its imports it is over ${MAX_BUNDLE_BYTES / 2 ** 20} MB`);
     const sources = Object.keys(metafile.inputs).map((source) => resolve(source));
-    return { bundle: { file, code, externals: [...externals].sort() }, sources };
+    return { bundle: { file, code, sourceMap, externals: [...externals].sort() }, sources };
   } catch (error) {
     throw explain(path, error);
   } finally {
@@ -119,6 +126,9 @@ function locate(name: string, { file }: Bundle): string {
   );
 }
 
+/** What stack traces call the bundle's code. */
+export const urlInStacks = ({ file }: Bundle): string => encodeURI(relative('.', file));
+
 /** Runs the bundle, and gives the topology that it exports. The first load adds the bundle's `findings`. */
 export async function loadBundle(bundle: Bundle): Promise<Topology> {
   const topology = await importBundle(bundle);
@@ -136,7 +146,7 @@ export async function importBundle(bundle: Bundle): Promise<Topology> {
       .replaceAll(`"${EXTERNAL}${name}"`, () => JSON.stringify(pathToFileURL(path).href));
   }
   const shown = relative('.', bundle.file);
-  const source = Buffer.from(`${code}\n//# sourceURL=${encodeURI(shown)}`).toString('base64');
+  const source = Buffer.from(`${code}\n//# sourceURL=${urlInStacks(bundle)}`).toString('base64');
   try {
     const { default: exported } = (await import(`data:text/javascript;base64,${source}`)) as {
       default?: Topology;

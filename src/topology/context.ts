@@ -129,7 +129,7 @@ export interface OperatorContext<S = unknown> extends StepContext {
   id(): string;
   /** Counts the tuple as deliberately dropped. Keep to a few fixed reasons: they label metrics. */
   drop(reason: string): void;
-  /** Sends the tuple to `rejected`, as throwing does, but lets the call go on. */
+  /** Makes a dead letter of the tuple, as throwing does, but lets the call go on. */
   reject(reason: string): void;
   /** Asynchronous work that backpressure and checkpoints know of. Results keep their input's order. */
   async<I, O>(
@@ -179,7 +179,7 @@ export interface SourceContext<T> extends StepContext {
   onStop(work: () => Promise<void>): void;
   /** Counts input that is left out on purpose. */
   drop(reason: string): void;
-  /** Sends input that cannot be logged to `rejected`. Acknowledge it once that resolves. */
+  /** Makes a dead letter of input that cannot be logged. Resolves once that would survive a power cut: acknowledge only then. */
   reject(value: unknown, reason: string): Promise<void>;
   /** Says once, and keeps in the status, that input may have been lost before it arrived. Name the cure. */
   warnOfLoss(message: string): void;

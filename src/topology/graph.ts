@@ -68,6 +68,7 @@ export interface Topology {
   readonly steps: readonly Step[];
   readonly checkpointMs: number;
   readonly syncMs?: number;
+  readonly maxDeadLetterBytes: number;
   readonly simulate?: Simulator;
 }
 

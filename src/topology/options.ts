@@ -49,6 +49,10 @@ export const sinkOptions = z.strictObject({ ...anyStep, parallelism });
 export const topologyOptions = z.strictObject({
   checkpointMs: z.int().min(10).max(3_600_000).default(1_000),
   syncMs: z.int().min(10).max(3_600_000).optional(),
+  maxDeadLetterBytes: z
+    .int()
+    .min(2 ** 16)
+    .default(2 ** 28),
   simulate: z.custom<Simulator>((given) => typeof (given as Simulator)?.start === 'function').optional(),
 });
 

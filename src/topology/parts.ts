@@ -74,6 +74,8 @@ export interface SourceSpec<T> {
   subscription?: Subscription;
   /** Turns a simulated or sample message into this source's value, or `undefined` if it would not take it. */
   fromMessage?(message: SampleMessage): T | undefined;
+  /** Lets `rejected replay` pass on a value that was given to `context.reject`. It throws if that is still unfit. */
+  readmit?(value: unknown): void;
 }
 
 export interface SinkSpec<T> {

@@ -1,4 +1,5 @@
 // What a task hands over at a barrier, and gets back when it is restored.
+import type { Letter } from './letter.js';
 
 /** One key group's entries: all of them, or those that changed since the last checkpoint. */
 export interface StateChunk {
@@ -59,6 +60,8 @@ export interface TaskSnapshot {
   read?: LogMark;
   /** How far a buffer has been written. */
   written?: LogMark;
+  /** What it has rejected since the last barrier. */
+  letters?: Letter[];
 }
 
 export interface RestoredState extends SavedState {

@@ -109,6 +109,7 @@ export const status = (more = {}) => ({
   ],
   events: [{ time: 1_700_000_001_000, kind: 'deploy', message: 'deployed 5 tasks on 2 nodes' }],
   rejected: [],
+  deadLetters: { count: 0, bytes: 0, maxBytes: 2 ** 28, evicted: 0 },
   ...more,
 });
 

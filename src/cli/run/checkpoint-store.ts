@@ -23,6 +23,14 @@ export function openCheckpoints(place: Place, url: string | undefined): BlobStor
   return sectionOf(openBlobStore(url), `${place.name}/`, STORE_TIMEOUT_MS);
 }
 
+const storeNoteOf = (place: Place, warn?: (message: string) => void): Note<{ url?: string }> =>
+  new Note(openBlobStore(join(place.dataDir, place.name)), 'store', warn);
+
+/** The store that the last run used. */
+export async function openLastCheckpoints(place: Place): Promise<BlobStore> {
+  return openCheckpoints(place, (await storeNoteOf(place).read())?.url);
+}
+
 /** Refuses a change of store that would leave the checkpoints behind, and otherwise notes the store. */
 export async function followCheckpoints(
   place: Place & { checkpoints: BlobStore },
@@ -30,7 +38,7 @@ export async function followCheckpoints(
   warn: (message: string) => void,
 ): Promise<void> {
   const url = checkpoints === undefined || checkpoints.includes('://') ? checkpoints : resolve(checkpoints);
-  const note = new Note<{ url?: string }>(openBlobStore(join(place.dataDir, place.name)), 'store', warn);
+  const note = storeNoteOf(place, warn);
   const before = await note.read();
   if (before && before.url === url) return;
   // Asked in any case, so that a store which cannot be used is never noted.

@@ -5,6 +5,7 @@ import { messageOf } from '../../platform/errors.js';
 import { type Logger, stderrLogger } from '../../platform/logger.js';
 import type { Status } from '../../protocol/status.js';
 import { lockFolder } from '../../storage/lock.js';
+import { offerControl } from '../control.js';
 import { stopOnClosedOutput } from '../output.js';
 import { writeRunRecord } from '../run-record.js';
 import { stopOnSignal } from '../signals.js';
@@ -43,7 +44,9 @@ export async function launch(file: string, flags: RunFlags): Promise<void> {
     const { broker, server } = await openBroker(setting, log, status);
     cleanUps.push(() => server?.close());
     let run: Run = new Run(setting, broker, log);
-    const dashboard = await openDashboard(flags, log, status);
+    const control = offerControl(setting, () => run.coordinator.commands);
+    cleanUps.push(() => control.close());
+    const dashboard = await openDashboard(flags, log, status, control);
     cleanUps.push(() => dashboard.close());
     const { inputs, simulated } = status();
     const record = { pid: process.pid, broker: broker.urls, http: dashboard.url, inputs, simulated };

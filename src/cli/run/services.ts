@@ -1,6 +1,7 @@
 // What outlasts a redeployment: the broker and the dashboard.
 import { join } from 'node:path';
 import type { EmbeddedBroker } from '../../broker/server.js';
+import type { Control } from '../../dashboard/control.js';
 import type { Dashboard } from '../../dashboard/server.js';
 import { UsageError } from '../../platform/errors.js';
 import type { Credentials } from '../../platform/listening.js';
@@ -50,9 +51,22 @@ function dashboardLogin({
   return undefined;
 }
 
-export async function openDashboard(flags: RunFlags, log: Logger, status: () => Status): Promise<Dashboard> {
+export async function openDashboard(
+  flags: RunFlags,
+  log: Logger,
+  status: () => Status,
+  control: Control,
+): Promise<Dashboard> {
   const { startDashboard } = await import('../../dashboard/server.js');
   const { httpHost: host, http: port = DEFAULT_PORTS.dashboard } = flags;
   const credentials = dashboardLogin(process.env);
-  return startDashboard({ host, port, portWasAsked: flags.http !== undefined, credentials, status, log });
+  return startDashboard({
+    host,
+    port,
+    portWasAsked: flags.http !== undefined,
+    credentials,
+    control,
+    status,
+    log,
+  });
 }

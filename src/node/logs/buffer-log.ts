@@ -12,6 +12,9 @@ export type BufferRecord = [
   branch: number,
 ];
 
+const tupleOf = ([value, at, key, log, position, branch]: BufferRecord): Tuple =>
+  new Tuple(value, key, { log, position, at }, branch);
+
 /** Bounds the memory that a replay takes. It is far more than one checkpoint releases. */
 const MAX_REPEATS = 1_000_000;
 /** Input that was logged this long after a replay began shows that the replay is over. */
@@ -32,6 +35,7 @@ interface Replay {
  * then lost, its records cannot be taken back, and the writer's repeats of them are skipped by id.
  */
 export class BufferLog extends StepLog<BufferRecord> {
+  writer: { reject(tuple: Tuple, reason: string): void } | undefined;
   /** How far the writer's input has come. */
   writerWatermark = -Infinity;
   private sealedWatermark = -Infinity;
@@ -84,8 +88,11 @@ export class BufferLog extends StepLog<BufferRecord> {
   }
 
   tupleAt({ records, first }: Batch<BufferRecord>, index: number): Tuple {
-    const [value, at, key, log, position, branch] = records[index - first]!;
-    return new Tuple(value, key, { log, position, at }, branch);
+    return tupleOf(records[index - first]!);
+  }
+
+  protected reject(record: BufferRecord, problem: string): void {
+    this.writer?.reject(tupleOf(record), problem);
   }
 
   /** The last release stays while there is room, in case its checkpoint is lost. */

@@ -13,6 +13,7 @@ export class BufferTask extends Task {
     private readonly buffer: BufferLog,
   ) {
     super(host);
+    buffer.writer = this;
   }
 
   protected process(tuple: Tuple): void {

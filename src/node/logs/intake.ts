@@ -1,6 +1,8 @@
+import { Condition } from '../../platform/async.js';
 import { within } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { persistently } from '../../task/attempts.js';
+import { sizeOf } from '../../task/tuple.js';
 import type { SourceContext, StepContext } from '../../topology/context.js';
 import type { Source } from '../../topology/parts.js';
 import type { SourceLog } from './source-log.js';
@@ -8,6 +10,9 @@ import type { LogHost } from './step-log.js';
 
 /** How long a source that is stopping has for its last acknowledgements. */
 const STOP_MS = 2_500;
+/** With this much rejected input not yet stored, a source is full. */
+const MAX_UNSTORED_BYTES = 16 * 2 ** 20;
+const LEAST_LETTER_BYTES = 512;
 
 export interface IntakeHost extends LogHost {
   /** Its signal stops the source. */
@@ -24,6 +29,8 @@ export async function runIntake(source: Source<unknown>, log: SourceLog, host: I
   const stopHooks: (() => Promise<void>)[] = [];
   let reportsConnection = false;
   let latestAccepted: Promise<void> | undefined;
+  let unstoredBytes = 0;
+  const letterStored = new Condition();
   const setConnected = (connected: boolean): void => {
     if (connected === log.connected || signal.aborted) return;
     log.connected = connected;
@@ -34,9 +41,9 @@ export async function runIntake(source: Source<unknown>, log: SourceLog, host: I
     logId: log.log.id,
     recent: () => log.recent(),
     get full() {
-      return log.full;
+      return log.full || unstoredBytes >= MAX_UNSTORED_BYTES;
     },
-    room: () => log.room(),
+    room: () => letterStored.until(() => unstoredBytes < MAX_UNSTORED_BYTES).then(() => log.room()),
     accept(value, receipt) {
       const accepted = log.accept(value, receipt);
       if (accepted !== latestAccepted) void log.flush();
@@ -54,10 +61,14 @@ export async function runIntake(source: Source<unknown>, log: SourceLog, host: I
       meter.received++;
       meter.drop(reason);
     },
-    reject(value, reason) {
+    async reject(value, reason) {
       meter.received++;
       meter.failed++;
-      return host.reject(value, reason);
+      const bytes = Math.max(LEAST_LETTER_BYTES, sizeOf(value));
+      unstoredBytes += bytes;
+      await host.reject(value, reason);
+      unstoredBytes -= bytes;
+      letterStored.notify();
     },
     warnOfLoss(message) {
       if (log.lossWarnings.has(message)) return;

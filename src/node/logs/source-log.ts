@@ -29,6 +29,8 @@ export class SourceLog extends StepLog<SourceRecord> {
   /** For the writes that no sync has covered yet. */
   private nextSync: Deferred<void> | undefined;
   private lastArrival = -Infinity;
+  /** The dead letter of the last value that could not be encoded, until it is stored. Letters are stored in order. */
+  private letter: Promise<void> | undefined;
   private isSyncWanted = false;
   private isSyncing = false;
   private tracksConfirmations = false;
@@ -57,8 +59,10 @@ export class SourceLog extends StepLog<SourceRecord> {
     this.host.meter.received++;
     this.lastArrival = nextArrival(this.host.clock.now(), this.lastArrival);
     const written = this.write([value, this.lastArrival, receipt]);
-    if (this.host.syncMs !== undefined) return written;
-    if (written !== this.latest.written) this.latest = { written, safe: written.then(() => this.synced()) };
+    if (written !== this.latest.written) {
+      const synced = this.host.syncMs === undefined ? written.then(() => this.synced()) : written;
+      this.latest = { written, safe: synced.then(() => this.letter) };
+    }
     return this.latest.safe;
   }
 
@@ -132,6 +136,12 @@ export class SourceLog extends StepLog<SourceRecord> {
 
   protected override makeRoom(hasFailed: boolean): boolean {
     return this.retention.makeRoom(hasFailed);
+  }
+
+  protected reject([value]: SourceRecord, problem: string): void {
+    this.host.meter.failed++;
+    const letter = (this.letter = this.host.reject(value, problem));
+    void letter.then(() => this.letter === letter && (this.letter = undefined));
   }
 
   private synced(): Promise<void> {

@@ -175,6 +175,9 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     return promise;
   }
 
+  /** For a pending record that cannot be encoded. */
+  protected abstract reject(record: R, problem: string): void;
+
   protected onSpaceChange(): void {
     // Only the second checkpoint after a record trims it, and a full log brings no new input to cause one.
     if (this.full) this.reader?.noteChange();
@@ -216,8 +219,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     this.pending = this.pending.filter((record) => {
       const problem = encodingProblem(record);
       if (!problem) return true;
-      this.host.meter.failed++;
-      void this.host.reject(record[0], problem);
+      this.reject(record, problem);
       return false;
     });
     return this.pending.length < length;

@@ -4,9 +4,10 @@ import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
 import type { LogMark, SpilledState, StateChunk } from '../../topology/snapshot.js';
+import type { LetterIndex } from './letters.js';
 
 const MAGIC = 'FRCP';
-/** Format 2 of a checkpoint adds tables, named state, and a group for unkeyed state. Notes are in format 1. */
+/** Format 2 of a checkpoint adds tables, named state, dead letters, and a group for unkeyed state. Notes are in format 1. */
 export const CHECKPOINT_FORMAT = 2;
 const HEADER_BYTES = 9;
 
@@ -30,6 +31,8 @@ export interface Manifest {
   /** By source or buffer. */
   read: Map<string, LogMark>;
   written: Map<string, LogMark>;
+  /** Absent until there has been a dead letter. */
+  letters?: LetterIndex;
 }
 
 export interface CheckpointFile {

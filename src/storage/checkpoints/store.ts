@@ -16,6 +16,7 @@ import {
   type StateRecord,
   unseal,
 } from './format.js';
+import { emptyIndex, type LetterChange, type LetterIndex, LETTERS_FOLDER, withLetters } from './letters.js';
 import { refileMarks, withMarks } from './marks.js';
 import { readTable, type TableArchive, TABLES_FOLDER, tablesIn, tablesOf } from './tables.js';
 
@@ -31,6 +32,7 @@ export interface Checkpoint {
   states: StateUpdate[];
   read: Map<string, LogMark>;
   written: Map<string, LogMark>;
+  letters?: LetterChange;
 }
 
 /** Gives a state to another unit, or with no `to` deletes it. */
@@ -44,6 +46,24 @@ export const stateKey = ({ unit, operator, version }: StateId): string => `${uni
 export async function holdsCheckpoints(blobs: BlobStore): Promise<boolean> {
   return (await blobs.list(FOLDER)).length > 0;
 }
+
+/** The latest manifest, for a reader beside the store's owner. It takes nothing over, and writes nothing. */
+export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefined> {
+  const names = await blobs.list(FOLDER);
+  for (const name of names.toReversed().slice(0, 2)) {
+    try {
+      return unseal<CheckpointFile>(name, await blobs.get(name)).manifest;
+    } catch (error) {
+      if (!(error instanceof CorruptFile)) throw error;
+    }
+  }
+  // The owner may have moved on, and deleted both.
+  if (!isDeepStrictEqual(names, await blobs.list(FOLDER))) return peekManifest(blobs);
+  if (names.length > 1) throw new FreshetError('the last two checkpoints are corrupt');
+  return undefined;
+}
+
+const letterNamesOf = ({ letters }: Manifest): string[] => letters?.files.map(({ name }) => name) ?? [];
 
 const filesOf = ({ states }: Manifest): string[] =>
   [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
@@ -81,7 +101,7 @@ export class CheckpointStore {
 
   private constructor(
     readonly blobs: BlobStore,
-    owner: string,
+    private readonly owner: string,
     private readonly warn: (message: string) => void,
   ) {
     this.epochs = new Epochs(blobs, owner);
@@ -127,6 +147,11 @@ export class CheckpointStore {
   /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
   commit(checkpoint: Checkpoint): Promise<void> {
     return this.turns.run(() => this.write(checkpoint));
+  }
+
+  /** Stores a checkpoint that changes dead letters alone. */
+  changeLetters(letters: LetterChange): Promise<void> {
+    return this.commit({ states: [], read: new Map(), written: new Map(), letters });
   }
 
   /** Has the next checkpoint delete what an epoch stored for a checkpoint that it never completed. */
@@ -179,7 +204,7 @@ export class CheckpointStore {
   }
 
   private async write(
-    { states, read, written }: Checkpoint,
+    { states, read, written, letters }: Checkpoint,
     { replaces = false, base = this.latest } = {},
   ): Promise<void> {
     const name = `${FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
@@ -189,6 +214,8 @@ export class CheckpointStore {
       read: withMarks(base.read, read),
       written: withMarks(base.written, written),
     };
+    const index = letters ? await this.writeLetters(base.letters, letters, name) : base.letters;
+    if (index) manifest.letters = index;
     const added = new Map<string, StateChunk[]>();
     for (const { chunks, ...record } of states) {
       const key = stateKey(record);
@@ -205,10 +232,32 @@ export class CheckpointStore {
     const needed = new Set([
       name,
       this.latestName,
-      ...[manifest, this.latest].flatMap((each) => [...filesOf(each), ...tableNamesOf(each)]),
+      ...[manifest, this.latest].flatMap((each) => [
+        ...filesOf(each),
+        ...tableNamesOf(each),
+        ...letterNamesOf(each),
+      ]),
     ]);
     [this.latest, this.latestName] = [manifest, name];
     await this.deleteExcept(needed);
+  }
+
+  private writeLetters(
+    index: LetterIndex | undefined,
+    change: LetterChange,
+    checkpoint: string,
+  ): Promise<LetterIndex> {
+    let files = 0;
+    const nextName = (): string => {
+      const name = `${checkpoint.replace(FOLDER, LETTERS_FOLDER)}-${files++}`;
+      this.stored.add(name);
+      return name;
+    };
+    return withLetters(index ?? emptyIndex(this.owner), change, {
+      blobs: this.blobs,
+      nextName,
+      warn: this.warn,
+    });
   }
 
   private async deleteExcept(needed: Set<string | undefined>): Promise<void> {
@@ -254,7 +303,10 @@ export class CheckpointStore {
 
   private async findLatest(): Promise<void> {
     const names = await this.blobs.list(FOLDER);
-    this.stored = new Set([...names, ...(await this.blobs.list(TABLES_FOLDER))]);
+    const others = await Promise.all(
+      [TABLES_FOLDER, LETTERS_FOLDER].map((folder) => this.blobs.list(folder)),
+    );
+    this.stored = new Set([...names, ...others.flat()]);
     for (const name of names.toReversed().slice(0, 2)) {
       try {
         const { manifest } = await this.readFile(name);

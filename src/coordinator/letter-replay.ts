@@ -1,0 +1,91 @@
+// Hands dead letters back to the steps that rejected them. The driver of each region does so between two
+// checkpoints, and the second one takes the letters off the list.
+import { messageOf } from '../platform/errors.js';
+import type { ReplayOutcome } from '../protocol/control.js';
+import type { Regions } from '../region/regions.js';
+import {
+  type LetterFilter,
+  lettersIn,
+  listedOf,
+  selectLetters,
+} from '../storage/checkpoints/letter-reader.js';
+import type { CheckpointStore } from '../storage/checkpoints/store.js';
+import type { Topology } from '../topology/graph.js';
+import type { Region } from '../topology/layout.js';
+import { type StoredLetter, taskFor, whyNotReplayable } from '../topology/letter.js';
+import { heirOf } from '../topology/renames.js';
+import type { Member } from './member.js';
+
+export interface ReplayHost {
+  topology: Topology;
+  store: CheckpointStore;
+  regions: Regions;
+  members(): Member[];
+}
+
+/** A region, and the way to its driver. `redeliver` gives how many letters have left the list. */
+interface Target {
+  region: Region;
+  redeliver(letters: StoredLetter[]): Promise<number>;
+}
+
+export async function replayLetters(host: ReplayHost, filter: LetterFilter): Promise<ReplayOutcome> {
+  const { topology, store } = host;
+  const steps = filter.steps?.flatMap((name) => [name, ...(heirOf(topology, name)?.was ?? [])]);
+  let replayed = 0;
+  const left = new Map<string, number>();
+  const leave = (why: string, count = 1): void => void left.set(why, (left.get(why) ?? 0) + count);
+  /** By region. Once a letter has stayed behind, those after it must stay too, to keep their order. */
+  const faults = new Map<string, string>();
+  const absent = new Set<string>();
+
+  for await (const batch of selectLetters(lettersIn(store), { ...filter, steps })) {
+    const shares = new Map(targetsOf(host).map((target) => [target, [] as StoredLetter[]]));
+    const targets = [...shares.keys()];
+    for (const letter of batch) {
+      const problem = whyNotReplayable(topology, letter);
+      const place = `${letter.step} ${letter.task.node}`;
+      const target = targets.find(({ region }) => taskFor(topology, region, letter));
+      if (problem) leave(problem);
+      else if (target && !absent.has(place)) shares.get(target)!.push(letter);
+      else {
+        absent.add(place);
+        leave(`"${letter.step}" is not running, or its node is away`);
+      }
+    }
+    for (const [target, letters] of shares) {
+      const { id } = target.region;
+      if (letters.length === 0) continue;
+      try {
+        if (!faults.has(id)) replayed += await target.redeliver(letters);
+      } catch (error) {
+        faults.set(id, `the replay was cut short: ${messageOf(error)}`);
+      }
+      if (faults.has(id)) leave(faults.get(id)!, letters.length);
+    }
+  }
+  return { replayed, left: [...left].map(([reason, count]) => ({ reason, count })) };
+}
+
+function targetsOf(host: ReplayHost): Target[] {
+  const { regions, store } = host;
+  const driven = regions.planned.map((region): Target => ({
+    region,
+    redeliver: (letters) =>
+      regions.redeliver(region.id, {
+        async choose() {
+          const ids = letters.map(({ id }) => id);
+          const listed = new Set(await listedOf(store, ids));
+          return letters.filter(({ id }) => listed.has(id));
+        },
+        recordAs: 'removed',
+      }),
+  }));
+  const standalone = host.members().flatMap(({ session }) =>
+    (session?.duties?.standalone ?? []).map((region): Target => ({
+      region,
+      redeliver: (letters) => session!.connection.call('replayLetters', { region: region.id, letters }),
+    })),
+  );
+  return [...driven, ...standalone];
+}
