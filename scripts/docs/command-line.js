@@ -17,16 +17,19 @@ function rowOf({ description, argChoices, defaultValue }, name) {
 }
 
 function sectionOf(verb) {
-  const operands = verb.registeredArguments.map((operand) => {
+  // The subcommands of a verb all take the same arguments.
+  const [taker = verb] = verb.commands;
+  const actions = verb.commands.map((each) => `- ${code(each.name())}: ${each.description()}.\n`).join('');
+  const operands = taker.registeredArguments.map((operand) => {
     const name = operand.name() + (operand.variadic ? '...' : '');
     return rowOf(operand, operand.required ? `<${name}>` : `[${name}]`);
   });
-  const flags = verb.options.flatMap((option) => {
+  const flags = taker.options.flatMap((option) => {
     if (option.long === '--broker') return [BROKER_ROW];
     return option.hidden || BROKER_FLAGS.includes(option.long) ? [] : [rowOf(option, option.flags)];
   });
   const rows = table(['Argument', 'Meaning'], [...operands, ...flags]);
-  return `### ${verb.name()}\n\n${verb.description()}.\n\n${rows}`;
+  return `### ${verb.name()}\n\n${verb.description()}.\n\n${actions && `${actions}\n`}${rows}`;
 }
 
 export async function verbReference() {

@@ -215,10 +215,6 @@ export class Coordinator {
     return [...this.membership.members.values()];
   }
 
-  private deadLetters(): Status['deadLetters'] {
-    return { count: 0, bytes: 0, maxBytes: 2 ** 28, evicted: 0 };
-  }
-
   private isReady(): boolean {
     return !!this.term && this.endpoint.connected && isReady(this.term, this.membership.members);
   }

@@ -41,6 +41,13 @@ async function send(...items) {
 const afterLink = async (value) => (await send(tuple(value))).arrived[0].value;
 
 describe('a link', () => {
+  it('rejects what it cannot encode before a barrier behind it has been taken', () => {
+    const link = setUp();
+    for (const value of [1, Symbol('no')]) link.outlet.send(tuple(value));
+    link.outlet.send({ barrier: 1, final: false });
+    expect(link.rejected).toEqual([expect.stringContaining('cannot be serialised')]);
+  });
+
   it.each([
     ['bytes', [Buffer.from([1, 2]), new Uint8Array([3])]],
     ['more bytes than a frame holds', Buffer.alloc(600_000, 'abc').toString('latin1')],

@@ -71,7 +71,7 @@ test('sources and sinks make dead letters too, and only the owner can change the
   const client = await outsideClient(run.brokerUrl, ['freshet/meters/rejected']);
   const large = `7${' '.repeat(5_000)}`;
   await client.publish('sensors/large', large);
-  await client.publish('sensors/binary', Buffer.from([0, 255]));
+  await client.publish('sensors/broken', '{"broken');
   await client.publish('sensors/small', '1');
   await run.until(({ deadLetters }) => deadLetters.count === 3);
   await client.received(3);
@@ -109,6 +109,20 @@ test('sources and sinks make dead letters too, and only the owner can change the
   run = await start({ MAX_BYTES: '10000' });
   await rejected('replay');
   expect([historyOf('small'), historyOf('large')]).toEqual([[1], [7]]);
+});
+
+test('a flood of letters brings checkpoints forward, and at the cap the oldest go', async () => {
+  const { list, results, start } = setUp();
+  const run = await start(
+    { MAX_BYTES: '1000000', SETTINGS: '{"checkpointMs":3600000,"maxDeadLetterBytes":2000000}' },
+    2,
+  );
+  const client = await outsideClient(run.brokerUrl);
+  await Promise.all(range(60).map((n) => client.publish(`sensors/${n}`, '{'.padEnd(250_000, 'x'))));
+  await client.publish('sensors/sound', '1');
+  await run.until(({ deadLetters }) => deadLetters.evicted > 0 && results('all').length === 1);
+  await run.stop();
+  expect((await list()).map(({ topic }) => topic)).toEqual(range(7).map((n) => `sensors/${53 + n}`));
 });
 
 test('letters of a step that is gone stay listed until they are purged', async () => {

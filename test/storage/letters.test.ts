@@ -1,0 +1,79 @@
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { decode } from '../../src/platform/codec.js';
+import { DirectoryBlobStore } from '../../src/storage/blobs/directory.js';
+import { lettersIn, purgeLetters, selectLetters } from '../../src/storage/checkpoints/letter-reader.js';
+import { totalOf } from '../../src/storage/checkpoints/letters.js';
+import { CheckpointStore } from '../../src/storage/checkpoints/store.js';
+import { contentOf } from '../../src/topology/letter.js';
+import { tempDir } from '../support/basics.js';
+
+const maxBytes = 2 ** 16;
+const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
+const letter = (n, padding = '') => ({ time: n, step: 'a', key: padding, ...contentOf(n, 'no') });
+
+async function setUp() {
+  const [folder, warnings] = [tempDir(), []];
+  const store = await CheckpointStore.takeOver(new DirectoryBlobStore(folder), 'me', (text) =>
+    warnings.push(text),
+  );
+  const add = (from, to) => store.changeLetters({ added: range(from, to).map((n) => letter(n)), maxBytes });
+  async function values(between = () => {}) {
+    const all = [];
+    for await (const batch of selectLetters(lettersIn(store), {})) {
+      all.push(...batch.map(({ value }) => decode(value)));
+      await between();
+    }
+    return all;
+  }
+  return { folder, store, warnings, add, values };
+}
+
+it('evicts the oldest letters at the cap, counts them, and keeps one that is larger than the cap', async () => {
+  const { store, add, values } = await setUp();
+  await add(0, 1_000);
+  const { files, evicted } = store.manifest.letters;
+  expect(totalOf(files, 'bytes')).toBeLessThanOrEqual(maxBytes);
+  expect(totalOf(files, 'bytes')).toBeGreaterThan(0.9 * maxBytes);
+  expect(await values()).toEqual(range(evicted, 1_000));
+
+  await store.changeLetters({ added: [letter(-1, 'x'.repeat(2 * maxBytes))], maxBytes });
+  expect([await values(), store.manifest.letters.evicted]).toEqual([[-1], 1_000]);
+});
+
+it('keeps a trickle of letters in few files, and leaves none after a purge', async () => {
+  const { folder, store, add, values } = await setUp();
+  for (const n of range(0, 20)) await add(n, n + 1);
+  expect(store.manifest.letters.files.length).toBeLessThanOrEqual(4);
+  expect(await purgeLetters(store, { from: 5, to: 15 })).toBe(10);
+  expect(await values()).toEqual([...range(0, 5), ...range(15, 20)]);
+  await purgeLetters(store, {});
+  expect(readdirSync(folder)).not.toContain('letters');
+});
+
+it('lists each letter once while its file is being replaced', async () => {
+  const { store, add, values } = await setUp();
+  await add(0, 100);
+  const removed = [100, 99];
+  const replaceLastFile = async () => {
+    for (const id of removed.splice(0)) await store.changeLetters({ removed: [id] });
+  };
+  expect(await values(replaceLastFile)).toEqual(range(0, 98));
+});
+
+it('counts a damaged file as lost, and goes on storing letters', async () => {
+  const { folder, store, warnings, add, values } = await setUp();
+  await add(0, 2);
+  writeFileSync(join(folder, store.manifest.letters.files[0].name), 'damage');
+  await add(2, 4);
+  expect([await values(), store.manifest.letters.evicted]).toEqual([[2, 3], 2]);
+  expect(warnings).toEqual([expect.stringContaining('2 dead letters are lost')]);
+});
+
+it('describes a value that cannot be encoded', () => {
+  const value = { sensor: 'a' };
+  value.self = value;
+  const content = contentOf(value, 'no');
+  expect([content.kind, decode(content.value)]).toEqual(['text', expect.stringContaining("sensor: 'a'")]);
+});
