@@ -86,7 +86,7 @@ function watch<T extends Measured>(
     ctx.state.set(state);
     // A reading that was dated by its arrival says nothing of its device's clock.
     if (time !== ctx.now) {
-      const clocks = (state.clocks ??= new Map());
+      const clocks = (state.clocks ??= new Map<string, Clock>());
       const clock = admit(devices.get(clocks, sensor), reading, ctx.now, clockResetMs);
       if (clock === 'repeat') return ctx.drop('repeat');
       if (clock === 'late') return ctx.reject('late: its device has sent a newer reading; see clockResetMs');

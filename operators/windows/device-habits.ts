@@ -37,14 +37,16 @@ export function judge(
   habits: Habits,
   reading: Stamped,
   now: number,
-  { reachMs, latenessMs }: { reachMs: number; latenessMs: number },
+  reachMs: number,
+  latenessMs: number,
 ): Verdict {
   const pauseMs = now - habits.heardAt;
   habits.heardAt = now;
   if (reading.time !== habits.time) {
     learnInterval(habits, reading.time - habits.time, pauseMs, reachMs);
     habits.time = reading.time;
-    habits.readings = [reading];
+    habits.readings.length = 1;
+    habits.readings[0] = reading;
     habits.since = now;
     habits.changes = 0;
     return 'sound';

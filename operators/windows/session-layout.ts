@@ -19,27 +19,38 @@ export function sessionLayout(gapMs: number): Layout {
 
       // No session is shorter than the gap, so a tuple joins at most two.
       const index = firstEndingAfter(open, start);
-      const stillOpen = open.slice(index, index + 2).filter((session) => session.start < end);
-      const joined = reopened.length > 0 ? [...stillOpen, ...reopened].sort(byStart) : stillOpen;
-      const [earlier, later = earlier] = joined;
-      if (!earlier || !later) {
+      const joined: Window[] = [];
+      for (let i = index; i < open.length && open[i]!.start < end; i++) joined.push(open[i]!);
+      const openCount = joined.length;
+      if (reopened.length > 0) {
+        joined.push(...reopened);
+        joined.sort(byStart);
+      }
+      const earlier = joined[0];
+      if (!earlier) {
         const accumulator = aggregate.add(aggregate.create(), value);
         open.splice(index, 0, { start, end, first: value, accumulator, used: tuples });
         return 'added';
       }
+      const later = joined[1] ?? earlier;
       let accumulator = aggregate.add(earlier.accumulator, value);
       if (later !== earlier) accumulator = aggregate.merge!(accumulator, later.accumulator);
       for (const session of reopened) kept.remove(session);
 
-      const session = { ...earlier, accumulator, used: tuples };
-      session.start = Math.min(earlier.start, start);
-      session.end = Math.max(later.end, end);
-      open.splice(index, stillOpen.length, session);
-      if (!earlier.revision && !later.revision) return 'added';
-      session.revision = Math.max(earlier.revision ?? 0, later.revision ?? 0);
-      if (session.start < earlier.start || session.end > earlier.end)
-        session.replaces = joined.flatMap(resultsOf);
-      return end > later.end ? 'added' : 'amended';
+      const revision = Math.max(earlier.revision ?? 0, later.revision ?? 0);
+      const outcome = revision > 0 && end <= later.end ? 'amended' : 'added';
+      if (revision > 0) {
+        const boundsMove = later !== earlier || start < earlier.start || end > earlier.end;
+        if (boundsMove) earlier.replaces = joined.flatMap(resultsOf);
+        earlier.revision = revision;
+      }
+      earlier.accumulator = accumulator;
+      earlier.start = Math.min(earlier.start, start);
+      earlier.end = Math.max(later.end, end);
+      earlier.used = tuples;
+      if (openCount === 1) open[index] = earlier;
+      else open.splice(index, openCount, earlier);
+      return outcome;
     },
   };
 }

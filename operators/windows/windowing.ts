@@ -194,7 +194,7 @@ export function windowing<I, O>(
     }
 
     function habitsOf(windows: KeyWindows, device: string): Habits {
-      const inline = (windows.habits ??= new Map());
+      const inline = (windows.habits ??= new Map<string, Habits>());
       let habits = devices.get(inline, device);
       if (!habits) devices.set(inline, device, (habits = noHabits()));
       return habits;
@@ -218,7 +218,7 @@ export function windowing<I, O>(
       if (!windows) ctx.state.set((windows = { open: [], closed: [], clocks: new Map(), tuples: 0 }));
       const device = value.sensor ?? '';
       const habits = habitsOf(windows, device);
-      const verdict = judge(habits, value, now, { reachMs, latenessMs });
+      const verdict = judge(habits, value, now, reachMs, latenessMs);
       if (verdict === 'stuck') {
         ctx.warn("a device's values change while its timestamp does not, so they are timed by their arrival");
         value = { ...value, time: now };
