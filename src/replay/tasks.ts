@@ -19,7 +19,7 @@ import { type Outlet, Tuple } from '../task/tuple.js';
 import { RelayTask } from '../testing/relay-task.js';
 import { wire } from '../testing/wiring.js';
 import type { Publisher, StepContext } from '../topology/context.js';
-import type { OperatorStep, SinkStep, Step } from '../topology/graph.js';
+import { isStatelessAfter, type OperatorStep, type SinkStep, type Step } from '../topology/graph.js';
 import type { Sink } from '../topology/parts.js';
 import { Coverage } from './coverage.js';
 import { Judge } from './judge.js';
@@ -198,10 +198,11 @@ export class ReplayTasks {
 
   private createOperatorTask(host: TaskHost, step: OperatorStep): OperatorTask {
     const { windowMs } = step.operator;
-    if (!windowMs) return new OperatorTask(host, step);
+    const statelessDownstream = isStatelessAfter(this.scope.topology, step);
+    if (!windowMs) return new OperatorTask(host, step, statelessDownstream);
     const coverage = new Coverage(windowMs, host);
     this.judge.coverages.set(step.name, coverage);
-    return new WindowTask(host, step, coverage, this.judge);
+    return new WindowTask(host, step, statelessDownstream, coverage, this.judge);
   }
 
   private hostFor(step: Step): TaskHost {

@@ -15,10 +15,11 @@ export class WindowTask extends OperatorTask {
   constructor(
     host: TaskHost,
     step: OperatorStep,
+    statelessDownstream: boolean,
     private readonly coverage: Coverage,
     private readonly judge: Judge,
   ) {
-    super(host, step);
+    super(host, step, statelessDownstream);
   }
 
   protected override process(tuple: Tuple): void {
