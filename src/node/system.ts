@@ -46,7 +46,7 @@ export function startNode(
   publisher.start();
   const watchdog =
     system.watchdog instanceof Guards
-      ? { guards: system.watchdog, stop() {} }
+      ? { guards: system.watchdog, stop: () => Promise.resolve() }
       : watchdogThread(system.watchdog);
   const node = new FreshetNode(options, {
     ...system,
