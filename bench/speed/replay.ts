@@ -7,7 +7,7 @@ import { median, type Section } from '../support/report.js';
 import { type Effort, inRounds } from './effort.js';
 import { topologyFile } from './self-timed.js';
 
-const SHORT_ROWS = 400_000;
+const SHORT_ROWS = 200_000;
 const LONGER = 4;
 
 const rateIn = ({ stderr }: FreshetProcess): number => Number(/\brate ([\d.]+)\n/.exec(stderr)?.[1]);
