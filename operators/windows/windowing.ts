@@ -230,6 +230,7 @@ export function windowing<I, O>(
       windows.tuples++;
       const outcome = layout.add(windows, verdict === 'repeat' ? notAmending : amending, value, aggregate);
       if (outcome === 'late') return onLate(value, verdict === 'repeat', emit);
+      ctx.windowed(value.time);
       // A device that only amends the past must not hold up the present.
       if (outcome === 'added') {
         const intervalMs = options.idleMs === undefined ? habits.intervalMs : undefined;

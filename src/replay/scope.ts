@@ -22,6 +22,7 @@ export interface Choices {
 }
 
 export interface Scope {
+  whole: Topology;
   /** Without the steps that cannot run. */
   topology: Topology;
   logs: KeptLog[];
@@ -107,7 +108,7 @@ export function scopeOf(whole: Topology, choices: Choices): Scope {
   const topology = { ...whole, steps: whole.steps.filter(({ name }) => needed.has(name)) };
   const logs = found.filter(({ source }) => needed.has(source));
   warnings.push(...checkCopies(topology, logs));
-  return { topology, logs, simulated, warmed: upstreamOf(topology, hasState), warnings };
+  return { whole, topology, logs, simulated, warmed: upstreamOf(topology, hasState), warnings };
 }
 
 /** A replay has one task for each step, and only the copies of a source that are in its data directory. */

@@ -21,11 +21,10 @@ import { wire } from '../testing/wiring.js';
 import type { Publisher, StepContext } from '../topology/context.js';
 import { isStatelessAfter, type OperatorStep, type SinkStep, type Step } from '../topology/graph.js';
 import type { Sink } from '../topology/parts.js';
-import { Coverage } from './coverage.js';
 import { Judge } from './judge.js';
 import type { Gap } from './kept-input.js';
 import type { Range, ReplayOrigin } from './range.js';
-import { downstreamOf, type Scope } from './scope.js';
+import { downstreamOf, isWindow, type Scope } from './scope.js';
 import { Spool } from './spool.js';
 import { WindowTask } from './window-task.js';
 
@@ -197,12 +196,11 @@ export class ReplayTasks {
   }
 
   private createOperatorTask(host: TaskHost, step: OperatorStep): OperatorTask {
-    const { windowMs } = step.operator;
-    const statelessDownstream = isStatelessAfter(this.scope.topology, step);
-    if (!windowMs) return new OperatorTask(host, step, statelessDownstream);
-    const coverage = new Coverage(windowMs, host);
-    this.judge.coverages.set(step.name, coverage);
-    return new WindowTask(host, step, statelessDownstream, coverage, this.judge);
+    // A window amends as it does in a run, whichever of the steps after it are left out.
+    const statelessDownstream = isStatelessAfter(this.scope.whole, step);
+    return isWindow(step)
+      ? new WindowTask(host, step, statelessDownstream, this.judge)
+      : new OperatorTask(host, step, statelessDownstream);
   }
 
   private hostFor(step: Step): TaskHost {

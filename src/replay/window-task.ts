@@ -2,41 +2,34 @@ import type { TaskHost } from '../task/host.js';
 import { OperatorTask } from '../task/operator-task.js';
 import { Tuple } from '../task/tuple.js';
 import type { OperatorStep } from '../topology/graph.js';
-import type { Coverage } from './coverage.js';
+import { Coverage } from './coverage.js';
 import type { Judge } from './judge.js';
 import type { ReplayOrigin, WindowId } from './range.js';
 
-/** A window's task in a replay. It tells `coverage` of each tuple that it takes, and names the window in each result. */
+type WindowResult = Partial<WindowId & { replaces: WindowId[] }>;
+
+/** A window's task in a replay. It notes each tuple that a window takes, and names the window in each result. */
 export class WindowTask extends OperatorTask {
-  /** The tuple being handled, until it is noted, and how many had been refused before it. */
-  private unnoted: Tuple | undefined;
-  private refusedBefore = 0;
+  private readonly coverage: Coverage;
 
   constructor(
     host: TaskHost,
     step: OperatorStep,
     statelessDownstream: boolean,
-    private readonly coverage: Coverage,
     private readonly judge: Judge,
   ) {
     super(host, step, statelessDownstream);
+    this.coverage = new Coverage(step.operator.windowMs!, host);
+    judge.coverages.set(step.name, this.coverage);
   }
 
-  protected override process(tuple: Tuple): void {
-    [this.unnoted, this.refusedBefore] = [tuple, this.refused];
-    super.process(tuple);
-    this.note();
+  protected override onWindowed({ key, origin }: Tuple, time: number): void {
+    for (const side of this.judge.sidesOf(origin)) this.coverage.add(key, time, origin.at, side);
   }
 
   protected override emit(value: unknown, cause: Tuple): void {
-    const {
-      start,
-      end,
-      revision = 0,
-      replaces = [],
-    } = (value ?? {}) as Partial<WindowId & { replaces: WindowId[] }>;
+    const { start, end, revision = 0, replaces = [] } = (value ?? {}) as WindowResult;
     if (start === undefined || end === undefined) return super.emit(value, cause);
-    if (cause === this.unnoted) this.note();
     const window = { step: this.step.name, key: cause.key, start, end, revision };
     this.coverage.noteRevision(window, replaces);
     const origin: ReplayOrigin = { ...cause.origin, window };
@@ -44,18 +37,5 @@ export class WindowTask extends OperatorTask {
     named.emitted = cause.emitted++;
     // A step with state could carry part of a window into results that no longer name it.
     if (this.judge.passes(window)) super.emit(value, named);
-  }
-
-  private get refused(): number {
-    return this.meter.dropped + this.meter.failed;
-  }
-
-  private note(): void {
-    const tuple = this.unnoted;
-    this.unnoted = undefined;
-    if (!tuple || this.refused > this.refusedBefore) return;
-    const { time } = tuple.value as { time: number };
-    for (const side of this.judge.sidesOf(tuple.origin))
-      this.coverage.add(tuple.key, time, tuple.origin.at, side);
   }
 }

@@ -122,6 +122,8 @@ export class OperatorTask extends Task {
     this.whenIdle(() => void store.flush().then(() => this.release()));
   }
 
+  protected onWindowed?(tuple: Tuple, time: number): void;
+
   protected async snapshot(): Promise<TaskSnapshot> {
     const { implementation, store } = this;
     return { state: store && { implementation, ...(await store.snapshot()) } };
@@ -299,6 +301,7 @@ export class OperatorTask extends Task {
       state: this.view.state,
       wakes: this.view.wakes,
       id: () => this.current.id,
+      windowed: (time) => this.onWindowed?.(this.current, time),
       drop: (reason) => this.meter.drop(reason),
       reject: (reason) => this.reject(this.current, reason),
       async: (work, options) => new AsyncStage(this.turns, work, options).operator,

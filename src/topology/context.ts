@@ -127,6 +127,8 @@ export interface OperatorContext<S = unknown> extends StepContext {
   readonly wakes: Observable<number>;
   /** Names the tuple being handled. Unique within the step, and the same on replay. */
   id(): string;
+  /** An operator with `windowMs` gives the event time under which it has counted the tuple, before it emits. */
+  windowed(time: number): void;
   /** Counts the tuple as deliberately dropped. Keep to a few fixed reasons: they label metrics. */
   drop(reason: string): void;
   /** Makes a dead letter of the tuple, as throwing does, but lets the call go on. */

@@ -38,6 +38,7 @@ function idleContext(step: string, signal: AbortSignal): OperatorContext {
     },
     wakes: never,
     id: unused,
+    windowed: unused,
     drop: unused,
     reject: unused,
     async: () => (source) => source as Observable<never>,

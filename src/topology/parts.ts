@@ -42,8 +42,8 @@ export interface OperatorSpec<I, O, S = unknown> {
   /** It reads or writes the outside world, so it is never run on samples to measure it. */
   effects?: boolean;
   /**
-   * It is a window of about this length: a result with `start` and `end` covers its key's tuples whose `time` lies
-   * between them. `freshet replay` leaves out the results that it has only part of.
+   * It is a window of about this length: a result with `start` and `end` covers its key's tuples that were
+   * `windowed` between them. `freshet replay` leaves out the results that it has only part of.
    */
   windowMs?: number;
   /** Throws for a fault in the options that takes loading to find. The command line calls it before deploying. */

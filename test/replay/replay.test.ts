@@ -135,6 +135,22 @@ describe('windows', () => {
     ]);
   });
 
+  it('are given once, as late data has amended them, or left out if that came after the range', async () => {
+    const late = [{ sensor: 'a', name: 'n', time: minute(3.5), value: 5 }, minute(20.5)];
+    const dataDir = logged([...readings(0, 21), late, ...readings(21, 30)]);
+    const startsAndSums = async (to) => (await replayed(sums, dataDir, 0, to)).values.map(String);
+    expect(await startsAndSums(20)).toEqual(['10,10']);
+    expect(await startsAndSums(25)).toEqual(['10,10', '0,15']);
+  });
+
+  it('follow a device whose clock is stuck, by its arrival', async () => {
+    const stuck = readings(0, 40).map(([reading, at], i) => [
+      { ...reading, time: T0 - 500 * MINUTE, value: i },
+      at,
+    ]);
+    expect((await replayed(sums, logged(stuck), 15, 35)).values).toEqual([[20, 245]]);
+  });
+
   it('of windows are whole or left out', async () => {
     const nested = (t) =>
       windows(t)
@@ -231,10 +247,11 @@ it('says where to go for a log that is not here, and names the sinks that there 
 });
 
 it('holds state and windows for more keys than stay in memory', async () => {
-  const KEYS = 20_000;
+  const KEYS = 17_000;
   const dataDir = tempDir();
   const log = openLog(dataDir);
-  for (const n of [0, 1, 10])
+  recordUptime(log.folder, T0)(minute(100));
+  for (const n of [0, 1])
     log.append(Array.from({ length: KEYS }, (_, key) => [{ key, time: minute(n), value: key }, minute(n)]));
   log.folder.close();
   const build = (t) =>

@@ -112,5 +112,8 @@ it('gives the results and ids that the run gave, as far back as the cap has kept
 
   await run.stop();
   expect(await freshet(args)).toMatchObject({ code: 0, stdout: beside.stdout });
-  expect(await freshet([...args, '--sink', 'out'])).toMatchObject({ code: 1, stderr: expect.stringContaining('--broker') });
+  expect(await freshet([...args, '--sink', 'out'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('--broker'),
+  });
 });
