@@ -13,7 +13,7 @@ const GZIP_FROM_LENGTH = 1_400;
 
 export const declaration = declarePart({
   name: 'toInflux',
-  summary: 'Writes points to InfluxDB in line protocol. A replayed point overwrites itself.',
+  summary: 'Writes points to InfluxDB in line protocol. A repeated point overwrites itself.',
   options: z
     .strictObject({
       url: setting.describe("The server's address: text, `{ env: NAME }` or `{ file: PATH }`"),

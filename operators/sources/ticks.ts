@@ -10,7 +10,7 @@ export const declaration = declarePart({
   name: 'ticks',
   summary:
     'Emits the time in ms, at the start and then after each period. Ticks are logged like any input, so a ' +
-    'replay repeats them. Those missed while the topology was stopped are not made up.',
+    'recovery repeats them. Those missed while the topology was stopped are not made up.',
   options: z.strictObject({
     everyMs: period.describe('The period.'),
     simulatedEveryMs: period.optional().describe('The period under `--simulate`, if it differs.'),

@@ -6,7 +6,7 @@ const MAX_BATCH = 1_000;
 
 export const declaration = declarePart({
   name: 'tableInsert',
-  summary: 'Stores each row once, however often it is replayed, for `tableLookup` and `tableRange` to read.',
+  summary: 'Stores each row once, however often it is repeated, for `tableLookup` and `tableRange` to read.',
   options: z.strictObject({
     ...tableOptions,
     keepMs: z

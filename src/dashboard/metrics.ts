@@ -72,7 +72,7 @@ function ofNodes({ nodes }: Status): Metric[] {
     node('node_resident_memory_bytes', "The resident memory of the node's process.", (n) => n.rssBytes),
     node('node_clock_offset_seconds', "What it adds to its clock to get the coordinator's.", (n) => seconds(n.clock?.offset)),
     node('node_clock_uncertainty_seconds', 'By how much that offset may be wrong.', (n) => seconds(n.clock?.uncertainty)),
-    node('node_refused_messages_total', 'Messages that failed authentication or were replays.', (n) => n.refused),
+    node('node_refused_messages_total', 'Messages that failed authentication or were repeats.', (n) => n.refused),
   ];
 }
 

@@ -124,7 +124,9 @@ export class Epoch {
     this.leaving = { drainMs };
     this.after(drainMs + FINAL_BARRIER_MS, () =>
       this.fail(
-        new FreshetError('it did not drain in time, so what followed its last checkpoint will be replayed'),
+        new FreshetError(
+          'it did not drain in time, so what followed its last checkpoint will be processed again',
+        ),
       ),
     );
     this.condition.notify();

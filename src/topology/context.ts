@@ -88,7 +88,7 @@ export interface MapState<V> {
   set(key: string, value: V): void;
   /** Says whether the key was there. */
   delete(key: string): boolean;
-  /** In no particular order, but the same on replay. While iterating, you may delete but not add. */
+  /** In no particular order, but the same in a recovery. While iterating, you may delete but not add. */
   entries(): IterableIterator<[string, V]>;
   clear(): void;
 }
@@ -114,7 +114,7 @@ export interface AsyncCall {
 export interface OperatorContext<S = unknown> extends StepContext {
   /** From the latest `keyBy` upstream. */
   readonly key: string;
-  /** When the tuple's source logged it, in whole ms. Use it in place of `Date.now()`: replay repeats it. */
+  /** When the tuple's source logged it, in whole ms. Use it in place of `Date.now()`: recovery repeats it. */
   readonly now: number;
   /** `now` to the microsecond, for timing a reading by its arrival. No two inputs of a source share one. */
   readonly arrival: number;
@@ -125,7 +125,7 @@ export interface OperatorContext<S = unknown> extends StepContext {
   readonly state: KeyedState<S>;
   /** Emits a timer's time when it is due, with `key` and `state` set to its key's. */
   readonly wakes: Observable<number>;
-  /** Names the tuple being handled. Unique within the step, and the same on replay. */
+  /** Names the tuple being handled. Unique within the step, and the same in a recovery. */
   id(): string;
   /** An operator with `windowMs` gives the event time under which it has counted the tuple, before it emits. */
   windowed(time: number): void;

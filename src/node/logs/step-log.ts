@@ -100,7 +100,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> {
     const lost = this.unreplayable.takeFrom(position);
     if (lost > 0) {
       this.host.meter.drop('log full before a replay', lost);
-      this.host.warn(`${lost} records cannot be replayed, since its log dropped them at its cap`);
+      this.host.warn(`${lost} records cannot be read again, since its log dropped them at its cap`);
     }
     return Math.max(position, this.log.start);
   }
