@@ -97,7 +97,7 @@ export class Intake {
       }
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
-      safe = context.reject(message, error.message);
+      safe = context.reject(message, error.message, { receipt: packetId, mayRepeat: incoming.dup });
     }
     if (part) unfinished.settle(message.topic, part, safe);
     acknowledger.acknowledge(packetId, safe);

@@ -14,7 +14,7 @@ import type {
 } from '../protocol/membership.js';
 import { TableFiles } from '../state/table-files.js';
 import { Log } from '../storage/log/log.js';
-import type { StepContext } from '../topology/context.js';
+import type { Sending, StepContext } from '../topology/context.js';
 import { type BufferStep, mainSourceOf, type SourceStep, type Topology } from '../topology/graph.js';
 import { NO_KEY } from '../topology/keys.js';
 import { stepOf, taskId } from '../topology/layout.js';
@@ -204,7 +204,7 @@ export class Installation {
   }
 
   /** No checkpoint covers what a source refuses, so its letter is stored by itself. */
-  private rejectUnlogged(step: string, value: unknown, reason: string): Promise<void> {
+  private rejectUnlogged(step: string, value: unknown, reason: string, sending?: Sending): Promise<void> {
     const time = Math.floor(this.clock.now());
     const letter: Letter = {
       time,
@@ -215,6 +215,7 @@ export class Installation {
       branch: 0,
       isSpread: false,
       task: { node: this.node, instance: 0, parallelism: 1, isHead: true },
+      sending,
     };
     void this.rejections.announce(step, value, reason);
     return this.outbox.keep(letter, this.topology.maxDeadLetterBytes);
@@ -230,7 +231,7 @@ export class Installation {
       keepMs: step.kind === 'source' ? step.keepMs : undefined,
       syncMs: topology.syncMs,
       warn: (message) => this.warn(step.name, message),
-      reject: (value, reason) => this.rejectUnlogged(step.name, value, reason),
+      reject: (...rejection) => this.rejectUnlogged(step.name, ...rejection),
     };
     const folder = this.shelf.open(unit as LogName);
     const settings = { ...host, maxBytes: step.log.maxBytes, session: randomName(platform.random) };

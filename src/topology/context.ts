@@ -145,6 +145,12 @@ export interface LoggedValue<T> {
   receipt: unknown;
 }
 
+/** A value that `mayRepeat` makes no second letter if a recent one has the same value and `receipt`. */
+export interface Sending {
+  receipt: string | number;
+  mayRepeat: boolean;
+}
+
 export interface SourceContext<T> extends StepContext {
   /** Names this source's log. It lasts until `--fresh`, so it suits a persistent session's id. */
   readonly logId: string;
@@ -182,7 +188,7 @@ export interface SourceContext<T> extends StepContext {
   /** Counts input that is left out on purpose. */
   drop(reason: string): void;
   /** Makes a dead letter of input that cannot be logged. Resolves once that would survive a power cut: acknowledge only then. */
-  reject(value: unknown, reason: string): Promise<void>;
+  reject(value: unknown, reason: string, sending?: Sending): Promise<void>;
   /** Says once, and keeps in the status, that input may have been lost before it arrived. Name the cure. */
   warnOfLoss(message: string): void;
   /** Whether input can arrive now. The run is `ready` only while it can. Unless said, it can once `open` ends. */

@@ -1,6 +1,7 @@
 // A dead letter: a tuple that a step rejected, with all that it takes to hand it to that step again.
 import { inspect } from 'node:util';
 import { encode } from '../platform/codec.js';
+import type { Sending } from './context.js';
 import type { Step, Topology } from './graph.js';
 import { type Region, taskId } from './layout.js';
 import { groupOf, NO_KEY, ownerOf } from './keys.js';
@@ -28,6 +29,7 @@ export interface Letter {
    * - `text`: a description of a value that could not be encoded.
    */
   kind?: 'unlogged' | 'internal' | 'text';
+  sending?: Sending;
   /** For an output that could not be keyed: the step that it was for, and which of the routes to that step. */
   route?: { to: string; index: number };
 }

@@ -32,14 +32,14 @@ async function setUp() {
 
 it('evicts the oldest letters at the cap, counts them, and keeps one that is larger than the cap', async () => {
   const { store, add, values } = await setUp();
-  await add(0, 1_000);
+  await add(0, 4_000);
   const { files, evicted } = store.manifest.letters;
   expect(totalOf(files, 'bytes')).toBeLessThanOrEqual(maxBytes);
   expect(totalOf(files, 'bytes')).toBeGreaterThan(0.9 * maxBytes);
-  expect(await values()).toEqual(range(evicted, 1_000));
+  expect(await values()).toEqual(range(evicted, 4_000));
 
   await store.changeLetters({ added: [letter(-1, 'x'.repeat(2 * maxBytes))], maxBytes });
-  expect([await values(), store.manifest.letters.evicted]).toEqual([[-1], 1_000]);
+  expect([await values(), store.manifest.letters.evicted]).toEqual([[-1], 4_000]);
 });
 
 it('keeps a trickle of letters in few files, and leaves none after a purge', async () => {
@@ -69,6 +69,19 @@ it('counts a damaged file as lost, and goes on storing letters', async () => {
   await add(2, 4);
   expect([await values(), store.manifest.letters.evicted]).toEqual([[2, 3], 2]);
   expect(warnings).toEqual([expect.stringContaining('2 dead letters are lost')]);
+});
+
+it('stores what a source rejects once, though the broker sends it again', async () => {
+  const { store, values } = await setUp();
+  const send = (n, receipt, mayRepeat) =>
+    store.changeLetters({ added: [{ ...letter(n), task: { node: 'a' }, sending: { receipt, mayRepeat } }] });
+  await send(1, 7, false);
+  await send(1, 7, true);
+  expect(await values()).toEqual([1]);
+  await send(1, 7, false);
+  await send(1, 8, true);
+  await send(2, 7, true);
+  expect(await values()).toEqual([1, 1, 1, 2]);
 });
 
 it('describes a value that cannot be encoded', () => {

@@ -61,12 +61,12 @@ export async function runIntake(source: Source<unknown>, log: SourceLog, host: I
       meter.received++;
       meter.drop(reason);
     },
-    async reject(value, reason) {
+    async reject(value, reason, sending) {
       meter.received++;
       meter.failed++;
       const bytes = Math.max(LEAST_LETTER_BYTES, sizeOf(value));
       unstoredBytes += bytes;
-      await host.reject(value, reason);
+      await host.reject(value, reason, sending);
       unstoredBytes -= bytes;
       letterStored.notify();
     },

@@ -7,6 +7,7 @@ import type { LogStatus } from '../../protocol/status.js';
 import type { Log } from '../../storage/log/log.js';
 import type { Batch, Segment } from '../../storage/log/segment.js';
 import type { Tuple } from '../../task/tuple.js';
+import type { Sending } from '../../topology/context.js';
 import type { LogLimits } from '../../topology/graph.js';
 import type { LogMark } from '../../topology/snapshot.js';
 import { Spans } from './spans.js';
@@ -29,7 +30,7 @@ export interface LogHost {
   /** If given, syncs are this far apart, and no acknowledgement waits for one. */
   readonly syncMs: number | undefined;
   warn(message: string): void;
-  reject(value: unknown, reason: string): Promise<void>;
+  reject(value: unknown, reason: string, sending?: Sending): Promise<void>;
 }
 
 export interface LogReader {

@@ -1,5 +1,6 @@
 // Dead letters are kept in immutable files, which a checkpoint's manifest lists. So a letter is added or removed
 // exactly when a checkpoint completes, and another process can read them all without a lock.
+import { createHash } from 'node:crypto';
 import type { Letter, StoredLetter } from '../../topology/letter.js';
 import type { BlobStore } from '../blob-store.js';
 import { CorruptFile, seal, unseal } from './format.js';
@@ -11,6 +12,7 @@ const MAX_FILE_BYTES = 2 ** 20;
 const LEAST_FILES = 16;
 /** About what a letter takes besides its value, key and reason. */
 const OVERHEAD_BYTES = 80;
+const SENDINGS_KEPT = 256;
 
 export interface LetterFile {
   name: string;
@@ -28,6 +30,8 @@ export interface LetterIndex {
   files: LetterFile[];
   nextId: number;
   evicted: number;
+  /** Digests of what sources have rejected lately, by which a repeat is recognised. */
+  sendings: string[];
   /** With the coordinator, by node: how far that node's list has been taken over. */
   collected: Map<string, { list: string; last: number; evicted: number }>;
   /** On a node: ids in the coordinator's list that were replayed here, which the coordinator has yet to hear of. */
@@ -57,7 +61,7 @@ export interface LetterFiles {
 }
 
 export const emptyIndex = (list: string): LetterIndex => {
-  return { list, files: [], nextId: 1, evicted: 0, collected: new Map(), replayed: [] };
+  return { list, files: [], nextId: 1, evicted: 0, sendings: [], collected: new Map(), replayed: [] };
 };
 
 export const sizeOfLetter = ({ value, key, reason }: Letter): number =>
@@ -82,7 +86,7 @@ export async function withLetters(
   const reported = new Set(change.reported);
   index.replayed = [...index.replayed.filter((id) => !reported.has(id)), ...replayed];
   await draft.remove(parcel?.replayed ?? change.removed ?? []);
-  await draft.add(parcel ? draft.unpack(parcel) : (change.added ?? []), maxBytes);
+  await draft.add(draft.withoutRepeats(parcel ? draft.unpack(parcel) : (change.added ?? [])), maxBytes);
   draft.evictTo(maxBytes);
   return index;
 }
@@ -105,6 +109,20 @@ class Draft {
     const now = { list, last: unseen.at(-1)?.id ?? before.last, evicted: Math.max(evicted, before.evicted) };
     this.index.evicted += now.evicted - before.evicted;
     this.index.collected.set(node, now);
+    return unseen;
+  }
+
+  withoutRepeats(letters: readonly Letter[]): Letter[] {
+    const digests = new Set(this.index.sendings);
+    const unseen = letters.filter(({ sending, step, task, value }) => {
+      if (!sending) return true;
+      const hash = createHash('sha256').update(`${step} ${task.node} ${sending.receipt} `).update(value);
+      const digest = hash.digest('base64').slice(0, 10);
+      const isKnown = digests.delete(digest);
+      digests.add(digest);
+      return !(isKnown && sending.mayRepeat);
+    });
+    this.index.sendings = [...digests].slice(-SENDINGS_KEPT);
     return unseen;
   }
 
