@@ -16,7 +16,7 @@ export interface Gap {
 export class Cursor {
   readonly reader: HistoryReader;
   /** When the last record that was taken arrived. */
-  lastAt = -Infinity;
+  private lastAt = -Infinity;
   private batch: Batch<TimedRecord> | undefined;
   private index = 0;
   private expected = 0;
@@ -58,26 +58,32 @@ export class Cursor {
   }
 }
 
+function lastArrivalIn(reader: HistoryReader): number {
+  let at = -Infinity;
+  reader.seek(Infinity);
+  for (let batch; (batch = reader.next());) at = batch.records.at(-1)![1];
+  return at;
+}
+
 /** The logs of a topology's sources, merged in order of arrival. */
 export class KeptInput {
   readonly cursors: Cursor[];
   /** When a run had them open, oldest first. */
   readonly uptimes: Uptime[];
+  /** The last time at which a run is known to have been up. */
+  readonly lastUp: number;
 
   /** It starts at `time`, or a little before. */
   constructor(logs: readonly KeptLog[], time: number) {
     this.cursors = logs.map((log) => new Cursor(log));
-    for (const { reader } of this.cursors) reader.seek(time);
     this.uptimes = this.cursors.flatMap(({ reader }) => reader.uptimes()).sort((a, b) => a.from - b.from);
+    const arrivals = this.cursors.map(({ reader }) => lastArrivalIn(reader));
+    this.lastUp = Math.max(...this.uptimes.map(({ until }) => until), ...arrivals);
+    for (const { reader } of this.cursors) reader.seek(time);
   }
 
   get isLive(): boolean {
     return this.cursors.some(({ log }) => isLocked(log.path));
-  }
-
-  /** The last time at which a run is known to have been up. */
-  get lastUp(): number {
-    return Math.max(...this.uptimes.map(({ until }) => until), ...this.cursors.map(({ lastAt }) => lastAt));
   }
 
   /** The cursor whose record comes next, if that arrived before `time`. */

@@ -49,7 +49,7 @@ export async function replay(scope: Scope, options: ReplayOptions): Promise<Outc
       for (let round = 0; round < ROUNDS; round++)
         await feeder.feedUntil(Math.min(limit, systemClock.now() - UNWRITTEN_MS));
     } else {
-      await feeder.feedUntil(limit, () => input.lastUp);
+      await feeder.feedUntil(limit, Math.min(limit, input.lastUp));
     }
     await tasks.finish();
     return { records: feeder.inRange, firstAt: feeder.firstAt, leftOut: tasks.judge.leftOut() };
@@ -74,10 +74,9 @@ class Feeder {
     this.firstAt = input.nextBefore(Infinity)?.at ?? Infinity;
   }
 
-  /** Sends the records that arrived before `time`. Timers then fire up to it, but not past the run's `lastUp`. */
-  async feedUntil(time: number, lastUp = (): number => time): Promise<void> {
+  /** Sends the records that arrived before `time`. Timers then fire up to `end`. */
+  async feedUntil(time: number, end = time): Promise<void> {
     const { input, tasks, options, firstAt } = this;
-    const end = Math.min(time, lastUp());
     input.follow();
     for (let cursor; (cursor = input.nextBefore(time));) {
       const { at, gap, log } = cursor;
@@ -105,9 +104,8 @@ class Feeder {
     for (const cursor of input.cursors) {
       if (cursor.at < Infinity && cursor.gap) options.onGap(cursor.log.source, cursor.gap);
     }
-    const last = Math.min(time, lastUp());
-    await this.restartUntil(last);
-    tasks.advanceTo(last);
+    await this.restartUntil(end);
+    tasks.advanceTo(end);
     await tasks.catchUp();
   }
 
