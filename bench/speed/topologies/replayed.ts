@@ -1,4 +1,5 @@
 // Parse → Kalman → windows, on a source that makes SenML rows as fast as its log takes them.
+// The windows keep nothing for late data, so that the state has one size however long the input is.
 import { defineSink, defineSource, topology } from 'freshet';
 import { isNumeric, kalman, type Message, senmlParse, series, tumblingWindow } from 'freshet/operators';
 import { filter } from 'rxjs';
@@ -53,6 +54,6 @@ export default topology('replayed', (t) => {
     .pipe('numbers', filter(isNumeric))
     .keyBy(series)
     .pipe('kalman', kalman())
-    .pipe('minutes', tumblingWindow({ sizeMs: 60_000 }))
+    .pipe('minutes', tumblingWindow({ sizeMs: 60_000, amend: false }))
     .sink('none', defineSink('none', { open: () => ({ write: () => Promise.resolve() }) }));
 });
