@@ -58,7 +58,7 @@ describe('a flag that npm swallows', () => {
   });
 
   it('is noticed, unless npm takes it for one of its own', async () => {
-    const npmsOwn = ['--ca', '--cert', '--http', '--svg'];
+    const npmsOwn = ['--ca', '--cert', '--http', '--svg', '--to'];
     const all = new Set(program.commands.flatMap(({ options }) => options.map(({ long }) => long)));
     const flags = [...all].filter((flag) => !npmsOwn.includes(flag));
     const cwd = tempDir();

@@ -27,7 +27,7 @@ describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
     await run.ready();
   });
 
-  test('a table that kills its node as it opens is named, and no record is blamed', async () => {
+  test('a table that was cut short is named, and no record is blamed', async () => {
     const tables = tempDir();
     await (await openTableStore(tables, 'readings')).close();
     truncateSync(join(tables, 'readings/data.mdb'), 8_192);
@@ -36,9 +36,7 @@ describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
     await outside.publish('sensors/a', { temperature: 20 }, { retain: true });
     const run = spawn({ file: 'etl', env: { FRESHET_TABLES: tables } }, '--nodes', '2');
 
-    const crashes = () => run.stderr.split('SIGBUS: the data.mdb of an embedded table').length - 1;
-    // A deadly record would be rejected after six.
-    await until(() => crashes() >= 8);
+    await until(() => /data\.mdb/.test(run.stderr));
     rmSync(join(tables, 'readings'), { recursive: true });
     await run.until(({ sinks }) => sinks.some(({ id, latency }) => id === 'table' && latency.count > 0));
     expect(outside.json()).toEqual([]);

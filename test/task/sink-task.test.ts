@@ -31,6 +31,7 @@ async function sinkOf(answer, spec = {}) {
     meter,
     context: testContext({ warn() {} }),
     reject: async (value) => void rejected.push(value),
+    onChange() {},
     onSnapshot: ({ barrier }) => barriers.push(barrier),
     onFailure: (error) => expect.unreachable(error),
   };

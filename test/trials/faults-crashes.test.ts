@@ -112,6 +112,29 @@ describe.skipIf(lacks('mosquitto'))('at 1,000 readings a second', () => {
 });
 
 describe.skipIf(lacks('mosquitto'))('under a light load', () => {
+  test('a sink that kills its node as it opens has no record blamed', async () => {
+    const deadly = tempFile('deadly', '');
+    const file = tempFile(
+      'opening.ts',
+      `import { existsSync } from 'node:fs';
+      import { defineSink, topology } from 'freshet';
+      import { fromMqtt } from 'freshet/operators';
+      function open() {
+        if (existsSync(${JSON.stringify(deadly)})) process.kill(process.pid, 'SIGKILL');
+        return { write: async () => {} };
+      }
+      export default topology('opening', (t) =>
+        t.source('in', fromMqtt('in'), { on: 'edge' }).sink('out', defineSink('out', { open }), { on: 'cloud' }));`,
+    );
+    const { broker, spawn } = await numberedScene();
+    await (await outsideClient(broker.url)).publish('in', 'sound', { retain: true });
+    const run = spawn({ file }, '--nodes', '2');
+    // A deadly record would be rejected after six.
+    await until(() => run.stderr.split('ended with SIGKILL').length > 8);
+    rmSync(deadly);
+    expect((await run.until(({ sinks }) => sinks[0].latency.count > 0)).rejected).toEqual([]);
+  });
+
   test('one process takes over from three that were killed, with no result missing or wrong', async () => {
     const { client, start } = await numberedScene({ config: LONG_QUEUE });
     const run = await start();
