@@ -40,7 +40,7 @@ export function observe(
     clock.time = jumpedFrom !== undefined && isNear(jumpedFrom) ? Math.max(time, jumpedFrom) : time;
   }
   clock.movedAt = now;
-  clock.expectedBy = expectedBy;
+  clock.expectedBy = expectedBy ?? clock.expectedBy;
   putLast(clocks, device, clock);
 }
 
@@ -67,7 +67,8 @@ export function forgetIdle(
     const idleAt = Math.max(clock.movedAt + idleMs, endOfGrace(listeningSince, idleMs));
     if (idleAt > now) return idleAt;
     // Another round of the queue keeps it in order, whatever each device's wait.
-    if (now < (clock.expectedBy ?? now)) putLast(clocks, device, { ...clock, movedAt: now });
+    const { expectedBy = now } = clock;
+    if (now < expectedBy) putLast(clocks, device, { ...clock, movedAt: Math.min(now, expectedBy - idleMs) });
     else clocks.delete(device);
   }
   return undefined;

@@ -48,8 +48,10 @@ export type WindowOperator<T, Result, EmitLate> = NoInfer<
 >;
 
 const MIN_DEFAULT_IDLE_MS = 10_000;
-/** The default wait is this many times the expected one, to allow for jitter. */
+/** A device that saves readings up is given this many times its expected pause, to allow for jitter. */
 const SLACK = 1.25;
+/** A reading that is this old when it arrives was saved up. */
+const SAVED_UP_MS = 1_000;
 const DEFAULT_KEPT = { windows: 1_000, leastMs: HOUR, mostMs: 7 * DAY };
 /** Only windows that are strewn over the future leave a key this many stretches of closed time. */
 const MAX_CLOSED_SPANS = 256;
@@ -120,7 +122,7 @@ export function windowing<I, O>(
   const { reachMs, stepMs } = layout;
   const aggregate = options.aggregate ?? (summary as unknown as AnyAggregate);
   const waitFor = (intervalMs: number): number => Math.ceil(SLACK * intervalMs) + latenessMs;
-  const idleMs = options.idleMs ?? Math.max(waitFor(reachMs), MIN_DEFAULT_IDLE_MS);
+  const idleMs = options.idleMs ?? Math.max(reachMs + latenessMs, MIN_DEFAULT_IDLE_MS);
   const jumpMs = 2 * reachMs + latenessMs;
   const amendMs =
     options.amendMs ??
@@ -233,7 +235,8 @@ export function windowing<I, O>(
       ctx.windowed(value.time);
       // A device that only amends the past must not hold up the present.
       if (outcome === 'added') {
-        const intervalMs = options.idleMs === undefined ? habits.intervalMs : undefined;
+        const guessMs = now - value.time >= SAVED_UP_MS ? reachMs : undefined;
+        const intervalMs = options.idleMs === undefined ? (habits.intervalMs ?? guessMs) : undefined;
         observe(windows.clocks, device, value.time, now, jumpMs, intervalMs && now + waitFor(intervalMs));
       }
       closeDue(windows, emit);

@@ -205,7 +205,7 @@ describe('closing', () => {
     const h = await start(tumblingWindow({ sizeMs: MINUTE, amend: false }));
     await h.push(at(TODAY));
     await h.restart();
-    await h.advance(1.25 * MINUTE - 1);
+    await h.advance(MINUTE - 1);
     expect(h.output).toEqual([]);
     await h.advance(1);
     await h.push(at(TODAY + 1));
