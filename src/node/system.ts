@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 import { every, systemClock } from '../platform/clock.js';
 import { syncFolderSync } from '../platform/files.js';
 import type { Logger } from '../platform/logger.js';
@@ -32,6 +33,9 @@ export interface SystemOptions {
   watchdog: Guards | WatchdogSettings;
 }
 
+/** Evicted rows are garbage that only a full collection frees, and by default V8 lets the heap quadruple first. */
+const limitHeapGrowth = (): void => setFlagsFromString('--heap-growing-percent=70');
+
 /** Starts a node on this machine's clock, disk and broker. */
 export function startNode(
   options: NodeOptions,
@@ -55,7 +59,7 @@ export function startNode(
     clock: systemClock,
     random: systemRandom,
     publisher,
-    stateCache: new StateCache(),
+    stateCache: new StateCache({}, limitHeapGrowth),
     resources: new ResourceMonitor(),
     openFolder: (...settings) => new DiskFolder(...settings),
     openBlobs: (path) => new DirectoryBlobStore(path),

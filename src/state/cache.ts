@@ -10,7 +10,7 @@ export interface StateLimits {
 }
 
 const DEFAULT_LIMITS: StateLimits = {
-  cacheBytes: 16 * 2 ** 20,
+  cacheBytes: 32 * 2 ** 20,
   changelogRows: 16_384,
   changelogBytes: 4 * 2 ** 20,
   tableBytes: 4 * 2 ** 20,
@@ -25,10 +25,15 @@ export interface CacheUser {
 /** The memory that the tasks of one node share for their state. */
 export class StateCache {
   bytes = 0;
+  /** The node's state has outgrown it at some time. */
+  hasOverflowed = false;
   readonly limits: StateLimits;
   readonly users = new Set<CacheUser>();
 
-  constructor(limits: Partial<StateLimits> = {}) {
+  constructor(
+    limits: Partial<StateLimits> = {},
+    private readonly onFirstOverflow?: () => void,
+  ) {
     this.limits = { ...DEFAULT_LIMITS, ...limits };
   }
 
@@ -43,6 +48,8 @@ export class StateCache {
 
   /** Evicts an eighth more than it must, so that this is rare. Those that hold the most give first. */
   trim(): void {
+    if (!this.hasOverflowed) this.onFirstOverflow?.();
+    this.hasOverflowed = true;
     const target = (this.limits.cacheBytes * 7) / 8;
     for (const user of [...this.users].sort((a, b) => b.evictableBytes - a.evictableBytes)) {
       if (this.bytes > target && user.evictableBytes > 0) user.evict(this.bytes - target);

@@ -9,8 +9,11 @@ import { TimerHeap } from './timers.js';
 
 /** Between snapshots, one row in so many turns is measured, unless it is already known to be large. */
 const MEASURE = { everyTurns: 128, upToBytes: 64 * 2 ** 10 };
-/** While the node's cache is overfull, a changelog is written out at this share of its usual limit. */
-const CROWDED_SHARE = 1 / 16;
+/**
+ * The share of its limits at which a changelog is written out. Once state has outgrown the cache, writes are
+ * frequent and must be brief. They come sooner still while nothing else can make room.
+ */
+const FLUSH_SHARE = { usual: 1, overflowed: 1 / 2, crowded: 1 / 16 };
 
 export interface RowStoreOwner extends TablesOwner {
   /** The groups that it saves. */
@@ -184,7 +187,8 @@ export class RowStore implements CacheUser {
   private get isFull(): boolean {
     if (!this.tables) return false;
     const { changelogRows, changelogBytes } = this.cache.limits;
-    const share = this.cache.isOverfull && this.evictableBytes <= 0 && this.isCrowded() ? CROWDED_SHARE : 1;
+    const isCrowded = this.cache.isOverfull && this.evictableBytes <= 0 && this.isCrowded();
+    const share = FLUSH_SHARE[isCrowded ? 'crowded' : this.cache.hasOverflowed ? 'overflowed' : 'usual'];
     return this.changelog.size >= share * changelogRows || this.changelogBytes >= share * changelogBytes;
   }
 
