@@ -1,11 +1,11 @@
-// `npm run bench -- soak`: `stats` on sensor ids that never repeat, to see memory and disk level off.
+// `npm run bench -- soak`: `stats` on sensor ids that never repeat, to see memory level off while state grows on disk.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { integerIn, numberIn } from '../../src/cli/flags.js';
-import { type Cell, type Chart, meanOf } from '../support/chart.js';
+import { type Chart, meanOf } from '../support/chart.js';
 import { RunProcess } from '../support/freshet.js';
 import { startMosquitto } from '../support/mosquitto.js';
 import { takenIn } from '../support/numbered-pace.js';
@@ -105,27 +105,18 @@ function use(samples: Sample[], sent: number): Section {
       Math.max(...samples.map(of)),
     ]),
     charts: { memory: chart('Memory', MEMORY), disk: chart('Disk', DISK) },
-    targets: [
-      level('memory', ({ memoryMb }) => memoryMb),
-      level('logs and checkpoints', ({ logsMb, checkpointsMb }) => logsMb + checkpointsMb),
-    ],
+    targets: [level('memory', ({ memoryMb }) => memoryMb)],
     samples: { sizes: samples.map((sample) => ({ ...sample, status: undefined })), events: status.events },
   };
 }
 
 function state(samples: Sample[]): Section {
-  const rows = samples.at(-1)!.status.tasks.flatMap(({ id, keys, evicted, implementation }): Cell[][] => {
-    const atCap = samples.find(({ status }) =>
-      status.tasks.some((task) => task.id === id && task.evicted > 0),
-    );
-    return keys > 0 ? [[id, implementation, keys, evicted, atCap?.minute]] : [];
-  });
+  const { tasks } = samples.at(-1)!.status;
   return {
     title: 'State',
-    method:
-      'A step with a key for each series forgets the longest unused at its cap. The others have a fixed few keys.',
-    header: ['Task', 'Implementation', 'Keys', 'Forgotten', 'At its cap from minute'],
-    rows,
+    method: 'The keys that each task holds at the end.',
+    header: ['Task', 'Keys', 'Forgotten'],
+    rows: tasks.filter(({ keys }) => keys > 0).map(({ id, keys, expired }) => [id, keys, expired]),
   };
 }
 

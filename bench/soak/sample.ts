@@ -11,7 +11,7 @@ export interface Sample {
   memoryMb: number;
   logsMb: number;
   checkpointsMb: number;
-  /** What the topology has stored as its output, which has no cap. */
+  /** What the topology has stored as its output. */
   archivesMb: number;
 }
 
