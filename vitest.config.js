@@ -28,10 +28,7 @@ export default defineConfig({
         exclude: ['test/{e2e,trials,fixtures}/**'],
       }),
       project('e2e', ['test/e2e/**/*.test.ts'], 180_000, { sequence: { groupOrder: 1 } }),
-      project('trials', ['test/trials/**/*.test.ts'], 600_000, {
-        maxWorkers: 1,
-        sequence: { groupOrder: 2 },
-      }),
+      project('trials', ['test/trials/**/*.test.ts'], 600_000, { sequence: { groupOrder: 2 } }),
     ],
   },
 });

@@ -163,8 +163,8 @@ it('says how many readings the state lacks when every checkpoint is deleted afte
     .tasks.filter(({ dropped }) => dropped > 0)
     .map(({ id, drops }) => [id, drops]);
   expect(drops).toEqual([
-    ['in#0', { 'gone before a replay': fromSource }],
-    ['spill#0', { 'gone before a replay': fromBuffer }],
+    ['in#0', { 'gone before a recovery': fromSource }],
+    ['spill#0', { 'gone before a recovery': fromBuffer }],
   ]);
   expect(site.lines).toContainEqual(
     expect.stringContaining(`${fromSource} records that no checkpoint covers`),

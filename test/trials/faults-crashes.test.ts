@@ -2,6 +2,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { lacks, tempDir, until } from '../support/basics.js';
+import { outsideClient } from '../support/mqtt-client.js';
 import { acceptedBy, FLAWLESS, freeze, GENTLY, killEverything, LONG_QUEUE } from '../support/numbered.js';
 import { numberedScene, takenIn, variant } from '../support/numbered.js';
 import { patientCluster, tempFile } from '../support/run.js';

@@ -121,7 +121,7 @@ export class HeadTask extends Task implements LogReader {
     const { log } = this.source;
     const gone = log.noteLoss(log.positionOf(mark) ?? 0, log.start);
     if (gone === 0) return;
-    this.meter.drop('gone before a replay', gone);
+    this.meter.drop('gone before a recovery', gone);
     this.host.context.warn(
       `${gone} records that no checkpoint covers are gone from its log, so its steps go on without them: a checkpoint or a file of the log has been lost`,
     );
