@@ -207,7 +207,8 @@ export class Coordinator {
 
   private deadLetters(): DeadLetterStatus {
     const { files = [], evicted = 0 } = this.term?.store.manifest.letters ?? {};
-    const maxBytes = this.options.topology.maxDeadLetterBytes;
+    const room = files.length > 0 ? this.term!.store.roomForLetters : Infinity;
+    const maxBytes = Math.min(this.options.topology.maxDeadLetterBytes, room);
     return { count: totalOf(files, 'count'), bytes: totalOf(files, 'bytes'), maxBytes, evicted };
   }
 

@@ -184,6 +184,7 @@ export interface RejectedSample {
 export interface DeadLetterStatus {
   count: number;
   bytes: number;
+  /** Their cap: the topology's, or what the disk allows. */
   maxBytes: number;
   /** Deleted at the cap, by this run and those before it. */
   evicted: number;

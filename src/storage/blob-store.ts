@@ -1,3 +1,9 @@
+export interface DiskSpace {
+  free: number;
+  /** What logs leave free, for the checkpoints that trim them. */
+  headroom: number;
+}
+
 /** Named bytes. A name is any text, and `/` separates folders. A resolved write is whole and durable. */
 export interface BlobStore {
   put(name: string, bytes: Uint8Array, signal?: AbortSignal): Promise<void>;
@@ -7,6 +13,8 @@ export interface BlobStore {
   /** The whole names that start with `prefix`, sorted. */
   list(prefix: string, signal?: AbortSignal): Promise<string[]>;
   delete(name: string, signal?: AbortSignal): Promise<void>;
+  /** For a store on this machine, if its disk can tell. */
+  space?(): DiskSpace | undefined;
 }
 
 /** A store that knows how old its blobs are. */

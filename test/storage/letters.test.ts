@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { decode } from '../../src/platform/codec.js';
@@ -13,11 +13,9 @@ const maxBytes = 2 ** 16;
 const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
 const letter = (n, padding = '') => ({ time: n, step: 'a', key: padding, ...contentOf(n, 'no') });
 
-async function setUp() {
+async function setUp(Blobs = DirectoryBlobStore) {
   const [folder, warnings] = [tempDir(), []];
-  const store = await CheckpointStore.takeOver(new DirectoryBlobStore(folder), 'me', (text) =>
-    warnings.push(text),
-  );
+  const store = await CheckpointStore.takeOver(new Blobs(folder), 'me', (text) => warnings.push(text));
   const add = (from, to) => store.changeLetters({ added: range(from, to).map((n) => letter(n)), maxBytes });
   async function values(between = () => {}) {
     const all = [];
@@ -40,6 +38,51 @@ it('evicts the oldest letters at the cap, counts them, and keeps one that is lar
 
   await store.changeLetters({ added: [letter(-1, 'x'.repeat(2 * maxBytes))], maxBytes });
   expect([await values(), store.manifest.letters.evicted]).toEqual([[-1], 4_000]);
+});
+
+/** A store on a disk of 256 KiB, of which others use `disk.others`. */
+function onSmallDisk(disk) {
+  return class extends DirectoryBlobStore {
+    space() {
+      const files = readdirSync(this.root, { recursive: true }).map((name) =>
+        statSync(join(this.root, name)),
+      );
+      const used = files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), disk.others);
+      return { free: 2 ** 18 - used, headroom: 2 ** 14 };
+    }
+
+    put(name, bytes) {
+      disk.leastFree = Math.min(disk.leastFree, this.space().free - bytes.length);
+      return super.put(name, bytes);
+    }
+  };
+}
+
+it('leaves the logs their room on a disk that is smaller than the cap', async () => {
+  const disk = { others: 0, leastFree: Infinity };
+  const { store, values } = await setUp(onSmallDisk(disk));
+  const add = (from, to) =>
+    store.changeLetters({
+      added: range(from, to).map((n) => letter(n, 'x'.repeat(1_000))),
+      maxBytes: 2 ** 28,
+    });
+  for (const [from, to] of [
+    [0, 150],
+    [150, 300],
+    [300, 301],
+    [301, 700],
+    [700, 750],
+  ])
+    await add(from, to);
+  expect(disk.leastFree).toBeGreaterThan(2 ** 14);
+  const { evicted } = store.manifest.letters;
+  expect(750 - evicted).toBeGreaterThan(150);
+  expect(await values()).toEqual(range(evicted, 750));
+
+  // When something else fills the disk, a new letter costs no more than its own room.
+  disk.others = store.blobs.space().free - 2 ** 14;
+  for (const n of range(750, 755)) await add(n, n + 1);
+  expect(store.manifest.letters.evicted - evicted).toBeLessThan(20);
 });
 
 it('keeps a trickle of letters in few files, and leaves none after a purge', async () => {

@@ -3,7 +3,8 @@ import { dirname, join, resolve } from 'node:path';
 import { codeOf } from '../../platform/errors.js';
 import { createFile, DRAFT_PREFIX, replaceFile } from '../../platform/files.js';
 import { Rejection } from '../../topology/failures.js';
-import type { DatedBlobStore } from '../blob-store.js';
+import type { DatedBlobStore, DiskSpace } from '../blob-store.js';
+import { spaceAt } from '../log/folder.js';
 import { namesOfPaths, pathOfName, pathOfPrefix } from './names.js';
 
 /** A draft this old belongs to no running write. */
@@ -70,6 +71,15 @@ export class DirectoryBlobStore implements DatedBlobStore {
       for (let folder = dirname(file); folder !== this.root; folder = dirname(folder)) await rmdir(folder);
     } catch {
       // The first folder that is not empty ends the tidying.
+    }
+  }
+
+  space(): DiskSpace | undefined {
+    try {
+      return spaceAt(this.root);
+    } catch {
+      // The folder is not there yet, or the next write reports what is wrong with it.
+      return undefined;
     }
   }
 

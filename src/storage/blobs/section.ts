@@ -8,6 +8,7 @@ export function sectionOf(store: BlobStore, prefix: string, timeoutMs: number): 
     putIfAbsent: (name, bytes, signal = limit()) => store.putIfAbsent(prefix + name, bytes, signal),
     get: (name, signal = limit()) => store.get(prefix + name, signal),
     delete: (name, signal = limit()) => store.delete(prefix + name, signal),
+    space: () => store.space?.(),
     list: async (start, signal = limit()) =>
       (await store.list(prefix + start, signal)).map((name) => name.slice(prefix.length)),
   };

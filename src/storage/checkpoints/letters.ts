@@ -87,12 +87,14 @@ export async function withLetters(
   index.replayed = [...index.replayed.filter((id) => !reported.has(id)), ...replayed];
   await draft.remove(parcel?.replayed ?? change.removed ?? []);
   await draft.add(draft.withoutRepeats(parcel ? draft.unpack(parcel) : (change.added ?? [])), maxBytes);
-  draft.evictTo(maxBytes);
+  await draft.evictTo(maxBytes);
   return index;
 }
 
 class Draft {
   readonly index: LetterIndex;
+  /** The files that no checkpoint lists yet. */
+  private readonly unlisted = new Set<string>();
 
   constructor(
     before: LetterIndex,
@@ -150,6 +152,7 @@ class Draft {
       if (bytes > 0 && bytes + sizeOfLetter(letter) > fileBytes) {
         index.files.push(await this.write(batch));
         [batch, bytes] = [[], 0];
+        await this.evictTo(maxBytes);
       }
       batch.push({ ...letter, id: index.nextId++ });
       bytes += sizeOfLetter(letter);
@@ -163,12 +166,13 @@ class Draft {
   }
 
   /** The newest file always stays, so a letter that is larger than the cap is kept whole. */
-  evictTo(maxBytes: number): void {
+  async evictTo(maxBytes: number): Promise<void> {
     const { index } = this;
     for (let bytes = totalOf(index.files, 'bytes'); bytes > maxBytes && index.files.length > 1;) {
       const oldest = index.files.shift()!;
       bytes -= oldest.bytes;
       index.evicted += oldest.count;
+      if (this.unlisted.has(oldest.name)) await this.store.blobs.delete(oldest.name);
     }
   }
 
@@ -187,6 +191,7 @@ class Draft {
   private async write(letters: StoredLetter[]): Promise<LetterFile> {
     const [name, sealed] = [this.store.nextName(), seal(letters)];
     await this.store.blobs.put(name, sealed);
+    this.unlisted.add(name);
     const [first, last] = [letters[0]!.id, letters.at(-1)!.id];
     return { name, first, last, count: letters.length, bytes: sealed.length };
   }

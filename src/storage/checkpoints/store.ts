@@ -16,7 +16,16 @@ import {
   type StateRecord,
   unseal,
 } from './format.js';
-import { emptyIndex, type LetterChange, type LetterIndex, LETTERS_FOLDER, withLetters } from './letters.js';
+import { LetterRoom } from './letter-room.js';
+import {
+  emptyIndex,
+  type LetterChange,
+  type LetterIndex,
+  LETTERS_FOLDER,
+  sizeOfLetter,
+  totalOf,
+  withLetters,
+} from './letters.js';
 import { refileMarks, withMarks } from './marks.js';
 import { readTable, type TableArchive, TABLES_FOLDER, tablesIn, tablesOf } from './tables.js';
 
@@ -40,6 +49,8 @@ export interface StateChange {
   state: StateId;
   to?: string;
 }
+
+const NOTHING: Checkpoint = { states: [], read: new Map(), written: new Map() };
 
 export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
 
@@ -98,6 +109,7 @@ export class CheckpointStore {
   /** A write seemed to fail, and may have worked. */
   private isInDoubt = false;
   private readonly turns = new Serial();
+  private readonly letterRoom: LetterRoom;
 
   private constructor(
     readonly blobs: BlobStore,
@@ -106,6 +118,7 @@ export class CheckpointStore {
   ) {
     this.epochs = new Epochs(blobs, owner);
     this.tables = tablesIn(blobs);
+    this.letterRoom = new LetterRoom(blobs);
   }
 
   static async takeOver(
@@ -125,6 +138,11 @@ export class CheckpointStore {
     return this.latest;
   }
 
+  /** The most that the disk allows dead letters to take. */
+  get roomForLetters(): number {
+    return this.letterRoom.measure(this.letterBytes).room;
+  }
+
   nextNumber(): number {
     return ++this.lastNumber;
   }
@@ -134,7 +152,7 @@ export class CheckpointStore {
     const wanted = new Set(scope);
     return this.turns.run(async () => {
       // Going back rewrites buffers, so a successor must not find a later checkpoint that counts on their old records.
-      if (this.isInDoubt) await this.write({ states: [], read: new Map(), written: new Map() });
+      if (this.isInDoubt) await this.write(NOTHING);
       const { states, read, written } = this.latest;
       return {
         states: await this.readStates([...states.values()].filter(({ unit }) => wanted.has(unit))),
@@ -146,12 +164,15 @@ export class CheckpointStore {
 
   /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
   commit(checkpoint: Checkpoint): Promise<void> {
-    return this.turns.run(() => this.write(checkpoint));
+    return this.turns.run(async () => {
+      const { letters } = checkpoint;
+      await this.write(letters ? { ...checkpoint, letters: await this.fitToDisk(letters) } : checkpoint);
+    });
   }
 
   /** Stores a checkpoint that changes dead letters alone. */
   changeLetters(letters: LetterChange): Promise<void> {
-    return this.commit({ states: [], read: new Map(), written: new Map(), letters });
+    return this.commit({ ...NOTHING, letters });
   }
 
   /** Has the next checkpoint delete what an epoch stored for a checkpoint that it never completed. */
@@ -190,10 +211,9 @@ export class CheckpointStore {
         if (record && to) renamed.push({ ...(await this.readStates([record]))[0]!, unit: to });
       }
       if (isDeepStrictEqual(base, this.latest)) return;
-      const nothing = { states: [], read: new Map(), written: new Map() };
-      await this.write({ ...nothing, states: renamed }, { replaces: true, base });
+      await this.write({ ...NOTHING, states: renamed }, { replaces: true, base });
       // The checkpoint before the latest is kept too, and must not bring back what has gone.
-      await this.write(nothing);
+      await this.write(NOTHING);
     });
   }
 
@@ -201,6 +221,24 @@ export class CheckpointStore {
   discard(units: readonly string[]): Promise<void> {
     const records = [...this.latest.states.values()].filter(({ unit }) => units.includes(unit));
     return this.revise(records.map((state) => ({ state })));
+  }
+
+  private get letterBytes(): number {
+    return totalOf(this.latest.letters?.files ?? [], 'bytes');
+  }
+
+  /** Lowers a change's cap to what the disk allows. A large one needs the oldest letters deleted first. */
+  private async fitToDisk(change: LetterChange): Promise<LetterChange> {
+    const coming = change.parcel?.letters ?? change.added ?? [];
+    const bytes = coming.reduce((sum, letter) => sum + sizeOfLetter(letter), 0);
+    if (bytes === 0) return change;
+    const { room, slack } = this.letterRoom.measure(this.letterBytes);
+    if (bytes > slack && this.letterBytes + bytes > room) {
+      await this.write({ ...NOTHING, letters: { maxBytes: room - bytes } });
+      // The checkpoint before the latest is kept too, with its files.
+      await this.write(NOTHING);
+    }
+    return { ...change, maxBytes: Math.min(room, change.maxBytes ?? Infinity) };
   }
 
   private async write(

@@ -2,6 +2,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { syncFolder } from '../../platform/files.js';
+import type { DiskSpace } from '../blob-store.js';
 import { lockFolder } from '../lock.js';
 
 /** The file operations that a log needs, so that a simulation can stand in for the disk. */
@@ -44,6 +45,13 @@ export function shortfallAt(path: string): number {
   return Math.max(0, Math.min(COMFORT.bytes, COMFORT.share * blocks * bsize) - bavail * bsize);
 }
 
+/** Gives `undefined` for a file system that gives no size. */
+export function spaceAt(path: string): DiskSpace | undefined {
+  const { bsize, blocks, bavail } = fs.statfsSync(path);
+  if (blocks === 0) return undefined;
+  return { free: bavail * bsize, headroom: Math.min(HEADROOM.bytes, HEADROOM.share * blocks * bsize) };
+}
+
 export class DiskFolder implements Folder {
   private readonly descriptors = new Map<string, number>();
   private readonly unlock: () => void;
@@ -77,11 +85,10 @@ export class DiskFolder implements Folder {
 
   claim(length: number): void {
     if (length > this.claimed) {
-      const { bsize, blocks, bavail } = fs.statfsSync(this.path);
-      // Some file systems give no size.
-      if (blocks === 0) return;
-      const headroom = this.restraint * Math.min(HEADROOM.bytes, HEADROOM.share * blocks * bsize);
-      const spare = bavail * bsize - headroom;
+      const space = spaceAt(this.path);
+      if (!space) return;
+      const headroom = this.restraint * space.headroom;
+      const spare = space.free - headroom;
       if (length > spare) throw new Error(`the disk that holds ${this.path} is full`);
       this.claimed = Math.min(spare, length + CLAIMED_AT_ONCE * headroom);
     }
