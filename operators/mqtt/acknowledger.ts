@@ -45,6 +45,12 @@ export class Acknowledger {
     await this.send();
   }
 
+  /** Acknowledges what has come so far, without delay. Says whether the broker has heard. */
+  async catchUp(): Promise<boolean> {
+    await Promise.all([this.log.flush(), this.sent]);
+    return this.send();
+  }
+
   private beginBatch(safe: Batch['safe']): Batch {
     const batch: Batch = { safe, packetIds: [], position: 0 };
     this.sent = Promise.all([this.sent, safe]).then(() => {
@@ -61,11 +67,13 @@ export class Acknowledger {
     this.hurried = this.batch;
   }
 
-  private async send(): Promise<void> {
+  private async send(): Promise<boolean> {
     const { ready, readyPosition } = this;
     this.ready = [];
     this.session.acknowledge(ready);
     this.window.onAcknowledged(ready.length);
-    if (await this.session.roundTrip()) this.onConfirmed(readyPosition);
+    const isHeard = await this.session.roundTrip();
+    if (isHeard) this.onConfirmed(readyPosition);
+    return isHeard;
   }
 }

@@ -63,7 +63,7 @@ export function fromMqtt(
       },
       readmit(value) {
         const { payload } = value as Message;
-        if (payload.length === 0 || isPart(payload)) throw new Rejection('its parts were never joined');
+        if (isPart(payload)) throw new Rejection('its parts were never joined');
         checkSize(payload, checked.maxBytes);
       },
       async open(context) {

@@ -23,9 +23,12 @@ interface Part {
   data: Buffer;
 }
 
-interface Unfinished {
-  pieces: Map<number, Buffer>;
-  bytes: number;
+/** The parts of a payload that will never be whole. */
+export interface Abandoned {
+  topic: string;
+  /** As they came, end to end. */
+  parts: Buffer;
+  reason: string;
 }
 
 const digestOf = (whole: Uint8Array): Buffer => createHash('sha256').update(whole).digest().subarray(0, 16);
@@ -52,7 +55,8 @@ export function splitPayload(whole: Uint8Array, partBytes = DEFAULT_PART_BYTES):
 }
 
 /** Reads the part at the start of `bytes`. */
-function readPart(bytes: Buffer): Part {
+export function readPart(given: Uint8Array): Part {
+  const bytes = asBuffer(given);
   if (!isPart(bytes) || bytes.length < HEADER_BYTES) throw new Rejection('a part of a payload is damaged');
   if (bytes[7] !== VERSION) throw new Rejection(`a part of a payload has the unknown version ${bytes[7]}`);
   const index = bytes.readUInt32BE(24);
@@ -97,46 +101,53 @@ export const payloadKeyOf = (topic: string, part: Uint8Array): string =>
 
 /** Joins parts as they arrive from many senders, in bounded memory. */
 export class PartJoiner {
-  /** By digest and topic, oldest first. */
-  private readonly unfinished = new Map<string, Unfinished>();
+  /** By digest and topic, oldest first. Each has its parts by index. */
+  private readonly unfinished = new Map<string, { topic: string; parts: Map<number, Buffer> }>();
   private heldBytes = 0;
 
   constructor(
-    private readonly maxBytes: number,
-    private readonly onAbandoned: (key: string) => void,
+    private readonly maxHeldBytes: number,
+    private readonly onAbandoned: (abandoned: Abandoned) => void,
   ) {}
 
-  /** Gives the whole payload with its last part. Throws `Rejection` if it is damaged or too large. */
+  /** Gives the whole payload with its last part. Throws `Rejection` if this part is damaged. */
   add(topic: string, payload: Uint8Array): Uint8Array | undefined {
-    const part = readPart(asBuffer(payload));
+    const { index, count, data } = readPart(payload);
     const key = payloadKeyOf(topic, payload);
-    const whole = this.unfinished.get(key) ?? { pieces: new Map<number, Buffer>(), bytes: 0 };
-    if (whole.pieces.has(part.index)) return undefined;
+    if (!this.unfinished.has(key)) this.unfinished.set(key, { topic, parts: new Map() });
+    const { parts } = this.unfinished.get(key)!;
+    if (parts.has(index)) return undefined;
     // A copy, since the part may be a view that keeps a much larger buffer alive.
-    whole.pieces.set(part.index, Buffer.from(part.data));
-    whole.bytes += part.data.length;
-    this.heldBytes += HEADER_BYTES + part.data.length;
-    this.unfinished.set(key, whole);
+    parts.set(index, Buffer.from(payload.subarray(0, HEADER_BYTES + data.length)));
+    this.heldBytes += HEADER_BYTES + data.length;
 
-    if (whole.bytes > this.maxBytes) {
-      this.forget(key);
-      throw new Rejection(`the payload's parts are over the limit of ${this.maxBytes} bytes`);
-    }
-    if (whole.pieces.size === part.count) {
-      this.forget(key);
-      return assemble(whole.pieces, part);
-    }
-    while (this.heldBytes > 4 * this.maxBytes || this.unfinished.size > MAX_UNFINISHED) {
-      const oldest = this.unfinished.keys().next().value!;
-      this.forget(oldest);
-      this.onAbandoned(oldest);
+    if (parts.size === count) return this.join(key);
+    for (const oldest of this.unfinished.keys()) {
+      if (this.heldBytes <= this.maxHeldBytes && this.unfinished.size <= MAX_UNFINISHED) break;
+      this.onAbandoned({
+        ...this.take(oldest),
+        reason: 'there was no room to wait for the rest of its parts',
+      });
     }
     return undefined;
   }
 
-  private forget(key: string): void {
-    const { bytes, pieces } = this.unfinished.get(key)!;
-    this.heldBytes -= bytes + pieces.size * HEADER_BYTES;
+  private join(key: string): Uint8Array | undefined {
+    const taken = this.take(key);
+    try {
+      return joinParts(taken.parts);
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      this.onAbandoned({ ...taken, reason: error.message });
+      return undefined;
+    }
+  }
+
+  private take(key: string): Omit<Abandoned, 'reason'> {
+    const { topic, parts } = this.unfinished.get(key)!;
+    const all = Buffer.concat([...parts.values()]);
     this.unfinished.delete(key);
+    this.heldBytes -= all.length;
+    return { topic, parts: all };
   }
 }

@@ -1,4 +1,5 @@
 // MQTT cannot be asked about a session, so a source notes what it needs to know on its node's disk.
+import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
@@ -25,18 +26,31 @@ const schema = z.object({
 
 type Content = z.output<typeof schema>;
 
+const checksumOf = (content: object): string =>
+  createHash('sha256').update(JSON.stringify(content)).digest('hex').slice(0, 16);
+
+/** Gives `undefined` if the file is missing or damaged. Version 1 has no checksum. */
+function read(file: string): Content | undefined {
+  try {
+    const { checksum, ...content } = JSON.parse(readFileSync(file, 'utf8')) as Record<string, unknown>;
+    const isIntact = checksum === undefined ? content.version === 1 : checksum === checksumOf(content);
+    return isIntact ? schema.parse(content) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export class SessionNote {
   content: Content;
+  private readonly isDamaged: boolean;
 
   private constructor(
     readonly file: string,
     private readonly context: StepContext,
   ) {
-    try {
-      this.content = schema.parse(JSON.parse(readFileSync(file, 'utf8')));
-    } catch {
-      this.content = schema.parse({ version: 2 });
-    }
+    const content = read(file);
+    this.content = content ?? schema.parse({ version: 2 });
+    this.isDamaged = !content && existsSync(file);
   }
 
   /** That of the step itself. A renamed step takes over the note on its session. */
@@ -45,6 +59,12 @@ export class SessionNote {
     const file = join(folderOf(context), `${clientIdFor(topology, step, node, String(simulated))}.json`);
     const own = new SessionNote(file, context);
     if (own.content.clientId === clientId) return own;
+    if (own.isDamaged) {
+      context.warn(
+        `${file} is damaged, and is written anew. That matters only if this start changes the source's filters: ` +
+          'a new one then takes no retained messages, and an old one stays subscribed',
+      );
+    }
     // A note of version 1 does not name its log.
     const former = SessionNote.inFolder(context).find(({ content }) =>
       content.logId
@@ -75,7 +95,8 @@ export class SessionNote {
     this.content = content;
     try {
       mkdirSync(dirname(this.file), { recursive: true });
-      writeFileSync(`${this.file}.draft`, JSON.stringify(content), { flush: true });
+      const text = JSON.stringify({ ...content, checksum: checksumOf(content) });
+      writeFileSync(`${this.file}.draft`, text, { flush: true });
       renameSync(`${this.file}.draft`, this.file);
     } catch (error) {
       this.context.warn(`cannot note the state of the MQTT session: ${(error as Error).message}`);

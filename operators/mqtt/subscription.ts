@@ -3,6 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { mqtt, type BrokerSettings, type SourceContext } from 'freshet';
 import type { Message } from '../reading.js';
 import { DropCounter } from './drop-counter.js';
+import { FirstRetained } from './first-retained.js';
 import { relieveFormerSessions } from './former-sessions.js';
 import { Intake } from './intake.js';
 import { disjointCover, overlaps } from './overlap.js';
@@ -10,7 +11,6 @@ import { clientIdFor } from './own-broker.js';
 import type { Selection } from './selection.js';
 import { SessionNote } from './session-note.js';
 import { lacksSharedSubscriptions } from './shared-subscriptions.js';
-import { TopicPattern } from './topic-pattern.js';
 
 const LAST_ACKS_MS = 1_500;
 const NUDGE_TOPIC = 'freshet/_/nudge';
@@ -46,8 +46,7 @@ export class Subscription {
   private readonly identity: { clientId: string; filters: string[]; broker: string };
   /** The user's filters. */
   private readonly asked: string[];
-  /** Filters whose retained messages this log has had its chance to take. */
-  private spent: TopicPattern[];
+  private readonly retained: FirstRetained;
   private readonly intake: Intake;
   private subscriber: mqtt.Subscriber | undefined;
   private dropCounter: DropCounter | undefined;
@@ -73,11 +72,11 @@ export class Subscription {
     const { used, clientId, logId: notedLogId } = this.note.content;
     const isSameLog = notedLogId ? notedLogId === logId : clientId === this.identity.clientId;
     const usedBefore = isSameLog ? used : context.position > 0 ? this.asked : [];
-    this.spent = usedBefore.map((filter) => new TopicPattern(filter));
+    this.retained = new FirstRetained(context, options.retained, this.asked, usedBefore);
     this.intake = new Intake(context, this.note, {
       selection,
       maxBytes,
-      takesRetained: (topic) => options.retained && !this.spent.some((pattern) => pattern.matches(topic)),
+      retained: this.retained,
       onPause: (paused) => this.setExposed(paused),
     });
   }
@@ -134,7 +133,6 @@ export class Subscription {
 
   private onSession(session: mqtt.Session): ReturnType<Intake['begin']> {
     if (this.hadSession && !session.resumed) this.context.warnOfLoss(LOSS.forgotten);
-    if (this.hasSubscribed) this.spent = this.note.content.used.map((filter) => new TopicPattern(filter));
     this.session = session;
     return this.intake.begin(session);
   }
@@ -143,6 +141,7 @@ export class Subscription {
     const { context, broker, identity, session } = this;
     if (context.signal.aborted) return;
     if (subscribed && !this.hasSubscribed) this.onFirstSubscribed();
+    if (subscribed) this.intake.onSubscribed();
     this.setExposed(!subscribed);
 
     const shared = identity.filters.find((filter) => filter.startsWith('$share/'));
@@ -157,13 +156,12 @@ export class Subscription {
   private onFirstSubscribed(): void {
     const { context, broker, identity, note } = this;
     const { topology, step, logId } = context;
-    const used = [...new Set([...this.spent.map(({ filter }) => filter), ...this.asked])];
     note.update({
       ...identity,
       topology,
       step,
       logId,
-      used,
+      used: this.retained.used,
       ...(!this.hadSession && { dropped: undefined }),
     });
     this.hasSubscribed = true;

@@ -7,10 +7,12 @@ import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { makeFolder, syncFolder, type SourceContext } from 'freshet';
 import type { Acknowledger } from './acknowledger.js';
-import { PartJoiner, payloadKeyOf } from './parts.js';
+import { PartJoiner, payloadKeyOf, readPart } from './parts.js';
 
 const FORMAT = 1;
 const PATIENCE_MS = 1_000;
+/** There is room for several payloads at once, and so for one that is too large to become a dead letter whole. */
+const ROOM = { payloads: 4, leastBytes: 16 * 2 ** 20 };
 
 interface Unfinished {
   held: { topic: string; part: Uint8Array; packetId: number }[];
@@ -30,10 +32,10 @@ export class UnfinishedPayloads {
     private readonly folder: string,
     maxBytes: number,
   ) {
-    this.joiner = new PartJoiner(maxBytes, (key) => {
-      const reason = 'the rest of its parts never came';
-      this.release(key, context.reject({ topic: key.slice(32), payload: new Uint8Array() }, reason));
-    });
+    const room = Math.max(ROOM.leastBytes, ROOM.payloads * maxBytes);
+    this.joiner = new PartJoiner(room, ({ topic, parts, reason }) =>
+      this.settle(topic, parts, context.reject({ topic, payload: parts }, reason)),
+    );
     if (existsSync(folder)) for (const name of readdirSync(folder)) this.load(join(folder, name));
   }
 
@@ -43,34 +45,34 @@ export class UnfinishedPayloads {
     for (const payload of this.payloads.values()) payload.held = [];
   }
 
-  /** Gives the whole payload with its last part, which is then the caller's to acknowledge. */
+  /** Gives the whole payload with its last part, which is then the caller's to acknowledge. So is a damaged one, which throws. */
   add(topic: string, part: Uint8Array, packetId: number): Uint8Array | undefined {
     const payload = this.payloadOf(topic, part);
+    // First, since the joiner may abandon this very payload.
+    if (packetId !== 0) payload.held.push({ topic, part, packetId });
     const whole = this.joiner.add(topic, part);
-    if (whole || packetId === 0) return whole;
-    payload.held.push({ topic, part, packetId });
-    if (this.payloads.has(payloadKeyOf(topic, part))) this.saveSoon(payload);
-    else this.acknowledger?.acknowledge(packetId);
-    return undefined;
+    if (packetId === 0) return whole;
+    if (whole) payload.held.pop();
+    else if (payload.held.length > 0) this.saveSoon(payload);
+    return whole;
   }
 
   /** The payload that this part belongs to is logged or rejected, once `safe` resolves. */
   settle(topic: string, part: Uint8Array, safe: Promise<void>): void {
-    this.release(payloadKeyOf(topic, part), safe);
-  }
-
-  private payloadOf(topic: string, part: Uint8Array): Unfinished {
     const key = payloadKeyOf(topic, part);
-    if (!this.payloads.has(key)) this.payloads.set(key, { held: [], files: [] });
-    return this.payloads.get(key)!;
-  }
-
-  private release(key: string, safe: Promise<void>): void {
     const { held, files, timer, saved } = this.payloads.get(key)!;
     this.payloads.delete(key);
     clearTimeout(timer);
     for (const { packetId } of held.splice(0)) this.acknowledger?.acknowledge(packetId, safe);
     void Promise.all([safe, saved]).then(() => Promise.allSettled(files.map((file) => rm(file))));
+  }
+
+  private payloadOf(topic: string, part: Uint8Array): Unfinished {
+    // It throws for a damaged part, which must not touch the payload that it names.
+    readPart(part);
+    const key = payloadKeyOf(topic, part);
+    if (!this.payloads.has(key)) this.payloads.set(key, { held: [], files: [] });
+    return this.payloads.get(key)!;
   }
 
   private saveSoon(payload: Unfinished): void {
@@ -110,8 +112,8 @@ export class UnfinishedPayloads {
       if (bytes[0] !== FORMAT) throw new Error(`it has format ${bytes[0]}`);
       const end = 3 + bytes.readUInt16BE(1);
       const [topic, part] = [bytes.toString('utf8', 3, end), bytes.subarray(end)];
-      this.joiner.add(topic, part);
       this.payloadOf(topic, part).files.push(file);
+      this.joiner.add(topic, part);
     } catch (error) {
       this.context.warn(`cannot use the saved part ${file}: ${(error as Error).message}`);
       rmSync(file, { force: true });

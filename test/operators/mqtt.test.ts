@@ -147,11 +147,11 @@ describe('parts', () => {
   });
 
   it('are held in bounded memory', () => {
-    let abandoned = 0;
-    const joiner = new PartJoiner(2_048, () => abandoned++);
+    const abandoned = [];
+    const joiner = new PartJoiner(8_192, (each) => abandoned.push([each.topic, each.parts]));
     for (let i = 0; i < 10; i++) joiner.add(`camera/${i}`, parts[0]);
-    expect(abandoned).toBe(2);
-    expect(() => parts.forEach((part) => joiner.add('camera/9', part))).toThrow('over the limit');
+    expect(abandoned).toEqual([0, 1].map((i) => [`camera/${i}`, parts[0]]));
+    expect(parts.map((part) => joiner.add('camera/9', part)).at(-1)).toEqual(whole);
   });
 });
 

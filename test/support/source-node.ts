@@ -40,7 +40,7 @@ export async function sourceNode(url, settings = {}) {
 
   async function open(source, { step = 'step', maxBytes = 2 ** 30, ...overrides } = {}) {
     const life = new AbortController();
-    const opened = { warnings: [], rejected: [], failure: undefined };
+    const opened = { warnings: [], rejected: [], letters: [], failure: undefined };
     const warn = (message) => opened.warnings.push(message);
     const folder = new DiskFolder(join(storeDir, 'logs', step));
     logs.set(step, Log.open(folder, { maxBytes, session: randomName(systemRandom), warn }));
@@ -58,7 +58,10 @@ export async function sourceNode(url, settings = {}) {
       limits: { maxBytes, whenFull: 'wait' },
       context: testContext({ broker, storeDir, signal: life.signal, warn, ...surroundings }),
       warn,
-      reject: async (_value, reason) => void opened.rejected.push(reason),
+      reject: async (value, reason) => {
+        opened.rejected.push(reason);
+        opened.letters.push(value);
+      },
       onStatusChange() {},
       onFault: (message) => (opened.failure = message),
     };
@@ -85,5 +88,5 @@ export async function sourceNode(url, settings = {}) {
     });
   }
   const through = (last, step) => until(() => texts(step).includes(last) && texts(step));
-  return { open, values, texts, through };
+  return { storeDir, open, values, texts, through };
 }

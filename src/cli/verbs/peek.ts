@@ -53,7 +53,9 @@ async function run(asked: string[], flags: Flags): Promise<void> {
   const wanted = asked.length > 0 ? asked : run?.inputs.length ? run.inputs : ['#'];
   const filters = wanted.map((filter) => prefix + filter);
   const recorder = flags.record === undefined ? undefined : new Recorder(flags.record);
-  const joiner = new PartJoiner(DEFAULT_MAX_BYTES, () => log('warn', 'some parts of a payload never came'));
+  const joiner = new PartJoiner(4 * DEFAULT_MAX_BYTES, ({ reason }) =>
+    log('warn', `a payload is not shown: ${reason}`),
+  );
   const stop = stopOnSignal();
   const quiet = setTimeout(
     () => log('info', "nothing yet: check the filter, and the broker's ACL"),

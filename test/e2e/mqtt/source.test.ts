@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fromMqtt, toMqtt } from 'freshet/operators';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { splitPayload } from '../../../operators/mqtt/parts.js';
@@ -222,6 +224,56 @@ describe.skipIf(lacks('mosquitto'))('fromMqtt, on a Mosquitto', () => {
     await node.open(fromMqtt('in'));
     await send(parts.slice(2));
     expect(await node.through(whole.toString())).toHaveLength(2);
+  });
+
+  it('keeps every part of a payload that it rejects, and a damaged part spoils no other', async () => {
+    const { node, send } = await setUp([]);
+    const [large, altered, sound] = [9_000, 3_000, 2_500].map((bytes) => Buffer.alloc(bytes, 'a frame'));
+    const [alteredParts, soundParts] = [splitPayload(altered, 1_024), splitPayload(sound, 1_024)];
+    alteredParts[1][100]++;
+    const cutShort = soundParts[1].subarray(0, 100);
+    const first = await node.open(fromMqtt('in', { maxBytes: 4_000 }));
+    await send([...splitPayload(large, 1_024), ...alteredParts, soundParts[0], cutShort]);
+    await until(() => first.letters.length === 3);
+    expect(first.letters.map(({ payload }) => payload)).toEqual([
+      large,
+      Buffer.concat(alteredParts),
+      cutShort,
+    ]);
+    await first.stop();
+    await node.open(fromMqtt('in'));
+    await send(soundParts.slice(1));
+    expect(await node.through(sound.toString())).toHaveLength(1);
+  });
+
+  it('takes each retained message once, though it crashes among them', async () => {
+    const { node, broker } = await setUp(['max_inflight_messages 2'], { protocolVersion: 4 });
+    const outside = await outsideClient(broker.url);
+    await Promise.all(numbered(200).map((n) => outside.publish(`in/${n}`, n, { retain: true })));
+    const first = await node.open(fromMqtt('in/#'), { maxBytes: 2_048 });
+    await until(() => first.log.full);
+    await first.crash();
+    expect(node.texts().length).toBeLessThan(200);
+    const second = await node.open(fromMqtt('in/#'));
+    await outside.publish('in/last', 'last');
+    await node.through('last');
+    await second.stop();
+    await node.open(fromMqtt('in/#'));
+    await outside.publish('in/end', 'end');
+    expect((await node.through('end')).sort()).toEqual([...numbered(200), 'end', 'last'].sort());
+  });
+
+  it('tells of a changed note on its session, and counts nothing twice', async () => {
+    const { node, send, broker } = await setUp([]);
+    await (await outsideClient(broker.url)).publish('in', 'kept', { retain: true });
+    await (await node.open(fromMqtt('in'))).stop();
+    const folder = join(node.storeDir, 'mqtt-sessions');
+    const note = join(folder, readdirSync(folder)[0]);
+    writeFileSync(note, readFileSync(note, 'utf8').replace('"used":["in"]', '"used":["im"]'));
+    const { warnings } = await node.open(fromMqtt('in'));
+    await send(['last']);
+    expect(await node.through('last')).toEqual(['kept', 'last']);
+    expect(warnings).toEqual([expect.stringContaining(`${note} is damaged`)]);
   });
 
   it('tells of QoS 0', async () => {
