@@ -4,6 +4,8 @@ import type { LatencySummary, Status, TaskStatus } from '../../protocol/status.j
 
 const MAX_ROWS = 40;
 const MAX_RESULT_CHARS = 110;
+/** Why a source drops what it has taken before, or was told to leave out. None of that is a loss. */
+const SKIPS = ['redelivered', 'retained', 'excluded'];
 
 const count = (value: number): string => Math.round(value).toLocaleString('en-US');
 
@@ -22,7 +24,7 @@ function table(rows: string[][]): string[] {
 
 function sum(
   { tasks }: Status,
-  field: 'received' | 'sent' | 'failed' | 'dropped' | 'inputRate' | 'outputRate',
+  field: 'received' | 'sent' | 'failed' | 'inputRate' | 'outputRate',
   kind?: TaskStatus['kind'],
 ): number {
   return tasks.reduce((total, task) => total + (!kind || task.kind === kind ? task[field] : 0), 0);
@@ -64,7 +66,10 @@ function silenceOf(status: Status): string {
 
 export function progressLine(status: Status): string {
   const [input, output] = [sum(status, 'inputRate', 'source'), sum(status, 'outputRate', 'sink')];
-  const [failed, dropped] = [sum(status, 'failed'), sum(status, 'dropped')];
+  const failed = sum(status, 'failed');
+  const dropped = status.tasks
+    .flatMap(({ drops }) => Object.entries(drops))
+    .reduce((total, [reason, tuples]) => total + (SKIPS.includes(reason) ? 0 : tuples), 0);
   const backlog = backlogOf(status);
   const [worst] = status.health.problems;
   const parts = [
@@ -103,7 +108,8 @@ export function summaryLines(status: Status): string[] {
     ...(expired > 0 ? [`  ${id} forgot ${count(expired)} keys: unused for longer than ttlMs`] : []),
     ...(evicted > 0 ? [`  ${id} forgot ${count(evicted)} keys: over maxKeys`] : []),
     ...Object.entries(drops).map(
-      ([reason, dropped]) => `  ${id} dropped ${count(dropped)}: ${printable(reason)}`,
+      ([reason, dropped]) =>
+        `  ${id} ${SKIPS.includes(reason) ? 'skipped' : 'dropped'} ${count(dropped)}: ${printable(reason)}`,
     ),
   ]);
   const left = backlogOf(status);

@@ -1,0 +1,15 @@
+import { expect, it } from 'vitest';
+import { progressLine, summaryLines } from '../../src/cli/run/text.js';
+import { status, task } from '../dashboard/statuses.js';
+
+it('does not call what a source has skipped a loss', () => {
+  const drops = { redelivered: 5, retained: 2, excluded: 1, 'log full': 3 };
+  const given = status({ tasks: [task('in#0', 'edge', { kind: 'source', dropped: 11, drops })] });
+  expect(progressLine(given)).toMatch(/dropped 3$/);
+  expect(summaryLines(given).filter((line) => line.includes('in#0'))).toEqual([
+    '  in#0 skipped 5: redelivered',
+    '  in#0 skipped 2: retained',
+    '  in#0 skipped 1: excluded',
+    '  in#0 dropped 3: log full',
+  ]);
+});
