@@ -10,8 +10,11 @@ import { startRelay } from './relay.js';
 import { Site, type Table } from './site.js';
 
 const EXAMPLE = join(PACKAGE_ROOT, 'examples/gateways/topology.ts');
-/** Both are whole multiples of each period in play. */
-const SETTLE_MS = 20_000;
+/**
+ * Both are whole multiples of each period in play. Settling outlasts a connection's packet-size probes, which happen
+ * once, and would otherwise count for every minute of the day.
+ */
+const SETTLE_MS = 80_000;
 const MEASURE_MS = 60_000;
 const DAY_MS = 86_400_000;
 const SENSORS = 10;
