@@ -52,3 +52,11 @@ export function alertEvent<T>(
 export function checkTime(reading: { time: number }): void {
   if (!Number.isFinite(reading?.time)) throw new Error('"time" is not a date in milliseconds');
 }
+
+/** A parser dates each further reading of a series in one message a microsecond later. */
+const MAX_SPREAD_MS = 100;
+
+export function isTimedByArrival(time: number, { now, arrival }: OperatorContext): boolean {
+  if (time === now || time === arrival) return true;
+  return !Number.isInteger(time) && time > arrival && time < arrival + MAX_SPREAD_MS;
+}

@@ -2,7 +2,7 @@ import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type
 import { merge, type OperatorFunction } from 'rxjs';
 import { addToReport, DeviceRecords, endOfGrace, type Report, type Stamped } from '../devices.js';
 import type { Reading } from '../reading.js';
-import { alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, checkTime, isTimedByArrival, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 
 export const declaration = declarePart({
@@ -49,7 +49,8 @@ function watch<T extends { time: number }>(
     const { time, sensor = '' } = reading;
     const { now } = ctx;
     const newest = devices.get(inline, sensor);
-    if (time === newest?.time) return addToReport(newest, reading) !== 'repeat' || time === now;
+    if (time === newest?.time)
+      return addToReport(newest, reading) !== 'repeat' || isTimedByArrival(time, ctx);
     if (newest && time < newest.time && time <= now - afterMs) {
       const { older } = newest;
       newest.older = { time, at: now };
@@ -68,6 +69,8 @@ function watch<T extends { time: number }>(
   function onReading(reading: T, emit: Emit): void {
     checkTime(reading);
     const before = ctx.state.get();
+    // A replayed dead letter would set the timer for a time that has passed.
+    if (ctx.isOverdue && before && ctx.now < before.heardAt) return ctx.drop('stale');
     const inline = before ? (before.devices = devicesOf(before)) : new Map<string, Newest>();
     if (!isSignOfLife(inline, reading)) return ctx.drop('stale');
     const { newest, repeats } = before ?? noIncidents();

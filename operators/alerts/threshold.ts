@@ -2,7 +2,7 @@ import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type
 import { merge, type OperatorFunction } from 'rxjs';
 import { DeviceRecords } from '../devices.js';
 import type { NumericReading } from '../reading.js';
-import { alertEvent, checkTime, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, checkTime, isTimedByArrival, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 import { admit, type Clock } from './lateness.js';
 
@@ -78,20 +78,32 @@ function watch<T extends Measured>(
     emit(alertEvent(ctx, breach.raised, 'raised', since + holdMs, last));
   }
 
+  /** Moves the device's clock, or says why the reading does not count. */
+  function judge(state: State<T>, reading: T): 'late' | 'repeat' | undefined {
+    const { time, sensor = '' } = reading;
+    const { now } = ctx;
+    const clocks = (state.clocks ??= new Map<string, Clock>());
+    // A reading that was dated by its arrival says nothing of its device's own clock.
+    const byArrival = isTimedByArrival(time, ctx);
+    const name = byArrival ? `${sensor}\0arrival` : sensor;
+    const before = devices.get(clocks, name);
+    // A long run of replayed dead letters would pass for a clock that was set back.
+    if (clockResetMs > 0 && ctx.isOverdue && before && now < before.heardAt) return 'late';
+    const clock = byArrival ? { newest: time, heardAt: now } : admit(before, reading, now, clockResetMs);
+    if (typeof clock === 'string') return clock;
+    devices.set(clocks, name, clock);
+    return undefined;
+  }
+
   function onReading(reading: T, emit: Emit): void {
     checkTime(reading);
-    const { time, value, sensor = '' } = reading;
+    const { time, value } = reading;
     if (!Number.isFinite(value)) throw new Error('"value" is not a finite number');
     const state: State<T> = ctx.state.get() ?? noIncidents();
     ctx.state.set(state);
-    // A reading that was dated by its arrival says nothing of its device's clock.
-    if (time !== ctx.now) {
-      const clocks = (state.clocks ??= new Map<string, Clock>());
-      const clock = admit(devices.get(clocks, sensor), reading, ctx.now, clockResetMs);
-      if (clock === 'repeat') return ctx.drop('repeat');
-      if (clock === 'late') return ctx.reject('late: its device has sent a newer reading; see clockResetMs');
-      devices.set(clocks, sensor, clock);
-    }
+    const verdict = judge(state, reading);
+    if (verdict === 'repeat') return ctx.drop('repeat');
+    if (verdict === 'late') return ctx.reject('late: its device has sent a newer reading; see clockResetMs');
     if (!state.breach && isInside(value, 0)) return;
     const breach = (state.breach ??= { since: time, last: reading, dueAt: Infinity });
 

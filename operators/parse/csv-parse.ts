@@ -1,5 +1,6 @@
 import { declarePart, decodeText, emitEach, Rejection, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { Message, Row } from '../reading.js';
+import { keepApart } from './arrival.js';
 import { cellReader, formatOptions, readTimeCell } from './csv/cells.js';
 import { loadCsvSplitter, type CsvLine, type CsvSplitter } from './csv/split.js';
 import { checkWidth, columnNames, columnOf, findTable, inLine, isTimeName } from './csv/table.js';
@@ -42,6 +43,7 @@ export function csvParse(options?: OptionsOf<typeof declaration>) {
               const [first, ...others] = problems;
               if (first) ctx.reject(others.length ? `${first} (and ${others.length} more)` : first);
               else if (rows.length === 0) ctx.drop('no readings');
+              keepApart(rows, ctx.arrival, ({ sensor }) => sensor);
               for (const row of rows) emit(row);
             }),
         },

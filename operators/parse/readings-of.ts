@@ -1,6 +1,7 @@
 import { emitEach, type OperatorContext } from 'freshet';
 import type { OperatorFunction } from 'rxjs';
 import type { Message, Reading } from '../reading.js';
+import { keepApart } from './arrival.js';
 import { bySender, senderFinder } from './sender.js';
 import type { PayloadReading } from './values.js';
 
@@ -27,6 +28,7 @@ export function readingsOf(
       }
     }
     if (readings.length === 0) ctx.drop('no readings');
+    keepApart(readings, ctx.arrival, ({ sensor, name }) => `${sensor}\0${name}`);
     for (const reading of readings) emit(reading);
   });
 }

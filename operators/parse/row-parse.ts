@@ -1,5 +1,6 @@
 import { declarePart, emitEach, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import type { Message, Row } from '../reading.js';
+import { keepApart } from './arrival.js';
 import { parseParts } from './payload/index.js';
 import { bySender, parserOptions, senderFinder, type Sender } from './sender.js';
 import { setOwn, type PayloadReading } from './values.js';
@@ -41,6 +42,7 @@ export function rowParse(options?: OptionsOf<typeof declaration>) {
               // Only now, since even a wrong clock shows which values belong together.
               if (time === 'arrival') for (const row of rows) row.time = now;
               if (rows.length === 0) ctx.drop('no readings');
+              keepApart(rows, now, ({ sensor }) => sensor);
               for (const row of rows) emit(row);
             }),
         },

@@ -45,7 +45,7 @@ export function judge(
   if (reading.time !== habits.time) {
     learnInterval(habits, reading.time - habits.time, pauseMs, reachMs);
     habits.time = reading.time;
-    habits.readings.length = 1;
+    if (habits.readings.length > 1) habits.readings.length = 1;
     habits.readings[0] = reading;
     habits.since = now;
     habits.changes = 0;

@@ -184,9 +184,12 @@ export function windowing<I, O>(
 
     function closeDue(windows: KeyWindows, emit: Emit): void {
       ctx.state.wakeAt(forgetIdle(windows.clocks, ctx.now, idleMs, ctx.listeningSince));
-      const due = windows.open.filter((window) => !isAwaited(windows, window));
-      if (due.length > 0) windows.open = windows.open.filter((window) => isAwaited(windows, window));
-      for (const window of due) close(windows, window, emit);
+      const isDue = (window: Window): boolean => !isAwaited(windows, window);
+      if (windows.open.some(isDue)) {
+        const due = windows.open.filter(isDue);
+        windows.open = windows.open.filter((window) => !isDue(window));
+        for (const window of due) close(windows, window, emit);
+      }
       while (windows.open.length > maxOpen) {
         ctx.warn(`a key has over ${maxOpen} open windows, so one closed early: see maxOpen`);
         const unused = windows.open.reduce((a, b) => (b.used < a.used ? b : a));
@@ -218,7 +221,9 @@ export function windowing<I, O>(
       const { now } = ctx;
       let windows = ctx.state.get();
       if (!windows) ctx.state.set((windows = { open: [], closed: [], clocks: new Map(), tuples: 0 }));
-      const device = value.sensor ?? '';
+      let device = value.sensor ?? '';
+      // Replayed dead letters get a clock of their own, or they would close the window that their device is in.
+      if (ctx.isOverdue && now < habitsOf(windows, device).heardAt) device += '\0overdue';
       const habits = habitsOf(windows, device);
       const verdict = judge(habits, value, now, reachMs, latenessMs);
       if (verdict === 'stuck') {
@@ -248,7 +253,10 @@ export function windowing<I, O>(
         try {
           result = takeResult(window);
         } catch (error) {
-          ctx.reject(`the window from ${window.start} to ${window.end} has no result: ${String(error)}`);
+          const { start, end, first, accumulator } = window;
+          ctx.reject(`the window from ${start} to ${end} has no result: ${String(error)}`, {
+            held: { start, end, first, accumulator },
+          });
         }
         retire(windows, window);
         if (result) emit(result);

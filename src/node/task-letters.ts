@@ -29,7 +29,7 @@ export class TaskLetters {
 
   add(reason: string, { tuple, route }: Rejected): void {
     const { task, order } = this;
-    const { value, key, origin, branch, isSpread, isInternal } = tuple;
+    const { value, key, origin, branch, isSpread, isInternal, heldBy } = tuple;
     const { instance, isHead, unit } = order;
     const kind = this.unlogged.has(tuple) ? 'unlogged' : isInternal ? 'internal' : undefined;
     const letter: Letter = {
@@ -37,7 +37,7 @@ export class TaskLetters {
       time: Math.max(Math.floor(task.clock.now()), this.letters.at(-1)?.time ?? 0),
       step: unit.step,
       ...contentOf(value, reason, kind),
-      ...{ key, origin, branch, isSpread },
+      ...{ key, origin, branch, isSpread, heldBy },
       task: { node: task.host.context.node, instance, parallelism: unit.parallelism, isHead },
       route: route && { to: route.to, index: task.routesTo(route.to).indexOf(route) },
     };
@@ -66,10 +66,11 @@ export class TaskLetters {
     return this.task.interleave(letters.map((letter) => () => this.handOver(letter)));
   }
 
-  private handOver({ value, key, origin, branch, isSpread, kind, route }: Letter): void {
+  private handOver({ value, key, origin, branch, isSpread, heldBy, kind, route }: Letter): void {
     const { task, topology, order } = this;
     const tuple = new Tuple(decode(value), key, origin, branch);
     tuple.isSpread = isSpread && order.unit.parallelism > 1;
+    tuple.heldBy = heldBy;
     if (route) {
       const routes = task.routesTo(heirOf(topology, route.to)!.name);
       return task.sendAgain(tuple, routes[route.index] ?? routes[0]!);

@@ -13,6 +13,7 @@ import { AsyncStage, type Turns } from './async-stage.js';
 import { Feed } from './feed.js';
 import type { TaskHost } from './host.js';
 import { LateCauses } from './late-causes.js';
+import type { Route } from './route.js';
 import { SLICE_MS, Task } from './task.js';
 import { forkBranch, Tuple } from './tuple.js';
 
@@ -27,6 +28,7 @@ export class OperatorTask extends Task {
   implementation = '';
   readonly store: KeyedStore | undefined;
   private readonly input = new Feed<unknown>();
+  private readonly rejected = new WeakSet<Tuple>();
   private readonly view: StateView;
   private readonly hasTimers: boolean;
   private subscription: Subscription | undefined;
@@ -110,6 +112,24 @@ export class OperatorTask extends Task {
     if (this.lateCauses) this.lateCauses.follow(tuple, () => this.input.next(tuple.value));
     else this.input.next(tuple.value);
     this.inTurn = false;
+    this.flushIfDue();
+  }
+
+  /** An input makes one letter, however many of its parts fail: a replay would repeat them all for each letter. */
+  override reject(part: Tuple, cause: unknown, route?: Route): void {
+    const tuple = part.whole ?? part;
+    if (this.rejected.has(tuple)) return;
+    if (!tuple.isInternal) this.rejected.add(tuple);
+    super.reject(tuple, cause, route);
+  }
+
+  override takeAgain(tuple: Tuple): void {
+    if (tuple.heldBy === undefined) return super.takeAgain(tuple);
+    this.meter.received++;
+    const stage = this.pipe!.find(tuple.heldBy);
+    if (!stage) return this.reject(tuple, 'the RxJS operators of the step are no longer those that held it');
+    this.reached = tuple.origin.at;
+    this.turns.resume(tuple, () => stage.emit(tuple.value));
     this.flushIfDue();
   }
 
@@ -215,7 +235,9 @@ export class OperatorTask extends Task {
         const cause = this.inTurn ? this.current : (this.lateCauses?.causeOf(undefined) ?? this.current);
         this.reject(cause, error);
         this.subscription!.unsubscribe();
+        this.pipe!.isResuming = (cause.whole ?? cause).heldBy !== undefined;
         this.subscribe(output);
+        this.pipe!.isResuming = false;
       },
     };
     this.subscription = this.pipe!.wire(() => output.subscribe(observer));
@@ -254,11 +276,13 @@ export class OperatorTask extends Task {
         this.meter.outOfTurn = true;
         return turnOf((this.lateCauses ??= new LateCauses()).causeOf(value) ?? this.current);
       },
-      fork: (...held) => {
-        const { value, key, origin, branch } = this.current;
-        const forked = forkBranch(branch, salt, this.current.emitted++);
-        const tuple = new Tuple(held.length > 0 ? held[0] : value, key, origin, forked);
-        tuple.isInternal = this.current.isInternal || tuple.value !== value;
+      fork: (held) => {
+        const { current } = this;
+        const branch = forkBranch(current.branch, salt, current.emitted++);
+        const tuple = new Tuple((held ?? current).value, current.key, current.origin, branch);
+        tuple.isSpread = current.isSpread;
+        if (held) tuple.heldBy = held.heldBy;
+        else tuple.whole = current.whole ?? current;
         return turnOf(tuple);
       },
       timerTurn: (time, cause) => turnOf(this.timerTuple(this.current.key, time, cause)),
@@ -279,6 +303,7 @@ export class OperatorTask extends Task {
 
   private createContext(): OperatorContext {
     const current = (): Tuple => this.current;
+    const isOverdue = (): boolean => this.reached < this.watermark;
     const listeningSince = (): number => {
       const startedAt = Math.floor(this.host.startedAt ?? 0);
       return this.reached >= startedAt ? startedAt : 0;
@@ -297,13 +322,17 @@ export class OperatorTask extends Task {
       get listeningSince() {
         return listeningSince();
       },
+      get isOverdue() {
+        return isOverdue();
+      },
       statelessDownstream: this.statelessDownstream,
       state: this.view.state,
       wakes: this.view.wakes,
       id: () => this.current.id,
       windowed: (time) => this.onWindowed?.(this.current, time),
       drop: (reason) => this.meter.drop(reason),
-      reject: (reason) => this.reject(this.current, reason),
+      reject: (reason, { held } = {}) =>
+        this.reject(held === undefined ? this.current : internal(held, this.current), reason),
       async: (work, options) => new AsyncStage(this.turns, work, options).operator,
     };
   }

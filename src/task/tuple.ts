@@ -16,8 +16,12 @@ export class Tuple {
   emitted = 0;
   /** It has no key, and went to one of a step's parallel instances only. */
   isSpread = false;
-  /** Its value is not an input of the step that holds it, but a timer or something from the middle of its pipe. */
+  /** Its value is not an input of the step that holds it, but a timer or a part of its state. */
   isInternal = false;
+  /** Its value is what this RxJS operator of the step had held and released, and goes on from there. */
+  heldBy: string | undefined = undefined;
+  /** The tuple of which it is one part, as `mergeMap` makes them. An error rejects that one. */
+  whole: Tuple | undefined = undefined;
   queuedAt = 0;
   weight = 0;
 

@@ -120,6 +120,8 @@ export interface OperatorContext<S = unknown> extends StepContext {
   readonly arrival: number;
   /** When the run that got this input started, or 0 for what an earlier one left. Before it, silence means nothing. */
   readonly listeningSince: number;
+  /** The step's time has already passed `now`, as it has for a replayed dead letter. */
+  readonly isOverdue: boolean;
   /** No step after this one keeps state, so a result that corrects an earlier one is not counted twice. */
   readonly statelessDownstream: boolean;
   readonly state: KeyedState<S>;
@@ -131,8 +133,8 @@ export interface OperatorContext<S = unknown> extends StepContext {
   windowed(time: number): void;
   /** Counts the tuple as deliberately dropped. Keep to a few fixed reasons: they label metrics. */
   drop(reason: string): void;
-  /** Makes a dead letter of the tuple, as throwing does, but lets the call go on. */
-  reject(reason: string): void;
+  /** Makes a dead letter of the tuple, as throwing does, but lets the call go on. With `held`, the letter keeps that instead. */
+  reject(reason: string, options?: { held?: unknown }): void;
   /** Asynchronous work that backpressure and checkpoints know of. Results keep their input's order. */
   async<I, O>(
     work: (value: I, call: AsyncCall) => Promise<O>,

@@ -28,6 +28,7 @@ function idleContext(step: string, signal: AbortSignal): OperatorContext {
     now: 0,
     arrival: 0,
     listeningSince: 0,
+    isOverdue: false,
     statelessDownstream: false,
     state: {
       ...value,

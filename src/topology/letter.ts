@@ -25,10 +25,12 @@ export interface Letter {
   /**
    * Absent for an input of the step. Otherwise the value is:
    * - `unlogged`: what a source refused to log.
-   * - `internal`: a timer, or something from the middle of the step's pipe.
+   * - `internal`: a timer, or a part of the step's state.
    * - `text`: a description of a value that could not be encoded.
    */
   kind?: 'unlogged' | 'internal' | 'text';
+  /** For a value that an RxJS operator had held: that operator, after which it enters the pipe again. */
+  heldBy?: string;
   sending?: Sending;
   /** For an output that could not be keyed: the step that it was for, and which of the routes to that step. */
   route?: { to: string; index: number };

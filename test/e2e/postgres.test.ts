@@ -1,6 +1,9 @@
 import { connectPostgres, openTableStore, Rejection } from 'freshet';
-import { tableInsert, toPostgres } from 'freshet/operators';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { sessionWindow, tableInsert, toPostgres, tumblingWindow } from 'freshet/operators';
+import { testOperator } from 'freshet/testing';
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import * as coldRoom from '../../examples/cold-room/site.js';
 import { tableStoreSuite } from '../storage/table-store-suite.js';
 import { until } from '../support/basics.js';
 import { failureOf, openSink } from '../support/open-sink.js';
@@ -152,6 +155,42 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
           { key: 'other', start: 5, end: 6 },
         ]);
       }
+    });
+
+    it("ends on what real windows last gave, in the cold room's table and in one of sessions", async () => {
+      await server.query(`${readFileSync('examples/cold-room/schema.sql', 'utf8')}
+        CREATE TABLE bursts (time timestamptz, room text, celsius real, UNIQUE (time, room))`);
+      vi.stubEnv('POSTGRES_URL', server.url);
+      onTestFinished(() => vi.unstubAllEnvs());
+      const row = ({ key, start, mean }) => ({ time: start, room: key, celsius: mean });
+      const now = Date.UTC(2026, 0, 1);
+      for (const [window, sink] of [
+        [tumblingWindow({ sizeMs: 300_000 }), await openSink(coldRoom.postgres)],
+        [sessionWindow({ gapMs: 100_000 }), await sinkTo('bursts', { row })],
+      ]) {
+        const h = await testOperator(window, { keyBy: () => 'dairy', now });
+        // The last two come late: one joins two sessions, and one moves their start.
+        for (const [second, value] of [
+          [50, 1],
+          [200, 2],
+          [600, 9],
+          [125, 3],
+          [10, 10],
+        ]) {
+          await h.push({ sensor: 'probe', time: now + second * 1_000 + 0.123, value });
+          await h.advance(600_000);
+        }
+        for (const mayRepeat of [false, true])
+          for (const result of h.output) await sink.write([result], { mayRepeat });
+      }
+      const stored = await server.query(`SELECT to_char(time, 'MI:SS') AS at, mean FROM room_temperature
+        UNION ALL SELECT to_char(time, 'MI:SS.US'), celsius FROM bursts ORDER BY 1`);
+      expect(stored.map(({ at, mean }) => `${at} ${mean}`)).toEqual([
+        '00:00 4',
+        '00:10.000123 4',
+        '10:00 9',
+        '10:00.000123 9',
+      ]);
     });
 
     it("tells a repeat under a key with an expression, through a view, and by the result's id", async () => {

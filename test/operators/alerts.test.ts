@@ -8,6 +8,12 @@ const start = (operator, now = 0) => testOperator(operator, { keyBy: series, now
 const events = (h) => h.output.map(({ state, time }) => `${state} ${time}`);
 
 describe('threshold', () => {
+  test("does not take a reading's time of arrival for its device's clock", async () => {
+    const h = await start(threshold({ above: 8 }), 9_000);
+    await h.push(at(1_000, 1), at(9_000.001, 1), at(2_000, 9));
+    expect([events(h), h.rejected]).toEqual([['raised 2000'], []]);
+  });
+
   test('hears what the broker kept during a stop before it ends a hold', async () => {
     const h = await start(threshold({ above: 8, holdMs: 600_000 }));
     await h.push(at(0, 9), at(0, 9, 'b'));

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
-import { defineSink, defineSource, topology, volatile } from 'freshet';
+import { defineOperator, defineSink, defineSource, topology, volatile } from 'freshet';
 import { kalman, senmlParse, sessionWindow, slidingWindow, tumblingWindow } from 'freshet/operators';
 import { fromMqtt, series, toMqtt } from 'freshet/operators';
 import { testOperator, testTopology } from 'freshet/testing';
-import { map, pairwise, scan } from 'rxjs';
+import { map, pairwise, pipe, scan, tap } from 'rxjs';
 import { describe, expect, test } from 'vitest';
 
 const [SECOND, MINUTE, HOUR, DAY] = [1_000, 60_000, 3_600_000, 86_400_000];
@@ -185,6 +185,23 @@ describe('amending', () => {
     expect(h.rejected).toMatchObject([{ value: at(1), reason: expect.stringContaining('amendMs') }]);
   });
 
+  test('no more windows are kept than closed within amendMs', async () => {
+    const { state, implementations } = tumblingWindow({ sizeMs: MINUTE, amendMs: 5 * MINUTE });
+    const held = [];
+    const counting = (ctx) =>
+      pipe(
+        tap(() => held.push(ctx.state.map('kept').size + ctx.state.list('expiries').length)),
+        implementations.incremental.build(ctx),
+      );
+    const h = await start(defineOperator('counting', { state, implementations: { counting } }));
+    for (const i of range(40)) {
+      await h.push(at(i * MINUTE), at((i - 2) * MINUTE, 1, 'behind'), at((i - 3) * MINUTE, 1, 'further'));
+      await h.advance(MINUTE);
+    }
+    expect(Math.max(...held.slice(60))).toBe(Math.max(...held.slice(0, 60)));
+    expect(held.at(-1)).toBeGreaterThan(0);
+  });
+
   test('what the broker kept during a long stop still amends', async () => {
     const h = await start(tumblingWindow({ sizeMs: MINUTE, amendMs: HOUR }));
     await h.push(at(0), at(MINUTE));
@@ -221,7 +238,7 @@ describe('amending', () => {
     await h.push(at(0, null), at(10, 7));
     await h.advance(SECOND);
     expect(h.rejected).toMatchObject([
-      { value: { key: 'room' }, reason: expect.stringContaining('no result') },
+      { value: { start: TODAY, accumulator: [null] }, reason: expect.stringContaining('no result') },
     ]);
   });
 

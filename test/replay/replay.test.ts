@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { defineOperator, defineSink, defineSource, topology } from 'freshet';
-import { silence, tumblingWindow } from 'freshet/operators';
+import { sessionWindow, silence, tumblingWindow } from 'freshet/operators';
 import { map } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { freeUnattended } from '../../src/node/logs/unattended.js';
@@ -149,6 +149,23 @@ describe('windows', () => {
       at,
     ]);
     expect((await replayed(sums, logged(stuck), 15, 35)).values).toEqual([[20, 245]]);
+  });
+
+  it('that are sessions are given once, as late data has merged them, or left out', async () => {
+    const sessions = (t) =>
+      t
+        .source('in', input)
+        .keyBy(({ sensor }) => sensor)
+        .pipe('bursts', sessionWindow({ gapMs: 3 * MINUTE }))
+        .pipe('shape', minutesAndSum)
+        .sink('out', nowhere);
+    const bridge = [{ sensor: 'a', name: 'n', time: minute(4), value: 10 }, minute(30)];
+    const dataDir = logged([...readings(0, 3), ...readings(6, 8), ...readings(20, 24), bridge]);
+    const given = async (from, to) => (await replayed(sessions, dataDir, from, to)).values.map(String);
+    expect(await given(0, 40)).toEqual(['20,4', '0,15']);
+    expect(await given(0, 25)).toEqual(['20,4']);
+    expect(await given(5, 40)).toEqual(['20,4']);
+    expect(await given(0, 22)).toEqual([]);
   });
 
   it('of windows are whole or left out', async () => {

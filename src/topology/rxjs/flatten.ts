@@ -1,9 +1,10 @@
 // `mergeMap` and its kin. An inner observable is never saved: a barrier waits for it, and a recovery runs it again.
-import { EMPTY, from, Observable, type ObservableInput, Subscription } from 'rxjs';
+import { EMPTY, from, Observable, type ObservableInput, Subscription, throwError } from 'rxjs';
 import { Queue } from '../../platform/queue.js';
 import type { Turn } from './host.js';
+import { declaresIndex } from './parameters.js';
 import type { Durable, Stage } from './stage.js';
-import { declaresIndex, type Indexed } from './stateful.js';
+import type { Indexed } from './stateful.js';
 import { Unsupported } from './wrappers.js';
 
 /** The task takes no input while this many inner observables are unfinished, or this many wait to start. */
@@ -31,6 +32,14 @@ interface Limits {
   isSerial: boolean;
 }
 
+function attempt(project: () => Inner): Inner {
+  try {
+    return project();
+  } catch (error) {
+    return throwError(() => error);
+  }
+}
+
 class Flattener {
   /** Each key's unfinished jobs, oldest first. */
   private readonly jobs = new Map<string, Job[]>();
@@ -55,8 +64,19 @@ class Flattener {
 
   add(project: () => Inner): void {
     const { host } = this.stage;
-    const { key } = host.context;
-    const job: Job = { key, turn: host.fork(), project, pending: [], isDone: false };
+    const turn = host.fork();
+    if (this.unfinished > 0 || this.isOrdered) return this.enqueue(turn, project);
+    turn(() => {
+      const inner = attempt(project);
+      // With nothing to wait for, an array needs no job and no subscription.
+      if (!Array.isArray(inner) || inner.length > MAX_RESULTS) return this.enqueue(turn, () => inner);
+      for (const value of inner) host.fork()(() => this.stage.emit(value));
+    });
+  }
+
+  private enqueue(turn: Turn, project: () => Inner): void {
+    const { key } = this.stage.host.context;
+    const job: Job = { key, turn, project, pending: [], isDone: false };
     const ofKey = this.jobs.get(key) ?? [];
     this.jobs.set(key, ofKey);
     ofKey.push(job);

@@ -16,8 +16,8 @@ export interface PipeHost {
   isInTurn(): boolean;
   /** The turn of the tuple most likely to have caused a value that comes between turns. */
   lateTurn(value: unknown): Turn;
-  /** A turn derived from the current one, with an id of its own. An error in it rejects `value`, if given. */
-  fork(...value: [unknown?]): Turn;
+  /** A turn derived from the current one, with an id of its own. An error in it rejects `held`, if given. */
+  fork(held?: { value: unknown; heldBy: string }): Turn;
   /** The turn of a timer of the current key. `cause` keeps ids apart where two are due at one time. */
   timerTurn(time: number, cause: number): Turn;
   /** A hash of the current tuple's id. */

@@ -1,6 +1,7 @@
 // What a topology gets for "rxjs".
 import * as rx from 'rxjs';
 import { durable, inert, markInert, mergeCreator, refusedCreator, timerCreator } from './wrappers.js';
+import { declaresIndex } from './parameters.js';
 import * as stateful from './stateful.js';
 
 export * from './catalog.js';
@@ -25,7 +26,7 @@ export const partition = ((
   test: stateful.Indexed<boolean>,
   self?: unknown,
 ) => {
-  if (!stateful.declaresIndex(test)) return rx.partition(source, test, self);
+  if (!declaresIndex(test)) return rx.partition(source, test, self);
   const fails: typeof test = (value, index) => !test.call(self, value, index);
   return [test.bind(self), fails].map((predicate) => rx.from(source).pipe(filter(predicate)));
 }) as typeof rx.partition;

@@ -30,6 +30,8 @@ export class Pipe {
   /** Why it cannot run, if it cannot. */
   refusal: string | undefined;
   hasVolatile = false;
+  /** It is being wired again after an error that rejected a held value, so the input in hand must be finished. */
+  isResuming = false;
   /** The number of operators around this point of the wiring that run RxJS's own code on purpose. */
   originalsAllowed = 0;
   /** The index of the next stage to be subscribed to. */
@@ -104,6 +106,10 @@ export class Pipe {
   /** Call it before each input. */
   noteTuple(): void {
     if (this.hasClock) this.alarms.startedAt();
+  }
+
+  find(id: string): Stage | undefined {
+    return this.stages.find((stage) => stage.id === id);
   }
 
   /** The stage for an operator that has just subscribed to the feeders from index `from` on. */

@@ -95,7 +95,7 @@ export class Stage {
 
   /** Emits what was held. If it fails further on, it is what gets rejected, and so is not lost. */
   release(value: unknown): void {
-    this.host.fork(value)(() => this.emit(value));
+    this.host.fork({ value, heldBy: this.id })(() => this.emit(value));
   }
 
   /** Notes asynchronous work for the current key. Alarms downstream wait for it. */

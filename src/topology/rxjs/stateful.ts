@@ -1,5 +1,6 @@
 // The durable forms of the operators that keep values, and need no timer.
 import { messageOf } from '../../platform/errors.js';
+import { declaresIndex } from './parameters.js';
 import type { Behaviour, Durable, Stage } from './stage.js';
 import { comparable, copy } from './storable.js';
 import { Unsupported } from './wrappers.js';
@@ -9,12 +10,6 @@ type Compare = (previous: unknown, current: unknown) => boolean;
 type Select = (value: unknown) => unknown;
 
 const stateful = (create: (stage: Stage) => Behaviour): Durable => ({ keeps: 'state', create });
-
-/** The second parameter of a built-in, such as `JSON.parse`, is no index. */
-export function declaresIndex(callback: Indexed): boolean {
-  if (!(callback?.length >= 2)) return false;
-  return callback.name.startsWith('bound ') || !String(callback).endsWith('{ [native code] }');
-}
 
 export function map(project: Indexed, self?: unknown): Durable | undefined {
   if (!declaresIndex(project)) return undefined;

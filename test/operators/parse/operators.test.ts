@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import {
   citySensors,
   cityLookup,
+  csvParse,
   homeSensors,
   parsePayload,
   RIOTBENCH_ID_FIELDS,
@@ -24,6 +25,18 @@ async function run(operator, ...values) {
   await h.close();
   return h;
 }
+
+test.each([
+  [senmlParse, '[{"n":"t","v":1},{"n":"h","v":9},{"n":"t","v":2}]', [0, 0, 1]],
+  [rowParse, '[{"t":1},{"t":2},{"t":3}]', [0, 1, 2]],
+  [csvParse, 'id,t\na,1\nb,2\na,3', [0, 0, 1]],
+])(
+  'untimed readings of one series in one message are a microsecond apart (%#)',
+  async (parser, text, micros) => {
+    const { output } = await run(parser({ sensorField: 'id' }), message(text));
+    expect(output.map(({ time }) => Math.round((time - NOW) * 1_000))).toEqual(micros);
+  },
+);
 
 describe('senmlParse', () => {
   test('takes the sensor from the payload, then from a part of the topic, and else is the topic', async () => {
@@ -100,7 +113,7 @@ describe('rowParse', () => {
 
   test.each([
     ['payload', -60],
-    ['arrival', 0],
+    ['arrival', expect.closeTo(1e-6, 6)],
   ])("groups a pack's records by their times, with the time of %s", async (time, earlier) => {
     const pack = [
       { n: 't', v: 1 },

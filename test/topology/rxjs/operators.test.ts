@@ -4,8 +4,10 @@ import { testOperator } from 'freshet/testing';
 import * as rx from 'rxjs';
 import * as operators from 'rxjs/operators';
 import { createRequire } from 'node:module';
+import { runInNewContext } from 'node:vm';
 import { describe, expect, it, vi } from 'vitest';
 import { deferred } from '../../../src/platform/async.js';
+import { declaresIndex } from '../../../src/topology/rxjs/parameters.js';
 import { original } from '../../support/random-pipes.js';
 import { until } from '../../support/basics.js';
 
@@ -197,6 +199,26 @@ describe("a step's own pipe", () => {
   });
 });
 
+describe('an index', () => {
+  it.each([
+    ['a default', (value, index = 0) => value + index],
+    ['a default after a pattern', ([value = ')'], index = 0) => value + index],
+    ['a rest parameter', (...args) => args.join('')],
+  ])('is kept for each key where it has %s', async (_, project) => {
+    expect(await outputOf(rx.map(project), ['a', 'b', 'a'])).toEqual(['a0', 'b0', 'a1']);
+  });
+
+  it.each([
+    'v => f(v, 1)',
+    'async v => f(v, 1)',
+    '({ a, ...b }) => f(a, b)',
+    '(v = [1, ","] /* , i */,) => v',
+    'function (v) { return [v, 1]; }',
+  ])('is not declared by %s', (source) => {
+    expect(declaresIndex(runInNewContext(`(${source})`))).toBe(false);
+  });
+});
+
 describe('an error', () => {
   it('costs its tuple, and resets nothing', async () => {
     const h = await testOperator(
@@ -217,6 +239,20 @@ describe('an error', () => {
     await h.push('a', '!');
     await h.advance(10);
     expect(h.rejected).toMatchObject([{ value: ['a', '!'] }]);
+  });
+
+  it('after a buffer costs neither the rest of its input nor another branch', async () => {
+    const pairs = rx.pipe(
+      emitEach((text, emit) => [...text].forEach(emit)),
+      rx.bufferCount(2),
+      failOn('!'),
+    );
+    const h = await testOperator((source) => rx.merge(source.pipe(pairs), source));
+    await h.push('a!b!cd');
+    expect([h.output, h.rejected.map(({ value }) => value.join(''))]).toEqual([
+      [['c', 'd'], 'a!b!cd'],
+      ['a!', 'b!'],
+    ]);
   });
 
   it('that is caught gives the fallback, and the input goes on', async () => {
@@ -327,6 +363,21 @@ describe('inner observables', () => {
     );
     await h.push('a1', 'a2', 'b1', 'a3', 'a4');
     expect(h.output).toEqual([['a1', 'a2'], ['a3']]);
+  });
+
+  it('that are arrays go on past values that fail, with one letter, and the same ids whether or not they wait', async () => {
+    const project = (value) => (value === 'slow' ? Promise.resolve(value) : value.split(''));
+    const play = async (first) => {
+      const h = await testOperator(rx.pipe(rx.mergeMap(project), failOn('!')));
+      await h.push(first, 'a!b!', 7);
+      expect(h.rejected.map(({ value }) => value)).toEqual(['a!b!', 7]);
+      return h.run.deliveries
+        .get('output')
+        .flatMap(({ id, value }) => (value === first ? [] : { id, value }));
+    };
+    const atOnce = await play('x');
+    expect(atOnce).toMatchObject([{ value: 'a' }, { value: 'b' }]);
+    expect(await play('slow')).toEqual(atOnce);
   });
 
   it('may use context.async', async () => {
