@@ -21,6 +21,9 @@ export class LetterRoom {
     const spare = space.free - LEFT_FREE * space.headroom;
     const slack = ALWAYS_ALLOWED * space.headroom;
     this.frozenAt = spare > 0 ? undefined : (this.frozenAt ?? bytes);
-    return { room: Math.floor(Math.max(slack, this.frozenAt ?? bytes + spare)), slack };
+    // Logs may have taken the room that evicted letters left.
+    const room =
+      this.frozenAt === undefined ? bytes + spare : Math.min(this.frozenAt, bytes + space.free / 2);
+    return { room: Math.floor(Math.max(slack, room)), slack };
   }
 }
