@@ -4,7 +4,7 @@ import { lacks, tempDir, until } from '../support/basics.js';
 import { mosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { natsServer } from '../support/nats-server.js';
-import { FLAWLESS, freeze, killEverything, numberedScene } from '../support/numbered.js';
+import { FLAWLESS, freeze, killEverything, numberedScene, takenIn } from '../support/numbered.js';
 import { patientCluster, spawnRun, startRun, tempFile } from '../support/run.js';
 
 const RIVAL = /another coordinator is running "smooth"|a second run has started "smooth"/;
@@ -33,9 +33,11 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
 
   test('nothing is lost of a burst of 100,000', async () => {
     const { client, start } = await numberedScene();
-    await start({}, ...patientCluster());
+    const run = await start({}, ...patientCluster());
     await client.send(100_000, { rate: 1e6 });
-    expect(await client.finish(15_000)).toEqual(FLAWLESS);
+    // Results are counted at the sink, since Mosquitto drops some for a subscriber that is this busy.
+    const status = await run.until(({ sinks }) => sinks[0].latency.count >= 100_000, 60_000);
+    expect([takenIn(status), (await client.finish(1_000)).wrong]).toEqual([100_000, 0]);
   });
 
   test.each(['5', '3.1.1'])('70 kB payloads cross nodes under max_packet_size (MQTT %s)', async (version) => {
