@@ -1,7 +1,7 @@
 import { mqtt } from 'freshet';
 
 const FIELD = /^:[\p{L}_][\p{L}\p{N}_]*$/u;
-const SHARED = /^\$share\/[^/]+\//;
+export const SHARED = /^\$share\/[^/]+\//;
 
 /** An MQTT filter in which a level such as `:device` is a `+` with a name. */
 export class TopicPattern {

@@ -97,7 +97,7 @@ export class BufferLog extends StepLog<BufferRecord> {
 
   /** The last release stays while there is room, in case its checkpoint is lost. */
   protected override get neededFrom(): number {
-    return this.full ? Infinity : this.releasedBefore;
+    return this.releasedBefore;
   }
 
   private replayFrom(mark: LogMark | undefined): Replay | undefined {

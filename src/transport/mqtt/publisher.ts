@@ -6,6 +6,7 @@ import { Rejection } from '../../topology/failures.js';
 import { Connection, type ClientOptions } from './connection.js';
 import { NOT_AUTHORIZED } from './faults.js';
 import { encodePublish, joined, MAX_PACKET_BYTES, nextPacketId, sizeOf } from './packets.js';
+import { pingerOf } from './ping.js';
 import { Suspicion } from './suspicion.js';
 import { quoteTopic, topicProblem } from './topics.js';
 
@@ -48,7 +49,6 @@ export class MqttPublisher implements Publisher {
   /** How many were in flight when the broker last hung up. */
   private recalled = 0;
   private lastId = 0;
-  private window = WINDOW_MESSAGES;
   /**
    * The broker's own limit on messages in flight. Mosquitto names 20, which would allow only 20 results for each
    * round trip, yet takes any number at QoS 1. So the limit applies only once a broker has hung up beyond it.
@@ -56,7 +56,8 @@ export class MqttPublisher implements Publisher {
   private receiveMaximum = { count: Infinity, isEnforced: false };
   private maxPacketBytes = MAX_PACKET_BYTES;
   private retainAvailable = true;
-  private qos: 0 | 1 = 1;
+  /** Set where the broker allows only QoS 0, which has no acknowledgement of its own. */
+  private ping: (() => Promise<boolean>) | undefined;
   private readonly suspicion = new Suspicion(systemClock);
   private readonly watched = new WeakSet<AbortSignal>();
   private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
@@ -145,9 +146,15 @@ export class MqttPublisher implements Publisher {
     for (const entry of entries) if (entry.call.unacknowledged > 0) this.waiting.push(entry);
   }
 
+  private get window(): number {
+    if (this.suspicion.oneAtATime) return 1;
+    const { count, isEnforced } = this.receiveMaximum;
+    return isEnforced ? Math.min(WINDOW_MESSAGES, count) : WINDOW_MESSAGES;
+  }
+
   private send(): void {
     if (!this.client) return;
-    const window = this.suspicion.oneAtATime ? 1 : this.window;
+    const { window } = this;
     const packets: Buffer[] = [];
     while (this.inFlight.size < window && this.inFlightBytes < WINDOW_BYTES) {
       const entry = this.waiting.shift();
@@ -158,11 +165,11 @@ export class MqttPublisher implements Publisher {
       this.lastId = nextPacketId(this.lastId, this.inFlight);
       this.inFlight.set(this.lastId, entry);
       this.inFlightBytes += entry.size;
-      packets.push(encodePublish(entry.message, this.qos === 1 ? this.lastId : 0, this.connection!.version));
+      packets.push(encodePublish(entry.message, this.ping ? 0 : this.lastId, this.connection!.version));
     }
     if (packets.length === 0) return;
     this.client.stream.write(joined(packets));
-    if (this.qos === 0) this.client.sendPing();
+    if (this.ping) void this.acknowledgeByPing(this.ping);
   }
 
   private resume(client: MqttClient, { properties }: IConnackPacket): void {
@@ -173,14 +180,10 @@ export class MqttPublisher implements Publisher {
       count: properties?.receiveMaximum ?? Infinity,
       isEnforced: isEnforced || wasRefused,
     };
-    this.window = Math.min(
-      WINDOW_MESSAGES,
-      this.receiveMaximum.isEnforced ? this.receiveMaximum.count : Infinity,
-    );
     this.maxPacketBytes = properties?.maximumPacketSize ?? MAX_PACKET_BYTES;
     this.retainAvailable = properties?.retainAvailable ?? true;
-    this.qos = properties?.maximumQoS === 0 ? 0 : 1;
-    if (this.qos === 0) this.acknowledgeByPing(client);
+    this.ping = properties?.maximumQoS === 0 ? pingerOf(client) : undefined;
+    if (this.ping) this.warnOfQos0();
     client.on('packetreceive', (packet) => {
       if (packet.cmd !== 'puback' || client !== this.client) return;
       this.acknowledge(packet.messageId!, packet.reasonCode ?? 0);
@@ -195,16 +198,13 @@ export class MqttPublisher implements Publisher {
     this.send();
   }
 
-  /** QoS 0 has no acknowledgement. But a broker that answers a ping has read all that was sent before it. */
-  private acknowledgeByPing(client: MqttClient): void {
-    /** For each ping that is unanswered, the newest message sent before it. */
-    const pings = new Queue<number>();
-    client.on('packetsend', ({ cmd }) => cmd === 'pingreq' && pings.push(this.lastId));
-    client.on('packetreceive', ({ cmd }) => {
-      if (cmd !== 'pingresp' || client !== this.client) return;
-      const newest = pings.shift()!;
-      for (const id of this.inFlight.keys()) if (this.inFlight.has(newest)) this.acknowledge(id, 0);
-    });
+  private async acknowledgeByPing(ping: () => Promise<boolean>): Promise<void> {
+    const { client, lastId: newest } = this;
+    if (!(await ping()) || client !== this.client) return;
+    for (const id of this.inFlight.keys()) if (this.inFlight.has(newest)) this.acknowledge(id, 0);
+  }
+
+  private warnOfQos0(): void {
     if (this.toldOfQos) return;
     this.toldOfQos = true;
     this.options.log(

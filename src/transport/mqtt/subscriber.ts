@@ -1,9 +1,9 @@
 import type { IConnackPacket, MqttClient } from 'mqtt';
 import { oncePerTurn, systemClock } from '../../platform/clock.js';
-import { Queue } from '../../platform/queue.js';
 import type { BrokerSettings } from '../../topology/context.js';
 import { Connection, type ClientOptions } from './connection.js';
 import { encodePubacks, encodePublish } from './packets.js';
+import { pingerOf } from './ping.js';
 import { quoteTopic } from './topics.js';
 import type { Version } from './version.js';
 
@@ -147,18 +147,4 @@ export class MqttSubscriber {
     const denial = `denies subscribing to ${quoteTopic(filter)}: ${cause}`;
     this.connection.fail(`the broker at ${this.connection.url} ${denial}`);
   }
-}
-
-/** Answers carry no id, so they are matched in order with all pings, those of the keep-alive too. */
-function pingerOf(client: MqttClient): () => Promise<boolean> {
-  const unanswered = new Queue<{ settle?(answered: boolean): void }>();
-  client.on('packetsend', ({ cmd }) => cmd === 'pingreq' && unanswered.push({}));
-  client.on('packetreceive', ({ cmd }) => cmd === 'pingresp' && unanswered.shift()?.settle?.(true));
-  client.once('close', () => [...unanswered].forEach((ping) => ping.settle?.(false)));
-  return () =>
-    new Promise((resolve) => {
-      if (!client.connected) return resolve(false);
-      client.sendPing();
-      unanswered.last()!.settle = resolve;
-    });
 }
