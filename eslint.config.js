@@ -6,16 +6,17 @@ import ts from 'typescript-eslint';
 /** The folders of src/, top first. Each imports only from the rows below its own. */
 const LAYERS = [
   ['cli'],
-  ['dashboard'],
-  ['coordinator', 'node'],
-  ['profiling', 'broker', 'replay'],
-  ['testing'],
-  ['region'],
+  ['tools', 'testing'],
+  ['server'],
+  ['coordinator', 'worker'],
+  ['checkpoint', 'planner-service'],
   ['protocol'],
-  ['task', 'transport', 'planner', 'selection'],
+  ['runtime', 'transport', 'planner', 'selection'],
   ['state'],
-  ['storage'],
-  ['topology', 'metrics'],
+  ['stores'],
+  ['log'],
+  ['api'],
+  ['formats'],
   ['platform'],
 ];
 
@@ -25,11 +26,11 @@ const forbid = (files, regex, message) => ({
 });
 
 const importsPointDown = LAYERS.flatMap((row, depth) =>
-  row.flatMap((folder) => {
+  row.map((folder) => {
     const notBelow = LAYERS.slice(0, depth + 1)
       .flat()
-      .filter((other) => other !== folder);
-    if (notBelow.length === 0) return [];
+      .filter((other) => other !== folder)
+      .concat('operators');
     const regex = `^(\\.\\./)+(${notBelow.join('|')})/|^freshet($|/)`;
     return forbid([`src/${folder}/**`], regex, 'Imports point down: see LAYERS in eslint.config.js.');
   }),

@@ -16,9 +16,10 @@ export default defineConfig({
     alias: [
       { find: /^freshet$/, replacement: here('src/index.ts') },
       { find: /^freshet\/operators$/, replacement: here('operators/index.ts') },
-      { find: /^freshet\/rxjs$/, replacement: here('src/topology/rxjs/index.ts') },
-      { find: /^freshet\/rxjs\/operators$/, replacement: here('src/topology/rxjs/operators.ts') },
-      { find: /^freshet\/(planner|testing)$/, replacement: here('src/$1/index.ts') },
+      { find: /^freshet\/rxjs$/, replacement: here('src/api/rxjs/index.ts') },
+      { find: /^freshet\/rxjs\/operators$/, replacement: here('src/api/rxjs/operators.ts') },
+      { find: /^freshet\/planner$/, replacement: here('src/planner-service/index.ts') },
+      { find: /^freshet\/(formats|testing)$/, replacement: here('src/$1/index.ts') },
     ],
   },
   test: {

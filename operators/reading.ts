@@ -28,11 +28,7 @@ export interface Message {
   fields?: Record<string, string>;
 }
 
-/** Named bytes: a chart, an archive, a frame or a model. */
-export interface NamedBytes {
-  name: string;
-  bytes: Uint8Array;
-}
+export type { NamedBytes } from 'freshet/formats';
 
 export function isNumeric(reading: Reading): reading is NumericReading {
   return typeof reading.value === 'number' && Number.isFinite(reading.value);

@@ -5,7 +5,7 @@ import { LivePlacer } from '../src/coordinator/placement/live-placer.js';
 import type { Placer, PlacerHost } from '../src/coordinator/placement/placer.js';
 import { LIVE_AGGREGATE } from '../src/coordinator/placement/strategy.js';
 import { defineOperator, defineSink, defineSource, topology, type Topology } from '../src/index.js';
-import { Planner } from '../src/planner/index.js';
+import { Planner } from '../src/planner-service/index.js';
 import { every } from '../src/platform/clock.js';
 import type { Process } from './world/process.js';
 import { World } from './world/world.js';

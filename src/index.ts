@@ -1,19 +1,19 @@
 // The public API. What is exported here keeps working in every later release.
 export { z } from 'zod';
 export { seededRandom } from './platform/random.js';
-export { topology, type Stream, type TopologyBuilder } from './topology/builder.js';
-export type * from './topology/context.js';
-export { declarePart, type Declaration, type OptionsOf } from './topology/declaration.js';
-export { Rejection, RetryLater } from './topology/failures.js';
-export type { Topology } from './topology/graph.js';
+export { topology, type Stream, type TopologyBuilder } from './api/builder.js';
+export type * from './api/context.js';
+export { declarePart, type Declaration, type OptionsOf } from './api/declaration.js';
+export { Rejection, RetryLater } from './platform/failures.js';
+export type { Topology } from './api/graph.js';
 export type {
   LogOptions,
   OperatorOptions,
   SinkOptions,
   SourceOptions,
   TopologyOptions,
-} from './topology/options.js';
-export { defineOperator, defineSink, defineSource } from './topology/parts.js';
+} from './api/options.js';
+export { defineOperator, defineSink, defineSource } from './api/parts.js';
 export type {
   Implementation,
   Operator,
@@ -25,14 +25,14 @@ export type {
   Source,
   SourceSpec,
   StateSpec,
-} from './topology/parts.js';
-export { emitEach } from './topology/emit-each.js';
-export { volatile } from './topology/rxjs/wrappers.js';
+} from './api/parts.js';
+export { emitEach } from './api/emit-each.js';
+export { volatile } from './api/rxjs/wrappers.js';
 export { decodeText } from './platform/text.js';
-export { openBlobStore } from './storage/blobs/open.js';
-export type { BlobStore } from './storage/blob-store.js';
-export { openTableStore } from './storage/tables/open.js';
-export type { TableStore } from './storage/tables/table-store.js';
-export { connectPostgres, type PostgresDatabase, type SqlStatement } from './storage/postgres.js';
+export { openBlobStore } from './stores/blobs/open.js';
+export type { BlobStore } from './stores/blob-store.js';
+export { openTableStore } from './stores/tables/open.js';
+export type { TableStore } from './stores/tables/table-store.js';
+export { connectPostgres, type PostgresDatabase, type SqlStatement } from './stores/postgres.js';
 export { makeFolder, syncFolder } from './platform/files.js';
 export * as mqtt from './transport/mqtt/index.js';

@@ -7,7 +7,7 @@ import {
   type Plan,
   type PlanOptions,
   type Problem,
-} from '../../src/planner/index.js';
+} from '../../src/planner-service/index.js';
 import { meanOf, type Cell, type Chart } from '../support/chart.js';
 import { changesFor } from './problems.js';
 

@@ -1,5 +1,5 @@
 // Seeded placement problems: workflows shaped like RIoTBench's, on the kinds of network in the DAG* paper.
-import type { Change, Link, Problem } from '../../src/planner/index.js';
+import type { Change, Link, Problem } from '../../src/planner-service/index.js';
 import { seededRandom, type Random } from '../../src/platform/random.js';
 
 /** Each is a list of chains. The first operator is the source, and the last is the sink. */

@@ -1,19 +1,19 @@
 import { setMaxListeners } from 'node:events';
-import { Meter } from '../../src/metrics/meter.js';
-import type { LogProgress } from '../../src/node/selection/locator.js';
-import type { Wiring } from '../../src/node/selection/watched-task.js';
+import { Meter } from '../../src/platform/metrics/meter.js';
+import type { LogProgress } from '../../src/worker/selection/locator.js';
+import type { Wiring } from '../../src/worker/selection/watched-task.js';
 import { systemClock } from '../../src/platform/clock.js';
-import type { TaskHost } from '../../src/task/host.js';
-import { loadFirstImplementation } from '../../src/task/implementations.js';
-import { OperatorTask } from '../../src/task/operator-task.js';
-import { Route } from '../../src/task/route.js';
-import type { Task } from '../../src/task/task.js';
-import { type Outlet, Tuple } from '../../src/task/tuple.js';
+import type { TaskHost } from '../../src/runtime/host.js';
+import { loadFirstImplementation } from '../../src/runtime/implementations.js';
+import { OperatorTask } from '../../src/runtime/operator-task.js';
+import { Partitioner } from '../../src/runtime/partitioner.js';
+import type { Task } from '../../src/runtime/task.js';
+import { type OutputChannel, Tuple } from '../../src/runtime/tuple.js';
 import { testContext } from '../../src/testing/context.js';
 import { RelayTask } from '../../src/testing/relay-task.js';
-import type { Step, Topology } from '../../src/topology/graph.js';
-import { NO_KEY } from '../../src/topology/keys.js';
-import { taskIdsOf } from '../../src/topology/layout.js';
+import type { Step, Topology } from '../../src/api/graph.js';
+import { NO_KEY } from '../../src/api/keys.js';
+import { taskIdsOf } from '../../src/api/execution-graph.js';
 
 interface Ends {
   onResult: (tuple: Tuple) => void;
@@ -31,7 +31,7 @@ export class Chain implements LogProgress {
   readonly operators = new Map<OperatorTask, Wiring>();
   private readonly life = new AbortController();
   private readonly head: Task;
-  private readonly entrance: Outlet;
+  private readonly entrance: OutputChannel;
 
   constructor(
     private readonly topology: Topology,
@@ -39,7 +39,7 @@ export class Chain implements LogProgress {
   ) {
     setMaxListeners(0, this.life.signal);
     this.head = new RelayTask(this.hostFor(topology.steps[0]!, 0));
-    this.entrance = this.head.addInlet(() => {});
+    this.entrance = this.head.addInput(() => {});
   }
 
   get reader(): { position: number } {
@@ -52,8 +52,8 @@ export class Chain implements LogProgress {
     let senders = [this.head];
     for (const [index, step] of topology.steps.entries()) {
       if (step.kind === 'sink') {
-        const exit: Outlet = { send: (item) => item instanceof Tuple && ends.onResult(item) };
-        for (const sender of senders) sender.addRoute(new Route(topology, step, 0, [exit]));
+        const exit: OutputChannel = { send: (item) => item instanceof Tuple && ends.onResult(item) };
+        for (const sender of senders) sender.addOutput(new Partitioner(topology, step, 0, [exit]));
       }
       if (step.kind !== 'operator') continue;
       const pinned = { ...step, pinned: pins[step.name] };
@@ -62,14 +62,14 @@ export class Chain implements LogProgress {
       const tasks = idsOf(step).map((id, instance) => {
         const task = new OperatorTask(this.hostFor(step, instance), pinned, false);
         const channels = idsOf(after).map((to) => channel(id, to));
-        const inlets = idsOf(before).map((from) => channel(from, id));
-        this.operators.set(task, { id, inlets, routes: [{ step: after.name, inputIndex: 0, channels }] });
+        const inputs = idsOf(before).map((from) => channel(from, id));
+        this.operators.set(task, { id, inputs, outputs: [{ step: after.name, inputIndex: 0, channels }] });
         task.start(implementation);
         return task;
       });
       for (const sender of senders) {
-        const inlets = tasks.map((task) => task.addInlet(sender.onPressure));
-        sender.addRoute(new Route(topology, step, 0, inlets));
+        const inputs = tasks.map((task) => task.addInput(sender.onPressure));
+        sender.addOutput(new Partitioner(topology, step, 0, inputs));
       }
       senders = tasks;
     }

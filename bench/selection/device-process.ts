@@ -1,10 +1,10 @@
 // The other side of Device: it profiles the topology, and then runs the trials that it is sent.
 import { fileURLToPath } from 'node:url';
-import { Findings, THOROUGH } from '../../src/profiling/findings.js';
-import { measure } from '../../src/profiling/measure.js';
-import { loggedBy, simulateSamples } from '../../src/profiling/samples.js';
-import { bundleFile, loadBundle } from '../../src/topology/bundle.js';
-import { mainSourceOf } from '../../src/topology/graph.js';
+import { Findings, THOROUGH } from '../../src/worker/profiling/findings.js';
+import { measure } from '../../src/worker/profiling/measure.js';
+import { loggedBy, simulateSamples } from '../../src/worker/profiling/samples.js';
+import { bundleFile, loadBundle } from '../../src/api/bundle.js';
+import { mainSourceOf } from '../../src/api/graph.js';
 import { runTrial, type TrialPlan } from './trial.js';
 
 /** Three from each camera, after which the simulator repeats itself. */

@@ -2,8 +2,8 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { readCores } from '../../src/node/resources/machine.js';
-import { systemHost } from '../../src/node/resources/host.js';
+import { readCores } from '../../src/worker/resources/machine.js';
+import { systemHost } from '../../src/worker/resources/host.js';
 import { FreshetError } from '../../src/platform/errors.js';
 import type { Profiles } from '../../src/selection/profile.js';
 import type { TrialPlan, TrialResult } from './trial.js';

@@ -1,11 +1,11 @@
 // One trial: a fixed number of frames at a fixed pace, through the real tasks, under the node's real selector.
-import { ResourceMonitor } from '../../src/node/resources/monitor.js';
-import { LiveSelector } from '../../src/node/selection/live-selector.js';
+import { ResourceMonitor } from '../../src/worker/resources/monitor.js';
+import { LiveSelector } from '../../src/worker/selection/live-selector.js';
 import { deferred } from '../../src/platform/async.js';
 import { pause, systemClock as clock } from '../../src/platform/clock.js';
-import type { Findings } from '../../src/profiling/findings.js';
+import type { Findings } from '../../src/worker/profiling/findings.js';
 import type { Limits } from '../../src/selection/observation.js';
-import type { Topology } from '../../src/topology/graph.js';
+import type { Topology } from '../../src/api/graph.js';
 import { Chain } from './chain.js';
 
 export interface Phase {

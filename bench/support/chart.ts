@@ -1,5 +1,5 @@
 // Charts and tables for benchmark reports.
-import { escapeXml } from '../../operators/media/xml.js';
+import { escapeXml } from '../../src/formats/escape-xml.js';
 
 export interface Estimate {
   y: number;

@@ -1,6 +1,6 @@
 // Draws a line chart as SVG.
+import { escapeXml } from 'freshet/formats';
 import { timeAxis, utcText, valueAxis } from './axes.js';
-import { escapeXml } from './xml.js';
 
 export interface Chart {
   title: string;

@@ -1,8 +1,8 @@
 import { declarePart, Rejection, z, type Implementation, type OperatorSpec, type OptionsOf } from 'freshet';
+import { splitExtension, uniqueStem } from 'freshet/formats';
 import type { Sharp } from 'sharp';
 import type { Message, NamedBytes } from '../reading.js';
 import { checkSize, MIB } from './limits.js';
-import { splitExtension, uniqueStem } from './names.js';
 import { loadOffThread, offThread } from './off-thread.js';
 import { isFrameFormat, loadSharp, type SharpFunction } from './sharp.js';
 

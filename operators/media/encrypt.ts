@@ -1,10 +1,9 @@
 import { declarePart, z, type Implementation, type OperatorSpec, type OptionsOf } from 'freshet';
+import { type Algorithm, nativeCipher, newEnvelope } from 'freshet/formats';
 import { map } from 'rxjs';
 import type { NamedBytes } from '../reading.js';
-import { nativeCipher, type Algorithm } from './ciphers.js';
 import { checkSize, MIB } from './limits.js';
 import { loadOffThread, offThread } from './off-thread.js';
-import { newEnvelope } from './sealed.js';
 
 const MAX_BYTES = 64 * MIB;
 

@@ -1,8 +1,8 @@
 import { declarePart, Rejection, z, type OperatorSpec, type OptionsOf } from 'freshet';
+import { safeStem, timeStamp } from 'freshet/formats';
 import { map } from 'rxjs';
 import type { NamedBytes } from '../reading.js';
 import { drawChart, type Chart } from './chart.js';
-import { safeStem, timeStamp } from './names.js';
 
 export const declaration = declarePart({
   name: 'plot',

@@ -1,6 +1,6 @@
 // The entry point of the threads that off-thread.ts starts.
 import { parentPort } from 'node:worker_threads';
-import { blowfishCipher, forgeCipher, type Cipher } from './ciphers.js';
+import { blowfishCipher, type Cipher, forgeCipher } from 'freshet/formats';
 import { jpeg2000Encoder } from './jpeg2000.js';
 
 const encryptWith = (cipher: Cipher): Cipher['encrypt'] => cipher.encrypt.bind(cipher);

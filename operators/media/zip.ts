@@ -1,8 +1,8 @@
 import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
+import { distinctNames, uniqueStem } from 'freshet/formats';
 import { merge, type OperatorFunction } from 'rxjs';
 import type { NamedBytes } from '../reading.js';
 import { checkSize, MIB } from './limits.js';
-import { distinctNames, uniqueStem } from './names.js';
 
 const MAX_ENTRY_BYTES = 32 * MIB;
 /** An archive is closed early at this size, which bounds the state. */

@@ -2,8 +2,8 @@
 // as used once those are all on disk. Until then, a topic counts if the log does not have it yet: the log's
 // records stay unconfirmed meanwhile, so that they can be looked through after a crash.
 import type { SourceContext } from 'freshet';
+import { TopicPattern } from 'freshet/formats';
 import type { Message } from '../reading.js';
-import { TopicPattern } from './topic-pattern.js';
 
 export class FirstRetained {
   /** Some filter's retained messages may not all be logged yet. */

@@ -1,9 +1,9 @@
 import { declarePart, z, Rejection, type OptionsOf, type Source, type SourceContext } from 'freshet';
+import { isPart } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { checkSize } from './intake.js';
 import { disjointCover } from './overlap.js';
 import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './own-broker.js';
-import { isPart } from './parts.js';
 import { Selection, toMessage } from './selection.js';
 import { Subscription } from './subscription.js';
 

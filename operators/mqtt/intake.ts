@@ -1,9 +1,9 @@
 // A message is acknowledged only when it is synced to disk, in the log or as a dead letter, or has been counted as dropped.
 import { Rejection, type mqtt, type SourceContext } from 'freshet';
+import { isPart } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { Acknowledger } from './acknowledger.js';
 import type { FirstRetained } from './first-retained.js';
-import { isPart } from './parts.js';
 import { Redeliveries } from './redeliveries.js';
 import { toMessage, type Selection } from './selection.js';
 import type { SessionNote } from './session-note.js';

@@ -1,6 +1,6 @@
 // A broker may send a message once for each subscription that matches it, and nothing tells such a copy from a
 // second reading. So a session never has two subscriptions that can match one topic.
-import { SHARED } from './topic-pattern.js';
+import { SHARED } from 'freshet/formats';
 
 const groupOf = (filter: string): string => SHARED.exec(filter)?.[0] ?? '';
 const levelsOf = (filter: string): string[] => filter.replace(SHARED, '').split('/');

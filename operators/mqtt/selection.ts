@@ -1,5 +1,5 @@
+import { TopicPattern } from 'freshet/formats';
 import type { Message } from '../reading.js';
-import { TopicPattern } from './topic-pattern.js';
 
 /** Which topics a source takes, and the message that it makes of each. */
 export class Selection {

@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { declarePart, mqtt, Rejection, z } from 'freshet';
+import { DEFAULT_PART_BYTES, resultJson, splitPayload } from 'freshet/formats';
 import type { Delivery, OptionsOf, OutgoingMessage, Sink, SinkContext } from 'freshet';
 import { orRejected } from '../sinks/mapping.js';
 import { brokerOption, chosenClientId, clientIdFor, clientIdOption, ownBroker, urlOf } from './own-broker.js';
-import { DEFAULT_PART_BYTES, splitPayload } from './parts.js';
-import { resultJson } from './result-json.js';
 
 export const declaration = declarePart({
   name: 'toMqtt',

@@ -6,8 +6,8 @@ import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { makeFolder, syncFolder, type SourceContext } from 'freshet';
+import { PartJoiner, payloadKeyOf, readPart } from 'freshet/formats';
 import type { Acknowledger } from './acknowledger.js';
-import { PartJoiner, payloadKeyOf, readPart } from './parts.js';
 
 const FORMAT = 1;
 const PATIENCE_MS = 1_000;

@@ -9,11 +9,11 @@ import {
   type OperatorSpec,
   type OptionsOf,
 } from 'freshet';
+import { getOwn, quote } from 'freshet/formats';
 import type { Reading, Row } from '../reading.js';
 import { formatOptions, type Cell } from './csv/cells.js';
 import { loadCsvSplitter } from './csv/split.js';
 import { columnNames } from './csv/table.js';
-import { quote } from './limits.js';
 import {
   lookupFromObject,
   lookupFromText,
@@ -21,7 +21,6 @@ import {
   type Annotation,
   type LookupTable,
 } from './lookup-table.js';
-import { getOwn } from './values.js';
 
 const MAX_TABLE_BYTES = 64 * 2 ** 20;
 

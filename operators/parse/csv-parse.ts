@@ -1,14 +1,12 @@
 import { declarePart, decodeText, emitEach, Rejection, z, type OperatorSpec, type OptionsOf } from 'freshet';
+import { checkSize, MAX_CSV_LINES, quote, setOwn, timeFrame } from 'freshet/formats';
 import type { Message, Row } from '../reading.js';
 import { keepApart } from './arrival.js';
 import { cellReader, formatOptions, readTimeCell } from './csv/cells.js';
 import { loadCsvSplitter, type CsvLine, type CsvSplitter } from './csv/split.js';
 import { checkWidth, columnNames, columnOf, findTable, inLine, isTimeName } from './csv/table.js';
 import { withUnits } from './csv/units.js';
-import { checkSize, MAX_CSV_LINES, quote } from './limits.js';
-import { timeFrame } from './payload/index.js';
 import { parserOptions, senderFinder } from './sender.js';
-import { setOwn } from './values.js';
 
 export const declaration = declarePart({
   name: 'csvParse',

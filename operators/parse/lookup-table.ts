@@ -1,11 +1,10 @@
 // The table that `annotate` looks keys up in.
 import { Rejection } from 'freshet';
+import { numberOrText, quote } from 'freshet/formats';
 import { cellReader, type Cell } from './csv/cells.js';
 import type { CsvLine, CsvSplitter } from './csv/split.js';
 import { checkWidth, columnOf, findTable, inLine, type Table } from './csv/table.js';
 import { withUnits } from './csv/units.js';
-import { quote } from './limits.js';
-import { numberOrText } from './values.js';
 
 /** One key's columns, ready to add to a row and to a reading. */
 export interface Annotation {

@@ -1,9 +1,9 @@
 import { emitEach, type OperatorContext } from 'freshet';
+import type { PayloadReading } from 'freshet/formats';
 import type { OperatorFunction } from 'rxjs';
 import type { Message, Reading } from '../reading.js';
 import { keepApart } from './arrival.js';
 import { bySender, senderFinder } from './sender.js';
-import type { PayloadReading } from './values.js';
 
 /** Emits what `parse` finds in each payload, as the readings of its sender. */
 export function readingsOf(

@@ -1,9 +1,8 @@
 import { declarePart, emitEach, z, type OperatorSpec, type OptionsOf } from 'freshet';
+import { parseParts, type PayloadReading, setOwn } from 'freshet/formats';
 import type { Message, Row } from '../reading.js';
 import { keepApart } from './arrival.js';
-import { parseParts } from './payload/index.js';
 import { bySender, parserOptions, senderFinder, type Sender } from './sender.js';
-import { setOwn, type PayloadReading } from './values.js';
 
 export const declaration = declarePart({
   name: 'rowParse',

@@ -1,9 +1,7 @@
 // The options that the parsers share, and whose readings a message holds.
 import { Rejection, z } from 'freshet';
+import { checkLength, getOwn, isInexactId, quote, TimeZone, unknownZone } from 'freshet/formats';
 import type { Message } from '../reading.js';
-import { checkLength, quote } from './limits.js';
-import { TimeZone, unknownZone } from './time-zone.js';
-import { getOwn, isInexactId } from './values.js';
 
 /** The fields that hold the sensor's id in RIoTBench's SYS, TAXI and FIT data. */
 export const RIOTBENCH_ID_FIELDS: readonly string[] = Object.freeze([

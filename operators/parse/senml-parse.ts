@@ -1,6 +1,6 @@
 import { declarePart, type OperatorSpec, type OptionsOf } from 'freshet';
+import { parseParts } from 'freshet/formats';
 import type { Message, Reading } from '../reading.js';
-import { parseParts } from './payload/index.js';
 import { readingsOf } from './readings-of.js';
 import { parserOptions } from './sender.js';
 

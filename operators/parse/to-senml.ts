@@ -1,9 +1,7 @@
 import { declarePart, z, type OperatorSpec, type OptionsOf } from 'freshet';
+import { checkLength, FIRST_ABSOLUTE_SECOND, getOwn, LAST_SECOND } from 'freshet/formats';
 import { map } from 'rxjs';
 import type { Row } from '../reading.js';
-import { checkLength } from './limits.js';
-import { FIRST_ABSOLUTE_SECOND, LAST_SECOND } from './time.js';
-import { getOwn } from './values.js';
 
 export const declaration = declarePart({
   name: 'toSenml',

@@ -1,8 +1,13 @@
 import { declarePart, decodeText, Rejection, type OperatorSpec, type OptionsOf } from 'freshet';
+import {
+  checkSize,
+  type ParseOptions,
+  readPlain,
+  timeFrame,
+  withChosenTime,
+  withoutPadding,
+} from 'freshet/formats';
 import type { Message, Reading } from '../reading.js';
-import { checkSize } from './limits.js';
-import { timeFrame, withChosenTime, withoutPadding, type ParseOptions } from './payload/index.js';
-import { readPlain } from './payload/plain.js';
 import { readingsOf } from './readings-of.js';
 import { parserOptions } from './sender.js';
 import { loadXmlReader, type XmlReader } from './xml.js';

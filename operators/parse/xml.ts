@@ -1,8 +1,6 @@
 // Recasts an XML document as JSON, so that the rules for plain JSON give its names, numbers and times.
 import { Rejection } from 'freshet';
-import { checkDepth, MAX_DEPTH } from './limits.js';
-import { numberedKeys, type OrderedJson } from './payload/json.js';
-import type { JsonObject } from './values.js';
+import { checkDepth, type JsonObject, MAX_DEPTH, numberedKeys, type OrderedJson } from 'freshet/formats';
 
 export type XmlReader = (text: string) => OrderedJson;
 

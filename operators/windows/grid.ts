@@ -1,4 +1,4 @@
-import { TimeZone, unknownZone } from '../parse/time-zone.js';
+import { TimeZone, unknownZone } from 'freshet/formats';
 
 export const HOUR = 3_600_000;
 export const DAY = 24 * HOUR;

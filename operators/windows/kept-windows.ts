@@ -2,7 +2,7 @@
 // checkpoint costs their number.
 import type { ListState, MapState, NamedState, OperatorContext } from 'freshet';
 import { endOfGrace } from '../devices.js';
-import type { Layout, Window } from './layout.js';
+import type { WindowAssigner, Window } from './assigner.js';
 
 /** Revisions are gathered for this long, so a backlog gives each window at most one in that time. */
 const REVISE_EVERY_MS = 1_000;
@@ -20,7 +20,7 @@ export class KeptWindows {
 
   constructor(
     private readonly ctx: OperatorContext,
-    private readonly layout: Layout,
+    private readonly layout: WindowAssigner,
     private readonly keepMs: number,
   ) {
     this.revisionTimer = ctx.state.named('revise');

@@ -1,8 +1,8 @@
 import { declarePart, z, type OptionsOf } from 'freshet';
 import type { NumericReading } from '../reading.js';
 import type { Summary } from './aggregate.js';
-import type { Timed } from './layout.js';
-import { sessionLayout } from './session-layout.js';
+import type { Timed } from './assigner.js';
+import { sessionLayout } from './session-assigner.js';
 import { duration, sharedOptions, windowing } from './windowing.js';
 import type { WindowOperator, WindowOptions } from './windowing.js';
 

@@ -1,8 +1,8 @@
 import { declarePart, z, type OptionsOf } from 'freshet';
 import type { NumericReading } from '../reading.js';
 import type { Summary } from './aggregate.js';
-import { alignmentOptions, fixedLayout } from './fixed-layout.js';
-import type { Timed } from './layout.js';
+import { alignmentOptions, fixedLayout } from './fixed-assigner.js';
+import type { Timed } from './assigner.js';
 import { duration, sharedOptions, windowing } from './windowing.js';
 import type { WindowOperator, WindowOptions } from './windowing.js';
 

@@ -9,7 +9,7 @@ import { anyClockWithin, forgetIdle, observe, type DeviceClocks } from './device
 import { judge, noHabits, type Habits } from './device-habits.js';
 import { DAY, HOUR } from './grid.js';
 import { KeptWindows } from './kept-windows.js';
-import type { AnyAggregate, Layout, Reopener, Timed, Timeline, Window } from './layout.js';
+import type { AnyAggregate, WindowAssigner, Reopener, Timed, Timeline, Window } from './assigner.js';
 
 export type Windowed<T, Result> = Result & {
   key: string;
@@ -116,7 +116,7 @@ type Emit = (output: object) => void;
 
 export function windowing<I, O>(
   options: z.output<z.ZodObject<typeof sharedOptions>>,
-  layout: Layout,
+  layout: WindowAssigner,
 ): OperatorSpec<I, O, KeyWindows> {
   const { latenessMs, maxSkewMs, maxOpen, emitLate } = options;
   const { reachMs, stepMs } = layout;

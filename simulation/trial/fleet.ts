@@ -1,7 +1,7 @@
 // Keeps a design's processes running, as `freshet run`, its supervisors and systemd do.
 import type { NodeSpec } from '../../src/coordinator/cluster.js';
 import type { Coordinator } from '../../src/coordinator/coordinator.js';
-import type { FreshetNode } from '../../src/node/node.js';
+import type { WorkerNode } from '../../src/worker/node.js';
 import type { Dice } from '../world/dice.js';
 import type { Process } from '../world/process.js';
 import type { Machine, World } from '../world/world.js';
@@ -13,7 +13,7 @@ export const COORDINATOR = 'coordinator';
 interface Run {
   process: Process;
   coordinator: Coordinator;
-  localNodes: Map<string, FreshetNode>;
+  localNodes: Map<string, WorkerNode>;
   placer?: RandomPlacer;
   isStopping?: boolean;
 }
@@ -23,7 +23,7 @@ export class Fleet {
   readonly processes = new Map<string, Process>();
   readonly machines = new Map<string, Machine>();
   run!: Run;
-  private readonly remoteNodes = new Map<string, FreshetNode>();
+  private readonly remoteNodes = new Map<string, WorkerNode>();
   private readonly dice: Dice;
   private version: Version;
 

@@ -1,8 +1,8 @@
 // What a user does with dead letters: `rejected replay`, again and again, and `rejected list`.
-import type { BlobStore } from '../../src/storage/blob-store.js';
-import { readLetters } from '../../src/storage/checkpoints/letters.js';
-import { peekManifest } from '../../src/storage/checkpoints/store.js';
-import type { Letter } from '../../src/topology/letter.js';
+import type { BlobStore } from '../../src/stores/blob-store.js';
+import { readLetters } from '../../src/stores/checkpoints/letters.js';
+import { peekManifest } from '../../src/stores/checkpoints/store.js';
+import type { Letter } from '../../src/api/letter.js';
 import type { Dice } from '../world/dice.js';
 import type { World } from '../world/world.js';
 import { COORDINATOR, type Fleet } from './fleet.js';

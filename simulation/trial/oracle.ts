@@ -1,7 +1,7 @@
 // What one faultless process would give, worked out with none of the engine, and compared with what comes out.
 import type { OutgoingMessage } from '../../src/index.js';
 import { decode } from '../../src/platform/codec.js';
-import type { Letter } from '../../src/topology/letter.js';
+import type { Letter } from '../../src/api/letter.js';
 import { type Design, GATEWAY } from './design.js';
 import {
   addTo,

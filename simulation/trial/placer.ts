@@ -4,12 +4,12 @@ import type {
   Placer,
   PlacerHost,
 } from '../../src/coordinator/placement/placer.js';
-import { taskIdsOf } from '../../src/topology/layout.js';
+import { taskIdsOf } from '../../src/api/execution-graph.js';
 import type { Dice } from '../world/dice.js';
 
 /** Puts tasks anywhere that they may be, so that every edge is sometimes a link. */
 export class RandomPlacer implements Placer {
-  private seats: Placement['seats'] = new Map();
+  private locations: Placement['locations'] = new Map();
 
   constructor(
     private readonly host: PlacerHost,
@@ -17,22 +17,22 @@ export class RandomPlacer implements Placer {
   ) {}
 
   shuffle(): void {
-    this.seats = new Map();
+    this.locations = new Map();
     this.host.replan();
   }
 
   async place({ units, allowed }: PlacementRequest): Promise<Placement> {
-    const seats: Placement['seats'] = new Map();
+    const locations: Placement['locations'] = new Map();
     for (const unit of units) {
       const nodes = allowed.get(unit.id)!.map(({ id }) => id);
       for (const task of taskIdsOf(unit)) {
-        const seat = this.seats.get(task);
-        seats.set(task, seat && nodes.includes(seat.node) ? seat : { node: this.dice.pick(nodes) });
+        const seat = this.locations.get(task);
+        locations.set(task, seat && nodes.includes(seat.node) ? seat : { node: this.dice.pick(nodes) });
       }
     }
-    this.seats = seats;
+    this.locations = locations;
     await new Promise<void>((resolve) => this.host.clock.after(this.dice.between(0, 20), resolve));
-    return { seats, plan: { algorithm: 'random', cost: 0, iterations: 0 }, predicted: new Map() };
+    return { locations, plan: { algorithm: 'random', cost: 0, iterations: 0 }, predicted: new Map() };
   }
 
   close(): void {}

@@ -1,6 +1,6 @@
 import { basename, dirname } from 'node:path';
-import type { BlobStore } from '../../src/storage/blob-store.js';
-import type { Folder } from '../../src/storage/log/folder.js';
+import type { BlobStore } from '../../src/stores/blob-store.js';
+import type { Folder } from '../../src/log/folder.js';
 import type { Dice } from './dice.js';
 import { Files, NO_BYTES } from './folder.js';
 import type { Process } from './process.js';

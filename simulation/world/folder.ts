@@ -1,4 +1,4 @@
-import { LABEL_FILE } from '../../src/storage/log/label.js';
+import { LABEL_FILE } from '../../src/log/label.js';
 import type { Dice } from './dice.js';
 
 export const NO_BYTES = Buffer.alloc(0);

@@ -1,12 +1,12 @@
 // Real coordinators and nodes, on machines that exist only in memory.
 import { Coordinator, type CoordinatorOptions } from '../../src/coordinator/coordinator.js';
-import { FreshetNode, type NodeOptions } from '../../src/node/node.js';
-import type { NodePlatform } from '../../src/node/platform.js';
+import { WorkerNode, type NodeOptions } from '../../src/worker/node.js';
+import type { NodePlatform } from '../../src/worker/platform.js';
 import type { Logger } from '../../src/platform/logger.js';
 import { wrapKey } from '../../src/protocol/secrets.js';
 import { StateCache, type StateLimits } from '../../src/state/cache.js';
-import type { OutgoingMessage } from '../../src/topology/context.js';
-import type { Topology } from '../../src/topology/graph.js';
+import type { OutgoingMessage } from '../../src/api/context.js';
+import type { Topology } from '../../src/api/graph.js';
 import { Dice } from './dice.js';
 import { Disk } from './disk.js';
 import { Network } from './network.js';
@@ -85,13 +85,13 @@ export class World {
     process: Process,
     machine: Machine,
     setup: Pick<NodeOptions, 'id' | 'tags' | 'local'>,
-  ): FreshetNode {
+  ): WorkerNode {
     const onFatal = (message: string): void => {
       this.trace(process.name, message);
       process.kill();
     };
     const options = { ...setup, settings: {}, dataDir: DATA_DIR, clusterKey: CLUSTER_KEY, onFatal };
-    const node = new FreshetNode(options, this.platformFor(process, machine));
+    const node = new WorkerNode(options, this.platformFor(process, machine));
     if (!setup.local) node.resume().catch((error: Error) => onFatal(error.message));
     return node;
   }

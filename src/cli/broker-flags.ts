@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { UsageError } from '../platform/errors.js';
-import type { BrokerSettings } from '../topology/context.js';
+import type { BrokerSettings } from '../api/context.js';
 import { readBrokerSettings, readPassword } from '../transport/mqtt/settings.js';
 
 export interface BrokerFlags {

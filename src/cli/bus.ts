@@ -1,5 +1,5 @@
 import type { Logger } from '../platform/logger.js';
-import type { BrokerSettings } from '../topology/context.js';
+import type { BrokerSettings } from '../api/context.js';
 import type { OpenBus } from '../transport/bus.js';
 import { mqttBus } from '../transport/mqtt/bus.js';
 import { randomClientId } from '../transport/mqtt/settings.js';

@@ -5,9 +5,9 @@ import { z } from 'zod';
 import type { NodeSpec } from '../coordinator/cluster.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { decodeText } from '../platform/text.js';
-import { describeIssues } from '../topology/declaration.js';
-import type { Topology } from '../topology/graph.js';
-import { nameSchema } from '../topology/options.js';
+import { describeIssues } from '../api/declaration.js';
+import type { Topology } from '../api/graph.js';
+import { nameSchema } from '../api/options.js';
 import type { LinkSpec } from '../transport/links.js';
 import { integerIn } from './flags.js';
 import { nodeSettings } from './node-settings.js';
@@ -34,7 +34,7 @@ const clusterFile = z.strictObject({
   links: z.array(link).default([]),
 });
 
-export interface Layout {
+export interface ClusterSetup {
   nodes: NodeSpec[];
   links: LinkSpec[];
 }
@@ -54,7 +54,7 @@ export function addClusterFlags(command: Command): Command {
     .option('--cluster <file>', 'the nodes and links, as JSON (default: local nodes edge, fog and cloud)');
 }
 
-export function layoutFrom({ nodes, cluster }: ClusterFlags, topology: Topology): Layout {
+export function clusterSetupFrom({ nodes, cluster }: ClusterFlags, topology: Topology): ClusterSetup {
   if (cluster !== undefined) return readClusterFile(cluster);
   const local = (id: string, tags: string[] = []): NodeSpec => ({ id, tags, remote: false, settings: {} });
   if (nodes === undefined) return { nodes: DEFAULT_NODES.map((id) => local(id)), links: [] };
@@ -72,7 +72,7 @@ export function readJsonFile(path: string): unknown {
   return JSON.parse(decodeText(readFileSync(path)));
 }
 
-export function readClusterFile(path: string): Layout {
+export function readClusterFile(path: string): ClusterSetup {
   try {
     const parsed = clusterFile.safeParse(readJsonFile(path));
     if (!parsed.success) throw new Error(describeIssues(parsed.error));
@@ -88,7 +88,7 @@ export function readClusterFile(path: string): Layout {
   }
 }
 
-function checked(layout: Layout): Layout {
+function checked(layout: ClusterSetup): ClusterSetup {
   const local = new Set(layout.nodes.filter(({ remote }) => !remote).map(({ id }) => id));
   const seen = new Set<string>();
   for (const { id } of layout.nodes) {

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { Option } from 'commander';
 import { FreshetError } from '../platform/errors.js';
-import { parseKey, readKeyFile } from '../storage/keys.js';
+import { parseKey, readKeyFile } from '../stores/keys.js';
 
 export interface KeyFlags {
   keyFile?: string;

@@ -6,7 +6,7 @@ import { type IncomingMessage, request } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { z } from 'zod';
-import type { Control } from '../dashboard/control.js';
+import type { Control } from '../server/dashboard/control.js';
 import { codeOf, FreshetError, messageOf } from '../platform/errors.js';
 import { replaceFileSync } from '../platform/files.js';
 import { type Commands, CONTROL_PATH } from '../protocol/control.js';

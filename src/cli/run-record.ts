@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync
 import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../platform/errors.js';
-import { dataDirFor } from '../topology/simulated.js';
+import { dataDirFor } from '../api/simulated.js';
 import type { StoredTopology } from './stored-topology.js';
 
 const FILE = 'run.json';

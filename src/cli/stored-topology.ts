@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { FreshetError, UsageError } from '../platform/errors.js';
-import { prefixFor } from '../topology/simulated.js';
+import { prefixFor } from '../api/simulated.js';
 
 /** Every run leaves this note in its topology's folder. */
 const MARKER = 'store';

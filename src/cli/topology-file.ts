@@ -1,9 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { FreshetError, messageOf } from '../platform/errors.js';
-import { type Bundle, bundleFile, loadBundle } from '../topology/bundle.js';
-import type { Topology } from '../topology/graph.js';
-import { refuse } from '../topology/validate.js';
+import { type Bundle, bundleFile, loadBundle } from '../api/bundle.js';
+import type { Topology } from '../api/graph.js';
+import { refuse } from '../api/validate.js';
 import { SHIPPED, shippedNames } from './shipped.js';
 
 export interface TopologyFile {

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { TimeZone, unknownZone } from '../../operators/parse/time-zone.js';
+import { TimeZone, unknownZone } from '../formats/time-zone.js';
 
 function zoneName(name: string): string {
   if (TimeZone.named(name)) return name;

@@ -1,8 +1,16 @@
 // The topology on the nodes that the cluster now has: its units and regions, and which node must do what.
-import type { Duties } from '../protocol/membership.js';
-import type { Topology } from '../topology/graph.js';
-import { expand, hasLog, type Region, regionsOf, stepOf, type Unit, unitsOf } from '../topology/layout.js';
-import type { Homes } from './homes.js';
+import type { Assignment } from '../protocol/membership.js';
+import type { Topology } from '../api/graph.js';
+import {
+  expand,
+  hasLog,
+  type Region,
+  regionsOf,
+  stepOf,
+  type Unit,
+  unitsOf,
+} from '../api/execution-graph.js';
+import type { LogAssignments } from './log-assignments.js';
 import type { Member } from './member.js';
 
 export interface Allotment {
@@ -11,7 +19,7 @@ export interface Allotment {
   driven: Region[];
   /** The others, with the node that drives each. */
   standalone: Map<Region, Member>;
-  duties: Map<Member, Duties>;
+  duties: Map<Member, Assignment>;
 }
 
 export function unitsOn(topology: Topology, members: readonly Member[]): Unit[] {
@@ -24,12 +32,14 @@ export function allot(
   topology: Topology,
   units: Unit[],
   members: readonly Member[],
-  homes: Homes,
+  homes: LogAssignments,
 ): Allotment {
-  const duties = new Map(members.map((member): [Member, Duties] => [member, { logs: [], standalone: [] }]));
+  const duties = new Map(
+    members.map((member): [Member, Assignment] => [member, { logs: [], standalone: [] }]),
+  );
   for (const unit of units) {
     const home = hasLog(unit) && homes.of(unit);
-    if (home) duties.get(home)?.logs.push({ ...unit, inputs: undefined } as Duties['logs'][number]);
+    if (home) duties.get(home)?.logs.push({ ...unit, inputs: undefined } as Assignment['logs'][number]);
   }
   const allotment: Allotment = { units, driven: [], standalone: new Map(), duties };
   for (const region of regionsOf(units)) {
@@ -45,7 +55,7 @@ export function allot(
 }
 
 /** All of it is pinned to one remote node, and would stay so however many gateways joined. */
-function standsAlone(topology: Topology, region: Region, host: Member, homes: Homes): boolean {
+function standsAlone(topology: Topology, region: Region, host: Member, homes: LogAssignments): boolean {
   const isCopy = !!region.heads[0]!.copyOn;
   const isPinnedThere = (unit: Unit): boolean => {
     if (!!unit.copyOn !== isCopy) return false;

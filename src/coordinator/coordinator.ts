@@ -8,28 +8,28 @@ import { type Job, type Notice } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
-import type { BlobStore } from '../storage/blob-store.js';
-import { listedOf, purgeLetters } from '../storage/checkpoints/letter-reader.js';
-import { totalOf } from '../storage/checkpoints/letters.js';
-import { tablesIn } from '../storage/checkpoints/tables.js';
-import { mainSourceOf, type Topology } from '../topology/graph.js';
+import type { BlobStore } from '../stores/blob-store.js';
+import { listedOf, purgeLetters } from '../stores/checkpoints/letter-reader.js';
+import { totalOf } from '../stores/checkpoints/letters.js';
+import { tablesIn } from '../stores/checkpoints/tables.js';
+import { mainSourceOf, type Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
 import { unitsOn } from './allotment.js';
 import { checkTags, type Cluster } from './cluster.js';
 import { HealthMonitor } from './health.js';
 import { workFacts } from './health-facts.js';
-import { Ledger } from './ledger.js';
+import { MetricsAggregator } from './metrics-aggregator.js';
 import { replayLetters } from './letter-replay.js';
 import type { Member } from './member.js';
 import { Membership, type MembershipEvents } from './membership.js';
 import type { Placer, PlacerHost } from './placement/placer.js';
 import { isReady, runsShortHanded } from './readiness.js';
-import type { Session } from './session.js';
+import type { WorkerSession } from './worker-session.js';
 import { Shutdown } from './shutdown.js';
 import { describeWork } from './status.js';
 import { type LeftoverPolicy, Stranded } from './succession.js';
-import { beginTerm, type Term } from './term.js';
+import { acquireLeadership, type Leadership } from './leadership.js';
 import { Timeline } from './timeline.js';
 
 /** How long a resumed run waits for remote nodes before it goes on with those that it has. */
@@ -74,11 +74,11 @@ export class Coordinator {
   holdUp: (() => string | undefined) | undefined;
   private readonly health = new HealthMonitor();
   private readonly fail: (error: Error) => void;
-  private readonly ledger = new Ledger();
+  private readonly ledger = new MetricsAggregator();
   private readonly progress = new Condition();
   private readonly commandTurns = new Serial();
   private readonly startedAt: number;
-  private term: Term | undefined;
+  private term: Leadership | undefined;
   private finalLogs: LogStatus[] | undefined;
   private isReadinessDue = false;
   private stopWatchingStore: (() => void) | undefined;
@@ -107,7 +107,7 @@ export class Coordinator {
     if (options.cluster.open && !(await isSoleOwner(endpoint))) {
       throw new FreshetError(`another coordinator is running "${options.topology.name}" on this broker`);
     }
-    const term = await beginTerm(options, {
+    const term = await acquireLeadership(options, {
       owner: endpoint.self.incarnation,
       startedAt: this.startedAt,
       members: membership.members,
@@ -191,7 +191,7 @@ export class Coordinator {
   };
 
   /** Commands run one at a time. */
-  private async obey<T>(canBegin: () => unknown, command: (term: Term) => Promise<T>): Promise<T> {
+  private async obey<T>(canBegin: () => unknown, command: (term: Leadership) => Promise<T>): Promise<T> {
     const begun = this.progress.until(() => this.phase === 'stopping' || canBegin());
     await within(
       this.options.clock,
@@ -244,7 +244,7 @@ export class Coordinator {
   }
 
   /** Nothing is deployed until the nodes are there and have all loaded the topology. */
-  private async gather({ isResuming, reconciler, succession }: Term): Promise<void> {
+  private async gather({ isResuming, reconciler, succession }: Leadership): Promise<void> {
     const { clock, topology, cluster } = this.options;
     const missing = (): Member[] => this.members.filter(({ listed, isPresent }) => listed && !isPresent);
     let patient = true;
@@ -290,7 +290,7 @@ export class Coordinator {
     this.progress.notify();
   }
 
-  private async install(member: Member, session: Session): Promise<void> {
+  private async install(member: Member, session: WorkerSession): Promise<void> {
     session.installed = await session.connection.call('install', this.term!.job);
     session.held = session.installed.held;
     this.term!.placer.meet?.(member);

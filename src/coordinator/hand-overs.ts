@@ -1,16 +1,16 @@
 import type { Notice } from '../protocol/membership.js';
-import { stateIdOf } from '../region/assembly.js';
-import type { Topology } from '../topology/graph.js';
-import { hasLog, readerOf, type Region } from '../topology/layout.js';
-import { stepNameOfPart } from '../topology/renames.js';
+import { stateIdOf } from '../checkpoint/assembly.js';
+import type { Topology } from '../api/graph.js';
+import { hasLog, readerOf, type Region } from '../api/execution-graph.js';
+import { stepNameOfPart } from '../api/renames.js';
 import type { Allotment } from './allotment.js';
-import type { Custody } from './custody.js';
+import type { CheckpointOwnership } from './checkpoint-ownership.js';
 import type { Member } from './member.js';
 
 interface HandOversHost {
   readonly topology: Topology;
   readonly members: ReadonlyMap<string, Member>;
-  readonly custody: Custody;
+  readonly custody: CheckpointOwnership;
   readonly discard: readonly string[];
   notice(notice: Notice): void;
 }

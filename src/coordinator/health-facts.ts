@@ -1,14 +1,19 @@
-import { stepNameOf, taskIdsOf } from '../topology/layout.js';
+import { stepNameOf, taskIdsOf } from '../api/execution-graph.js';
 import type { HealthFacts } from './health-symptoms.js';
-import type { Ledger } from './ledger.js';
+import type { MetricsAggregator } from './metrics-aggregator.js';
 import type { Member } from './member.js';
-import type { Term } from './term.js';
+import type { Leadership } from './leadership.js';
 import type { Timeline } from './timeline.js';
 
 type WorkFacts = Pick<HealthFacts, 'nodes' | 'logs' | 'regions' | 'tasks' | 'steps'>;
 
 /** What health needs of the nodes' reports. It is far less work than the whole status. */
-export function workFacts(term: Term, members: Member[], ledger: Ledger, timeline: Timeline): WorkFacts {
+export function workFacts(
+  term: Leadership,
+  members: Member[],
+  ledger: MetricsAggregator,
+  timeline: Timeline,
+): WorkFacts {
   const { units = [], duties } = term.reconciler.allotment ?? {};
   const stepOfTask = new Map(units.flatMap((unit) => taskIdsOf(unit).map((id) => [id, unit] as const)));
   const sources = new Set(units.filter(({ kind }) => kind === 'source').map(({ step }) => step));

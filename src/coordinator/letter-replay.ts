@@ -2,18 +2,18 @@
 // checkpoints, and the second one takes the letters off the list.
 import { messageOf } from '../platform/errors.js';
 import type { ReplayOutcome } from '../protocol/control.js';
-import type { Regions } from '../region/regions.js';
+import type { Regions } from '../checkpoint/regions.js';
 import {
   type LetterFilter,
   lettersIn,
   listedOf,
   selectLetters,
-} from '../storage/checkpoints/letter-reader.js';
-import type { CheckpointStore } from '../storage/checkpoints/store.js';
-import type { Topology } from '../topology/graph.js';
-import type { Region } from '../topology/layout.js';
-import { type StoredLetter, taskFor, whyNotReplayable } from '../topology/letter.js';
-import { heirOf } from '../topology/renames.js';
+} from '../stores/checkpoints/letter-reader.js';
+import type { CheckpointStore } from '../stores/checkpoints/store.js';
+import type { Topology } from '../api/graph.js';
+import type { Region } from '../api/execution-graph.js';
+import { type StoredLetter, taskFor, whyNotReplayable } from '../api/letter.js';
+import { heirOf } from '../api/renames.js';
 import type { Member } from './member.js';
 
 export interface ReplayHost {

@@ -3,7 +3,7 @@ import type { NodeReport, WorkReport } from '../protocol/reports.js';
 import type { NodeState, NodeStatus } from '../protocol/status.js';
 import type { Peer } from '../transport/endpoint.js';
 import { type NodeSpec, tagsOf } from './cluster.js';
-import type { Session } from './session.js';
+import type { WorkerSession } from './worker-session.js';
 
 /** Silence is counted in coarse ticks, so less than this says nothing. */
 const LEAST_SUSPECT_MS = 1_000;
@@ -15,7 +15,7 @@ export class Member {
   hello: Hello | undefined;
   /** The process that it last was. */
   peer: Peer | undefined;
-  session: Session | undefined;
+  session: WorkerSession | undefined;
   /** From its latest heartbeats in this session. */
   report: NodeReport | undefined;
   work: WorkReport | undefined;

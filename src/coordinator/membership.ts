@@ -11,11 +11,11 @@ import {
   PORTS,
   remoteNodeAddress,
 } from '../protocol/membership.js';
-import type { TableArchive } from '../storage/checkpoints/tables.js';
+import type { TableArchive } from '../stores/checkpoints/tables.js';
 import { ANYONE, type Endpoint, type Peer } from '../transport/endpoint.js';
 import type { Cluster, NodeSpec } from './cluster.js';
 import { Member } from './member.js';
-import { Session } from './session.js';
+import { WorkerSession } from './worker-session.js';
 
 const TICK_MS = 500;
 const TICKS_A_SECOND = 1_000 / TICK_MS;
@@ -27,7 +27,7 @@ export interface MembershipEvents {
   /** For nodes that cannot reach the checkpoint store themselves. */
   readonly tables: TableArchive;
   /** A session has opened, and the node has confirmed it. */
-  onJoin(member: Member, session: Session): void;
+  onJoin(member: Member, session: WorkerSession): void;
   onWork(member: Member): void;
   onLoss(member: Member, reason: string): void;
   /** The node's process has ended without being asked to. */
@@ -112,7 +112,7 @@ export class Membership {
     this.lose(member, reason);
   }
 
-  private sessionOf({ address, incarnation }: Peer): Session | undefined {
+  private sessionOf({ address, incarnation }: Peer): WorkerSession | undefined {
     const session = this.byAddress.get(address)?.session;
     return session?.peer.incarnation === incarnation ? session : undefined;
   }
@@ -140,7 +140,7 @@ export class Membership {
     this.members.set(id, member);
     this.byAddress.set(from.address, member);
     const invitation = { ...this.terms, session: ++this.sessions, settings: member.settings };
-    member.session = new Session(
+    member.session = new WorkerSession(
       this.endpoint,
       id,
       member.peer!,

@@ -1,11 +1,11 @@
-import type { Duties } from '../protocol/membership.js';
-import { type Region, taskIdsOf, unitsOf } from '../topology/layout.js';
+import type { Assignment } from '../protocol/membership.js';
+import { type Region, taskIdsOf, unitsOf } from '../api/execution-graph.js';
 import type { Member } from './member.js';
-import type { Term } from './term.js';
+import type { Leadership } from './leadership.js';
 
 type Members = ReadonlyMap<string, Member>;
 
-function doesItsDuties([{ work }, { logs, standalone }]: [Member, Duties]): boolean {
+function doesItsDuties([{ work }, { logs, standalone }]: [Member, Assignment]): boolean {
   return (
     logs.every(({ id }) => work?.logs.some((log) => log.id === id && log.connected)) &&
     standalone.every(({ id }) =>
@@ -14,23 +14,23 @@ function doesItsDuties([{ work }, { logs, standalone }]: [Member, Duties]): bool
   );
 }
 
-function allRun(wanted: Region[], { reconciler, regions }: Term, members: Members): boolean {
+function allRun(wanted: Region[], { reconciler, regions }: Leadership, members: Members): boolean {
   const isRunning = (task: string): boolean =>
-    !!members.get(reconciler.placement?.seats.get(task)?.node ?? '')?.work?.activity.has(task);
+    !!members.get(reconciler.placement?.locations.get(task)?.node ?? '')?.work?.activity.has(task);
   return wanted.every(
     (region) => regions.isSettled(region.id) && unitsOf(region).flatMap(taskIdsOf).every(isRunning),
   );
 }
 
 /** Whether every task runs where the plan has it, and every source is subscribed. */
-export function isReady(term: Term, members: Members): boolean {
+export function isReady(term: Leadership, members: Members): boolean {
   const { allotment, placement } = term.reconciler;
   if (!allotment || !placement || ![...allotment.duties].every(doesItsDuties)) return false;
   return allRun(allotment.driven, term, members);
 }
 
 /** Whether remote nodes are away, and something runs, and so does all that can without them. */
-export function runsShortHanded(term: Term, members: Members): boolean {
+export function runsShortHanded(term: Leadership, members: Members): boolean {
   const { allotment, placement } = term.reconciler;
   if (!allotment || !placement) return false;
   const here = [...allotment.duties].filter(([{ spec, session }]) => !spec.remote || session);

@@ -1,19 +1,19 @@
 import { isDeepStrictEqual } from 'node:util';
 import { backoffMs, type Clock } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
-import type { Duties, Notice } from '../protocol/membership.js';
-import type { RegionPlan } from '../region/plan.js';
-import type { Regions } from '../region/regions.js';
-import type { Topology } from '../topology/graph.js';
-import { type Region, scopeOf, taskIdsOf, unitsOf } from '../topology/layout.js';
+import type { Assignment, Notice } from '../protocol/membership.js';
+import type { RegionPlan } from '../checkpoint/plan.js';
+import type { Regions } from '../checkpoint/regions.js';
+import type { Topology } from '../api/graph.js';
+import { type Region, scopeOf, taskIdsOf, unitsOf } from '../api/execution-graph.js';
 import { allot, type Allotment, unitsOn } from './allotment.js';
-import type { Custody } from './custody.js';
+import type { CheckpointOwnership } from './checkpoint-ownership.js';
 import { HandOvers } from './hand-overs.js';
-import type { Homes } from './homes.js';
+import type { LogAssignments } from './log-assignments.js';
 import type { Member } from './member.js';
 import type { Placement, Placer } from './placement/placer.js';
 import { requestFor } from './placement/request.js';
-import type { Session } from './session.js';
+import type { WorkerSession } from './worker-session.js';
 import type { Succession } from './succession.js';
 
 /** A pass takes time in proportion to the cluster, so a large one lets changes gather first. */
@@ -24,8 +24,8 @@ export interface ReconcilerHost {
   readonly topology: Topology;
   readonly clock: Clock;
   readonly members: ReadonlyMap<string, Member>;
-  readonly homes: Homes;
-  readonly custody: Custody;
+  readonly homes: LogAssignments;
+  readonly custody: CheckpointOwnership;
   readonly succession: Succession;
   /** The steps whose state is not waited for. */
   readonly discard: readonly string[];
@@ -63,7 +63,7 @@ export class Reconciler {
   }
 
   /** Takes every duty from a node, with the state of its standalone regions. Call it after `stop`. */
-  async relieve(session: Session): Promise<void> {
+  async relieve(session: WorkerSession): Promise<void> {
     const none = { logs: [], standalone: [] };
     await this.host.custody.assign(session, none);
   }
@@ -113,18 +113,18 @@ export class Reconciler {
     if (this.state === 'stopped') return;
     const planFor = (region: Region): RegionPlan => {
       const tasks = unitsOf(region).flatMap(taskIdsOf);
-      const seats = tasks.map((task) => {
-        const { node, implementation } = placement!.seats.get(task)!;
+      const locations = tasks.map((task) => {
+        const { node, implementation } = placement!.locations.get(task)!;
         return [task, { worker: sessions.get(node)!, implementation }] as const;
       });
-      return { region, seats: new Map(seats) };
+      return { region, locations: new Map(locations) };
     };
     regions.want(runnable.map(planFor));
     if (placement) this.adopt(placement);
   }
 
   /** Whether a node is doing what it should. If not, it is told to, and a later pass sees the result. */
-  private hasTakenUp(member: Member, duties: Duties): boolean {
+  private hasTakenUp(member: Member, duties: Assignment): boolean {
     const { session } = member;
     if (!session?.held || session.busy) return false;
     if (!session.isAdmitted) return this.occupy(member, session, this.host.succession.admit(member));
@@ -136,7 +136,7 @@ export class Reconciler {
     return this.occupy(member, session, this.host.custody.assign(session, duties));
   }
 
-  private occupy(member: Member, session: Session, work: Promise<void>): false {
+  private occupy(member: Member, session: WorkerSession, work: Promise<void>): false {
     session.busy = true;
     work.then(
       () => {
@@ -149,17 +149,17 @@ export class Reconciler {
   }
 
   private adopt(placement: Placement): void {
-    const before = this.placement?.seats;
+    const before = this.placement?.locations;
     this.placement = placement;
     if (!before) {
-      const nodes = new Set([...placement.seats.values()].map(({ node }) => node));
+      const nodes = new Set([...placement.locations.values()].map(({ node }) => node));
       const where = nodes.size > MOVES_NAMED ? `${nodes.size} nodes` : [...nodes].join(', ');
       return this.host.notice({
         kind: 'deploy',
-        message: `deploying ${placement.seats.size} tasks on ${where}`,
+        message: `deploying ${placement.locations.size} tasks on ${where}`,
       });
     }
-    const moves = [...placement.seats]
+    const moves = [...placement.locations]
       .filter(([task, { node }]) => (before.get(task)?.node ?? node) !== node)
       .map(([task, { node }]) => `${task} from ${before.get(task)!.node} to ${node}`);
     if (moves.length === 0) return;

@@ -1,8 +1,8 @@
 // How the user is told of what a changed topology would leave behind.
 import type { Leftover } from '../protocol/membership.js';
-import type { Topology } from '../topology/graph.js';
-import { stepNameOf } from '../topology/layout.js';
-import { heirOf } from '../topology/renames.js';
+import type { Topology } from '../api/graph.js';
+import { stepNameOf } from '../api/execution-graph.js';
+import { heirOf } from '../api/renames.js';
 
 export interface PlacedLeftover extends Leftover {
   /** The remote node that has it. */

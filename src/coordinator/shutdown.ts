@@ -1,11 +1,11 @@
 import { pause, within } from '../platform/clock.js';
 import type { LogStatus } from '../protocol/status.js';
 import type { Endpoint } from '../transport/endpoint.js';
-import type { Ledger } from './ledger.js';
+import type { MetricsAggregator } from './metrics-aggregator.js';
 import type { Member } from './member.js';
 import type { Membership } from './membership.js';
-import type { Session } from './session.js';
-import type { Term } from './term.js';
+import type { WorkerSession } from './worker-session.js';
+import type { Leadership } from './leadership.js';
 import type { Timeline } from './timeline.js';
 
 const FAREWELL_MS = 3_000;
@@ -13,11 +13,11 @@ const FAREWELL_MS = 3_000;
 const WITHDRAW_MS = 60_000;
 
 export interface ShutdownHost {
-  readonly term: Term | undefined;
+  readonly term: Leadership | undefined;
   readonly endpoint: Endpoint;
   readonly membership: Membership;
   readonly timeline: Timeline;
-  readonly ledger: Ledger;
+  readonly ledger: MetricsAggregator;
   readonly simulated: boolean;
 }
 
@@ -55,7 +55,7 @@ export class Shutdown {
     return [...this.host.membership.members.values()];
   }
 
-  private async takeReport({ id: node, peer }: Member, { connection }: Session): Promise<void> {
+  private async takeReport({ id: node, peer }: Member, { connection }: WorkerSession): Promise<void> {
     const { ledger, endpoint } = this.host;
     const report = await connection.call('report', null);
     if (!report) return;
@@ -81,7 +81,7 @@ export class Shutdown {
 
   /** A node that does not answer in time is given up, so that it cannot hold up the end of the run. */
   private async askEach(
-    ask: (member: Member, session: Session) => Promise<void>,
+    ask: (member: Member, session: WorkerSession) => Promise<void>,
     leastMs = FAREWELL_MS,
   ): Promise<void> {
     const { endpoint, membership } = this.host;

@@ -7,12 +7,12 @@ import type {
   Status,
   TaskStatus,
 } from '../protocol/status.js';
-import { allowedImplementations } from '../task/implementations.js';
-import { partNameOf, type Topology } from '../topology/graph.js';
-import { stepOf, taskIdsOf, type Unit } from '../topology/layout.js';
+import { allowedImplementations } from '../runtime/implementations.js';
+import { partNameOf, type Topology } from '../api/graph.js';
+import { stepOf, taskIdsOf, type Unit } from '../api/execution-graph.js';
 import type { Endpoint } from '../transport/endpoint.js';
 import { healthOf } from './health.js';
-import type { Ledger } from './ledger.js';
+import type { MetricsAggregator } from './metrics-aggregator.js';
 import type { Member } from './member.js';
 import type { Placement } from './placement/placer.js';
 
@@ -21,7 +21,7 @@ export interface Facts {
   units: readonly Unit[];
   members: readonly Member[];
   placement: Placement | undefined;
-  ledger: Ledger;
+  ledger: MetricsAggregator;
   /** Those that the coordinator drives. */
   regions: Omit<RegionStatus, 'host'>[];
   endpoint: Endpoint;
@@ -42,7 +42,7 @@ export function describeWork(facts: Facts): WorkStatus {
   for (const { id: node, work } of members) {
     for (const [task, activity] of work?.activity ?? []) {
       // Just after a move, the node that it left may still be reporting it.
-      if (!running.has(task) || placement?.seats.get(task)?.node === node)
+      if (!running.has(task) || placement?.locations.get(task)?.node === node)
         running.set(task, { ...activity, node });
     }
   }
@@ -78,7 +78,7 @@ function describeTask(
 ): TaskStatus {
   const step = stepOf(topology, unit);
   const alternatives = step.kind === 'operator' ? allowedImplementations(step) : [partNameOf(step)];
-  const [activity, seat] = [running.get(id), placement?.seats.get(id)];
+  const [activity, seat] = [running.get(id), placement?.locations.get(id)];
   const isSeated = !activity && members.some((member) => member.id === seat?.node && member.isPresent);
   return {
     id,

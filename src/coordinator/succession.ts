@@ -3,19 +3,25 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError } from '../platform/errors.js';
 import type { Leftover, LogName } from '../protocol/membership.js';
-import { changesFor, hasOwnState, leftoverOf, reviewState, type StateReview } from '../region/leftovers.js';
-import { Note } from '../storage/checkpoints/notes.js';
-import type { CheckpointStore } from '../storage/checkpoints/store.js';
-import type { Topology } from '../topology/graph.js';
-import { keyPrintsOf } from '../topology/key-prints.js';
-import { stepNameOf } from '../topology/layout.js';
-import { currentIdOf, heirOf, renameKeys } from '../topology/renames.js';
+import {
+  changesFor,
+  hasOwnState,
+  leftoverOf,
+  reviewState,
+  type StateReview,
+} from '../checkpoint/leftovers.js';
+import { MetadataFile } from '../stores/checkpoints/metadata-file.js';
+import type { CheckpointStore } from '../stores/checkpoints/store.js';
+import type { Topology } from '../api/graph.js';
+import { keyPrintsOf } from '../api/key-prints.js';
+import { stepNameOf } from '../api/execution-graph.js';
+import { currentIdOf, heirOf, renameKeys } from '../api/renames.js';
 import { unitsOn } from './allotment.js';
-import type { Custody } from './custody.js';
-import type { Homes } from './homes.js';
+import type { CheckpointOwnership } from './checkpoint-ownership.js';
+import type { LogAssignments } from './log-assignments.js';
 import type { Member } from './member.js';
 import { describeLeftover, type PlacedLeftover, refusalOf } from './refusal.js';
-import type { Session } from './session.js';
+import type { WorkerSession } from './worker-session.js';
 
 /** What the user has said about whatever a changed topology leaves behind. */
 export interface LeftoverPolicy {
@@ -31,14 +37,14 @@ export interface SuccessionHost {
   readonly topology: Topology;
   readonly members: ReadonlyMap<string, Member>;
   readonly store: CheckpointStore;
-  readonly homes: Homes;
-  readonly custody: Custody;
+  readonly homes: LogAssignments;
+  readonly custody: CheckpointOwnership;
   readonly policy: LeftoverPolicy;
   readonly warn: (message: string) => void;
 }
 
 interface Survey {
-  session: Session;
+  session: WorkerSession;
   leftovers: PlacedLeftover[];
   /** The logs that no step goes on with. */
   abandoned: LogName[];
@@ -182,7 +188,7 @@ export class Succession {
 
   private async compareKeys(): Promise<void> {
     const { topology, store, custody, members, warn } = this.host;
-    const note = new Note<Map<string, string>>(store.blobs, 'keys', warn);
+    const note = new MetadataFile<Map<string, string>>(store.blobs, 'keys', warn);
     const [stored, now] = [(await note.read()) ?? new Map<string, string>(), keyPrintsOf(topology)];
     const before = renameKeys(topology, stored);
     const lent = unitsOn(topology, [...members.values()]).filter(({ id }) => custody.holderOf(id));

@@ -1,5 +1,5 @@
 // What the command line may ask of a live run: `POST /api/control/<command>`, with the argument and the result as JSON.
-import type { LetterFilter } from '../storage/checkpoints/letter-reader.js';
+import type { LetterFilter } from '../stores/checkpoints/letter-reader.js';
 
 export const CONTROL_PATH = '/api/control/';
 

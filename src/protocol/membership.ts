@@ -1,12 +1,12 @@
 // How a node and a coordinator meet, and what they then say. Each of these steps is repeated until it works:
 //   node: announce → coordinator: call → node: hello → coordinator: invite → node: beat → coordinator: echo
 // An invitation opens a session. A node that is given up for dead needs a new one, and drops the old one's tasks.
-import type { Parcel } from '../storage/checkpoints/letters.js';
-import type { Checkpoint, StateChange, StateId } from '../storage/checkpoints/store.js';
-import type { Bundle } from '../topology/bundle.js';
-import type { Region, Unit } from '../topology/layout.js';
-import type { StoredLetter } from '../topology/letter.js';
-import type { LogMark } from '../topology/snapshot.js';
+import type { Parcel } from '../stores/checkpoints/letters.js';
+import type { Checkpoint, StateChange, StateId } from '../stores/checkpoints/store.js';
+import type { Bundle } from '../api/bundle.js';
+import type { Region, Unit } from '../api/execution-graph.js';
+import type { StoredLetter } from '../api/letter.js';
+import type { Offset } from '../api/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
 import type { RegionOrders, RegionReports } from './regions.js';
@@ -135,7 +135,7 @@ export interface Discard {
 }
 
 /** What a node does whether or not a coordinator is there. */
-export interface Duties {
+export interface Assignment {
   logs: Omit<Unit, 'inputs'>[];
   standalone: Region[];
 }
@@ -144,7 +144,7 @@ export interface Duties {
 export type FormerLogs = Map<string, string[]>;
 
 export interface AssignOrder {
-  duties: Duties;
+  duties: Assignment;
   /** The state of the standalone parts that the node does not hold yet. */
   inheritance?: Checkpoint;
   formerLogs?: FormerLogs;
@@ -154,10 +154,10 @@ export interface AssignOrder {
 }
 
 /** A log, with the coordinator's marks of how far it was read and written. */
-export interface MarkedLog {
+export interface LogWithOffset {
   log: LogName;
-  read: LogMark[];
-  written: LogMark[];
+  read: Offset[];
+  written: Offset[];
 }
 
 export interface NodeApi extends RegionOrders {
@@ -167,7 +167,7 @@ export interface NodeApi extends RegionOrders {
   /** In ms one way, and in Mbit/s, to another node or by way of the broker to itself. Null if nothing came back. */
   measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;
   measureBandwidth(peer: Peer): Promise<number | null>;
-  countUnread(log: MarkedLog): Promise<number>;
+  countUnread(log: LogWithOffset): Promise<number>;
   /** Takes up the installed job. */
   assign(order: AssignOrder): Promise<void>;
   /** The state of parts that are no longer standalone, which it keeps until told to `disown` them. */

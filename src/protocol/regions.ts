@@ -1,8 +1,8 @@
 // What a region's driver and the nodes that run the region say to each other.
-import type { Checkpoint } from '../storage/checkpoints/store.js';
-import type { Unit } from '../topology/layout.js';
-import type { Letter } from '../topology/letter.js';
-import type { LogMark, TaskSnapshot } from '../topology/snapshot.js';
+import type { Checkpoint } from '../stores/checkpoints/store.js';
+import type { Unit } from '../api/execution-graph.js';
+import type { Letter } from '../api/letter.js';
+import type { Offset, TaskSnapshot } from '../api/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 
 /** Names one epoch of one region. A message with another tag than the current one is ignored. */
@@ -32,8 +32,8 @@ export interface TaskOrder {
   isHead: boolean;
   /** The planner's estimate of the best one. The node decides. */
   implementation?: string;
-  inlets: Channel[];
-  routes: { step: string; inputIndex: number; channels: Channel[] }[];
+  inputs: Channel[];
+  outputs: { step: string; inputIndex: number; channels: Channel[] }[];
 }
 
 /** One node's share of a region. */
@@ -59,9 +59,9 @@ export interface BarrierOrder extends EpochRef {
 
 export interface CommitOrder extends EpochRef {
   /** By log: what no checkpoint needs any more. */
-  trim: Map<string, LogMark>;
+  trim: Map<string, Offset>;
   /** By buffer: what can no longer be undone, and so may be read. */
-  release: Map<string, LogMark>;
+  release: Map<string, Offset>;
 }
 
 export interface TaskRef extends EpochRef {

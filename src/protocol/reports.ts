@@ -1,5 +1,5 @@
 // What a node tells the coordinator with its heartbeats.
-import type { HistogramData } from '../metrics/histogram.js';
+import type { HistogramData } from '../platform/metrics/histogram.js';
 import type { Books, EdgeStatus, LogStatus, NodeStatus, RegionStatus, TaskStatus } from './status.js';
 
 export type NodeReport = Pick<NodeStatus, 'cpu' | 'ram' | 'rssBytes' | 'overloaded' | 'clock' | 'refused'> & {

@@ -1,6 +1,6 @@
 // Tables of state travel one at a time on a connection of their own, so that no order waits behind one.
-import type { TableArchive } from '../storage/checkpoints/tables.js';
-import { Connection } from '../transport/connection.js';
+import type { TableArchive } from '../stores/checkpoints/tables.js';
+import { RpcConnection } from '../transport/rpc.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 
 interface TablesApi {
@@ -10,7 +10,7 @@ interface TablesApi {
 
 /** The other side's checkpoint store. It offers that side `own` in return. */
 export class RemoteTables implements TableArchive {
-  private readonly connection: Connection<TablesApi>;
+  private readonly connection: RpcConnection<TablesApi>;
 
   constructor(
     endpoint: Endpoint,
@@ -18,7 +18,7 @@ export class RemoteTables implements TableArchive {
     sessionId: string,
     own: () => Promise<TableArchive> | TableArchive,
   ) {
-    this.connection = new Connection(endpoint, peer, `${sessionId}t`, {
+    this.connection = new RpcConnection(endpoint, peer, `${sessionId}t`, {
       get: async (name) => (await own()).get(name),
       put: async ({ name, bytes }) => (await own()).put(name, bytes),
     } satisfies TablesApi);

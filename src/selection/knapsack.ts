@@ -2,7 +2,7 @@
 import { sum } from '../platform/collections.js';
 import { solveMmkp } from './mmkp.js';
 import { type Price, type PricedTask, type Resource, RESOURCES, type Use } from './pricing.js';
-import type { Task } from './problem.js';
+import type { TaskChoices } from './problem.js';
 
 const TIME_LIMIT_MS = 15;
 /** A switch must gain this much of its task's latency: the hysteresis in time. */
@@ -100,7 +100,7 @@ export class Knapsack {
 }
 
 /** Latency is weighted by rate, so the total is the mean over tuples. Use is counted from the task's least. */
-function asTask(task: PricedTask): Task {
+function asTask(task: PricedTask): TaskChoices {
   const { current, rate } = task;
   function switchingMs(to: Price): number {
     if (to === current) return 0;

@@ -8,7 +8,7 @@ export interface Option {
   use: ReadonlyMap<string, number>;
 }
 
-export interface Task {
+export interface TaskChoices {
   id: string;
   options: readonly Option[];
 }
@@ -16,7 +16,7 @@ export interface Task {
 export interface Problem {
   /** By resource. One that is left out has no limit. */
   limits: ReadonlyMap<string, number>;
-  tasks: readonly Task[];
+  tasks: readonly TaskChoices[];
 }
 
 const MAX_TASKS = 5_000;
@@ -88,7 +88,7 @@ export function parseProblem(json: unknown): Problem {
     return { id: idIn(place, fields), latency: fields.get('latency') as number, use };
   }
 
-  const tasks = listIn('the problem', root, 'tasks').map((given, index): Task => {
+  const tasks = listIn('the problem', root, 'tasks').map((given, index): TaskChoices => {
     const fields = fieldsOf(`tasks[${index}]`, given);
     const id = idIn(`tasks[${index}]`, fields);
     const options = listIn(`task "${id}"`, fields, 'options');

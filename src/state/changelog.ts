@@ -1,7 +1,7 @@
 // A chunk is a msgpack array with five fields for each row: key, touchedAt, wakeAt, kind, value. `touchedAt` is null
 // for a deleted row. `kind` is the timer's cause, or that and the named slots, or true for a page.
 import { decode, encodeEach } from '../platform/codec.js';
-import type { StateChunk } from '../topology/snapshot.js';
+import type { StateChunk } from '../api/snapshot.js';
 import { GROUPS, Row, type Slot } from './row.js';
 
 const FIELDS = 5;

@@ -1,6 +1,6 @@
 // A key's lists and maps. Their items are in pages, which are rows of their own, so a change costs one page.
 import { hashText } from '../platform/hash.js';
-import type { ListState, MapState } from '../topology/context.js';
+import type { ListState, MapState } from '../api/context.js';
 import type { KeyedStore } from './keyed-store.js';
 import type { Row, Slot } from './row.js';
 

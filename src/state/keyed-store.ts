@@ -1,9 +1,9 @@
-import type { Meter } from '../metrics/meter.js';
+import type { Meter } from '../platform/metrics/meter.js';
 import { pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
-import { groupOf, NO_KEY } from '../topology/keys.js';
-import type { StateSpec } from '../topology/parts.js';
-import type { SavedState, StateChunk } from '../topology/snapshot.js';
+import { groupOf, NO_KEY } from '../api/keys.js';
+import type { StateSpec } from '../api/parts.js';
+import type { SavedState, StateChunk } from '../api/snapshot.js';
 import { rowsOf } from './changelog.js';
 import {
   COMMON_GROUP,

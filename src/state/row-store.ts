@@ -1,5 +1,5 @@
 import { encodeOnLoan, encodingProblem } from '../platform/codec.js';
-import type { RunHandle, StateChunk } from '../topology/snapshot.js';
+import type { RunHandle, StateChunk } from '../api/snapshot.js';
 import { type CacheUser, StateCache } from './cache.js';
 import { Changelog } from './changelog.js';
 import { Recency } from './recency.js';

@@ -1,5 +1,5 @@
 import { hashText } from '../platform/hash.js';
-import { KEY_GROUPS, NO_KEY, ownerOf } from '../topology/keys.js';
+import { KEY_GROUPS, NO_KEY, ownerOf } from '../api/keys.js';
 
 /** The unkeyed state has a group of its own, which one instance saves and every instance restores. */
 export const COMMON_GROUP = KEY_GROUPS;

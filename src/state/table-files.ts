@@ -1,5 +1,5 @@
 import type { Cancel, Clock } from '../platform/clock.js';
-import type { Folder } from '../storage/log/folder.js';
+import type { Folder } from '../log/folder.js';
 
 /** How long a file that no task uses is kept, for a recovery to find. */
 const KEPT_MS = 60_000;

@@ -8,7 +8,7 @@
 import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../platform/codec.js';
 import { FreshetError } from '../platform/errors.js';
-import type { TableHandle } from '../topology/snapshot.js';
+import type { TableHandle } from '../api/snapshot.js';
 import { maskOf, type Row, type Slot } from './row.js';
 import type { TableFiles } from './table-files.js';
 

@@ -1,8 +1,8 @@
 import { backoffMs, type Clock, oncePerTurn, pause } from '../platform/clock.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
-import { CorruptFile } from '../storage/checkpoints/format.js';
-import { readTable, type TableArchive } from '../storage/checkpoints/tables.js';
-import type { RunHandle, TableHandle } from '../topology/snapshot.js';
+import { CorruptFile } from '../stores/checkpoints/format.js';
+import { readTable, type TableArchive } from '../stores/checkpoints/tables.js';
+import type { RunHandle, TableHandle } from '../api/snapshot.js';
 import type { StateCache } from './cache.js';
 import type { Row } from './row.js';
 import { merge, Run, RunWriter } from './run.js';

@@ -1,8 +1,8 @@
 import { type Observable, Subject } from 'rxjs';
 import { hashText } from '../platform/hash.js';
-import type { KeyedState, NamedState } from '../topology/context.js';
-import { NO_KEY } from '../topology/keys.js';
-import { Pipe } from '../topology/rxjs/pipe.js';
+import type { KeyedState, NamedState } from '../api/context.js';
+import { NO_KEY } from '../api/keys.js';
+import { Pipe } from '../api/rxjs/pipe.js';
 import { PagedList, PagedMap, type Rows } from './collections.js';
 import type { KeyedStore } from './keyed-store.js';
 import type { Row, Slot } from './row.js';

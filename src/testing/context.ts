@@ -1,1 +1,1 @@
-export { standInContext as testContext } from '../topology/stand-in-context.js';
+export { standInContext as testContext } from '../api/stand-in-context.js';

@@ -1,9 +1,9 @@
 import type { OperatorFunction } from 'rxjs';
-import type { OperatorTask } from '../task/operator-task.js';
-import { topology as defineTopology } from '../topology/builder.js';
-import type { Topology } from '../topology/graph.js';
-import { inspectSteps, uninspected, withFindings } from '../topology/inspect.js';
-import { defineSink, defineSource, type Operator } from '../topology/parts.js';
+import type { OperatorTask } from '../runtime/operator-task.js';
+import { topology as defineTopology } from '../api/builder.js';
+import type { Topology } from '../api/graph.js';
+import { inspectSteps, uninspected, withFindings } from '../api/inspect.js';
+import { defineSink, defineSource, type Operator } from '../api/parts.js';
 import { LocalRun, type LocalRunOptions, type Rejected } from './local-run.js';
 
 /** What both harnesses offer. Each call resolves when all that it caused has been handled. */

@@ -1,6 +1,6 @@
-import type { TaskSnapshot } from '../topology/snapshot.js';
-import { Task } from '../task/task.js';
-import type { Tuple } from '../task/tuple.js';
+import type { TaskSnapshot } from '../api/snapshot.js';
+import { Task } from '../runtime/task.js';
+import type { Tuple } from '../runtime/tuple.js';
 
 /** Stands in for a source or a buffer, and passes tuples on unchanged. */
 export class RelayTask extends Task {

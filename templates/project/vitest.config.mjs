@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path/posix';
 
 // As in a running topology, an imported table is its bytes.
 const tablesAsBytes = {
@@ -17,7 +18,7 @@ const durableRxjs = {
   async resolveId(id, importer) {
     if (!/^rxjs(\/operators)?$/.test(id)) return undefined;
     const durable = await this.resolve(`freshet/${id}`, importer);
-    const engine = durable?.id.replace(/topology\/rxjs\/[^/]*$/, '');
+    const engine = `${dirname((await this.resolve('freshet', importer)).id)}/`;
     return importer?.startsWith(engine) ? undefined : durable;
   },
 };

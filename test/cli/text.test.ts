@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { progressLine, summaryLines } from '../../src/cli/run/text.js';
-import { status, task } from '../dashboard/statuses.js';
+import { status, task } from '../server/dashboard/statuses.js';
 
 it('does not call what a source has skipped a loss', () => {
   const drops = { redelivered: 5, retained: 2, excluded: 1, 'log full': 3 };

@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { RandomPlacer } from '../../simulation/trial/placer.js';
 import { World } from '../../simulation/world/world.js';
 import { defineSink, defineSource, topology } from '../../src/index.js';
-import { Note } from '../../src/storage/checkpoints/notes.js';
+import { MetadataFile } from '../../src/stores/checkpoints/metadata-file.js';
 
 function site(names = ['north']) {
   /** The latest context of each gateway's source. */
@@ -23,7 +23,8 @@ function site(names = ['north']) {
 
   async function start(machine = world.addMachine(), freshId = '') {
     const process = world.spawn('coordinator', machine);
-    if (freshId) void new Note(machine.disk.openBlobs(process, '/data/site/state'), 'fresh').write(freshId);
+    if (freshId)
+      void new MetadataFile(machine.disk.openBlobs(process, '/data/site/state'), 'fresh').write(freshId);
     await pass(1_000);
     const coordinator = world.startCoordinator(process, machine, {
       code: '',

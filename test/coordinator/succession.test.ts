@@ -3,8 +3,8 @@ import { describe, expect, it } from 'vitest';
 import { RandomPlacer } from '../../simulation/trial/placer.js';
 import { World } from '../../simulation/world/world.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
-import { inspectPipe, uninspected, withFindings } from '../../src/topology/inspect.js';
-import { keyPrintsOf } from '../../src/topology/key-prints.js';
+import { inspectPipe, uninspected, withFindings } from '../../src/api/inspect.js';
+import { keyPrintsOf } from '../../src/api/key-prints.js';
 
 const RXJS = { skip: skip(0), take: take(100) };
 

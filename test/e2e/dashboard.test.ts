@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { startDashboard } from '../../src/dashboard/server.js';
-import { fleet, HTML, node, status, task } from '../dashboard/statuses.js';
+import { startDashboard } from '../../src/server/dashboard/server.js';
+import { fleet, HTML, node, status, task } from '../server/dashboard/statuses.js';
 import { findProgram, lacks, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { startRun, tempFile } from '../support/run.js';

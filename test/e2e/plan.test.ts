@@ -7,7 +7,7 @@ import { PlannerThread } from 'freshet/planner';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
 import { generate } from '../../bench/placement/problems.js';
-import { servePlanner } from '../../src/planner/service.js';
+import { servePlanner } from '../../src/planner-service/service.js';
 import { ROOT, tempDir, until } from '../support/basics.js';
 import { CLI, freshet, jsonLines } from '../support/cli.js';
 

@@ -4,7 +4,7 @@ import { testOperator } from 'freshet/testing';
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import * as coldRoom from '../../examples/cold-room/site.js';
-import { tableStoreSuite } from '../storage/table-store-suite.js';
+import { tableStoreSuite } from '../stores/table-store-suite.js';
 import { until } from '../support/basics.js';
 import { failureOf, openSink } from '../support/open-sink.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { startProfiling } from '../../src/profiling/index.js';
-import { bundleFile } from '../../src/topology/bundle.js';
+import { startProfiling } from '../../src/worker/profiling/index.js';
+import { bundleFile } from '../../src/api/bundle.js';
 import { tempDir } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
 import { tempFile } from '../support/run.js';

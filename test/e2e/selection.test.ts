@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import sharp from 'sharp';
 import { expect, it } from 'vitest';
-import { joinParts, splitPayload } from '../../operators/mqtt/parts.js';
+import { joinParts, splitPayload } from '../../src/formats/split-payload.js';
 import { seededRandom } from '../../src/platform/random.js';
 import { lacks, tempDir, until } from '../support/basics.js';
 import { freshet } from '../support/cli.js';

@@ -3,7 +3,7 @@ import { cpSync, existsSync, readdirSync, readFileSync, truncateSync, writeFileS
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { openTableStore } from '../../src/storage/tables/open.js';
+import { openTableStore } from '../../src/stores/tables/open.js';
 import { ROOT, tempDir, until } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';

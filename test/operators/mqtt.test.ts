@@ -3,7 +3,7 @@ import { mqtt, Rejection } from 'freshet';
 import { fromMqtt, joinParts, toMqtt, topicLevel } from 'freshet/operators';
 import { describe, expect, it } from 'vitest';
 import { disjointCover } from '../../operators/mqtt/overlap.js';
-import { PartJoiner, splitPayload } from '../../operators/mqtt/parts.js';
+import { PartJoiner, splitPayload } from '../../src/formats/split-payload.js';
 import { testContext } from '../../src/testing/context.js';
 import { encodePublish, packetSizeGuard } from '../../src/transport/mqtt/packets.js';
 

@@ -9,7 +9,7 @@ import {
   slidingRegression,
 } from 'freshet/operators';
 import { describe, expect, test } from 'vitest';
-import { allowedImplementations } from '../../src/task/implementations.js';
+import { allowedImplementations } from '../../src/runtime/implementations.js';
 import { lacks } from '../support/basics.js';
 import { expectSameAcrossRestarts, fed, readingsOf, valuesOf } from '../support/operators.js';
 import { expectedOf, rowsOf } from '../support/riotbench.js';

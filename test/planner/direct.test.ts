@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { plan } from '../../src/planner/index.js';
+import { plan } from '../../src/planner-service/index.js';
 import { optimum, problems } from './oracle.js';
 
 test('with direct links, plans agree with brute force even where a detour would be quicker', () => {

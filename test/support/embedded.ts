@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { startEmbeddedBroker } from '../../src/broker/server.js';
+import { startEmbeddedBroker } from '../../src/server/broker/server.js';
 import { tempDir } from './basics.js';
 
 /** An embedded broker that ends with the current test. `lines` is what it has logged. */

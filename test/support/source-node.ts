@@ -2,13 +2,13 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { Meter } from '../../src/metrics/meter.js';
-import { runIntake } from '../../src/node/logs/intake.js';
-import { SourceLog } from '../../src/node/logs/source-log.js';
+import { Meter } from '../../src/platform/metrics/meter.js';
+import { runIntake } from '../../src/worker/logs/intake.js';
+import { SourceLog } from '../../src/worker/logs/source-log.js';
 import { systemClock } from '../../src/platform/clock.js';
 import { randomName, systemRandom } from '../../src/platform/random.js';
-import { DiskFolder } from '../../src/storage/log/folder.js';
-import { Log } from '../../src/storage/log/log.js';
+import { DiskFolder } from '../../src/log/folder.js';
+import { Log } from '../../src/log/log.js';
 import { testContext } from '../../src/testing/context.js';
 import { tempDir, until } from './basics.js';
 

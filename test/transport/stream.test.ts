@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { Connection, ConnectionClosed } from '../../src/transport/connection.js';
+import { RpcConnection, ConnectionClosed } from '../../src/transport/rpc.js';
 import { StreamReceiver, StreamSender } from '../../src/transport/stream.js';
 import { simulated } from '../support/simulated.js';
 
@@ -64,8 +64,8 @@ describe('a connection', () => {
   it('makes each call once and in order, passes errors on, and fails what is open when it closes', async () => {
     const { network, scheduler, endpoint } = simulated();
     const [a, b, calls] = [endpoint('a'), endpoint('b'), []];
-    const client = new Connection(a, b.self, 'id', {});
-    new Connection(b, a.self, 'id', {
+    const client = new RpcConnection(a, b.self, 'id', {});
+    new RpcConnection(b, a.self, 'id', {
       add: (n) => calls.push(n),
       refuse: () => Promise.reject(new Error('no')),
       hang: () => new Promise(() => {}),

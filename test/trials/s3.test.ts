@@ -2,7 +2,7 @@ import { openBlobStore, Rejection } from 'freshet';
 import { blobUpload } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { blobStoreSuite } from '../storage/blob-store-suite.js';
+import { blobStoreSuite } from '../stores/blob-store-suite.js';
 import { lacks, until } from '../support/basics.js';
 import { failureOf } from '../support/open-sink.js';
 import { startSeaweedfs } from '../support/seaweedfs.js';

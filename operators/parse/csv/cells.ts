@@ -1,7 +1,6 @@
 // Reads cells as spreadsheets write them, in any country's number format.
 import { Rejection, z } from 'freshet';
-import { quote } from '../limits.js';
-import { readTime, type TimeFrame } from '../time.js';
+import { quote, readTime, type TimeFrame } from 'freshet/formats';
 import type { Table } from './table.js';
 
 export type Cell = number | string | boolean | null;

@@ -1,7 +1,6 @@
 // Finds the table in a CSV file: its header below any title, and the lines that belong to it.
 import { Rejection, z } from 'freshet';
-import { checkLength, quote } from '../limits.js';
-import { TIME_KEYS } from '../time.js';
+import { checkLength, quote, TIME_KEYS } from 'freshet/formats';
 import type { CsvLine } from './split.js';
 
 export interface Table {

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { pause, systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
-import type { OutgoingMessage, Publisher } from '../../topology/context.js';
+import type { OutgoingMessage, Publisher } from '../../api/context.js';
 import type { Tally } from './tally.js';
 
 const MAX_PENDING = 1_000;

@@ -1,7 +1,7 @@
 import { systemClock } from '../../platform/clock.js';
 import { stderrLogger, type Logger } from '../../platform/logger.js';
-import type { Publisher } from '../../topology/context.js';
-import type { Simulator } from '../../topology/parts.js';
+import type { Publisher } from '../../api/context.js';
+import type { Simulator } from '../../api/parts.js';
 import { PacedPublisher } from './paced.js';
 import { Tally } from './tally.js';
 

@@ -1,6 +1,6 @@
 import { FreshetError } from '../../platform/errors.js';
-import type { BrokerSettings } from '../../topology/context.js';
-import { prefixFor } from '../../topology/simulated.js';
+import type { BrokerSettings } from '../../api/context.js';
+import { prefixFor } from '../../api/simulated.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
 import { brokerFrom, type BrokerFlags } from '../broker-flags.js';
 import { findRun, type RunRecord } from '../run-record.js';

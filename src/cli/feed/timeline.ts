@@ -1,4 +1,4 @@
-import { parsePayload } from '../../../operators/parse/payload/index.js';
+import { parsePayload } from '../../formats/payload/index.js';
 import type { Payload } from './payloads.js';
 
 /** A longer jump is a device's wrong clock, and nothing to wait for. */

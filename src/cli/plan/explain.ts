@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { describeOverload } from '../../coordinator/placement/payoff.js';
 import { BROKER } from '../../coordinator/placement/problem.js';
 import type { LiveAlgorithm } from '../../coordinator/placement/strategy.js';
-import { evaluate, Planner, type PlanOptions } from '../../planner/index.js';
+import { evaluate, Planner, type PlanOptions } from '../../planner-service/index.js';
 import { printJson } from '../flags.js';
 import { type Rehearsal, type RehearsalFlags, rehearse } from './rehearsal.js';
 import { aligned, type ShownPlan } from './text.js';
@@ -20,14 +20,14 @@ export async function explain(file: string, flags: ExplainFlags, options: PlanOp
   const { algorithm } = flags;
   const solver = algorithm === 'round-robin' ? undefined : new Planner({ ...options, algorithm });
   const rehearsal = await rehearse(file, flags, solver);
-  const { problem, seats, forecast, plan } = rehearsal;
+  const { problem, locations, forecast, plan } = rehearsal;
   const shown = shownPlanOf(rehearsal);
   const { criticalPath } = evaluate(problem, shown.placement, { implementations: shown.implementations });
   if (flags.json) {
     printJson({
       algorithm,
       cost: rounded(Math.max(0, ...forecast.costs.values())),
-      placement: Object.fromEntries([...seats].map(([task, { node }]) => [task, node])),
+      placement: Object.fromEntries([...locations].map(([task, { node }]) => [task, node])),
       implementations: shown.implementations,
       predicted: Object.fromEntries([...forecast.latencies].map(([sink, ms]) => [sink, rounded(ms)])),
       criticalPath,
@@ -41,22 +41,22 @@ export async function explain(file: string, flags: ExplainFlags, options: PlanOp
   await writeFile(flags.svg, planAsSvg(problem, shown, { unit: 'ms' }));
 }
 
-function shownPlanOf({ problem, seats }: Rehearsal): ShownPlan {
-  const implementations = [...seats].flatMap(([task, { implementation }]) =>
+function shownPlanOf({ problem, locations }: Rehearsal): ShownPlan {
+  const implementations = [...locations].flatMap(([task, { implementation }]) =>
     implementation === undefined ? [] : [[task, implementation] as const],
   );
   return {
-    placement: Object.fromEntries(problem.operators.map(({ id }) => [id, seats.get(id)?.node ?? BROKER])),
+    placement: Object.fromEntries(problem.operators.map(({ id }) => [id, locations.get(id)?.node ?? BROKER])),
     implementations: Object.fromEntries(implementations),
   };
 }
 
 function linesOf(
-  { topology, seats, forecast }: Rehearsal,
+  { topology, locations, forecast }: Rehearsal,
   algorithm: string,
   criticalPath: string[],
 ): string[] {
-  const tasks = [...seats].map(([task, { node, implementation = '' }]) => [
+  const tasks = [...locations].map(([task, { node, implementation = '' }]) => [
     `${criticalPath.includes(task) ? '*' : ' '} ${task}`,
     node,
     implementation,

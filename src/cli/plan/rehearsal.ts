@@ -2,9 +2,9 @@
 import { resolve } from 'node:path';
 import { allot, unitsOn } from '../../coordinator/allotment.js';
 import { checkTags } from '../../coordinator/cluster.js';
-import { Homes } from '../../coordinator/homes.js';
+import { LogAssignments } from '../../coordinator/log-assignments.js';
 import { Member } from '../../coordinator/member.js';
-import { CostBook } from '../../coordinator/placement/cost-book.js';
+import { CostModel } from '../../coordinator/placement/cost-model.js';
 import { type Forecast, forecast } from '../../coordinator/placement/forecast.js';
 import { Network } from '../../coordinator/placement/network.js';
 import { checkPins, pinOf, type Pins } from '../../coordinator/placement/pins.js';
@@ -14,14 +14,14 @@ import { requestFor } from '../../coordinator/placement/request.js';
 import { siteOf } from '../../coordinator/placement/site.js';
 import { roundRobin, type Solution, solve, type Solver } from '../../coordinator/placement/strategy.js';
 import { seated, workflowOf } from '../../coordinator/placement/workflow.js';
-import { ResourceMonitor } from '../../node/resources/monitor.js';
+import { ResourceMonitor } from '../../worker/resources/monitor.js';
 import type { Problem } from '../../planner/problem.js';
 import { FreshetError } from '../../platform/errors.js';
 import { VERSION } from '../../platform/installation.js';
 import { stderrLogger } from '../../platform/logger.js';
-import { startProfiling } from '../../profiling/index.js';
-import type { Topology } from '../../topology/graph.js';
-import { type ClusterFlags, type Layout, layoutFrom } from '../cluster-file.js';
+import { startProfiling } from '../../worker/profiling/index.js';
+import type { Topology } from '../../api/graph.js';
+import { type ClusterFlags, type ClusterSetup, clusterSetupFrom } from '../cluster-file.js';
 import { readPlacementFile } from '../run/placement-file.js';
 import { readTopology } from '../topology-file.js';
 
@@ -40,7 +40,7 @@ export interface Rehearsal extends Solution {
 /** With no `solver`, tasks are dealt out in turn. */
 export async function rehearse(file: string, flags: RehearsalFlags, solver?: Solver): Promise<Rehearsal> {
   const { topology, bundle } = await readTopology(file);
-  const layout = layoutFrom(flags, topology);
+  const layout = clusterSetupFrom(flags, topology);
   const request = await requestOn(topology, layout);
   const pins: Pins =
     flags.placement === undefined ? new Map() : readPlacementFile(flags.placement, topology, layout.nodes);
@@ -62,7 +62,7 @@ export async function rehearse(file: string, flags: RehearsalFlags, solver?: Sol
   if (findings.steps.size === 0 && !topology.simulate) {
     warn(`"${topology.name}" has no simulator and no profile, so its steps are taken to be cheap`);
   }
-  const costs = new CostBook(topology, flags.rate);
+  const costs = new CostModel(topology, flags.rate);
   costs.addProfile(deviceType, findings);
 
   const tasks = workflowOf({
@@ -77,22 +77,33 @@ export async function rehearse(file: string, flags: RehearsalFlags, solver?: Sol
     },
   });
   const network = new Network(layout.links);
-  const { seats, plan } = solver ? await solve(tasks, network, solver) : roundRobin(tasks);
+  const { locations, plan } = solver ? await solve(tasks, network, solver) : roundRobin(tasks);
   for (const task of tasks) {
-    const seat = seats.get(task.id)!;
+    const seat = locations.get(task.id)!;
     seat.implementation = seated(task, seat).choice.implementation;
   }
-  const problem = problemOf(tasks, network, { seats });
-  return { topology, seats, plan, problem, forecast: forecast(tasks, seats, network, topology.checkpointMs) };
+  const problem = problemOf(tasks, network, { locations });
+  return {
+    topology,
+    locations,
+    plan,
+    problem,
+    forecast: forecast(tasks, locations, network, topology.checkpointMs),
+  };
 }
 
-async function requestOn(topology: Topology, { nodes }: Layout): Promise<PlacementRequest> {
+async function requestOn(topology: Topology, { nodes }: ClusterSetup): Promise<PlacementRequest> {
   if (nodes.length === 0) throw new FreshetError('the cluster file lists no node to plan for');
   checkTags(topology, nodes, false);
   // A remote node would be waited for, so each stands in as a local one.
   const members = nodes.map((spec) => new Member({ ...spec, remote: false }, true));
   const blank = { read: () => Promise.resolve(undefined), write: () => Promise.resolve() };
-  const homes = new Homes(topology, new Map(members.map((member) => [member.id, member])), blank, () => {});
+  const homes = new LogAssignments(
+    topology,
+    new Map(members.map((member) => [member.id, member])),
+    blank,
+    () => {},
+  );
   const units = unitsOn(topology, members);
   await homes.settle(units);
   return requestFor(topology, allot(topology, units, members, homes), homes, members).request;

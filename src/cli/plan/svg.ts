@@ -1,6 +1,6 @@
 import * as dagre from '@dagrejs/dagre';
-import { escapeXml } from '../../../operators/media/xml.js';
-import { evaluate, type Problem } from '../../planner/index.js';
+import { escapeXml } from '../../formats/escape-xml.js';
+import { evaluate, type Problem } from '../../planner-service/index.js';
 import { FreshetError } from '../../platform/errors.js';
 import { figure, headline, implementationsIn, type ShownPlan, type ViewOptions } from './text.js';
 

@@ -5,7 +5,7 @@ import {
   type Excess,
   type Plan,
   type Problem,
-} from '../../planner/index.js';
+} from '../../planner-service/index.js';
 import { printable } from '../../platform/logger.js';
 
 /** A placement to show: one that the planner made or, without the figures of a search, one given by hand. */

@@ -2,11 +2,11 @@
 import { systemClock } from '../../platform/clock.js';
 import { stderrLogger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
-import type { Gap } from '../../replay/kept-input.js';
-import type { Range } from '../../replay/range.js';
-import type { Outcome, Progress } from '../../replay/replay.js';
-import type { Scope } from '../../replay/scope.js';
-import type { Tuple } from '../../task/tuple.js';
+import type { Gap } from '../../tools/replay/kept-input.js';
+import type { Range } from '../../tools/replay/range.js';
+import type { Outcome, Progress } from '../../tools/replay/replay.js';
+import type { Scope } from '../../tools/replay/scope.js';
+import type { Tuple } from '../../runtime/tuple.js';
 
 const PROGRESS_MS = 2_000;
 const WARNING_WINDOW_MS = 30_000;

@@ -1,11 +1,11 @@
 // Where a topology's checkpoints are. A run that looked for them elsewhere would quietly start with no state.
 import { join, resolve } from 'node:path';
 import { FreshetError } from '../../platform/errors.js';
-import type { BlobStore } from '../../storage/blob-store.js';
-import { openBlobStore } from '../../storage/blobs/open.js';
-import { sectionOf } from '../../storage/blobs/section.js';
-import { Note } from '../../storage/checkpoints/notes.js';
-import { holdsCheckpoints } from '../../storage/checkpoints/store.js';
+import type { BlobStore } from '../../stores/blob-store.js';
+import { openBlobStore } from '../../stores/blobs/open.js';
+import { sectionOf } from '../../stores/blobs/section.js';
+import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
+import { holdsCheckpoints } from '../../stores/checkpoints/store.js';
 
 const STORE_TIMEOUT_MS = 60_000;
 
@@ -23,8 +23,8 @@ export function openCheckpoints(place: Place, url: string | undefined): BlobStor
   return sectionOf(openBlobStore(url), `${place.name}/`, STORE_TIMEOUT_MS);
 }
 
-const storeNoteOf = (place: Place, warn?: (message: string) => void): Note<{ url?: string }> =>
-  new Note(openBlobStore(join(place.dataDir, place.name)), 'store', warn);
+const storeNoteOf = (place: Place, warn?: (message: string) => void): MetadataFile<{ url?: string }> =>
+  new MetadataFile(openBlobStore(join(place.dataDir, place.name)), 'store', warn);
 
 /** The store that the last run used. */
 export async function openLastCheckpoints(place: Place): Promise<BlobStore> {

@@ -1,8 +1,8 @@
-import type { ExpectedSource } from '../../broker/sources.js';
+import type { ExpectedSource } from '../../server/broker/sources.js';
 import type { Status } from '../../protocol/status.js';
-import { mainSourceOf } from '../../topology/graph.js';
-import { stepNameOf } from '../../topology/layout.js';
-import { prefixFor } from '../../topology/simulated.js';
+import { mainSourceOf } from '../../api/graph.js';
+import { stepNameOf } from '../../api/execution-graph.js';
+import { prefixFor } from '../../api/simulated.js';
 import type { Setting } from './setting.js';
 
 /** Describes to the embedded broker the sources that will read from it. */

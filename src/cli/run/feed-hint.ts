@@ -1,5 +1,5 @@
 import type { Status } from '../../protocol/status.js';
-import { mainSourceOf, type Topology } from '../../topology/graph.js';
+import { mainSourceOf, type Topology } from '../../api/graph.js';
 import { quoted } from '../shell.js';
 import type { RunFlags } from './flags.js';
 

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { LIVE_ALGORITHMS, type LiveAlgorithm } from '../../coordinator/placement/strategy.js';
-import { nameSchema } from '../../topology/options.js';
-import { filterProblem } from '../../transport/mqtt/topics.js';
+import { nameSchema } from '../../api/options.js';
+import { filterProblem } from '../../formats/topics.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
 import { addClusterFlags, type ClusterFlags } from '../cluster-file.js';
 import { keyFileOption, type KeyFlags } from '../cluster-key.js';

@@ -4,7 +4,7 @@ import { systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { type Logger, stderrLogger } from '../../platform/logger.js';
 import type { Status } from '../../protocol/status.js';
-import { lockFolder } from '../../storage/lock.js';
+import { lockFolder } from '../../platform/lock.js';
 import { offerControl } from '../control.js';
 import { stopOnClosedOutput } from '../output.js';
 import { writeRunRecord } from '../run-record.js';

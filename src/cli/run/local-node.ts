@@ -1,13 +1,13 @@
 // The process of one local node. Its orders, with their secrets, come over IPC, and it ends when that channel does.
-import type { NodeOptions } from '../../node/node.js';
-import { startNode } from '../../node/system.js';
-import { Guards, type HangTerms } from '../../node/watchdog/guards.js';
+import type { NodeOptions } from '../../worker/node.js';
+import { startNode } from '../../worker/system.js';
+import { Guards, type HangTerms } from '../../worker/watchdog/guards.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Level, Logger } from '../../platform/logger.js';
 import type { LinkSpec } from '../../transport/links.js';
 import { LinkShaper } from '../../transport/shaper.js';
 import { busOn } from '../bus.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
 import { openCheckpoints } from './checkpoint-store.js';
 

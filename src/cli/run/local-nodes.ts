@@ -1,12 +1,12 @@
 import type { Coordinator } from '../../coordinator/coordinator.js';
 import type { Member } from '../../coordinator/member.js';
-import type { WatchdogSettings } from '../../node/watchdog/thread.js';
+import type { WatchdogSettings } from '../../worker/watchdog/thread.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
 import type { OpenBus } from '../../transport/bus.js';
 import type { LinkSpec } from '../../transport/links.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 import { openCheckpoints } from './checkpoint-store.js';
 import type { LocalNodeOrder } from './local-node.js';
 import { Supervisor } from './supervisor.js';
@@ -51,7 +51,7 @@ export class LocalNodes {
       ...this.optionsFor(members[0]!),
       onFatal: (message: string) => coordinator.fault(message),
     };
-    await (this.inProcess = import('../../node/system.js').then(({ startNode }) =>
+    await (this.inProcess = import('../../worker/system.js').then(({ startNode }) =>
       startNode(node, {
         broker,
         openBus,

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { NodeSpec } from '../../coordinator/cluster.js';
 import type { Pins } from '../../coordinator/placement/pins.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
-import type { Topology } from '../../topology/graph.js';
+import type { Topology } from '../../api/graph.js';
 import { readJsonFile } from '../cluster-file.js';
 
 const nodesByName = z.record(z.string(), z.string('give the name of a node'));

@@ -5,7 +5,7 @@ import { systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
 import { watchForRivalRuns, type Rival } from '../../protocol/rival-runs.js';
 import { busOn } from '../bus.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 import type { Setting } from './setting.js';
 
 /** How long a start waits for an answer, and how long in all. Local nodes take longer than this to start. */

@@ -1,14 +1,14 @@
 // What outlasts a redeployment: the broker and the dashboard.
 import { join } from 'node:path';
-import type { EmbeddedBroker } from '../../broker/server.js';
-import type { Control } from '../../dashboard/control.js';
-import type { Dashboard } from '../../dashboard/server.js';
+import type { EmbeddedBroker } from '../../server/broker/server.js';
+import type { Control } from '../../server/dashboard/control.js';
+import type { Dashboard } from '../../server/dashboard/server.js';
 import { UsageError } from '../../platform/errors.js';
 import type { Credentials } from '../../platform/listening.js';
 import type { Logger } from '../../platform/logger.js';
 import type { Status } from '../../protocol/status.js';
 import { brokerFrom, credentialsFrom } from '../broker-flags.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 import { expectedSources } from './expected-sources.js';
 import type { RunFlags } from './flags.js';
 import type { Setting } from './setting.js';
@@ -24,7 +24,7 @@ export async function openBroker(
   const settings = brokerFrom(flags, process.env);
   if (settings) return { broker: settings };
 
-  const { startEmbeddedBroker } = await import('../../broker/server.js');
+  const { startEmbeddedBroker } = await import('../../server/broker/server.js');
   const credentials = credentialsFrom(flags, process.env);
   const { host, port = DEFAULT_PORTS.broker } = flags;
   const server = await startEmbeddedBroker({
@@ -57,7 +57,7 @@ export async function openDashboard(
   status: () => Status,
   control: Control,
 ): Promise<Dashboard> {
-  const { startDashboard } = await import('../../dashboard/server.js');
+  const { startDashboard } = await import('../../server/dashboard/server.js');
   const { httpHost: host, http: port = DEFAULT_PORTS.dashboard } = flags;
   const credentials = dashboardLogin(process.env);
   return startDashboard({

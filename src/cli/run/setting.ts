@@ -3,10 +3,10 @@ import { resolve } from 'node:path';
 import { checkTags, type Cluster } from '../../coordinator/cluster.js';
 import type { Pins } from '../../coordinator/placement/pins.js';
 import { FreshetError, UsageError } from '../../platform/errors.js';
-import type { BlobStore } from '../../storage/blob-store.js';
-import { mainSourceOf } from '../../topology/graph.js';
-import { prefixFor } from '../../topology/simulated.js';
-import { type Layout, layoutFrom } from '../cluster-file.js';
+import type { BlobStore } from '../../stores/blob-store.js';
+import { mainSourceOf } from '../../api/graph.js';
+import { prefixFor } from '../../api/simulated.js';
+import { type ClusterSetup, clusterSetupFrom } from '../cluster-file.js';
 import { clusterKeyFrom, missingKey } from '../cluster-key.js';
 import type { TopologyFile } from '../topology-file.js';
 import { openCheckpoints } from './checkpoint-store.js';
@@ -19,7 +19,7 @@ export interface Setting extends TopologyFile {
   dataDir: string;
   /** The topology's folder in a data directory. */
   name: string;
-  layout: Layout;
+  layout: ClusterSetup;
   pins: Pins | undefined;
   cluster: Cluster;
   clusterKey: Uint8Array;
@@ -41,7 +41,7 @@ export function settingFor(file: TopologyFile, flags: RunFlags): Setting {
     );
   }
 
-  const layout = layoutFrom(flags, topology);
+  const layout = clusterSetupFrom(flags, topology);
   const hasRemoteNodes = layout.nodes.some(({ remote }) => remote);
   const sharedKey = flags.cluster === undefined ? undefined : clusterKeyFrom(flags, process.env);
   if (!sharedKey && (hasRemoteNodes || layout.nodes.length === 0)) throw missingKey();

@@ -6,11 +6,11 @@ import type { Member } from '../../coordinator/member.js';
 import { LivePlacer } from '../../coordinator/placement/live-placer.js';
 import type { PlacerHost } from '../../coordinator/placement/placer.js';
 import { LIVE_AGGREGATE } from '../../coordinator/placement/strategy.js';
-import { PlannerThread } from '../../planner/thread.js';
+import { PlannerThread } from '../../planner-service/thread.js';
 import { pause, systemClock } from '../../platform/clock.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
-import { hasLog } from '../../topology/layout.js';
-import { type Layout, readClusterFile } from '../cluster-file.js';
+import { hasLog } from '../../api/execution-graph.js';
+import { type ClusterSetup, readClusterFile } from '../cluster-file.js';
 import { followFile } from './follow.js';
 import type { LocalNodes } from './local-nodes.js';
 import { readPlacementFile } from './placement-file.js';
@@ -31,7 +31,7 @@ export function placerFor({ flags, layout, pins }: Setting, host: PlacerHost): L
 }
 
 export class Steering {
-  private layout: Layout;
+  private layout: ClusterSetup;
 
   constructor(
     private readonly setting: Setting,
@@ -61,7 +61,7 @@ export class Steering {
     void followFile(placement, signal, repin, warn);
   }
 
-  private async adopt(layout: Layout): Promise<void> {
+  private async adopt(layout: ClusterSetup): Promise<void> {
     const { coordinator, placer, nodes, layout: before } = this;
     const lacking = (specs: NodeSpec[], others: NodeSpec[]): NodeSpec[] =>
       specs.filter(({ id }) => !others.some((other) => other.id === id));
@@ -72,7 +72,7 @@ export class Steering {
     // A node that is leaving keeps its links until it has gone.
     const isLeaving = (id: string): boolean => removed.some((spec) => spec.id === id);
     const lingering = before.links.filter(({ from, to }) => isLeaving(from) || isLeaving(to));
-    const setLinks = (links: Layout['links']): void => {
+    const setLinks = (links: ClusterSetup['links']): void => {
       nodes.setLinks(links);
       placer.declareLinks(links);
     };
@@ -86,7 +86,7 @@ export class Steering {
     if (lingering.length > 0) setLinks(layout.links);
   }
 
-  private check(layout: Layout, added: NodeSpec[], removed: NodeSpec[]): void {
+  private check(layout: ClusterSetup, added: NodeSpec[], removed: NodeSpec[]): void {
     const { topology, cluster, flags } = this.setting;
     const { members } = this.coordinator.membership;
     const refuse = (why: string): never => {

@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { LOOK_MS, mainThreadCpuMs, Watchdog } from '../../node/watchdog/watchdog.js';
+import { LOOK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
 import { backoffMs, type Cancel, every, systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import type { FromLocalNode, LocalNodeOrder, ToLocalNode } from './local-node.js';

@@ -1,6 +1,6 @@
 import { type Cancel, systemClock } from '../../platform/clock.js';
 import type { Status } from '../../protocol/status.js';
-import type { Topology } from '../../topology/graph.js';
+import type { Topology } from '../../api/graph.js';
 import { printJson } from '../flags.js';
 import { feedHint } from './feed-hint.js';
 import type { RunFlags } from './flags.js';

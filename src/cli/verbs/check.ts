@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { checkTags } from '../../coordinator/cluster.js';
 import { stderrLogger } from '../../platform/logger.js';
-import { expand, regionsOf } from '../../topology/layout.js';
-import { loopWarnings } from '../../topology/loops.js';
-import { addClusterFlags, type ClusterFlags, layoutFrom } from '../cluster-file.js';
+import { expand, regionsOf } from '../../api/execution-graph.js';
+import { loopWarnings } from '../../api/loops.js';
+import { addClusterFlags, type ClusterFlags, clusterSetupFrom } from '../cluster-file.js';
 import { jsonOption, printJson } from '../flags.js';
 import { readTopology } from '../topology-file.js';
 
@@ -16,7 +16,7 @@ export default function check(command: Command): void {
 
 async function validate(file: string, flags: ClusterFlags & { json?: boolean }): Promise<void> {
   const { topology } = await readTopology(file);
-  const { nodes } = layoutFrom(flags, topology);
+  const { nodes } = clusterSetupFrom(flags, topology);
   // A remote node that is listed without tags brings its own.
   const tagsAreKnown = nodes.every(({ remote, tags }) => !remote || tags.length > 0);
   if (tagsAreKnown) checkTags(topology, nodes, flags.cluster !== undefined);

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { codeOf, FreshetError, messageOf } from '../../platform/errors.js';
 import { PACKAGE_ROOT } from '../../platform/installation.js';
 import { decodeText } from '../../platform/text.js';
-import { describeIssues } from '../../topology/declaration.js';
+import { describeIssues } from '../../api/declaration.js';
 import { jsonOption, printJson } from '../flags.js';
 import { quoted } from '../shell.js';
 

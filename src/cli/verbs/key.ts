@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
-import { createKeyFile } from '../../storage/keys.js';
+import { createKeyFile } from '../../stores/keys.js';
 import { keyFileOption, type KeyFlags, keyPathOf } from '../cluster-key.js';
 import { dataDirOption } from '../flags.js';
 

@@ -7,8 +7,8 @@ import { FreshetError, UsageError } from '../../platform/errors.js';
 import { stderrLogger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
 import type { NodeSettings } from '../../protocol/membership.js';
-import { lockFolder } from '../../storage/lock.js';
-import { nameSchema } from '../../topology/options.js';
+import { lockFolder } from '../../platform/lock.js';
+import { nameSchema } from '../../api/options.js';
 import { shown } from '../../transport/mqtt/faults.js';
 import { addBrokerFlags, type BrokerFlags, brokerFrom } from '../broker-flags.js';
 import { busOn } from '../bus.js';
@@ -103,7 +103,7 @@ async function serve(flags: Flags): Promise<void> {
       running.hasWork() ? log('error', message) : ended.reject(new FreshetError(message)),
     );
   };
-  const { startNode } = await import('../../node/system.js');
+  const { startNode } = await import('../../worker/system.js');
   const openBus = busOn(broker, log, onFatal);
   const running = startNode(
     { id, tags, settings: settingsOf(flags), dataDir, clusterKey, onFatal },

@@ -2,16 +2,16 @@ import { statSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import type { Command } from 'commander';
-import { CannotOpen, unseal } from '../../../operators/media/sealed.js';
-import { unpack } from '../../../operators/media/unpack.js';
-import { isPart, joinParts } from '../../../operators/mqtt/parts.js';
+import { CannotOpen, unseal } from '../../formats/sealed/sealed.js';
+import { unpack } from '../../formats/sealed/unpack.js';
+import { isPart, joinParts } from '../../formats/split-payload.js';
 import { FreshetError } from '../../platform/errors.js';
 import { replaceFile } from '../../platform/files.js';
 import { printable } from '../../platform/logger.js';
-import { DirectoryBlobStore } from '../../storage/blobs/directory.js';
-import { sealKeyIn } from '../../storage/keys.js';
-import { Rejection } from '../../topology/failures.js';
-import { dataDirFor } from '../../topology/simulated.js';
+import { DirectoryBlobStore } from '../../stores/blobs/directory.js';
+import { sealKeyIn } from '../../stores/keys.js';
+import { Rejection } from '../../platform/failures.js';
+import { dataDirFor } from '../../api/simulated.js';
 import { dataDirOption, jsonOption, printJson } from '../flags.js';
 
 interface Flags {

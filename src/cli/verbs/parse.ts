@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import { MAX_PAYLOAD_BYTES } from '../../../operators/parse/limits.js';
-import { parsePayload, type ParseOptions } from '../../../operators/parse/payload/index.js';
+import { MAX_PAYLOAD_BYTES } from '../../formats/limits.js';
+import { parsePayload, type ParseOptions } from '../../formats/payload/index.js';
 import { oncePerTurn, systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
 import { printable } from '../../platform/logger.js';
 import { readChunks, readLines } from '../../platform/text.js';
-import { Rejection } from '../../topology/failures.js';
+import { Rejection } from '../../platform/failures.js';
 import { jsonOption, numberIn } from '../flags.js';
 import { timezoneOption } from '../zone-flag.js';
 

@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import { InvalidArgumentError, type Command } from 'commander';
 import { DEFAULT_MAX_BYTES } from '../../../operators/mqtt/from-mqtt.js';
-import { isPart, PartJoiner } from '../../../operators/mqtt/parts.js';
-import { TopicPattern } from '../../../operators/mqtt/topic-pattern.js';
-import { parsePayload } from '../../../operators/parse/payload/index.js';
-import type { PayloadReading } from '../../../operators/parse/values.js';
+import { isPart, PartJoiner } from '../../formats/split-payload.js';
+import { TopicPattern } from '../../formats/topic-pattern.js';
+import { parsePayload } from '../../formats/payload/index.js';
+import type { PayloadReading } from '../../formats/values.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { printable, stderrLogger } from '../../platform/logger.js';
-import { Rejection } from '../../topology/failures.js';
+import { Rejection } from '../../platform/failures.js';
 import { MqttSubscriber, type IncomingMessage } from '../../transport/mqtt/subscriber.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
 import { Recorder } from '../feed/recording.js';

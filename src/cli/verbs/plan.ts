@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { LIVE_AGGREGATE, LIVE_ALGORITHMS } from '../../coordinator/placement/strategy.js';
-import { Planner, type Plan, type PlanOptions } from '../../planner/index.js';
+import { Planner, type Plan, type PlanOptions } from '../../planner-service/index.js';
 import { AGGREGATES, DEFAULTS, HEURISTICS } from '../../planner/options.js';
 import { codeOf, FreshetError, UsageError } from '../../platform/errors.js';
 import { stderrLogger } from '../../platform/logger.js';
@@ -66,7 +66,7 @@ async function solveFile(file: string, flags: Flags): Promise<void> {
 }
 
 async function serve(flags: Flags): Promise<void> {
-  const { servePlanner } = await import('../../planner/service.js');
+  const { servePlanner } = await import('../../planner-service/service.js');
   const port = flags.port ?? DEFAULT_PORT;
   const service = await servePlanner({ port, planning: optionsOf(flags) }).catch((error: unknown) => {
     if (codeOf(error) !== 'EADDRINUSE') throw error;

@@ -4,7 +4,7 @@ import { bytesPerMs, type Path } from '../../transport/links.js';
 import type { Network } from './network.js';
 import type { Seats } from './placer.js';
 import { RESOURCES, type Site } from './site.js';
-import { type Flow, seated, type Task } from './workflow.js';
+import { type Flow, seated, type WorkflowVertex } from './workflow.js';
 
 /** To encode, sign, check and decode a tuple. */
 const CODEC = { ms: 0.02, bytesPerMs: 100_000 };
@@ -33,20 +33,25 @@ function meanOf<T extends { rate: number }>(items: T[], of: (item: T) => number)
   return items.length > 0 ? sum(items, (item) => weight(item) * of(item)) / sum(items, weight) : 0;
 }
 
-export function forecast(tasks: Task[], seats: Seats, network: Network, checkpointMs: number): Forecast {
-  const places = new Map(tasks.map((task) => [task, seated(task, seats.get(task.id)!)]));
-  const siteOf = (task: Task): Site => places.get(task)!.site;
+export function forecast(
+  tasks: WorkflowVertex[],
+  locations: Seats,
+  network: Network,
+  checkpointMs: number,
+): Forecast {
+  const places = new Map(tasks.map((task) => [task, seated(task, locations.get(task.id)!)]));
+  const siteOf = (task: WorkflowVertex): Site => places.get(task)!.site;
 
   // Nothing leaves a node until its main thread has done all that one input gives it to do.
   const inputRates = new Map<string, number>();
   const workMs = new Map<string, number>();
-  const turnOf = (task: Task): string => `${task.region} ${siteOf(task).id}`;
+  const turnOf = (task: WorkflowVertex): string => `${task.region} ${siteOf(task).id}`;
   for (const [task, { choice }] of places) {
     if (task.unit.kind === 'source' || task.unit.kind === 'buffer') add(inputRates, task.region, task.rate);
     add(workMs, turnOf(task), 1_000 * choice.load.mainThread);
   }
-  const times = new Map<Task, Times>();
-  const leaves = (task: Task): number => {
+  const times = new Map<WorkflowVertex, Times>();
+  const leaves = (task: WorkflowVertex): number => {
     const { entered, done } = times.get(task)!;
     return Math.max(done, entered + workMs.get(turnOf(task))! / (inputRates.get(task.region) || Infinity));
   };
@@ -81,7 +86,10 @@ export function forecast(tasks: Task[], seats: Seats, network: Network, checkpoi
   return { latencies, costs, fullest: fullestOf(places, network) };
 }
 
-function fullestOf(places: Map<Task, ReturnType<typeof seated>>, network: Network): Forecast['fullest'] {
+function fullestOf(
+  places: Map<WorkflowVertex, ReturnType<typeof seated>>,
+  network: Network,
+): Forecast['fullest'] {
   const shares = new Map<string, number>();
   const names = { mainThread: 'main thread', cpu: 'CPU', ram: 'memory' };
   for (const [{ inputs }, { site, choice }] of places) {

@@ -1,6 +1,6 @@
 // Places tasks from measurements, and keeps the plan good.
 //
-// `place` answers what cannot wait: it seats the tasks that have no seat, and leaves the rest alone.
+// `place` answers what cannot wait: it locations the tasks that have no seat, and leaves the rest alone.
 // Reviews run beside it, and ask for a move only when the same better plan has been found twice in a row.
 import type { Problem } from '../../planner/problem.js';
 import { type Cancel, every } from '../../platform/clock.js';
@@ -11,11 +11,11 @@ import { type Forecast, forecast } from './forecast.js';
 import { checkPins, pinOf, type Pins } from './pins.js';
 import type { Placement, PlacementRequest, Placer, PlacerHost, Seats } from './placer.js';
 import { problemOf } from './problem.js';
-import { Reviewer, type Scene } from './reviewer.js';
+import { Rebalancer, type Scene } from './rebalancer.js';
 import type { Site } from './site.js';
 import { hasChoice, type LiveAlgorithm, roundRobin, type Solution, solve, type Solver } from './strategy.js';
 import { Survey } from './survey.js';
-import { type Task, workflowOf } from './workflow.js';
+import { type WorkflowVertex, workflowOf } from './workflow.js';
 
 const PROBE_TICK_MS = 500;
 /** For the several plans that an overloaded cluster takes, while a region waits and otherwise. */
@@ -37,9 +37,9 @@ export interface LivePlacerOptions {
 
 export class LivePlacer implements Placer {
   private readonly survey: Survey;
-  private readonly reviewer: Reviewer;
+  private readonly reviewer: Rebalancer;
   /** A task that cannot run for now keeps its seat, and comes back to it. */
-  private readonly seats: Seats = new Map();
+  private readonly locations: Seats = new Map();
   /** Shared with the status, and refreshed at each review. */
   private readonly predicted = new Map<string, number>();
   private readonly plan: Placement['plan'];
@@ -60,7 +60,7 @@ export class LivePlacer implements Placer {
   ) {
     const { topology, clock } = host;
     this.survey = new Survey(topology, clock, options);
-    this.reviewer = new Reviewer(clock, this.survey.network);
+    this.reviewer = new Rebalancer(clock, this.survey.network);
     this.pins = options.pins ?? new Map();
     this.plan = { algorithm: options.algorithm ?? 'dagstar', cost: 0, iterations: 0 };
     this.cancelProbes = every(clock, PROBE_TICK_MS, () => this.request && this.survey.probe(this.request));
@@ -82,7 +82,7 @@ export class LivePlacer implements Placer {
       if (isFirst && request.nodes.length > 1) await this.survey.prepare(request.nodes);
       const tasks = await this.seatAll(request);
       this.request = request;
-      const seats: Seats = new Map(tasks.map(({ id }) => [id, this.seats.get(id)!]));
+      const locations: Seats = new Map(tasks.map(({ id }) => [id, this.locations.get(id)!]));
       this.predict(tasks);
       if (isFirst) {
         this.reviewer.begin(this.sceneOf(request));
@@ -90,7 +90,7 @@ export class LivePlacer implements Placer {
       }
       const { reason, plan, predicted } = this;
       this.reason = undefined;
-      return { seats, plan, predicted, reason };
+      return { locations, plan, predicted, reason };
     } finally {
       if (this.state === 'placing') this.state = 'idle';
     }
@@ -140,22 +140,22 @@ export class LivePlacer implements Placer {
     else if (left) this.reviewer.suggest('cluster', `node ${left.id} has left`);
   }
 
-  private async seatAll(request: PlacementRequest): Promise<Task[]> {
+  private async seatAll(request: PlacementRequest): Promise<WorkflowVertex[]> {
     const { tasks } = this.sceneOf(request);
     const unseated = tasks.filter((task) => !this.siteHeldBy(task.id, task.sites));
     if (unseated.length === 0) return tasks;
     this.reason = unseated.map((task) => this.whyUnseated(task, request)).find(Boolean) ?? this.reason;
-    const { seats, plan } = await this.solve(
+    const { locations, plan } = await this.solve(
       this.sceneOf(request, { staying: true }).tasks,
       SOLVE_MS.waiting,
     );
-    for (const { id } of unseated) this.seats.set(id, seats.get(id)!);
+    for (const { id } of unseated) this.locations.set(id, locations.get(id)!);
     if (plan) this.plan.iterations = plan.iterations;
     return tasks;
   }
 
-  private whyUnseated({ id, unit, sites }: Task, { nodes }: PlacementRequest): string | undefined {
-    const node = this.seats.get(id)?.node;
+  private whyUnseated({ id, unit, sites }: WorkflowVertex, { nodes }: PlacementRequest): string | undefined {
+    const node = this.locations.get(id)?.node;
     if (node === undefined) return undefined;
     if (pinOf(this.pins, unit, id) === sites[0]!.id) return 'the placement file says so';
     if (this.draining.has(node)) return `node ${node} is leaving`;
@@ -165,7 +165,7 @@ export class LivePlacer implements Placer {
   }
 
   private siteHeldBy(task: string, sites: Site[]): Site | undefined {
-    const node = this.seats.get(task)?.node;
+    const node = this.locations.get(task)?.node;
     return sites.find(({ id }) => id === node);
   }
 
@@ -174,12 +174,12 @@ export class LivePlacer implements Placer {
     const sites = this.survey.sitesOf(request);
     const members = new Map(request.nodes.map((member) => [member.id, member]));
     const activityOf = (task: string) =>
-      members.get(this.seats.get(task)?.node ?? '')?.work?.activity.get(task);
+      members.get(this.locations.get(task)?.node ?? '')?.work?.activity.get(task);
     const tasks = workflowOf({
       topology,
       units: request.units,
       costs: this.survey.costs,
-      running: (task) => activityOf(task)?.implementation ?? this.seats.get(task)?.implementation,
+      running: (task) => activityOf(task)?.implementation ?? this.locations.get(task)?.implementation,
       sitesFor: (unit, task) => {
         const all = request.allowed.get(unit.id)!.map((member) => sites.get(member)!);
         const lasting = all.filter(({ id }) => !this.draining.has(id));
@@ -193,24 +193,27 @@ export class LivePlacer implements Placer {
       tasks,
       sites: [...sites.values()],
       // The node decides among implementations, and what it runs comes first among a task's choices.
-      seats: new Map([...this.seats].map(([task, { node }]) => [task, { node }])),
+      locations: new Map([...this.locations].map(([task, { node }]) => [task, { node }])),
       keysOf: (task) => activityOf(task)?.keys ?? 0,
-      forecast: (seats) => forecast(tasks, seats, this.survey.network, topology.checkpointMs),
+      forecast: (locations) => forecast(tasks, locations, this.survey.network, topology.checkpointMs),
       solve: () => this.solve(tasks, SOLVE_MS.review),
     };
   }
 
-  private async solve(tasks: Task[], limitMs: number): Promise<Solution> {
+  private async solve(tasks: WorkflowVertex[], limitMs: number): Promise<Solution> {
     const { clock } = this.host;
     const deadline = clock.monotonic() + limitMs;
     const isLate = (): boolean => clock.monotonic() > deadline;
     if (this.plan.algorithm === 'round-robin') return roundRobin(tasks);
     try {
-      return await solve(tasks, this.survey.network, this.options.solver, { seats: this.seats, isLate });
+      return await solve(tasks, this.survey.network, this.options.solver, {
+        locations: this.locations,
+        isLate,
+      });
     } catch (error) {
       const message = `the planner failed, so tasks stay where they are or are dealt out in turn: ${messageOf(error)}`;
       if (this.state !== 'closed') this.host.notice({ kind: 'warning', message });
-      const keeping = (task: Task): Task => {
+      const keeping = (task: WorkflowVertex): WorkflowVertex => {
         const site = this.siteHeldBy(task.id, task.sites);
         return site ? { ...task, sites: [site] } : task;
       };
@@ -218,9 +221,9 @@ export class LivePlacer implements Placer {
     }
   }
 
-  private predict(tasks: Task[], known?: Forecast): void {
+  private predict(tasks: WorkflowVertex[], known?: Forecast): void {
     const { latencies, costs } =
-      known ?? forecast(tasks, this.seats, this.survey.network, this.host.topology.checkpointMs);
+      known ?? forecast(tasks, this.locations, this.survey.network, this.host.topology.checkpointMs);
     const rounded = (ms: number): number => Math.round(ms * 1_000) / 1_000;
     for (const [sink, ms] of latencies) this.predicted.set(sink, rounded(ms));
     this.plan.cost = rounded(Math.max(0, ...costs.values()));
@@ -240,7 +243,7 @@ export class LivePlacer implements Placer {
     if (this.state !== 'idle' || request.nodes.some(({ isPresent }) => !isPresent)) return;
     const scene = this.sceneOf(request);
     if (scene.tasks.some((task) => !this.siteHeldBy(task.id, task.sites))) return;
-    const now = scene.forecast(scene.seats);
+    const now = scene.forecast(scene.locations);
     this.predict(scene.tasks, now);
     if (options.replan === false || this.plan.algorithm === 'round-robin' || !hasChoice(scene.tasks)) return;
 
@@ -248,7 +251,7 @@ export class LivePlacer implements Placer {
     if (!move || this.state !== 'idle') return;
     if (version !== this.version) return reviewer.suggest(move.kind, move.cause);
     reviewer.noteMove(move);
-    for (const [task, seat] of move.seats) this.seats.set(task, seat);
+    for (const [task, seat] of move.locations) this.locations.set(task, seat);
     this.plan.iterations = move.plan?.iterations ?? 0;
     this.reason = `${move.cause}: ${move.gain}`;
     this.replan();

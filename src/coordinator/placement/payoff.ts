@@ -5,7 +5,7 @@ import type { Forecast } from './forecast.js';
 import { differs, type Network } from './network.js';
 import type { Seats } from './placer.js';
 import type { Site } from './site.js';
-import { seated, type Task } from './workflow.js';
+import { seated, type WorkflowVertex } from './workflow.js';
 
 const COST_SHIFT = { factor: 10, leastMs: 0.1 };
 const MAX_PAIRED_SITES = 64;
@@ -26,7 +26,7 @@ export class Basis {
   private readonly links = new Map<string, Path>();
   private readonly costs = new Map<string, number>();
 
-  constructor(tasks: Task[], seats: Seats, sites: Site[], network: Network) {
+  constructor(tasks: WorkflowVertex[], locations: Seats, sites: Site[], network: Network) {
     const hasRemote = sites.some(({ local }) => !local);
     for (const [i, to] of sites.entries()) {
       if (hasRemote) this.links.set(`the link from ${to.id} to the broker`, network.leg(to));
@@ -35,7 +35,7 @@ export class Basis {
         this.links.set(`the link between ${from.id} and ${to.id}`, network.between(from, to));
       }
     }
-    for (const task of tasks) this.costs.set(task.id, seated(task, seats.get(task.id)!).choice.serviceMs);
+    for (const task of tasks) this.costs.set(task.id, seated(task, locations.get(task.id)!).choice.serviceMs);
   }
 
   /** The first link that has changed enough to plan again for. */

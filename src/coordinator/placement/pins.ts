@@ -1,6 +1,6 @@
 // Places that the user has chosen: a node for a task, or for all the tasks of a step.
 import { FreshetError } from '../../platform/errors.js';
-import { hasLog, taskIdsOf, type Unit } from '../../topology/layout.js';
+import { hasLog, taskIdsOf, type Unit } from '../../api/execution-graph.js';
 import type { PlacementRequest } from './placer.js';
 
 export type Pins = ReadonlyMap<string, string>;

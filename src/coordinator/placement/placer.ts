@@ -2,8 +2,8 @@
 import type { Clock } from '../../platform/clock.js';
 import type { Notice } from '../../protocol/membership.js';
 import type { Status } from '../../protocol/status.js';
-import type { Topology } from '../../topology/graph.js';
-import type { Unit } from '../../topology/layout.js';
+import type { Topology } from '../../api/graph.js';
+import type { Unit } from '../../api/execution-graph.js';
 import type { Member } from '../member.js';
 
 export interface PlacementRequest {
@@ -24,7 +24,7 @@ export interface Seat {
 export type Seats = Map<string, Seat>;
 
 export interface Placement {
-  seats: Seats;
+  locations: Seats;
   plan: Status['plan'];
   /** By sink step: its latency in ms. */
   predicted: Map<string, number>;

@@ -6,7 +6,7 @@ import { codecMs } from './forecast.js';
 import type { Network } from './network.js';
 import type { Seats } from './placer.js';
 import { type Load, RESOURCES, type Site } from './site.js';
-import { type Flow, type Task } from './workflow.js';
+import { type Flow, type WorkflowVertex } from './workflow.js';
 
 /** No node can have this name. */
 export const BROKER = '(broker)';
@@ -23,19 +23,19 @@ const MOVE_MS = 0.05;
 
 export interface Framing {
   /** Where tasks are now. */
-  seats?: Seats;
+  locations?: Seats;
   /** The shares of the load and of the traffic that must fit. */
   load?: number;
   traffic?: number;
 }
 
-export function problemOf(tasks: Task[], network: Network, framing: Framing = {}): Problem {
-  const { seats, load = 1, traffic = 1 } = framing;
+export function problemOf(tasks: WorkflowVertex[], network: Network, framing: Framing = {}): Problem {
+  const { locations, load = 1, traffic = 1 } = framing;
   const copied = [...new Set(tasks.flatMap(({ unit }) => unit.copyOn ?? []))];
-  const { sites, sitesFor } = shortlist(tasks, network, copied.slice(0, SAMPLED_COPIES), seats);
+  const { sites, sitesFor } = shortlist(tasks, network, copied.slice(0, SAMPLED_COPIES), locations);
   const listed = new Set(sites.map(({ id }) => id));
-  const isFolded = ({ unit }: Task): boolean => !!unit.copyOn && !listed.has(unit.copyOn);
-  const idOf = (task: Task): string => (isFolded(task) ? `${task.step.name}@(others)` : task.id);
+  const isFolded = ({ unit }: WorkflowVertex): boolean => !!unit.copyOn && !listed.has(unit.copyOn);
+  const idOf = (task: WorkflowVertex): string => (isFolded(task) ? `${task.step.name}@(others)` : task.id);
 
   const operators = new Map<string, Operator>();
   const edges = new Map<string, Required<Edge>>();
@@ -43,7 +43,7 @@ export function problemOf(tasks: Task[], network: Network, framing: Framing = {}
     const id = idOf(task);
     if (isFolded(task)) operators.set(id, { id, costs: { [BROKER]: 0 } });
     else {
-      const configurations = sitesFor(task).flatMap((site) => configurationsOf(task, site, load, seats));
+      const configurations = sitesFor(task).flatMap((site) => configurationsOf(task, site, load, locations));
       operators.set(id, { id, configurations, blocking: isBlocking(task) });
     }
     for (const { from, rate, bytes } of thinned(task)) {
@@ -65,7 +65,7 @@ export function problemOf(tasks: Task[], network: Network, framing: Framing = {}
 }
 
 /** Local nodes share their machine. This is the share of the load that it can carry, however that is spread. */
-export function machineShare(tasks: Task[]): number {
+export function machineShare(tasks: WorkflowVertex[]): number {
   const bound = tasks.filter(({ sites }) => sites.every(({ local }) => local));
   const shareOf = (resource: 'cpu' | 'ram'): number =>
     sum(bound, (task) => {
@@ -75,10 +75,15 @@ export function machineShare(tasks: Task[]): number {
   return 1 / Math.max(1, shareOf('cpu'), shareOf('ram'));
 }
 
-function shortlist(tasks: Task[], network: Network, sampled: string[], seats: Seats | undefined) {
+function shortlist(
+  tasks: WorkflowVertex[],
+  network: Network,
+  sampled: string[],
+  locations: Seats | undefined,
+) {
   const needed = new Set<Site>();
   for (const { id, unit, sites } of tasks) {
-    const node = unit.copyOn ?? (sites.length === 1 ? sites[0]!.id : seats?.get(id)?.node);
+    const node = unit.copyOn ?? (sites.length === 1 ? sites[0]!.id : locations?.get(id)?.node);
     const site = sites.find((each) => each.id === node);
     if (site && (!unit.copyOn || sampled.includes(site.id))) needed.add(site);
   }
@@ -88,11 +93,19 @@ function shortlist(tasks: Task[], network: Network, sampled: string[], seats: Se
     const count = network.isShaped ? Infinity : Math.max(NEAREST_SITES, unit.parallelism);
     for (const site of sites.toSorted(byNearness).slice(0, count)) needed.add(site);
   }
-  return { sites: [...needed], sitesFor: ({ sites }: Task) => sites.filter((site) => needed.has(site)) };
+  return {
+    sites: [...needed],
+    sitesFor: ({ sites }: WorkflowVertex) => sites.filter((site) => needed.has(site)),
+  };
 }
 
-function configurationsOf(task: Task, site: Site, share: number, seats: Seats | undefined): Configuration[] {
-  const seat = seats?.get(task.id)?.node ?? site.id;
+function configurationsOf(
+  task: WorkflowVertex,
+  site: Site,
+  share: number,
+  locations: Seats | undefined,
+): Configuration[] {
+  const seat = locations?.get(task.id)?.node ?? site.id;
   return task.choicesOn(site).map(({ implementation, serviceMs, penaltyMs, load }) => ({
     device: site.id,
     ...(implementation !== undefined && { implementation }),
@@ -104,10 +117,10 @@ function configurationsOf(task: Task, site: Site, share: number, seats: Seats | 
 const scaled = (load: Load, share: number): Load =>
   Object.fromEntries(RESOURCES.map((resource) => [resource, load[resource] * share])) as Load;
 
-const isBlocking = ({ step }: Task): boolean =>
+const isBlocking = ({ step }: WorkflowVertex): boolean =>
   step.inputs.length > 1 || (step.kind === 'operator' && !!step.operator.state);
 
-function thinned({ id, unit, inputs }: Task): Flow[] {
+function thinned({ id, unit, inputs }: WorkflowVertex): Flow[] {
   const instanceOf = (task: string): number => Number(task.slice(task.lastIndexOf('#') + 1));
   return inputs.flatMap((flow) => {
     const { parallelism } = flow.from.unit;

@@ -1,7 +1,7 @@
-import type { Topology } from '../../topology/graph.js';
-import { hasLog, reachedFrom, type Region, stepOf, type Unit, unitsOf } from '../../topology/layout.js';
+import type { Topology } from '../../api/graph.js';
+import { hasLog, reachedFrom, type Region, stepOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { Allotment } from '../allotment.js';
-import type { Homes } from '../homes.js';
+import type { LogAssignments } from '../log-assignments.js';
 import type { Member } from '../member.js';
 import type { PlacementRequest } from './placer.js';
 
@@ -12,7 +12,7 @@ import type { PlacementRequest } from './placer.js';
 export function requestFor(
   topology: Topology,
   { units, driven, standalone }: Allotment,
-  homes: Homes,
+  homes: LogAssignments,
   nodes: Member[],
 ): { request: PlacementRequest; runnable: Region[] } {
   const available = new Set<Member | undefined>(nodes);

@@ -4,7 +4,7 @@ import { type Plan, PlanningError, type Problem } from '../../planner/problem.js
 import type { Network } from './network.js';
 import type { Seats } from './placer.js';
 import { type Framing, machineShare, problemOf } from './problem.js';
-import type { Task } from './workflow.js';
+import type { WorkflowVertex } from './workflow.js';
 
 export const LIVE_ALGORITHMS = [...ALGORITHMS, 'round-robin'] as const;
 export type LiveAlgorithm = (typeof LIVE_ALGORITHMS)[number];
@@ -19,7 +19,7 @@ export interface Solver {
 }
 
 export interface Solution {
-  seats: Seats;
+  locations: Seats;
   /** Absent if there was nothing to search for. */
   plan?: Plan;
 }
@@ -27,33 +27,33 @@ export interface Solution {
 /** With these, the share that fits is found to within about a tenth, down to a thousandth. */
 const SHARES = { least: 2 ** -10, halvings: 6 };
 
-export const hasChoice = (tasks: Task[]): boolean => tasks.some(({ sites }) => sites.length > 1);
+export const hasChoice = (tasks: WorkflowVertex[]): boolean => tasks.some(({ sites }) => sites.length > 1);
 
 /** Deals tasks out to the nodes in turn, with no regard to cost. */
-export function roundRobin(tasks: Task[]): Solution {
+export function roundRobin(tasks: WorkflowVertex[]): Solution {
   let turn = 0;
-  const deal = ({ sites }: Task): string => sites[sites.length > 1 ? turn++ % sites.length : 0]!.id;
-  return { seats: new Map(tasks.map((task) => [task.id, { node: deal(task) }])) };
+  const deal = ({ sites }: WorkflowVertex): string => sites[sites.length > 1 ? turn++ % sites.length : 0]!.id;
+  return { locations: new Map(tasks.map((task) => [task.id, { node: deal(task) }])) };
 }
 
 export interface SolveOptions {
   /** Where tasks are now. */
-  seats?: Seats;
+  locations?: Seats;
   /** Ends the search for the largest share, though never before there is a plan. */
   isLate?: () => boolean;
 }
 
 /** Where not everything fits, it gives the plan that carries the largest share of the input. */
 export async function solve(
-  tasks: Task[],
+  tasks: WorkflowVertex[],
   network: Network,
   solver: Solver,
-  { seats, isLate = () => false }: SolveOptions = {},
+  { locations, isLate = () => false }: SolveOptions = {},
 ): Promise<Solution> {
   if (!hasChoice(tasks)) return roundRobin(tasks);
   async function attempt(framing: Framing): Promise<Plan | undefined> {
     try {
-      return await solver.update(problemOf(tasks, network, { seats, ...framing }));
+      return await solver.update(problemOf(tasks, network, { locations, ...framing }));
     } catch (error) {
       if (error instanceof PlanningError && ['capacity', 'limit'].includes(error.reason)) return undefined;
       throw error;
@@ -69,11 +69,11 @@ export async function solve(
   }
   if (!plan) throw new PlanningError('no plan was found in time', 'limit');
   const [nodes, implementations] = [plan.placement, plan.implementations ?? {}];
-  const seatOf = ({ id, sites }: Task) => ({
+  const seatOf = ({ id, sites }: WorkflowVertex) => ({
     node: nodes[id] ?? sites[0]!.id,
     implementation: implementations[id],
   });
-  return { seats: new Map(tasks.map((task) => [task.id, seatOf(task)])), plan };
+  return { locations: new Map(tasks.map((task) => [task.id, seatOf(task)])), plan };
 }
 
 async function largestShare(

@@ -1,9 +1,9 @@
 // Keeps the measurements of a running cluster up to date, and turns them into a workflow to plan.
 import { type Clock, pause } from '../../platform/clock.js';
-import type { Topology } from '../../topology/graph.js';
+import type { Topology } from '../../api/graph.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { Member } from '../member.js';
-import { CostBook } from './cost-book.js';
+import { CostModel } from './cost-model.js';
 import { Network } from './network.js';
 import type { PlacementRequest } from './placer.js';
 import { Prober } from './prober.js';
@@ -20,7 +20,7 @@ const isFlowing = (nodes: readonly Member[]): boolean =>
   nodes.some(({ work }) => [...(work?.activity.values() ?? [])].some(({ inputRate }) => inputRate > 0));
 
 export class Survey {
-  readonly costs: CostBook;
+  readonly costs: CostModel;
   readonly network: Network;
   private readonly life = new AbortController();
   private readonly prober: Prober;
@@ -34,7 +34,7 @@ export class Survey {
     private readonly clock: Clock,
     { links, expectedRate }: { links?: readonly LinkSpec[]; expectedRate?: number },
   ) {
-    this.costs = new CostBook(topology, expectedRate);
+    this.costs = new CostModel(topology, expectedRate);
     this.network = new Network(links);
     this.prober = new Prober(this.network, clock, this.life.signal);
   }

@@ -1,9 +1,9 @@
 // A topology's tasks, with the rates between them and what each would cost on each node that may run it.
 import { sum } from '../../platform/collections.js';
-import { allowedImplementations } from '../../task/implementations.js';
-import type { Step, Topology } from '../../topology/graph.js';
-import { regionsOf, taskIdsOf, type Unit, unitsOf } from '../../topology/layout.js';
-import type { Cost, CostBook } from './cost-book.js';
+import { allowedImplementations } from '../../runtime/implementations.js';
+import type { Step, Topology } from '../../api/graph.js';
+import { regionsOf, taskIdsOf, type Unit, unitsOf } from '../../api/execution-graph.js';
+import type { Cost, CostModel } from './cost-model.js';
 import type { Seat } from './placer.js';
 import { type Load, megabytes, type Site } from './site.js';
 
@@ -20,14 +20,14 @@ export interface Choice {
 }
 
 export interface Flow {
-  from: Task;
+  from: WorkflowVertex;
   /** Tuples a second, and the size of one. */
   rate: number;
   bytes: number;
   broadcast?: boolean;
 }
 
-export interface Task {
+export interface WorkflowVertex {
   id: string;
   unit: Unit;
   step: Step;
@@ -44,14 +44,14 @@ export interface Task {
 export interface Situation {
   topology: Topology;
   units: readonly Unit[];
-  costs: CostBook;
+  costs: CostModel;
   sitesFor(unit: Unit, task: string): Site[];
   /** The implementation that a task is running now. */
   running?(task: string): string | undefined;
 }
 
 /** Each task comes after its inputs. */
-export function workflowOf(situation: Situation): Task[] {
+export function workflowOf(situation: Situation): WorkflowVertex[] {
   const { topology, units, costs } = situation;
   const steps = new Map(topology.steps.map((step) => [step.name, { step, ...costs.outputOf(step) }]));
   const regions = new Map<string, string>();
@@ -69,7 +69,7 @@ export function workflowOf(situation: Situation): Task[] {
       const share = broadcast ? 1 : 1 / unit.parallelism;
       return outputs.get(from)!.map((flow) => ({ ...flow, rate: flow.rate * share, broadcast }));
     });
-    const tasks = taskIdsOf(unit).map((id): Task => {
+    const tasks = taskIdsOf(unit).map((id): WorkflowVertex => {
       const rate = unit.kind === 'source' ? costs.rateOf(id) : sum(inputs, (flow) => flow.rate);
       const byType = new Map<string, Choice[]>();
       const choicesOn = ({ deviceType }: Site): Choice[] =>
@@ -90,7 +90,7 @@ export function workflowOf(situation: Situation): Task[] {
 }
 
 /** Where a task sits, and what it costs there. */
-export function seated(task: Task, { node, implementation }: Seat): { site: Site; choice: Choice } {
+export function seated(task: WorkflowVertex, { node, implementation }: Seat): { site: Site; choice: Choice } {
   const site = task.sites.find(({ id }) => id === node)!;
   const choices = task.choicesOn(site);
   return { site, choice: choices.find((each) => each.implementation === implementation) ?? choices[0]! };
@@ -98,7 +98,7 @@ export function seated(task: Task, { node, implementation }: Seat): { site: Site
 
 function choicesFor(
   step: Step,
-  costs: CostBook,
+  costs: CostModel,
   deviceType: string,
   rate: number,
   running?: string,

@@ -1,8 +1,8 @@
 import type { IConnackPacket, MqttClient } from 'mqtt';
 import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 import type { Bus, BusListener, OpenBus } from '../bus.js';
-import { Connection, type ClientOptions } from './connection.js';
+import { BrokerConnection, type ClientOptions } from './connection.js';
 import { NOT_AUTHORIZED, reasonOf } from './faults.js';
 import { Fragmenter, Reassembler } from './fragments.js';
 import { PacketSizeSearch } from './packet-size.js';
@@ -31,7 +31,7 @@ export function mqttBus(settings: BrokerSettings, options: BusOptions): OpenBus 
 
 class MqttBus implements Bus {
   connected = false;
-  private readonly connection: Connection;
+  private readonly connection: BrokerConnection;
   private client: MqttClient | undefined;
   private everConnected = false;
   private cancelProbe: Cancel | undefined;
@@ -51,7 +51,7 @@ class MqttBus implements Bus {
     private readonly options: BusOptions,
     private readonly listener: BusListener,
   ) {
-    this.connection = new Connection(
+    this.connection = new BrokerConnection(
       settings,
       { ...options, keepaliveSeconds: 10 },
       { onOpen: (client, connack) => this.subscribe(client, connack), onClose: () => this.forgetClient() },

@@ -3,7 +3,7 @@ import type { IClientOptions, IConnackPacket, MqttClient } from 'mqtt';
 import { backoffMs, systemClock, type Cancel } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 import { describeFatal, describePassing, shown } from './faults.js';
 import { randomClientId } from './settings.js';
 import { errorsOf, refusesMqtt5, type Dial, type Version } from './version.js';
@@ -51,7 +51,7 @@ const outages = new WeakMap<Logger, Set<string>>();
  * or resends anything: what outlives a connection is up to the owner.
  * Unless the settings name a version, each connection tries MQTT 5 first.
  */
-export class Connection {
+export class BrokerConnection {
   /** That of the open connection, or of the attempt in progress. */
   version: Version = 5;
   private client: MqttClient | undefined;

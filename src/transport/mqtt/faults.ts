@@ -1,6 +1,6 @@
 // Sorts a connection's errors into those that pass and those that someone must put right.
 import { codeOf, messageOf } from '../../platform/errors.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 
 /** MQTT 5's reason code for a denial by ACL. */
 export const NOT_AUTHORIZED = 135;

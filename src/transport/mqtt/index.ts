@@ -6,5 +6,5 @@ export {
   type IncomingMessage,
   type MqttSession as Session,
 } from './subscriber.js';
-export { filterProblem, topicProblem } from './topics.js';
+export { filterProblem, topicProblem } from '../../formats/topics.js';
 export { visitBroker } from './visit.js';

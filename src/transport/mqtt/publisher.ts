@@ -1,14 +1,14 @@
 import type { IConnackPacket, MqttClient } from 'mqtt';
 import { type Cancel, every, oncePerTurn, systemClock } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
-import type { BrokerSettings, OutgoingMessage, Publisher } from '../../topology/context.js';
-import { Rejection } from '../../topology/failures.js';
-import { Connection, type ClientOptions } from './connection.js';
+import type { BrokerSettings, OutgoingMessage, Publisher } from '../../api/context.js';
+import { Rejection } from '../../platform/failures.js';
+import { BrokerConnection, type ClientOptions } from './connection.js';
 import { NOT_AUTHORIZED } from './faults.js';
 import { encodePublish, joined, MAX_PACKET_BYTES, nextPacketId, sizeOf } from './packets.js';
 import { pingerOf } from './ping.js';
 import { Suspicion } from './suspicion.js';
-import { quoteTopic, topicProblem } from './topics.js';
+import { quoteTopic, topicProblem } from '../../formats/topics.js';
 
 const WINDOW_MESSAGES = 1_000;
 const WINDOW_BYTES = 4 * 2 ** 20;
@@ -40,7 +40,7 @@ interface Entry {
  * their calls.
  */
 export class MqttPublisher implements Publisher {
-  private connection: Connection | undefined;
+  private connection: BrokerConnection | undefined;
   private client: MqttClient | undefined;
   private waiting = new Queue<Entry>();
   /** By packet id, oldest first. */
@@ -78,7 +78,7 @@ export class MqttPublisher implements Publisher {
   /** Connects now, and not at the first `publish`. */
   start(): void {
     if (this.closed) return;
-    this.connection ??= new Connection(
+    this.connection ??= new BrokerConnection(
       this.settings,
       { ...this.options, keepaliveSeconds: 30 },
       { onOpen: (client, connack) => this.resume(client, connack), onClose: (silent) => this.recall(silent) },

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { codeOf, FreshetError, messageOf, UsageError } from '../../platform/errors.js';
-import type { BrokerSettings } from '../../topology/context.js';
+import type { BrokerSettings } from '../../api/context.js';
 
 const SCHEMES = ['mqtt:', 'mqtts:', 'ws:', 'wss:'];
 

@@ -1,10 +1,10 @@
 import type { IConnackPacket, MqttClient } from 'mqtt';
 import { oncePerTurn, systemClock } from '../../platform/clock.js';
-import type { BrokerSettings } from '../../topology/context.js';
-import { Connection, type ClientOptions } from './connection.js';
+import type { BrokerSettings } from '../../api/context.js';
+import { BrokerConnection, type ClientOptions } from './connection.js';
 import { encodePubacks, encodePublish } from './packets.js';
 import { pingerOf } from './ping.js';
-import { quoteTopic } from './topics.js';
+import { quoteTopic } from '../../formats/topics.js';
 import type { Version } from './version.js';
 
 /** Given this, MQTT.js goes on to the next packet and sends no PUBACK. */
@@ -55,13 +55,13 @@ export interface SubscriberOptions extends ClientOptions {
 
 /** Subscribes at QoS 1, through outages, and leaves it to the caller when to acknowledge. */
 export class MqttSubscriber {
-  private readonly connection: Connection;
+  private readonly connection: BrokerConnection;
 
   constructor(
     settings: BrokerSettings,
     private readonly options: SubscriberOptions,
   ) {
-    this.connection = new Connection(
+    this.connection = new BrokerConnection(
       settings,
       { ...options, keepaliveSeconds: 30 },
       {

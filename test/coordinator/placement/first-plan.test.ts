@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { defineOperator, topology } from '../../../src/index.js';
-import { evaluate, plan } from '../../../src/planner/index.js';
+import { evaluate, plan } from '../../../src/planner-service/index.js';
 import { profile, same, sink, source, staged } from './stage.js';
 
 const chain = ({ from = 'edge', to = 'cloud', parallelism = 1, operator = same } = {}) =>
@@ -14,7 +14,7 @@ const chain = ({ from = 'edge', to = 'cloud', parallelism = 1, operator = same }
 const anywhere = (options) => chain({ from: 'any', to: 'any', ...options });
 const alike = (count, more) =>
   Object.fromEntries(Array.from({ length: count }, (_, i) => [`n${i + 1}`, { tags: ['any'], ...more }]));
-const nodesOf = ({ placement }) => new Set([...placement.seats.values()].map(({ node }) => node));
+const nodesOf = ({ placement }) => new Set([...placement.locations.values()].map(({ node }) => node));
 const threeTiers = () => ({ edge: { leg: 20 }, fog: { leg: 5 }, cloud: {} });
 
 describe('where tasks go', () => {
@@ -31,18 +31,20 @@ describe('where tasks go', () => {
     }
   });
 
-  test('the seats are the optimum of the problem that the run would save', async () => {
+  test('the locations are the optimum of the problem that the run would save', async () => {
     const profiles = { slow: { a: profile(9), b: profile(1) }, usual: { a: profile(2), b: profile(3) } };
     const stage = await staged(chain(), {
       nodes: { ...threeTiers(), edge: { leg: 20, type: 'slow' } },
       profiles,
     });
     const saved = JSON.parse(JSON.stringify(stage.placer.problem()));
-    const seats = Object.fromEntries([...stage.placement.seats].map(([task, { node }]) => [task, node]));
-    expect(seats).toEqual(plan(saved, { aggregate: 'sum', algorithm: 'exhaustive' }).placement);
+    const locations = Object.fromEntries(
+      [...stage.placement.locations].map(([task, { node }]) => [task, node]),
+    );
+    expect(locations).toEqual(plan(saved, { aggregate: 'sum', algorithm: 'exhaustive' }).placement);
     expect(stage.nodeOf('a')).toBe('cloud');
     expect(stage.placement.plan).toMatchObject({ algorithm: 'dagstar', iterations: stage.plan.iterations });
-    expect(stage.placement.plan.cost).toBeCloseTo(evaluate(saved, seats).cost, 1);
+    expect(stage.placement.plan.cost).toBeCloseTo(evaluate(saved, locations).cost, 1);
   });
 
   test('the way that a broadcast model takes is no part of a latency', async () => {
@@ -89,7 +91,7 @@ describe('where tasks go', () => {
     });
     const a = { first: profile(5), quick: profile(2), rough: profile(1), final: profile(0.1) };
     const stage = await staged(chain({ operator }), { nodes: threeTiers(), profiles: { usual: { a } } });
-    expect(stage.placement.seats.get('a#0').implementation).toBe('quick');
+    expect(stage.placement.locations.get('a#0').implementation).toBe('quick');
   });
 
   test.each(['exhaustive', 'spring', 'governor', 'round-robin'])('%s respects tags', async (algorithm) => {

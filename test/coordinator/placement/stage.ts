@@ -6,9 +6,9 @@ import { Member } from '../../../src/coordinator/member.js';
 import { LivePlacer } from '../../../src/coordinator/placement/live-placer.js';
 import { LIVE_AGGREGATE } from '../../../src/coordinator/placement/strategy.js';
 import { defineSink, defineSource } from '../../../src/index.js';
-import { Planner } from '../../../src/planner/index.js';
+import { Planner } from '../../../src/planner-service/index.js';
 import { every } from '../../../src/platform/clock.js';
-import { hasLog, stepOf } from '../../../src/topology/layout.js';
+import { hasLog, stepOf } from '../../../src/api/execution-graph.js';
 
 export const source = defineSource('source', { open() {} });
 export const sink = defineSink('sink', { open: () => ({ write() {} }) });
@@ -78,7 +78,7 @@ export class Stage {
   }
 
   nodeOf(task) {
-    return this.placement.seats.get(task.includes('#') ? task : `${task}#0`).node;
+    return this.placement.locations.get(task.includes('#') ? task : `${task}#0`).node;
   }
 
   join(id, node) {
@@ -100,10 +100,10 @@ export class Stage {
       const { on } = stepOf(this.topology, unit);
       return nodes.filter(({ tags }) => !on || tags.includes(on)).slice(0, hasLog(unit) ? 1 : Infinity);
     };
-    const before = this.placement?.seats ?? [];
+    const before = this.placement?.locations ?? [];
     const allowed = new Map(units.map((unit) => [unit.id, nodesFor(unit)]));
     this.placement = await this.placer.place({ units, allowed, nodes });
-    if ([...before].some(([task, { node }]) => (this.placement.seats.get(task)?.node ?? node) !== node)) {
+    if ([...before].some(([task, { node }]) => (this.placement.locations.get(task)?.node ?? node) !== node)) {
       this.moves.push(this.placement.reason);
     }
   }
@@ -137,7 +137,7 @@ export class Stage {
     if (!this.live || !this.placement) return;
     const { rate, ms = {} } = this.live;
     for (const member of this.members.values()) member.work = { activity: new Map() };
-    for (const [task, { node, implementation }] of this.placement.seats) {
+    for (const [task, { node, implementation }] of this.placement.locations) {
       const step = this.topology.steps.find(({ name }) => name === task.split(/[@#]/)[0]);
       const [each, syncMs] = [rate / step.parallelism, ms[step.name] ?? 0.01];
       this.members.get(node).work.activity.set(task, {

@@ -3,8 +3,8 @@ import { toMqtt } from 'freshet/operators';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { systemClock } from '../../../src/platform/clock.js';
 import { testContext } from '../../../src/testing/context.js';
-import { Rejection } from '../../../src/topology/failures.js';
-import { Connection } from '../../../src/transport/connection.js';
+import { Rejection } from '../../../src/platform/failures.js';
+import { RpcConnection } from '../../../src/transport/rpc.js';
 import { Endpoint } from '../../../src/transport/endpoint.js';
 import { mqttBus } from '../../../src/transport/mqtt/bus.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
@@ -31,8 +31,8 @@ async function expectToCarryLargeMessages(settings) {
   });
   await until(() => a.connected && b.connected);
   const [caller, callee] = [
-    new Connection(a, b.self, 'id', {}),
-    new Connection(b, a.self, 'id', { echo: (x) => x }),
+    new RpcConnection(a, b.self, 'id', {}),
+    new RpcConnection(b, a.self, 'id', { echo: (x) => x }),
   ];
   onTestFinished(() => [caller, callee].forEach((connection) => connection.close()));
   const payloads = Array.from({ length: 20 }, () => randomBytes(70_000));

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromMqtt, toMqtt } from 'freshet/operators';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { splitPayload } from '../../../operators/mqtt/parts.js';
+import { splitPayload } from '../../../src/formats/split-payload.js';
 import { deferred } from '../../../src/platform/async.js';
 import { testContext } from '../../../src/testing/context.js';
 import { lacks, until } from '../../support/basics.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { generate, parser } from 'mqtt-packet';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { Connection } from '../../../src/transport/mqtt/connection.js';
+import { BrokerConnection } from '../../../src/transport/mqtt/connection.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { lacks, until } from '../../support/basics.js';
 import { mosquitto } from '../../support/mosquitto.js';
@@ -12,7 +12,7 @@ import { natsServer } from '../../support/nats-server.js';
 function open(url, protocolVersion?) {
   const seen = { versions: [], resumed: [], lines: [] };
   const say = (...words) => seen.lines.push(words.at(-1));
-  const connection = new Connection(
+  const connection = new BrokerConnection(
     { urls: [url], protocolVersion },
     { clientId: 'source', keepaliveSeconds: 30, persistent: true, log: say, onFatal: say },
     {

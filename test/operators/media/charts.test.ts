@@ -6,7 +6,7 @@ import { describe, expect, it } from 'vitest';
 import { drawChart } from '../../../operators/media/chart.js';
 import { compress } from '../../../operators/media/compress.js';
 import { plot } from '../../../operators/media/plot.js';
-import { unpack } from '../../../operators/media/unpack.js';
+import { unpack } from '../../../src/formats/sealed/unpack.js';
 import { zip } from '../../../operators/media/zip.js';
 
 const file = (name, text = name) => ({ name, bytes: Buffer.from(text) });

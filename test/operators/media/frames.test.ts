@@ -3,7 +3,7 @@ import { cameras, compressImage } from 'freshet/operators';
 import { testOperator, testTopology } from 'freshet/testing';
 import sharp from 'sharp';
 import { describe, expect, it } from 'vitest';
-import { unseal } from '../../../operators/media/sealed.js';
+import { unseal } from '../../../src/formats/sealed/sealed.js';
 import camera from '../../../topologies/camera.js';
 
 const SIZE = { width: 160, height: 90 };

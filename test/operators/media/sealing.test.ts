@@ -4,12 +4,12 @@ import { gzipSync } from 'node:zlib';
 import { zipSync } from 'fflate';
 import { testOperator } from 'freshet/testing';
 import { describe, expect, it } from 'vitest';
-import { forgeCipher, nativeCipher } from '../../../operators/media/ciphers.js';
+import { forgeCipher, nativeCipher } from '../../../src/formats/sealed/ciphers.js';
 import { encrypt } from '../../../operators/media/encrypt.js';
 import { offThread } from '../../../operators/media/off-thread.js';
-import { CannotOpen, unseal } from '../../../operators/media/sealed.js';
-import { splitPayload } from '../../../operators/mqtt/parts.js';
-import { sealKeyIn } from '../../../src/storage/keys.js';
+import { CannotOpen, unseal } from '../../../src/formats/sealed/sealed.js';
+import { splitPayload } from '../../../src/formats/split-payload.js';
+import { sealKeyIn } from '../../../src/stores/keys.js';
 import { tempDir } from '../../support/basics.js';
 import { freshet } from '../../support/cli.js';
 

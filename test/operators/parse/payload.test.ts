@@ -3,7 +3,7 @@ import { Encoder } from 'cbor-x';
 import fc from 'fast-check';
 import { Rejection } from 'freshet';
 import { describe, expect, test } from 'vitest';
-import { parsePayload } from '../../../operators/parse/payload/index.js';
+import { parsePayload } from '../../../src/formats/payload/index.js';
 import { lacks, shared } from '../../support/basics.js';
 import { jsonLines } from '../../support/cli.js';
 

@@ -1,0 +1,88 @@
+// A dead letter: a tuple that a step rejected, with all that it takes to hand it to that step again.
+import { inspect } from 'node:util';
+import { encode } from '../platform/codec.js';
+import type { Sending } from './context.js';
+import type { Step, Topology } from './graph.js';
+import { type Region, taskId } from './execution-graph.js';
+import { groupOf, NO_KEY, ownerOf } from './keys.js';
+import { heirOf } from './renames.js';
+
+const MAX_REASON = 4_000;
+
+export interface Letter {
+  /** When it was rejected. */
+  time: number;
+  step: string;
+  reason: string;
+  /** Encoded. */
+  value: Uint8Array;
+  key: string;
+  origin: { log: string; position: number; at: number };
+  branch: number;
+  isSpread: boolean;
+  /** The task that rejected it. A head reads the log of its source or buffer. */
+  task: { node: string; instance: number; parallelism: number; isHead: boolean };
+  /**
+   * Absent for an input of the step. Otherwise the value is:
+   * - `unlogged`: what a source refused to log.
+   * - `internal`: a timer, or a part of the step's state.
+   * - `text`: a description of a value that could not be encoded.
+   */
+  kind?: 'unlogged' | 'internal' | 'text';
+  /** For a value that an RxJS operator had held: that operator, after which it enters the pipe again. */
+  heldBy?: string;
+  sending?: Sending;
+  /** For an output that could not be keyed: the step that it was for, and which of the routes to that step. */
+  route?: { to: string; index: number };
+}
+
+/** Ids rise in the order in which letters were stored. */
+export interface StoredLetter extends Letter {
+  id: number;
+}
+
+/** What a letter says of its value and its reason. */
+export function contentOf(
+  value: unknown,
+  fullReason: string,
+  kind?: Letter['kind'],
+): Pick<Letter, 'value' | 'reason' | 'kind'> {
+  const reason = fullReason.slice(0, MAX_REASON);
+  try {
+    return { value: encode(value), reason, kind };
+  } catch {
+    const limits = { depth: 16, maxArrayLength: 10_000, maxStringLength: 2 ** 20, breakLength: Infinity };
+    return { value: encode(inspect(value, { ...limits, customInspect: false })), reason, kind: 'text' };
+  }
+}
+
+/** Why this topology cannot be handed the letter, if it cannot. */
+export function whyNotReplayable(topology: Topology, letter: Letter): string | undefined {
+  const { kind, route, task } = letter;
+  const step = heirOf(topology, letter.step);
+  if (!step) return `there is no step "${letter.step}": if it was renamed, give it { was: '${letter.step}' }`;
+  if (kind === 'text') return 'the value could not be encoded, so only a description of it was kept';
+  if (kind === 'internal') return `the value is a timer or a partial result of "${step.name}", not an input`;
+  if (kind === 'unlogged' && !(step.kind === 'source' && step.source.readmit))
+    return `the source "${step.name}" cannot take back what it has rejected`;
+  if (route && !heirOf(topology, route.to)?.inputs.some(({ from }) => from === step.name))
+    return `"${step.name}" no longer feeds "${route.to}"`;
+  if (step.kind !== 'buffer' && task.isHead !== (step.kind === 'source'))
+    return `"${step.name}" is now another kind of step`;
+  return undefined;
+}
+
+/** The task that gets a replayed letter, if that task is in this region. */
+export function taskFor(topology: Topology, { heads, body }: Region, letter: Letter): string | undefined {
+  const step = heirOf(topology, letter.step);
+  const unit = (letter.task.isHead ? heads : body).find(
+    ({ step: name, copyOn }) => name === step?.name && (copyOn ?? letter.task.node) === letter.task.node,
+  );
+  return unit && taskId(unit, instanceFor(step!, letter));
+}
+
+function instanceFor({ parallelism }: Step, { task, key, origin }: Letter): number {
+  // An instance's copy of a broadcast tuple must go back to that instance, whatever its key.
+  if (task.parallelism === parallelism) return task.instance;
+  return ownerOf(key === NO_KEY ? origin.position : groupOf(key), parallelism);
+}

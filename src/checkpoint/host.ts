@@ -1,0 +1,24 @@
+import type { Clock } from '../platform/clock.js';
+import type { Random } from '../platform/random.js';
+import type { Notice } from '../protocol/membership.js';
+import type { CheckpointStore } from '../stores/checkpoints/store.js';
+import type { Topology } from '../api/graph.js';
+
+/** What driving regions needs. The coordinator provides it, and so does a node for the regions that stand alone. */
+export interface RegionHost {
+  readonly topology: Topology;
+  readonly clock: Clock;
+  /** No source of this run was open before this time. */
+  readonly startedAt: number;
+  readonly random: Random;
+  readonly store: CheckpointStore;
+  notice(notice: Notice): void;
+  /** A region has started or stopped running. */
+  onStateChange(): void;
+  /** A checkpoint has changed the dead letters. */
+  onLetters?(): void;
+  /** A deployment failed in a way that trying again is unlikely to cure. It is tried again all the same. */
+  onFault(message: string): void;
+  /** Another process has taken the store over, or a checkpoint that is in use has become corrupt. */
+  onStoreLost(error: Error): void;
+}

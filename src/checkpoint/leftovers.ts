@@ -1,0 +1,77 @@
+// The state in a checkpoint store, set against a changed topology: what a renamed step takes over, and what is left.
+import type { Leftover } from '../protocol/membership.js';
+import { hasKeys } from '../stores/checkpoints/has-keys.js';
+import {
+  type CheckpointStore,
+  type StateChange,
+  type StateId,
+  stateKey,
+} from '../stores/checkpoints/store.js';
+import type { Topology } from '../api/graph.js';
+import { stepNameOf } from '../api/execution-graph.js';
+import { currentIdOf, heirOf } from '../api/renames.js';
+import { stateIdOf } from './assembly.js';
+
+export interface StateReview {
+  renames: Required<StateChange>[];
+  /** State with keys that no step can use. */
+  leftovers: (Leftover & { state: StateId })[];
+}
+
+/** Why no step can use this state, unless one can. */
+function misfitOf(topology: Topology, { unit, operator, version, pipe }: StateId): string | undefined {
+  const heir = heirOf(topology, stepNameOf(unit));
+  if (!heir) return 'no step has that name now';
+  const now = stateIdOf(topology, { id: unit, step: heir.name });
+  if (heir.kind !== 'operator') return `"${heir.name}" is a ${heir.kind}`;
+  if (!now) return `"${heir.name}" keeps no state now`;
+  if (now.operator !== operator) return `the operator of "${heir.name}" is now ${now.operator}`;
+  if (now.version !== version) return `the state of "${heir.name}" is now at version ${now.version}`;
+  if (pipe && now.pipe !== pipe)
+    return `the RxJS operators of "${heir.name}" were ${pipe}, and are now ${now.pipe ?? 'none'}`;
+  const wasCopy = unit !== stepNameOf(unit);
+  if (wasCopy !== !!heir.onEach) return `"${heir.name}" ${wasCopy ? 'no longer' : 'now'} has onEach`;
+  return undefined;
+}
+
+/** With no `operator`, any state of the unit counts. */
+export async function holdsKeys(
+  store: CheckpointStore,
+  id: Pick<StateId, 'unit'> | StateId,
+): Promise<boolean> {
+  const { states } = await store.load([id.unit]);
+  return states.some((state) => stateKey(state) === stateKey({ ...state, ...id }) && hasKeys(state));
+}
+
+export function leftoverOf(state: StateId, cause: string): StateReview['leftovers'][number] {
+  return { unit: state.unit, what: `its state (${state.operator}, version ${state.version})`, cause, state };
+}
+
+export const hasOwnState = (unit: string): string => `"${stepNameOf(unit)}" has state of its own`;
+
+/** `counts` picks the units to look at. It reads only the state that does not fit where it is. */
+export async function reviewState(
+  topology: Topology,
+  store: CheckpointStore,
+  counts: (unit: string) => boolean = () => true,
+): Promise<StateReview> {
+  const stored = [...store.manifest.states.values()].filter(({ unit }) => counts(unit));
+  const review: StateReview = { renames: [], leftovers: [] };
+  for (const { unit, operator, version, pipe } of stored) {
+    const [state, to] = [{ unit, operator, version, pipe }, currentIdOf(topology, unit)];
+    let cause = misfitOf(topology, state);
+    if ((!cause && to === unit) || !(await holdsKeys(store, state))) continue;
+    const isClaimed = review.renames.some((each) => each.to === to);
+    if (!cause && (isClaimed || (counts(to) && (await holdsKeys(store, { ...state, unit: to })))))
+      cause = hasOwnState(to);
+    if (cause) review.leftovers.push(leftoverOf(state, cause));
+    else review.renames.push({ state, to });
+  }
+  return review;
+}
+
+/** The renames, and the deletion of what is left of the steps in `discard`. */
+export function changesFor({ renames, leftovers }: StateReview, discard: readonly string[]): StateChange[] {
+  const discarded = leftovers.filter(({ unit }) => discard.includes(stepNameOf(unit)));
+  return [...renames, ...discarded.map(({ state }) => ({ state }))];
+}

@@ -1,0 +1,89 @@
+import { Serial } from '../platform/async.js';
+import { ensure } from '../platform/collections.js';
+import { FreshetError } from '../platform/errors.js';
+import type { EpochRef, RegionReports } from '../protocol/regions.js';
+import type { RegionStatus } from '../protocol/status.js';
+import type { Region } from '../api/execution-graph.js';
+import { RegionDriver } from './driver.js';
+import type { Epoch } from './epoch.js';
+import type { RegionHost } from './host.js';
+import type { RegionPlan } from './plan.js';
+import type { Redelivery } from './redelivery.js';
+
+/** The regions that one process drives from one checkpoint store. */
+export class Regions {
+  private readonly drivers = new Map<string, RegionDriver>();
+  private readonly stepTurns = new Serial();
+
+  constructor(private readonly host: RegionHost) {}
+
+  /** What the nodes say about their tasks. */
+  readonly reports: RegionReports = {
+    changed: (report) => this.epochOf(report)?.onChange(),
+    crowded: (report) => this.epochOf(report)?.onCrowded(report),
+    snapshot: (report) => this.epochOf(report)?.onSnapshot(report),
+    failed: (report) => this.epochOf(report)?.fail(new FreshetError(report.message)),
+  };
+
+  /** Runs exactly these plans. A region with none waits. */
+  want(plans: readonly RegionPlan[]): void {
+    const byId = new Map(plans.map((plan) => [plan.region.id, plan]));
+    for (const id of byId.keys()) {
+      if (!this.drivers.has(id)) this.drivers.set(id, new RegionDriver(this.host, id, this.stepTurns));
+    }
+    for (const [id, driver] of this.drivers) driver.want(byId.get(id));
+  }
+
+  get planned(): Region[] {
+    return [...this.drivers.values()].flatMap(({ plan }) => plan?.region ?? []);
+  }
+
+  async redeliver(region: string, redelivery: Redelivery): Promise<number> {
+    const driver = this.drivers.get(region);
+    if (!driver) throw new FreshetError(`region ${region} has moved`);
+    return driver.redeliver(redelivery);
+  }
+
+  onWorkerLost(): void {
+    for (const { epoch } of this.drivers.values()) epoch?.checkWorkers();
+  }
+
+  onCrash(node: string): void {
+    for (const driver of this.drivers.values()) driver.onCrash(node);
+  }
+
+  /** The region runs, and on the plan that is wanted. */
+  isSettled(id: string): boolean {
+    const driver = this.drivers.get(id);
+    return driver?.state === 'running' && !driver.epoch?.leaving;
+  }
+
+  isActive(id: string): boolean {
+    return this.drivers.get(id)?.epoch !== undefined;
+  }
+
+  status(): Omit<RegionStatus, 'host'>[] {
+    return [...this.drivers.values()].map(({ id, state, epoch }) => {
+      const { number = 0, checkpoint = 0, storeError } = epoch ?? {};
+      return { id, state, epoch: number, checkpoint, ...(storeError && { storeError }) };
+    });
+  }
+
+  /** With time to drain, a region stops after those that fill its buffers, so that their last tuples come out. */
+  async stop(drainMs: number): Promise<void> {
+    const stopping = new Map<RegionDriver, Promise<void>>();
+    const feeds = (from: RegionDriver, to: RegionDriver): boolean =>
+      !!from.plan?.region.body.some(({ id }) => to.plan?.region.heads.some((head) => head.id === id));
+    const stop = (driver: RegionDriver): Promise<void> =>
+      ensure(stopping, driver, () => {
+        const before = drainMs > 0 ? [...this.drivers.values()].filter((other) => feeds(other, driver)) : [];
+        return Promise.all(before.map(stop)).then(() => driver.stop(drainMs));
+      });
+    await Promise.all([...this.drivers.values()].map(stop));
+  }
+
+  private epochOf({ region, tag }: EpochRef): Epoch | undefined {
+    const epoch = this.drivers.get(region)?.epoch;
+    return epoch?.ref.tag === tag ? epoch : undefined;
+  }
+}

@@ -1,0 +1,87 @@
+// Tells a payload's format and reads it. docs/payloads.md gives the rules.
+import { decodeText } from '../../platform/text.js';
+import { checkSize } from '../limits.js';
+import type { TimeFrame } from '../time.js';
+import { TimeZone, unknownZone } from '../time-zone.js';
+import { isInexactId, type PayloadReading } from '../values.js';
+import { readBare } from './bare.js';
+import { decodeCborPack, isCbor } from './cbor.js';
+import { inDocumentOrder, parseJson, withNumbersAsText, type JsonDocument } from './json.js';
+import { readPlain, type PlainRules } from './plain.js';
+import { isLegacyPack, isPack, readLegacyPack, readPack } from './senml.js';
+
+export interface ParseOptions {
+  /** When the payload arrived, in ms since the epoch: the time of readings that have none. */
+  now: number;
+  /** The IANA zone of times that name none. Default UTC. */
+  timezone?: string;
+  /** With `arrival`, every reading's time is `now`. Default `payload`. */
+  time?: 'payload' | 'arrival';
+}
+
+const ROW_TIME = /^\d+(?=,\{)/;
+
+/** The readings in SenML, plain JSON or a bare value, in order. Throws `Rejection` for a bad payload. */
+export function parsePayload(payload: Uint8Array | string, options: ParseOptions): PayloadReading[] {
+  const parts = parseParts(payload, options);
+  return parts.length === 1 ? (parts[0] as PayloadReading[]) : parts.flat();
+}
+
+/** Keeps the objects of a batch apart, since each may come from another sensor. */
+export function parseParts(
+  payload: Uint8Array | string,
+  options: ParseOptions & PlainRules,
+): PayloadReading[][] {
+  checkSize(payload);
+  const frame = timeFrame(options);
+  let parts: PayloadReading[][];
+  if (typeof payload === 'string') parts = readText(payload, frame, options);
+  else if (isCbor(payload)) parts = [readPack(decodeCborPack(payload), frame.now)];
+  else parts = readText(decodeText(payload), frame, options);
+  return withChosenTime(parts, options);
+}
+
+export function withChosenTime(parts: PayloadReading[][], { now, time }: ParseOptions): PayloadReading[][] {
+  if (time === 'arrival') for (const reading of parts.flat()) reading.time = now;
+  return parts;
+}
+
+export function timeFrame({ now, timezone }: ParseOptions): TimeFrame {
+  const zone = timezone === undefined ? undefined : TimeZone.named(timezone);
+  if (timezone !== undefined && !zone) throw new RangeError(unknownZone(timezone));
+  return { now, zone };
+}
+
+function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {
+  const text = withoutPadding(padded);
+  if (text === '') return [];
+  const rowTime = ROW_TIME.exec(text)?.[0];
+  const body = rowTime ? text.slice(rowTime.length + 1) : text;
+  if (!body.startsWith('{') && !body.startsWith('[')) return [readBare(body, frame.now)];
+
+  const json = parseJson(body);
+  if (isPack(json.value)) return [readPack(json.value, frame.now)];
+  if (isLegacyPack(json.value)) return [readLegacyPack(json.value, rowTime, frame.now, rules.idFields)];
+  return readPlainJson(json, frame, rules);
+}
+
+/** JSON.parse forgets how a number was written, so a payload with an id that it may have altered is read twice. */
+function readPlainJson(json: JsonDocument, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {
+  const parts = readPlain(inDocumentOrder(json), frame, rules);
+  const idsIn = (all: PayloadReading[][]) => all.flat().filter(({ name }) => rules.idFields?.includes(name));
+  const isAltered = ({ name, value }: PayloadReading) => isInexactId(value) && rules.idFields?.includes(name);
+  if (!rules.idFields?.length || !parts.some((part) => part.some(isAltered))) return parts;
+
+  const ids = idsIn(parts);
+  const written = idsIn(readPlain(inDocumentOrder(withNumbersAsText(json)), frame, rules));
+  if (written.length !== ids.length) return parts;
+  for (const [index, id] of ids.entries()) if (isAltered(id)) id.value = written[index]!.value;
+  return parts;
+}
+
+/** Drops white space and a byte order mark, and the zeros that C firmware leaves at the end. */
+export function withoutPadding(text: string): string {
+  let end = text.length;
+  while (end > 0 && /[\s\0]/.test(text.charAt(end - 1))) end--;
+  return text.slice(0, end).trimStart();
+}

@@ -1,0 +1,192 @@
+// SenML: the packs of RFC 8428, and the `{"e": [...]}` packs of its early drafts, which RIoTBench uses.
+import { Rejection } from '../../platform/failures.js';
+import { checkCount, checkLength, quote } from '../limits.js';
+import { FIRST_ABSOLUTE_SECOND, LAST_MS, LAST_SECOND } from '../time.js';
+import { isObject, type JsonObject, type PayloadReading } from '../values.js';
+
+const NEWEST_VERSION = 10;
+const TELLING_LABELS = ['n', 'bn', 'v', 'vs', 'vb', 'vd'];
+/** The RFC's rule, and a leading slash for LwM2M paths. */
+const NAME = /^[A-Za-z0-9/][A-Za-z0-9:./_-]*$/;
+const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
+
+/** The base fields in force. */
+interface Bases {
+  name: string;
+  unit: string;
+  time: number;
+  value?: number;
+  sum?: number;
+  version?: number;
+}
+
+/** A record whose types have been checked. */
+class SenmlRecord {
+  bn?: string;
+  bu?: string;
+  bt?: number;
+  bv?: number;
+  bs?: number;
+  bver?: number;
+  n?: string;
+  u?: string;
+  t?: number;
+  ut?: number;
+  s?: number;
+  value?: PayloadReading['value'];
+
+  constructor(given: unknown, legacy: boolean) {
+    if (!isObject(given)) throw new Rejection('it is not an object');
+    for (const label in given) this.take(label, given[label], legacy);
+  }
+
+  get hasOnlyBases(): boolean {
+    return (this.n ?? this.value ?? this.u ?? this.t ?? this.s ?? this.ut) === undefined;
+  }
+
+  // A switch with a fixed property in each case, because this is the hottest code in most topologies.
+  // prettier-ignore
+  private take(label: string, given: unknown, legacy: boolean): void {
+    switch (label) {
+      case 'n': this.n = asString(label, given); break;
+      case 'u': this.u = asString(label, given); break;
+      case 'v': this.setValue(asNumber(label, given, legacy)); break;
+      case 't': this.t = asNumber(label, given, legacy); break;
+      case 's': this.s = asNumber(label, given, legacy); break;
+      case 'vs': case 'vd': this.setValue(asString(label, given)); break;
+      case 'vb': this.setValue(asBoolean(label, given)); break;
+      case 'sv': if (legacy) this.setValue(asString(label, given)); break;
+      case 'bv': if (legacy) this.setValue(asBoolean(label, given)); else this.bv = asNumber(label, given); break;
+      case 'bn': this.bn = asString(label, given); break;
+      case 'bu': this.bu = asString(label, given); break;
+      case 'bt': this.bt = asNumber(label, given, legacy); break;
+      case 'bs': this.bs = asNumber(label, given); break;
+      case 'bver': this.bver = asNumber(label, given); break;
+      case 'ut': this.ut = asNumber(label, given); break;
+      default: if (label.endsWith('_')) throw new Rejection(`unknown must-understand field ${quote(label)}`);
+    }
+  }
+
+  private setValue(value: PayloadReading['value']): void {
+    if (this.value !== undefined) throw new Rejection('it has more than one value field');
+    this.value = value;
+  }
+}
+
+export function isPack(value: unknown): value is unknown[] {
+  return (
+    Array.isArray(value) &&
+    value.some((item) => isObject(item) && TELLING_LABELS.some((label) => label in item))
+  );
+}
+
+export function readPack(pack: unknown[], now: number): PayloadReading[] {
+  const bases: Bases = { name: '', unit: '', time: 0 };
+  return readRecords(pack, (given) => {
+    const record = new SenmlRecord(given, false);
+    updateBases(bases, record);
+    if (record.hasOnlyBases) return undefined;
+    const reading = resolve(record, bases, timeOf(bases.time + (record.t ?? 0), now));
+    if (NAME.test(reading.name)) return reading;
+    throw new Rejection(
+      `name ${quote(reading.name)} must start with a letter or digit, and hold only those and : . / _ -`,
+    );
+  });
+}
+
+type LegacyPack = JsonObject & { e: JsonObject[] };
+
+export function isLegacyPack(value: unknown): value is LegacyPack {
+  return isObject(value) && Array.isArray(value.e) && value.e.every(isObject);
+}
+
+/** `rowTime` is the number before the pack in a file's row. */
+export function readLegacyPack(
+  pack: LegacyPack,
+  rowTime: string | undefined,
+  now: number,
+  idFields?: readonly string[],
+): PayloadReading[] {
+  const { bn = '', bu = '', bt = rowTime ?? 0 } = pack;
+  const bases = { name: asString('bn', bn), unit: asString('bu', bu), time: asNumber('bt', bt, true) };
+  return readRecords(pack.e, (given) => {
+    const record = new SenmlRecord(given, true);
+    const total = bases.time + (record.t ?? 0);
+    const reading = resolve(record, bases, bases.time > LAST_SECOND ? Math.round(total) : timeOf(total, now));
+    const { v } = given as JsonObject;
+    if (typeof v === 'string' && idFields?.includes(reading.name)) reading.value = v;
+    return reading;
+  });
+}
+
+function readRecords(records: unknown[], read: (record: unknown) => PayloadReading | undefined) {
+  checkCount(records.length);
+  const readings: PayloadReading[] = [];
+  let index = 0;
+  try {
+    for (; index < records.length; index++) {
+      const reading = read(records[index]);
+      if (reading) readings.push(reading);
+    }
+  } catch (error) {
+    throw error instanceof Rejection ? new Rejection(`SenML record ${index + 1}: ${error.message}`) : error;
+  }
+  return readings;
+}
+
+function updateBases(bases: Bases, record: SenmlRecord): void {
+  const version = record.bver ?? bases.version ?? NEWEST_VERSION;
+  if (!Number.isInteger(version) || version < 1 || version > NEWEST_VERSION) {
+    throw new Rejection(`version ${version} is not supported`);
+  }
+  if (version !== (bases.version ??= version)) throw new Rejection('the version changes within the pack');
+  bases.name = record.bn ?? bases.name;
+  bases.unit = record.bu ?? bases.unit;
+  bases.time = record.bt ?? bases.time;
+  bases.value = record.bv ?? bases.value;
+  bases.sum = record.bs ?? bases.sum;
+}
+
+/** A stated time is rounded to the millisecond. An arrival time keeps its microseconds. */
+function timeOf(total: number, now: number): number {
+  if (total > LAST_SECOND) return Math.round(total);
+  return Math.round(total * 1000) + (total < FIRST_ABSOLUTE_SECOND ? now : 0);
+}
+
+function resolve(record: SenmlRecord, bases: Bases, time: number): PayloadReading {
+  const name = checkLength(bases.name + (record.n ?? ''), 'name');
+  if (name === '') throw new Rejection('it has no name');
+  if (Math.abs(time) > LAST_MS) throw new Rejection('its time is out of range');
+
+  const sum = add(bases.sum, record.s);
+  const own = record.value;
+  const value = own === undefined || typeof own === 'number' ? (add(bases.value, own) ?? sum) : own;
+  if (value === undefined) throw new Rejection('it has no value or sum');
+
+  const unit = checkLength(record.u ?? bases.unit, 'unit');
+  const reading: PayloadReading = unit === '' ? { name, value, time } : { name, value, unit, time };
+  if (sum !== undefined) reading.sum = sum;
+  return reading;
+}
+
+function add(base: number | undefined, own: number | undefined): number | undefined {
+  if (base === undefined || own === undefined) return own ?? base;
+  if (!Number.isFinite(base + own)) throw new Rejection('its value is out of range');
+  return base + own;
+}
+
+function asString(label: string, given: unknown): string {
+  if (typeof given === 'string') return given;
+  throw new Rejection(`${label} is not a string`);
+}
+
+function asBoolean(label: string, given: unknown): boolean {
+  if (typeof given === 'boolean') return given;
+  throw new Rejection(`${label} is not true or false`);
+}
+
+function asNumber(label: string, given: unknown, orDecimalString = false): number {
+  const value = orDecimalString && typeof given === 'string' && DECIMAL.test(given) ? Number(given) : given;
+  if (Number.isFinite(value)) return value as number;
+  throw new Rejection(`${label} is not a number${typeof given === 'string' ? `: ${quote(given)}` : ''}`);
+}

@@ -1,0 +1,179 @@
+import * as fs from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { syncFolder } from '../platform/files.js';
+import { lockFolder } from '../platform/lock.js';
+
+/** The file operations that a log needs, so that a simulation can stand in for the disk. */
+export interface Folder {
+  readonly path: string;
+  list(): string[];
+  size(name: string): number;
+  /** May return less than `length` at the end of the file. It may use `spare` for the result. */
+  read(name: string, offset: number, length: number, spare?: Buffer): Buffer;
+  /** Comes before a write that makes a file longer. It throws if the disk cannot spare that much. */
+  claim?(length: number): void;
+  /** How many bytes must be freed before the disk has room for what is merely nice to keep. */
+  shortfall?(): number;
+  /** Creates the file if need be. */
+  write(name: string, offset: number, bytes: Uint8Array): void;
+  truncate(name: string, length: number): void;
+  rename(from: string, to: string): void;
+  remove(name: string): void;
+  /** Makes the files, and their names, survive a power cut. Call it once at a time. */
+  sync(names: readonly string[]): Promise<void>;
+  close(): void;
+}
+
+export interface DiskSpace {
+  free: number;
+  /** What logs leave free, for the checkpoints that trim them. */
+  headroom: number;
+}
+
+export type ReadableFolder = Pick<Folder, 'list' | 'read'>;
+
+/** A log writes one file and reads another, and keeps a small one beside them. */
+const MAX_OPEN_FILES = 4;
+/** Only a checkpoint can trim a log, so logs leave room for one: this much, or this share of a small disk. */
+const HEADROOM = { bytes: 64 * 2 ** 20, share: 1 / 16 };
+/** Other logs share the disk, so each looks again after using this share of the headroom. */
+const CLAIMED_AT_ONCE = 1 / 16;
+/** A log's history leaves this much free, or this share of a small disk, so it goes long before anything is short. */
+const COMFORT = { bytes: 2 * 2 ** 30, share: 1 / 4 };
+
+const fdatasync = promisify(fs.fdatasync);
+
+/** How many bytes of kept input the disk that holds `path` wants back. */
+export function shortfallAt(path: string): number {
+  const { bsize, blocks, bavail } = fs.statfsSync(path);
+  return Math.max(0, Math.min(COMFORT.bytes, COMFORT.share * blocks * bsize) - bavail * bsize);
+}
+
+/** Gives `undefined` for a file system that gives no size. */
+export function spaceAt(path: string): DiskSpace | undefined {
+  const { bsize, blocks, bavail } = fs.statfsSync(path);
+  if (blocks === 0) return undefined;
+  return { free: bavail * bsize, headroom: Math.min(HEADROOM.bytes, HEADROOM.share * blocks * bsize) };
+}
+
+export class DiskFolder implements Folder {
+  private readonly descriptors = new Map<string, number>();
+  private readonly unlock: () => void;
+  /** Descriptors that a sync is using. Closing one is left to that sync, or its number could go to another file. */
+  private readonly syncing = new Set<number>();
+  /** At first, the last process may have left names unsynced. */
+  private namesChanged = true;
+  private claimed = 0;
+
+  constructor(
+    readonly path: string,
+    /** How much of the headroom it leaves alone, from 0 to 1. */
+    private readonly restraint = 1,
+    private readonly maxOpenFiles = MAX_OPEN_FILES,
+  ) {
+    this.unlock = lockFolder(path, 'a node');
+  }
+
+  list(): string[] {
+    return fs.readdirSync(this.path);
+  }
+
+  size(name: string): number {
+    return fs.statSync(join(this.path, name)).size;
+  }
+
+  read(name: string, offset: number, length: number, spare?: Buffer): Buffer {
+    const bytes = spare && spare.length >= length ? spare : Buffer.allocUnsafe(length);
+    return bytes.subarray(0, fs.readSync(this.descriptor(name), bytes, 0, length, offset));
+  }
+
+  claim(length: number): void {
+    if (length > this.claimed) {
+      const space = spaceAt(this.path);
+      if (!space) return;
+      const headroom = this.restraint * space.headroom;
+      const spare = space.free - headroom;
+      if (length > spare) throw new Error(`the disk that holds ${this.path} is full`);
+      this.claimed = Math.min(spare, length + CLAIMED_AT_ONCE * headroom);
+    }
+    this.claimed -= length;
+  }
+
+  shortfall(): number {
+    return shortfallAt(this.path);
+  }
+
+  write(name: string, offset: number, bytes: Uint8Array): void {
+    const descriptor = this.descriptor(name);
+    for (let done = 0; done < bytes.length;) {
+      done += fs.writeSync(descriptor, bytes, done, bytes.length - done, offset + done);
+    }
+  }
+
+  truncate(name: string, length: number): void {
+    fs.ftruncateSync(this.descriptor(name), length);
+  }
+
+  rename(from: string, to: string): void {
+    this.closeFile(from);
+    fs.renameSync(join(this.path, from), join(this.path, to));
+    this.namesChanged = true;
+  }
+
+  remove(name: string): void {
+    this.closeFile(name);
+    fs.rmSync(join(this.path, name), { force: true });
+    // A segment that a power cut brought back would hide the records that have taken its positions.
+    this.namesChanged = true;
+  }
+
+  async sync(names: readonly string[]): Promise<void> {
+    const { namesChanged } = this;
+    this.namesChanged = false;
+    try {
+      for (const name of names) await this.syncFile(name);
+      if (namesChanged) await syncFolder(this.path);
+    } catch (error) {
+      this.namesChanged ||= namesChanged;
+      throw error;
+    }
+  }
+
+  close(): void {
+    for (const name of this.descriptors.keys()) this.closeFile(name);
+    this.unlock();
+  }
+
+  private async syncFile(name: string): Promise<void> {
+    // A file that was trimmed meanwhile needs no sync.
+    if (!this.descriptors.has(name) && !fs.existsSync(join(this.path, name))) return;
+    const descriptor = this.descriptor(name);
+    this.syncing.add(descriptor);
+    try {
+      await fdatasync(descriptor);
+    } finally {
+      this.syncing.delete(descriptor);
+      if (this.descriptors.get(name) !== descriptor) fs.closeSync(descriptor);
+    }
+  }
+
+  private descriptor(name: string): number {
+    let descriptor = this.descriptors.get(name);
+    if (descriptor === undefined) {
+      const [oldest] = this.descriptors.keys();
+      if (this.descriptors.size >= this.maxOpenFiles) this.closeFile(oldest!);
+      const path = join(this.path, name);
+      this.namesChanged ||= !fs.existsSync(path);
+      descriptor = fs.openSync(path, fs.constants.O_RDWR | fs.constants.O_CREAT);
+      this.descriptors.set(name, descriptor);
+    }
+    return descriptor;
+  }
+
+  private closeFile(name: string): void {
+    const descriptor = this.descriptors.get(name);
+    if (descriptor !== undefined && !this.syncing.has(descriptor)) fs.closeSync(descriptor);
+    this.descriptors.delete(name);
+  }
+}

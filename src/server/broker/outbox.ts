@@ -1,0 +1,117 @@
+import type { Duplex } from 'node:stream';
+import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
+import { Queue } from '../../platform/queue.js';
+import { encodePublish, joined, nextPacketId, type Publication } from '../../transport/mqtt/packets.js';
+
+const WINDOW = 512;
+/** Past this backlog, publishers wait for the subscriber, but for no longer than `PATIENCE_MS`. */
+const CONGESTED_BYTES = 4 * 2 ** 20;
+const PATIENCE_MS = 1_000;
+export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+
+/** Roughly the memory that a queued message takes. */
+export const weightOf = ({ topic, payload }: Publication): number => 200 + topic.length + payload.length;
+
+/** What one connection is owed that need not outlive it: in order, in bounded memory, in one write a turn. */
+export class Outbox {
+  private readonly queued = new Queue<Publication>();
+  private readonly inFlight = new Map<number, Publication>();
+  /** The weight of what is queued or in flight. */
+  private heldBytes = 0;
+  private lastId = 0;
+  private packets: Buffer[] = [];
+  private packetBytes = 0;
+  private publishers: (() => void)[] = [];
+  private cancelPatience: Cancel | undefined;
+  private stalled = false;
+  private overflowing = false;
+  private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
+
+  /** `onOverflow` is called when dropping starts, and not again until the subscriber has caught up. */
+  constructor(
+    private readonly socket: Duplex,
+    private readonly onOverflow: () => void,
+  ) {
+    socket.once('close', () => this.releasePublishers());
+  }
+
+  get isCongested(): boolean {
+    return !this.stalled && this.backlog >= CONGESTED_BYTES && this.socket.writable;
+  }
+
+  sendAtMostOnce(message: Publication): void {
+    if (this.hasRoom()) this.write(encodePublish(message, 0, 4));
+  }
+
+  sendAtLeastOnce(message: Publication): void {
+    if (!this.hasRoom()) return;
+    this.queued.push(message);
+    this.heldBytes += weightOf(message);
+    this.fillWindow();
+  }
+
+  acknowledge(packetId: number): void {
+    const message = this.inFlight.get(packetId);
+    if (!message) return;
+    this.inFlight.delete(packetId);
+    this.heldBytes -= weightOf(message);
+    this.fillWindow();
+    this.noteProgress();
+  }
+
+  /** Calls `proceed` when a publisher may go on. */
+  whenReady(proceed: () => void): void {
+    if (!this.isCongested) return proceed();
+    this.publishers.push(proceed);
+    this.cancelPatience ??= systemClock.after(PATIENCE_MS, () => {
+      this.stalled = true;
+      this.releasePublishers();
+    });
+  }
+
+  private get backlog(): number {
+    return Math.max(this.heldBytes, this.packetBytes + this.socket.writableLength);
+  }
+
+  private hasRoom(): boolean {
+    if (this.backlog < MAX_BACKLOG_BYTES) return true;
+    if (!this.overflowing) this.onOverflow();
+    this.overflowing = true;
+    return false;
+  }
+
+  private fillWindow(): void {
+    while (this.inFlight.size < WINDOW && this.queued.length > 0) {
+      const message = this.queued.shift()!;
+      this.lastId = nextPacketId(this.lastId, this.inFlight);
+      this.inFlight.set(this.lastId, message);
+      this.write(encodePublish(message, this.lastId, 4));
+    }
+  }
+
+  private write(packet: Buffer): void {
+    this.packets.push(packet);
+    this.packetBytes += packet.length;
+    this.flushSoon();
+  }
+
+  private flush(): void {
+    if (this.packets.length > 0 && this.socket.writable) {
+      this.socket.write(joined(this.packets), () => this.noteProgress());
+    }
+    this.packets = [];
+    this.packetBytes = 0;
+  }
+
+  private noteProgress(): void {
+    if (this.backlog >= CONGESTED_BYTES) return;
+    this.stalled = this.overflowing = false;
+    if (this.publishers.length > 0) this.releasePublishers();
+  }
+
+  private releasePublishers(): void {
+    this.cancelPatience?.();
+    this.cancelPatience = undefined;
+    for (const proceed of this.publishers.splice(0)) proceed();
+  }
+}

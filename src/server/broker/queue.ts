@@ -1,0 +1,158 @@
+import { type Cancel, oncePerTurn, systemClock } from '../../platform/clock.js';
+import { messageOf } from '../../platform/errors.js';
+import type { Batch } from '../../log/segment.js';
+import { encodePublish, type Publication } from '../../transport/mqtt/packets.js';
+import { Journal, type JournalEvents } from './journal.js';
+
+/** How much may be sent and not yet acknowledged. It is wide, since a source acknowledges only after a sync. */
+export const WINDOW = { messages: 8_192, bytes: 16 * 2 ** 20 };
+
+/** How soon acknowledgements are written down, unless the subscriber asks for that with a PINGREQ. */
+const SAVE_AFTER_MS = 50;
+
+/** A message keeps its packet id on disk, so that it has the same one whenever it is sent. */
+type Stored = [packetId: number, topic: string, payload: Uint8Array | string, retain: boolean];
+
+const publicationOf = ([, topic, payload, retain]: Stored): Publication => ({ topic, payload, retain });
+
+export interface Receiver {
+  send(packets: Buffer[]): void;
+}
+
+/** What a persistent session is owed at QoS 1. It is sent once written, without waiting for the sync. */
+export class DiskQueue {
+  private readonly journal: Journal<Stored>;
+  private receiver: Receiver | undefined;
+  /** By packet id, oldest first. */
+  private readonly inFlight = new Map<number, { position: number; bytes: number }>();
+  private inFlightBytes = 0;
+  /** The position of the next message to send. */
+  private next: number;
+  /** Messages before this position may have been sent already. */
+  private sentEnd: number;
+  private batch: Batch<Stored> | undefined;
+  private open = true;
+  private cancelSave: Cancel | undefined;
+  private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
+
+  constructor(
+    path: string,
+    private readonly events: JournalEvents,
+  ) {
+    this.journal = new Journal(path, { ...events, onWritten: () => this.send() });
+    const { log } = this.journal;
+    this.next = Math.max(log.released, log.start);
+    this.sentEnd = log.end;
+    // After a power cut the saved position can lie past the end, where new messages are about to go.
+    log.released = this.next;
+  }
+
+  /** How many messages are not yet acknowledged. */
+  get length(): number {
+    return this.journal.end - this.firstUnacknowledged;
+  }
+
+  get bytes(): number {
+    return this.length === 0 ? 0 : this.journal.log.bytes;
+  }
+
+  get failing(): boolean {
+    return this.journal.failing;
+  }
+
+  push({ topic, payload, retain = false }: Publication, idOffset: number, onSynced?: () => void): void {
+    this.journal.push([((this.journal.end + idOffset) % 0xffff) + 1, topic, payload, retain], onSynced);
+  }
+
+  /** The written messages that are not yet acknowledged. */
+  *backlog(): Generator<Publication> {
+    const from = this.firstUnacknowledged;
+    for (const { first, records } of this.journal.log.batchesFrom(from)) {
+      yield* records.slice(Math.max(0, from - first)).map(publicationOf);
+    }
+  }
+
+  /** Sends to `receiver` from now on, beginning with what the last one did not acknowledge. */
+  attach(receiver: Receiver | undefined): void {
+    this.next = this.firstUnacknowledged;
+    this.inFlight.clear();
+    this.inFlightBytes = 0;
+    this.batch = undefined;
+    this.receiver = this.open ? receiver : undefined;
+    this.sendSoon();
+  }
+
+  acknowledge(packetId: number): void {
+    const sent = this.inFlight.get(packetId);
+    if (!sent) return;
+    this.inFlight.delete(packetId);
+    this.inFlightBytes -= sent.bytes;
+    if (this.next < this.journal.log.end) this.sendSoon();
+    this.cancelSave ??= systemClock.after(SAVE_AFTER_MS, () => this.savePosition());
+  }
+
+  /** Writes down how far the messages are acknowledged, without a sync. Says whether it could. */
+  savePosition(): boolean {
+    this.cancelSave?.();
+    this.cancelSave = undefined;
+    if (!this.open) return true;
+    try {
+      const position = this.firstUnacknowledged;
+      this.journal.log.releaseLazily(position);
+      this.journal.log.trim(position);
+      return true;
+    } catch (error) {
+      this.events.warn(`cannot note what a subscriber has acknowledged: ${messageOf(error)}`);
+      return false;
+    }
+  }
+
+  flush(): Promise<boolean> {
+    return this.journal.flush();
+  }
+
+  close(): Promise<void> {
+    this.savePosition();
+    this.stop();
+    return this.journal.close();
+  }
+
+  discard(): Promise<void> {
+    this.stop();
+    return this.journal.discard();
+  }
+
+  private get firstUnacknowledged(): number {
+    return this.inFlight.values().next().value?.position ?? this.next;
+  }
+
+  private stop(): void {
+    this.open = false;
+    this.receiver = undefined;
+  }
+
+  private send(): void {
+    if (!this.receiver) return;
+    const packets: Buffer[] = [];
+    while (this.inFlight.size < WINDOW.messages && this.inFlightBytes < WINDOW.bytes) {
+      const record = this.peek();
+      if (!record || this.inFlight.has(record[0])) break;
+      const packet = encodePublish(publicationOf(record), record[0], 4, this.next < this.sentEnd);
+      packets.push(packet);
+      this.inFlight.set(record[0], { position: this.next++, bytes: packet.length });
+      this.inFlightBytes += packet.length;
+    }
+    this.sentEnd = Math.max(this.sentEnd, this.next);
+    if (packets.length > 0) this.receiver.send(packets);
+  }
+
+  private peek(): Stored | undefined {
+    if (!this.batch || this.next >= this.batch.first + this.batch.records.length) {
+      this.batch = this.journal.log.read(this.next);
+      if (!this.batch) return undefined;
+      // The log skips what is damaged, and reports it.
+      this.next = Math.max(this.next, this.batch.first);
+    }
+    return this.batch.records[this.next - this.batch.first];
+  }
+}

@@ -1,0 +1,20 @@
+import type { DiskSpace } from '../log/folder.js';
+
+/** Named bytes. A name is any text, and `/` separates folders. A resolved write is whole and durable. */
+export interface BlobStore {
+  put(name: string, bytes: Uint8Array, signal?: AbortSignal): Promise<void>;
+  /** Writes only if the name is free, atomically, and says whether it did. */
+  putIfAbsent(name: string, bytes: Uint8Array, signal?: AbortSignal): Promise<boolean>;
+  get(name: string, signal?: AbortSignal): Promise<Uint8Array | undefined>;
+  /** The whole names that start with `prefix`, sorted. */
+  list(prefix: string, signal?: AbortSignal): Promise<string[]>;
+  delete(name: string, signal?: AbortSignal): Promise<void>;
+  /** For a store on this machine, if its disk can tell. */
+  space?(): DiskSpace | undefined;
+}
+
+/** A store that knows how old its blobs are. */
+export interface DatedBlobStore extends BlobStore {
+  /** When each blob whose name starts with `prefix` was last written, on the store's clock. */
+  writeTimes(prefix: string, signal?: AbortSignal): Promise<Map<string, number>>;
+}

@@ -1,0 +1,71 @@
+// A checkpoint file or a note: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
+// The checksum starts from the version less one, so that a damaged version is not taken for a newer format.
+import { crc32 } from 'node:zlib';
+import { decode, encodeOnLoan } from '../../platform/codec.js';
+import { FreshetError } from '../../platform/errors.js';
+import type { Offset, SpilledState, StateChunk } from '../../api/snapshot.js';
+import type { LetterIndex } from './letters.js';
+
+const MAGIC = 'FRCP';
+/** Format 2 of a checkpoint adds tables, named state, dead letters, and a group for unkeyed state. Notes are in format 1. */
+export const CHECKPOINT_FORMAT = 2;
+const HEADER_BYTES = 9;
+
+/** The state of one operator, at one version of its shape. */
+export interface StateRecord {
+  unit: string;
+  operator: string;
+  version: number;
+  /** The RxJS operators that keep part of it. State without any can gain some, but not change them. */
+  pipe?: string;
+  implementations: string[];
+  /** The files that hold its chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
+  files: { name: string; groups: bigint }[];
+  spilled?: SpilledState[];
+}
+
+/** Everything that the store knows, for all regions and for steps that no longer run. */
+export interface Manifest {
+  checkpoint: number;
+  states: Map<string, StateRecord>;
+  /** By source or buffer. */
+  read: Map<string, Offset>;
+  written: Map<string, Offset>;
+  /** Absent until there has been a dead letter. */
+  letters?: LetterIndex;
+}
+
+export interface CheckpointFile {
+  manifest: Manifest;
+  /** What this checkpoint adds, by the keys of `manifest.states`. */
+  chunks: Map<string, StateChunk[]>;
+}
+
+export class CorruptFile extends FreshetError {}
+
+const checksumOf = (body: Uint8Array, version: number): number => crc32(body, (version - 1) & 0xff);
+
+/** Wraps any small record of the store in the same checked envelope. */
+export function seal(content: unknown, format = 1): Buffer {
+  const body = encodeOnLoan(content);
+  const header = Buffer.alloc(HEADER_BYTES, MAGIC);
+  header.writeUInt8(format, 4);
+  header.writeUInt32LE(checksumOf(body, format), 5);
+  return Buffer.concat([header, body]);
+}
+
+export function unseal<T>(name: string, stored: Uint8Array | undefined): T {
+  if (!stored) throw new CorruptFile(`${name} is missing`);
+  const bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length);
+  const body = bytes.subarray(HEADER_BYTES);
+  if (
+    body.length === 0 ||
+    bytes.toString('latin1', 0, 4) !== MAGIC ||
+    bytes.readUInt32LE(5) !== checksumOf(body, bytes[4]!)
+  ) {
+    throw new CorruptFile(`${name} is corrupt`);
+  }
+  if (bytes[4]! > CHECKPOINT_FORMAT)
+    throw new FreshetError(`${name} has format ${bytes[4]}, which needs a newer Freshet`);
+  return decode<T>(body);
+}

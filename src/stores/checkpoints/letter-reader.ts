@@ -1,0 +1,87 @@
+// Reads, selects and purges dead letters a file at a time, while checkpoints may go on replacing the files.
+import type { StoredLetter } from '../../api/letter.js';
+import type { BlobStore } from '../blob-store.js';
+import { CorruptFile } from './format.js';
+import { type LetterFile, type LetterIndex, readLetters } from './letters.js';
+import type { CheckpointStore } from './store.js';
+
+export interface LetterFilter {
+  steps?: string[];
+  ids?: number[];
+  /** From this time on, and before that one. */
+  from?: number;
+  to?: number;
+}
+
+export interface LetterSource {
+  blobs: BlobStore;
+  latestIndex(): Promise<LetterIndex | undefined>;
+  onDamage(file: LetterFile): Promise<void> | void;
+}
+
+function matcherOf({
+  steps,
+  ids,
+  from = -Infinity,
+  to = Infinity,
+}: LetterFilter): (letter: StoredLetter) => boolean {
+  const wanted = ids && new Set(ids);
+  return ({ step, id, time }) =>
+    (steps?.includes(step) ?? true) && (wanted?.has(id) ?? true) && from <= time && time < to;
+}
+
+/** The matching letters in batches, oldest first. It leaves out those that are added while it reads. */
+export async function* selectLetters(
+  source: LetterSource,
+  filter: LetterFilter,
+): AsyncGenerator<StoredLetter[]> {
+  let index = await source.latestIndex();
+  const end = index?.nextId ?? 0;
+  const matches = matcherOf(filter);
+  let next = 0;
+  const isWanted = ({ first, last }: LetterFile): boolean =>
+    last >= next && first < end && (filter.ids?.some((id) => first <= id && id <= last) ?? true);
+  for (let file; (file = index?.files.find(isWanted));) {
+    const letters = await readLetters(source.blobs, file).catch((error: unknown) => {
+      if (error instanceof CorruptFile) return undefined;
+      throw error;
+    });
+    if (letters) {
+      const batch = letters.filter((letter) => letter.id >= next && letter.id < end && matches(letter));
+      if (batch.length > 0) yield batch;
+    } else {
+      index = await source.latestIndex();
+      // Unless it is still listed, a newer checkpoint has replaced it.
+      const { name } = file;
+      if (!index?.files.some((listed) => listed.name === name)) continue;
+      await source.onDamage(file);
+    }
+    next = file.last + 1;
+  }
+}
+
+/** For the store's owner. A damaged file is given up: to change one is what counts it as lost, and warns. */
+export const lettersIn = (store: CheckpointStore): LetterSource => ({
+  blobs: store.blobs,
+  latestIndex: () => Promise.resolve(store.manifest.letters),
+  onDamage: ({ first }) => store.changeLetters({ removed: [first] }),
+});
+
+/** Those of `ids` that are in the list. */
+export async function listedOf(store: CheckpointStore, ids: number[]): Promise<number[]> {
+  const listed: number[] = [];
+  for await (const batch of selectLetters(lettersIn(store), { ids }))
+    for (const { id } of batch) listed.push(id);
+  return listed;
+}
+
+export async function purgeLetters(store: CheckpointStore, filter: LetterFilter): Promise<number> {
+  let purged = 0;
+  for await (const batch of selectLetters(lettersIn(store), filter)) {
+    await store.changeLetters({ removed: batch.map(({ id }) => id) });
+    purged += batch.length;
+  }
+  // The checkpoint before the latest is kept too, with its files.
+  if (purged > 0) await store.changeLetters({});
+  return purged;
+}

@@ -1,0 +1,57 @@
+import type { BlobStore } from '../blob-store.js';
+import { CorruptFile, seal, unseal } from './format.js';
+
+const COPIES = 'copies/';
+
+/** The names of the notes in a store that holds nothing else. */
+export async function listMetadataFiles(blobs: BlobStore): Promise<string[]> {
+  const names = await blobs.list('');
+  return [...new Set(names.map((name) => (name.startsWith(COPIES) ? name.slice(COPIES.length) : name)))];
+}
+
+/** One small record that is seldom written. It is stored twice, so that it outlives damage to either file. */
+export class MetadataFile<T> {
+  private readonly files: string[];
+
+  constructor(
+    private readonly blobs: BlobStore,
+    name: string,
+    private readonly warn?: (message: string) => void,
+  ) {
+    this.files = [name, COPIES + name];
+  }
+
+  /** Gives `undefined` if neither file is intact. Otherwise it mends the one that is not. */
+  async read(): Promise<T | undefined> {
+    const stored = await Promise.all(this.files.map((file) => this.blobs.get(file)));
+    const contents = this.files.map((file, i) => unlessCorrupt<T>(file, stored[i]));
+    const content = contents.find((each) => each !== undefined);
+    if (content === undefined) {
+      if (stored.some(Boolean))
+        this.warn?.(`the note "${this.files[0]}" is corrupt, and is taken to be empty`);
+      return undefined;
+    }
+    const bad = contents.indexOf(undefined);
+    // A full disk must not keep a note from being read. The next read tries again.
+    if (bad >= 0)
+      await this.blobs[stored[bad] ? 'put' : 'putIfAbsent'](this.files[bad]!, seal(content)).catch(() => {});
+    return content;
+  }
+
+  async write(content: T): Promise<void> {
+    const bytes = seal(content);
+    const writes = this.files.map((file) => this.blobs.put(file, bytes));
+    // Neither may still be under way when a caller tries again.
+    await Promise.allSettled(writes);
+    await Promise.all(writes);
+  }
+}
+
+function unlessCorrupt<T>(name: string, stored: Uint8Array | undefined): T | undefined {
+  try {
+    return unseal<T>(name, stored);
+  } catch (error) {
+    if (error instanceof CorruptFile) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,367 @@
+// A rival claims an epoch and then reads; we write and then check the epochs. So a checkpoint that we act on is
+// one that any successor sees.
+import { isDeepStrictEqual } from 'node:util';
+import { Serial } from '../../platform/async.js';
+import { FreshetError } from '../../platform/errors.js';
+import { readerOf } from '../../api/execution-graph.js';
+import { liveChunks, type Offset, type RestoredState, type StateChunk } from '../../api/snapshot.js';
+import type { BlobStore } from '../blob-store.js';
+import { Epochs, padded } from './epochs.js';
+import {
+  CHECKPOINT_FORMAT,
+  type CheckpointFile,
+  CorruptFile,
+  type Manifest,
+  seal,
+  type StateRecord,
+  unseal,
+} from './format.js';
+import { LetterRoom } from './letter-room.js';
+import {
+  emptyIndex,
+  type LetterChange,
+  type LetterIndex,
+  LETTERS_FOLDER,
+  sizeOfLetter,
+  totalOf,
+  withLetters,
+} from './letters.js';
+import { refileOffsets, withOffsets } from './offsets.js';
+import { readTable, type TableArchive, TABLES_FOLDER, tablesIn, tablesOf } from './tables.js';
+
+const FOLDER = 'checkpoints/';
+
+/** State belongs to a step's name, and fits only the same operator at the same version. */
+export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version' | 'pipe'>;
+
+export type StateUpdate = StateId & RestoredState;
+
+/** What one region adds at one barrier, or what moves from one store to another. */
+export interface Checkpoint {
+  states: StateUpdate[];
+  read: Map<string, Offset>;
+  written: Map<string, Offset>;
+  letters?: LetterChange;
+}
+
+/** Gives a state to another unit, or with no `to` deletes it. */
+export interface StateChange {
+  state: StateId;
+  to?: string;
+}
+
+const NOTHING: Checkpoint = { states: [], read: new Map(), written: new Map() };
+
+export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
+
+export async function holdsCheckpoints(blobs: BlobStore): Promise<boolean> {
+  return (await blobs.list(FOLDER)).length > 0;
+}
+
+/** The latest manifest, for a reader beside the store's owner. It takes nothing over, and writes nothing. */
+export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefined> {
+  const names = await blobs.list(FOLDER);
+  for (const name of names.toReversed().slice(0, 2)) {
+    try {
+      return unseal<CheckpointFile>(name, await blobs.get(name)).manifest;
+    } catch (error) {
+      if (!(error instanceof CorruptFile)) throw error;
+    }
+  }
+  // The owner may have moved on, and deleted both.
+  if (!isDeepStrictEqual(names, await blobs.list(FOLDER))) return peekManifest(blobs);
+  if (names.length > 1) throw new FreshetError('the last two checkpoints are corrupt');
+  return undefined;
+}
+
+const letterNamesOf = ({ letters }: Manifest): string[] => letters?.files.map(({ name }) => name) ?? [];
+
+const filesOf = ({ states }: Manifest): string[] =>
+  [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
+
+const tableNamesOf = ({ states }: Manifest): string[] =>
+  tablesOf(states.values()).map(({ name }) => TABLES_FOLDER + name);
+
+const groupsOf = (chunks: readonly StateChunk[]): bigint =>
+  chunks.reduce((groups, { group }) => groups | (1n << BigInt(group)), 0n);
+
+/** A group that is written in full needs no older file. */
+function withChunks(files: StateRecord['files'], name: string, chunks: StateChunk[]): StateRecord['files'] {
+  const rewritten = groupsOf(chunks.filter(({ full }) => full));
+  return [
+    ...files.map((file) => ({ ...file, groups: file.groups & ~rewritten })),
+    { name, groups: groupsOf(chunks) },
+  ].filter(({ groups }) => groups !== 0n);
+}
+
+/**
+ * The checkpoints of one topology. Each file holds the whole manifest and only the state that changed.
+ * Large state is in tables, which tasks store themselves and the manifest names.
+ */
+export class CheckpointStore {
+  readonly epochs: Epochs;
+  readonly tables: TableArchive;
+  private latest: Manifest = { checkpoint: 0, states: new Map(), read: new Map(), written: new Map() };
+  private latestName: string | undefined;
+  private lastNumber = 0;
+  private sequence = 0;
+  private stored = new Set<string>();
+  /** A write seemed to fail, and may have worked. */
+  private isInDoubt = false;
+  private readonly turns = new Serial();
+  private readonly letterRoom: LetterRoom;
+
+  private constructor(
+    readonly blobs: BlobStore,
+    private readonly owner: string,
+    private readonly warn: (message: string) => void,
+  ) {
+    this.epochs = new Epochs(blobs, owner);
+    this.tables = tablesIn(blobs);
+    this.letterRoom = new LetterRoom(blobs);
+  }
+
+  static async takeOver(
+    blobs: BlobStore,
+    owner: string,
+    warn: (message: string) => void,
+  ): Promise<CheckpointStore> {
+    const store = new CheckpointStore(blobs, owner, warn);
+    // Checkpoints sort by epoch, so one from a reused epoch would pass for older than it is.
+    const newest = (await blobs.list(FOLDER)).at(-1)?.slice(FOLDER.length) ?? '';
+    await store.epochs.takeOver(parseInt(newest, 10) || 0);
+    await store.findLatest();
+    return store;
+  }
+
+  get manifest(): Readonly<Manifest> {
+    return this.latest;
+  }
+
+  /** The most that the disk allows dead letters to take. */
+  get roomForLetters(): number {
+    return this.letterRoom.measure(this.letterBytes).room;
+  }
+
+  nextNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  /** The latest complete checkpoint of the parts in `scope`: see `scopeOf`. */
+  load(scope: readonly string[]): Promise<Checkpoint> {
+    const wanted = new Set(scope);
+    return this.turns.run(async () => {
+      // Going back rewrites buffers, so a successor must not find a later checkpoint that counts on their old records.
+      if (this.isInDoubt) await this.write(NOTHING);
+      const { states, read, written } = this.latest;
+      return {
+        states: await this.readStates([...states.values()].filter(({ unit }) => wanted.has(unit))),
+        read: new Map([...read].filter(([unit]) => wanted.has(readerOf(unit)))),
+        written: new Map([...written].filter(([unit]) => wanted.has(unit))),
+      };
+    });
+  }
+
+  /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
+  commit(checkpoint: Checkpoint): Promise<void> {
+    return this.turns.run(async () => {
+      const { letters } = checkpoint;
+      await this.write(letters ? { ...checkpoint, letters: await this.fitToDisk(letters) } : checkpoint);
+    });
+  }
+
+  /** Stores a checkpoint that changes dead letters alone. */
+  changeLetters(letters: LetterChange): Promise<void> {
+    return this.commit({ ...NOTHING, letters });
+  }
+
+  /** Has the next checkpoint delete what an epoch stored for a checkpoint that it never completed. */
+  dropUnusedTables(epochTag: string): void {
+    if (tableNamesOf(this.latest).length === 0) return;
+    this.blobs.list(TABLES_FOLDER + epochTag).then(
+      (names) => this.turns.run(() => names.forEach((name) => this.stored.add(name))),
+      // The next start finds them.
+      () => {},
+    );
+  }
+
+  /** Replaces these units' state with what `load` gave in another store, whose tables are in `source`. */
+  adopt(checkpoint: Checkpoint, source: TableArchive): Promise<void> {
+    return this.turns.run(async () => {
+      for (const table of tablesOf(checkpoint.states))
+        await this.tables.put(table.name, await readTable(source, table));
+      await this.write(checkpoint, { replaces: true });
+    });
+  }
+
+  /** Renames and deletes state, and files the logs' marks by `idOf`, all at once. To do it again changes nothing. */
+  revise(changes: readonly StateChange[], idOf = (unit: string) => unit): Promise<void> {
+    return this.turns.run(async () => {
+      const { states, read, written } = this.latest;
+      const base = {
+        ...this.latest,
+        states: new Map(states),
+        read: refileOffsets(read, idOf),
+        written: refileOffsets(written, idOf),
+      };
+      const renamed: StateUpdate[] = [];
+      for (const { state, to } of changes) {
+        const record = states.get(stateKey(state));
+        base.states.delete(stateKey(state));
+        if (record && to) renamed.push({ ...(await this.readStates([record]))[0]!, unit: to });
+      }
+      if (isDeepStrictEqual(base, this.latest)) return;
+      await this.write({ ...NOTHING, states: renamed }, { replaces: true, base });
+      // The checkpoint before the latest is kept too, and must not bring back what has gone.
+      await this.write(NOTHING);
+    });
+  }
+
+  /** Deletes all the state of these units. */
+  discard(units: readonly string[]): Promise<void> {
+    const records = [...this.latest.states.values()].filter(({ unit }) => units.includes(unit));
+    return this.revise(records.map((state) => ({ state })));
+  }
+
+  private get letterBytes(): number {
+    return totalOf(this.latest.letters?.files ?? [], 'bytes');
+  }
+
+  /** Lowers a change's cap to what the disk allows. A large one needs the oldest letters deleted first. */
+  private async fitToDisk(change: LetterChange): Promise<LetterChange> {
+    const coming = change.parcel?.letters ?? change.added ?? [];
+    const bytes = coming.reduce((sum, letter) => sum + sizeOfLetter(letter), 0);
+    if (bytes === 0) return change;
+    const { room, slack } = this.letterRoom.measure(this.letterBytes);
+    if (bytes > slack && this.letterBytes + bytes > room) {
+      await this.write({ ...NOTHING, letters: { maxBytes: room - bytes } });
+      // The checkpoint before the latest is kept too, with its files.
+      await this.write(NOTHING);
+    }
+    return { ...change, maxBytes: Math.min(room, change.maxBytes ?? Infinity) };
+  }
+
+  private async write(
+    { states, read, written, letters }: Checkpoint,
+    { replaces = false, base = this.latest } = {},
+  ): Promise<void> {
+    const name = `${FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
+    const manifest: Manifest = {
+      checkpoint: this.lastNumber,
+      states: new Map(base.states),
+      read: withOffsets(base.read, read),
+      written: withOffsets(base.written, written),
+    };
+    const index = letters ? await this.writeLetters(base.letters, letters, name) : base.letters;
+    if (index) manifest.letters = index;
+    const added = new Map<string, StateChunk[]>();
+    for (const { chunks, ...record } of states) {
+      const key = stateKey(record);
+      const before = replaces ? [] : (manifest.states.get(key)?.files ?? []);
+      manifest.states.set(key, { ...record, files: withChunks(before, name, chunks) });
+      added.set(key, chunks);
+    }
+
+    for (const stored of [name, ...tableNamesOf(manifest)]) this.stored.add(stored);
+    this.isInDoubt = true;
+    await this.blobs.put(name, seal({ manifest, chunks: added } satisfies CheckpointFile, CHECKPOINT_FORMAT));
+    await this.epochs.assertOwned();
+    this.isInDoubt = false;
+    const needed = new Set([
+      name,
+      this.latestName,
+      ...[manifest, this.latest].flatMap((each) => [
+        ...filesOf(each),
+        ...tableNamesOf(each),
+        ...letterNamesOf(each),
+      ]),
+    ]);
+    [this.latest, this.latestName] = [manifest, name];
+    await this.deleteExcept(needed);
+  }
+
+  private writeLetters(
+    index: LetterIndex | undefined,
+    change: LetterChange,
+    checkpoint: string,
+  ): Promise<LetterIndex> {
+    let files = 0;
+    const nextName = (): string => {
+      const name = `${checkpoint.replace(FOLDER, LETTERS_FOLDER)}-${files++}`;
+      this.stored.add(name);
+      return name;
+    };
+    return withLetters(index ?? emptyIndex(this.owner), change, {
+      blobs: this.blobs,
+      nextName,
+      warn: this.warn,
+    });
+  }
+
+  private async deleteExcept(needed: Set<string | undefined>): Promise<void> {
+    for (const name of this.stored) {
+      if (needed.has(name)) continue;
+      try {
+        await this.blobs.delete(name);
+        this.stored.delete(name);
+      } catch {
+        // The checkpoint is complete all the same, and the next one tries again.
+        return;
+      }
+    }
+  }
+
+  private async readFile(name: string): Promise<CheckpointFile> {
+    return unseal<CheckpointFile>(name, await this.blobs.get(name));
+  }
+
+  private async readStates(records: StateRecord[]): Promise<StateUpdate[]> {
+    const namesOf = (record: StateRecord): string[] => record.files.map(({ name }) => name);
+    const chunks = new Map<StateRecord, StateChunk[]>(records.map((record) => [record, []]));
+    for (const name of [...new Set(records.flatMap(namesOf))].sort()) {
+      const file = await this.readFile(name);
+      for (const record of records.filter((candidate) => namesOf(candidate).includes(name))) {
+        chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
+      }
+    }
+    return [...chunks].map(([{ unit, operator, version, pipe, implementations, spilled }, all]) => {
+      return { unit, operator, version, pipe, implementations, chunks: all, ...(spilled && { spilled }) };
+    });
+  }
+
+  /** Going back helps only where the checkpoint before does without the table. Others are checked as they are fetched. */
+  private async checkNewTables({ states }: Manifest, before: string | undefined): Promise<void> {
+    const tables = tablesOf(states.values());
+    if (tables.length === 0) return;
+    const older = before === undefined ? undefined : await this.readFile(before).catch(() => undefined);
+    const shared = new Set(older && tableNamesOf(older.manifest));
+    for (const table of tables)
+      if (!shared.has(TABLES_FOLDER + table.name)) await readTable(this.tables, table);
+  }
+
+  private async findLatest(): Promise<void> {
+    const names = await this.blobs.list(FOLDER);
+    const others = await Promise.all(
+      [TABLES_FOLDER, LETTERS_FOLDER].map((folder) => this.blobs.list(folder)),
+    );
+    this.stored = new Set([...names, ...others.flat()]);
+    for (const name of names.toReversed().slice(0, 2)) {
+      try {
+        const { manifest } = await this.readFile(name);
+        for (const needed of new Set(filesOf(manifest))) await this.readFile(needed);
+        if (name === names.at(-1)) await this.checkNewTables(manifest, names.at(-2));
+        [this.latest, this.latestName, this.lastNumber] = [manifest, name, manifest.checkpoint];
+        return;
+      } catch (error) {
+        if (!(error instanceof CorruptFile)) throw error;
+        this.warn(`${error.message}, so the checkpoint before it is used`);
+      }
+    }
+    // Before the first checkpoint there is no state, and the logs are not trimmed until the second.
+    if (names.length > 1) {
+      throw new FreshetError(
+        'the last two checkpoints are corrupt: restore them from a backup, or start anew with --fresh',
+      );
+    }
+  }
+}

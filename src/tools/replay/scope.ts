@@ -1,0 +1,126 @@
+// Which part of a topology a replay can run in a data directory, and on which logs.
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { FreshetError, UsageError } from '../../platform/errors.js';
+import type { SourceStep, Step, Topology } from '../../api/graph.js';
+import { prefixFor } from '../../api/simulated.js';
+
+export interface KeptLog {
+  source: string;
+  path: string;
+  /** For a source with `onEach`, whose copy it is. */
+  node?: string;
+}
+
+export interface Choices {
+  dataDir: string;
+  /** The sinks to write to. */
+  sinks: readonly string[];
+  effects: boolean;
+  /** Of the sources with `onEach`, only this node's copies. */
+  node?: string;
+}
+
+export interface Scope {
+  whole: Topology;
+  /** Without the steps that cannot run. */
+  topology: Topology;
+  logs: KeptLog[];
+  simulated: boolean;
+  /** The steps that keep state or lead to one that does. They need the input from around the range too. */
+  warmed: Set<string>;
+  warnings: string[];
+}
+
+export const isWindow = (step: Step): boolean => step.kind === 'operator' && !!step.operator.windowMs;
+
+const hasState = (step: Step): boolean => step.kind === 'operator' && !!step.operator.state;
+
+/** The steps that are picked, and those that come after one. */
+export function downstreamOf({ steps }: Topology, picks: (step: Step) => boolean): Set<string> {
+  const names = new Set<string>();
+  for (const step of steps)
+    if (picks(step) || step.inputs.some(({ from }) => names.has(from))) names.add(step.name);
+  return names;
+}
+
+/** The steps that are picked, and those that lead to one. */
+function upstreamOf({ steps }: Topology, picks: (step: Step) => boolean): Set<string> {
+  const names = new Set<string>();
+  for (const step of steps.toReversed()) {
+    if (!picks(step) && !names.has(step.name)) continue;
+    names.add(step.name);
+    for (const { from } of step.inputs) names.add(from);
+  }
+  return names;
+}
+
+/** A run keeps its local nodes' logs in one place, and a remote node keeps its own in another. */
+function logsOf(source: SourceStep, job: string, { dataDir, node: only }: Choices): KeptLog[] {
+  const shelves = [join(dataDir, job, 'logs'), join(dataDir, 'node', 'topologies', job, 'logs')].filter(
+    existsSync,
+  );
+  for (const name of [source.name, ...(source.was ?? [])]) {
+    const logs = shelves.flatMap((shelf) =>
+      readdirSync(shelf).flatMap((folder) => {
+        const [id, node] = folder.split('@');
+        const isWanted = id === `source-${name}` && (!node || !only || node === only);
+        return isWanted ? { source: source.name, path: join(shelf, folder), node } : [];
+      }),
+    );
+    if (logs.length > 0) return logs;
+  }
+  return [];
+}
+
+/** Why a step cannot run, whatever comes before it. */
+function obstacleOf(step: Step, logs: readonly KeptLog[], { dataDir, effects }: Choices): string | undefined {
+  if (step.kind === 'source' && !logs.some(({ source }) => source === step.name))
+    return `"${step.name}" has no log in ${dataDir}: if it is on a remote node, replay there, with that node's --data-dir`;
+  if (step.kind === 'operator' && step.operator.effects && !effects)
+    return `"${step.name}" reads or writes the outside world: give --effects to run it`;
+  return undefined;
+}
+
+export function scopeOf(whole: Topology, choices: Choices): Scope {
+  const sinks = whole.steps.filter(({ kind }) => kind === 'sink').map(({ name }) => name);
+  const unknown = choices.sinks.find((name) => !sinks.includes(name));
+  if (unknown !== undefined) throw new UsageError(`there is no sink "${unknown}", only ${sinks.join(', ')}`);
+
+  const find = (simulated: boolean): KeptLog[] =>
+    whole.steps.flatMap((step) =>
+      step.kind === 'source' ? logsOf(step, prefixFor(simulated) + whole.name, choices) : [],
+    );
+  const simulated = find(false).length === 0;
+  const found = find(simulated);
+
+  const warnings: string[] = [];
+  const left = new Set(sinks);
+  for (const step of whole.steps) {
+    const obstacle = obstacleOf(step, found, choices);
+    if (!obstacle) continue;
+    const lost = [...downstreamOf(whole, (each) => each === step)].filter((name) => left.delete(name));
+    if (left.size === 0 || lost.some((name) => choices.sinks.includes(name)))
+      throw new FreshetError(obstacle);
+    if (lost.length > 0) warnings.push(`${lost.join(', ')} will get no results, since ${obstacle}`);
+  }
+  const needed = upstreamOf(whole, ({ name }) => left.has(name));
+  const topology = { ...whole, steps: whole.steps.filter(({ name }) => needed.has(name)) };
+  const logs = found.filter(({ source }) => needed.has(source));
+  warnings.push(...checkCopies(topology, logs));
+  return { whole, topology, logs, simulated, warmed: upstreamOf(topology, hasState), warnings };
+}
+
+/** A replay has one task for each step, and only the copies of a source that are in its data directory. */
+function checkCopies(topology: Topology, logs: readonly KeptLog[]): string[] {
+  const nodes = [...new Set(logs.flatMap(({ node }) => node ?? []))];
+  const copied = topology.steps.find((step) => step.onEach && (step.kind === 'sink' || hasState(step)));
+  if (copied && nodes.length > 1)
+    throw new UsageError(`"${copied.name}" runs on each of ${nodes.join(', ')}: choose one with --node`);
+  const fed = downstreamOf(topology, ({ kind, onEach }) => kind === 'source' && !!onEach);
+  const shared = topology.steps.find((step) => fed.has(step.name) && !step.onEach && hasState(step));
+  if (!shared) return [];
+  return [
+    `"${shared.name}" gets only what ${nodes.join(', ')} took in, so a key that other nodes also feed is incomplete`,
+  ];
+}

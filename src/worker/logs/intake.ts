@@ -1,0 +1,97 @@
+import { Condition } from '../../platform/async.js';
+import { within } from '../../platform/clock.js';
+import { messageOf } from '../../platform/errors.js';
+import { persistently } from '../../runtime/attempts.js';
+import { sizeOf } from '../../runtime/tuple.js';
+import type { SourceContext, StepContext } from '../../api/context.js';
+import type { Source } from '../../api/parts.js';
+import type { SourceLog } from './source-log.js';
+import type { LogHost } from './step-log.js';
+
+/** How long a source that is stopping has for its last acknowledgements. */
+const STOP_MS = 2_500;
+/** With this much rejected input not yet stored, a source is full. */
+const MAX_UNSTORED_BYTES = 16 * 2 ** 20;
+const LEAST_LETTER_BYTES = 512;
+
+export interface IntakeHost extends LogHost {
+  /** Its signal stops the source. */
+  readonly context: StepContext &
+    Pick<SourceContext<unknown>, 'topicOverride' | 'sources' | 'firstName' | 'formerLogIds'>;
+  onStatusChange(): void;
+  onFault(message: string): void;
+}
+
+/** Lets a source fill its log. Resolves when it has stopped. */
+export async function runIntake(source: Source<unknown>, log: SourceLog, host: IntakeHost): Promise<void> {
+  const { meter } = host;
+  const { signal } = host.context;
+  const stopHooks: (() => Promise<void>)[] = [];
+  let reportsConnection = false;
+  let latestAccepted: Promise<void> | undefined;
+  let unstoredBytes = 0;
+  const letterStored = new Condition();
+  const setConnected = (connected: boolean): void => {
+    if (connected === log.connected || signal.aborted) return;
+    log.connected = connected;
+    host.onStatusChange();
+  };
+  const context: SourceContext<unknown> = {
+    ...host.context,
+    logId: log.log.id,
+    recent: () => log.recent(),
+    get full() {
+      return log.full || unstoredBytes >= MAX_UNSTORED_BYTES;
+    },
+    room: () => letterStored.until(() => unstoredBytes < MAX_UNSTORED_BYTES).then(() => log.room()),
+    accept(value, receipt) {
+      const accepted = log.accept(value, receipt);
+      if (accepted !== latestAccepted) void log.flush();
+      return (latestAccepted = accepted);
+    },
+    acceptLazily: (value, receipt) => log.accept(value, receipt),
+    flush: () => log.flush(),
+    get position() {
+      return log.position;
+    },
+    confirm: (position) => log.confirm(position),
+    unconfirmed: () => log.unconfirmed(),
+    onStop: (work) => void stopHooks.push(work),
+    drop(reason) {
+      meter.received++;
+      meter.drop(reason);
+    },
+    async reject(value, reason, sending) {
+      meter.received++;
+      meter.failed++;
+      const bytes = Math.max(LEAST_LETTER_BYTES, sizeOf(value));
+      unstoredBytes += bytes;
+      await host.reject(value, reason, sending);
+      unstoredBytes -= bytes;
+      letterStored.notify();
+    },
+    warnOfLoss(message) {
+      if (log.lossWarnings.has(message)) return;
+      log.lossWarnings.add(message);
+      host.warn(message);
+      host.onStatusChange();
+    },
+    setConnected(connected) {
+      reportsConnection = true;
+      setConnected(connected);
+    },
+    fail: (message) => host.onFault(message),
+  };
+  persistently(host, () => source.open(context)).then(
+    // A source that says nothing of its connection is taken to have one once it is open.
+    () => reportsConnection || setConnected(true),
+    (error: unknown) => signal.aborted || host.onFault(messageOf(error)),
+  );
+
+  await new Promise((resolve) => signal.addEventListener('abort', resolve));
+  log.connected = false;
+  const stopped = Promise.all(stopHooks.map(async (work) => work()));
+  await within(host.clock, STOP_MS, stopped, () => new Error('it took too long')).catch((error: unknown) =>
+    host.warn(`could not close: ${messageOf(error)}`),
+  );
+}

@@ -1,0 +1,163 @@
+import type { Cancel } from '../../platform/clock.js';
+import type { BarrierOrder } from '../../protocol/regions.js';
+import type { Batch } from '../../log/segment.js';
+import type { TaskHost } from '../../runtime/host.js';
+import { SLICE_MS, Task } from '../../runtime/task.js';
+import type { Tuple } from '../../runtime/tuple.js';
+import type { Offset, TaskSnapshot } from '../../api/snapshot.js';
+import type { LogReader, LogRecord, StepLog } from './step-log.js';
+
+/** Timers downstream are this late at most: little while input flows, and more when idle, to save work. */
+const WATERMARK_MS = { busy: 100, idle: 1_000 };
+const SLOWING = 1.125;
+
+/** Reads a log into a region, at the pace that the region allows. Barriers and watermarks start here. */
+export class LogReaderTask extends Task implements LogReader {
+  position: number;
+  private batch: Batch<LogRecord> | undefined;
+  /** It reads no further than this: nowhere until it is started. */
+  private stopAt = 0;
+  /** A barrier that waits for reading to reach `stopAt`. */
+  private waiting: BarrierOrder | undefined;
+  private cancelDeadline: Cancel | undefined;
+  private cancelTick: Cancel | undefined;
+  private tickMs = 0;
+
+  constructor(
+    host: TaskHost,
+    private readonly unit: string,
+    private readonly source: StepLog,
+    mark: Offset | undefined,
+  ) {
+    super(host);
+    source.log.extendTo(mark);
+    this.position = source.resumeFrom(mark);
+    // A log that drops its oldest records counts those itself.
+    if (source.status().whenFull === 'wait') this.countGone(mark);
+    source.reader = this;
+    source.finishedAt = 0;
+    host.context.signal.addEventListener('abort', () => {
+      if (source.reader === this) source.reader = undefined;
+      this.cancelDeadline?.();
+      this.cancelTick?.();
+    });
+  }
+
+  start(): void {
+    this.stopAt = Infinity;
+    if (this.source.full) this.noteChange();
+    if (this.routes.some((route) => route.carriesWatermarks)) this.tickAfter(WATERMARK_MS.busy);
+    this.wake();
+  }
+
+  barrier(order: BarrierOrder): void {
+    const { step, drainMs } = order;
+    this.waiting = order;
+    if (step?.head === this.unit && this.peek()) {
+      if (step.skip) this.skip();
+      else this.stopAt = Math.min(this.source.readable, this.position + step.records);
+    } else if (drainMs && this.stopAt === Infinity) {
+      this.stopAt = this.source.readable;
+      this.cancelDeadline = this.clock.after(drainMs, () => this.sendBarrier());
+    } else {
+      return this.sendBarrier();
+    }
+    this.work();
+  }
+
+  override work(): void {
+    if (this.stopped) return;
+    const start = this.clock.monotonic();
+    const clusterOffset = this.clock.now() - start;
+    for (let now = start, tuple; this.position < this.stopAt && !this.isHeld && (tuple = this.peek());) {
+      if (this.tickMs > WATERMARK_MS.busy) this.tickAfter(WATERMARK_MS.busy);
+      this.position++;
+      this.noteChange();
+      this.meter.waitMs += Math.max(0, now + clusterOffset - tuple.origin.at);
+      this.process(tuple);
+      if (this.position < this.source.readable && (now = this.clock.monotonic()) - start > SLICE_MS) {
+        return this.wake();
+      }
+    }
+    if (this.waiting && this.position >= this.stopAt) this.sendBarrier();
+  }
+
+  protected process(tuple: Tuple): void {
+    this.emit(tuple.value, tuple);
+  }
+
+  protected async snapshot(): Promise<TaskSnapshot> {
+    // What was dropped ahead of it has been counted, and a replay must not miss it again.
+    const read = this.source.log.mark(Math.max(this.position, this.source.log.start));
+    // Only the next checkpoint trims to this one, and a full log brings no input that would cause it.
+    if (this.source.full) this.noteChange();
+    await this.source.sync();
+    return { read };
+  }
+
+  /** The next record, if there is one to read. It steps over what was dropped or is damaged. */
+  private peek(): Tuple | undefined {
+    const { source } = this;
+    while (this.position < source.readable) {
+      const { batch } = this;
+      // What was counted as dropped must not be read, even from a batch that is in hand.
+      this.position = Math.max(this.position, source.log.start);
+      if (batch && batch.first <= this.position && this.position < batch.first + batch.records.length)
+        return source.tupleAt(batch, this.position);
+      if (this.position >= source.readable) break;
+      try {
+        this.batch = source.log.read(this.position)!;
+      } catch (error) {
+        this.hold();
+        this.host.onFailure(error);
+        break;
+      }
+      if (this.batch.first > this.position) this.stepOverGap(Math.min(this.batch.first, source.readable));
+    }
+    return undefined;
+  }
+
+  private countGone(mark: Offset | undefined): void {
+    const { log } = this.source;
+    const gone = log.noteLoss(log.positionOf(mark) ?? 0, log.start);
+    if (gone === 0) return;
+    this.meter.drop('gone before a recovery', gone);
+    this.host.context.warn(
+      `${gone} records that no checkpoint covers are gone from its log, so its steps go on without them: a checkpoint or a file of the log has been lost`,
+    );
+  }
+
+  private stepOverGap(end: number): void {
+    const lost = this.source.log.noteLoss(this.position, end);
+    if (lost > 0) this.meter.drop('log damaged', lost);
+    this.position = end;
+    this.noteChange();
+  }
+
+  private skip(): void {
+    this.reject(this.peek()!, 'it crashed its node each time that it was handled, or made it hang');
+    this.stopAt = ++this.position;
+  }
+
+  private sendBarrier(): void {
+    const { checkpoint, final } = this.waiting!;
+    this.waiting = undefined;
+    this.cancelDeadline?.();
+    if (final) {
+      this.cancelTick?.();
+      this.source.finishedAt = this.position;
+    }
+    this.passBarrier({ barrier: checkpoint, final });
+  }
+
+  private tickAfter(ms: number): void {
+    const { position } = this;
+    this.tickMs = ms;
+    this.cancelTick?.();
+    this.cancelTick = this.clock.after(ms, () => {
+      this.tickAfter(position === this.position ? Math.min(WATERMARK_MS.idle, SLOWING * ms) : ms);
+      this.watermark = this.peek()?.origin.at ?? this.source.watermark;
+      this.advance();
+    });
+  }
+}

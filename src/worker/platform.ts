@@ -1,0 +1,41 @@
+import type { Clock } from '../platform/clock.js';
+import type { Logger } from '../platform/logger.js';
+import type { Random } from '../platform/random.js';
+import type { StateCache } from '../state/cache.js';
+import type { BlobStore } from '../stores/blob-store.js';
+import type { Folder } from '../log/folder.js';
+import type { Bundle } from '../api/bundle.js';
+import type { BrokerSettings, Publisher } from '../api/context.js';
+import type { Topology } from '../api/graph.js';
+import type { OpenBus } from '../transport/bus.js';
+import type { ResourceMonitor } from './resources/monitor.js';
+import type { Selector, SelectorHost } from './selector.js';
+import type { Guards } from './watchdog/guards.js';
+
+/** All that a node knows of the world, so that a simulation can stand in for it. */
+export interface NodePlatform {
+  readonly pid: number;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+  readonly openBus: OpenBus;
+  readonly broker: BrokerSettings;
+  readonly publisher: Publisher;
+  readonly resources: Pick<ResourceMonitor, 'sample' | 'deviceType'>;
+  readonly stateCache: StateCache;
+  /** The coordinator's checkpoint store, where this node can reach it directly. */
+  readonly checkpoints?: BlobStore;
+  /** Ends the process if a step loops for ever. */
+  readonly watchdog?: Guards;
+  /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
+  openFolder(path: string, restraint: number, maxOpenFiles?: number): Folder;
+  openBlobs(path: string): BlobStore;
+  /** The names in a folder, or none if it does not exist. */
+  listFolders(path: string): string[];
+  /** Moves a folder, atomically and durably. */
+  rename(from: string, to: string): void;
+  /** Deletes a folder and all that is in it. */
+  remove(path: string): void;
+  loadTopology(bundle: Bundle): Promise<Topology>;
+  select(host: SelectorHost): Selector;
+}

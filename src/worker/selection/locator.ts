@@ -1,0 +1,99 @@
+// Which operator tasks run on this node, what feeds each, and where its output goes.
+import { ensure } from '../../platform/collections.js';
+import type { Feed, TaskReading } from '../../selection/observation.js';
+import type { OperatorTask } from '../../runtime/operator-task.js';
+import { WatchedTask, type Wiring } from './watched-task.js';
+
+/** What selection needs of a source's or a buffer's log. */
+export interface LogProgress {
+  readonly readable: number;
+  readonly reader: { readonly position: number } | undefined;
+}
+
+type Uplink = TaskReading['uplink'];
+
+const unitOf = (task: string): string => task.slice(0, task.lastIndexOf('#'));
+
+function remembered<T>(work: (watched: WatchedTask) => T): (watched: WatchedTask) => T {
+  const known = new Map<WatchedTask, T>();
+  return (watched) => ensure(known, watched, () => work(watched));
+}
+
+export class TaskLocator {
+  readonly tasks = new Map<string, WatchedTask>();
+  /** By step. */
+  private readonly broken = new Map<string, Set<string>>();
+
+  constructor(private readonly logs: ReadonlyMap<string, LogProgress>) {}
+
+  add(task: OperatorTask, wiring: Wiring): WatchedTask {
+    const { tasks, broken } = this;
+    const { name } = task.step;
+    if (!broken.has(name)) broken.set(name, new Set());
+    const watched = new WatchedTask(task, wiring, broken.get(name)!);
+    tasks.set(wiring.id, watched);
+    task.host.context.signal.addEventListener('abort', () => {
+      if (tasks.get(wiring.id) === watched) tasks.delete(wiring.id);
+    });
+    return watched;
+  }
+
+  /** Changes whenever any tuple comes. */
+  get traffic(): number {
+    let count = 0;
+    for (const { task } of this.tasks.values()) count += task.meter.received;
+    for (const { readable } of this.logs.values()) count += readable;
+    return count;
+  }
+
+  read({ weighState }: { weighState: boolean }): TaskReading[] {
+    const logsOf: (watched: WatchedTask) => Set<LogProgress> | undefined = remembered(({ wiring }) => {
+      const found = new Set<LogProgress>();
+      for (const { from, peer } of wiring.inputs) {
+        const [log, upstream] = [this.logs.get(unitOf(from)), this.tasks.get(from)];
+        const logs = upstream ? logsOf(upstream) : log && [log];
+        if (peer || !logs) return undefined;
+        for (const each of logs) found.add(each);
+      }
+      return found;
+    });
+    const uplinkOf: (watched: WatchedTask) => Uplink = remembered(({ wiring }) => {
+      const uplink = { direct: 0, eventual: 0 };
+      for (const { channels } of wiring.outputs) {
+        for (const { to } of channels) {
+          // What goes to another node, a sink or a buffer is taken to leave.
+          const next = this.tasks.get(to);
+          if (!next) uplink.direct += 1 / channels.length;
+          uplink.eventual += (next ? growthIn(next.task) * uplinkOf(next).eventual : 1) / channels.length;
+        }
+      }
+      return uplink;
+    });
+    return [...this.tasks].map(([id, watched]) => {
+      const { task } = watched;
+      return {
+        id,
+        step: task.step.name,
+        implementation: task.implementation,
+        candidates: watched.candidates(weighState),
+        arrived: task.meter.received + task.queued,
+        feed: feedOf(logsOf(watched)),
+        uplink: uplinkOf(watched),
+      };
+    });
+  }
+}
+
+function growthIn({ meter }: OperatorTask): number {
+  return meter.bytesIn > 0 && meter.bytesOut > 0 ? meter.bytesOut / meter.bytesIn : 1;
+}
+
+function feedOf(logs: Set<LogProgress> | undefined): Feed | undefined {
+  if (!logs) return undefined;
+  const feed = { accepted: 0, read: 0 };
+  for (const { readable, reader } of logs) {
+    feed.accepted += readable;
+    feed.read += Math.min(readable, reader?.position ?? readable);
+  }
+  return feed;
+}

@@ -1,0 +1,86 @@
+import type { TaskOrder } from '../../protocol/regions.js';
+import type { Candidate, Work } from '../../selection/observation.js';
+import { allowedImplementations } from '../../runtime/implementations.js';
+import type { OperatorTask } from '../../runtime/operator-task.js';
+import { StateSizes } from './state-sizes.js';
+
+export type Wiring = Pick<TaskOrder, 'id' | 'inputs' | 'outputs'>;
+
+type Totals = Omit<Work, 'step' | 'implementation'>;
+
+function totalsOf({ meter, inFlight }: OperatorTask): Totals {
+  const { received, bytesIn, bytesOut, syncMs, asyncMs } = meter;
+  return { finished: received - inFlight, bytesIn, bytesOut, syncMs, asyncMs };
+}
+
+/** A running task, with what it has done and what it could change to. */
+export class WatchedTask {
+  /** Since when a switch has been under way. */
+  switchingSince: number | undefined;
+  private readonly sizes: StateSizes;
+  private counted: Totals & { received: number };
+  private readonly work: Work[] = [];
+  private inputBytes = 0;
+
+  constructor(
+    readonly task: OperatorTask,
+    readonly wiring: Wiring,
+    /** The step's implementations that have failed on this node. */
+    readonly broken: Set<string>,
+  ) {
+    this.sizes = new StateSizes(task);
+    this.counted = { ...totalsOf(task), received: task.meter.received };
+  }
+
+  get hasChoice(): boolean {
+    return this.alternatives().length > 0;
+  }
+
+  /** With `weighState`, it works out what each would make of the state, which can be slow. */
+  candidates(weighState: boolean): Candidate[] {
+    const { task, sizes } = this;
+    const others = this.switchingSince === undefined ? this.alternatives() : [];
+    sizes.update();
+    return [task.implementation, ...others].map((name) => {
+      const { penaltyMs = 0, irreversible = false } = task.step.operator.implementations[name]!;
+      return { name, penaltyMs, irreversible, stateBytes: sizes.bytesWith(name, weighState) };
+    });
+  }
+
+  /** What it has done since the last call. */
+  takeWork(): Work[] {
+    this.book(this.task.implementation);
+    return this.work.splice(0);
+  }
+
+  /** Books what was done since the last booking under `implementation`. */
+  book(implementation: string): void {
+    const { task, counted } = this;
+    const { received } = task.meter;
+    const totals = totalsOf(task);
+    const [finished, begun] = [totals.finished - counted.finished, received - counted.received];
+    // Counts begin again with each run.
+    if (begun >= 0 && finished <= 0) return;
+    this.counted = { ...totals, received };
+    if (begun < 0) return;
+    // Input is weighed as it begins, and the rest as it ends.
+    if (begun > 0) this.inputBytes = (totals.bytesIn - counted.bytesIn) / begun;
+    this.work.push({
+      step: task.step.name,
+      implementation,
+      finished,
+      bytesIn: this.inputBytes * finished,
+      bytesOut: totals.bytesOut - counted.bytesOut,
+      syncMs: totals.syncMs - counted.syncMs,
+      asyncMs: totals.asyncMs - counted.asyncMs,
+    });
+  }
+
+  private alternatives(): string[] {
+    const { task, broken } = this;
+    if (!task.canSwitch) return [];
+    return allowedImplementations(task.step).filter(
+      (name) => name !== task.implementation && !broken.has(name),
+    );
+  }
+}

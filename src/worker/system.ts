@@ -1,0 +1,90 @@
+import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
+import { every, systemClock } from '../platform/clock.js';
+import { syncFolderSync } from '../platform/files.js';
+import type { Logger } from '../platform/logger.js';
+import { systemRandom } from '../platform/random.js';
+import { StateCache } from '../state/cache.js';
+import type { BlobStore } from '../stores/blob-store.js';
+import { DirectoryBlobStore } from '../stores/blobs/directory.js';
+import { DiskFolder, shortfallAt } from '../log/folder.js';
+import { loadBundle } from '../api/bundle.js';
+import type { BrokerSettings } from '../api/context.js';
+import type { OpenBus } from '../transport/bus.js';
+import { randomClientId } from '../transport/mqtt/settings.js';
+import { MqttPublisher } from '../transport/mqtt/publisher.js';
+import { freeUnattended } from './logs/unattended.js';
+import { WorkerNode, type NodeOptions } from './node.js';
+import { ResourceMonitor } from './resources/monitor.js';
+import { selectByMeasuring } from './selection/index.js';
+import { Guards } from './watchdog/guards.js';
+import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';
+
+const DISK_REVIEW_MS = 5_000;
+
+export interface SystemOptions {
+  broker: BrokerSettings;
+  openBus: OpenBus;
+  log: Logger;
+  /** The coordinator's checkpoint store, for a node on its machine. */
+  checkpoints?: BlobStore;
+  /** The way to a watchdog in another process, or the settings for one in this. */
+  watchdog: Guards | WatchdogSettings;
+}
+
+/** Evicted rows are garbage that only a full collection frees, and by default V8 lets the heap quadruple first. */
+const limitHeapGrowth = (): void => setFlagsFromString('--heap-growing-percent=70');
+
+/** Starts a node on this machine's clock, disk and broker. */
+export function startNode(
+  options: NodeOptions,
+  system: SystemOptions,
+): Pick<WorkerNode, 'resume' | 'hasWork' | 'stop'> {
+  const clientId = randomClientId(system.broker);
+  const publisher = new MqttPublisher(system.broker, {
+    clientId,
+    log: system.log,
+    onFatal: (message) => options.onFatal(message),
+  });
+  publisher.start();
+  const watchdog =
+    system.watchdog instanceof Guards
+      ? { guards: system.watchdog, stop: () => Promise.resolve() }
+      : watchdogThread(system.watchdog);
+  const node = new WorkerNode(options, {
+    ...system,
+    watchdog: watchdog.guards,
+    pid: process.pid,
+    clock: systemClock,
+    random: systemRandom,
+    publisher,
+    stateCache: new StateCache({}, limitHeapGrowth),
+    resources: new ResourceMonitor(),
+    openFolder: (...settings) => new DiskFolder(...settings),
+    openBlobs: (path) => new DirectoryBlobStore(path),
+    listFolders: (path) => (existsSync(path) ? readdirSync(path) : []),
+    rename(from, to) {
+      renameSync(from, to);
+      syncFolderSync(dirname(to));
+    },
+    remove: (path) => rmSync(path, { recursive: true, force: true }),
+    loadTopology: loadBundle,
+    select: selectByMeasuring,
+  });
+  const cancelReview = every(systemClock, DISK_REVIEW_MS, () => {
+    try {
+      freeUnattended(options.dataDir, shortfallAt(options.dataDir));
+    } catch {
+      // Another node may have deleted the same file. The next review goes on from there.
+    }
+  });
+  return {
+    resume: () => node.resume(),
+    hasWork: () => node.hasWork(),
+    stop() {
+      cancelReview();
+      return node.stop().finally(() => Promise.all([publisher.close(), watchdog.stop()]));
+    },
+  };
+}

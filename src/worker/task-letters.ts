@@ -1,0 +1,87 @@
+import type { TaskOrder } from '../protocol/regions.js';
+import { decode } from '../platform/codec.js';
+import { sizeOfLetter } from '../stores/checkpoints/letters.js';
+import type { Rejected } from '../runtime/host.js';
+import type { Task } from '../runtime/task.js';
+import { Tuple } from '../runtime/tuple.js';
+import type { Topology } from '../api/graph.js';
+import { stepOf } from '../api/execution-graph.js';
+import { contentOf, type Letter } from '../api/letter.js';
+import { heirOf } from '../api/renames.js';
+
+/** With this much waiting for a checkpoint, a task takes no input until one has begun. */
+const CROWDED_BYTES = 4 * 2 ** 20;
+
+/** One task's dead letters: those that it has made since its last barrier, and those that it is handed again. */
+export class TaskLetters {
+  private letters: Letter[] = [];
+  private bytes = 0;
+  private isHolding = false;
+  /** Replayed input that its source has refused again. */
+  private readonly unlogged = new WeakSet<Tuple>();
+
+  constructor(
+    private readonly task: Task,
+    private readonly order: TaskOrder,
+    private readonly topology: Topology,
+    private readonly onCrowded: () => void,
+  ) {}
+
+  add(reason: string, { tuple, route }: Rejected): void {
+    const { task, order } = this;
+    const { value, key, origin, branch, isSpread, isInternal, heldBy } = tuple;
+    const { instance, isHead, unit } = order;
+    const kind = this.unlogged.has(tuple) ? 'unlogged' : isInternal ? 'internal' : undefined;
+    const letter: Letter = {
+      // A checkpoint sorts letters by time, which must keep each task's order even if a clock steps back.
+      time: Math.max(Math.floor(task.clock.now()), this.letters.at(-1)?.time ?? 0),
+      step: unit.step,
+      ...contentOf(value, reason, kind),
+      ...{ key, origin, branch, isSpread, heldBy },
+      task: { node: task.host.context.node, instance, parallelism: unit.parallelism, isHead },
+      route: route && { to: route.to, index: task.routesTo(route.to).indexOf(route) },
+    };
+    this.letters.push(letter);
+    const wasCrowded = this.bytes >= CROWDED_BYTES;
+    this.bytes += sizeOfLetter(letter);
+    if (wasCrowded || this.bytes < CROWDED_BYTES) return;
+    task.onPressure((this.isHolding = true));
+    this.onCrowded();
+  }
+
+  /** A barrier is on its way, and must get through. */
+  proceed(): void {
+    if (this.isHolding) this.task.onPressure((this.isHolding = false));
+  }
+
+  /** Gives up the letters to the checkpoint of the barrier that the task is passing. */
+  cut(): Letter[] {
+    this.proceed();
+    this.bytes = 0;
+    return this.letters.splice(0);
+  }
+
+  /** Resolves when the task has taken them all, in order. */
+  redeliver(letters: readonly Letter[]): Promise<void> {
+    return this.task.interleave(letters.map((letter) => () => this.handOver(letter)));
+  }
+
+  private handOver({ value, key, origin, branch, isSpread, heldBy, kind, route }: Letter): void {
+    const { task, topology, order } = this;
+    const tuple = new Tuple(decode(value), key, origin, branch);
+    tuple.isSpread = isSpread && order.unit.parallelism > 1;
+    tuple.heldBy = heldBy;
+    if (route) {
+      const routes = task.routesTo(heirOf(topology, route.to)!.name);
+      return task.sendAgain(tuple, routes[route.index] ?? routes[0]!);
+    }
+    const step = stepOf(topology, order.unit);
+    try {
+      if (kind === 'unlogged' && step.kind === 'source') step.source.readmit!(tuple.value);
+    } catch (error) {
+      this.unlogged.add(tuple);
+      return task.reject(tuple, error);
+    }
+    task.takeAgain(tuple);
+  }
+}
