@@ -4,7 +4,7 @@ import { cpus } from 'node:os';
 import { basename, join } from 'node:path';
 import { Command, Option } from 'commander';
 import { integerIn, numberIn } from '../../src/cli/flags.js';
-import { readProblem } from '../../src/cli/plan/files.js';
+import { readProblem } from '../../src/tools/plan/files.js';
 import { plan, type Aggregate, type PlanOptions } from '../../src/planner-service/index.js';
 import { AGGREGATES } from '../../src/planner/options.js';
 import { FreshetError, messageOf } from '../../src/platform/errors.js';

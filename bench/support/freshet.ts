@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunRecord } from '../../src/cli/run-record.js';
+import type { RunRecord } from '../../src/server/run-record.js';
 import { PACKAGE_ROOT } from '../../src/platform/installation.js';
 import type { Status } from '../../src/protocol/status.js';
 

@@ -25,7 +25,7 @@ import type { Endpoint } from '../transport/endpoint.js';
 import { FirstExceptions } from './exceptions.js';
 import type { LetterOutbox } from './letter-outbox.js';
 import { BufferLog } from './logs/buffer-log.js';
-import { runIntake } from './logs/intake.js';
+import { runSource } from './logs/source-runner.js';
 import { firstNameIn, Shelf } from './logs/shelf.js';
 import { SourceLog } from './logs/source-log.js';
 import type { LogHost, StepLog } from './logs/step-log.js';
@@ -248,7 +248,7 @@ export class Installation {
     };
     const restart = (): void => {
       const life = new AbortController();
-      const stopped = runIntake(step.source, log, {
+      const stopped = runSource(step.source, log, {
         ...host,
         context: { ...this.contextFor(unit, 0, life.signal), ...surroundings },
         onStatusChange: () => premises.uplink.reportSoon(),

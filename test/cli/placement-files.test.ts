@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { readClusterFile } from '../../src/cli/cluster-file.js';
-import { readPlacementFile } from '../../src/cli/run/placement-file.js';
+import { readClusterFile } from '../../src/server/cluster-file.js';
+import { readPlacementFile } from '../../src/server/placement-file.js';
 import { topology } from '../../src/index.js';
 import { same, sink, source } from '../coordinator/placement/stage.js';
 import { tempFile } from '../support/run.js';

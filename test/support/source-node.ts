@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Meter } from '../../src/platform/metrics/meter.js';
-import { runIntake } from '../../src/worker/logs/intake.js';
+import { runSource } from '../../src/worker/logs/source-runner.js';
 import { SourceLog } from '../../src/worker/logs/source-log.js';
 import { systemClock } from '../../src/platform/clock.js';
 import { randomName, systemRandom } from '../../src/platform/random.js';
@@ -67,7 +67,7 @@ export async function sourceNode(url, settings = {}) {
     };
     const log = new SourceLog(logs.get(step), host);
     path.isMuted = path.isCut = false;
-    const closed = runIntake(source, log, host).then(() => log.close());
+    const closed = runSource(source, log, host).then(() => log.close());
     const stop = () => (life.abort(), closed);
     onTestFinished(stop);
     await until(() => log.connected || opened.failure);

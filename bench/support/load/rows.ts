@@ -1,6 +1,6 @@
 // Rows in RIoTBench's SenML, with their times left open.
 import { citySensors } from '../../../operators/index.js';
-import { linePayloads } from '../../../src/cli/feed/payloads.js';
+import { linePayloads } from '../../../src/tools/feed/payloads.js';
 import { FreshetError } from '../../../src/platform/errors.js';
 
 /** As in RIoTBench's SYS sample. */

@@ -21,8 +21,8 @@ import { VERSION } from '../../platform/installation.js';
 import { stderrLogger } from '../../platform/logger.js';
 import { startProfiling } from '../../worker/profiling/index.js';
 import type { Topology } from '../../api/graph.js';
-import { type ClusterFlags, type ClusterSetup, clusterSetupFrom } from '../cluster-file.js';
-import { readPlacementFile } from '../run/placement-file.js';
+import { type ClusterFlags, type ClusterSetup, clusterSetupFrom } from '../../server/cluster-file.js';
+import { readPlacementFile } from '../../server/placement-file.js';
 import { readTopology } from '../topology-file.js';
 
 export interface RehearsalFlags extends ClusterFlags {

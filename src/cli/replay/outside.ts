@@ -13,8 +13,8 @@ import { dataDirFor, prefixFor } from '../../api/simulated.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
 import type { BrokerFlags } from '../broker-flags.js';
-import { targetFrom } from '../feed/target.js';
-import { findRun } from '../run-record.js';
+import { targetFrom } from '../../tools/feed/target.js';
+import { findRun } from '../../server/run-record.js';
 import type { ReplayReport } from './report.js';
 
 function jsonOf(value: unknown): string {

@@ -2,7 +2,7 @@
 import { accessSync, constants, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { FreshetError, messageOf } from '../../platform/errors.js';
-import { writeProblem } from '../plan/files.js';
+import { writeProblem } from '../../tools/plan/files.js';
 import type { RunFlags } from './flags.js';
 import type { Findings } from './run.js';
 

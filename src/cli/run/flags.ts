@@ -3,7 +3,7 @@ import { LIVE_ALGORITHMS, type LiveAlgorithm } from '../../coordinator/placement
 import { nameSchema } from '../../api/options.js';
 import { filterProblem } from '../../formats/topics.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
-import { addClusterFlags, type ClusterFlags } from '../cluster-file.js';
+import { addClusterFlags, type ClusterFlags } from '../../server/cluster-file.js';
 import { keyFileOption, type KeyFlags } from '../cluster-key.js';
 import { dataDirOption, integerIn, jsonOption, logFormatOption, numberIn } from '../flags.js';
 

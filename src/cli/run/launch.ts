@@ -7,7 +7,7 @@ import type { Status } from '../../protocol/status.js';
 import { lockFolder } from '../../platform/lock.js';
 import { offerControl } from '../control.js';
 import { stopOnClosedOutput } from '../output.js';
-import { writeRunRecord } from '../run-record.js';
+import { writeRunRecord } from '../../server/run-record.js';
 import { stopOnSignal } from '../signals.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
 import { readTopology } from '../topology-file.js';

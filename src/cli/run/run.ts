@@ -135,7 +135,7 @@ export class Run {
 
   private async simulate(): Promise<void> {
     const { clientLog: log, coordinator, setting } = this;
-    const { publishSimulated } = await import('../feed/simulated.js');
+    const { publishSimulated } = await import('../../tools/feed/simulated.js');
     const onFatal = (message: string): void => coordinator.fault(message);
     const publisher = new MqttPublisher(this.broker, {
       clientId: randomClientId(this.broker),

@@ -6,12 +6,12 @@ import { FreshetError, UsageError } from '../../platform/errors.js';
 import type { BlobStore } from '../../stores/blob-store.js';
 import { mainSourceOf } from '../../api/graph.js';
 import { prefixFor } from '../../api/simulated.js';
-import { type ClusterSetup, clusterSetupFrom } from '../cluster-file.js';
+import { type ClusterSetup, clusterSetupFrom } from '../../server/cluster-file.js';
 import { clusterKeyFrom, missingKey } from '../cluster-key.js';
 import type { TopologyFile } from '../topology-file.js';
 import { openCheckpoints } from './checkpoint-store.js';
 import type { RunFlags } from './flags.js';
-import { readPlacementFile } from './placement-file.js';
+import { readPlacementFile } from '../../server/placement-file.js';
 
 /** A topology with the flags that it is run with, checked against each other. */
 export interface Setting extends TopologyFile {

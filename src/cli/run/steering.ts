@@ -10,10 +10,10 @@ import { PlannerThread } from '../../planner-service/thread.js';
 import { pause, systemClock } from '../../platform/clock.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { hasLog } from '../../api/execution-graph.js';
-import { type ClusterSetup, readClusterFile } from '../cluster-file.js';
+import { type ClusterSetup, readClusterFile } from '../../server/cluster-file.js';
 import { followFile } from './follow.js';
 import type { LocalNodes } from './local-nodes.js';
-import { readPlacementFile } from './placement-file.js';
+import { readPlacementFile } from '../../server/placement-file.js';
 import type { Setting } from './setting.js';
 
 /** A region may be waiting for the answer. Most problems are solved in a few ms. */

@@ -3,7 +3,7 @@ import { checkTags } from '../../coordinator/cluster.js';
 import { stderrLogger } from '../../platform/logger.js';
 import { expand, regionsOf } from '../../api/execution-graph.js';
 import { loopWarnings } from '../../api/loops.js';
-import { addClusterFlags, type ClusterFlags, clusterSetupFrom } from '../cluster-file.js';
+import { addClusterFlags, type ClusterFlags, clusterSetupFrom } from '../../server/cluster-file.js';
 import { jsonOption, printJson } from '../flags.js';
 import { readTopology } from '../topology-file.js';
 

@@ -11,12 +11,12 @@ import { shown } from '../../transport/mqtt/faults.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { topicProblem } from '../../formats/topics.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
-import { PacedPublisher } from '../feed/paced.js';
-import { linePayloads, wholePayload, type Payload } from '../feed/payloads.js';
-import { simulateInto } from '../feed/simulated.js';
-import { Tally } from '../feed/tally.js';
-import { targetFrom, type Target } from '../feed/target.js';
-import { Timeline } from '../feed/timeline.js';
+import { PacedPublisher } from '../../tools/feed/paced.js';
+import { linePayloads, wholePayload, type Payload } from '../../tools/feed/payloads.js';
+import { simulateInto } from '../../tools/feed/simulated.js';
+import { Tally } from '../../tools/feed/tally.js';
+import { targetFrom, type Target } from '../../tools/feed/target.js';
+import { Timeline } from '../../tools/feed/timeline.js';
 import { dataDirOption, integerIn, jsonOption, numberIn, printJson } from '../flags.js';
 import { stopOnSignal } from '../signals.js';
 

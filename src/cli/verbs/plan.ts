@@ -6,10 +6,10 @@ import { Planner, type Plan, type PlanOptions } from '../../planner-service/inde
 import { AGGREGATES, DEFAULTS, HEURISTICS } from '../../planner/options.js';
 import { codeOf, FreshetError, UsageError } from '../../platform/errors.js';
 import { stderrLogger } from '../../platform/logger.js';
-import { addClusterFlags } from '../cluster-file.js';
+import { addClusterFlags } from '../../server/cluster-file.js';
 import { dataDirOption, integerIn, jsonOption, numberIn, printJson } from '../flags.js';
 import type { ExplainFlags } from '../plan/explain.js';
-import { blaming, readChanges, readProblem } from '../plan/files.js';
+import { blaming, readChanges, readProblem } from '../../tools/plan/files.js';
 import { describeChange, planAsText } from '../plan/text.js';
 
 interface Flags extends ExplainFlags, Pick<PlanOptions, 'aggregate' | 'heuristic' | 'kappa' | 'fromScratch'> {

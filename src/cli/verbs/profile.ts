@@ -8,7 +8,7 @@ import { MAX_SAMPLE_BYTES } from '../../worker/profiling/samples.js';
 import { ProfileStore } from '../../worker/profiling/store.js';
 import type { Profiles } from '../../selection/profile.js';
 import { mainSourceOf, type Topology } from '../../api/graph.js';
-import { linePayloads, wholePayload } from '../feed/payloads.js';
+import { linePayloads, wholePayload } from '../../tools/feed/payloads.js';
 import { dataDirOption, jsonOption, printJson } from '../flags.js';
 import { readTopology } from '../topology-file.js';
 

@@ -12,7 +12,7 @@ import { lockFolder } from '../../platform/lock.js';
 import type { StoredLetter } from '../../api/letter.js';
 import { sendCommand } from '../control.js';
 import { dataDirOption, integerIn, jsonOption, printJson } from '../flags.js';
-import { liveRunOf } from '../run-record.js';
+import { liveRunOf } from '../../server/run-record.js';
 import { openLastCheckpoints } from '../run/checkpoint-store.js';
 import { findTopology, type StoredTopology } from '../stored-topology.js';
 import { parseTime } from '../time-flag.js';

@@ -2,8 +2,8 @@ import { FreshetError } from '../../platform/errors.js';
 import type { BrokerSettings } from '../../api/context.js';
 import { prefixFor } from '../../api/simulated.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
-import { brokerFrom, type BrokerFlags } from '../broker-flags.js';
-import { findRun, type RunRecord } from '../run-record.js';
+import { brokerFrom, type BrokerFlags } from '../../cli/broker-flags.js';
+import { findRun, type RunRecord } from '../../server/run-record.js';
 
 /** Where `feed` and `peek` connect. */
 export interface Target {

@@ -9,8 +9,8 @@ import { describeIssues } from '../api/declaration.js';
 import type { Topology } from '../api/graph.js';
 import { nameSchema } from '../api/options.js';
 import type { LinkSpec } from '../transport/links.js';
-import { integerIn } from './flags.js';
-import { nodeSettings } from './node-settings.js';
+import { integerIn } from '../cli/flags.js';
+import { nodeSettings } from '../cli/node-settings.js';
 
 const MAX_LOCAL_NODES = 64;
 const MAX_FILE_BYTES = 4 * 2 ** 20;

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../platform/errors.js';
 import { dataDirFor } from '../api/simulated.js';
-import type { StoredTopology } from './stored-topology.js';
+import type { StoredTopology } from '../cli/stored-topology.js';
 
 const FILE = 'run.json';
 

@@ -14,7 +14,7 @@ const STOP_MS = 2_500;
 const MAX_UNSTORED_BYTES = 16 * 2 ** 20;
 const LEAST_LETTER_BYTES = 512;
 
-export interface IntakeHost extends LogHost {
+export interface SourceHost extends LogHost {
   /** Its signal stops the source. */
   readonly context: StepContext &
     Pick<SourceContext<unknown>, 'topicOverride' | 'sources' | 'firstName' | 'formerLogIds'>;
@@ -23,7 +23,7 @@ export interface IntakeHost extends LogHost {
 }
 
 /** Lets a source fill its log. Resolves when it has stopped. */
-export async function runIntake(source: Source<unknown>, log: SourceLog, host: IntakeHost): Promise<void> {
+export async function runSource(source: Source<unknown>, log: SourceLog, host: SourceHost): Promise<void> {
   const { meter } = host;
   const { signal } = host.context;
   const stopHooks: (() => Promise<void>)[] = [];

@@ -1,10 +1,10 @@
 // The file of `--placement`: a node for each of some tasks or steps.
 import { z } from 'zod';
-import type { NodeSpec } from '../../coordinator/cluster.js';
-import type { Pins } from '../../coordinator/placement/pins.js';
-import { FreshetError, messageOf } from '../../platform/errors.js';
-import type { Topology } from '../../api/graph.js';
-import { readJsonFile } from '../cluster-file.js';
+import type { NodeSpec } from '../coordinator/cluster.js';
+import type { Pins } from '../coordinator/placement/pins.js';
+import { FreshetError, messageOf } from '../platform/errors.js';
+import type { Topology } from '../api/graph.js';
+import { readJsonFile } from './cluster-file.js';
 
 const nodesByName = z.record(z.string(), z.string('give the name of a node'));
 const NAME = /^(?<step>[^@#]+)(?:@(?<copy>[^@#]+))?(?:#(?<instance>0|[1-9]\d*))?$/;
