@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { MapState } from 'freshet';
 
-/** Most keys have this few devices, which cost least as a part of the key's value. */
+/** Up to this many devices are stored inside the key's value, which is cheaper than map state. */
 const MAX_INLINE_DEVICES = 16;
-/** Were it a whole wait, regular restarts could put that wait's end off for ever. */
+/** The grace after a restart is shorter than the wait itself, or regular restarts could postpone a timeout for ever. */
 const GRACE_MS = 600_000;
 
 /** A record for each of a key's devices, however many. The first few are `inline`, and the rest in map state. */
@@ -47,7 +47,7 @@ export function addToReport({ readings }: Report, reading: Stamped): 'new' | 'ch
   return 'changed';
 }
 
-/** Until when a device that a stop kept from being heard is still awaited. */
+/** After a restart, no device times out before this, since it could not be heard while the run was down. */
 export function endOfGrace(listeningSince: number, waitMs: number): number {
   return listeningSince + Math.min(waitMs, GRACE_MS);
 }

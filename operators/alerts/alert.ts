@@ -22,7 +22,7 @@ export type Incident = Pick<Alert<unknown>, 'alertId' | 'kind' | 'since'>;
 /** What a key remembers so that its incidents' ids differ. */
 export interface IncidentHistory {
   newest: number;
-  /** Incidents that were no newer than an earlier one, as when a clock is stuck or restarts from 1970. */
+  /** How many incidents had a time no later than an earlier incident's, as when a clock is stuck or restarts from 1970. */
   repeats: number;
 }
 
@@ -30,7 +30,7 @@ export function noIncidents(): IncidentHistory {
   return { newest: -Infinity, repeats: 0 };
 }
 
-/** Made from a reading's own time, not from its arrival, so that feeding a file again repeats it too. */
+/** The id comes from a reading's own time and not its arrival, so feeding the same file again gives the same id. */
 export function nextAlertId(ctx: OperatorContext, history: IncidentHistory, readingTime: number): string {
   const repeat = readingTime > history.newest ? 0 : ++history.repeats;
   history.newest = Math.max(history.newest, readingTime);

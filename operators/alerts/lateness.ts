@@ -1,22 +1,21 @@
-// Which readings are older than one that their device has already sent. A backlog and a clock that was set back
-// look alike, so arrival time decides: a device that goes on sending only older readings is believed in the end,
-// unless they are all the same one.
+// Detects readings that are older than one their device has already sent. A backlog looks like a clock that was set
+// back, so arrival time decides: after `resetMs` of nothing but older, differing readings, the new time is accepted.
 
 export interface Clock {
   newest: number;
-  /** That of the latest reading to count. */
+  /** The value of the last accepted reading. */
   value?: number;
   /** When `newest` arrived. */
   heardAt: number;
-  /** Where it was before a leap. Until the next reading confirms the leap, only what is older than this is late. */
+  /** `newest` before a jump forward. Until the next reading confirms the jump, only readings older than this are late. */
   leaptFrom?: number;
   /** When the first of an unbroken run of late readings arrived. */
   lateSince?: number;
-  /** The latest of that run. */
+  /** The last reading of that run. */
   lastLate?: { time: number; value: number };
 }
 
-/** A clock that gains this much on arrival time in one step may have given one wild timestamp. */
+/** A timestamp this far ahead of what arrival time predicts may be a single outlier. */
 const LEAP_MS = 1_800_000;
 
 /** Gives the device's clock after the reading, or why the reading does not count. */

@@ -14,7 +14,7 @@ export const declaration = declarePart({
   }),
 });
 
-/** Older readings that arrive closer together than this are one delivery, and do not show a running clock. */
+/** Old readings that arrive closer together than this are one batch, and no evidence that a clock was set back. */
 const DELIVERY_MS = 1_000;
 
 /** A device's newest report. */

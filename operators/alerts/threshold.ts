@@ -6,7 +6,7 @@ import { alertEvent, checkTime, isTimedByArrival, nextAlertId, noIncidents } fro
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 import { admit, type Clock } from './lateness.js';
 
-/** A timestamp further than this past the hold time is a wrong clock, and no sign that time has passed. */
+/** A timestamp further than this beyond the hold time comes from a wrong clock, and does not end the hold. */
 const MAX_LEAP_MS = 86_400_000;
 /** After a start, the readings that the broker kept have this long to end a hold before its timer does. */
 const BACKLOG_MS = 10_000;
@@ -87,7 +87,7 @@ function watch<T extends Measured>(
     const byArrival = isTimedByArrival(time, ctx);
     const name = byArrival ? `${sensor}\0arrival` : sensor;
     const before = devices.get(clocks, name);
-    // A long run of replayed dead letters would pass for a clock that was set back.
+    // Replayed dead letters must not move the clock: a long run of them would look like a clock that was set back.
     if (clockResetMs > 0 && ctx.isOverdue && before && now < before.heardAt) return 'late';
     const clock = byArrival ? { newest: time, heardAt: now } : admit(before, reading, now, clockResetMs);
     if (typeof clock === 'string') return clock;
@@ -108,7 +108,7 @@ function watch<T extends Measured>(
     const breach = (state.breach ??= { since: time, last: reading, dueAt: Infinity });
 
     const heldMs = time - breach.since > holdMs + MAX_LEAP_MS ? 0 : time - breach.since;
-    // Even a good reading can show that the hold time passed: in a fast replay, no timer has told us.
+    // A reading within the limits can still show that the hold time has passed, as in a fast replay where no timer fired.
     if (!breach.raised && heldMs >= holdMs) raise(state, breach, emit);
 
     if (isInside(value, breach.raised ? hysteresis : 0)) {

@@ -14,7 +14,7 @@ export const declaration = declarePart({
   }),
 });
 
-/** Keeps a short list from landing on so few bits that the rate is left to luck. */
+/** With fewer bits, the false-positive rate of a short list would vary widely. */
 const MIN_BITS = 8_192;
 
 class BloomFilter {

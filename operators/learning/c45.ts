@@ -46,7 +46,7 @@ class Grower {
   private readonly labels: string[];
   private readonly classOf: number[];
   private readonly columns: Float64Array[];
-  /** n·log₂n. The entropy of n rows, times n, is this less the same of each class's count. */
+  /** f(n) = n·log₂n. For n rows, n × entropy = f(n) − Σ f(count of each class). */
   private readonly nLogN: Float64Array;
   private readonly goesLow: Uint8Array;
 

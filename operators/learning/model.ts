@@ -5,7 +5,7 @@ import { MAX_FEATURES, type TrainingSet } from './training-set.js';
 
 export const MODEL_VERSION = 1;
 
-/** It goes into file names and topics. */
+/** Restricted to safe characters, since it is used in file names and topics. */
 export const datasetName = z.string().regex(/^\w{1,64}$/, 'use 1 to 64 letters, digits and "_"');
 
 const index = z.int().min(0);
@@ -16,7 +16,7 @@ const header = {
   features: z.array(z.string()).min(1).max(MAX_FEATURES),
   target: z.string(),
   rows: index,
-  /** It stands in until there is a proper model, and never replaces one. */
+  /** A placeholder that is used until a trained model arrives. It never replaces a trained model. */
   provisional: z.boolean().optional(),
 };
 
@@ -43,7 +43,7 @@ const branch = z.object({ feature: index, threshold: z.number(), low: index, hig
 const tree = z
   .object({ ...header, kind: z.literal('tree'), nodes: z.array(z.union([leaf, branch])).min(1) })
   .refine(
-    // Links that only point forward make every walk end.
+    // Children must come after their parents, so the tree has no cycles.
     ({ nodes, features }) =>
       nodes.every(
         (node, at) =>

@@ -47,7 +47,7 @@ async function ask(request: Request, signal?: AbortSignal): Promise<unknown> {
     rest(worker);
     return reply.result;
   } catch (error) {
-    // It may still be at work, or its WASM memory may be in any state.
+    // The thread is not reused: it may still be working, or its WASM memory may be corrupt.
     void worker.on('error', () => {}).terminate();
     throw error;
   }

@@ -2,7 +2,7 @@ import type sharpFunction from 'sharp';
 
 export type SharpFunction = typeof sharpFunction;
 
-/** Formats that cameras send. libvips reads others too, such as SVG, which are no input for a gateway to trust. */
+/** Formats that cameras send. libvips reads others too, such as SVG, which are unsafe as untrusted input. */
 const SIGNATURES = [
   /^\xff\xd8\xff/,
   /^\x89PNG/,
@@ -19,7 +19,7 @@ export function isFrameFormat(bytes: Uint8Array): boolean {
 
 export async function loadSharp(): Promise<SharpFunction> {
   const { default: sharp } = await import('sharp');
-  // Frames run side by side, so more threads for each would only add CPU time. No frame comes twice.
+  // Frames run side by side, so more threads for each would only add CPU time. The cache is off, since no frame repeats.
   sharp.concurrency(1);
   sharp.cache(false);
   return sharp;

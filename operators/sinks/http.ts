@@ -4,10 +4,10 @@ const MAX_RETRY_AFTER_MS = 3_600_000;
 const DEFAULT_RETRY_AFTER_MS = 5_000;
 const MAX_ANSWER_BYTES = 65_536;
 const MAX_QUOTED_LENGTH = 300;
-/** Shorter text is no secret, and hiding it would garble the answer. */
+/** Shorter secrets are not redacted, since they would match ordinary text in the response. */
 const MIN_SECRET_LENGTH = 4;
 
-/** Statuses that blame the set-up or the moment. The engine finds out whether only one result gets them. */
+/** Statuses that point to the configuration or an outage, so the write is retried. The engine detects a single bad result. */
 const CURABLE: Record<number, string> = {
   401: 'the credentials were refused',
   402: 'the account is out of credit',
@@ -16,7 +16,7 @@ const CURABLE: Record<number, string> = {
   405: 'the method is not allowed',
   407: 'a proxy wants credentials',
   408: 'it timed out',
-  // So a server answers a repeated `Idempotency-Key` while the first request is still running.
+  // A server gives this status to a repeated `Idempotency-Key` while the first request is still running.
   409: 'it is busy with an earlier attempt, or in conflict',
   410: 'the address is gone',
   415: 'the content type is not accepted',
@@ -31,12 +31,12 @@ const CURABLE: Record<number, string> = {
 const WANTS_TLS = /\bHTTP\b.*\b(HTTPS|SSL)\b/;
 
 export interface EndpointSettings {
-  /** What messages call it. */
+  /** The service's name in error messages. */
   service: string;
   url: URL;
   method?: string;
   headers: Record<string, string>;
-  /** Hidden wherever an answer repeats them. */
+  /** Secrets to redact from any response that is quoted. */
   secrets: string[];
 }
 

@@ -1,5 +1,5 @@
-// Stores rows in a table that may hold their keys already. A `Rejection` for a batch makes the engine halve it, which
-// is how a row at fault, or two rows with one key, come to be written alone.
+// Stores rows in a table that may hold their keys already. A `Rejection` makes the engine split the batch, so a
+// bad row, or each of two rows with the same key, is eventually written alone.
 import { Rejection, type PostgresDatabase, type SqlStatement } from 'freshet';
 import {
   chunksOf,
@@ -118,7 +118,7 @@ export class BatchStore {
     if (revision !== undefined) {
       const storedRevision = Number(stored.revision ?? 0);
       if (revision !== storedRevision) return revision > storedRevision;
-      // Without a column for it, this may be revision 0 again after a later one. Recovery then repeats that too.
+      // Without a revision column, recovery may overwrite a later revision with revision 0. It then repeats the later one too.
       if (mayRepeat) return true;
     }
     if (stored.same) return false;

@@ -1,5 +1,5 @@
-// A row that no partition takes. If it is of the present, the partition is overdue and worth waiting for.
-// Otherwise it may be a stray, such as one from a clock in 1970, whose partition will never come.
+// Handles a row for which a partitioned table has no partition. If the row's time is near the present, the partition
+// is probably about to be created, so the write is retried. For a time such as 1970, it never will be.
 import { Rejection, type PostgresDatabase } from 'freshet';
 import type { SqlRow } from './postgres-table.js';
 
@@ -18,7 +18,7 @@ interface ServerError {
   table?: string;
 }
 
-/** Its SQLSTATE is that of any failed check, and its message is in the server's language. */
+/** This error shares its SQLSTATE with every failed check, and its message is localised, so neither identifies it. */
 export function lacksPartition(error: unknown): error is Rejection & { cause: ServerError } {
   return (
     error instanceof Rejection && (error.cause as ServerError | undefined)?.routine === 'ExecFindPartition'

@@ -86,7 +86,7 @@ export function chunksOf<T>(rows: readonly T[], columns: number): T[][] {
   );
 }
 
-/** It has no `ON CONFLICT`, which a table with a deferrable key or a rule refuses. */
+/** A plain INSERT, since a table with a deferrable key or a rule refuses `ON CONFLICT`. */
 export function insertStatements(shape: TableShape, rows: readonly SqlRow[]): SqlStatement[] {
   const columns = columnsOf(rows);
   return chunksOf(rows, columns.length).map((chunk) => {
@@ -150,12 +150,12 @@ export class Comparison {
     this.given = `(VALUES ${tuples.join()}) AS given (n,${columns.map((_, i) => `c${i}`).join()})`;
   }
 
-  /** Finds the stored rows with which they share a key. */
+  /** Finds the stored rows that share a key with a given row. */
   byKey(): SqlStatement {
     return this.select(this.sharesKey());
   }
 
-  /** Finds stored rows that equal them. It serves for views, and for keys with an expression or a condition. */
+  /** Finds stored rows that equal a given row. Used for views, and for keys with an expression or a condition. */
   byContent(): SqlStatement {
     const { shape, rows } = this;
     const mayBeIndexed = (column: string): boolean =>

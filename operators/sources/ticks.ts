@@ -26,7 +26,7 @@ export function ticks(options: OptionsOf<typeof declaration>) {
         while (!signal.aborted) {
           if (context.full) context.drop('log full');
           else await context.accept(Date.now());
-          // It rejects only to say that the source has stopped.
+          // The promise rejects only when the source has stopped.
           await delay(context.simulated ? simulatedEveryMs : everyMs, undefined, { signal }).catch(() => {});
         }
       }

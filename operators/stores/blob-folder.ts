@@ -23,7 +23,7 @@ export interface BlobFolder {
 export function openBlobFolder(options: { url?: string; folder?: string }, ctx: StepContext): BlobFolder {
   const url = options.url ?? process.env.FRESHET_BLOBS;
   const store = openBlobStore(url || join(ctx.storeDir, 'blobs'));
-  // A simulation's `storeDir` is its own already, but any other store is shared with live runs.
+  // A simulation has its own `storeDir`. Any other store is shared with live runs, so it needs a separate name there.
   const prefix = `${url && ctx.simulated ? 'simulated/' : ''}${options.folder ?? ctx.topology}/`;
   const wholeName = (name: unknown): string => {
     if (typeof name !== 'string' || name === '')

@@ -1,7 +1,7 @@
 import type { StepContext } from 'freshet';
 import type { BlobFolder } from './blob-folder.js';
 
-/** Listing a folder is dear, so it is swept ten times in a retention period, and at least every hour. */
+/** Listing a folder is expensive, so it is swept ten times in a retention period, and at least every hour. */
 const SWEEPS_A_PERIOD = 10;
 const MAX_SWEEP_GAP_MS = 3_600_000;
 

@@ -31,7 +31,7 @@ export function tableInsert(options: OptionsOf<typeof declaration>) {
             signal,
           );
           const newest = batch.at(-1);
-          // More than a batch can add, so that a backlog shrinks, yet few enough not to hold up the stream.
+          // Deletes more rows than a batch can add, so that expired rows never pile up, but too few to stall the stream.
           if (o.keepMs && newest) await table.expire(newest.now - o.keepMs, 2 * MAX_BATCH, signal);
         },
         close: () => table.close(),

@@ -3,7 +3,7 @@ import { openTableStore, z, type StepContext, type TableStore } from 'freshet';
 import type { Row } from '../reading.js';
 
 const SIMULATED = 'simulated_';
-/** With the prefix above, it is PostgreSQL's limit. */
+/** With the prefix, a name of this length reaches PostgreSQL's limit on identifiers. */
 const MAX_NAME_BYTES = 53;
 
 export const tableOptions = {
@@ -27,7 +27,7 @@ interface TableOptions {
 }
 
 export function openTable({ url = process.env.FRESHET_TABLES, table }: TableOptions, ctx: StepContext) {
-  // A simulation's `storeDir` is its own already, but any other store is shared with live runs.
+  // A simulation has its own `storeDir`. Any other store is shared with live runs, so it needs a separate name there.
   return openTableStore<Row>(
     url || join(ctx.storeDir, 'tables'),
     url && ctx.simulated ? SIMULATED + table : table,

@@ -1,5 +1,5 @@
-// A window is open, then kept for late data to amend, and then closed for good. A `Layout` says which windows a
-// tuple is in.
+// A window is first open, then kept so that late data can amend it, and finally closed. A `WindowAssigner` decides
+// which windows a tuple belongs to.
 import type { Aggregate } from './aggregate.js';
 import type { Span } from './closed-spans.js';
 
@@ -14,21 +14,21 @@ export type AnyAggregate = Aggregate<Timed, unknown, object>;
 export interface Window extends Span {
   first: Timed;
   accumulator: unknown;
-  /** The key's `tuples` when this window last took one. */
+  /** The key's tuple count when this window was last updated. It finds the least recently used window. */
   used: number;
-  /** That of its next result. It is absent until one is out. */
+  /** The revision of the window's next result. Absent until the first result has been emitted. */
   revision?: number;
-  /** The results that are out for it under other bounds. */
+  /** The bounds under which results for this window were emitted earlier, if they have changed since. */
   replaces?: Span[];
-  /** In arrival time, while it is kept and has nothing to send. */
+  /** When the window can no longer be amended, in arrival time. Set while it is kept with no revision pending. */
   expiresAt?: number;
 }
 
-/** One key's windows, but for the kept ones. */
-export interface Timeline {
+/** One key's open and closed windows. Kept windows are stored apart, in `KeptWindows`. */
+export interface KeyedWindows {
   /** In order of time. */
   open: Window[];
-  /** The time that is closed for good. */
+  /** The ranges of event time whose results are final. */
   closed: Span[];
   tuples: number;
   /** No kept window ends after this. */
@@ -37,26 +37,26 @@ export interface Timeline {
   longestKeptMs?: number;
 }
 
-/** How a layout reaches kept windows, for one tuple. */
+/** An assigner's access to the kept windows while it adds one tuple. */
 export interface Reopener {
-  /** Whether this tuple may amend one. */
+  /** Whether this tuple may amend a kept window. */
   allowed: boolean;
   get(name: string): Window | undefined;
   remove(window: Window): void;
 }
 
-/** `amended`: the tuple only changed results that are out. `late`: it is in no window. */
+/** `amended`: the tuple changed only windows that were already emitted. `late`: no window could take it. */
 export type Outcome = 'added' | 'amended' | 'late';
 
 export interface WindowAssigner {
-  /** The longest that a tuple's window can last after it. */
+  /** The longest time from a tuple to the end of a window that holds it. */
   reachMs: number;
   /** The least time from the start of one window to the next. */
   stepMs: number;
   /** Folds the tuple into each of its windows that can take it, and moves the kept ones among them to `open`. */
-  add(timeline: Timeline, kept: Reopener, value: Timed, aggregate: AnyAggregate): Outcome;
-  /** The time that closing this window uses up. Those of different windows do not overlap. */
-  claimOf(window: Span): Span;
+  add(windows: KeyedWindows, kept: Reopener, value: Timed, aggregate: AnyAggregate): Outcome;
+  /** The range of event time that becomes final when this window closes. The ranges of two windows never overlap. */
+  finalRangeOf(window: Span): Span;
   /** Unique among a key's windows. Stored state depends on it. */
   nameOf(window: Span): string;
 }

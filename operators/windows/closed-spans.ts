@@ -7,7 +7,7 @@ export interface Span {
   end: number;
 }
 
-/** Past this many, gaps between them are closed too. */
+/** Above this many spans, the gaps between them are closed too. */
 const USUAL_SPANS = 64;
 
 /** In spans that are in order, the index of the first that ends after `time`. */
@@ -25,7 +25,7 @@ export function overlapsAny(spans: readonly Span[], start: number, end: number):
   return (spans[firstEndingAfter(spans, start)]?.start ?? Infinity) < end;
 }
 
-/** Adds a span. None is ever forgotten: to keep them few, it closes the shortest gap that `isSettled` agrees to. */
+/** Adds a span. Spans are never dropped. To limit their number, the shortest gap that `isSettled` accepts is closed. */
 export function markClosed(spans: Span[], { start, end }: Span, isSettled: (gap: Span) => boolean): void {
   let from = firstEndingAfter(spans, start);
   if (spans[from - 1]?.end === start) from--;

@@ -1,20 +1,20 @@
-// How far event time has come for one key. Each device has its own clock, and a window stays open while
-// any clock is on its way to it. So a clock that is far ahead closes nothing, and one that is far behind
-// holds nothing up. Only idleness depends on arrival time; the rest is the same at any speed of replay.
+// Tracks event time for one key, with a watermark for each device. A window stays open while some device's clock is
+// inside it or shortly before it. So a clock that is far ahead closes no window, and one that is far behind delays
+// none. Only idleness depends on arrival time, so results are otherwise the same at any speed of replay.
 import { endOfGrace } from '../devices.js';
 
 export interface DeviceClock {
   /** The newest event time since the clock last jumped. */
   time: number;
-  /** Where it was before a jump. Until the next tuple shows which is right, both count. */
+  /** The time before the last jump. Both times hold windows open until the next tuple shows which is right. */
   jumpedFrom?: number;
-  /** When it last moved, in arrival time. */
+  /** When the clock last moved, in arrival time. */
   movedAt: number;
-  /** It is not idle before this, since its device delivers only now and then. */
+  /** For a device that uploads in batches: when the next batch is due. The clock is not idle before then. */
   expectedBy?: number;
 }
 
-/** By device, the longest unmoved first. */
+/** By device, least recently moved first. */
 export type DeviceClocks = Map<string, DeviceClock>;
 
 export function observe(
@@ -31,7 +31,7 @@ export function observe(
     clock = { time, movedAt: now };
   } else if (isNear(clock.time)) {
     clock.jumpedFrom = undefined;
-    // A stuck clock goes idle, or it would hold its window open for ever.
+    // `movedAt` stays as it is, so a stuck clock becomes idle and cannot hold its window open for ever.
     if (time <= clock.time) return;
     clock.time = time;
   } else {
@@ -66,7 +66,7 @@ export function forgetIdle(
   for (const [device, clock] of clocks) {
     const idleAt = Math.max(clock.movedAt + idleMs, endOfGrace(listeningSince, idleMs));
     if (idleAt > now) return idleAt;
-    // Another round of the queue keeps it in order, whatever each device's wait.
+    // A clock that is still awaited goes to the back, which keeps the map sorted by `movedAt`.
     const { expectedBy = now } = clock;
     if (now < expectedBy) putLast(clocks, device, { ...clock, movedAt: Math.min(now, expectedBy - idleMs) });
     else clocks.delete(device);

@@ -13,8 +13,8 @@ export const alignmentOptions = {
     .describe('Moves every boundary later: six hours gives days from 06:00.'),
 };
 
-/** Windows of `sizeMs` that start every `stepMs`. Each claims its first step. */
-export function fixedLayout(
+/** Windows of `sizeMs` that start every `stepMs`. Closing a window makes its first step final. */
+export function fixedAssigner(
   sizeMs: number,
   stepMs: number,
   { timezone, offsetMs }: z.output<z.ZodObject<typeof alignmentOptions>>,
@@ -25,7 +25,7 @@ export function fixedLayout(
   return {
     reachMs: stretches ? sizeMs + HOUR : sizeMs,
     stepMs,
-    claimOf: ({ start }) => ({ start, end: grid.startOf(grid.cellAt(start) + 1) }),
+    finalRangeOf: ({ start }) => ({ start, end: grid.startOf(grid.cellAt(start) + 1) }),
     nameOf: ({ start }) => String(start),
     add({ open, closed, tuples, keptUntil = -Infinity }, kept, value, aggregate) {
       const last = grid.cellAt(value.time);

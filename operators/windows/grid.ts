@@ -9,7 +9,7 @@ export interface Grid {
   cellAt(time: number): number;
 }
 
-/** Tells a zone's fraction of an hour from UTC. Stored windows depend on it: never change it. */
+/** The date at which a zone's offset from UTC is read, to align the cells. Stored windows depend on it: never change it. */
 const REFERENCE_DATE = Date.UTC(2025, 0, 1);
 
 export function gridOf(stepMs: number, offsetMs: number, timezone: string | undefined): Grid {

@@ -1,5 +1,5 @@
-// Closed windows that late data may still amend. They are in map and list state, so neither a tuple nor a
-// checkpoint costs their number.
+// Closed windows that late data may still amend. They are in map and list state, so the cost of a tuple or a
+// checkpoint does not grow with their number.
 import type { ListState, MapState, NamedState, OperatorContext } from 'freshet';
 import { endOfGrace } from '../devices.js';
 import type { WindowAssigner, Window } from './assigner.js';
@@ -7,11 +7,11 @@ import type { WindowAssigner, Window } from './assigner.js';
 /** Revisions are gathered for this long, so a backlog gives each window at most one in that time. */
 const REVISE_EVERY_MS = 1_000;
 
-/** The current key's kept windows, by the name that their layout gives them. */
+/** The current key's kept windows, by the name that their assigner gives them. */
 export class KeptWindows {
-  /** Its `wakes` is the time to call `takeUnsent`. */
+  /** Fires when `takeUnsent` should be called. */
   readonly revisionTimer: NamedState<never>;
-  /** Its `wakes` is the time to call `takeExpired`. */
+  /** Fires when `takeExpired` should be called. */
   readonly expiryTimer: NamedState<never>;
   private readonly windows: MapState<Window>;
   /** Both queues may name a window that has since been reopened. */
@@ -20,7 +20,7 @@ export class KeptWindows {
 
   constructor(
     private readonly ctx: OperatorContext,
-    private readonly layout: WindowAssigner,
+    private readonly assigner: WindowAssigner,
     private readonly keepMs: number,
   ) {
     this.revisionTimer = ctx.state.named('revise');
@@ -35,12 +35,12 @@ export class KeptWindows {
   }
 
   remove(window: Window): void {
-    this.windows.delete(this.layout.nameOf(window));
+    this.windows.delete(this.assigner.nameOf(window));
   }
 
-  /** Keeps a window whose result is out. */
+  /** Keeps a window whose result has been emitted. */
   keep(window: Window): void {
-    const name = this.layout.nameOf(window);
+    const name = this.assigner.nameOf(window);
     window.expiresAt = this.ctx.now + this.keepMs;
     this.windows.set(name, window);
     if (this.expiries.length === 0) this.expiryTimer.wakeAt(window.expiresAt);
@@ -49,7 +49,7 @@ export class KeptWindows {
 
   /** Keeps a window whose result is still to be sent. */
   keepUnsent(window: Window): void {
-    const name = this.layout.nameOf(window);
+    const name = this.assigner.nameOf(window);
     window.expiresAt = undefined;
     this.windows.set(name, window);
     if (this.unsent.length === 0) this.revisionTimer.wakeAt(this.ctx.now + REVISE_EVERY_MS);
@@ -65,7 +65,7 @@ export class KeptWindows {
     return windows.sort((a, b) => a.start - b.start);
   }
 
-  /** After a start none expires at once, since the broker may hold readings for it. */
+  /** No window expires right after a restart, since the broker may still hold readings for it. */
   takeExpired(): Window[] {
     const { now, listeningSince } = this.ctx;
     const expired: Window[] = [];

@@ -1,12 +1,12 @@
 import { firstEndingAfter, overlapsAny, type Span } from './closed-spans.js';
 import type { WindowAssigner, Reopener, Window } from './assigner.js';
 
-/** Each tuple covers the gap after it, and those that overlap are one session. */
-export function sessionLayout(gapMs: number): WindowAssigner {
+/** Each tuple spans the `gapMs` after its time, and overlapping spans form one session. */
+export function sessionAssigner(gapMs: number): WindowAssigner {
   return {
     reachMs: gapMs,
     stepMs: gapMs,
-    claimOf: (window) => window,
+    finalRangeOf: (window) => window,
     nameOf({ start, end }) {
       const width = widthOf(end - start);
       return nameOfCell(width, Math.floor(start / width));
@@ -57,7 +57,7 @@ export function sessionLayout(gapMs: number): WindowAssigner {
 
 const byStart = (a: Span, b: Span): number => a.start - b.start;
 
-/** The bounds of the results that are out for a session. */
+/** The bounds under which a session's results have been emitted. */
 function resultsOf({ start, end, revision, replaces }: Window): Span[] {
   return replaces ?? (revision ? [{ start, end }] : []);
 }

@@ -2,7 +2,7 @@ import { declarePart, z, type OptionsOf } from 'freshet';
 import type { NumericReading } from '../reading.js';
 import type { Summary } from './aggregate.js';
 import type { Timed } from './assigner.js';
-import { sessionLayout } from './session-assigner.js';
+import { sessionAssigner } from './session-assigner.js';
 import { duration, sharedOptions, windowing } from './windowing.js';
 import type { WindowOperator, WindowOptions } from './windowing.js';
 
@@ -25,6 +25,6 @@ export function sessionWindow<
 ): WindowOperator<T, Result, EmitLate> {
   return declaration.operator(options, (o) => {
     if (o.aggregate && !o.aggregate.merge) throw new Error('its aggregate needs a merge function');
-    return windowing(o, sessionLayout(o.gapMs));
+    return windowing(o, sessionAssigner(o.gapMs));
   });
 }

@@ -6,10 +6,10 @@ import { DeviceRecords } from '../devices.js';
 import { summary, type Aggregate } from './aggregate.js';
 import { markClosed, type Span } from './closed-spans.js';
 import { anyClockWithin, forgetIdle, observe, type DeviceClocks } from './device-clocks.js';
-import { judge, noHabits, type Habits } from './device-habits.js';
+import { classify, emptyHistory, type DeviceHistory } from './device-history.js';
 import { DAY, HOUR } from './grid.js';
 import { KeptWindows } from './kept-windows.js';
-import type { AnyAggregate, WindowAssigner, Reopener, Timed, Timeline, Window } from './assigner.js';
+import type { AnyAggregate, WindowAssigner, Reopener, Timed, KeyedWindows, Window } from './assigner.js';
 
 export type Windowed<T, Result> = Result & {
   key: string;
@@ -48,12 +48,12 @@ export type WindowOperator<T, Result, EmitLate> = NoInfer<
 >;
 
 const MIN_DEFAULT_IDLE_MS = 10_000;
-/** A device that saves readings up is given this many times its expected pause, to allow for jitter. */
+/** A device that uploads in batches is awaited for this many times its usual interval, to allow for jitter. */
 const SLACK = 1.25;
-/** A reading that is this old when it arrives was saved up. */
-const SAVED_UP_MS = 1_000;
+/** A reading that is this old on arrival was buffered by its device. */
+const BUFFERED_AFTER_MS = 1_000;
 const DEFAULT_KEPT = { windows: 1_000, leastMs: HOUR, mostMs: 7 * DAY };
-/** Only windows that are strewn over the future leave a key this many stretches of closed time. */
+/** A key reaches this many closed ranges only if its timestamps are scattered over the future. */
 const MAX_CLOSED_SPANS = 256;
 /** The year 10000. It keeps arithmetic on times exact, and dates printable. */
 const MAX_TIME = 253_402_300_800_000;
@@ -107,19 +107,20 @@ export const sharedOptions = {
     .describe('Emit late tuples as `{ late }` and count them, in place of rejecting them.'),
 };
 
-interface KeyWindows extends Timeline {
+interface WindowState extends KeyedWindows {
   clocks: DeviceClocks;
-  habits?: Map<string, Habits>;
+  /** By device. This name, and that of the map state, are part of the stored format. */
+  habits?: Map<string, DeviceHistory>;
 }
 
 type Emit = (output: object) => void;
 
 export function windowing<I, O>(
   options: z.output<z.ZodObject<typeof sharedOptions>>,
-  layout: WindowAssigner,
-): OperatorSpec<I, O, KeyWindows> {
+  assigner: WindowAssigner,
+): OperatorSpec<I, O, WindowState> {
   const { latenessMs, maxSkewMs, maxOpen, emitLate } = options;
-  const { reachMs, stepMs } = layout;
+  const { reachMs, stepMs } = assigner;
   const aggregate = options.aggregate ?? (summary as unknown as AnyAggregate);
   const waitFor = (intervalMs: number): number => Math.ceil(SLACK * intervalMs) + latenessMs;
   const idleMs = options.idleMs ?? Math.max(reachMs + latenessMs, MIN_DEFAULT_IDLE_MS);
@@ -128,13 +129,13 @@ export function windowing<I, O>(
     options.amendMs ??
     Math.min(Math.max(DEFAULT_KEPT.windows * stepMs, DEFAULT_KEPT.leastMs), DEFAULT_KEPT.mostMs);
 
-  const isAwaited = ({ clocks }: KeyWindows, { start, end }: Span): boolean =>
+  const isAwaited = ({ clocks }: WindowState, { start, end }: Span): boolean =>
     anyClockWithin(clocks, start - maxSkewMs, end + latenessMs);
 
-  function build(ctx: OperatorContext<KeyWindows>) {
+  function build(ctx: OperatorContext<WindowState>) {
     const amends = options.amend ?? (ctx.statelessDownstream && !emitLate);
-    const kept = new KeptWindows(ctx, layout, amendMs);
-    const devices = new DeviceRecords(ctx.state.map<Habits>('habits'));
+    const kept = new KeptWindows(ctx, assigner, amendMs);
+    const devices = new DeviceRecords(ctx.state.map<DeviceHistory>('habits'));
     const amending: Reopener = {
       allowed: amends,
       get: (name) => kept.get(name),
@@ -142,10 +143,10 @@ export function windowing<I, O>(
     };
     const notAmending = { ...amending, allowed: false };
 
-    /** Takes the window's next result. It throws what the aggregate throws. */
+    /** Computes the window's next result. Throws if the aggregate does. */
     function takeResult(window: Window): object {
       const { start, end, first, accumulator, revision = 0, replaces } = window;
-      // A user's result may share parts with its accumulator, or use it up.
+      // The window keeps a copy, since a user's `result` may change the accumulator or return parts of it.
       if (amends && options.aggregate) window.accumulator = deserialize(serialize(accumulator));
       const key = ctx.key === '\0' ? '' : ctx.key;
       const result = { ...aggregate.result(accumulator), key, start, end, first, revision };
@@ -155,19 +156,19 @@ export function windowing<I, O>(
       return { ...result, replaces };
     }
 
-    function closeForGood(windows: KeyWindows, window: Window): void {
+    function finalize(windows: WindowState, window: Window): void {
       const isSettled = (gap: Span): boolean =>
         (gap.end <= ctx.now || gap.end - gap.start <= maxSkewMs) && !isAwaited(windows, gap);
-      markClosed(windows.closed, layout.claimOf(window), isSettled);
+      markClosed(windows.closed, assigner.finalRangeOf(window), isSettled);
     }
 
-    function retire(windows: KeyWindows, window: Window): void {
+    function retire(windows: WindowState, window: Window): void {
       if (amends) kept.keep(window);
-      else closeForGood(windows, window);
+      else finalize(windows, window);
     }
 
-    /** For a window that has left `open`. A first result goes out at once, and a revision with the next batch. */
-    function close(windows: KeyWindows, window: Window, emit: Emit): void {
+    /** Handles a window that was removed from `open`. A first result is emitted at once, and a revision with the next batch. */
+    function close(windows: WindowState, window: Window, emit: Emit): void {
       windows.keptUntil = Math.max(windows.keptUntil ?? -Infinity, window.end);
       windows.longestKeptMs = Math.max(windows.longestKeptMs ?? 0, window.end - window.start);
       if (window.revision) return kept.keepUnsent(window);
@@ -175,14 +176,14 @@ export function windowing<I, O>(
       try {
         result = takeResult(window);
       } catch {
-        // It is tried again by timer. To reject it now would blame a tuple that has been counted.
+        // The revision timer tries again. Throwing here would reject the current tuple, which is already counted.
         return kept.keepUnsent(window);
       }
       retire(windows, window);
       emit(result);
     }
 
-    function closeDue(windows: KeyWindows, emit: Emit): void {
+    function closeDue(windows: WindowState, emit: Emit): void {
       ctx.state.wakeAt(forgetIdle(windows.clocks, ctx.now, idleMs, ctx.listeningSince));
       const isDue = (window: Window): boolean => !isAwaited(windows, window);
       if (windows.open.some(isDue)) {
@@ -198,11 +199,11 @@ export function windowing<I, O>(
       }
     }
 
-    function habitsOf(windows: KeyWindows, device: string): Habits {
-      const inline = (windows.habits ??= new Map<string, Habits>());
-      let habits = devices.get(inline, device);
-      if (!habits) devices.set(inline, device, (habits = noHabits()));
-      return habits;
+    function historyOf(windows: WindowState, device: string): DeviceHistory {
+      const inline = (windows.habits ??= new Map<string, DeviceHistory>());
+      let history = devices.get(inline, device);
+      if (!history) devices.set(inline, device, (history = emptyHistory()));
+      return history;
     }
 
     function onLate(value: Timed, isRepeat: boolean, emit: Emit): void {
@@ -222,11 +223,11 @@ export function windowing<I, O>(
       let windows = ctx.state.get();
       if (!windows) ctx.state.set((windows = { open: [], closed: [], clocks: new Map(), tuples: 0 }));
       let device = value.sensor ?? '';
-      // Replayed dead letters get a clock of their own, or they would close the window that their device is in.
-      if (ctx.isOverdue && now < habitsOf(windows, device).heardAt) device += '\0overdue';
-      const habits = habitsOf(windows, device);
-      const verdict = judge(habits, value, now, reachMs, latenessMs);
-      if (verdict === 'stuck') {
+      // Replayed dead letters get a separate clock, so that they cannot close the device's current window.
+      if (ctx.isOverdue && now < historyOf(windows, device).heardAt) device += '\0overdue';
+      const history = historyOf(windows, device);
+      const kind = classify(history, value, now, reachMs, latenessMs);
+      if (kind === 'stuck') {
         ctx.warn("a device's values change while its timestamp does not, so they are timed by their arrival");
         value = { ...value, time: now };
       }
@@ -235,19 +236,19 @@ export function windowing<I, O>(
       }
 
       windows.tuples++;
-      const outcome = layout.add(windows, verdict === 'repeat' ? notAmending : amending, value, aggregate);
-      if (outcome === 'late') return onLate(value, verdict === 'repeat', emit);
+      const outcome = assigner.add(windows, kind === 'repeat' ? notAmending : amending, value, aggregate);
+      if (outcome === 'late') return onLate(value, kind === 'repeat', emit);
       ctx.windowed(value.time);
-      // A device that only amends the past must not hold up the present.
+      // A tuple that only amends old windows does not move its device's clock, which would delay the current window.
       if (outcome === 'added') {
-        const guessMs = now - value.time >= SAVED_UP_MS ? reachMs : undefined;
-        const intervalMs = options.idleMs === undefined ? (habits.intervalMs ?? guessMs) : undefined;
+        const guessMs = now - value.time >= BUFFERED_AFTER_MS ? reachMs : undefined;
+        const intervalMs = options.idleMs === undefined ? (history.intervalMs ?? guessMs) : undefined;
         observe(windows.clocks, device, value.time, now, jumpMs, intervalMs && now + waitFor(intervalMs));
       }
       closeDue(windows, emit);
     }
 
-    function sendRevisions(windows: KeyWindows, emit: Emit): void {
+    function sendRevisions(windows: WindowState, emit: Emit): void {
       for (const window of kept.takeUnsent()) {
         let result: object | undefined;
         try {
@@ -263,11 +264,11 @@ export function windowing<I, O>(
       }
     }
 
-    function expire(windows: KeyWindows): void {
-      for (const window of kept.takeExpired()) closeForGood(windows, window);
+    function expire(windows: WindowState): void {
+      for (const window of kept.takeExpired()) finalize(windows, window);
     }
 
-    const onWake = (wakes: Observable<number>, handle: (windows: KeyWindows, emit: Emit) => void) =>
+    const onWake = (wakes: Observable<number>, handle: (windows: WindowState, emit: Emit) => void) =>
       emitEach((_: number, emit: Emit) => {
         const windows = ctx.state.get();
         if (windows) handle(windows, emit);
@@ -282,5 +283,5 @@ export function windowing<I, O>(
       ) as Observable<O>;
   }
 
-  return { windowMs: layout.reachMs, state: { timers: true }, implementations: { incremental: build } };
+  return { windowMs: assigner.reachMs, state: { timers: true }, implementations: { incremental: build } };
 }

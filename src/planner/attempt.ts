@@ -8,7 +8,7 @@ export const TOLERANCE = 1e-10;
 
 /** What an algorithm reports beside the plans that it has offered. */
 export interface Outcome {
-  /** No plan that it left untried costs less. `Infinity` if it left none that could win. */
+  /** A lower bound on the plans that were not tried. `Infinity` if none of them could beat the best. */
   untried: number;
   stoppedBy?: Limit;
   revisited?: number;

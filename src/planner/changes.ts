@@ -1,6 +1,6 @@
 import { quote } from './fields.js';
 import { PlanningError, type Change, type Join, type Operator, type Problem } from './problem.js';
-import { assertChange } from './shape.js';
+import { assertChange } from './validate.js';
 
 /** Returns the problem after `change`, and leaves the given one as it was. */
 export function applyChange(problem: Problem, change: Change): Problem {

@@ -33,7 +33,7 @@ export interface EarlierSearch {
   translate: (operator: number, choice: number) => number;
 }
 
-/** With its slot in the queue, on a 64-bit heap. */
+/** The size of a `PartialPlan` and its slot in the queue, on a 64-bit heap. */
 const BYTES_PER_PLAN = 128;
 /** Every so many iterations, the search follows best children down to a complete plan. */
 const DIVE_EVERY = 256;
@@ -41,12 +41,12 @@ const DIVE_EVERY = 256;
 const FIRST_ANNEALING = 256;
 const ANNEALING_STEPS_PER_ITERATION = 8;
 
-const byPromise = (a: PartialPlan, b: PartialPlan): number =>
+const byEstimate = (a: PartialPlan, b: PartialPlan): number =>
   a.estimate - b.estimate || b.depth - a.depth || a.serial - b.serial;
 
 export class DagStar {
   readonly root: PartialPlan;
-  private readonly queue = new TinyQueue<PartialPlan>([], byPromise);
+  private readonly queue = new TinyQueue<PartialPlan>([], byEstimate);
   private readonly heuristic: Heuristic;
   private readonly draft: Draft;
   private readonly start: Choices;
@@ -55,7 +55,7 @@ export class DagStar {
   private revisited = 0;
   private leastDropped = Infinity;
 
-  /** `floor` is a cost that no plan is known to be below. */
+  /** `floor` is a known lower bound on the cost of any plan. */
   constructor(
     private readonly attempt: Attempt,
     private readonly floor = 0,
@@ -135,7 +135,7 @@ export class DagStar {
       attempt.offer(draft);
       return [];
     }
-    // Heuristics know the room on devices, but not that on links.
+    // Heuristics check the capacity of devices but not the bandwidth of links, so that is checked here.
     if (attempt.model.flows.length > 0 && draft.overload() > 0) return [];
 
     const { cutoff, settings } = attempt;
@@ -146,7 +146,7 @@ export class DagStar {
 
     const children = this.rank(operator, estimates, cutoff).map((choice) => {
       const estimate = Math.max(bound, estimates[choice]!);
-      // An estimate that only rounding has raised stays tied with its parent's, and so goes first by depth.
+      // A child whose estimate is higher only by rounding keeps its parent's, so that the tie is broken by depth.
       return this.create(
         plan,
         choice,
@@ -160,7 +160,7 @@ export class DagStar {
 
   /** The configurations that could beat `cutoff`: by estimate, then with devices already in use first. */
   private rank({ configs }: Vertex, estimates: Float64Array, cutoff: number): number[] {
-    const isNew = (choice: number): number => Number(this.draft.tenants[configs[choice]!.device] === 0);
+    const isNew = (choice: number): number => Number(this.draft.operatorsOn[configs[choice]!.device] === 0);
     const choices = [];
     for (let choice = 0; choice < estimates.length; choice++)
       if (estimates[choice]! < cutoff) choices.push(choice);

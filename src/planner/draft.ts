@@ -8,14 +8,14 @@ export const UNPLACED = -1;
 /** Loads that add up to a capacity exactly must fit it, whatever rounding does to their sum. */
 export const withSlack = (capacity: number): number => capacity * (1 + 1e-9) + 1e-12;
 
-/** A plan in the making, with the books on what it uses. */
+/** A partial or complete plan that can be changed in place. It tracks the load on each device. */
 export class Draft {
   readonly choices: Choices;
   /** Laid out like `Model.capacity`. */
   readonly used: Float64Array;
   /** By device: how many operators it runs. */
-  readonly tenants: Int32Array;
-  /** By operator: its `R`, as last worked out by `arrive` or `cost`. */
+  readonly operatorsOn: Int32Array;
+  /** By operator: when its output is ready (the paper's `R`), as last computed by `arrive` or `cost`. */
   readonly arrivals: Float64Array;
   placedCount = 0;
   deviceCount = 0;
@@ -28,7 +28,7 @@ export class Draft {
     this.choices = new Int32Array(model.operators.length).fill(UNPLACED);
     this.arrivals = new Float64Array(model.operators.length);
     this.used = new Float64Array(model.capacity.length);
-    this.tenants = new Int32Array(model.devices.length);
+    this.operatorsOn = new Int32Array(model.devices.length);
     this.room = model.capacity.map(withSlack);
   }
 
@@ -56,9 +56,9 @@ export class Draft {
   /** Places, moves or (with `UNPLACED`) removes an operator, whether or not it fits. */
   set(operator: Vertex, choice: number): void {
     if (this.choices[operator.index] === choice) return;
-    if (this.isPlaced(operator)) this.book(this.configOf(operator), -1);
+    if (this.isPlaced(operator)) this.addLoad(this.configOf(operator), -1);
     this.choices[operator.index] = choice;
-    if (choice !== UNPLACED) this.book(this.configOf(operator), 1);
+    if (choice !== UNPLACED) this.addLoad(this.configOf(operator), 1);
   }
 
   setAll(choices: Choices): this {
@@ -92,7 +92,7 @@ export class Draft {
     return delay(arc, this.deviceOf(arc.from), this.deviceOf(arc.to));
   }
 
-  /** Of a complete plan. */
+  /** The cost of a complete plan. */
   cost(): number {
     for (const operator of this.model.operators) this.arrive(operator);
     return this.costOfArrivals();
@@ -132,9 +132,9 @@ export class Draft {
     return this.aggregate === 'sum' ? a + b : Math.max(a, b);
   }
 
-  private book({ device, load }: Config, sign: 1 | -1): void {
-    const before = this.tenants[device]!;
-    const after = (this.tenants[device] = before + sign);
+  private addLoad({ device, load }: Config, sign: 1 | -1): void {
+    const before = this.operatorsOn[device]!;
+    const after = (this.operatorsOn[device] = before + sign);
     if (before === 0 || after === 0) this.deviceCount += sign;
     this.placedCount += sign;
     for (let r = 0, at = device * load.length; r < load.length; r++, at++) {

@@ -32,7 +32,7 @@ export const isObject = (value: unknown): value is Fields =>
 export const object = (value: unknown, what: string): Fields =>
   isObject(value) ? value : refuse(what, 'an object', value);
 
-/** A misspelt `capacity` must not pass for an unlimited one. */
+/** Refuses unknown fields, since a misspelt `capacity` would otherwise mean an unlimited one. */
 export function onlyFields(fields: Fields, what: string, known: readonly string[]): void {
   const unknown = Object.keys(fields).find((key) => !known.includes(key));
   if (unknown === undefined) return;

@@ -1,4 +1,4 @@
-// Ways to make or better a complete plan without proof. DAG* leans on them when it cannot finish soon.
+// Builds and improves complete plans without proving them optimal. DAG* uses these plans as its incumbents.
 import type { Random } from '../platform/random.js';
 import { TOLERANCE, type Attempt } from './attempt.js';
 import { UNPLACED, type Draft } from './draft.js';
@@ -68,7 +68,7 @@ function moveAtRandom(draft: Draft, movable: Vertex[], random: Random): void {
   else draft.set(operator, Math.floor(random() * operator.configs.length));
 
   const device = draft.deviceOf(operator);
-  if (draft.tenants[device] === 1 || random() < 0.5) return;
+  if (draft.operatorsOn[device] === 1 || random() < 0.5) return;
   const displaced = pick(movable.filter((other) => other !== operator && draft.deviceOf(other) === device));
   if (displaced) moveTo(displaced, home);
 }
@@ -83,13 +83,13 @@ export function consolidate(draft: Draft, isOutOfTime: () => boolean): void {
   const inUse = [...new Set(operators.map((operator) => draft.deviceOf(operator)))];
   let merges = 0;
   for (const source of inUse.toReversed()) {
-    const tenants = operators.filter((operator) => draft.deviceOf(operator) === source);
+    const hosted = operators.filter((operator) => draft.deviceOf(operator) === source);
     const before = draft.choices.slice();
     for (const target of inUse) {
-      if (target === source || draft.tenants[target] === 0) continue;
-      if (tenants.some(({ firstOn }) => firstOn[target] === -1)) continue;
+      if (target === source || draft.operatorsOn[target] === 0) continue;
+      if (hosted.some(({ firstOn }) => firstOn[target] === -1)) continue;
       if (++merges > MAX_MERGES || isOutOfTime()) return;
-      for (const tenant of tenants) draft.set(tenant, cheapestFitting(draft, tenant, target));
+      for (const operator of hosted) draft.set(operator, cheapestFitting(draft, operator, target));
       if (draft.isComplete && draft.cost() <= allowed && draft.overload() === 0) break;
       draft.setAll(before);
     }

@@ -1,10 +1,9 @@
 // A problem, checked and turned into the indexed form that the algorithms work on.
 import { atMost, quote, quoteSome } from './fields.js';
 import { Network, type Routes } from './network.js';
-import { topologicalOrder } from './order.js';
 import { LIMITS, PlanningError } from './problem.js';
-import type { Configuration, Operator, Problem, Resources } from './problem.js';
-import { assertProblem } from './shape.js';
+import type { Configuration, Edge, Operator, Problem, Resources } from './problem.js';
+import { assertProblem } from './validate.js';
 
 export interface Config {
   device: number;
@@ -14,7 +13,7 @@ export interface Config {
   load: readonly number[];
 }
 
-/** An operator. */
+/** An operator of the problem, with its configurations and edges. */
 export interface Vertex {
   id: string;
   index: number;
@@ -29,7 +28,7 @@ export interface Vertex {
   blocking: boolean | undefined;
 }
 
-/** An edge. */
+/** An edge of the problem, with the routes that its tuples take. */
 export interface Arc {
   from: Vertex;
   to: Vertex;
@@ -143,6 +142,33 @@ function indexOf(ids: readonly string[], kind: string): Map<string, number> {
   return index;
 }
 
+/** The operators' ids, each after all of its predecessors. Throws an error that lists any cycle. */
+function topologicalOrder(ids: readonly string[], edges: readonly Edge[]): string[] {
+  const predecessors = new Map(ids.map((id) => [id, new Set<string>()]));
+  for (const { from, to } of edges) {
+    const what = `the edge from ${quote(from)} to ${quote(to)}`;
+    const unknown = [from, to].find((id) => !predecessors.has(id));
+    if (unknown) throw new PlanningError(`${what} names an unknown operator ${quote(unknown)}`);
+    if (predecessors.get(to)!.has(from)) throw new PlanningError(`${what} is given twice`);
+    predecessors.get(to)!.add(from);
+  }
+
+  const order = new Set<string>();
+  const trail: string[] = [];
+  const visit = (id: string): void => {
+    if (order.has(id)) return;
+    if (trail.includes(id)) {
+      const cycle = [...trail.slice(trail.indexOf(id)), id].reverse();
+      throw new PlanningError(`the operators form a cycle: ${cycle.map(quote).join(' -> ')}`);
+    }
+    trail.push(id);
+    predecessors.get(id)!.forEach(visit);
+    order.add(trail.pop()!);
+  };
+  ids.forEach(visit);
+  return [...order];
+}
+
 function configurationsOf({ costs, configurations }: Operator): Configuration[] {
   return [
     ...Object.entries(costs ?? {}).map(([device, cost]) => ({ device, cost })),
@@ -187,7 +213,7 @@ function amounts(given: Resources | undefined, resources: string[], otherwise: n
 }
 
 function loadOf(id: string, load: Resources | undefined, resources: string[]): number[] {
-  // Mixing the two forms would leave the load unlimited, which nobody who gave a capacity can have meant.
+  // A plain number never matches a named resource, so mixing the two forms would silently leave the load unlimited.
   const names = Object.keys(named(load || {}));
   const isComparable = (resource: string): boolean =>
     (resource === PLAIN_RESOURCE) === names.includes(PLAIN_RESOURCE);
@@ -199,7 +225,7 @@ function loadOf(id: string, load: Resources | undefined, resources: string[]): n
   return amounts(load, resources, 0);
 }
 
-/** Routers may be cut off, but not devices that operators can run on. */
+/** Every two devices that can run an operator need a route between them. Other devices may be cut off. */
 function checkConnected({ devices, network, operators }: Model): void {
   const hosts = new Set(operators.flatMap(({ configs }) => configs.map(({ device }) => device)));
   const anchor = [...hosts].reduce((a, b) =>

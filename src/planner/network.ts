@@ -108,7 +108,7 @@ export class Routes {
   private searchFromAll(values: Float64Array, out: Float64Array): void {
     const { time, origin } = this.search(values);
     for (let d = 0; d < out.length; d++) if (origin[d] !== d) out[d] = time[d]!;
-    // A device that is its own best is reached second best over a link into the region that it serves.
+    // If a device is its own best start, its second best lies across a link into the set of devices nearest to it.
     const enter = (inside: number, outside: number, link: Wire): void => {
       const home = origin[inside]!;
       out[home] = Math.min(out[home]!, time[outside]! + this.timeOn(link) + time[inside]! - values[home]!);

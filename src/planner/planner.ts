@@ -9,24 +9,23 @@ import { DagStar, type EarlierSearch, type PartialPlan } from './dagstar.js';
 import type { Choices, Draft } from './draft.js';
 import { quickBound } from './heuristics/index.js';
 import { anneal, completeGreedily, consolidate } from './local-search.js';
-import { compile, type Model } from './model.js';
+import { compile, findConfig, type Model } from './model.js';
 import { settle, type PlanOptions, type Settings } from './options.js';
 import { PlanningError, type Change, type Plan, type Problem } from './problem.js';
-import { hasSameOperators, onlyWorsens, translator } from './reuse.js';
-import { checkCapacity, noPlanFits } from './shortage.js';
+import { checkCapacity, noPlanFits } from './capacity-errors.js';
 
 const BASELINES = { exhaustive, spring, governor };
 
-/** For a search that ends with no plan that fits: enough to find one, or a near miss to report. */
+/** Annealing steps after a search that found no plan that fits: enough to find one, or a near miss to report. */
 const RESCUE_STEPS = 5_000;
 
 /** What is kept from one plan to the next. */
-interface Memory {
+interface PreviousPlan {
   problem: Problem;
   model: Model;
   best: Choices;
   lowerBound: number;
-  /** Absent after a search that met a limit, since going over it again would use up the next one's. */
+  /** The search tree. Dropped if the search hit a limit, since revisiting it would use up the next search's budget. */
   root: PartialPlan | undefined;
 }
 
@@ -36,12 +35,12 @@ export function plan(problem: Problem, options?: PlanOptions): Plan {
 }
 
 /**
- * d-DAG*: plans a problem that keeps changing, each time resuming the search before. The plan in hand is
+ * d-DAG*: plans a problem that keeps changing, each time resuming the previous search. The current plan is
  * kept unless another is cheaper. A call that throws leaves the planner as it was.
  */
 export class Planner {
   private readonly settings: Settings;
-  private memory: Memory | undefined;
+  private previous: PreviousPlan | undefined;
 
   constructor(
     options: PlanOptions = {},
@@ -52,7 +51,7 @@ export class Planner {
 
   /** The problem as last planned. */
   get problem(): Problem | undefined {
-    return this.memory?.problem;
+    return this.previous?.problem;
   }
 
   /** Plans the first version of a problem, or a whole new one. Do not modify it before calling `apply`. */
@@ -61,8 +60,8 @@ export class Planner {
   }
 
   apply(change: Change): Plan {
-    if (!this.memory) throw new PlanningError('there is no problem to change yet');
-    return this.solve(applyChange(this.memory.problem, change), change);
+    if (!this.previous) throw new PlanningError('there is no problem to change yet');
+    return this.solve(applyChange(this.previous.problem, change), change);
   }
 
   private solve(problem: Problem, change?: Change): Plan {
@@ -84,8 +83,8 @@ export class Planner {
 
     const cost = draft.cost();
     const optimal = untried >= attempt.cutoff;
-    const lowerBound = optimal ? cost : Math.min(cost, sharpen(untried, attempt));
-    this.memory = { problem, model, best: draft.choices, lowerBound, root: stoppedBy ? undefined : root };
+    const lowerBound = optimal ? cost : Math.min(cost, tighten(untried, attempt));
+    this.previous = { problem, model, best: draft.choices, lowerBound, root: stoppedBy ? undefined : root };
     return {
       cost,
       ...namesIn(draft),
@@ -99,23 +98,45 @@ export class Planner {
   }
 
   private search(attempt: Attempt, change?: Change): Outcome & { root: PartialPlan } {
-    const { memory } = this;
+    const { previous } = this;
     let earlier: EarlierSearch | undefined;
     let floor = 0;
-    if (memory && !this.settings.fromScratch && hasSameOperators(memory.model, attempt.model)) {
-      const translate = translator(memory.model, attempt.model);
-      const survivors = memory.best.map((choice, operator) => translate(operator, choice));
+    if (previous && !this.settings.fromScratch && hasSameOperators(previous.model, attempt.model)) {
+      const translate = translator(previous.model, attempt.model);
+      const survivors = previous.best.map((choice, operator) => translate(operator, choice));
       attempt.offer(completeGreedily(attempt.newDraft().setAll(survivors)));
-      earlier = memory.root && { root: memory.root, translate };
-      if (change && onlyWorsens(memory.model, change)) floor = memory.lowerBound;
+      earlier = previous.root && { root: previous.root, translate };
+      if (change && onlyWorsens(previous.model, change)) floor = previous.lowerBound;
     }
     const search = new DagStar(attempt, floor);
     return { ...search.run(earlier), root: search.root };
   }
 }
 
-/** Raises the bound of an algorithm that ignores links to that of the heuristic that does not. */
-function sharpen(bound: number, { model, settings, iterations }: Attempt): number {
+function hasSameOperators(a: Model, b: Model): boolean {
+  return (
+    a.operators.length === b.operators.length && a.operators.every(({ id }, at) => id === b.operators[at]!.id)
+  );
+}
+
+function translator(before: Model, after: Model): EarlierSearch['translate'] {
+  const indexes = new Map(after.devices.map((id, index) => [id, index]));
+  const devices = before.devices.map((id) => indexes.get(id) ?? -1);
+  return (operator, choice) => {
+    const { device, implementation } = before.operators[operator]!.configs[choice]!;
+    return findConfig(after.operators[operator]!, devices[device]!, implementation);
+  };
+}
+
+/** Whether no plan can be cheaper after `change` than before it, nor newly possible. */
+function onlyWorsens(before: Model, change: Change): boolean {
+  if ('scale' in change) return change.by >= 1;
+  // Without a device, traffic may take a slower but wider route, and so let a cheaper plan fit.
+  return 'leave' in change && before.flows.length === 0;
+}
+
+/** Improves the lower bound of an algorithm that ignores links, by using the link-aware heuristic. */
+function tighten(bound: number, { model, settings, iterations }: Attempt): number {
   const hasUsedLinks = settings.algorithm === 'dagstar' && settings.heuristic === 'links' && iterations > 0;
   return hasUsedLinks ? bound : Math.max(bound, quickBound(model, settings.aggregate));
 }

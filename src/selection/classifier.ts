@@ -1,20 +1,20 @@
-// The profiles, corrected by what is observed while running.
-import type { Account, Expectation } from './accounts.js';
+// Estimates each implementation's cost: its profile, corrected by what is observed while running. The name is the paper's.
+import type { AttributedCost, Expectation } from './cpu-attribution.js';
 import type { Profile, Profiles } from './profile.js';
 
-/** About how many tuples it takes for observations to replace a belief. */
+/** About how many tuples it takes for observations to replace an estimate. */
 const LEARNING_TUPLES = 16;
 const PEAK_MEMORY_MS = 120_000;
-/** Costs follow the size of the input from here up. Below it, they are mostly for the call. */
+/** Above this input size, cost is taken to grow with size. Below it, the fixed cost of a call dominates. */
 const SIZEABLE_BYTES = 1_024;
-/** A profile that is out by more than this says something of the input or the device, and so of its siblings. */
-const TELLING_ERROR = 1.5;
+/** A profile that is wrong by more than this factor points to the input or the device, so the step's other profiles are scaled too. */
+const SIGNIFICANT_ERROR = 1.5;
 
-/** For one input tuple of `inputBytes`. */
+/** An implementation's estimated cost for one input tuple of `inputBytes`. */
 export interface Estimate {
   mainThreadMs: number;
   offThreadMs: number;
-  /** Time in which it uses no core. */
+  /** Time spent waiting, without using a core. */
   waitMs: number;
   inputBytes: number;
   emittedBytes: number;
@@ -23,7 +23,7 @@ export interface Estimate {
   ramBytes: number;
   /** Its highest recent CPU time, as a multiple of the present one. */
   peak: number;
-  /** How many it has been observed on. */
+  /** How many tuples it has been observed on. */
   tuples: number;
 }
 
@@ -59,20 +59,20 @@ function resized(estimate: Estimate, inputBytes = estimate.inputBytes): Estimate
   return { ...scaled(estimate, growth, growth), inputBytes };
 }
 
-function telling(observed: number, profiled: number): number {
+function significantError(observed: number, profiled: number): number {
   const error = observed > 0 && profiled > 0 ? observed / profiled : 1;
-  return Math.max(error, 1 / error) > TELLING_ERROR ? error : 1;
+  return Math.max(error, 1 / error) > SIGNIFICANT_ERROR ? error : 1;
 }
 
-interface StepNotes {
+interface StepEstimates {
   inputBytes: number;
   learned: Map<string, Estimate>;
-  /** How far out the profile of the implementation that last ran has proved. */
+  /** Observed cost over profiled cost, for the implementation that ran last. */
   error: { cpu: number; bytes: number };
 }
 
 export class Classifier {
-  private readonly notes = new Map<string, StepNotes>();
+  private readonly steps = new Map<string, StepEstimates>();
 
   constructor(private readonly profiles: Profiles) {}
 
@@ -80,68 +80,75 @@ export class Classifier {
     return this.profiles.has(step);
   }
 
-  /** At the step's present input. Gives `undefined` for what has been neither profiled nor run. */
+  /** The estimate at the step's current input size, or `undefined` if it has been neither profiled nor run. */
   estimate(step: string, implementation: string): Estimate | undefined {
-    const notes = this.notes.get(step);
-    const learned = notes?.learned.get(implementation);
-    if (learned) return resized(learned, notes!.inputBytes);
+    const known = this.steps.get(step);
+    const learned = known?.learned.get(implementation);
+    if (learned) return resized(learned, known!.inputBytes);
     const profiled = this.profiled(step, implementation);
-    return profiled && notes ? scaled(profiled, notes.error.cpu, notes.error.bytes) : profiled;
+    return profiled && known ? scaled(profiled, known.error.cpu, known.error.bytes) : profiled;
   }
 
-  /** A learned wait is what was left over from sharing out CPU time, so it must not steer that sharing. */
+  /** Uses the profiled wait: the learned wait is derived from CPU attribution, so it must not feed back into it. */
   readonly expectation: Expectation = (step, implementation) => {
     const estimate = this.estimate(step, implementation);
     return estimate && { ...estimate, waitMs: this.profiled(step, implementation)?.waitMs ?? 0 };
   };
 
-  /** `calm` says that there are cores to spare, so that wall time is not spent waiting for one. */
-  learn({ step, implementation, fresh, observed }: Account, calm: boolean): void {
-    const notes = this.notes.get(step) ?? {
+  /** Wall time teaches how long a call waits only while `hasSpareCores`. Otherwise it includes waiting for a core. */
+  learn({ step, implementation, newTuples, observed }: AttributedCost, hasSpareCores: boolean): void {
+    const known = this.steps.get(step) ?? {
       inputBytes: observed.inputBytes,
       learned: new Map<string, Estimate>(),
       error: { cpu: 1, bytes: 1 },
     };
-    this.notes.set(step, notes);
-    const weight = 1 - Math.exp(-fresh / LEARNING_TUPLES);
-    const towards = (belief: number, seen: number): number => belief + (seen - belief) * weight;
-    notes.inputBytes = towards(notes.inputBytes, observed.inputBytes);
+    this.steps.set(step, known);
+    const weight = 1 - Math.exp(-newTuples / LEARNING_TUPLES);
+    const towards = (prior: number, seen: number): number => prior + (seen - prior) * weight;
+    known.inputBytes = towards(known.inputBytes, observed.inputBytes);
 
     const waitMs = Math.max(0, observed.asyncMs - observed.offThreadMs);
-    const first = { ...observed, waitMs: calm ? waitMs : 0, threads: 1, ramBytes: 0, peak: 1, tuples: 0 };
-    const belief = resized(this.estimate(step, implementation) ?? first, observed.inputBytes);
+    const first = {
+      ...observed,
+      waitMs: hasSpareCores ? waitMs : 0,
+      threads: 1,
+      ramBytes: 0,
+      peak: 1,
+      tuples: 0,
+    };
+    const prior = resized(this.estimate(step, implementation) ?? first, observed.inputBytes);
     const profiled = this.profiled(step, implementation);
     // For an implementation that computes, the rest of its wall time is queueing.
     const mayWait = !profiled || profiled.waitMs > cpuMsOf(profiled);
     const next = {
-      ...belief,
-      tuples: belief.tuples + fresh,
-      mainThreadMs: towards(belief.mainThreadMs, observed.mainThreadMs),
-      offThreadMs: towards(belief.offThreadMs, observed.offThreadMs),
-      emittedBytes: towards(belief.emittedBytes, observed.emittedBytes),
-      waitMs: calm && mayWait ? towards(belief.waitMs, waitMs) : belief.waitMs,
+      ...prior,
+      tuples: prior.tuples + newTuples,
+      mainThreadMs: towards(prior.mainThreadMs, observed.mainThreadMs),
+      offThreadMs: towards(prior.offThreadMs, observed.offThreadMs),
+      emittedBytes: towards(prior.emittedBytes, observed.emittedBytes),
+      waitMs: hasSpareCores && mayWait ? towards(prior.waitMs, waitMs) : prior.waitMs,
     };
-    // While a profile is being corrected, its error would pass for a peak.
-    const highest = next.tuples > 4 * LEARNING_TUPLES ? belief.peak * cpuMsOf(belief) : 0;
+    // Peaks count only once the estimate has converged. Before that, an error in the profile would look like a peak.
+    const highest = next.tuples > 4 * LEARNING_TUPLES ? prior.peak * cpuMsOf(prior) : 0;
     next.peak = Math.max(1, highest / (cpuMsOf(next) || Infinity));
-    notes.learned.set(implementation, next);
+    known.learned.set(implementation, next);
     if (!profiled) return;
-    const now = resized(next, notes.inputBytes);
-    notes.error = {
-      cpu: telling(cpuMsOf(now), cpuMsOf(profiled)),
-      bytes: telling(now.emittedBytes, profiled.emittedBytes),
+    const now = resized(next, known.inputBytes);
+    known.error = {
+      cpu: significantError(cpuMsOf(now), cpuMsOf(profiled)),
+      bytes: significantError(now.emittedBytes, profiled.emittedBytes),
     };
   }
 
-  /** Lets peaks fade. */
+  /** Decays the remembered peaks. */
   age(ms: number): void {
-    for (const { learned } of this.notes.values()) {
+    for (const { learned } of this.steps.values()) {
       for (const estimate of learned.values()) estimate.peak **= Math.exp(-ms / PEAK_MEMORY_MS);
     }
   }
 
   private profiled(step: string, implementation: string): Estimate | undefined {
     const profile = this.profiles.get(step)?.get(implementation);
-    return profile && resized(estimateOf(profile), this.notes.get(step)?.inputBytes);
+    return profile && resized(estimateOf(profile), this.steps.get(step)?.inputBytes);
   }
 }

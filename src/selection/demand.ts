@@ -1,5 +1,5 @@
-// How many tuples a second a task is asked to handle. That is not what it does handle: an overloaded task manages
-// fewer, and one that is catching up handles more.
+// Estimates a task's offered load, in tuples a second. This differs from its throughput: an overloaded task handles
+// fewer tuples than it is offered, and a task that is catching up handles more.
 import type { TaskReading } from './observation.js';
 
 const RATE_WINDOW_MS = 8_000;
@@ -20,26 +20,26 @@ interface Span {
 const totalOf = (spans: Span[], field: keyof Span): number =>
   spans.reduce((sum, span) => sum + span[field], 0);
 
-/** A mean over several seconds while the rate is steady, which starts afresh as soon as it is not. */
+/** A moving average over several seconds, which is reset when the rate changes abruptly. */
 export class Rate {
   private spans: Span[] = [];
   private stepped = false;
   /** The variance of a count over its mean: near 0 for a paced stream, 1 for a random one, more for bursts. */
-  private scatter = 0;
+  private dispersion = 0;
   private highest = 0;
 
   get perSecond(): number {
     return (1_000 * totalOf(this.spans, 'count')) / (totalOf(this.spans, 'ms') || 1);
   }
 
-  /** What the rate may well be: its highest since the last step, or what chance could hide. */
+  /** An upper estimate: the highest rate since the last abrupt change, or the mean plus two standard deviations. */
   get atMost(): number {
     const [count, ms] = [totalOf(this.spans, 'count'), totalOf(this.spans, 'ms') || 1];
-    return Math.max(this.highest, (1_000 * (count + 2 * Math.sqrt(this.scatter * count))) / ms);
+    return Math.max(this.highest, (1_000 * (count + 2 * Math.sqrt(this.dispersion * count))) / ms);
   }
 
   add(count: number, ms: number): void {
-    // The span in which the step fell has some of the old rate.
+    // The span in which the rate changed mixes both rates, so it is dropped too.
     if (this.stepped) this.spans = [];
     this.spans.push({ ms, count });
     while (totalOf(this.spans.slice(1), 'ms') >= RATE_WINDOW_MS) this.spans.shift();
@@ -49,17 +49,17 @@ export class Rate {
     this.highest = isSettled ? Math.max(this.highest * Math.exp(-ms / PEAK_MEMORY_MS), this.perSecond) : 0;
   }
 
-  /** Judged by the stream's own scatter, so a paced one is followed closely, and a bursty one is smoothed. */
+  /** The threshold follows the stream's own dispersion, so a paced stream is tracked closely and a bursty one is smoothed. */
   private hasStepped(): boolean {
     const [earlier, recent] = [this.spans.slice(0, -RECENT), this.spans.slice(-RECENT)];
     if (earlier.length < RECENT) return false;
     const perMs = totalOf(earlier, 'count') / totalOf(earlier, 'ms');
     const squares = earlier.reduce((sum, { ms, count }) => sum + (count - perMs * ms) ** 2, 0);
     // Whole counts vary by up to a quarter, however even the pace.
-    const scatter = Math.max(0, squares - earlier.length / 4) / (totalOf(earlier, 'count') || 1);
-    this.scatter = earlier.length >= 4 * RECENT ? scatter : Math.max(scatter, this.scatter);
+    const dispersion = Math.max(0, squares - earlier.length / 4) / (totalOf(earlier, 'count') || 1);
+    this.dispersion = earlier.length >= 4 * RECENT ? dispersion : Math.max(dispersion, this.dispersion);
     const expected = perMs * totalOf(recent, 'ms');
-    const deviation = Math.sqrt(Math.max(1, this.scatter * expected * (1 + RECENT / earlier.length)));
+    const deviation = Math.sqrt(Math.max(1, this.dispersion * expected * (1 + RECENT / earlier.length)));
     const surprise = Math.abs(totalOf(recent, 'count') - expected);
     return surprise > Math.max(STEP_DEVIATIONS * deviation, LEAST_STEP * expected);
   }
@@ -68,7 +68,7 @@ export class Rate {
 /** The rate that a task's sources accept, times the share of their records that reaches it. */
 export class Demand {
   perSecond = 0;
-  /** How much higher it may well be, as a multiple. */
+  /** The upper estimate of the rate, as a multiple of `perSecond`. */
   peak = 1;
   private readonly offered = new Rate();
   private readonly taken = new Rate();

@@ -1,13 +1,13 @@
-// A node's present situation as an MMKP.
+// States a node's current choice of implementations as an MMKP.
 import { sum } from '../platform/collections.js';
 import { solveMmkp } from './mmkp.js';
 import { type Price, type PricedTask, type Resource, RESOURCES, type Use } from './pricing.js';
 import type { TaskChoices } from './problem.js';
 
 const TIME_LIMIT_MS = 15;
-/** A switch must gain this much of its task's latency: the hysteresis in time. */
-const WORTH_A_SWITCH = { share: 0.08, ms: 0.5 };
-/** Gives a task with no input a say, so that it is ready with its best choice. */
+/** Hysteresis: a switch must reduce its task's latency by this much. */
+const MIN_GAIN = { share: 0.08, ms: 0.5 };
+/** Added to every rate, so that an idle task also gets its best implementation. */
 const LEAST_RATE = 0.01;
 
 export interface Outcome {
@@ -56,7 +56,7 @@ export class Knapsack {
   }
 
   /** Memory, if it is over its limit and some can be spared. Otherwise, whatever else is furthest over. */
-  get strained(): { resource: Resource; load: number } | undefined {
+  get overLimit(): { resource: Resource; load: number } | undefined {
     const shortOfMemory = this.use.ram > this.limits.ram && this.sparable('ram') > 0;
     return RESOURCES.filter((resource) => (resource === 'ram') === shortOfMemory)
       .map((resource) => ({ resource, load: this.use[resource] / this.limits[resource] }))
@@ -72,7 +72,7 @@ export class Knapsack {
     for (const resource of RESOURCES) {
       const [limit, least] = [limitOf(resource), Math.max(0, this.use[resource] - this.sparable(resource))];
       if (limit === Infinity) continue;
-      // Memory that is short whatever is chosen is only to be spared. It must not hide a shortage of CPU.
+      // Only the memory that choices can change is counted, so that a shortage which no choice cures does not hide one of CPU.
       if (resource === 'ram') limits.set(resource, Math.max(0, Math.round(limit - least)) + 0.5);
       else limits.set(resource, limit * (1 + 1e-9));
       if (resource !== 'ram') fixed.set(resource, least);
@@ -104,10 +104,8 @@ function asTask(task: PricedTask): TaskChoices {
   const { current, rate } = task;
   function switchingMs(to: Price): number {
     if (to === current) return 0;
-    // A better quality is no matter of measurement, however small its stated worth.
-    return (
-      WORTH_A_SWITCH.share * current.latencyMs + (to.penaltyMs < current.penaltyMs ? 0 : WORTH_A_SWITCH.ms)
-    );
+    // A lower penalty is stated by the user and not measured, so the fixed margin for noise does not apply.
+    return MIN_GAIN.share * current.latencyMs + (to.penaltyMs < current.penaltyMs ? 0 : MIN_GAIN.ms);
   }
   const options = optionsOf(task).map((price) => ({
     id: price.name,

@@ -21,7 +21,7 @@ export interface Grid {
 
 /** Differences below this share of a value are rounding. */
 const ROUNDING = 1e-12;
-/** A limit that fewer units would count too coarsely. */
+/** A limit is divided into this many units where the uses share no decimal step. */
 const FINE_UNITS = 2 ** 40;
 /** What doubling the limits is worth, in multiples of the worst latency. It caps prices where nothing fits. */
 const EXCESS_COST = 1e3;

@@ -15,7 +15,7 @@ export interface Price {
   latencyMs: number;
   penaltyMs: number;
   use: Use;
-  /** How much more CPU it may well need, going by recent rates and costs, as a multiple. */
+  /** Its CPU use at the highest recent rate and cost, as a multiple of `use`. */
   peak: number;
 }
 
@@ -29,7 +29,7 @@ export interface PricedTask {
   sentMbps: number;
 }
 
-export interface Market {
+export interface PricingContext {
   classifier: Classifier;
   limits: Limits;
   /** How much longer computing takes, because other programs share the cores. */
@@ -38,8 +38,8 @@ export interface Market {
 
 /** Smaller differences in use, as a share and in cores, are noise: no switch is made for them. */
 const NOISE = { share: 0.15, cores: 0.005 };
-/** What giving up a state for good must save in CPU, in cores. */
-const WORTH_A_STATE = 0.05;
+/** An irreversible switch discards state, so it must save at least this many cores. */
+const MIN_IRREVERSIBLE_SAVING = 0.05;
 
 const megabits = (bytes: number): number => (bytes * 8) / 1e6;
 
@@ -72,8 +72,12 @@ function withoutNoise(price: Price, { use: current }: Price): Price {
 }
 
 /** Gives `undefined` while nothing is known of the implementation in use. */
-export function priceTask(task: TaskReading, demand: Demand, market: Market): PricedTask | undefined {
-  const { classifier, limits, slowdown } = market;
+export function priceTask(
+  task: TaskReading,
+  demand: Demand,
+  context: PricingContext,
+): PricedTask | undefined {
+  const { classifier, limits, slowdown } = context;
   const rate = demand.perSecond;
   const inUse = classifier.estimate(task.step, task.implementation);
   if (!inUse) return undefined;
@@ -102,10 +106,10 @@ export function priceTask(task: TaskReading, demand: Demand, market: Market): Pr
   const alternatives = task.candidates.flatMap((candidate) => {
     if (candidate.name === task.implementation) return [];
     const estimate = classifier.estimate(task.step, candidate.name);
-    // Beside profiled siblings, no profile means that it failed on the samples.
+    // If the step's other implementations have profiles, this one has none because it failed on the samples.
     if (!estimate && classifier.isProfiled(task.step)) return [];
     if (!candidate.irreversible) {
-      // With no samples to measure it on, it is given the benefit of the doubt when CPU runs short.
+      // An implementation that could not be profiled is priced as free but slow, so it is tried only when CPU runs short.
       const untried = { ...inUse, mainThreadMs: 0, offThreadMs: 0 };
       return withoutNoise(
         estimate ? priceOf(candidate, estimate) : lastResort(priceOf(candidate, untried)),
@@ -113,7 +117,8 @@ export function priceTask(task: TaskReading, demand: Demand, market: Market): Pr
       );
     }
     const price = lastResort(priceOf(candidate, estimate ?? inUse));
-    const relieves = price.use.ram < current.use.ram || price.use.cpu < current.use.cpu - WORTH_A_STATE;
+    const relieves =
+      price.use.ram < current.use.ram || price.use.cpu < current.use.cpu - MIN_IRREVERSIBLE_SAVING;
     return relieves ? withoutNoise(price, current) : [];
   });
   const sentMbps = rate * megabits(inUse.emittedBytes * task.uplink.direct);

@@ -1,6 +1,6 @@
-// Decides which implementation each of a node's tasks should use. It gives way quickly and comes back with care:
-// it leaves a choice that passes a limit, and returns only to one that stays well under, even at its recent worst.
-import { Accounts } from './accounts.js';
+// Decides which implementation each of a node's tasks should use. The name is the paper's. It downgrades quickly when a
+// limit is exceeded, and upgrades only to a choice that stays well under every limit, even at its recent peak.
+import { CpuAttribution } from './cpu-attribution.js';
 import { Classifier } from './classifier.js';
 import { Demand } from './demand.js';
 import { Knapsack, type Outcome } from './knapsack.js';
@@ -11,19 +11,19 @@ import type { Profiles } from './profile.js';
 /** How often `review` is meant to be called. */
 export const REVIEW_MS = 250;
 
-/** How long a limit must be passed, or a gain be on offer, before it is acted on. */
+/** How long a limit must be exceeded, or a gain be available, before the reasoner acts. */
 const CONFIRM_MS = 450;
-/** Between attempts while nothing fits. */
+/** The pause between attempts while no choice fits. */
 const RETRY_MS = 1_000;
-/** The shares of each limit that giving way aims at, and that coming back may fill. */
-const RELIEF = 0.96;
-const RETURN = 0.93;
+/** The share of each limit that a downgrade aims for, and the share that an upgrade may fill. */
+const DOWNGRADE_TARGET = 0.96;
+const UPGRADE_TARGET = 0.93;
 /** Where nothing fits, a switch must leave no more than this share of the load. */
 const WORTHWHILE_RELIEF = 0.95;
 const UPLINK_THRESHOLD = 0.95;
-const CALM = 0.7;
-/** A return that is undone this soon, with no more input, was a mistake. From the second, the next one waits. */
-const REGRET = { withinMs: 60_000, firstWaitMs: 4_000, maxWaitMs: 300_000, sameRate: 1.25 };
+const SPARE_CORES_BELOW = 0.7;
+/** An upgrade that is undone within `withinMs` at the same input rate has failed. After two failures, upgrades back off. */
+const BACKOFF = { withinMs: 60_000, firstWaitMs: 4_000, maxWaitMs: 300_000, sameRate: 1.25 };
 
 const NAMES: Record<Resource, string> = {
   cpu: 'CPU',
@@ -38,14 +38,14 @@ export class Reasoner {
   /** No choice fits. */
   overloaded = false;
   private readonly classifier: Classifier;
-  private readonly accounts = new Accounts();
+  private readonly attribution = new CpuAttribution();
   private demands = new Map<string, Demand>();
   private lastAt: number | undefined;
-  private strainedSince: number | undefined;
+  private overLimitSince: number | undefined;
   private gainSince: number | undefined;
   private retryAt = 0;
-  private lastReturn = { at: -Infinity, rate: 0 };
-  private regrets = { count: 0, rate: 0, waitUntil: 0 };
+  private lastUpgrade = { at: -Infinity, rate: 0 };
+  private backoff = { count: 0, rate: 0, waitUntil: 0 };
 
   constructor(
     profiles: Profiles,
@@ -66,32 +66,32 @@ export class Reasoner {
     const tasks = this.price(observation);
     const rate = tasks.reduce((sum, task) => sum + (task.alternatives.length ? task.rate : 0), 0);
     const knapsack = this.knapsackOf(tasks, observation);
-    if (!knapsack.strained) {
-      this.strainedSince = undefined;
+    if (!knapsack.overLimit) {
+      this.overLimitSince = undefined;
       this.overloaded = knapsack.lacksMemory;
-      return this.comeBack(knapsack, now, rate);
+      return this.upgrade(knapsack, now, rate);
     }
     this.gainSince = undefined;
-    if (now - (this.strainedSince ??= now) < CONFIRM_MS || now < this.retryAt) return [];
-    return this.giveWay(knapsack, observation, rate);
+    if (now - (this.overLimitSince ??= now) < CONFIRM_MS || now < this.retryAt) return [];
+    return this.downgrade(knapsack, observation, rate);
   }
 
   private learn({ now, resources: { cpu }, tasks, work }: Observation, ms: number): void {
     this.demands = new Map(tasks.map(({ id }) => [id, this.demands.get(id) ?? new Demand()]));
     for (const task of tasks) this.demands.get(task.id)!.observe(task, now);
     if (ms <= 0) return;
-    const calm = cpu.own + cpu.others < CALM * cpu.limit;
+    const hasSpareCores = cpu.own + cpu.others < SPARE_CORES_BELOW * cpu.limit;
     const { classifier } = this;
     classifier.age(ms);
-    for (const account of this.accounts.update(cpu, work, ms, classifier.expectation))
-      classifier.learn(account, calm);
+    for (const cost of this.attribution.update(cpu, work, ms, classifier.expectation))
+      classifier.learn(cost, hasSpareCores);
   }
 
   private price({ tasks, limits, resources: { cpu } }: Observation): PricedTask[] {
     // The chance that other programs are on every core. A fair scheduler then leaves at least half of one.
-    const crowded = (this.accounts.background.others / cpu.limit) ** Math.max(1, cpu.limit);
-    const market = { classifier: this.classifier, limits, slowdown: 1 / (1 - Math.min(0.5, crowded)) };
-    return tasks.flatMap((task) => priceTask(task, this.demands.get(task.id)!, market) ?? []);
+    const crowded = (this.attribution.background.others / cpu.limit) ** Math.max(1, cpu.limit);
+    const context = { classifier: this.classifier, limits, slowdown: 1 / (1 - Math.min(0.5, crowded)) };
+    return tasks.flatMap((task) => priceTask(task, this.demands.get(task.id)!, context) ?? []);
   }
 
   private knapsackOf(
@@ -99,7 +99,7 @@ export class Reasoner {
     { limits: set, resources: { cpu, memory } }: Observation,
   ): Knapsack {
     const { cpuThreshold, ramThreshold, uplinkMbps = Infinity, uplinks = 1 } = set;
-    const { others, overhead, mainOverhead } = this.accounts.background;
+    const { others, overhead, mainOverhead } = this.attribution.background;
     const use: Use = {
       cpu: others + overhead,
       mainThread: mainOverhead,
@@ -120,21 +120,23 @@ export class Reasoner {
     return new Knapsack(tasks, use, limits, this.monotonic);
   }
 
-  private giveWay(knapsack: Knapsack, { now, limits: set }: Observation, rate: number): Switch[] {
-    const strained = knapsack.strained!;
+  private downgrade(knapsack: Knapsack, { now, limits: set }: Observation, rate: number): Switch[] {
+    const overLimit = knapsack.overLimit!;
     const { limits, use } = knapsack;
-    let outcome = knapsack.solve((resource) => (resource === 'ram' ? 1 : RELIEF) * limits[resource]);
+    let outcome = knapsack.solve(
+      (resource) => (resource === 'ram' ? 1 : DOWNGRADE_TARGET) * limits[resource],
+    );
     if (!outcome.fits) outcome = knapsack.solve((resource) => limits[resource]);
     this.overloaded = !outcome.fits || knapsack.lacksMemory;
     if (!outcome.fits) {
       this.retryAt = now + RETRY_MS;
-      if (strained.resource !== 'ram' && outcome.load > WORTHWHILE_RELIEF * strained.load) return [];
+      if (overLimit.resource !== 'ram' && outcome.load > WORTHWHILE_RELIEF * overLimit.load) return [];
     }
     if (outcome.changes.length === 0) return [];
-    this.strainedSince = undefined;
-    this.noteRegret(now, rate);
+    this.overLimitSince = undefined;
+    this.backOffIfUpgradeFailed(now, rate);
 
-    const { resource } = strained;
+    const { resource } = overLimit;
     const { cpuThreshold, ramThreshold } = set;
     const threshold = {
       cpu: cpuThreshold,
@@ -149,19 +151,19 @@ export class Reasoner {
     );
   }
 
-  private comeBack(present: Knapsack, now: number, rate: number): Switch[] {
+  private upgrade(present: Knapsack, now: number, rate: number): Switch[] {
     const knapsack = present.atPeak();
     const { limits, use } = knapsack;
-    const outcome = knapsack.solve((resource) => Math.max(RETURN * limits[resource], use[resource]));
-    if (rate * REGRET.sameRate < this.regrets.rate) this.regrets = { count: 0, rate: 0, waitUntil: 0 };
+    const outcome = knapsack.solve((resource) => Math.max(UPGRADE_TARGET * limits[resource], use[resource]));
+    if (rate * BACKOFF.sameRate < this.backoff.rate) this.backoff = { count: 0, rate: 0, waitUntil: 0 };
     const gain = outcome.changes.reduce(
       (sum, { task, to }) => sum + task.current.latencyMs - to.latencyMs,
       0,
     );
     if (!outcome.fits || gain <= 0) this.gainSince = undefined;
-    else if (now - (this.gainSince ??= now) >= CONFIRM_MS && now >= this.regrets.waitUntil) {
+    else if (now - (this.gainSince ??= now) >= CONFIRM_MS && now >= this.backoff.waitUntil) {
       this.gainSince = undefined;
-      this.lastReturn = { at: now, rate };
+      this.lastUpgrade = { at: now, rate };
       return switchesOf(outcome, (from, to) =>
         to < from
           ? `there is room for it, and it takes ${figure(to)} ms against ${figure(from)}`
@@ -171,13 +173,13 @@ export class Reasoner {
     return [];
   }
 
-  private noteRegret(now: number, rate: number): void {
-    const { at, rate: rateThen } = this.lastReturn;
-    this.lastReturn = { at: -Infinity, rate: 0 };
-    if (now - at > REGRET.withinMs || rate > rateThen * REGRET.sameRate) return;
-    const count = now - this.regrets.waitUntil > 2 * REGRET.maxWaitMs ? 1 : this.regrets.count + 1;
-    const waitMs = count < 2 ? 0 : Math.min(REGRET.maxWaitMs, REGRET.firstWaitMs * 4 ** (count - 2));
-    this.regrets = { count, rate, waitUntil: now + waitMs };
+  private backOffIfUpgradeFailed(now: number, rate: number): void {
+    const { at, rate: rateThen } = this.lastUpgrade;
+    this.lastUpgrade = { at: -Infinity, rate: 0 };
+    if (now - at > BACKOFF.withinMs || rate > rateThen * BACKOFF.sameRate) return;
+    const count = now - this.backoff.waitUntil > 2 * BACKOFF.maxWaitMs ? 1 : this.backoff.count + 1;
+    const waitMs = count < 2 ? 0 : Math.min(BACKOFF.maxWaitMs, BACKOFF.firstWaitMs * 4 ** (count - 2));
+    this.backoff = { count, rate, waitUntil: now + waitMs };
   }
 }
 

@@ -15,7 +15,7 @@ export interface Branching {
  * capacities and costs less than `cutoff`. Each heuristic says why its estimates do not.
  */
 export interface Heuristic {
-  /** Whether operators with one configuration are placed before the search, out of turn. */
+  /** Whether operators with one configuration are placed before the search, whatever their order in the graph. */
   readonly placesPinnedFirst: boolean;
   /** Branches an incomplete `draft`, on `preferred` if that is allowed. */
   branch(draft: Draft, cutoff: number, preferred?: Vertex): Branching;

@@ -11,7 +11,7 @@ export function heuristicFor(model: Model, aggregate: Aggregate, name: 'paper' |
   return aggregate === 'max' ? new LinksMaxHeuristic(model) : new LinksSumHeuristic(model);
 }
 
-/** A cost that no plan is below, found without searching. */
+/** A lower bound on the cost of any plan, found without searching. */
 export function quickBound(model: Model, aggregate: Aggregate): number {
   return heuristicFor(model, aggregate, 'links').branch(new Draft(model, aggregate), Infinity).bound;
 }

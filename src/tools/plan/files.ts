@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { parseJson } from '../../planner/fields.js';
 import { LIMITS, PlanningError, type Change, type Problem } from '../../planner/problem.js';
-import { assertChange } from '../../planner/shape.js';
+import { assertChange } from '../../planner/validate.js';
 import { FreshetError } from '../../platform/errors.js';
 import { decodeText, readChunks } from '../../platform/text.js';
 

@@ -7,16 +7,16 @@ import { PlanningError } from './problem.js';
 
 const figure = (amount: number): number => Number(amount.toPrecision(10));
 
-/** Refuses the shortages that need no search: of one operator, of those with the same devices, or of all. */
+/** Throws if, without any search, there is plainly no room for one operator, for a group with the same devices, or for all. */
 export function checkCapacity(model: Model): void {
   if (model.resources.length === 0) return;
-  const rivals = new Map<string, Vertex[]>();
+  const byHosts = new Map<string, Vertex[]>();
   for (const operator of model.operators) {
     checkFitsAlone(model, operator);
     const key = hostsOf([operator]).join();
-    rivals.set(key, [...(rivals.get(key) ?? []), operator]);
+    byHosts.set(key, [...(byHosts.get(key) ?? []), operator]);
   }
-  for (const group of [...rivals.values(), model.operators]) checkFitTogether(model, group);
+  for (const group of [...byHosts.values(), model.operators]) checkFitTogether(model, group);
 }
 
 /** Explains a search that found no plan, by what is over its limit in the `nearest` miss. */
@@ -26,13 +26,13 @@ export function noPlanFits(nearest: Draft, isProven: boolean): PlanningError {
     const over = `${figure(excess.used)} ${excess.resource}, and it has ${excess.capacity}`;
     if ('link' in excess)
       return `the link from ${quote(excess.link.from)} to ${quote(excess.link.to)} needs ${over}`;
-    const tenants = operators.filter((operator) => devices[nearest.deviceOf(operator)] === excess.device);
-    return `device ${quote(excess.device)} (with ${quoteSome(tenants.map(({ id }) => id))}) needs ${over}`;
+    const hosted = operators.filter((operator) => devices[nearest.deviceOf(operator)] === excess.device);
+    return `device ${quote(excess.device)} (with ${quoteSome(hosted.map(({ id }) => id))}) needs ${over}`;
   });
-  const verdict = isProven
+  const summary = isProven
     ? 'too little capacity: no placement fits'
     : 'no placement that fits the capacities was found, though one may exist';
-  return new PlanningError(`${verdict}. In the nearest miss, ${first}`, isProven ? 'capacity' : 'limit');
+  return new PlanningError(`${summary}. In the nearest miss, ${first}`, isProven ? 'capacity' : 'limit');
 }
 
 function hostsOf(group: Vertex[]): number[] {
