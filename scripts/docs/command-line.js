@@ -5,7 +5,8 @@ import { programWith, VERBS } from '../../dist/src/cli/program.js';
 import { code, sentence, table } from './markdown.js';
 
 const BROKER_FLAGS = addBrokerFlags(new Command()).options.map(({ long }) => long);
-const BROKER_ROW = ['`--broker <url>` and the like', 'See [Choosing a broker](mqtt.md#choosing-a-broker)'];
+/** The page describes these once, under "Common flags". `--broker` stands for all of `BROKER_FLAGS`. */
+const COMMON_FLAGS = ['--broker', '--data-dir', '--json'];
 
 function rowOf({ description, argChoices, defaultValue }, name) {
   const notes = [
@@ -24,12 +25,20 @@ function sectionOf(verb) {
     const name = operand.name() + (operand.variadic ? '...' : '');
     return rowOf(operand, operand.required ? `<${name}>` : `[${name}]`);
   });
-  const flags = taker.options.flatMap((option) => {
-    if (option.long === '--broker') return [BROKER_ROW];
-    return option.hidden || BROKER_FLAGS.includes(option.long) ? [] : [rowOf(option, option.flags)];
-  });
-  const rows = table(['Argument', 'Meaning'], [...operands, ...flags]);
-  return `### ${verb.name()}\n\n${verb.description()}.\n\n${actions && `${actions}\n`}${rows}`;
+  const shown = taker.options.filter(({ hidden }) => !hidden);
+  const flags = shown
+    .filter(({ long }) => !COMMON_FLAGS.includes(long) && !BROKER_FLAGS.includes(long))
+    .map((option) => rowOf(option, option.flags));
+  const common = COMMON_FLAGS.filter((flag) => shown.some(({ long }) => long === flag));
+  return [
+    `### ${verb.name()}`,
+    `${verb.description()}.`,
+    actions,
+    table(['Argument', 'Meaning'], [...operands, ...flags]),
+    common.length > 0 && `[Common flags](#common-flags): ${common.map(code).join(', ')}.`,
+  ]
+    .filter(Boolean)
+    .join('\n\n');
 }
 
 export async function verbReference() {

@@ -19,6 +19,9 @@ const GROUPS = {
   sinks: 'Sinks',
 };
 
+/** The most used part of a group comes first, and the rest in alphabetical order. */
+const LEADING = ['senmlParse', 'tumblingWindow', 'threshold', 'blobUpload', 'toPostgres'];
+
 async function exportedParts() {
   const parts = [];
   for (const [, path, folder] of read('operators/index.ts').matchAll(/from '\.\/((\w+)\/.+)'/g)) {
@@ -28,16 +31,21 @@ async function exportedParts() {
     if (!GROUPS[folder]) throw new Error(`add operators/${folder} to GROUPS`);
     parts.push({ ...declaration, folder, create: module[declaration.name] });
   }
-  return parts.sort((a, b) => (a.name < b.name ? -1 : 1));
+  const rank = ({ name }) => (LEADING.includes(name) ? '' : name);
+  return parts.sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }
 
-const literal = (value) => code(JSON.stringify(value).replaceAll('","', '", "').replaceAll('"', "'"));
+const sourceOf = (value) =>
+  Array.isArray(value) ? `[${value.map(sourceOf).join(', ')}]` : JSON.stringify(value).replaceAll('"', "'");
+const literal = (value) => code(sourceOf(value));
 
 function rangeOf({ minimum, exclusiveMinimum, maximum, exclusiveMaximum }) {
   const isLimit = (bound) => bound !== undefined && Math.abs(bound) !== Number.MAX_SAFE_INTEGER;
+  const text = (bound) => bound.toLocaleString('en-US', { maximumFractionDigits: 20 });
+  if (isLimit(minimum) && isLimit(maximum)) return `, ${text(minimum)} to ${text(maximum)}`;
   return Object.entries({ '≥': minimum, '>': exclusiveMinimum, '≤': maximum, '<': exclusiveMaximum })
     .filter(([, bound]) => isLimit(bound))
-    .map(([sign, bound]) => ` ${sign} ${bound.toLocaleString('en-US', { maximumFractionDigits: 20 })}`)
+    .map(([sign, bound]) => ` ${sign} ${text(bound)}`)
     .join(' and');
 }
 
@@ -46,28 +54,55 @@ function typeOf(schema) {
   if (schema.enum || 'const' in schema) return (schema.enum ?? [schema.const]).map(literal).join(', ');
   if (schema.prefixItems) return `[${schema.prefixItems.map(typeOf).join(', ')}]`;
   if (schema.type === 'array') return `list of ${typeOf(schema.items)}`;
-  if (schema.properties) return code(`{ ${Object.keys(schema.properties).join(', ')} }`);
+  if (schema.properties) {
+    // The option's description lists the fields of a large object.
+    const fields = Object.keys(schema.properties);
+    return fields.length > 4 ? 'object' : code(`{ ${fields.join(', ')} }`);
+  }
   if (schema.type === 'object') return `${typeOf(schema.additionalProperties)}, by name`;
   // JSON Schema has no word for a function or for bytes, so the option's description says which.
   return schema.type ? schema.type + rangeOf(schema) : 'as described';
 }
 
-function optionsOf({ options }) {
+function rowsOf({ options }) {
   const { properties, required = [] } = z.toJSONSchema(options, { io: 'input', unrepresentable: 'any' });
   const defaultOf = (name) => options.shape[name].safeParse(undefined).data;
-  const rows = Object.entries(properties).map(([name, schema]) => [
+  return Object.entries(properties).map(([name, schema]) => [
     code(name),
     typeOf(schema),
     required.includes(name) ? 'Required' : defaultOf(name) === undefined ? '' : literal(defaultOf(name)),
     sentence(schema.description),
   ]);
-  return rows.length > 0 ? table(['Option', 'Type', 'Default', 'Meaning'], rows) : 'It has no options.';
 }
 
-function sectionOf(part) {
+const link = ({ name }) => `[${code(name)}](#${name.toLowerCase()})`;
+
+/** A part's options. Several that it shares with one earlier part are named, and not described again. */
+function optionsOf(part, earlier) {
+  const rows = rowsOf(part);
+  if (rows.length === 0) return 'It has no options.';
+  const sharedWith = (other) => {
+    const described = rowsOf(other).map(String);
+    return { other, shared: rows.filter((row) => described.includes(String(row))) };
+  };
+  const [{ other, shared } = { shared: [] }] = earlier
+    .map(sharedWith)
+    .filter(({ shared }) => shared.length > 1)
+    .sort((a, b) => b.shared.length - a.shared.length);
+  const own = rows.filter((row) => !shared.includes(row));
+  const names = shared.map(([name]) => name).join(', ');
+  return [
+    own.length > 0 && table(['Option', 'Type', 'Default', 'Meaning'], own),
+    other && `It ${own.length > 0 ? 'also ' : ''}takes these options of ${link(other)}: ${names}.`,
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+function sectionOf(part, index, group) {
   const names = Object.keys(part.create().implementations ?? {});
   const choice = names.length > 1 ? ` Implementations: ${names.map(code).join(', ')}.` : '';
-  return `### ${part.name}\n\n${part.summary}${choice}\n\n${optionsOf(part)}`;
+  return `### ${part.name}\n\n${part.summary}${choice}\n\n${optionsOf(part, group.slice(0, index))}`;
 }
 
 export async function operatorReference() {
@@ -76,7 +111,6 @@ export async function operatorReference() {
     title,
     members: parts.filter((part) => part.folder === folder),
   }));
-  const link = ({ name }) => `[${code(name)}](#${name.toLowerCase()})`;
   const index = groups.map(({ title, members }) => [title, members.map(link).join(', ')]);
   const sections = groups.flatMap(({ title, members }) => [`## ${title}`, ...members.map(sectionOf)]);
   return [table(['For', 'Parts'], index), ...sections].join('\n\n');

@@ -16,12 +16,16 @@ export function dedent(code) {
   return code.replace(new RegExp(`^ {${margin}}`, 'gm'), '');
 }
 
-/** A page's blocks of code. `include` is the `path#region` in the marker before it, if it has one. */
+/**
+ * A page's blocks of code, with what a marker before each says. `include` is the `path#region` that it is copied
+ * from. `keepsRunning` marks a command that the reader leaves running in a terminal of its own.
+ */
 export function blocksOf(page) {
   const text = read(page);
   return [...text.matchAll(FENCED)].map(({ index, groups: { language, code } }) => ({
     language,
     code: dedent(code),
     include: /<!-- include: (\S+) -->\s*$/.exec(text.slice(0, index))?.[1],
+    keepsRunning: /<!-- keeps running -->\s*$/.test(text.slice(0, index)),
   }));
 }

@@ -12,17 +12,39 @@ const RUN_ELSEWHERE =
   /^(npm test|npm run (trials|bench|lint|typecheck|docs|simulate)|npm install|git clone)\b.*$/gm;
 /** A command of ours, unless it is timed, counted or put in the background. */
 const MAY_NOT_END = /^(?=(freshet|npx freshet|npm start) )(?!.*(--duration|--count|&$))/gm;
+/** Shell functions for blocks marked `keeps running`. A run lasts until the next one starts, or the page ends. */
+const TERMINALS = `
+start() {
+  log=$(mktemp -p .)
+  freshet "$@" >$log 2>&1 &
+  until grep -qE 'Ctrl-C stops|listening to ' $log; do kill -0 $! || { cat $log; false; }; sleep 0.1; done
+  logs="$logs $log"
+}
+start_peek() { start peek "$@"; peek=$!; }
+start_run() { stop_run; start run "$@"; run=$!; }
+stop_run() {
+  if [ -n "$peek" ]; then wait $peek; fi
+  if [ -n "$run" ]; then kill $run; wait $run; cat $logs; fi
+  peek= run= logs=
+}`;
+/** What a page promises that its commands print. */
+const PROMISED = {
+  'docs/getting-started.md': ['out/smoothed  value = 21.5', 'home took in 1 message', 'fridge is valid'],
+};
 
 const commandsOf = (page) =>
   blocksOf(page)
-    .flatMap(({ language, code }) => (language === 'sh' ? code : []))
+    .filter(({ language }) => language === 'sh')
+    .map(({ code, keepsRunning }) => (keepsRunning ? code.replace('npx freshet ', 'start_') : code))
     .join('\n')
     .replaceAll('\\\n', ' ');
 
 function checkoutLookalike() {
   const cwd = tempDir();
-  for (const folder of ['examples', 'topologies'])
+  for (const folder of ['examples', 'topologies', 'docs/examples'])
     cpSync(join(ROOT, folder), join(cwd, folder), { recursive: true });
+  // The tutorial has its reader write this file.
+  cpSync(join(ROOT, 'docs/examples/fridge.ts'), join(cwd, 'fridge.ts'));
   const scripts = { start: `exec node '${join(ROOT, 'scripts/start.js')}'` };
   writeFileSync(join(cwd, 'package.json'), JSON.stringify({ type: 'module', scripts }));
   const bin = join(cwd, 'node_modules/.bin');
@@ -37,7 +59,13 @@ it.each(allPages().filter(commandsOf))('the commands of %s work', async (page) =
   const script = commandsOf(page)
     .replace(RUN_ELSEWHERE, '')
     .replace(MAY_NOT_END, () => `node '${join(ROOT, 'test/support/until-ready.js')}' `);
-  await expect(shell(script, checkoutLookalike())).resolves.not.toMatch(/^\s+at .*:\d+:\d+\)?$/m);
+  const output = await shell(`${TERMINALS}\n${script}\nstop_run`, checkoutLookalike());
+  expect(output).not.toMatch(/^\s+at .*:\d+:\d+\)?$/m);
+  for (const text of PROMISED[page] ?? []) expect(output).toContain(text);
+});
+
+it("the manual's own examples compile", async () => {
+  await shell('node_modules/.bin/tsc -p test/docs/tsconfig.examples.json', { cwd: ROOT });
 });
 
 it('every script and benchmark that the manual names exists', () => {
