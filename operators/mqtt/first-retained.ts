@@ -2,13 +2,13 @@
 // as used once those are all on disk. Until then, a topic counts if the log does not have it yet: the log's
 // records stay unconfirmed meanwhile, so that they can be looked through after a crash.
 import type { SourceContext } from 'freshet';
-import { TopicPattern } from 'freshet/formats';
+import { matches } from 'freshet/formats';
 import type { Message } from '../reading.js';
 
 export class FirstRetained {
   /** Some filter's retained messages may not all be logged yet. */
   isPending: boolean;
-  private spent: TopicPattern[] = [];
+  private spent: readonly string[] = [];
   private readonly taken = new Set<string>();
 
   /** `used` are the filters whose retained messages this log has had. */
@@ -24,13 +24,13 @@ export class FirstRetained {
   }
 
   onNewConnection(): void {
-    this.spent = this.used.map((filter) => new TopicPattern(filter));
+    this.spent = this.used;
     if (!this.isPending) this.taken.clear();
   }
 
   /** Says yes once for a topic, at most. */
   takes(topic: string): boolean {
-    if (!this.isWanted || this.taken.has(topic) || this.spent.some((pattern) => pattern.matches(topic)))
+    if (!this.isWanted || this.taken.has(topic) || this.spent.some((filter) => matches(filter, topic)))
       return false;
     this.taken.add(topic);
     return true;

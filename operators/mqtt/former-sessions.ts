@@ -3,7 +3,7 @@
 // them what they had queued before it began.
 import { isDeepStrictEqual } from 'node:util';
 import { mqtt, type BrokerSettings, type SourceContext } from 'freshet';
-import { overlaps } from './overlap.js';
+import { overlaps } from 'freshet/formats';
 import { clientIdFor } from './own-broker.js';
 import { SessionNote } from './session-note.js';
 

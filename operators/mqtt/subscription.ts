@@ -1,12 +1,13 @@
 // One source's persistent session with its broker, from opening to a clean stop.
 import { setTimeout as delay } from 'node:timers/promises';
 import { mqtt, type BrokerSettings, type SourceContext } from 'freshet';
+import { isShared, matches } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { DropCounter } from './drop-counter.js';
 import { FirstRetained } from './first-retained.js';
 import { relieveFormerSessions } from './former-sessions.js';
 import { Intake } from './intake.js';
-import { disjointCover, overlaps } from './overlap.js';
+import { disjointCover } from './overlap.js';
 import { clientIdFor } from './own-broker.js';
 import type { Selection } from './selection.js';
 import { SessionNote } from './session-note.js';
@@ -120,7 +121,7 @@ export class Subscription {
     return (
       !options.ownBroker &&
       !broker.embedded &&
-      !identity.filters.some((filter) => overlaps(filter, NUDGE_TOPIC))
+      !identity.filters.some((filter) => matches(filter, NUDGE_TOPIC))
     );
   }
 
@@ -144,7 +145,7 @@ export class Subscription {
     if (subscribed) this.intake.onSubscribed();
     this.setExposed(!subscribed);
 
-    const shared = identity.filters.find((filter) => filter.startsWith('$share/'));
+    const shared = identity.filters.find(isShared);
     if (subscribed && shared && session?.version === 4) {
       if (await (this.lacksSharing ??= lacksSharedSubscriptions(broker))) {
         return context.fail(`the broker has no shared subscriptions, so "${shared}" would get nothing`);

@@ -1,15 +1,38 @@
 // 'freshet/formats': the parsers and encodings that the shipped operators are built from.
 export { escapeXml } from './escape-xml.js';
-export { distinctNames, type NamedBytes, safeStem, splitExtension, timeStamp, uniqueStem } from './file-names.js';
+export {
+  distinctNames,
+  type NamedBytes,
+  safeStem,
+  splitExtension,
+  timeStamp,
+  uniqueStem,
+} from './file-names.js';
 export { checkDepth, checkLength, checkSize, MAX_CSV_LINES, MAX_DEPTH, quote } from './limits.js';
-export { type ParseOptions, parseParts, parsePayload, timeFrame, withChosenTime, withoutPadding } from './payload/index.js';
+export {
+  type ParseOptions,
+  parseParts,
+  parsePayload,
+  timeFrame,
+  withChosenTime,
+  withoutPadding,
+} from './payload/index.js';
 export { numberedKeys, type OrderedJson } from './payload/json.js';
 export { readPlain } from './payload/plain.js';
 export { resultJson } from './result-json.js';
 export { type Algorithm, blowfishCipher, type Cipher, forgeCipher, nativeCipher } from './sealed/ciphers.js';
 export { newEnvelope } from './sealed/sealed.js';
-export { DEFAULT_PART_BYTES, isPart, joinParts, PartJoiner, payloadKeyOf, readPart, splitPayload } from './split-payload.js';
+export {
+  DEFAULT_PART_BYTES,
+  isPart,
+  joinParts,
+  PartJoiner,
+  payloadKeyOf,
+  readPart,
+  splitPayload,
+} from './split-payload.js';
 export { TimeZone, unknownZone } from './time-zone.js';
 export { FIRST_ABSOLUTE_SECOND, LAST_SECOND, readTime, TIME_KEYS, type TimeFrame } from './time.js';
-export { SHARED, TopicPattern } from './topic-pattern.js';
+export { TopicPattern } from './topic-pattern.js';
+export { isShared, matches, overlaps, sharePrefixOf, withoutSharePrefix } from './topics.js';
 export { getOwn, isInexactId, type JsonObject, numberOrText, type PayloadReading, setOwn } from './values.js';

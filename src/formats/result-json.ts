@@ -3,7 +3,7 @@ import { Rejection } from '../platform/failures.js';
 /** What `JSON.stringify` makes of a typed array, of a Buffer, and of a Map or Set. */
 const MAY_BE_MANGLED = /\{(?:"0":|"type":"Buffer"|\})/;
 
-function readable(this: Record<string, unknown>, key: string, converted: unknown): unknown {
+function replacer(this: Record<string, unknown>, key: string, converted: unknown): unknown {
   const value = this[key];
   if (typeof value === 'bigint') return value.toString();
   if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');
@@ -18,16 +18,16 @@ function stringify(value: unknown): string | undefined {
     const json = JSON.stringify(value) as string | undefined;
     if (json === undefined || !MAY_BE_MANGLED.test(json)) return json;
   } catch {
-    // It may hold a bigint.
+    // The value may hold a bigint, which the replacer converts.
   }
   try {
-    return JSON.stringify(value, readable);
+    return JSON.stringify(value, replacer);
   } catch (error) {
     throw new Rejection(`the result cannot be written as JSON: ${(error as Error).message.split('\n')[0]}`);
   }
 }
 
-/** An object gains `id` as its first field, unless it has one. */
+/** A result as JSON. An object gains `id` as its first field, unless it already has an `id`. */
 export function resultJson(value: unknown, id: string | undefined): string {
   const json = stringify(value);
   if (json === undefined) throw new Rejection(`a result of type ${typeof value} cannot be written as JSON`);

@@ -1,16 +1,16 @@
 // A payload too large for a broker travels as parts, on one topic. Each part is, with numbers big-endian:
 //
-//   0  the mark 89 46 52 50 41 52 54 (\x89FRPART)     24  this part's index, from 0 (4 bytes)
+//   0  magic: 89 46 52 50 41 52 54 (\x89FRPART)       24  this part's index, from 0 (4 bytes)
 //   7  the format's version, 1                        28  the number of parts (4 bytes)
 //   8  the first 16 bytes of the whole's SHA-256      32  the length of this part's data (4 bytes), then the data
 import { createHash } from 'node:crypto';
 import { Rejection } from '../platform/failures.js';
 
-const MARK = Buffer.from('\x89FRPART', 'latin1');
+const MAGIC = Buffer.from('\x89FRPART', 'latin1');
 const VERSION = 1;
 const HEADER_BYTES = 36;
 const MAX_PARTS = 65_536;
-/** Unfinished payloads that are kept at once. */
+/** The most unfinished payloads that a joiner keeps at once. */
 const MAX_UNFINISHED = 256;
 
 /** Leaves room for a topic under Mosquitto's default cap of 2,000,000 bytes. */
@@ -24,9 +24,9 @@ interface Part {
 }
 
 /** The parts of a payload that will never be whole. */
-export interface Abandoned {
+interface Abandoned {
   topic: string;
-  /** As they came, end to end. */
+  /** The parts that arrived, concatenated. */
   parts: Buffer;
   reason: string;
 }
@@ -35,7 +35,7 @@ const digestOf = (whole: Uint8Array): Buffer => createHash('sha256').update(whol
 const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export function isPart(payload: Uint8Array): boolean {
-  return payload[0] === MARK[0] && MARK.equals(payload.subarray(0, MARK.length));
+  return payload[0] === MAGIC[0] && MAGIC.equals(payload.subarray(0, MAGIC.length));
 }
 
 /** A payload that fits in `partBytes` is left as it is. */
@@ -45,7 +45,7 @@ export function splitPayload(whole: Uint8Array, partBytes = DEFAULT_PART_BYTES):
   const count = Math.ceil(whole.length / room);
   if (count > MAX_PARTS)
     throw new Rejection(`a payload of ${whole.length} bytes needs over ${MAX_PARTS} parts`);
-  const start = Buffer.concat([MARK, Buffer.of(VERSION), digestOf(whole)]);
+  const start = Buffer.concat([MAGIC, Buffer.of(VERSION), digestOf(whole)]);
   return Array.from({ length: count }, (_, index) => {
     const data = whole.subarray(index * room, (index + 1) * room);
     const numbers = Buffer.alloc(12);
@@ -95,13 +95,13 @@ export function joinParts(parts: Uint8Array | readonly Uint8Array[]): Uint8Array
   return assemble(pieces, first);
 }
 
-/** The same for all the parts of one payload. */
+/** A key that all the parts of one payload share. */
 export const payloadKeyOf = (topic: string, part: Uint8Array): string =>
   asBuffer(part).toString('hex', 8, 24) + topic;
 
 /** Joins parts as they arrive from many senders, in bounded memory. */
 export class PartJoiner {
-  /** By digest and topic, oldest first. Each has its parts by index. */
+  /** Keyed by `payloadKeyOf`, oldest first. The parts are keyed by their index. */
   private readonly unfinished = new Map<string, { topic: string; parts: Map<number, Buffer> }>();
   private heldBytes = 0;
 
@@ -110,7 +110,7 @@ export class PartJoiner {
     private readonly onAbandoned: (abandoned: Abandoned) => void,
   ) {}
 
-  /** Gives the whole payload with its last part. Throws `Rejection` if this part is damaged. */
+  /** Returns the whole payload if this part completes it. Throws `Rejection` if the part is damaged. */
   add(topic: string, payload: Uint8Array): Uint8Array | undefined {
     const { index, count, data } = readPart(payload);
     const key = payloadKeyOf(topic, payload);

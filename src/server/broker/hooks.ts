@@ -3,9 +3,8 @@
 import { Readable } from 'node:stream';
 import type { Aedes, AedesOptions, Client } from 'aedes';
 import { messageOf } from '../../platform/errors.js';
-import type { Subscriptions } from './filters.js';
 import { MAX_BACKLOG_BYTES } from './outbox.js';
-import { Peer } from './peer.js';
+import { Peer, type Subscriptions } from './peer.js';
 import type { Router } from './router.js';
 import type { Valve } from './valve.js';
 

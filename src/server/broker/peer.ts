@@ -1,7 +1,6 @@
 import { oncePerTurn, systemClock } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
 import { encodePubacks, joined } from '../../transport/mqtt/packets.js';
-import type { Subscriptions } from './filters.js';
 import { Outbox, weightOf } from './outbox.js';
 import type { PersistentSession } from './session.js';
 import type { Valve } from './valve.js';
@@ -9,6 +8,9 @@ import type { Valve } from './valve.js';
 /** A client's socket is not read while its held and unsynced publishes weigh this much. */
 const MAX_WAITING_BYTES = 2 * 2 ** 20;
 const PUBREC = 0x50;
+
+/** The granted QoS of each filter. */
+export type Subscriptions = Map<string, number>;
 
 interface Commit {
   /** The syncs that a message still waits for. */

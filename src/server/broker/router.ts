@@ -3,10 +3,10 @@ import { type Cancel, every, systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { makeFolderSync } from '../../platform/files.js';
 import { Throttle } from '../../platform/throttle.js';
+import { isShared, matches } from '../../formats/topics.js';
 import { DiskFolder } from '../../log/folder.js';
-import { qosFor, type Subscriptions } from './filters.js';
 import { weightOf } from './outbox.js';
-import type { Peer, Publish } from './peer.js';
+import type { Peer, Publish, Subscriptions } from './peer.js';
 import { type RetainedLimits, RetainedMessages } from './retained.js';
 import type { PersistentSession } from './session.js';
 import { type SessionLimits, Sessions } from './sessions.js';
@@ -305,4 +305,12 @@ export class Router {
   private warnRarely(message: string): void {
     if (this.warnings.admits(message)) this.warn(message);
   }
+}
+
+/** The highest QoS among the subscriptions that match, or -1. This broker delivers nothing to shared subscriptions. */
+function qosFor(subscriptions: Subscriptions, topic: string): number {
+  let highest = -1;
+  for (const [filter, qos] of subscriptions)
+    if (qos > highest && !isShared(filter) && matches(filter, topic)) highest = qos;
+  return highest;
 }

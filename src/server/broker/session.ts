@@ -1,8 +1,7 @@
 import { systemClock } from '../../platform/clock.js';
 import type { Publication } from '../../transport/mqtt/packets.js';
-import type { Subscriptions } from './filters.js';
 import type { JournalEvents } from './journal.js';
-import type { Peer } from './peer.js';
+import type { Peer, Subscriptions } from './peer.js';
 import { DiskQueue, WINDOW } from './queue.js';
 import { readSessionFile, writeSessionFile } from './session-file.js';
 

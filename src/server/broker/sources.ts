@@ -1,5 +1,5 @@
 import { messageOf } from '../../platform/errors.js';
-import { areEquivalent, covers } from './filters.js';
+import { covers } from '../../formats/topics.js';
 import type { PersistentSession } from './session.js';
 import type { Sessions } from './sessions.js';
 
@@ -10,6 +10,13 @@ export interface ExpectedSource {
   /** How many of its tasks are subscribed: 0 until all that can be are. */
   subscribedTasks(): number;
 }
+
+/** Ignores `$SYS/` filters, which bring no input. */
+const coversAll = (wide: readonly string[], narrow: readonly string[]): boolean =>
+  narrow.every((other) => other.startsWith('$SYS/') || wide.some((filter) => covers(filter, other)));
+
+const areEquivalent = (a: readonly string[], b: readonly string[]): boolean =>
+  coversAll(a, b) && coversAll(b, a);
 
 const hasDefaultId = ({ clientId }: PersistentSession): boolean => !!clientId?.startsWith('freshet');
 
@@ -53,7 +60,8 @@ export class Sources {
     session.seen = session.guarded = false;
     // A session that is there already has had the same messages, so it must not inherit them.
     for (const other of this.sessions.all) other.isNew = false;
-    for (const source of this.expected) if (covers(session.filters, source.filters)) this.awaited.add(source);
+    for (const source of this.expected)
+      if (coversAll(session.filters, source.filters)) this.awaited.add(source);
   }
 
   /** Looks for sources that have subscribed since the last call, and says whether there were any. */
@@ -80,8 +88,8 @@ export class Sources {
   }
 
   private bind(filters: readonly string[], tasks: number): boolean {
-    const wide = this.sessions.all.filter((session) => session.seen && covers(session.filters, filters));
-    const exact = wide.filter((session) => covers(filters, session.filters));
+    const wide = this.sessions.all.filter((session) => session.seen && coversAll(session.filters, filters));
+    const exact = wide.filter((session) => coversAll(filters, session.filters));
     const guesses = [
       exact.filter(({ ofSource }) => ofSource),
       exact.filter(hasDefaultId),

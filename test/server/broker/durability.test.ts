@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { covers, matches } from '../../../src/server/broker/filters.js';
+import { matches } from '../../../src/formats/topics.js';
 import { deferred } from '../../../src/platform/async.js';
 import { DiskFolder } from '../../../src/log/folder.js';
 import { encodePubacks, encodePublish } from '../../../src/transport/mqtt/packets.js';
@@ -75,16 +75,6 @@ function spyOnDisk(method) {
   onTestFinished(() => spy.mockRestore());
   return { spy, real };
 }
-
-it('matches filters as MQTT says', () => {
-  const topics = ['a', 'a/', 'a/b', 'a/b/c', '/b', '$SYS/b'];
-  const taken = (filter) => topics.filter((topic) => matches(filter, topic));
-  expect(taken('a/#')).toEqual(['a', 'a/', 'a/b', 'a/b/c']);
-  expect(taken('a/+')).toEqual(['a/', 'a/b']);
-  expect(taken('+/b')).toEqual(['a/b', '/b']);
-  expect(taken('#')).toEqual(topics.slice(0, -1));
-  expect([covers(['a/#'], ['a/+/c']), covers(['a/+'], ['a/#'])]).toEqual([true, false]);
-});
 
 describe('a persistent session', () => {
   it.each([1, 2])('gets a message before its sync, which the publisher waits for (QoS %i)', async (qos) => {
