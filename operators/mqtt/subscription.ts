@@ -1,5 +1,4 @@
 // One source's persistent session with its broker, from opening to a clean stop.
-import { setTimeout as delay } from 'node:timers/promises';
 import { mqtt, type BrokerSettings, type SourceContext } from 'freshet';
 import { isShared, matches } from 'freshet/formats';
 import type { Message } from '../reading.js';
@@ -13,7 +12,6 @@ import type { Selection } from './selection.js';
 import { SessionNote } from './session-note.js';
 import { lacksSharedSubscriptions } from './shared-subscriptions.js';
 
-const LAST_ACKS_MS = 1_500;
 const NUDGE_TOPIC = 'freshet/_/nudge';
 
 /** The losses that happen in an outside broker, beyond a source's reach. */
@@ -84,7 +82,7 @@ export class Subscription {
 
   async open(): Promise<void> {
     const { context, broker, identity, note } = this;
-    context.onStop(() => this.close());
+    context.onStop((deadline?: AbortSignal) => this.close(deadline));
     const { clientId: before, filters: filtersBefore } = note.content;
     if (before && before !== identity.clientId) {
       if (note.content.logId === context.logId) context.warnOfLoss(LOSS.renamed(before));
@@ -125,11 +123,12 @@ export class Subscription {
     );
   }
 
-  private async close(): Promise<void> {
-    const closing = this.dropCounter?.close();
-    // A full disk holds the last acknowledgements up, and the connection must end all the same.
-    await Promise.race([this.intake.finish(), delay(LAST_ACKS_MS, undefined, { ref: false })]);
-    await Promise.all([closing, this.subscriber?.close()]);
+  private async close(deadline: AbortSignal | undefined): Promise<void> {
+    const expired = new Promise((resolve) => deadline?.addEventListener('abort', resolve));
+    const counterClosed = this.dropCounter?.close();
+    // A full disk blocks the last acknowledgements, and the connection must end all the same.
+    await Promise.race([this.intake.finish(), expired]);
+    await Promise.race([Promise.all([counterClosed, this.subscriber?.close()]), expired]);
   }
 
   private onSession(session: mqtt.Session): ReturnType<Intake['begin']> {

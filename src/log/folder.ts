@@ -9,18 +9,18 @@ export interface Folder {
   readonly path: string;
   list(): string[];
   size(name: string): number;
-  /** May return less than `length` at the end of the file. It may use `spare` for the result. */
+  /** Returns fewer than `length` bytes at the end of the file. The result may be a view of `spare`. */
   read(name: string, offset: number, length: number, spare?: Buffer): Buffer;
-  /** Comes before a write that makes a file longer. It throws if the disk cannot spare that much. */
+  /** Call before a write that makes a file longer. Throws if the disk cannot spare `length` bytes. */
   claim?(length: number): void;
-  /** How many bytes must be freed before the disk has room for what is merely nice to keep. */
+  /** How many bytes of history must be deleted to leave enough of the disk free. */
   shortfall?(): number;
   /** Creates the file if need be. */
   write(name: string, offset: number, bytes: Uint8Array): void;
   truncate(name: string, length: number): void;
   rename(from: string, to: string): void;
   remove(name: string): void;
-  /** Makes the files, and their names, survive a power cut. Call it once at a time. */
+  /** Makes the files, and their names, survive a power cut. Calls must not overlap. */
   sync(names: readonly string[]): Promise<void>;
   close(): void;
 }
@@ -31,26 +31,27 @@ export interface DiskSpace {
   headroom: number;
 }
 
-export type ReadableFolder = Pick<Folder, 'list' | 'read'>;
-
-/** A log writes one file and reads another, and keeps a small one beside them. */
+/** A log writes one segment, reads another, and keeps its metadata file open. */
 const MAX_OPEN_FILES = 4;
-/** Only a checkpoint can trim a log, so logs leave room for one: this much, or this share of a small disk. */
+/** Only a checkpoint can trim a log, so logs leave room for a checkpoint: this much, or this share of a small disk. */
 const HEADROOM = { bytes: 64 * 2 ** 20, share: 1 / 16 };
-/** Other logs share the disk, so each looks again after using this share of the headroom. */
-const CLAIMED_AT_ONCE = 1 / 16;
-/** A log's history leaves this much free, or this share of a small disk, so it goes long before anything is short. */
-const COMFORT = { bytes: 2 * 2 ** 30, share: 1 / 4 };
+/** Other logs share the disk, so each checks the free space again after writing this share of the headroom. */
+const RECHECK_SHARE = 1 / 16;
+/** History leaves this much free, or this share of a small disk, so it is deleted long before a log runs short. */
+const HISTORY_HEADROOM = { bytes: 2 * 2 ** 30, share: 1 / 4 };
 
 const fdatasync = promisify(fs.fdatasync);
 
-/** How many bytes of kept input the disk that holds `path` wants back. */
+/** How many bytes of history must be deleted from the disk that holds `path`. */
 export function shortfallAt(path: string): number {
   const { bsize, blocks, bavail } = fs.statfsSync(path);
-  return Math.max(0, Math.min(COMFORT.bytes, COMFORT.share * blocks * bsize) - bavail * bsize);
+  return Math.max(
+    0,
+    Math.min(HISTORY_HEADROOM.bytes, HISTORY_HEADROOM.share * blocks * bsize) - bavail * bsize,
+  );
 }
 
-/** Gives `undefined` for a file system that gives no size. */
+/** Returns `undefined` for a file system that reports no size. */
 export function spaceAt(path: string): DiskSpace | undefined {
   const { bsize, blocks, bavail } = fs.statfsSync(path);
   if (blocks === 0) return undefined;
@@ -60,16 +61,20 @@ export function spaceAt(path: string): DiskSpace | undefined {
 export class DiskFolder implements Folder {
   private readonly descriptors = new Map<string, number>();
   private readonly unlock: () => void;
-  /** Descriptors that a sync is using. Closing one is left to that sync, or its number could go to another file. */
+  /** Descriptors in use by a sync. Only that sync may close them, or their numbers could be reused for other files. */
   private readonly syncing = new Set<number>();
-  /** At first, the last process may have left names unsynced. */
+  /** True at first, because the previous process may not have synced the folder. */
   private namesChanged = true;
+  /** How much may be written before the free space is checked again. */
   private claimed = 0;
 
   constructor(
     readonly path: string,
-    /** How much of the headroom it leaves alone, from 0 to 1. */
-    private readonly restraint = 1,
+    /**
+     * The multiple of the headroom that this folder leaves free. On a filling disk, a higher factor stops writing
+     * sooner.
+     */
+    private readonly headroomFactor = 1,
     private readonly maxOpenFiles = MAX_OPEN_FILES,
   ) {
     this.unlock = lockFolder(path, 'a node');
@@ -92,10 +97,10 @@ export class DiskFolder implements Folder {
     if (length > this.claimed) {
       const space = spaceAt(this.path);
       if (!space) return;
-      const headroom = this.restraint * space.headroom;
+      const headroom = this.headroomFactor * space.headroom;
       const spare = space.free - headroom;
       if (length > spare) throw new Error(`the disk that holds ${this.path} is full`);
-      this.claimed = Math.min(spare, length + CLAIMED_AT_ONCE * headroom);
+      this.claimed = Math.min(spare, length + RECHECK_SHARE * headroom);
     }
     this.claimed -= length;
   }
@@ -124,7 +129,7 @@ export class DiskFolder implements Folder {
   remove(name: string): void {
     this.closeFile(name);
     fs.rmSync(join(this.path, name), { force: true });
-    // A segment that a power cut brought back would hide the records that have taken its positions.
+    // The removal must be synced: a segment restored by a power cut would hide the records that reuse its positions.
     this.namesChanged = true;
   }
 

@@ -1,13 +1,13 @@
-// The segments that a log has finished with, kept for `freshet replay`. A segment joins them by being renamed, so
-// keeping it writes nothing, and the log itself never reads it again. They give way to whatever needs the room.
+// A log's history: trimmed segments that are retained for `freshet replay`. A segment joins the history by being
+// renamed, so retaining it writes nothing, and neither the log nor a recovery reads it again.
 import { Queue } from '../platform/queue.js';
 import type { Folder } from './folder.js';
 import type { Segment } from './segment.js';
 
-/** A segment's first position, and a time by which all of its records had arrived. */
+/** The name holds a segment's first position, and a time by which all of its records had arrived. */
 const NAME = /^(\d{16})-(\d+)\.kept$/;
 
-export interface KeptFile {
+interface KeptFile {
   name: string;
   first: number;
   until: number;
@@ -22,23 +22,22 @@ export function keptAmong(names: readonly string[]): KeptFile[] {
 }
 
 export class History {
-  /** Listed on first use, which keeps it out of a node's start. */
   private listed: Queue<KeptFile & { bytes: number }> | undefined;
-  private total = 0;
+  private totalBytes = 0;
 
   constructor(private readonly folder: Folder) {}
 
   get bytes(): number {
-    return this.files.length > 0 ? this.total : 0;
+    return this.files.length > 0 ? this.totalBytes : 0;
   }
 
-  /** Takes a segment over. All of its records had arrived by `until`. */
+  /** Moves a segment into the history. All of its records had arrived by `until`. */
   add({ name: from, first, bytes }: Segment, until: number): void {
     const { files } = this;
     const name = from.replace('.log', `-${Math.ceil(until)}.kept`);
     this.folder.rename(from, name);
     files.push({ name, first, until, bytes });
-    this.total += bytes;
+    this.totalBytes += bytes;
   }
 
   /** Deletes the oldest segments until the rest fit in `maxBytes`. */
@@ -51,11 +50,7 @@ export class History {
     while ((this.files.peek()?.until ?? Infinity) < time) this.removeOldest();
   }
 
-  /** Deletes the oldest segments if the disk is filling, whoever fills it. */
-  yieldToDisk(): void {
-    if (this.bytes > 0) this.fit(this.bytes - (this.folder.shortfall?.() ?? 0));
-  }
-
+  /** The folder is listed on first use, so that a long history does not slow a node's start. */
   private get files(): Queue<KeptFile & { bytes: number }> {
     if (this.listed) return this.listed;
     const found = keptAmong(this.folder.list()).map((file) => ({
@@ -65,13 +60,13 @@ export class History {
     this.listed = new Queue();
     for (const file of found) {
       this.listed.push(file);
-      this.total += file.bytes;
+      this.totalBytes += file.bytes;
     }
     return this.listed;
   }
 
   private removeOldest(): void {
     this.folder.remove(this.files.peek()!.name);
-    this.total -= this.files.shift()!.bytes;
+    this.totalBytes -= this.files.shift()!.bytes;
   }
 }

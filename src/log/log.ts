@@ -1,63 +1,73 @@
+// An append-only log of numbered records, with one writer and one reader.
+//
+// Format: a folder of segment files, each a series of checksummed batches (segment.ts), and a small metadata file.
+// A record's number is its position. An `Offset`, which checkpoints store, is a position with the log's id.
+//
+// Invariants:
+// - `append` writes a whole batch or nothing. Its records can be read at once.
+// - A record survives a power cut only once a `sync` that began after its `append` has resolved. Nothing may be
+//   acknowledged before that. `GroupCommitLog` lets many records share one write and one sync.
+// - A synced record keeps its position unless `truncate` deletes it. If the record is damaged or its segment is
+//   missing, it leaves a gap in the positions, by which the reader counts the loss.
+// - Opening cuts off a damaged tail that was never synced: that is a write torn by a crash, and is no loss.
+// - `trim` deletes whole segments, oldest first.
 import { Serial } from '../platform/async.js';
 import { FreshetError } from '../platform/errors.js';
 import { Queue } from '../platform/queue.js';
 import type { Offset } from '../api/snapshot.js';
 import type { Folder } from './folder.js';
-import { Identity } from './identity.js';
-import { type Label, LABEL_FILE, readLabel, writeLabel } from './label.js';
+import { LogId } from './log-id.js';
+import { type LogMetadata, LABEL_FILE, readMetadata, writeMetadata } from './label.js';
 import { type Batch, type BatchHeader, decodeBatch, Segment } from './segment.js';
 
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
 /** The log is trimmed a segment at a time, so a small cap needs small segments. */
-const LEAST_SEGMENTS = 8;
-const MAX_FRESH_BYTES = 2 ** 20;
+const MIN_SEGMENTS = 8;
+const MAX_CACHED_BYTES = 2 ** 20;
 const MAX_TAIL_SEGMENTS = 16;
 
-interface Located {
+interface BatchLocation {
   segment: Segment;
   header: BatchHeader;
 }
 
 /** The last intact batch that ends by `position`. */
-function lastOf(segment: Segment, position = Infinity): BatchHeader | undefined {
+function lastBatchOf(segment: Segment, position = Infinity): BatchHeader | undefined {
   let last: BatchHeader | undefined;
   for (const batch of segment.batches()) if (batch.end <= position) last = batch;
   return last;
 }
 
-export interface LogSettings {
+interface LogSettings {
+  /** Sets the size of a segment. The log's owner enforces the cap. */
   maxBytes: number;
-  /** Eight random characters. */
+  /** Identifies this opening of the log: eight random characters. */
   session: string;
   warn(message: string): void;
 }
 
-/**
- * Numbered records on disk, with one writer and one reader. A record that was synced keeps its position for good:
- * if it is damaged or its file is gone, it leaves a gap, by which the reader counts the loss.
- */
 export class Log<R> {
   /** The position that the next record gets. */
   end = 0;
   bytes = 0;
   readonly session: string;
-  private readonly label: Label;
-  private readonly identity: Identity;
+  private readonly metadata: LogMetadata;
+  private readonly logId: LogId;
   private readonly segments: Segment[];
   private readonly segmentBytes: number;
   private endAtOpening: number;
-  private readonly unsynced = new Set<string>();
+  private readonly unsyncedFiles = new Set<string>();
   private readonly syncs = new Serial();
-  /** How far the sync that is under way will have made the log durable. */
-  private syncingTo = 0;
+  /** The position up to which the sync in progress makes the log durable. */
+  private syncTarget = 0;
   private hasSyncFailed = false;
-  private lostTo = 0;
-  /** Batches just written, so that a reader who keeps up never reads the disk. */
-  private fresh = new Queue<Located & { batch: Batch<R> }>();
-  private freshBytes = 0;
-  private lastRead: Located | undefined;
+  private lossCountedTo = 0;
+  /** The batches just written, so that a reader that keeps up never reads the disk. */
+  private cache = new Queue<BatchLocation & { batch: Batch<R> }>();
+  private cachedBytes = 0;
+  private lastRead: BatchLocation | undefined;
 
-  /** Closes the folder if it cannot, so that its lock does not stand in the way of another try. */
+  /** Closes the folder on failure, so that its lock does not block another attempt. */
   static open<R>(folder: Folder, settings: LogSettings): Log<R> {
     try {
       return new Log(folder, settings);
@@ -67,33 +77,33 @@ export class Log<R> {
     }
   }
 
-  constructor(
+  private constructor(
     readonly folder: Folder,
     private readonly settings: LogSettings,
   ) {
     this.session = settings.session;
-    this.segmentBytes = Math.min(MAX_SEGMENT_BYTES, settings.maxBytes / LEAST_SEGMENTS);
-    const label = readLabel(folder);
+    this.segmentBytes = Math.min(MAX_SEGMENT_BYTES, settings.maxBytes / MIN_SEGMENTS);
+    const metadata = readMetadata(folder);
     this.segments = Segment.findAll(folder);
-    const isNew = !label && this.segments.length === 0;
+    const isNew = !metadata && this.segments.length === 0;
     if (this.segments.length === 0) this.addSegment();
-    this.recoverTail(label?.synced);
+    this.recoverTail(metadata?.synced);
     this.bytes = this.segments.reduce((sum, { bytes }) => sum + bytes, 0);
     this.endAtOpening = this.end;
 
-    const opening = { session: this.session, label, segments: [...this.segments], end: this.end };
-    this.identity = new Identity(folder, opening, (message) => settings.warn(message));
-    this.label = { released: 0, synced: 0, ...label, id: this.identity.id };
-    if (!label) folder.truncate(LABEL_FILE, 0);
-    if (label?.synced === undefined) this.saveLabel();
-    if (!label && !isNew && this.end > 0)
+    const opening = { session: this.session, metadata, segments: [...this.segments], end: this.end };
+    this.logId = new LogId(folder, opening, (message) => settings.warn(message));
+    this.metadata = { released: 0, synced: 0, ...metadata, id: this.logId.value };
+    if (!metadata) folder.truncate(LABEL_FILE, 0);
+    if (metadata?.synced === undefined) this.saveMetadata();
+    if (!metadata && !isNew && this.end > 0)
       settings.warn(`${folder.path}/${LABEL_FILE} was missing or damaged, and has been rebuilt`);
-    // What the last process wrote may not have reached the disk yet.
-    for (const { name } of this.segments.slice(-2)) this.unsynced.add(name);
+    // What the previous process wrote may not have been synced.
+    for (const { name } of this.segments.slice(-2)) this.unsyncedFiles.add(name);
   }
 
   get id(): string {
-    return this.label.id;
+    return this.metadata.id;
   }
 
   /** The first position that is still held. */
@@ -101,52 +111,55 @@ export class Log<R> {
     return this.segments[0]!.first;
   }
 
-  /** Where `start` will be once the oldest segment has gone, if it can go. */
+  /** The first position of the second segment: `start` once the oldest segment is deleted. */
   get nextStart(): number | undefined {
     return this.segments[1]?.first;
   }
 
-  /** A position that the owner keeps with the log: how far a buffer may be read, or a source's sender has let go. */
+  /**
+   * A position that the log stores for its owner. In a buffer it is the high-water mark, which the reader may not pass.
+   * In a source's log or a broker's queue, the records before it will not be sent again.
+   */
   get released(): number {
-    return Math.min(this.label.released, this.end);
+    return Math.min(this.metadata.released, this.end);
   }
 
   set released(position: number) {
-    if (position === this.label.released) return;
-    this.label.released = position;
-    this.saveLabel();
+    if (position === this.metadata.released) return;
+    this.metadata.released = position;
+    this.saveMetadata();
   }
 
-  /** Sets `released` without adding to the next sync, which spares the disk. A power cut may bring back an older value. */
+  /** Sets `released` without adding to the next sync, to spare the disk. A power cut may restore an older value. */
   releaseLazily(position: number): void {
-    if (position === this.label.released) return;
-    this.label.released = position;
-    writeLabel(this.folder, this.label);
+    if (position === this.metadata.released) return;
+    this.metadata.released = position;
+    writeMetadata(this.folder, this.metadata);
   }
 
   mark(position: number): Offset {
     return { logId: this.id, session: this.session, position };
   }
 
-  /** The position that a mark stands for, or `undefined` if it was taken in another log. */
-  positionOf(given: Offset | undefined): number | undefined {
-    const mark = this.ownMark(given);
-    if (!mark) return undefined;
-    // If the disk lost a tail that it had confirmed, those positions now hold new records.
-    return mark.session === this.session ? mark.position : Math.min(mark.position, this.endAtOpening);
+  /** The position of a checkpoint's offset, or `undefined` if the offset was taken in another log. */
+  positionOf(checkpointed: Offset | undefined): number | undefined {
+    const offset = this.logId.ownOffset(checkpointed);
+    if (!offset) return undefined;
+    // If the disk lost a synced tail, the positions past `endAtOpening` now hold other records.
+    return offset.session === this.session ? offset.position : Math.min(offset.position, this.endAtOpening);
   }
 
-  /** A checkpoint's mark proves that the log reached it. If its label did not know, the rest becomes a gap now. */
-  extendTo(given: Offset | undefined): void {
-    const mark = this.ownMark(given);
-    if (!mark || mark.position <= this.end || this.end !== this.endAtOpening) return;
-    this.skipTo((this.endAtOpening = mark.position));
+  /** A checkpoint's offset proves that the log once reached it. If the log now ends earlier, the rest becomes a gap. */
+  extendTo(checkpointed: Offset | undefined): void {
+    const offset = this.logId.ownOffset(checkpointed);
+    if (!offset || offset.position <= this.end || this.end !== this.endAtOpening) return;
+    this.skipTo((this.endAtOpening = offset.position));
   }
 
-  /** Notes that these positions are lost, and gives how many were not known to be, so that a replay counts none twice. */
+  /** Records that these positions are lost. Returns how many are newly lost, so that a recovery counts none twice. */
   noteLoss(from: number, to: number): number {
-    const count = Math.max(0, to - Math.max(from, this.lostTo));
-    if (count > 0) this.lostTo = to;
+    const count = Math.max(0, to - Math.max(from, this.lossCountedTo));
+    if (count > 0) this.lossCountedTo = to;
     return count;
   }
 
@@ -156,20 +169,20 @@ export class Log<R> {
     const segment = this.segments.at(-1)!;
     const batch = { first: this.end, session: this.session, records };
     const header = segment.append(batch);
-    const size = header.nextOffset - header.offset;
+    const size = header.endByte - header.startByte;
     this.end = header.end;
     this.bytes += size;
-    this.unsynced.add(segment.name);
-    if (this.freshBytes > MAX_FRESH_BYTES) return;
-    this.fresh.push({ segment, header, batch });
-    this.freshBytes += size;
+    this.unsyncedFiles.add(segment.name);
+    if (this.cachedBytes > MAX_CACHED_BYTES) return;
+    this.cache.push({ segment, header, batch });
+    this.cachedBytes += size;
   }
 
   /** The first intact batch that ends after `position`. */
   read(position: number): Batch<R> | undefined {
-    for (let next = this.fresh.peek(); next && next.header.first <= position; next = this.fresh.peek()) {
-      this.fresh.shift();
-      this.freshBytes -= next.header.nextOffset - next.header.offset;
+    for (let next = this.cache.peek(); next && next.header.first <= position; next = this.cache.peek()) {
+      this.cache.shift();
+      this.cachedBytes -= next.header.endByte - next.header.startByte;
       if (next.header.end <= position) continue;
       this.lastRead = { segment: next.segment, header: next.header };
       return next.batch;
@@ -179,11 +192,18 @@ export class Log<R> {
 
   /** Up to `count` of the newest records, oldest first. */
   tail(count: number): R[] {
-    const from = Math.max(this.end - count, this.segments.at(-MAX_TAIL_SEGMENTS)?.first ?? 0);
-    return [...this.batchesFrom(from)].flatMap(({ records }) => records).slice(-count);
+    return [
+      ...this.recordsFrom(Math.max(this.end - count, this.segments.at(-MAX_TAIL_SEGMENTS)?.first ?? 0)),
+    ];
   }
 
-  /** The intact batches that end after `position`, oldest first. It leaves the reader's place alone. */
+  /** The intact records from `position` on. Unlike `read`, this reports no damage and leaves the cache alone. */
+  *recordsFrom(position: number): Generator<R> {
+    for (const { first, records } of this.batchesFrom(position))
+      yield* records.slice(Math.max(0, position - first));
+  }
+
+  /** The intact batches that end after `position`, oldest first. */
   *batchesFrom(position: number): Generator<Batch<R>> {
     for (const [i, segment] of this.segments.entries()) {
       if ((this.segments[i + 1]?.first ?? this.end) <= position) continue;
@@ -191,13 +211,14 @@ export class Log<R> {
     }
   }
 
-  /** Lets go of the whole segments before `position`. They are deleted, unless `keep` takes their files away. */
-  trim(position: number, keep?: (segment: Segment) => void): void {
-    // The last batches stay when they can, since a source compares redeliveries with them.
+  /** Deletes the whole segments before `position`. `retain` sees each first, and may rename its file to keep it. */
+  trim(position: number, retain?: (segment: Segment) => void): void {
+    // Only a log at its cap gives up its active segment, because a source compares redeliveries with the newest
+    // records.
     if (this.bytes >= this.settings.maxBytes) this.rollIfDue();
-    while ((this.nextStart ?? Infinity) <= position && !this.isOnlyTail()) {
+    while ((this.nextStart ?? Infinity) <= position && !this.holdsOnlyRecentRecords()) {
       const segment = this.segments.shift()!;
-      keep?.(segment);
+      retain?.(segment);
       this.remove(segment);
     }
   }
@@ -208,66 +229,65 @@ export class Log<R> {
     while (this.segments.length > 1 && this.segments.at(-1)!.first > position)
       this.remove(this.segments.pop()!);
     const segment = this.segments.at(-1)!;
-    // By what stays, since a power cut may have torn what goes, in a segment that was not the last.
-    const last = lastOf(segment, position);
-    const keptBytes = last?.nextOffset ?? 0;
+    // The cut is found from the last batch that stays, because a power cut may have torn the batches that go.
+    const last = lastBatchOf(segment, position);
+    const keptBytes = last?.endByte ?? 0;
     this.bytes -= segment.bytes - keptBytes;
     segment.truncate(keptBytes);
-    this.unsynced.add(segment.name);
+    this.unsyncedFiles.add(segment.name);
     this.end = last?.end ?? segment.first;
     this.skipTo(position);
-    this.syncingTo = Math.min(this.syncingTo, this.end);
-    if (this.label.synced > this.end) {
-      this.label.synced = this.end;
-      this.saveLabel();
+    this.syncTarget = Math.min(this.syncTarget, this.end);
+    if (this.metadata.synced > this.end) {
+      this.metadata.synced = this.end;
+      this.saveMetadata();
     }
-    this.fresh = new Queue();
-    this.freshBytes = 0;
+    this.cache = new Queue();
+    this.cachedBytes = 0;
     this.lastRead = undefined;
   }
 
   /** Resolves when everything appended so far would survive a power cut. */
   sync(): Promise<void> {
     return this.syncs.run(async () => {
-      const names = [...this.unsynced];
+      const names = [...this.unsyncedFiles];
       if (names.length === 0) return;
       if (this.hasSyncFailed) this.rewriteUnsynced();
-      this.unsynced.clear();
-      this.syncingTo = this.end;
+      this.unsyncedFiles.clear();
+      this.syncTarget = this.end;
       try {
         await this.folder.sync(names);
       } catch (error) {
         this.hasSyncFailed = true;
-        for (const name of names) this.unsynced.add(name);
+        for (const name of names) this.unsyncedFiles.add(name);
         throw error;
       }
       this.hasSyncFailed = false;
-      if (this.syncingTo <= this.label.synced) return;
-      // The label is not synced for this, which would double the wear on flash.
-      this.label.synced = this.syncingTo;
-      writeLabel(this.folder, this.label);
+      if (this.syncTarget <= this.metadata.synced) return;
+      // The metadata file is written but not synced, since a second sync would double the wear on flash.
+      this.metadata.synced = this.syncTarget;
+      writeMetadata(this.folder, this.metadata);
     });
   }
 
   async close(): Promise<void> {
     try {
       await this.sync();
-      this.unsynced.add(LABEL_FILE);
+      this.unsyncedFiles.add(LABEL_FILE);
       await this.sync();
     } finally {
       this.folder.close();
     }
   }
 
-  private ownMark(given: Offset | undefined): Offset | undefined {
-    return given && this.identity.ownMark([given, ...(given.earlier ?? [])]);
-  }
-
-  /** After a failed sync, Linux takes the pages for clean or drops them, and a second sync succeeds without them. */
+  /**
+   * After a failed sync, Linux marks the pages clean or drops them, so a second sync would succeed without writing
+   * them. This writes the pages again, and throws if any record has been dropped.
+   */
   private rewriteUnsynced(): void {
-    writeLabel(this.folder, this.label);
-    for (const segment of this.segments) if (this.unsynced.has(segment.name)) segment.rewrite();
-    let position = Math.max(this.label.synced, this.endAtOpening, this.start);
+    writeMetadata(this.folder, this.metadata);
+    for (const segment of this.segments) if (this.unsyncedFiles.has(segment.name)) segment.rewrite();
+    let position = Math.max(this.metadata.synced, this.endAtOpening, this.start);
     for (const { first, records } of this.batchesFrom(position))
       if (first <= position) position = first + records.length;
     if (position < this.end)
@@ -276,7 +296,7 @@ export class Log<R> {
       );
   }
 
-  private isOnlyTail(): boolean {
+  private holdsOnlyRecentRecords(): boolean {
     return this.segments.length === 2 && this.bytes < this.settings.maxBytes / 2;
   }
 
@@ -305,14 +325,17 @@ export class Log<R> {
     );
   }
 
-  /** Finds the end. What is broken after `synced` is a write that a crash tore, and what is broken before it is lost. */
+  /**
+   * Finds the log's end. Damage after `synced` is a torn write, and is cut off. Damage before it is loss, and leaves a
+   * gap.
+   */
   private recoverTail(synced: number | undefined): void {
     const segment = this.segments.at(-1)!;
-    const last = lastOf(segment);
-    const intactBytes = last?.nextOffset ?? 0;
+    const last = lastBatchOf(segment);
+    const intactBytes = last?.endByte ?? 0;
     this.end = last?.end ?? segment.first;
     const claimed = segment.claimedEnd(intactBytes, this.end);
-    // With no label to tell, whatever has a header may have been synced.
+    // Without metadata, any batch that has a header may have been synced.
     const end = synced ?? claimed;
     const cutBytes = segment.bytes - intactBytes;
     if (cutBytes > 0 && end <= this.end) {
@@ -322,12 +345,12 @@ export class Log<R> {
         `cut a torn tail of ${cutBytes} bytes off ${this.folder.path}/${segment.name}${content}`,
       );
     }
-    // The gap first, so that a crash here cannot hide it.
+    // The gap is made before the cut, so that a crash between the two cannot hide the loss.
     this.skipTo(end);
     if (cutBytes > 0) segment.truncate(intactBytes);
   }
 
-  /** Leaves a gap. Positions within a segment have none, so it starts another. */
+  /** Leaves a gap before `position`. A segment's positions are contiguous, so this starts a new segment. */
   private skipTo(position: number): void {
     if (position <= this.end) return;
     this.end = position;
@@ -342,17 +365,17 @@ export class Log<R> {
     const segment = new Segment(this.folder, this.end);
     segment.truncate(0);
     this.segments.push(segment);
-    this.unsynced.add(segment.name);
+    this.unsyncedFiles.add(segment.name);
   }
 
   private remove(segment: Segment): void {
     this.folder.remove(segment.name);
-    this.unsynced.delete(segment.name);
+    this.unsyncedFiles.delete(segment.name);
     this.bytes -= segment.bytes;
   }
 
-  private saveLabel(): void {
-    writeLabel(this.folder, this.label);
-    this.unsynced.add(LABEL_FILE);
+  private saveMetadata(): void {
+    writeMetadata(this.folder, this.metadata);
+    this.unsyncedFiles.add(LABEL_FILE);
   }
 }

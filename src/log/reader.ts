@@ -1,24 +1,20 @@
-// Reads a source's log, with its history, while a node may be appending to it, renaming its segments and deleting
-// them. It takes no lock and writes nothing. An open file stays readable whatever becomes of its name.
-import { closeSync, fstatSync, openSync, readdirSync, readSync } from 'node:fs';
+// Reads a source's log and its history for `freshet replay`, while a node may be appending, renaming segments and
+// deleting them. The reader takes no lock and writes nothing. An open file stays readable after a rename or a deletion.
+import { closeSync, existsSync, fstatSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf } from '../platform/errors.js';
-import type { Folder, ReadableFolder } from './folder.js';
+import type { Folder } from './folder.js';
 import { keptAmong } from './history.js';
 import { type Batch, type BatchHeader, decodeBatch, Segment, segmentsAmong } from './segment.js';
-import { readUptimes, type Uptime } from './uptimes.js';
+import { decodeOpenPeriods, OPEN_PERIODS_FILE, type Uptime } from './uptimes.js';
 
 /** A value and when it arrived. */
 export type TimedRecord = [value: unknown, at: number, ...rest: unknown[]];
 
-function readAt(descriptor: number, offset: number, length: number): Buffer {
-  const bytes = Buffer.allocUnsafe(length);
-  return bytes.subarray(0, readSync(descriptor, bytes, 0, length, offset));
-}
+const READ_AHEAD_BYTES = 2 ** 18;
 
-/** One segment's file, under either of its names. A batch is often one record, so it reads ahead. */
-class OpenSegment {
-  private static readonly CHUNK_BYTES = 2 ** 18;
+/** Reads one segment, in the log or in the history. A batch is often a single record, so reads are buffered. */
+class SegmentReader {
   private readonly segment: Segment;
   private chunk = { offset: 0, bytes: Buffer.alloc(0) as Buffer };
   private last: BatchHeader | undefined;
@@ -49,33 +45,28 @@ class OpenSegment {
   }
 
   private read(offset: number, length: number): Buffer {
-    if (offset < this.chunk.offset || offset + length > this.chunk.offset + this.chunk.bytes.length)
+    if (offset < this.chunk.offset || offset + length > this.chunk.offset + this.chunk.bytes.length) {
+      const bytes = Buffer.allocUnsafe(Math.max(length, READ_AHEAD_BYTES));
       this.chunk = {
         offset,
-        bytes: readAt(this.descriptor, offset, Math.max(length, OpenSegment.CHUNK_BYTES)),
+        bytes: bytes.subarray(0, readSync(this.descriptor, bytes, 0, bytes.length, offset)),
       };
+    }
     return this.chunk.bytes.subarray(offset - this.chunk.offset, offset - this.chunk.offset + length);
   }
 }
 
 export class HistoryReader {
-  private current: OpenSegment | undefined;
+  private current: SegmentReader | undefined;
 
   constructor(readonly path: string) {}
 
   uptimes(): Uptime[] {
-    const read: ReadableFolder['read'] = (name, offset, length) => {
-      const descriptor = openSync(join(this.path, name), 'r');
-      try {
-        return readAt(descriptor, offset, length);
-      } finally {
-        closeSync(descriptor);
-      }
-    };
-    return readUptimes({ list: () => readdirSync(this.path), read });
+    const file = join(this.path, OPEN_PERIODS_FILE);
+    return existsSync(file) ? decodeOpenPeriods(readFileSync(file)) : [];
   }
 
-  /** Goes to the last segment that starts before `time`, or to the oldest. It reads one batch of a few segments. */
+  /** Moves to the last segment that starts before `time`, or to the oldest, by binary search on first records. */
   seek(time: number): void {
     const firsts = this.list().map(({ first }) => first);
     let [low, high] = [0, firsts.length - 1];
@@ -99,7 +90,7 @@ export class HistoryReader {
       if (batch) return batch;
       const { first } = this.current;
       if (!this.list().some((file) => file.first > first)) return undefined;
-      // A segment is complete once it has a successor, and may have grown just before.
+      // A segment is complete once it has a successor, but may have grown since the read above.
       const last = this.current.next();
       if (last) return last;
       this.moveTo(first + 1);
@@ -117,7 +108,7 @@ export class HistoryReader {
     this.close();
     for (let file; !this.current && (file = this.list().find(({ first }) => first >= position));) {
       try {
-        this.current = new OpenSegment(this.path, file.first, openSync(join(this.path, file.name), 'r'));
+        this.current = new SegmentReader(this.path, file.first, openSync(join(this.path, file.name), 'r'));
       } catch (error) {
         if (codeOf(error) !== 'ENOENT') throw error;
       }
@@ -125,7 +116,7 @@ export class HistoryReader {
   }
 
   private list(): { name: string; first: number }[] {
-    // One listing can miss a file that is renamed during it, and no file is renamed twice.
+    // A listing can miss a file that is renamed during it. No file is renamed twice, so two listings miss none.
     const names = [...readdirSync(this.path), ...readdirSync(this.path)];
     const files = [...segmentsAmong(names), ...keptAmong(names)];
     return [...new Map(files.map((file) => [file.first, file])).values()].sort((a, b) => a.first - b.first);

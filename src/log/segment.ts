@@ -1,4 +1,4 @@
-// One file of a log, format 1. It is named after its first position, and is a series of batches:
+// A segment is one file of a log. It is named after its first position, and holds a series of batches, format 1:
 //   crc32 of the rest (4) | version (1) | body length (4) | first position (6) | count (4) | session (8) | msgpack body
 import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../platform/codec.js';
@@ -12,22 +12,22 @@ const NAME = /^(\d{16})\.log$/;
 /** Records that were written together. */
 export interface Batch<R> {
   first: number;
-  /** The opening of the log that wrote them: 8 characters. */
+  /** The id of the opening of the log that wrote the batch: 8 characters. */
   session: string;
   records: R[];
 }
 
+/** Where a batch lies. `first` and `end` are positions in the log, and `end` is exclusive. */
 export interface BatchHeader {
-  offset: number;
-  /** Where the next batch starts. */
-  nextOffset: number;
+  startByte: number;
+  /** Where the next batch starts in the file. */
+  endByte: number;
   first: number;
-  /** The position after its last record. */
   end: number;
 }
 
 /** A batch whose checksum is right. */
-export interface StoredBatch extends BatchHeader {
+interface StoredBatch extends BatchHeader {
   session: string;
   body: Buffer;
 }
@@ -43,12 +43,12 @@ export const segmentsAmong = (names: readonly string[]): { name: string; first: 
     .sort()
     .map((name) => ({ name, first: parseInt(name, 10) }));
 
-/** Not verified. `bytes` start at `offset` of the file. */
-function parseHeader(bytes: Buffer, offset: number): BatchHeader | undefined {
+/** Does not verify the checksum. `bytes` were read from `startByte` of the file. */
+function parseHeader(bytes: Buffer, startByte: number): BatchHeader | undefined {
   if (bytes.length < HEADER_BYTES) return undefined;
   const first = bytes.readUIntLE(9, 6);
-  const nextOffset = offset + HEADER_BYTES + bytes.readUInt32LE(5);
-  return { offset, nextOffset, first, end: first + bytes.readUInt32LE(15) };
+  const endByte = startByte + HEADER_BYTES + bytes.readUInt32LE(5);
+  return { startByte, endByte, first, end: first + bytes.readUInt32LE(15) };
 }
 
 export class Segment {
@@ -80,16 +80,16 @@ export class Segment {
     bytes.set(body, HEADER_BYTES);
     bytes.writeUInt32LE(crc32(bytes.subarray(4)));
 
-    const offset = this.bytes;
+    const startByte = this.bytes;
     this.folder.claim?.(bytes.length);
     try {
-      this.folder.write(this.name, offset, bytes);
+      this.folder.write(this.name, startByte, bytes);
     } catch (error) {
-      this.truncate(offset);
+      this.truncate(startByte);
       throw error;
     }
     this.bytes += bytes.length;
-    return { offset, nextOffset: this.bytes, first, end: first + records.length };
+    return { startByte, endByte: this.bytes, first, end: first + records.length };
   }
 
   truncate(length: number): void {
@@ -97,44 +97,44 @@ export class Segment {
     this.bytes = length;
   }
 
-  /** The intact batches of the file, or those that follow `after`. It steps over damage. */
+  /** The file's intact batches, or those that follow `after`. Damaged batches are skipped. */
   *batches(after?: BatchHeader): Generator<StoredBatch> {
-    let [offset, position] = [after?.nextOffset ?? 0, after?.end ?? this.first];
-    while (offset < this.bytes) {
-      const batch = this.batchAt(offset) ?? this.resynchronise(offset, position);
+    let [startByte, position] = [after?.endByte ?? 0, after?.end ?? this.first];
+    while (startByte < this.bytes) {
+      const batch = this.batchAt(startByte) ?? this.batchAfterDamage(startByte, position);
       if (!batch) return;
       yield batch;
-      [offset, position] = [batch.nextOffset, batch.end];
+      [startByte, position] = [batch.endByte, batch.end];
     }
   }
 
-  /** Where the damaged batches from `offset` on ended, as far as their headers can be believed. */
-  claimedEnd(offset: number, position: number): number {
+  /** The position at which the damaged batches from `startByte` on end, as far as their headers are plausible. */
+  claimedEnd(startByte: number, position: number): number {
     for (
-      let header = this.headerAt(offset);
+      let header = this.headerAt(startByte);
       header?.first === position;
-      header = this.headerAt(header.nextOffset)
+      header = this.headerAt(header.endByte)
     ) {
-      // A record takes a byte at least.
-      if (header.end - position > header.nextOffset - header.offset) break;
+      // A record takes at least one byte, so a larger count is damage.
+      if (header.end - position > header.endByte - header.startByte) break;
       position = header.end;
     }
     return position;
   }
 
-  /** Writes the file over itself, so that the next sync takes all of it to the disk. */
+  /** Writes the file over itself, which marks its pages dirty so that the next sync writes them all. */
   rewrite(): void {
     this.folder.write(this.name, 0, this.folder.read(this.name, 0, this.bytes));
   }
 
-  private headerAt(offset: number): BatchHeader | undefined {
-    return parseHeader(this.folder.read(this.name, offset, HEADER_BYTES), offset);
+  private headerAt(startByte: number): BatchHeader | undefined {
+    return parseHeader(this.folder.read(this.name, startByte, HEADER_BYTES), startByte);
   }
 
-  private batchAt(offset: number): StoredBatch | undefined {
-    const header = this.headerAt(offset);
-    if (!header || header.nextOffset > this.bytes) return undefined;
-    const bytes = this.folder.read(this.name, offset, header.nextOffset - offset);
+  private batchAt(startByte: number): StoredBatch | undefined {
+    const header = this.headerAt(startByte);
+    if (!header || header.endByte > this.bytes) return undefined;
+    const bytes = this.folder.read(this.name, startByte, header.endByte - startByte);
     if (bytes.readUInt32LE() !== crc32(bytes.subarray(4))) return undefined;
     if (bytes[4] !== FORMAT)
       throw new FreshetError(`${this.folder.path} has log format ${bytes[4]}, which needs a newer Freshet`);
@@ -145,20 +145,20 @@ export class Segment {
     };
   }
 
-  /** Finds the next batch after a damaged one, which started at `offset` and `position`. */
-  private resynchronise(offset: number, position: number): StoredBatch | undefined {
-    const rest = this.folder.read(this.name, offset, this.bytes - offset);
-    const damaged = parseHeader(rest, offset);
-    const next = damaged && damaged.nextOffset < this.bytes ? this.batchAt(damaged.nextOffset) : undefined;
+  /** Finds the first intact batch after the damaged batch at `startByte`, which began at `position`. */
+  private batchAfterDamage(startByte: number, position: number): StoredBatch | undefined {
+    const rest = this.folder.read(this.name, startByte, this.bytes - startByte);
+    const damaged = parseHeader(rest, startByte);
+    const next = damaged && damaged.endByte < this.bytes ? this.batchAt(damaged.endByte) : undefined;
     if (next && next.first === damaged?.end) return next;
 
     for (let skipped = HEADER_BYTES; skipped + HEADER_BYTES <= rest.length; skipped++) {
       if (rest[skipped + 4] !== FORMAT) continue;
-      const { first, end, nextOffset } = parseHeader(rest.subarray(skipped), offset + skipped)!;
-      if (first <= position || first > position + skipped || nextOffset > this.bytes) continue;
-      // A record may hold the image of a batch, but the log's next batch does not follow such an image.
-      if (nextOffset < this.bytes && this.headerAt(nextOffset)?.first !== end) continue;
-      const batch = this.batchAt(offset + skipped);
+      const { first, end, endByte } = parseHeader(rest.subarray(skipped), startByte + skipped)!;
+      if (first <= position || first > position + skipped || endByte > this.bytes) continue;
+      // A payload may itself contain a valid batch. Only a real batch is followed by the log's next batch.
+      if (endByte < this.bytes && this.headerAt(endByte)?.first !== end) continue;
+      const batch = this.batchAt(startByte + skipped);
       if (batch) return batch;
     }
     return undefined;

@@ -129,7 +129,7 @@ describe('a log', () => {
     ]);
   });
 
-  it('keeps its id whichever byte of its label is damaged', () => {
+  it('keeps its id whichever byte of its metadata file is damaged', () => {
     for (let offset = 0; offset < 25; offset++) {
       const { log, open, flip, warnings } = setUp(800);
       appendEach(log, range(0, 20));
@@ -144,15 +144,15 @@ describe('a log', () => {
   it.each([
     ['has another id', Buffer.from('\x01elsewhat\0\0\0\0\0\0')],
     ['is empty', Buffer.alloc(0)],
-  ])('knows its marks, and no others, if it was trimmed and its label of format 1 %s', (_, label) => {
+  ])('knows its offsets, and no others, if it was trimmed and its metadata of format 1 %s', (_, metadata) => {
     const { log, open, files } = setUp(800);
     appendEach(log, range(0, 20));
     log.trim(10);
-    const mark = open().mark(15);
+    const offset = open().mark(15);
     files.current.delete(`id-${log.id}`);
-    files.current.set('label', label);
+    files.current.set('label', metadata);
     expect(open().positionOf({ logId: 'stranger', session: 'stranger', position: 3 })).toBeUndefined();
-    expect(open().positionOf(mark)).toBe(15);
+    expect(open().positionOf(offset)).toBe(15);
   });
 
   it('takes no sync for a success once the disk has dropped what a failed one held', async () => {
@@ -219,23 +219,23 @@ describe('a log', () => {
     expect(readAll(open()).slice(0, 10)).toEqual(range(0, 10));
   });
 
-  it('takes no mark from another log, and none beyond what it found on opening', () => {
+  it('takes no offset from another log, and none beyond what it found on opening', () => {
     const { log, open, files } = setUp();
     appendEach(log, [0, 1]);
-    const mark = log.mark(2);
+    const offset = log.mark(2);
     files.truncate(FIRST, 29);
     const reopened = open();
     reopened.append([5, 6]);
-    expect(reopened.positionOf(mark)).toBe(1);
-    expect(reopened.positionOf({ ...mark, logId: 'stranger' })).toBeUndefined();
+    expect(reopened.positionOf(offset)).toBe(1);
+    expect(reopened.positionOf({ ...offset, logId: 'stranger' })).toBeUndefined();
   });
 
   it('refuses a newer format, and leaves the folder unlocked', () => {
     const { files, disk } = setUp();
     disk.folders.set('/newer', files);
     files.write('label', 0, [3]);
-    const label = files.current.get('label');
-    label.writeUInt32LE(crc32(label.subarray(0, -4)), label.length - 4);
+    const metadata = files.current.get('label');
+    metadata.writeUInt32LE(crc32(metadata.subarray(0, -4)), metadata.length - 4);
     const { process } = simulated();
     const open = () => Log.open(disk.openFolder(process, '/newer'), { maxBytes: 800, session: 'aaaaaaaa' });
     expect(open).toThrow('needs a newer Freshet');

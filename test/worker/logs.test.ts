@@ -71,12 +71,12 @@ describe("a source's log", () => {
       return scene;
     }
 
-    it.each([undefined, 0, 30, 120])('counts each loss once in a replay from %s', async (position) => {
+    it.each([undefined, 0, 30, 120])('counts each loss once in a recovery from %s', async (position) => {
       const { log, meter } = await overrun();
       const skipped = meter.drops.get('log full');
       expect([skipped > 20, meter.dropped]).toEqual([true, skipped]);
-      const mark = position === undefined ? undefined : log.log.mark(position);
-      for (let replay = 0; replay < 2; replay++) expect(log.resumeFrom(mark)).toBe(log.log.start);
+      const offset = position === undefined ? undefined : log.log.mark(position);
+      for (let recovery = 0; recovery < 2; recovery++) expect(log.resumeFrom(offset)).toBe(log.log.start);
       expect(meter.drops.get(LOST)).toBe(log.log.start - Math.min(position ?? 0, 100) - skipped);
     });
 
@@ -202,7 +202,7 @@ describe("a buffer's log", () => {
     expect(log.tupleAt(log.log.read(0), 0)).toEqual(tuple('kept'));
   });
 
-  it('skips the repeats of what a lost checkpoint released, even if their replay is itself replayed', async () => {
+  it('skips the repeats of what a lost checkpoint released, even if their recovery is itself interrupted', async () => {
     const { log, scheduler } = setUp(BufferLog);
     async function checkpointAfter(...positions) {
       for (const position of positions)

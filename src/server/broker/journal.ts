@@ -1,39 +1,30 @@
-import { type Cancel, oncePerTurn, systemClock } from '../../platform/clock.js';
+import { systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { randomName, systemRandom } from '../../platform/random.js';
 import { DiskFolder } from '../../log/folder.js';
+import { GroupCommitLog } from '../../log/group-commit.js';
 import { Log } from '../../log/log.js';
 
-/** The log makes its segments an eighth of this. It is no cap: the journal's owner sets that. */
+/** Makes segments of 256 KiB. It is not a cap: the journal's owner enforces that. */
 const LOG_BYTES = 2 * 2 ** 20;
-/** Results are stored here too, and a full source log cannot drain unless they are. So it may use half the disk's headroom. */
-const RESTRAINT = 0.5;
+/** Journals also store results, and a full source log drains only if those can be stored. So they use half the headroom. */
+const HEADROOM_FACTOR = 0.5;
 const RETRY_MS = 250;
 /** While publishes overlap, a sync waits this long for this many. A lone publisher that awaits each answer never waits. */
-const GATHER = { ms: 5, records: 8 };
+const LINGER = { ms: 5, records: 8 };
 
 export interface JournalEvents {
   warn(message: string): void;
-  /** The records are in the log, though not yet synced. */
+  /** Records have been written, though not yet synced. */
   onWritten?(): void;
   /** Writing has begun to fail. The journal keeps its records and tries again. */
   onFailure(message: string): void;
 }
 
-/** A log with group commit: one write for each turn's records, and one sync for all that came during the last. */
-export class Journal<R> {
-  readonly log: Log<R>;
-  /** Its last write or sync failed. */
-  failing = false;
-  private unwritten: R[] = [];
-  private awaitingWrite: (() => void)[] = [];
-  private awaitingSync: (() => void)[] = [];
-  private syncing: Promise<void> | undefined;
-  private cancelRetry: Cancel | undefined;
-  private cancelGathering: Cancel | undefined;
-  private isBusy = false;
-  private closed = false;
-  private readonly commitSoon = oncePerTurn(systemClock, () => this.cancelRetry ?? this.commit());
+/** One of the broker's logs. It syncs as soon as a publisher waits for that. */
+export class Journal<R> extends GroupCommitLog<R> {
+  /** Whether more than one publish was waiting when the last sync ended. */
+  private publishesOverlap = false;
 
   constructor(
     path: string,
@@ -41,100 +32,45 @@ export class Journal<R> {
   ) {
     const warn = (message: string): void => events.warn(message);
     const settings = { maxBytes: LOG_BYTES, session: randomName(systemRandom), warn };
-    this.log = Log.open(new DiskFolder(path, RESTRAINT), settings);
+    super(Log.open(new DiskFolder(path, HEADROOM_FACTOR), settings), systemClock, RETRY_MS);
   }
 
-  /** The position that the next record gets. */
-  get end(): number {
-    return this.log.end + this.unwritten.length;
-  }
-
-  /** Without `onSynced`, the record causes no sync. */
-  push(record: R, onSynced?: () => void): void {
-    this.unwritten.push(record);
-    if (onSynced) this.awaitingWrite.push(onSynced);
-    this.commitSoon();
-  }
-
-  /** Resolves when all that was pushed is synced, and says whether the disk allowed that. */
+  /** Resolves when everything appended is synced, to false if the disk did not allow that. */
   async flush(): Promise<boolean> {
-    this.awaitingWrite.push(() => {});
-    this.commit();
-    this.sync();
-    while (this.syncing) {
-      await this.syncing;
-      if (!this.failing) this.sync();
-    }
+    this.writePending();
+    await this.sync().catch(() => {});
     return !this.failing;
   }
 
   async close(): Promise<void> {
-    await this.flush();
-    this.stop();
-    await this.log.close().catch((error: unknown) => this.events.warn(messageOf(error)));
+    this.writePending();
+    await this.closeLog().catch((error: unknown) => this.events.warn(messageOf(error)));
   }
 
-  /** Closes a journal that is about to be deleted, and lets go of whoever waits for it. */
+  /** Closes a journal that is about to be deleted, and releases the publishes that wait for it. */
   discard(): Promise<void> {
-    this.stop();
-    for (const proceed of [...this.awaitingSync.splice(0), ...this.awaitingWrite.splice(0)]) proceed();
-    return this.log.close().catch(() => {});
+    for (const onSynced of [...this.awaitingSync.splice(0), ...this.awaitingWrite.splice(0)]) onSynced();
+    return this.closeLog().catch(() => {});
   }
 
-  private stop(): void {
-    this.closed = true;
-    this.cancelRetry?.();
-    this.cancelGathering?.();
-  }
-
-  private commit(): void {
-    if (this.closed) return;
-    this.cancelRetry?.();
-    this.cancelRetry = undefined;
-    try {
-      if (this.unwritten.length > 0) this.log.append(this.unwritten);
-    } catch (error) {
-      return this.fail(error);
-    }
-    this.unwritten = [];
-    for (const onSynced of this.awaitingWrite.splice(0)) this.awaitingSync.push(onSynced);
-    if (this.awaitingSync.length === 0) this.failing = false;
+  protected onWritten(): void {
     this.events.onWritten?.();
-    this.syncSoon();
+    this.scheduleSync();
   }
 
-  private syncSoon(): void {
-    const { length } = this.awaitingSync;
-    if (this.syncing || this.closed || length === 0) return;
-    if (!this.isBusy || length >= GATHER.records) this.sync();
-    else this.cancelGathering ??= systemClock.after(GATHER.ms, () => this.sync());
+  protected override onSynced(count: number): void {
+    this.publishesOverlap = count + this.awaitingSync.length > 1;
+    this.scheduleSync();
   }
 
-  private sync(): void {
-    this.cancelGathering?.();
-    this.cancelGathering = undefined;
-    if (this.syncing || this.closed || this.awaitingSync.length === 0) return;
-    const count = this.awaitingSync.length;
-    this.syncing = this.log.sync().then(
-      () => {
-        this.syncing = undefined;
-        if (!this.cancelRetry) this.failing = false;
-        this.isBusy = this.awaitingSync.length > 1;
-        for (const onSynced of this.awaitingSync.splice(0, count)) onSynced();
-        this.syncSoon();
-      },
-      (error: unknown) => {
-        this.syncing = undefined;
-        this.fail(error);
-      },
-    );
+  protected onFailure(error: unknown, wasFailing: boolean): void {
+    if (!wasFailing) this.events.onFailure(messageOf(error));
   }
 
-  private fail(error: unknown): void {
-    if (this.closed) return;
-    this.cancelRetry ??= systemClock.after(RETRY_MS, () => this.commit());
-    if (this.failing) return;
-    this.failing = true;
-    this.events.onFailure(messageOf(error));
+  private scheduleSync(): void {
+    const waiting = this.awaitingSync.length;
+    if (waiting === 0 || this.isSyncing || this.hasSyncFailed) return;
+    if (this.publishesOverlap && waiting < LINGER.records) this.syncAfter(LINGER.ms);
+    else this.startSync();
   }
 }

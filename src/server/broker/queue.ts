@@ -49,7 +49,7 @@ export class DiskQueue {
 
   /** How many messages are not yet acknowledged. */
   get length(): number {
-    return this.journal.end - this.firstUnacknowledged;
+    return this.journal.position - this.firstUnacknowledged;
   }
 
   get bytes(): number {
@@ -61,15 +61,15 @@ export class DiskQueue {
   }
 
   push({ topic, payload, retain = false }: Publication, idOffset: number, onSynced?: () => void): void {
-    this.journal.push([((this.journal.end + idOffset) % 0xffff) + 1, topic, payload, retain], onSynced);
+    this.journal.append(
+      [((this.journal.position + idOffset) % 0xffff) + 1, topic, payload, retain],
+      onSynced,
+    );
   }
 
   /** The written messages that are not yet acknowledged. */
   *backlog(): Generator<Publication> {
-    const from = this.firstUnacknowledged;
-    for (const { first, records } of this.journal.log.batchesFrom(from)) {
-      yield* records.slice(Math.max(0, from - first)).map(publicationOf);
-    }
+    for (const record of this.journal.log.recordsFrom(this.firstUnacknowledged)) yield publicationOf(record);
   }
 
   /** Sends to `receiver` from now on, beginning with what the last one did not acknowledge. */

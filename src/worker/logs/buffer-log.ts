@@ -15,33 +15,33 @@ export type BufferRecord = [
 const tupleOf = ([value, at, key, log, position, branch]: BufferRecord): Tuple =>
   new Tuple(value, key, { log, position, at }, branch);
 
-/** Bounds the memory that a replay takes. It is far more than one checkpoint releases. */
-const MAX_REPEATS = 1_000_000;
-/** Input that was logged this long after a replay began shows that the replay is over. */
-const REPLAY_MS = 60_000;
+/** Bounds the memory that a recovery takes. It is far more than one checkpoint releases. */
+const MAX_DUPLICATES = 1_000_000;
+/** A recovery is over once the writer reaches input that was logged this long after the recovery began. */
+const RECOVERY_MS = 60_000;
 const SKIPPED = Promise.resolve();
 
-/** A writer's way back to where it was, from a checkpoint that is older than what the buffer has released. */
-interface Replay {
+/** A writer's recovery from a checkpoint that is older than the high-water mark. */
+interface Recovery {
   from: number;
   until: number;
-  /** Of the released records that it has yet to repeat. */
+  /** The ids of the released records that the writer has yet to produce again. */
   ids: Set<string>;
 }
 
 /**
- * The log between two regions. A record is released to the reader only once a checkpoint of the writer's region
- * covers it, and a recovery takes back the rest. So the reader never sees a record twice. If that checkpoint is
- * then lost, its records cannot be taken back, and the writer's repeats of them are skipped by id.
+ * The log between two regions. A record is released to the reader only once a checkpoint of the writer's region covers
+ * it, and a recovery truncates the rest. So the reader never sees a record twice. If that checkpoint is later lost, its
+ * records cannot be truncated, so the duplicates that the writer produces are skipped by id.
  */
 export class BufferLog extends StepLog<BufferRecord> {
   writer: { reject(tuple: Tuple, reason: string): void } | undefined;
-  /** How far the writer's input has come. */
+  /** The watermark of the writer's input. */
   writerWatermark = -Infinity;
   private sealedWatermark = -Infinity;
   private releasedWatermark = -Infinity;
-  private releasedBefore = 0;
-  private replay: Replay | undefined;
+  private previousHighWaterMark = 0;
+  private recovery: Recovery | undefined;
 
   get readable(): number {
     return this.log.released;
@@ -53,59 +53,63 @@ export class BufferLog extends StepLog<BufferRecord> {
   }
 
   add(tuple: Tuple): Promise<void> {
-    if (this.isRepeat(tuple)) return SKIPPED;
+    if (this.isDuplicate(tuple)) return SKIPPED;
     const { value, key, origin, branch } = tuple;
     return this.write([value, origin.at, key, origin.log, origin.position, branch]);
   }
 
-  /** Marks the end for a checkpoint. Nothing may be waiting to be written. */
+  /** Syncs the log, and returns its end for a checkpoint. No record may be pending. */
   async seal(): Promise<Offset> {
-    const mark = this.log.mark(this.log.end);
-    if (this.replay) mark.replayingFrom = this.replay.from;
+    const offset = this.log.mark(this.log.end);
+    // `replayingFrom` is the name in stored checkpoints.
+    if (this.recovery) offset.replayingFrom = this.recovery.from;
     this.sealedWatermark = this.writerWatermark;
     await this.log.sync();
-    return mark;
+    return offset;
   }
 
-  release(mark: Offset | undefined): void {
-    const position = this.log.positionOf(mark) ?? 0;
-    if (position > this.log.released)
-      [this.releasedBefore, this.log.released] = [this.log.released, position];
+  /** Raises the high-water mark to the offset of a completed checkpoint. */
+  release(offset: Offset | undefined): void {
+    const position = this.log.positionOf(offset) ?? 0;
+    if (position > this.log.released) {
+      this.previousHighWaterMark = this.log.released;
+      this.log.released = position;
+    }
     this.releasedWatermark = this.sealedWatermark;
     this.onSpaceChange();
     this.reader?.work();
   }
 
-  /** Goes back to a checkpoint, for a writer that is about to replay what followed it. */
-  rewind(mark: Offset | undefined): void {
+  /** Truncates the log to a checkpoint, for a writer that is about to produce the later records again. */
+  rewind(offset: Offset | undefined): void {
     this.writerWatermark = this.sealedWatermark = this.releasedWatermark;
-    this.log.extendTo(mark);
-    this.release(mark);
+    this.log.extendTo(offset);
+    this.release(offset);
     this.pending = [];
     this.log.truncate(this.readable);
-    this.replay = this.replayFrom(mark);
+    this.recovery = this.recoveryFrom(offset);
     this.onSpaceChange();
   }
 
-  tupleAt({ records, first }: Batch<BufferRecord>, index: number): Tuple {
-    return tupleOf(records[index - first]!);
+  tupleAt({ records, first }: Batch<BufferRecord>, position: number): Tuple {
+    return tupleOf(records[position - first]!);
   }
 
   protected reject(record: BufferRecord, problem: string): void {
     this.writer?.reject(tupleOf(record), problem);
   }
 
-  /** The last release stays while there is room, in case its checkpoint is lost. */
-  protected override get neededFrom(): number {
-    return this.releasedBefore;
+  /** The records of the last release stay while there is room, in case their checkpoint is lost. */
+  protected override get retainFrom(): number {
+    return this.previousHighWaterMark;
   }
 
-  private replayFrom(mark: Offset | undefined): Replay | undefined {
+  private recoveryFrom(offset: Offset | undefined): Recovery | undefined {
     const { log, readable, host } = this;
-    const position = log.positionOf(mark) ?? 0;
+    const position = log.positionOf(offset) ?? 0;
     const from = Math.min(
       readable,
-      Math.max(Math.min(position, mark?.replayingFrom ?? position), log.start, readable - MAX_REPEATS),
+      Math.max(Math.min(position, offset?.replayingFrom ?? position), log.start, readable - MAX_DUPLICATES),
     );
     if (from > position)
       host.warn(
@@ -114,17 +118,15 @@ export class BufferLog extends StepLog<BufferRecord> {
     if (from === readable) return undefined;
 
     const ids = new Set<string>();
-    for (const batch of log.batchesFrom(from)) {
-      batch.records.forEach((_, i) => ids.add(this.tupleAt(batch, batch.first + i).id));
-    }
-    return { from, until: host.clock.now() + REPLAY_MS, ids };
+    for (const record of log.recordsFrom(from)) ids.add(tupleOf(record).id);
+    return { from, until: host.clock.now() + RECOVERY_MS, ids };
   }
 
-  private isRepeat(tuple: Tuple): boolean {
-    const { replay } = this;
-    if (!replay) return false;
-    const isRepeat = replay.ids.delete(tuple.id);
-    if (replay.ids.size === 0 || tuple.origin.at > replay.until) this.replay = undefined;
-    return isRepeat;
+  private isDuplicate(tuple: Tuple): boolean {
+    const { recovery } = this;
+    if (!recovery) return false;
+    const isDuplicate = recovery.ids.delete(tuple.id);
+    if (recovery.ids.size === 0 || tuple.origin.at > recovery.until) this.recovery = undefined;
+    return isDuplicate;
   }
 }

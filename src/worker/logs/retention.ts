@@ -6,14 +6,14 @@ import type { Segment } from '../../log/segment.js';
 import { recordUptime } from '../../log/uptimes.js';
 import type { LogHost, LogRecord } from './step-log.js';
 
-/** How often it looks at the clock, and at a disk that others may be filling. */
-const REVIEW_MS = 1_000;
+/** How often retention is enforced, since time passes and other writers fill the disk even with no input. */
+const CHECK_MS = 1_000;
 
-/** Keeps a source's processed input for `keepMs`, in the room that its log and the disk can spare. */
+/** Retains a source's processed input for `keepMs`, in the room that its log and the disk can spare. */
 export class Retention {
   private readonly history: History;
-  private readonly noteUptime: (until: number) => void;
-  private readonly cancelReview: Cancel;
+  private readonly extendOpenPeriod: (until: number) => void;
+  private readonly cancelChecks: Cancel;
   private endAtCheckpoint = 0;
 
   constructor(
@@ -22,54 +22,60 @@ export class Retention {
   ) {
     const { clock } = host;
     this.history = new History(log.folder);
-    this.noteUptime = recordUptime(log.folder, clock.now());
-    this.noteUptime(clock.now());
-    this.cancelReview = every(clock, REVIEW_MS, () => this.review());
+    this.extendOpenPeriod = recordUptime(log.folder, clock.now());
+    this.extendOpenPeriod(clock.now());
+    this.cancelChecks = every(clock, CHECK_MS, () => this.enforce());
   }
 
   get bytes(): number {
     return this.attempt(() => this.history.bytes) ?? 0;
   }
 
-  /** Takes the segment that the log has just let go of. */
-  keep(segment: Segment): void {
+  /** Retains a segment that the log has just trimmed. */
+  add(segment: Segment): void {
     if (!this.host.keepMs) return;
     this.attempt(() => {
-      const [next] = this.log.batchesFrom(this.log.start);
-      this.history.add(segment, next?.records[0]?.[1] ?? this.host.clock.now());
+      const [next] = this.log.recordsFrom(this.log.start);
+      this.history.add(segment, next?.[1] ?? this.host.clock.now());
     });
   }
 
-  /** Gives way to the log, wholly if that cannot be written. Says whether anything was deleted. */
-  makeRoom(hasFailed: boolean): boolean {
+  /** The log and its history share one cap, and the log comes first. */
+  shrinkToCap(): void {
+    const room = this.host.limits.maxBytes - this.log.bytes;
+    if (this.bytes > room) this.attempt(() => this.history.fit(room));
+  }
+
+  /** Deletes the whole history, for a log that cannot be written. Returns whether that freed any room. */
+  clear(): boolean {
     const { bytes } = this;
-    const room = hasFailed ? 0 : this.host.limits.maxBytes - this.log.bytes;
-    if (bytes > room) this.attempt(() => this.history.fit(room));
+    this.attempt(() => this.history.fit(0));
     return this.bytes < bytes;
   }
 
   onCheckpoint(): void {
-    // Timers have fired with no input, so no record tells that the run was still up.
-    if (this.log.end === this.endAtCheckpoint) this.noteUptime(this.host.clock.now());
+    // A checkpoint with no new input means that timers fired, and no record shows that the run was up at that time.
+    if (this.log.end === this.endAtCheckpoint) this.extendOpenPeriod(this.host.clock.now());
     this.endAtCheckpoint = this.log.end;
-    this.review();
+    this.enforce();
   }
 
   close(): void {
-    this.cancelReview();
-    this.noteUptime(this.host.clock.now());
+    this.cancelChecks();
+    this.extendOpenPeriod(this.host.clock.now());
   }
 
-  private review(): void {
+  private enforce(): void {
     const { clock, keepMs = 0 } = this.host;
-    this.makeRoom(false);
+    this.shrinkToCap();
     this.attempt(() => {
       this.history.expire(clock.now() - keepMs);
-      this.history.yieldToDisk();
+      const { bytes } = this.history;
+      if (bytes > 0) this.history.fit(bytes - (this.log.folder.shortfall?.() ?? 0));
     });
   }
 
-  /** Trouble with the history must not stop intake. */
+  /** A failure of the history must not stop the source from taking input. */
   private attempt<T>(work: () => T): T | undefined {
     try {
       return work();

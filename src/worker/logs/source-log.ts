@@ -1,8 +1,10 @@
-// What a source has accepted. Invariants:
-// - A record can be read as soon as it is written, but is acknowledged only once it is synced.
-// - One sync covers every record that was written before it began.
-// - `log.released` is how far the sender is known to have its acknowledgements. It may send later records again.
-import { type Deferred, deferred } from '../../platform/async.js';
+// A source's write-ahead log. Each record is a value, its arrival time, and the source's receipt for it (for MQTT, the
+// packet id). Invariants:
+// - A record can be read as soon as it is written, but is acknowledged to its sender only once it is synced, unless
+//   the topology sets `syncMs`. A checkpoint syncs the log, so it never covers a record that a power cut could lose.
+// - The sender has received the acknowledgements up to `log.released`, and may send any later record again. Those
+//   unconfirmed records outlast checkpoints, so that the source can recognise a redelivery.
+// - Trimmed segments pass to `Retention`, which uses only the room that the log does not need.
 import type { Log } from '../../log/log.js';
 import type { Batch, Segment } from '../../log/segment.js';
 import { nextArrival } from '../../runtime/arrival.js';
@@ -14,7 +16,7 @@ import { Retention } from './retention.js';
 import { type LogHost, StepLog } from './step-log.js';
 
 const RECENT_VALUES = 1_024;
-/** As many as MQTT can have in flight. */
+/** The most messages that MQTT can have in flight. */
 const MAX_UNCONFIRMED = 65_535;
 
 export type SourceRecord = [value: unknown, at: number, receipt: unknown];
@@ -23,16 +25,13 @@ const loggedValueOf = ([value, , receipt]: SourceRecord): LoggedValue<unknown> =
 
 export class SourceLog extends StepLog<SourceRecord> {
   override connected = false;
-  /** Ways in which input may have been lost before it arrived. */
+  /** Warnings that input may have been lost before it reached the source. */
   readonly lossWarnings = new Set<string>();
-  private latest = { written: Promise.resolve(), safe: Promise.resolve() };
-  /** For the writes that no sync has covered yet. */
-  private nextSync: Deferred<void> | undefined;
+  /** For the newest batch: when it is written, and when it may be acknowledged. */
+  private latest = { written: Promise.resolve(), durable: Promise.resolve() };
   private lastArrival = -Infinity;
-  /** The dead letter of the last value that could not be encoded, until it is stored. Letters are stored in order. */
-  private letter: Promise<void> | undefined;
-  private isSyncWanted = false;
-  private isSyncing = false;
+  /** Resolves when the dead letter of the last unencodable value is stored. Dead letters are stored in order. */
+  private deadLetter: Promise<void> | undefined;
   private tracksConfirmations = false;
   private readonly retention: Retention;
 
@@ -49,21 +48,16 @@ export class SourceLog extends StepLog<SourceRecord> {
     return this.pending[0]?.[1] ?? this.host.clock.now();
   }
 
-  /** The position that the next value gets. */
-  get position(): number {
-    return this.log.end + this.pending.length;
-  }
-
-  /** Resolves when the value may be acknowledged. It asks for no sync: `flush` does. */
+  /** Resolves when the value may be acknowledged. The sync is lazy unless `flush` is called. */
   accept(value: unknown, receipt?: unknown): Promise<void> {
     this.host.meter.received++;
     this.lastArrival = nextArrival(this.host.clock.now(), this.lastArrival);
     const written = this.write([value, this.lastArrival, receipt]);
     if (written !== this.latest.written) {
       const synced = this.host.syncMs === undefined ? written.then(() => this.synced()) : written;
-      this.latest = { written, safe: synced.then(() => this.letter) };
+      this.latest = { written, durable: synced.then(() => this.deadLetter) };
     }
-    return this.latest.safe;
+    return this.latest.durable;
   }
 
   /** Syncs without delay, and resolves when everything in the log may be acknowledged. */
@@ -71,21 +65,8 @@ export class SourceLog extends StepLog<SourceRecord> {
     await this.latest.written;
     if (this.host.syncMs !== undefined) return;
     const synced = this.synced();
-    this.isSyncWanted = true;
-    if (!this.isSyncing) void this.syncWhileWanted();
+    this.startSync();
     await synced;
-  }
-
-  override async sync(): Promise<void> {
-    const covered = this.nextSync;
-    this.nextSync = undefined;
-    try {
-      await super.sync();
-      covered?.resolve();
-    } catch (error) {
-      void this.synced().then(covered?.resolve);
-      throw error;
-    }
   }
 
   recent(): LoggedValue<unknown>[] {
@@ -94,14 +75,13 @@ export class SourceLog extends StepLog<SourceRecord> {
 
   *unconfirmed(): Iterable<LoggedValue<unknown>> {
     this.tracksConfirmations = true;
-    const from = this.neededFrom;
-    for (const { first, records } of this.log.batchesFrom(from)) {
-      yield* records.slice(Math.max(0, from - first)).map(loggedValueOf);
-    }
+    for (const record of this.log.recordsFrom(this.retainFrom)) yield loggedValueOf(record);
     yield* this.pending.map(loggedValueOf);
   }
 
   confirm(position: number): void {
+    // An answer from the broker can still arrive after the deadline for stopping.
+    if (this.closed) return;
     this.tracksConfirmations = true;
     this.log.releaseLazily(Math.max(this.log.released, Math.min(position, this.log.end)));
   }
@@ -110,8 +90,8 @@ export class SourceLog extends StepLog<SourceRecord> {
     return { ...super.status(), keptBytes: this.retention.bytes, lossWarnings: [...this.lossWarnings] };
   }
 
-  override trim(mark: Offset): void {
-    super.trim(mark);
+  override trim(offset: Offset): void {
+    super.trim(offset);
     this.retention.onCheckpoint();
   }
 
@@ -125,37 +105,33 @@ export class SourceLog extends StepLog<SourceRecord> {
     return new Tuple(value, NO_KEY, { log: session, position, at }, 0);
   }
 
-  /** Redeliveries are compared with the unconfirmed records, so those stay. */
-  protected override get neededFrom(): number {
+  /** The unconfirmed records stay, because redeliveries are compared with them. */
+  protected override get retainFrom(): number {
     return this.tracksConfirmations ? Math.max(this.log.released, this.log.end - MAX_UNCONFIRMED) : Infinity;
   }
 
-  protected override retire(segment: Segment): void {
-    this.retention.keep(segment);
+  protected override retain(segment: Segment): void {
+    this.retention.add(segment);
   }
 
-  protected override makeRoom(hasFailed: boolean): boolean {
-    return this.retention.makeRoom(hasFailed);
+  protected override onWritten(bytes: number): void {
+    this.retention.shrinkToCap();
+    super.onWritten(bytes);
+  }
+
+  protected override repairWrite(): boolean {
+    return super.repairWrite() || this.retention.clear();
   }
 
   protected reject([value]: SourceRecord, problem: string): void {
     this.host.meter.failed++;
-    const letter = (this.letter = this.host.reject(value, problem));
-    void letter.then(() => this.letter === letter && (this.letter = undefined));
+    const deadLetter = (this.deadLetter = this.host.reject(value, problem));
+    void deadLetter.then(() => this.deadLetter === deadLetter && (this.deadLetter = undefined));
   }
 
+  /** Resolves when all that is written has been synced, however many attempts that takes. */
   private synced(): Promise<void> {
-    this.syncLater();
-    return (this.nextSync ??= deferred()).promise;
-  }
-
-  private async syncWhileWanted(): Promise<void> {
-    this.isSyncing = true;
-    while (this.isSyncWanted) {
-      this.isSyncWanted = false;
-      // A failure is reported, and tried again, by `StepLog`.
-      await this.sync().catch(() => {});
-    }
-    this.isSyncing = false;
+    this.syncLazily();
+    return new Promise((resolve) => this.awaitingSync.push(resolve));
   }
 }

@@ -1,5 +1,5 @@
 import { Condition } from '../../platform/async.js';
-import { within } from '../../platform/clock.js';
+import type { Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { persistently } from '../../runtime/attempts.js';
 import { sizeOf } from '../../runtime/tuple.js';
@@ -10,23 +10,25 @@ import type { LogHost } from './step-log.js';
 
 /** How long a source that is stopping has for its last acknowledgements. */
 const STOP_MS = 2_500;
-/** With this much rejected input not yet stored, a source is full. */
+/** A source is full while this much rejected input waits to be stored as dead letters. */
 const MAX_UNSTORED_BYTES = 16 * 2 ** 20;
-const LEAST_LETTER_BYTES = 512;
+const MIN_LETTER_BYTES = 512;
 
-export interface SourceHost extends LogHost {
-  /** Its signal stops the source. */
+type StopHook = (deadline: AbortSignal) => Promise<void>;
+
+interface SourceHost extends LogHost {
+  /** The context's signal stops the source. */
   readonly context: StepContext &
     Pick<SourceContext<unknown>, 'topicOverride' | 'sources' | 'firstName' | 'formerLogIds'>;
   onStatusChange(): void;
   onFault(message: string): void;
 }
 
-/** Lets a source fill its log. Resolves when it has stopped. */
+/** Opens a source with a context that writes to its log. Resolves when the source has stopped. */
 export async function runSource(source: Source<unknown>, log: SourceLog, host: SourceHost): Promise<void> {
   const { meter } = host;
   const { signal } = host.context;
-  const stopHooks: (() => Promise<void>)[] = [];
+  const stopHooks: StopHook[] = [];
   let reportsConnection = false;
   let latestAccepted: Promise<void> | undefined;
   let unstoredBytes = 0;
@@ -64,7 +66,7 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
     async reject(value, reason, sending) {
       meter.received++;
       meter.failed++;
-      const bytes = Math.max(LEAST_LETTER_BYTES, sizeOf(value));
+      const bytes = Math.max(MIN_LETTER_BYTES, sizeOf(value));
       unstoredBytes += bytes;
       await host.reject(value, reason, sending);
       unstoredBytes -= bytes;
@@ -83,15 +85,28 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
     fail: (message) => host.onFault(message),
   };
   persistently(host, () => source.open(context)).then(
-    // A source that says nothing of its connection is taken to have one once it is open.
+    // A source that never calls `setConnected` counts as connected once it is open.
     () => reportsConnection || setConnected(true),
     (error: unknown) => signal.aborted || host.onFault(messageOf(error)),
   );
 
   await new Promise((resolve) => signal.addEventListener('abort', resolve));
   log.connected = false;
-  const stopped = Promise.all(stopHooks.map(async (work) => work()));
-  await within(host.clock, STOP_MS, stopped, () => new Error('it took too long')).catch((error: unknown) =>
+  await runStopHooks(stopHooks, host.clock).catch((error: unknown) =>
     host.warn(`could not close: ${messageOf(error)}`),
   );
+}
+
+/** The hooks' signal aborts after `STOP_MS`. A hook that is still running a turn later has failed. */
+function runStopHooks(hooks: readonly StopHook[], clock: Clock): Promise<unknown> {
+  const deadline = new AbortController();
+  return new Promise((resolve, reject) => {
+    const cancel = clock.after(STOP_MS, () => {
+      deadline.abort();
+      clock.defer(() => reject(new Error('it took too long')));
+    });
+    Promise.all(hooks.map(async (hook) => hook(deadline.signal)))
+      .finally(cancel)
+      .then(resolve, reject);
+  });
 }
