@@ -1,26 +1,29 @@
 import type { mqtt, SourceContext } from 'freshet';
 import { AckWindow } from './ack-window.js';
 
-interface Batch {
-  /** Resolves when its messages are safe. */
-  safe: Promise<unknown> | undefined;
+interface AckBatch {
+  /** Resolves when the batch's messages are synced. */
+  durable: Promise<unknown> | undefined;
   packetIds: number[];
   /** The log's position after its last message. */
   position: number;
 }
 
-/** Acknowledges one connection's messages in order, each once it is safe, and finds out when the broker has heard. */
+/**
+ * Acknowledges one connection's messages in order, each once it is synced. A PINGRESP then confirms that the broker has
+ * read the acknowledgements.
+ */
 export class Acknowledger {
-  private readonly window = new AckWindow(() => this.hurry());
+  private readonly window = new AckWindow(() => this.syncNow());
   /** The newest batch, until it is sent. */
-  private batch: Batch | undefined;
-  private hurried: Batch | undefined;
+  private batch: AckBatch | undefined;
+  private flushedBatch: AckBatch | undefined;
   private sent: Promise<void> = Promise.resolve();
   /** Packet ids that are ready, for one write to the socket. */
   private ready: number[] = [];
   private readyPosition: number;
 
-  /** `onConfirmed` is told the position up to which the broker has its acknowledgements. */
+  /** `onConfirmed` gets the log position up to which the broker has read the acknowledgements. */
   constructor(
     private readonly session: mqtt.Session,
     private readonly log: Pick<SourceContext<unknown>, 'flush' | 'position'>,
@@ -29,10 +32,10 @@ export class Acknowledger {
     this.readyPosition = log.position;
   }
 
-  /** Without `safe`, nothing of the packet needs keeping, and it only waits for its turn. */
-  acknowledge(packetId: number, safe?: Promise<unknown>): void {
+  /** Without `durable`, nothing was stored for the packet, and it waits only for the acknowledgements before it. */
+  acknowledge(packetId: number, durable?: Promise<unknown>): void {
     if (packetId === 0) return;
-    if (!this.batch || (safe && safe !== this.batch.safe)) this.batch = this.beginBatch(safe);
+    if (!this.batch || (durable && durable !== this.batch.durable)) this.batch = this.beginBatch(durable);
     this.batch.packetIds.push(packetId);
     this.batch.position = this.log.position;
     this.window.onMessage();
@@ -45,15 +48,15 @@ export class Acknowledger {
     await this.send();
   }
 
-  /** Acknowledges what has come so far, without delay. Says whether the broker has heard. */
+  /** Acknowledges all that has arrived, without delay. Resolves to whether the broker has confirmed that. */
   async catchUp(): Promise<boolean> {
     await Promise.all([this.log.flush(), this.sent]);
     return this.send();
   }
 
-  private beginBatch(safe: Batch['safe']): Batch {
-    const batch: Batch = { safe, packetIds: [], position: 0 };
-    this.sent = Promise.all([this.sent, safe]).then(() => {
+  private beginBatch(durable: AckBatch['durable']): AckBatch {
+    const batch: AckBatch = { durable, packetIds: [], position: 0 };
+    this.sent = Promise.all([this.sent, durable]).then(() => {
       if (this.batch === batch) this.batch = undefined;
       if (this.ready.length === 0) setImmediate(() => void this.send());
       for (const id of batch.packetIds) this.ready.push(id);
@@ -62,9 +65,9 @@ export class Acknowledger {
     return batch;
   }
 
-  private hurry(): void {
-    if (this.hurried !== this.batch) void this.log.flush();
-    this.hurried = this.batch;
+  private syncNow(): void {
+    if (this.flushedBatch !== this.batch) void this.log.flush();
+    this.flushedBatch = this.batch;
   }
 
   private async send(): Promise<boolean> {
@@ -72,8 +75,8 @@ export class Acknowledger {
     this.ready = [];
     this.session.acknowledge(ready);
     this.window.onAcknowledged(ready.length);
-    const isHeard = await this.session.roundTrip();
-    if (isHeard) this.onConfirmed(readyPosition);
-    return isHeard;
+    const isConfirmed = await this.session.roundTrip();
+    if (isConfirmed) this.onConfirmed(readyPosition);
+    return isConfirmed;
   }
 }

@@ -1,13 +1,13 @@
-// A broker goes on queueing for a source that was removed or moved. If that source came back, it would take the
-// readings that its successor has taken meanwhile. So a successor unsubscribes its predecessors, and leaves
-// them what they had queued before it began.
+// A broker keeps queueing for a source that was removed or moved. If that source came back, it would read again what
+// its successor has read meanwhile. So a successor unsubscribes its predecessors' sessions, and leaves them only what
+// was queued before it began.
 import { isDeepStrictEqual } from 'node:util';
 import { mqtt, type BrokerSettings, type SourceContext } from 'freshet';
 import { overlaps } from 'freshet/formats';
-import { clientIdFor } from './own-broker.js';
-import { SessionNote } from './session-note.js';
+import { clientIdFor } from './broker-options.js';
+import { SessionMetadata } from './session-metadata.js';
 
-export async function relieveFormerSessions(
+export async function unsubscribeFormerSessions(
   context: SourceContext<unknown>,
   broker: BrokerSettings,
   own: { clientId: string; filters: readonly string[]; broker: string },
@@ -24,19 +24,19 @@ export async function relieveFormerSessions(
       signal,
     );
   }
-  for (const note of SessionNote.all(context)) {
-    const { clientId, filters } = note.content;
+  for (const metadata of SessionMetadata.all(context)) {
+    const { clientId, filters } = metadata.content;
     const taken = filters.filter((filter) => own.filters.some((ours) => overlaps(filter, ours)));
-    const isRemoved = !sources.includes(note.content.step!) && clientId !== own.clientId;
-    if (!isRemoved || taken.length === 0 || isInherited(filters) || note.content.broker !== own.broker)
+    const isRemoved = !sources.includes(metadata.content.step!) && clientId !== own.clientId;
+    if (!isRemoved || taken.length === 0 || isInherited(filters) || metadata.content.broker !== own.broker)
       continue;
     if (await unsubscribe(broker, clientId!, taken, signal)) {
-      note.update({ filters: filters.filter((filter) => !taken.includes(filter)) });
+      metadata.update({ filters: filters.filter((filter) => !taken.includes(filter)) });
     }
   }
 }
 
-/** Waits through an outage, and says whether it could. */
+/** Waits through an outage of the broker. Resolves to whether the session was unsubscribed. */
 function unsubscribe(
   broker: BrokerSettings,
   clientId: string,

@@ -1,11 +1,11 @@
 import { declarePart, z, Rejection, type OptionsOf, type Source, type SourceContext } from 'freshet';
 import { isPart } from 'freshet/formats';
 import type { Message } from '../reading.js';
-import { checkSize } from './intake.js';
-import { disjointCover } from './overlap.js';
-import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './own-broker.js';
-import { Selection, toMessage } from './selection.js';
-import { Subscription } from './subscription.js';
+import { checkSize } from './receiver.js';
+import { disjointCover } from './disjoint-cover.js';
+import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './broker-options.js';
+import { TopicSelector, toMessage } from './topic-selector.js';
+import { SourceSession } from './source-session.js';
 
 export const DEFAULT_MAX_BYTES = 16 * 2 ** 20;
 
@@ -45,9 +45,9 @@ export function fromMqtt(
   options?: Omit<OptionsOf<typeof declaration>, 'filters'>,
 ): Source<Message> {
   return declaration.source<Message>({ ...options, filters }, (checked) => {
-    const selection = new Selection(checked.filters, checked.exclude);
-    const topics = selection.patterns.map(({ filter }) => filter);
-    // It throws for filters that overlap and cannot be joined.
+    const selector = new TopicSelector(checked.filters, checked.exclude);
+    const topics = selector.patterns.map(({ filter }) => filter);
+    // This throws for filters that overlap and cannot be merged.
     disjointCover(topics);
     return {
       topics: checked.broker ? undefined : topics,
@@ -55,10 +55,10 @@ export function fromMqtt(
         broker: urlOf(checked.broker),
         filters: topics,
         takes: (topic, override) =>
-          !!(override ? new Selection([override], checked.exclude) : selection).patternFor(topic),
+          !!(override ? new TopicSelector([override], checked.exclude) : selector).patternFor(topic),
       },
       fromMessage({ topic, payload }) {
-        const pattern = selection.patternFor(topic);
+        const pattern = selector.patternFor(topic);
         return pattern && toMessage(pattern, topic, payload);
       },
       readmit(value) {
@@ -82,9 +82,9 @@ async function subscribe(context: SourceContext<Message>, options: Options): Pro
   if (context.signal.aborted) return;
   context.setConnected(false);
   const { topicOverride } = context;
-  await new Subscription(context, {
+  await new SourceSession(context, {
     ...options,
-    selection: new Selection(topicOverride ? [topicOverride] : options.filters, options.exclude),
+    selector: new TopicSelector(topicOverride ? [topicOverride] : options.filters, options.exclude),
     ownBroker: ownBroker(options.broker, context),
     clientId: chosenClientId(options, context),
   }).open();

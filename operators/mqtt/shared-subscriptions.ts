@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { mqtt, type BrokerSettings } from 'freshet';
-import { clientIdFor } from './own-broker.js';
+import { clientIdFor } from './broker-options.js';
 
-/** How long the shared copy may follow the plain one, and how long the whole test may take. */
+/** How long the shared copy may arrive after the plain copy, and how long the whole probe may take. */
 const WAIT_MS = { straggler: 1_000, all: 5_000 };
 
 /**
- * Under MQTT 3.1.1, a broker without shared subscriptions grants one and sends nothing. So this sends itself a
- * message through one, and another through a plain subscription, which shows that no ACL is in the way.
+ * Under MQTT 3.1.1, a broker without shared subscriptions grants them and delivers nothing. So this probe sends itself
+ * one message through a shared subscription, and another through a plain subscription to rule out an ACL.
  */
 export function lacksSharedSubscriptions(broker: BrokerSettings): Promise<boolean> {
   const id = clientIdFor(randomUUID());

@@ -3,7 +3,14 @@ import { declarePart, mqtt, Rejection, z } from 'freshet';
 import { DEFAULT_PART_BYTES, resultJson, splitPayload } from 'freshet/formats';
 import type { Delivery, OptionsOf, OutgoingMessage, Sink, SinkContext } from 'freshet';
 import { orRejected } from '../sinks/mapping.js';
-import { brokerOption, chosenClientId, clientIdFor, clientIdOption, ownBroker, urlOf } from './own-broker.js';
+import {
+  brokerOption,
+  chosenClientId,
+  clientIdFor,
+  clientIdOption,
+  ownBroker,
+  urlOf,
+} from './broker-options.js';
 
 export const declaration = declarePart({
   name: 'toMqtt',
@@ -47,7 +54,7 @@ export function toMqtt<T>(
     const problem = typeof checked.topic === 'string' && mqtt.topicProblem(checked.topic);
     if (problem) throw new Error(problem);
     return {
-      // The publisher keeps order and resends by itself, so a result need not wait for the one before.
+      // The publisher keeps order and resends by itself, so a result need not wait for the previous result.
       concurrency: 64,
       timeoutMs: Infinity,
       // A broker acknowledges a burst, and then drops what its subscribers cannot take.

@@ -1,4 +1,4 @@
-/** MQTT's own signs, those that NATS cannot carry, what brokers hang up on, and the escape itself. */
+/** MQTT's special characters, those that NATS cannot carry, those that make a broker disconnect, and `%` itself. */
 const UNSAFE = /[/+#$.*>@%\s\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}]/gu;
 
 /** Makes any text safe as one level of a topic, by percent-encoding. The empty text becomes `%`. */

@@ -1,6 +1,6 @@
-// The parts of payloads that are not yet whole. They stay unacknowledged until their payload is logged. But a
-// broker sends only so many unacknowledged messages, so after a pause they are saved to files and acknowledged.
-// A file holds the format's version (1), the topic's length (2, big-endian), the topic, and one part.
+// The parts of split payloads that are not yet whole. A part stays unacknowledged until its payload is logged. But a
+// broker limits the messages in flight, so when no part has arrived for a while, the parts are saved to files and
+// acknowledged. A file holds: version (1) | topic length (2, big-endian) | topic | one part.
 import { randomUUID } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
@@ -10,11 +10,12 @@ import { PartJoiner, payloadKeyOf, readPart } from 'freshet/formats';
 import type { Acknowledger } from './acknowledger.js';
 
 const FORMAT = 1;
-const PATIENCE_MS = 1_000;
-/** There is room for several payloads at once, and so for one that is too large to become a dead letter whole. */
-const ROOM = { payloads: 4, leastBytes: 16 * 2 ** 20 };
+const SAVE_AFTER_MS = 1_000;
+/** The joiner has room for several payloads at once, so an oversized payload can still become one whole dead letter. */
+const ROOM = { payloads: 4, minBytes: 16 * 2 ** 20 };
 
 interface Unfinished {
+  /** The parts that are neither saved nor acknowledged. */
   held: { topic: string; part: Uint8Array; packetId: number }[];
   files: string[];
   timer?: NodeJS.Timeout;
@@ -32,23 +33,26 @@ export class UnfinishedPayloads {
     private readonly folder: string,
     maxBytes: number,
   ) {
-    const room = Math.max(ROOM.leastBytes, ROOM.payloads * maxBytes);
+    const room = Math.max(ROOM.minBytes, ROOM.payloads * maxBytes);
     this.joiner = new PartJoiner(room, ({ topic, parts, reason }) =>
       this.settle(topic, parts, context.reject({ topic, payload: parts }, reason)),
     );
     if (existsSync(folder)) for (const name of readdirSync(folder)) this.load(join(folder, name));
   }
 
-  /** The broker sends again the parts that an earlier connection held. */
+  /** The broker redelivers the parts that an earlier connection left unacknowledged. */
   onNewConnection(acknowledger: Acknowledger): void {
     this.acknowledger = acknowledger;
     for (const payload of this.payloads.values()) payload.held = [];
   }
 
-  /** Gives the whole payload with its last part, which is then the caller's to acknowledge. So is a damaged one, which throws. */
+  /**
+   * Returns the whole payload if this part completes it, and throws if the part is damaged. In both cases the caller
+   * acknowledges the part.
+   */
   add(topic: string, part: Uint8Array, packetId: number): Uint8Array | undefined {
     const payload = this.payloadOf(topic, part);
-    // First, since the joiner may abandon this very payload.
+    // The part is held before it is joined, since the joiner may abandon this very payload.
     if (packetId !== 0) payload.held.push({ topic, part, packetId });
     const whole = this.joiner.add(topic, part);
     if (packetId === 0) return whole;
@@ -57,18 +61,18 @@ export class UnfinishedPayloads {
     return whole;
   }
 
-  /** The payload that this part belongs to is logged or rejected, once `safe` resolves. */
-  settle(topic: string, part: Uint8Array, safe: Promise<void>): void {
+  /** Acknowledges a payload's held parts and deletes its files, once `durable` says that it is logged or rejected. */
+  settle(topic: string, part: Uint8Array, durable: Promise<void>): void {
     const key = payloadKeyOf(topic, part);
     const { held, files, timer, saved } = this.payloads.get(key)!;
     this.payloads.delete(key);
     clearTimeout(timer);
-    for (const { packetId } of held.splice(0)) this.acknowledger?.acknowledge(packetId, safe);
-    void Promise.all([safe, saved]).then(() => Promise.allSettled(files.map((file) => rm(file))));
+    for (const { packetId } of held.splice(0)) this.acknowledger?.acknowledge(packetId, durable);
+    void Promise.all([durable, saved]).then(() => Promise.allSettled(files.map((file) => rm(file))));
   }
 
   private payloadOf(topic: string, part: Uint8Array): Unfinished {
-    // It throws for a damaged part, which must not touch the payload that it names.
+    // This throws for a damaged part, which must not affect the payload that it names.
     readPart(part);
     const key = payloadKeyOf(topic, part);
     if (!this.payloads.has(key)) this.payloads.set(key, { held: [], files: [] });
@@ -79,7 +83,7 @@ export class UnfinishedPayloads {
     clearTimeout(payload.timer);
     payload.timer = setTimeout(() => {
       payload.saved = Promise.resolve(payload.saved).then(() => this.save(payload));
-    }, PATIENCE_MS).unref();
+    }, SAVE_AFTER_MS).unref();
   }
 
   private async save(payload: Unfinished): Promise<void> {
@@ -100,7 +104,7 @@ export class UnfinishedPayloads {
       this.context.warn(`cannot save the parts of a payload: ${(error as Error).message}; trying again`);
       return this.saveSoon(payload);
     }
-    // Unless the payload was settled meanwhile, or the connection has changed.
+    // The payload may have been settled meanwhile, or the connection replaced.
     if (payload.held[0] !== saving[0]) return;
     for (const { packetId } of payload.held.splice(0, saving.length))
       this.acknowledger?.acknowledge(packetId);

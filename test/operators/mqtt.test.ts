@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { mqtt, Rejection } from 'freshet';
 import { fromMqtt, joinParts, toMqtt, topicLevel } from 'freshet/operators';
 import { describe, expect, it } from 'vitest';
-import { disjointCover } from '../../operators/mqtt/overlap.js';
+import { disjointCover } from '../../operators/mqtt/disjoint-cover.js';
 import { PartJoiner, splitPayload } from '../../src/formats/split-payload.js';
 import { testContext } from '../../src/testing/context.js';
 import { encodePublish, packetSizeGuard } from '../../src/transport/mqtt/packets.js';

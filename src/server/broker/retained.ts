@@ -15,7 +15,7 @@ const SLACK_BYTES = 4 * 2 ** 20;
 const sizeOf = (message?: Retained): number =>
   message ? 16 + Buffer.byteLength(message[0]) + message[1].length : 0;
 
-/** The retained messages: in memory, with a log of their changes that is written anew when it is mostly stale. */
+/** The retained messages. They are held in memory, with a changelog that is compacted once it is mostly stale. */
 export class RetainedMessages {
   private readonly byTopic = new Map<string, Retained>();
   private bytes = 0;
@@ -47,11 +47,11 @@ export class RetainedMessages {
   }
 
   set(topic: string, payload: Uint8Array, qos: number, onSynced?: () => void): void {
-    // Copied, since it is part of a larger buffer that it would keep alive.
+    // The payload is copied, since it is a view that would keep a larger buffer alive.
     let message: Retained = [topic, new Uint8Array(payload), qos];
     if (payload.length > 0 && !this.fits(message)) {
       this.warnOfLimit(topic);
-      // The message before it is out of date.
+      // The topic's previous message is out of date, so it is deleted.
       message = [topic, new Uint8Array(), qos];
     }
     this.apply(message);
@@ -101,7 +101,7 @@ export class RetainedMessages {
       try {
         journal.log.trim(start);
       } catch {
-        // The next change tries again.
+        // The next compaction trims the log.
       }
     });
   }

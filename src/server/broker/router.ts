@@ -5,15 +5,15 @@ import { makeFolderSync } from '../../platform/files.js';
 import { Throttle } from '../../platform/throttle.js';
 import { isShared, matches } from '../../formats/topics.js';
 import { DiskFolder } from '../../log/folder.js';
-import { weightOf } from './outbox.js';
-import type { Peer, Publish, Subscriptions } from './peer.js';
+import { memorySizeOf } from './memory-queue.js';
+import type { Client, Publish, Subscriptions } from './client.js';
 import { type RetainedLimits, RetainedMessages } from './retained.js';
 import type { PersistentSession } from './session.js';
-import { type SessionLimits, Sessions } from './sessions.js';
-import { type ExpectedSource, Sources } from './sources.js';
+import { type SessionLimits, SessionStore } from './session-store.js';
+import { type ExpectedSource, SourceSessions } from './sources.js';
 
 export interface Limits extends SessionLimits, RetainedLimits {
-  /** For the queue of one source. */
+  /** The limit on the queue of one source. */
   sourceBytes: number;
 }
 
@@ -26,46 +26,49 @@ const LIMITS: Limits = {
   retainedBytes: 64 * 2 ** 20,
 };
 
-/** More than a source's log has, so that the log still has room to take what is queued here. */
-const RESTRAINT = 1.25;
+/**
+ * The broker leaves more of the disk free than a source's log does, so that the log has room for what is queued here.
+ */
+const HEADROOM_FACTOR = 1.25;
 const RETRY_MS = 20;
-/** A source whose queue is full, and that has been away from it for so long, may have a new session. */
+/** A source whose queue is full, and that has been disconnected this long, may have moved to a new session. */
 const REPLACED_AFTER_MS = 60_000;
-const SWEEP = { ms: 3_600_000, bytes: 2 ** 20 };
-const MAX_CACHED_ROUTES = 20_000;
-/** For the held QoS 0 messages and wills of clients that have left. */
-const MAX_LEFT_BYTES = 16 * 2 ** 20;
+const LIMIT_CHECK = { ms: 3_600_000, bytes: 2 ** 20 };
+const MAX_CACHED_TOPICS = 20_000;
+/** The limit on the held QoS 0 messages and wills of clients that have disconnected. */
+const MAX_DISCONNECTED_BYTES = 16 * 2 ** 20;
 
 /** Who gets the messages of one topic. */
-interface Route {
-  /** A source reads it. */
+interface Recipients {
+  /** A source reads the topic. */
   isInput: boolean;
-  /** One that has not subscribed yet does. */
+  /** A source that has not subscribed yet reads the topic. */
   isAwaited: boolean;
-  peers: { peer: Peer; qos: number }[];
+  clients: { client: Client; qos: number }[];
   sessions: { session: PersistentSession; qos: number }[];
 }
 
-/** Stores and forwards each publish, or holds it while a source that reads it could not be sure of getting it. */
+/** Stores and forwards each publish, or holds it while it cannot be stored for a source that reads it. */
 export class Router {
-  readonly sessions: Sessions;
-  private readonly sources: Sources;
+  readonly sessions: SessionStore;
+  private readonly sources: SourceSessions;
   private readonly retained: RetainedMessages;
   private readonly disk: DiskFolder;
   private readonly limits: Limits;
-  private readonly peers = new Set<Peer>();
-  private readonly held = new Set<Peer>();
+  private readonly clients = new Set<Client>();
+  /** The clients that have held publishes, in the order in which they are retried. */
+  private readonly held = new Set<Client>();
   /** The unfinished QoS 2 exchanges of persistent clients that are away, by client id. */
-  private readonly unreleased = new Map<string, Peer['unreleased']>();
-  private readonly routes = new Map<string, Route>();
+  private readonly awaitingPubrel = new Map<string, Client['awaitingPubrel']>();
+  private readonly recipientsCache = new Map<string, Recipients>();
   private readonly warnings = new Throttle(systemClock, 1, 60_000);
   private readonly evictions = new Throttle(systemClock, 1, 1_000);
-  private readonly stopSweeping: Cancel;
-  private bytesSinceSweep = 0;
+  private readonly cancelLimitChecks: Cancel;
+  private bytesSinceLimitCheck = 0;
   private cancelRetry: Cancel | undefined;
   private stopped = false;
   /** Why a publish was last held. */
-  private holdCause = '';
+  private holdReason = '';
 
   constructor(
     path: string,
@@ -74,102 +77,106 @@ export class Router {
   ) {
     this.limits = { ...LIMITS, ...limits };
     makeFolderSync(path);
-    this.disk = new DiskFolder(path, RESTRAINT);
+    this.disk = new DiskFolder(path, HEADROOM_FACTOR);
     this.retained = new RetainedMessages(join(path, 'retained'), this.limits, warn);
-    this.sessions = new Sessions(join(path, 'sessions'), this.limits, {
+    this.sessions = new SessionStore(join(path, 'sessions'), this.limits, {
       warn,
-      onEnded: () => this.routes.clear(),
+      onEnded: () => this.recipientsCache.clear(),
     });
-    this.sources = new Sources(this.sessions, warn);
-    this.stopSweeping = every(systemClock, SWEEP.ms, () => this.sessions.enforceLimits());
+    this.sources = new SourceSessions(this.sessions, warn);
+    this.cancelLimitChecks = every(systemClock, LIMIT_CHECK.ms, () => this.sessions.enforceLimits());
   }
 
   /** Why publishers are waiting, if any is. */
   get holdUp(): string | undefined {
-    return this.held.size > 0 ? this.holdCause : undefined;
+    return this.held.size > 0 ? this.holdReason : undefined;
   }
 
   expect(sources: readonly ExpectedSource[]): void {
     this.sources.expect(sources);
-    this.routes.clear();
+    this.recipientsCache.clear();
   }
 
   /** Lets publishers through to the sources that have subscribed. */
   checkSources(): void {
-    if (!this.stopped && this.sources.update()) this.routes.clear();
+    if (!this.stopped && this.sources.update()) this.recipientsCache.clear();
   }
 
-  connect(peer: Peer): void {
-    this.peers.add(peer);
-    if (!peer.clean) peer.unreleased = this.unreleased.get(peer.clientId) ?? peer.unreleased;
-    this.unreleased.delete(peer.clientId);
-    const session = this.sessions.find(peer.clientId);
-    if (session && !peer.clean) return this.attach(peer, session);
-    // A source that starts afresh ends its old session. What is queued there is kept for its new one.
-    if (session?.guarded) this.unbind(session);
+  connect(client: Client): void {
+    this.clients.add(client);
+    if (!client.clean)
+      client.awaitingPubrel = this.awaitingPubrel.get(client.clientId) ?? client.awaitingPubrel;
+    this.awaitingPubrel.delete(client.clientId);
+    const session = this.sessions.find(client.clientId);
+    if (session && !client.clean) return this.attach(client, session);
+    // A source that starts afresh connects cleanly to end its old session. The queue is kept for its new session.
+    if (session?.servesSource) this.unbind(session);
     if (session && !session.ofSource) this.sessions.end(session);
   }
 
-  disconnect(peer: Peer): void {
-    this.peers.delete(peer);
-    if (!peer.clean && peer.unreleased.size > 0) {
-      this.unreleased.set(peer.clientId, peer.unreleased);
-      if (this.unreleased.size > this.limits.sessions)
-        this.unreleased.delete(this.unreleased.keys().next().value!);
+  disconnect(client: Client): void {
+    this.clients.delete(client);
+    if (!client.clean && client.awaitingPubrel.size > 0) {
+      this.awaitingPubrel.set(client.clientId, client.awaitingPubrel);
+      if (this.awaitingPubrel.size > this.limits.sessions)
+        this.awaitingPubrel.delete(this.awaitingPubrel.keys().next().value!);
     }
-    if (peer.session?.peer === peer) peer.session.attach(undefined);
-    if (peer.subscriptions.size > 0) this.routes.clear();
-    peer.dropUnanswered();
-    if (!peer.isHeld) return void this.held.delete(peer);
-    const leftBytes = [...this.held].reduce((sum, other) => sum + (other.isGone ? other.waitingBytes : 0), 0);
-    if (leftBytes <= MAX_LEFT_BYTES) return;
-    this.held.delete(peer);
+    if (client.session?.client === client) client.session.attach(undefined);
+    if (client.subscriptions.size > 0) this.recipientsCache.clear();
+    client.dropUnacknowledged();
+    if (!client.isHeld) return void this.held.delete(client);
+    const disconnectedBytes = [...this.held].reduce(
+      (sum, other) => sum + (other.isDisconnected ? other.waitingBytes : 0),
+      0,
+    );
+    if (disconnectedBytes <= MAX_DISCONNECTED_BYTES) return;
+    this.held.delete(client);
     this.warnRarely('the embedded broker drops QoS 0 messages of clients that left while they had to wait');
   }
 
-  /** Changes a client's subscriptions. It throws if a persistent session cannot be saved. */
-  resubscribe(peer: Peer, change: (subscriptions: Subscriptions) => void): void {
-    this.routes.clear();
-    if (peer.clean) return change(peer.subscriptions);
-    if (peer.isGone) return;
+  /** Changes a client's subscriptions. Throws if a persistent session cannot be saved. */
+  resubscribe(client: Client, change: (subscriptions: Subscriptions) => void): void {
+    this.recipientsCache.clear();
+    if (client.clean) return change(client.subscriptions);
+    if (client.isDisconnected) return;
     // A client that only publishes needs nothing on disk.
-    if (!peer.session) this.attach(peer, this.sessions.create(peer.clientId));
-    const subscriptions = new Map(peer.session!.subscriptions);
+    if (!client.session) this.attach(client, this.sessions.create(client.clientId));
+    const subscriptions = new Map(client.session!.subscriptions);
     change(subscriptions);
-    peer.session!.setSubscriptions(subscriptions);
+    client.session!.setSubscriptions(subscriptions);
   }
 
-  replayRetained(peer: Peer, subscriptions: Subscriptions): void {
-    if (peer.isGone) return;
+  sendRetained(client: Client, subscriptions: Subscriptions): void {
+    if (client.isDisconnected) return;
     for (const [topic, payload, qos] of this.retained.values()) {
       const granted = Math.min(qos, qosFor(subscriptions, topic));
       const message = { topic, payload, retain: true };
-      if (granted === 0) peer.outbox.sendAtMostOnce(message);
-      else if (granted > 0 && peer.session) peer.session.push(message);
-      else if (granted > 0) peer.outbox.sendAtLeastOnce(message);
+      if (granted === 0) client.memoryQueue.sendAtMostOnce(message);
+      else if (granted > 0 && client.session) client.session.push(message);
+      else if (granted > 0) client.memoryQueue.sendAtLeastOnce(message);
     }
   }
 
-  publish(peer: Peer, publish: Publish): void {
+  publish(client: Client, publish: Publish): void {
     if (this.stopped) return;
-    peer.receive(publish);
-    if (!this.held.has(peer)) this.drain(peer);
+    client.receive(publish);
+    if (!this.held.has(client)) this.drain(client);
   }
 
   /** Calls `proceed` once the connected subscribers of a topic have room for more. */
   whenReady(topic: string, proceed: () => void): void {
-    const congested = this.routeOf(topic).peers.find(({ peer }) => peer.outbox.isCongested);
-    if (congested) congested.peer.outbox.whenReady(proceed);
+    const congested = this.recipientsOf(topic).clients.find(({ client }) => client.memoryQueue.isCongested);
+    if (congested) congested.client.memoryQueue.whenReady(proceed);
     else proceed();
   }
 
-  /** Takes no more, and acknowledges all that it has taken, so that no publisher sends that again. */
+  /** Stops taking publishes, and acknowledges all that were taken, so that no publisher sends them again. */
   async stop(): Promise<void> {
     this.stopped = true;
     this.cancelRetry?.();
-    this.stopSweeping();
+    this.cancelLimitChecks();
     await Promise.all([this.retained.flush(), ...this.sessions.all.map(({ queue }) => queue.flush())]);
-    for (const peer of this.peers) peer.acknowledge();
+    for (const client of this.clients) client.acknowledge();
   }
 
   async close(): Promise<void> {
@@ -177,43 +184,44 @@ export class Router {
     this.disk.close();
   }
 
-  private attach(peer: Peer, session: PersistentSession): void {
-    peer.session = session;
-    session.clientId = peer.clientId;
-    session.seen = true;
-    session.attach(peer);
-    this.routes.clear();
+  private attach(client: Client, session: PersistentSession): void {
+    client.session = session;
+    session.clientId = client.clientId;
+    session.hasConnected = true;
+    session.attach(client);
+    this.recipientsCache.clear();
   }
 
   private unbind(session: PersistentSession): void {
     this.sources.unbind(session);
-    this.routes.clear();
+    this.recipientsCache.clear();
   }
 
-  private drain(peer: Peer): void {
-    peer.offer((publish) => this.take(peer, publish));
-    if (!peer.isHeld) return void this.held.delete(peer);
-    this.held.add(peer);
+  private drain(client: Client): void {
+    client.offer((publish) => this.take(client, publish));
+    if (!client.isHeld) return void this.held.delete(client);
+    this.held.add(client);
     this.cancelRetry ??= systemClock.after(RETRY_MS, () => {
       this.cancelRetry = undefined;
       this.checkSources();
-      const line = [...this.held];
-      // The first goes to the back, so that one busy publisher cannot take all the room every time.
-      this.held.delete(line[0]!);
-      for (const waiting of line) this.drain(waiting);
+      const waitingClients = [...this.held];
+      // The first client moves to the back, so that one busy publisher cannot take all the room every time.
+      this.held.delete(waitingClients[0]!);
+      for (const waiting of waitingClients) this.drain(waiting);
     });
   }
 
-  private take(from: Peer, publish: Publish): boolean {
+  /** Stores and forwards a publish. Returns false if it must be held. */
+  private take(from: Client, publish: Publish): boolean {
     const { topic, payload, qos, retain, packetId } = publish;
-    const route = this.routeOf(topic);
-    if (!this.admits(route, publish)) return false;
+    const recipients = this.recipientsOf(topic);
+    if (!this.admits(recipients, publish)) return false;
     if (retain && this.retained.failing) return this.holdFor('it cannot store retained messages');
     if (qos === 2 && packetId !== 0) {
-      // A repeat is answered, and not delivered, once the first copy is on disk.
-      const first = from.unreleased.get(packetId);
+      // A duplicate is acknowledged, and not delivered, once the first copy is synced.
+      const first = from.awaitingPubrel.get(packetId);
       if (first) return first.unsynced === 0;
-      from.unreleased.set(packetId, publish.commit);
+      from.awaitingPubrel.set(packetId, publish.commit);
     }
 
     const awaitSync = (): (() => void) | undefined => {
@@ -223,29 +231,29 @@ export class Router {
     };
     const message = { topic, payload };
     if (retain) this.retained.set(topic, payload, qos, awaitSync());
-    for (const { session, qos: granted } of route.sessions) {
-      if (Math.min(qos, granted) > 0 || (route.isInput && session.guarded)) {
+    for (const { session, qos: granted } of recipients.sessions) {
+      if (Math.min(qos, granted) > 0 || (recipients.isInput && session.servesSource)) {
         session.push(message, awaitSync());
-        this.bytesSinceSweep += weightOf(message);
-      } else session.peer?.outbox.sendAtMostOnce(message);
+        this.bytesSinceLimitCheck += memorySizeOf(message);
+      } else session.client?.memoryQueue.sendAtMostOnce(message);
     }
-    for (const { peer, qos: granted } of route.peers) {
-      if (Math.min(qos, granted) > 0) peer.outbox.sendAtLeastOnce(message);
-      else peer.outbox.sendAtMostOnce(message);
+    for (const { client, qos: granted } of recipients.clients) {
+      if (Math.min(qos, granted) > 0) client.memoryQueue.sendAtLeastOnce(message);
+      else client.memoryQueue.sendAtMostOnce(message);
     }
-    if (this.bytesSinceSweep > SWEEP.bytes) {
-      this.bytesSinceSweep = 0;
+    if (this.bytesSinceLimitCheck > LIMIT_CHECK.bytes) {
+      this.bytesSinceLimitCheck = 0;
       this.sessions.enforceLimits();
     }
     return true;
   }
 
-  /** Whether every session that is owed the message can store it now. */
-  private admits({ isInput, isAwaited, sessions }: Route, publish: Publish): boolean {
+  /** Whether every session that must queue the message can store it now. */
+  private admits({ isInput, isAwaited, sessions }: Recipients, publish: Publish): boolean {
     if (isAwaited) return this.holdFor('a source has not subscribed');
     return sessions.every(({ session, qos }) => {
-      if (isInput && session.guarded)
-        return this.hasRoom(session) && this.diskHasRoom(session, weightOf(publish));
+      if (isInput && session.servesSource)
+        return this.hasRoom(session) && this.diskHasRoom(session, memorySizeOf(publish));
       return Math.min(qos, publish.qos) === 0 || this.diskHasRoom(session, 0);
     });
   }
@@ -253,12 +261,12 @@ export class Router {
   private hasRoom(source: PersistentSession): boolean {
     const { sourceBytes } = this.limits;
     if (source.queue.bytes < sourceBytes) return true;
-    if (!source.peer && systemClock.monotonic() - source.awaySince > REPLACED_AFTER_MS) this.unbind(source);
+    if (!source.client && systemClock.monotonic() - source.awaySince > REPLACED_AFTER_MS) this.unbind(source);
     this.warnOfWait(`${sourceBytes / 2 ** 20} MB are queued for the source of ${source.filters.join(', ')}`);
     return false;
   }
 
-  /** Only input claims its bytes in advance, so that it leaves room for the results that it leads to. */
+  /** Only input claims its bytes in advance, so that it leaves room for the results that it causes. */
   private diskHasRoom({ queue }: PersistentSession, claimedBytes: number): boolean {
     try {
       this.disk.claim(claimedBytes);
@@ -272,7 +280,7 @@ export class Router {
   }
 
   private holdFor(cause: string): false {
-    this.holdCause = cause;
+    this.holdReason = cause;
     return false;
   }
 
@@ -281,15 +289,15 @@ export class Router {
     this.warnRarely(`the embedded broker makes publishers wait: ${cause}`);
   }
 
-  private routeOf(topic: string): Route {
-    let route = this.routes.get(topic);
-    if (route) return route;
-    const isInput = this.sources.read(topic);
-    route = {
+  private recipientsOf(topic: string): Recipients {
+    let recipients = this.recipientsCache.get(topic);
+    if (recipients) return recipients;
+    const isInput = this.sources.isInput(topic);
+    recipients = {
       isInput,
-      isAwaited: isInput && this.sources.areAwaitedFor(topic),
-      peers: [...this.peers]
-        .map((peer) => ({ peer, qos: qosFor(peer.subscriptions, topic) }))
+      isAwaited: isInput && this.sources.isAwaitingSourceOf(topic),
+      clients: [...this.clients]
+        .map((client) => ({ client, qos: qosFor(client.subscriptions, topic) }))
         .filter(({ qos }) => qos >= 0),
       // A source's filter can match more than it reads: `#` leaves out results and control traffic.
       sessions: this.sessions.all
@@ -297,9 +305,9 @@ export class Router {
         .map((session) => ({ session, qos: qosFor(session.subscriptions, topic) }))
         .filter(({ qos }) => qos >= 0),
     };
-    if (this.routes.size >= MAX_CACHED_ROUTES) this.routes.clear();
-    this.routes.set(topic, route);
-    return route;
+    if (this.recipientsCache.size >= MAX_CACHED_TOPICS) this.recipientsCache.clear();
+    this.recipientsCache.set(topic, recipients);
+    return recipients;
   }
 
   private warnRarely(message: string): void {

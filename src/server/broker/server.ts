@@ -1,38 +1,44 @@
-// The embedded broker. It is part of intake, and keeps these rules:
-// - A publish that a persistent session is owed, or that is retained, is acknowledged only when it is synced.
-// - A publish that a source reads waits, unacknowledged, until that source has subscribed and there is room.
-// - Nothing else waits for a source, and nobody waits for a subscriber that is away.
+// The embedded MQTT 3.1.1 broker. aedes speaks the protocol (aedes.ts), and `Router` stores and delivers messages.
+//
+// On disk, each persistent session has a folder with its subscriptions and a log of its queue, and the retained
+// messages have one more log.
+//
+// Invariants:
+// - A publish that is queued for a persistent session, or that is retained, is acknowledged only once it is synced.
+//   Delivery does not wait for the sync. A client's publishes are acknowledged in the order in which they arrived.
+// - A publish that a source reads is held, unacknowledged, until the source has subscribed and there is room for it.
+//   Other clients carry on.
+// - No limit ends a source's session. Any other session is ended, with a warning, rather than hold up publishers.
 import { createServer } from 'node:net';
 import { FreshetError } from '../../platform/errors.js';
 import {
   type Credentials,
   hostInUrl,
   isLoopback,
-  isSame,
   listen,
   type ListenOptions,
 } from '../../platform/listening.js';
-import { createAedes } from './hooks.js';
+import { createAedes } from './aedes.js';
 import { type Limits, Router } from './router.js';
 import type { ExpectedSource } from './sources.js';
-import { Valve } from './valve.js';
+import { PausableStream } from './pausable-stream.js';
 
 export interface EmbeddedBrokerOptions extends ListenOptions {
   credentials?: Credentials;
-  /** Where it keeps its sessions and retained messages. */
+  /** Where the broker keeps its sessions and retained messages. */
   folder: string;
-  /** Those of the first version of the topology. */
+  /** The sources of the first version of the topology. */
   sources?: readonly ExpectedSource[];
   limits?: Partial<Limits>;
 }
 
 export interface EmbeddedBroker {
-  /** How a process on this machine reaches it. */
+  /** The URL for a process on this machine. */
   url: string;
   port: number;
-  /** Another version of the topology is about to start, with these sources. */
+  /** Announces the sources of a version of the topology that is about to start. */
   expect(sources: readonly ExpectedSource[]): void;
-  /** Looks now for sources that have subscribed. It also does so by itself while a publisher waits. */
+  /** Checks now which sources have subscribed. The broker also checks by itself while a publisher waits. */
   checkSources(): void;
   /** Why publishers are waiting, if any is. */
   holdUp: () => string | undefined;
@@ -52,24 +58,20 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
   const warn = (message: string): void => log('warn', message);
   const router = new Router(options.folder, options.limits ?? {}, warn);
   router.expect(options.sources ?? []);
-  const broker = await createAedes(router, warn);
-  if (credentials) {
-    broker.authenticate = (_client, username = '', password = Buffer.alloc(0), answer) =>
-      answer(null, isSame(password, credentials.password) && username === credentials.username);
-  }
+  const broker = await createAedes(router, credentials, warn);
 
-  const valves = new Set<Valve>();
+  const streams = new Set<PausableStream>();
   const server = createServer({ noDelay: true }, (socket) => {
-    const valve = new Valve(socket);
-    valves.add(valve.once('close', () => valves.delete(valve)));
-    broker.handle(valve);
+    const stream = new PausableStream(socket);
+    streams.add(stream.once('close', () => streams.delete(stream)));
+    broker.handle(stream);
   });
 
   async function close(): Promise<void> {
     const stopped = new Promise((resolve) => server.close(resolve));
     await router.stop();
     await new Promise<void>((resolve) => broker.close(resolve));
-    for (const valve of valves) valve.destroy();
+    for (const stream of streams) stream.destroy();
     await stopped;
     await router.close();
   }
@@ -79,7 +81,7 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
       name: 'the embedded broker',
       advice: `choose a port with --port, or, if your own broker is there, use --broker mqtt://${hostInUrl(host)}:${options.port}`,
     });
-    server.on('error', (error) => log('warn', `the embedded broker refused a client: ${error.message}`));
+    server.on('error', (error) => warn(`the embedded broker refused a client: ${error.message}`));
     return {
       url: `mqtt://${hostInUrl(host)}:${port}`,
       port,

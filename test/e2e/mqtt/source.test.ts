@@ -263,7 +263,7 @@ describe.skipIf(lacks('mosquitto'))('fromMqtt, on a Mosquitto', () => {
     expect((await node.through('end')).sort()).toEqual([...numbered(200), 'end', 'last'].sort());
   });
 
-  it('tells of a changed note on its session, and counts nothing twice', async () => {
+  it('tells of changed session metadata, and counts nothing twice', async () => {
     const { node, send, broker } = await setUp([]);
     await (await outsideClient(broker.url)).publish('in', 'kept', { retain: true });
     await (await node.open(fromMqtt('in'))).stop();

@@ -3,26 +3,27 @@ import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
 import { encodePublish, joined, nextPacketId, type Publication } from '../../transport/mqtt/packets.js';
 
-const WINDOW = 512;
-/** Past this backlog, publishers wait for the subscriber, but for no longer than `PATIENCE_MS`. */
+const MAX_IN_FLIGHT = 512;
+/** Past this backlog, publishers wait for the subscriber, but for no longer than `MAX_WAIT_MS`. */
 const CONGESTED_BYTES = 4 * 2 ** 20;
-const PATIENCE_MS = 1_000;
+const MAX_WAIT_MS = 1_000;
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 /** Roughly the memory that a queued message takes. */
-export const weightOf = ({ topic, payload }: Publication): number => 200 + topic.length + payload.length;
+export const memorySizeOf = ({ topic, payload }: Publication): number => 200 + topic.length + payload.length;
 
-/** What one connection is owed that need not outlive it: in order, in bounded memory, in one write a turn. */
-export class Outbox {
+/** The messages for one connection that need not outlive it. They are sent in order, with one socket write a turn. */
+export class MemoryQueue {
   private readonly queued = new Queue<Publication>();
   private readonly inFlight = new Map<number, Publication>();
-  /** The weight of what is queued or in flight. */
+  /** The memory size of the messages that are queued or in flight. */
   private heldBytes = 0;
   private lastId = 0;
   private packets: Buffer[] = [];
   private packetBytes = 0;
   private publishers: (() => void)[] = [];
-  private cancelPatience: Cancel | undefined;
+  private cancelWait: Cancel | undefined;
+  /** The subscriber stayed congested for `MAX_WAIT_MS`, so publishers no longer wait for it. */
   private stalled = false;
   private overflowing = false;
   private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
@@ -46,7 +47,7 @@ export class Outbox {
   sendAtLeastOnce(message: Publication): void {
     if (!this.hasRoom()) return;
     this.queued.push(message);
-    this.heldBytes += weightOf(message);
+    this.heldBytes += memorySizeOf(message);
     this.fillWindow();
   }
 
@@ -54,16 +55,16 @@ export class Outbox {
     const message = this.inFlight.get(packetId);
     if (!message) return;
     this.inFlight.delete(packetId);
-    this.heldBytes -= weightOf(message);
+    this.heldBytes -= memorySizeOf(message);
     this.fillWindow();
-    this.noteProgress();
+    this.onProgress();
   }
 
   /** Calls `proceed` when a publisher may go on. */
   whenReady(proceed: () => void): void {
     if (!this.isCongested) return proceed();
     this.publishers.push(proceed);
-    this.cancelPatience ??= systemClock.after(PATIENCE_MS, () => {
+    this.cancelWait ??= systemClock.after(MAX_WAIT_MS, () => {
       this.stalled = true;
       this.releasePublishers();
     });
@@ -81,7 +82,7 @@ export class Outbox {
   }
 
   private fillWindow(): void {
-    while (this.inFlight.size < WINDOW && this.queued.length > 0) {
+    while (this.inFlight.size < MAX_IN_FLIGHT && this.queued.length > 0) {
       const message = this.queued.shift()!;
       this.lastId = nextPacketId(this.lastId, this.inFlight);
       this.inFlight.set(this.lastId, message);
@@ -97,21 +98,21 @@ export class Outbox {
 
   private flush(): void {
     if (this.packets.length > 0 && this.socket.writable) {
-      this.socket.write(joined(this.packets), () => this.noteProgress());
+      this.socket.write(joined(this.packets), () => this.onProgress());
     }
     this.packets = [];
     this.packetBytes = 0;
   }
 
-  private noteProgress(): void {
+  private onProgress(): void {
     if (this.backlog >= CONGESTED_BYTES) return;
     this.stalled = this.overflowing = false;
     if (this.publishers.length > 0) this.releasePublishers();
   }
 
   private releasePublishers(): void {
-    this.cancelPatience?.();
-    this.cancelPatience = undefined;
+    this.cancelWait?.();
+    this.cancelWait = undefined;
     for (const proceed of this.publishers.splice(0)) proceed();
   }
 }

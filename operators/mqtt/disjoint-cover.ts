@@ -1,5 +1,5 @@
-// A broker may send a message once for each subscription that matches it, and nothing tells such a copy from a
-// second reading. So a session never has two subscriptions that can match one topic.
+// A broker may send a message once for each subscription that matches it, and such a copy looks like a second reading.
+// So a source's session never has two subscriptions that can match one topic.
 import { overlaps, sharePrefixOf, withoutSharePrefix } from 'freshet/formats';
 
 /** The narrowest filter that matches all that two overlapping filters do. */

@@ -10,25 +10,24 @@ import { PersistentSession } from './session.js';
 
 export interface SessionLimits {
   sessions: number;
-  /** For the queues of all outside subscribers together. */
+  /** The limit on all queues together, except those of sources. */
   queuedBytes: number;
   awayMs: number;
 }
 
-export interface SessionEvents {
+interface SessionEvents {
   warn(message: string): void;
-  /** A session has ended. */
   onEnded(): void;
 }
 
-/** A quarter of the headroom that logs leave on a disk. */
-const ON_FULL_DISK = { bytes: 16 * 2 ** 20, share: 1 / 64 };
+/** The limit on `queuedBytes` when the disk is full: a quarter of the headroom that logs leave. */
+const QUEUED_ON_FULL_DISK = { bytes: 16 * 2 ** 20, share: 1 / 64 };
 const FOLDER_NAME = /^[0-9a-f]{32}-[0-9a-z]{8}$/;
 const hashOf = (clientId: string): string => createHash('sha256').update(clientId).digest('hex').slice(0, 32);
 const hashIn = (path: string): string => basename(path).slice(0, 32);
 
 /** The persistent sessions, each in a folder whose name starts with a hash of its client id. */
-export class Sessions {
+export class SessionStore {
   private readonly byHash = new Map<string, PersistentSession>();
   private readonly removals = new Set<Promise<void>>();
 
@@ -61,7 +60,9 @@ export class Sessions {
   create(clientId: string): PersistentSession {
     const { sessions } = this.limits;
     if (this.byHash.size >= sessions) {
-      const away = this.all.filter(({ peer, guarded, ofSource }) => !peer && !guarded && !ofSource);
+      const away = this.all.filter(
+        ({ client, servesSource, ofSource }) => !client && !servesSource && !ofSource,
+      );
       const [oldest] = away.sort((a, b) => a.awaySince - b.awaySince);
       if (!oldest) throw new Error(`all ${sessions} persistent sessions are in use`);
       this.end(oldest, `it keeps ${sessions} sessions`);
@@ -74,10 +75,10 @@ export class Sessions {
   /** Ends the sessions that are past a limit, except those of sources. */
   enforceLimits(queuedBytes = this.limits.queuedBytes): void {
     const { awayMs } = this.limits;
-    const outside = this.all.filter((session) => !session.guarded && !session.ofSource);
+    const outside = this.all.filter((session) => !session.servesSource && !session.ofSource);
     let bytes = 0;
     for (const session of outside.sort((a, b) => a.queue.bytes - b.queue.bytes)) {
-      if (!session.peer && systemClock.monotonic() - session.awaySince > awayMs) {
+      if (!session.client && systemClock.monotonic() - session.awaySince > awayMs) {
         this.end(session, `it has been away for ${awayMs / 86_400_000} days`);
       } else if ((bytes += session.queue.bytes) > queuedBytes) {
         this.end(
@@ -88,24 +89,26 @@ export class Sessions {
     }
   }
 
-  /** The disk is full. Outside subscribers may keep only so little that they cannot be the cause. */
+  /** For a full disk: ends the longest queues of outside subscribers, until the rest are too small to be the cause. */
   makeRoom(): void {
     const { blocks, bsize } = statfsSync(this.path);
-    this.enforceLimits(Math.min(ON_FULL_DISK.bytes, ON_FULL_DISK.share * blocks * bsize || Infinity));
+    this.enforceLimits(
+      Math.min(QUEUED_ON_FULL_DISK.bytes, QUEUED_ON_FULL_DISK.share * blocks * bsize || Infinity),
+    );
   }
 
-  /** A `reason` is reported, with the number of messages that are lost. */
+  /** Deletes a session and its queue. If `reason` is given, a warning says how many messages are lost. */
   end(session: PersistentSession, reason?: string): void {
     if (this.byHash.get(hashIn(session.path)) !== session) return;
     this.byHash.delete(hashIn(session.path));
-    const { clientId, queue, peer, path } = session;
+    const { clientId, queue, client, path } = session;
     if (reason) {
       this.events.warn(
         `the embedded broker has ended the session of ${JSON.stringify(clientId ?? path)}, ` +
           `with ${queue.length} messages undelivered: ${reason}`,
       );
     }
-    peer?.hangUp();
+    client?.disconnect();
     this.events.onEnded();
     const removal = this.remove(session)
       .catch((error: unknown) => this.events.warn(`cannot remove ${path}: ${messageOf(error)}`))
@@ -117,13 +120,13 @@ export class Sessions {
     await Promise.all([...this.all.map(({ queue }) => queue.close()), ...this.removals]);
   }
 
-  /** The folder is renamed at once, so that a crash leaves no half of a session. */
+  /** The folder is renamed before it is deleted, so that a crash cannot leave half a session. */
   private async remove({ path, queue }: PersistentSession): Promise<void> {
     const closed = queue.discard();
-    const doomed = join(this.path, DRAFT_PREFIX + basename(path));
-    renameSync(path, doomed);
+    const renamed = join(this.path, DRAFT_PREFIX + basename(path));
+    renameSync(path, renamed);
     await closed;
-    await rm(doomed, { recursive: true, force: true });
+    await rm(renamed, { recursive: true, force: true });
   }
 
   private open(path: string): PersistentSession {

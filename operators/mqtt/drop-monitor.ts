@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mqtt, type BrokerSettings } from 'freshet';
-import { clientIdFor } from './own-broker.js';
-import type { SessionNote } from './session-note.js';
+import { clientIdFor } from './broker-options.js';
+import type { SessionMetadata } from './session-metadata.js';
 
 const TOPIC = '$SYS/broker/publish/messages/dropped';
 /** Mosquitto updates the count every 10 s, so it can take this long to show a drop. */
@@ -10,21 +10,22 @@ const LAG_MS = 25_000;
 const ANSWER_MS = 15_000;
 
 /**
- * Watches Mosquitto's count of dropped messages. That is for the whole broker, so a rise is reported only if the
- * source may have been behind at the time. It has a connection of its own, since some brokers hang up on the topic.
+ * Watches Mosquitto's count of dropped messages. The count is for the whole broker, so a rise is reported only if the
+ * source may have been behind at the time. The monitor has its own connection, since some brokers disconnect a client
+ * that subscribes to this topic.
  */
-export class DropCounter {
+export class DropMonitor {
   private readonly subscriber: mqtt.Subscriber;
   private readonly giveUp = setTimeout(() => void this.subscriber.close(), ANSWER_MS).unref();
   private count: number | undefined;
-  private exposedUntil = Infinity;
+  private atRiskUntil = Infinity;
 
   constructor(
     broker: BrokerSettings,
-    private readonly note: SessionNote,
+    private readonly metadata: SessionMetadata,
     private readonly onLoss: () => void,
   ) {
-    this.count = note.content.dropped;
+    this.count = metadata.content.dropped;
     this.subscriber = new mqtt.Subscriber(broker, {
       clientId: mqtt.clientIdOn(broker, clientIdFor(randomUUID())),
       filters: [TOPIC],
@@ -38,14 +39,14 @@ export class DropCounter {
     });
   }
 
-  /** Whether the broker's queue for the source can be growing. */
-  setExposed(exposed: boolean): void {
-    this.exposedUntil = exposed ? Infinity : performance.now() + (this.count === undefined ? 0 : LAG_MS);
+  /** Sets whether the broker's queue for the source may be growing. */
+  setAtRisk(atRisk: boolean): void {
+    this.atRiskUntil = atRisk ? Infinity : performance.now() + (this.count === undefined ? 0 : LAG_MS);
   }
 
   close(): Promise<void> {
     clearTimeout(this.giveUp);
-    this.note.update({ dropped: this.count });
+    this.metadata.update({ dropped: this.count });
     return this.subscriber.close();
   }
 
@@ -54,9 +55,9 @@ export class DropCounter {
     clearTimeout(this.giveUp);
     const before = this.count;
     this.count = count;
-    // A count that has fallen began again at a restart of the broker.
+    // A count that has fallen was reset by a restart of the broker.
     const hasRisen = before !== undefined && count > (count < before ? 0 : before);
-    if (hasRisen && performance.now() < this.exposedUntil) this.onLoss();
-    if (before === undefined) this.note.update({ dropped: count });
+    if (hasRisen && performance.now() < this.atRiskUntil) this.onLoss();
+    if (before === undefined) this.metadata.update({ dropped: count });
   }
 }

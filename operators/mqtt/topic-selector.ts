@@ -1,8 +1,8 @@
 import { TopicPattern } from 'freshet/formats';
 import type { Message } from '../reading.js';
 
-/** Which topics a source takes, and the message that it makes of each. */
-export class Selection {
+/** Decides which topics a source takes. */
+export class TopicSelector {
   readonly patterns: readonly TopicPattern[];
   private readonly excluded: readonly TopicPattern[];
 

@@ -4,33 +4,37 @@ import type { Batch } from '../../log/segment.js';
 import { encodePublish, type Publication } from '../../transport/mqtt/packets.js';
 import { Journal, type JournalEvents } from './journal.js';
 
-/** How much may be sent and not yet acknowledged. It is wide, since a source acknowledges only after a sync. */
-export const WINDOW = { messages: 8_192, bytes: 16 * 2 ** 20 };
+/** How much may be sent and not yet acknowledged. The window is wide, since a source acknowledges only after a sync. */
+export const MAX_IN_FLIGHT = { messages: 8_192, bytes: 16 * 2 ** 20 };
 
-/** How soon acknowledgements are written down, unless the subscriber asks for that with a PINGREQ. */
+/** How soon the acknowledged position is saved, unless a PINGREQ causes that earlier. */
 const SAVE_AFTER_MS = 50;
 
-/** A message keeps its packet id on disk, so that it has the same one whenever it is sent. */
-type Stored = [packetId: number, topic: string, payload: Uint8Array | string, retain: boolean];
+/** The packet id is stored, so that a redelivery has the same id as the first delivery. */
+type StoredMessage = [packetId: number, topic: string, payload: Uint8Array | string, retain: boolean];
 
-const publicationOf = ([, topic, payload, retain]: Stored): Publication => ({ topic, payload, retain });
+const publicationOf = ([, topic, payload, retain]: StoredMessage): Publication => ({
+  topic,
+  payload,
+  retain,
+});
 
-export interface Receiver {
+interface Receiver {
   send(packets: Buffer[]): void;
 }
 
-/** What a persistent session is owed at QoS 1. It is sent once written, without waiting for the sync. */
+/** A persistent session's QoS 1 messages. A message is sent once it is written, without waiting for the sync. */
 export class DiskQueue {
-  private readonly journal: Journal<Stored>;
+  private readonly journal: Journal<StoredMessage>;
   private receiver: Receiver | undefined;
-  /** By packet id, oldest first. */
+  /** The messages that are sent and not yet acknowledged, by packet id, oldest first. */
   private readonly inFlight = new Map<number, { position: number; bytes: number }>();
   private inFlightBytes = 0;
   /** The position of the next message to send. */
   private next: number;
-  /** Messages before this position may have been sent already. */
+  /** Messages before this position may have been sent already, so they carry the DUP flag. */
   private sentEnd: number;
-  private batch: Batch<Stored> | undefined;
+  private batch: Batch<StoredMessage> | undefined;
   private open = true;
   private cancelSave: Cancel | undefined;
   private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
@@ -72,7 +76,7 @@ export class DiskQueue {
     for (const record of this.journal.log.recordsFrom(this.firstUnacknowledged)) yield publicationOf(record);
   }
 
-  /** Sends to `receiver` from now on, beginning with what the last one did not acknowledge. */
+  /** Sends to `receiver` from now on, beginning with the messages that the previous receiver did not acknowledge. */
   attach(receiver: Receiver | undefined): void {
     this.next = this.firstUnacknowledged;
     this.inFlight.clear();
@@ -91,7 +95,10 @@ export class DiskQueue {
     this.cancelSave ??= systemClock.after(SAVE_AFTER_MS, () => this.savePosition());
   }
 
-  /** Writes down how far the messages are acknowledged, without a sync. Says whether it could. */
+  /**
+   * Saves the position up to which messages are acknowledged, without a sync, and trims the log. Returns false on
+   * failure.
+   */
   savePosition(): boolean {
     this.cancelSave?.();
     this.cancelSave = undefined;
@@ -134,7 +141,7 @@ export class DiskQueue {
   private send(): void {
     if (!this.receiver) return;
     const packets: Buffer[] = [];
-    while (this.inFlight.size < WINDOW.messages && this.inFlightBytes < WINDOW.bytes) {
+    while (this.inFlight.size < MAX_IN_FLIGHT.messages && this.inFlightBytes < MAX_IN_FLIGHT.bytes) {
       const record = this.peek();
       if (!record || this.inFlight.has(record[0])) break;
       const packet = encodePublish(publicationOf(record), record[0], 4, this.next < this.sentEnd);
@@ -146,11 +153,11 @@ export class DiskQueue {
     if (packets.length > 0) this.receiver.send(packets);
   }
 
-  private peek(): Stored | undefined {
+  private peek(): StoredMessage | undefined {
     if (!this.batch || this.next >= this.batch.first + this.batch.records.length) {
       this.batch = this.journal.log.read(this.next);
       if (!this.batch) return undefined;
-      // The log skips what is damaged, and reports it.
+      // The log skips damaged records, and reports them.
       this.next = Math.max(this.next, this.batch.first);
     }
     return this.batch.records[this.next - this.batch.first];

@@ -12,7 +12,7 @@ export const clientIdOption = z
   .optional()
   .describe('The MQTT client id, for a broker that allows only certain ones');
 
-/** It names secrets and never holds them, because a topology's code is sent to every node. */
+/** The option names secrets and never holds them, because a topology's code is sent to every node. */
 export const brokerOption = z
   .union([
     url,
@@ -34,12 +34,15 @@ export const brokerOption = z
       'certFile, keyFile, version, clientId }`. Files and variables are read on the node that runs the step',
   );
 
-export type BrokerOption = z.output<typeof brokerOption>;
+type BrokerOption = z.output<typeof brokerOption>;
 
 export const urlOf = (option: BrokerOption): string | undefined =>
   typeof option === 'object' ? option.url : option;
 
-/** `undefined` means the cluster's broker, which is also the only one that simulated data may touch. */
+/**
+ * The settings of a step's own broker, or `undefined` for the cluster's. Simulated data always uses the cluster's
+ * broker.
+ */
 export function ownBroker(option: BrokerOption, context: StepContext): BrokerSettings | undefined {
   if (option === undefined || context.simulated) return undefined;
   if (typeof option === 'string') return mqtt.readBrokerSettings({ url: option });
@@ -54,8 +57,8 @@ export function ownBroker(option: BrokerOption, context: StepContext): BrokerSet
 }
 
 /**
- * The id that a step's options ask for, if any. A broker allows one connection for each id, so each of a step's
- * tasks adds what tells it from the others.
+ * The client id that a step's options ask for, if any. A broker allows one connection for each id, so each of the
+ * step's tasks adds its own suffix.
  */
 export function chosenClientId(
   { clientId, broker }: { clientId?: string; broker?: BrokerOption },
@@ -70,7 +73,7 @@ export function chosenClientId(
   );
 }
 
-/** 23 letters and digits, which is all that a broker is bound to accept. */
+/** A stable client id of 23 letters and digits, the most that MQTT requires a broker to accept. */
 export function clientIdFor(...names: (string | number)[]): string {
   return `freshet${createHash('sha256').update(JSON.stringify(names)).digest('hex').slice(0, 16)}`;
 }

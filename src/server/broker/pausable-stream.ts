@@ -4,11 +4,14 @@ import { systemClock } from '../../platform/clock.js';
 import { joined, packetSizeGuard } from '../../transport/mqtt/packets.js';
 
 const MAX_PACKET_BYTES = 32 * 2 ** 20;
-const GOODBYE_MS = 1_000;
+const LINGER_MS = 1_000;
 
-/** The stream that aedes is given for a socket. With it the broker can stop reading, and hang up without a reset. */
-export class Valve extends Duplex {
-  private shut = false;
+/**
+ * Wraps a socket for aedes, so that the broker can stop reading, limit the packet size, and close without a TCP reset.
+ */
+export class PausableStream extends Duplex {
+  private paused = false;
+  /** Whether aedes is ready for more input. */
   private wanted = true;
 
   constructor(readonly socket: Socket) {
@@ -18,23 +21,23 @@ export class Valve extends Duplex {
       if (this.destroyed) return;
       if (!fits(chunk)) return void socket.destroy();
       this.wanted = this.push(chunk);
-      this.regulate();
+      this.updateFlow();
     });
     socket.on('end', () => this.push(null));
-    // The socket closes next.
+    // The 'close' event follows every error.
     socket.on('error', () => {});
     socket.on('close', () => socket.readableEnded || this.destroy());
   }
 
-  setShut(shut: boolean): void {
-    if (shut === this.shut) return;
-    this.shut = shut;
-    this.regulate();
+  setPaused(paused: boolean): void {
+    if (paused === this.paused) return;
+    this.paused = paused;
+    this.updateFlow();
   }
 
   override _read(): void {
     this.wanted = true;
-    this.regulate();
+    this.updateFlow();
   }
 
   override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
@@ -48,15 +51,15 @@ export class Valve extends Duplex {
     if (!socket.destroyed) {
       socket.once(
         'close',
-        systemClock.after(GOODBYE_MS, () => socket.destroy()),
+        systemClock.after(LINGER_MS, () => socket.destroy()),
       );
       socket.end().resume();
     }
     done(error);
   }
 
-  private regulate(): void {
-    if (this.destroyed || (this.wanted && !this.shut)) this.socket.resume();
+  private updateFlow(): void {
+    if (this.destroyed || (this.wanted && !this.paused)) this.socket.resume();
     else this.socket.pause();
   }
 }

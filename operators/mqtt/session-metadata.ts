@@ -1,10 +1,10 @@
-// MQTT cannot be asked about a session, so a source notes what it needs to know on its node's disk.
+// MQTT has no way to ask a broker about a session, so a source stores what it needs to know in a file on its node.
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z, type SourceContext, type StepContext } from 'freshet';
-import { clientIdFor } from './own-broker.js';
+import { clientIdFor } from './broker-options.js';
 
 const schema = z.object({
   version: z.literal([1, 2]),
@@ -29,7 +29,7 @@ type Content = z.output<typeof schema>;
 const checksumOf = (content: object): string =>
   createHash('sha256').update(JSON.stringify(content)).digest('hex').slice(0, 16);
 
-/** Gives `undefined` if the file is missing or damaged. Version 1 has no checksum. */
+/** Returns `undefined` if the file is missing or damaged. Version 1 has no checksum. */
 function read(file: string): Content | undefined {
   try {
     const { checksum, ...content } = JSON.parse(readFileSync(file, 'utf8')) as Record<string, unknown>;
@@ -40,7 +40,7 @@ function read(file: string): Content | undefined {
   }
 }
 
-export class SessionNote {
+export class SessionMetadata {
   content: Content;
   private readonly isDamaged: boolean;
 
@@ -53,11 +53,11 @@ export class SessionNote {
     this.isDamaged = !content && existsSync(file);
   }
 
-  /** That of the step itself. A renamed step takes over the note on its session. */
-  static of(context: SourceContext<unknown>, clientId: string): SessionNote {
+  /** The metadata of the calling source. A renamed step takes over the file that it had under its former name. */
+  static of(context: SourceContext<unknown>, clientId: string): SessionMetadata {
     const { topology, step, firstName, node, simulated, logId } = context;
     const file = join(folderOf(context), `${clientIdFor(topology, step, node, String(simulated))}.json`);
-    const own = new SessionNote(file, context);
+    const own = new SessionMetadata(file, context);
     if (own.content.clientId === clientId) return own;
     if (own.isDamaged) {
       context.warn(
@@ -65,27 +65,27 @@ export class SessionNote {
           'a new one then takes no retained messages, and an old one stays subscribed',
       );
     }
-    // A note of version 1 does not name its log.
-    const former = SessionNote.inFolder(context).find(({ content }) =>
+    // A file of version 1 does not name its log.
+    const former = SessionMetadata.inFolder(context).find(({ content }) =>
       content.logId
         ? content.logId === logId && content.step !== step
         : content.clientId === clientId && firstName !== step,
     );
     if (!former) return own;
     renameSync(former.file, file);
-    return new SessionNote(file, context);
+    return new SessionMetadata(file, context);
   }
 
-  /** Those of every source that the topology has had on this machine. */
-  static all(context: StepContext): SessionNote[] {
-    return SessionNote.inFolder(context).filter(({ content }) => content.topology === context.topology);
+  /** The metadata of every source that the topology has had on this machine. */
+  static all(context: StepContext): SessionMetadata[] {
+    return SessionMetadata.inFolder(context).filter(({ content }) => content.topology === context.topology);
   }
 
-  private static inFolder(context: StepContext): SessionNote[] {
+  private static inFolder(context: StepContext): SessionMetadata[] {
     const folder = folderOf(context);
     return (existsSync(folder) ? readdirSync(folder) : [])
       .filter((name) => name.endsWith('.json'))
-      .map((name) => new SessionNote(join(folder, name), context));
+      .map((name) => new SessionMetadata(join(folder, name), context));
   }
 
   /** Writes only if something has changed. A failure is no reason to stop taking input. */
