@@ -1,4 +1,4 @@
-// The public API. What is exported here keeps working in every later release.
+// The public API. Everything exported here must keep working in later releases.
 export { z } from 'zod';
 export { seededRandom } from './platform/random.js';
 export { topology, type Stream, type TopologyBuilder } from './api/builder.js';
@@ -26,7 +26,7 @@ export type {
   SourceSpec,
   StateSpec,
 } from './api/parts.js';
-export { emitEach } from './api/emit-each.js';
+export { emitEach } from './api/rxjs/emit-each.js';
 export { volatile } from './api/rxjs/wrappers.js';
 export { decodeText } from './platform/text.js';
 export { openBlobStore } from './stores/blobs/open.js';

@@ -12,28 +12,35 @@ import { RefusedPipe } from './rxjs/pipe.js';
 import { inert } from './rxjs/wrappers.js';
 import { checkName, refuse, validate } from './validate.js';
 
-/** The output of one or more steps. Use it twice to fork. */
+/** A stream of values: the output of one or more steps. To fork it, add several steps to the same stream. */
 export interface Stream<T> {
+  /** Adds a step that runs a Freshet operator or an RxJS operator, and returns the step's output. */
   pipe<O>(
     name: string,
     operator: Operator<T, O> | OperatorFunction<T, O>,
     options?: OperatorOptions,
   ): Stream<O>;
-  /** Gives each tuple a key, which picks its instance and its state in every step up to the next `keyBy`. */
+  /**
+   * Gives each value a key. Until the next `keyBy`, the key decides which instance of a step handles the value, and
+   * which state it sees.
+   */
   keyBy(keyOf: (value: T) => string | number): Stream<T>;
-  /** Drops the key, so that the next step keeps one state for all tuples. */
+  /** Removes the key, so that the next step keeps one state for all values. */
   unkeyed(): Stream<T>;
-  /** Sends each tuple to every instance of the next step. */
+  /** Sends each value to every parallel instance of the next step. */
   broadcast(): Stream<T>;
+  /** Combines this stream with others. */
   merge<Others extends unknown[]>(
     ...others: { [K in keyof Others]: Stream<Others[K]> }
   ): Stream<T | Others[number]>;
-  /** A log on disk. What follows it can stall, fail or be out of reach without delaying what is before it. */
+  /** Adds a log on disk. The steps after it can stall, fail or be unreachable without delaying the steps before it. */
   buffer(name: string, options?: LogOptions): Stream<T>;
+  /** Adds a step that writes the values out. Every branch must end in a sink. */
   sink(name: string, sink: Sink<T>, options?: SinkOptions): void;
 }
 
 export interface TopologyBuilder {
+  /** Adds a step that takes in data, and returns its output. */
   source<T>(name: string, source: Source<T>, options?: SourceOptions): Stream<T>;
 }
 
@@ -51,7 +58,10 @@ function checkPart(step: string, part: unknown, kind: Step['kind']): void {
   refuse(step, `expected a part of kind "${kind}", but got "${found}"${hint}`);
 }
 
-/** Whether it is `map(f)` or a mere `map` shows only when it is called, and that may start work: see inspect.ts. */
+/**
+ * Wraps a plain RxJS operator. Passing `map` in place of `map(f)` is detected only when the pipe is built, because
+ * calling the function here might start work.
+ */
 function fromRxjs<I, O>(given: OperatorFunction<I, O>): Operator<I, O> {
   const apply: OperatorFunction<I, O> = (source) => {
     const output = given(source);
@@ -114,6 +124,10 @@ function add<T>(steps: Step[], step: Step): Stream<T> {
   return streamOf(steps, [{ from: step.name }]);
 }
 
+/**
+ * Defines a topology. `build` adds its steps. Export the result as the default export of the topology's file.
+ * @throws if the topology could not run, with the name of the step at fault.
+ */
 export function topology(
   name: string,
   build: (t: TopologyBuilder) => void,

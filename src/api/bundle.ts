@@ -1,19 +1,24 @@
 // A topology file and everything that it imports, as one module that any node can load.
+import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import { dirname, join, relative, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { Worker } from 'node:worker_threads';
 import type { BuildFailure, Plugin } from 'esbuild';
 import { Serial } from '../platform/async.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
-import type { Topology } from './graph.js';
-import { inspectBundle } from './inspect-thread.js';
-import { type Findings, withFindings } from './inspect.js';
+import { PACKAGE_ROOT } from '../platform/installation.js';
+import type { OperatorStep, Topology } from './graph.js';
+import { type PipeFindings, uninspected, withFindings } from './inspect.js';
+import { RXJS_STEP } from './parts.js';
 import { validate } from './validate.js';
 
 const MAX_BUNDLE_BYTES = 64 * 2 ** 20;
+const INSPECT_WORKER = join(PACKAGE_ROOT, 'dist/src/api/inspect-worker.js');
+const INSPECT_TIMEOUT_MS = 30_000;
 
-/** One copy of these must serve the engine and the topology alike. */
+/** The engine and the topology must share one copy of these packages. */
 const PROVIDED = /^(freshet|rxjs)(\/|$)/;
 const NATIVE_TOOLING = /^(bindings|node-gyp-build|prebuild-install|node-addon-api|nan|detect-libc)|-linux-/;
 /** A topology gets the durable forms of RxJS's operators. */
@@ -21,15 +26,15 @@ const DURABLE = /^rxjs(\/operators)?$/;
 const EXTERNAL = 'freshet-external:';
 
 export interface Bundle {
-  /** The path on the machine that made it. */
+  /** The topology file's path on the machine that made the bundle. */
   file: string;
   code: string;
   /** As JSON, without the sources' text. */
   sourceMap?: string;
   /** Packages that each node must have installed. */
   externals: string[];
-  /** What its steps' RxJS operators keep, once that is known. */
-  findings?: Findings;
+  /** The state that the steps' RxJS operators need. The first `loadBundle` fills this in. */
+  findings?: PipeFindings;
 }
 
 function isNative(specifier: string, importer: string): boolean {
@@ -37,12 +42,12 @@ function isNative(specifier: string, importer: string): boolean {
   const folders = createRequire(join(importer, 'any.js')).resolve.paths(name) ?? [];
   const manifest = folders.map((folder) => join(folder, name, 'package.json')).find(existsSync);
   if (!manifest) return false;
-  const about = JSON.parse(readFileSync(manifest, 'utf8')) as Record<string, object | undefined>;
-  const needs = Object.keys({ ...about.dependencies, ...about.optionalDependencies });
-  return !!about.gypfile || needs.some((need) => NATIVE_TOOLING.test(need));
+  const fields = JSON.parse(readFileSync(manifest, 'utf8')) as Record<string, object | undefined>;
+  const needs = Object.keys({ ...fields.dependencies, ...fields.optionalDependencies });
+  return !!fields.gypfile || needs.some((need) => NATIVE_TOOLING.test(need));
 }
 
-function leaveOut(externals: Set<string>): Plugin {
+function externalsPlugin(externals: Set<string>): Plugin {
   return {
     name: 'externals',
     setup: (build) =>
@@ -55,7 +60,7 @@ function leaveOut(externals: Set<string>): Plugin {
   };
 }
 
-function explain(file: string, error: unknown): FreshetError {
+function buildError(file: string, error: unknown): FreshetError {
   const [first] = (error as Partial<BuildFailure>).errors ?? [];
   const place = first?.location
     ? `${first.location.file}:${first.location.line}:${first.location.column + 1}`
@@ -63,10 +68,10 @@ function explain(file: string, error: unknown): FreshetError {
   return new FreshetError(`${place}: ${first?.text ?? messageOf(error)}`);
 }
 
-/** Each build ends by stopping esbuild's one process, which would fail another that is under way. */
+/** Builds run one at a time, because each ends by stopping esbuild's shared process. */
 const builds = new Serial();
 
-/** `sources` are the files that went into it. */
+/** Bundles a topology file. `sources` are the files that went into the bundle. */
 export function bundleFile(path: string): Promise<{ bundle: Bundle; sources: string[] }> {
   return builds.run(() => buildBundle(path));
 }
@@ -80,7 +85,7 @@ async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: str
       entryPoints: [file],
       bundle: true,
       write: false,
-      // It is never written, but the paths in the map are relative to it.
+      // This file is never written, but the paths in the source map are relative to it.
       outfile: 'topology.js',
       sourcemap: 'external',
       sourcesContent: false,
@@ -95,7 +100,7 @@ async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: str
       banner: {
         js: "const require = process.getBuiltinModule('module').createRequire(process.cwd() + '/');",
       },
-      plugins: [leaveOut(externals)],
+      plugins: [externalsPlugin(externals)],
     });
     const textOf = (ending: string): string => outputFiles.find(({ path }) => path.endsWith(ending))!.text;
     const [code, sourceMap] = [textOf('.js'), textOf('.js.map')];
@@ -104,13 +109,13 @@ async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: str
     const sources = Object.keys(metafile.inputs).map((source) => resolve(source));
     return { bundle: { file, code, sourceMap, externals: [...externals].sort() }, sources };
   } catch (error) {
-    throw explain(path, error);
+    throw buildError(path, error);
   } finally {
     await esbuild.stop();
   }
 }
 
-function locate(name: string, { file }: Bundle): string {
+function resolveExternal(name: string, { file }: Bundle): string {
   const here = import.meta.url;
   for (const from of PROVIDED.test(name)
     ? [here]
@@ -129,7 +134,7 @@ function locate(name: string, { file }: Bundle): string {
 /** What stack traces call the bundle's code. */
 export const urlInStacks = ({ file }: Bundle): string => encodeURI(relative('.', file));
 
-/** Runs the bundle, and gives the topology that it exports. The first load adds the bundle's `findings`. */
+/** Runs the bundle and returns the topology that it exports. */
 export async function loadBundle(bundle: Bundle): Promise<Topology> {
   const topology = await importBundle(bundle);
   bundle.findings ??= await inspectBundle(bundle, topology);
@@ -140,7 +145,7 @@ export async function loadBundle(bundle: Bundle): Promise<Topology> {
 export async function importBundle(bundle: Bundle): Promise<Topology> {
   let { code } = bundle;
   for (const name of bundle.externals) {
-    const path = locate(name, bundle);
+    const path = resolveExternal(name, bundle);
     code = code
       .replaceAll(`require("${EXTERNAL}${name}")`, () => `require(${JSON.stringify(path)})`)
       .replaceAll(`"${EXTERNAL}${name}"`, () => JSON.stringify(pathToFileURL(path).href));
@@ -157,5 +162,36 @@ export async function importBundle(bundle: Bundle): Promise<Topology> {
     throw new FreshetError(
       `${shown}: ${messageOf(error).replace(/data:text\/javascript\S*/g, 'the topology')}`,
     );
+  }
+}
+
+/** Whether the operator's code is in the bundle. Shipped operators declare their state, and need no inspection. */
+function isUserDefined({ operator }: OperatorStep, { code }: Bundle): boolean {
+  const builds = Object.values(operator.implementations).map(({ build }) => String(build));
+  return (
+    operator.name === RXJS_STEP ||
+    builds.some((build) => code.includes(build) || build.endsWith('[native code] }'))
+  );
+}
+
+/**
+ * Inspects the pipes in a thread, so that any timer or connection that building them starts ends with it. If the thread
+ * fails, nothing is found, and a node later refuses any pipe that needs undeclared state.
+ */
+async function inspectBundle(bundle: Bundle, topology: Topology): Promise<PipeFindings> {
+  const steps = uninspected(topology).filter((step) => isUserDefined(step, bundle));
+  if (steps.length === 0) return {};
+  const workerData = { bundle, steps: steps.map(({ name }) => name) };
+  const worker = new Worker(INSPECT_WORKER, { workerData, execArgv: [], stdout: true, stderr: true });
+  const ended = new AbortController();
+  const timer = setTimeout(() => ended.abort(), INSPECT_TIMEOUT_MS);
+  worker.on('error', () => {}).on('exit', () => ended.abort());
+  try {
+    return ((await once(worker, 'message', { signal: ended.signal })) as [PipeFindings])[0];
+  } catch {
+    return {};
+  } finally {
+    clearTimeout(timer);
+    await worker.terminate();
   }
 }

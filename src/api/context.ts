@@ -10,98 +10,111 @@ export interface BrokerSettings {
   ca?: string;
   cert?: string;
   key?: string;
-  /** It is the run's own, which holds publishers back and so loses nothing. */
+  /** True for the run's embedded broker, which makes publishers wait and so never drops a message. */
   embedded?: boolean;
-  /** 4 is MQTT 3.1.1. By default it is 5, or 3.1.1 where the broker refuses that. */
+  /** 4 is MQTT 3.1.1. The default is 5, falling back to 3.1.1 if the broker refuses it. */
   protocolVersion?: 4 | 5;
-  /** What the id of every connection starts with, for a broker that restricts ids. */
+  /** A prefix for the client id of every connection, for brokers that restrict ids. */
   clientId?: string;
 }
 
-/** Where a step runs. */
+/** What every source, operator and sink knows about where it runs. */
 export interface StepContext {
   readonly topology: string;
   readonly step: string;
-  /** Which of the step's parallel instances this is, from 0. */
+  /** The number of this parallel instance of the step, from 0. */
   readonly instance: number;
   readonly node: string;
   /** True when the step was declared with `onEach`, so that it also runs on other nodes. */
   readonly onEach: boolean;
-  /** True under `--simulate`. Such data must not reach the places that live data goes to. */
+  /** True under `--simulate`. Keep simulated data out of the places where live data goes. */
   readonly simulated: boolean;
-  /** True under `freshet replay`, whose results are meant to replace those that a run has stored. */
+  /** True under `freshet replay`. A replay's results are meant to replace those already stored. */
   readonly replaying: boolean;
-  /** What goes before every MQTT topic: nothing in a live run, `simulated/` under `--simulate`. */
+  /** The prefix for every MQTT topic: empty in a live run, and `simulated/` under `--simulate`. */
   readonly topicPrefix: string;
   /** A folder on this node for embedded stores, shared between topologies. */
   readonly storeDir: string;
   /** The cluster's broker, as this node reaches it. */
   readonly broker: BrokerSettings;
-  /** 32 secret bytes for sealing output: the same on every node, and what `freshet open` uses. */
+  /** A 32-byte secret for sealing output. It is the same on every node, and `freshet open` uses it. */
   readonly sealKey: Uint8Array;
-  /** Aborts when this instance stops, which is the time to close connections. */
+  /** Aborts when this instance stops. Close your connections then. */
   readonly signal: AbortSignal;
-  /** Tells the user, in the log and the status. Repeats are rate-limited. */
+  /** Shows a warning in the log and the status. Repeats are rate-limited. */
   warn(message: string): void;
 }
 
-/** The state of the current tuple's key. It is checkpointed, and follows its task to another node. */
+/**
+ * The state of the current tuple's key. It is checkpointed, and moves with its task to another node. You can store
+ * plain data, Map, Set and typed arrays.
+ */
 export interface KeyedState<S> {
-  /** The value may be changed in place during this call. Plain data, Map, Set and typed arrays are stored. */
+  /** Returns the key's value. You may change it in place while handling the current tuple. */
   get(): S | undefined;
+  /** Replaces the key's value. */
   set(value: S): void;
-  /** Forgets the value and the timer. What the key holds under a name stays. */
+  /** Deletes the key's value and timer. Its named values, lists and maps stay. */
   delete(): void;
-  /** What was set while handling a broadcast or unkeyed tuple. Read it only. */
+  /** Returns the value that was set while handling a broadcast or unkeyed tuple. Do not change it. */
   common(): S | undefined;
-  /** Sets this key's timer, on the clock of `now`. `undefined` cancels it. Needs `state.timers`. */
+  /**
+   * Sets the key's timer to a time on the clock of `context.now`, or cancels it with `undefined`. `context.wakes` emits
+   * when the timer is due. The operator must declare `state: { timers: true }`.
+   */
   wakeAt(time: number | undefined): void;
-  /** A further value and timer for each key. Make this handle, like the next two, once, as the pipe is built. */
+  /** Another value and timer for each key. Call this once, while building the pipe, and keep the handle. */
   named<T>(name: string): NamedState<T>;
-  /** A queue for each key. Using it costs the same however long it grows. */
+  /** A queue for each key, as fast when long as when short. Call this once, while building the pipe. */
   list<T>(name: string): ListState<T>;
-  /** A map for each key. Using it costs the same however large it grows. */
+  /** A map for each key, as fast when large as when small. Call this once, while building the pipe. */
   map<V>(name: string): MapState<V>;
 }
 
+/** A named value and timer of the current key. */
 export interface NamedState<T> extends Pick<KeyedState<T>, 'get' | 'set' | 'delete' | 'wakeAt'> {
-  /** Emits this timer's time when it is due. A key's timers fire in order of time, and then of name. */
+  /** Emits the timer's time when it is due. A key's timers fire in order of time, and then of name. */
   readonly wakes: Observable<number>;
 }
 
-/** Iterates from the oldest item. Finish iterating before you change the list, and within the call. */
+/**
+ * The current key's queue. It iterates from the oldest item. Finish iterating before you change the list, and before
+ * you finish handling the tuple.
+ */
 export interface ListState<T> extends Iterable<T> {
   readonly length: number;
   push(item: T): void;
-  /** The oldest item. */
+  /** Returns the oldest item. */
   first(): T | undefined;
-  /** Removes the oldest item. */
+  /** Removes and returns the oldest item. */
   shift(): T | undefined;
   clear(): void;
 }
 
+/** The current key's map. */
 export interface MapState<V> {
   readonly size: number;
-  /** The value may be changed in place during this call. */
+  /** You may change the returned value in place while handling the current tuple. */
   get(key: string): V | undefined;
   has(key: string): boolean;
   set(key: string, value: V): void;
-  /** Says whether the key was there. */
+  /** Returns whether the key was present. */
   delete(key: string): boolean;
-  /** In no particular order, but the same in a recovery. While iterating, you may delete but not add. */
+  /** The order is arbitrary, but the same after a recovery. While iterating, you may delete entries but not add any. */
   entries(): IterableIterator<[string, V]>;
   clear(): void;
 }
 
 export interface AsyncOptions {
-  /** Calls in flight at once. Default 4. */
+  /** The most calls in flight at once. Default 4. */
   concurrency?: number;
-  /** Default 30,000. */
+  /** The time limit for one call. Default 30,000. */
   timeoutMs?: number;
-  /** Repeat a call that fails or times out, with backoff, until it works or throws `Rejection`. */
+  /** If true, a call that fails or times out is retried with backoff, until it succeeds or throws `Rejection`. */
   retry?: boolean;
 }
 
+/** Describes one call of `context.async`. `id`, `key` and `now` are those of the call's input tuple. */
 export interface AsyncCall {
   /** Aborts at the time-out, and when the task stops. */
   readonly signal: AbortSignal;
@@ -110,103 +123,137 @@ export interface AsyncCall {
   readonly now: number;
 }
 
-/** `key`, `now`, `state` and `id` refer to the tuple or timer being handled. */
+/**
+ * What an operator's implementation is given. `key`, `now`, `state` and `id` refer to the tuple or timer being handled.
+ */
 export interface OperatorContext<S = unknown> extends StepContext {
-  /** From the latest `keyBy` upstream. */
+  /** The key that the nearest `keyBy` upstream gave the tuple. */
   readonly key: string;
-  /** When the tuple's source logged it, in whole ms. Use it in place of `Date.now()`: recovery repeats it. */
+  /**
+   * When the source logged the tuple, in whole ms. Use this instead of `Date.now()`: it is the same after a recovery.
+   */
   readonly now: number;
-  /** `now` to the microsecond, for timing a reading by its arrival. No two inputs of a source share one. */
+  /** `now` to the microsecond, for timing a reading by its arrival. It differs for every input of a source. */
   readonly arrival: number;
-  /** When the run that got this input started, or 0 for what an earlier one left. Before it, silence means nothing. */
+  /**
+   * When the current run started, or 0 while handling input left by an earlier run. Freshet may not have been listening
+   * before this time, so do not count that as a device's silence.
+   */
   readonly listeningSince: number;
-  /** The step's time has already passed `now`, as it has for a replayed dead letter. */
+  /** True if the step's time is already past `now`, as it is for a replayed dead letter. */
   readonly isOverdue: boolean;
-  /** No step after this one keeps state, so a result that corrects an earlier one is not counted twice. */
+  /** True if no later step keeps state, so a result that corrects an earlier one cannot be counted twice. */
   readonly statelessDownstream: boolean;
   readonly state: KeyedState<S>;
-  /** Emits a timer's time when it is due, with `key` and `state` set to its key's. */
+  /**
+   * Emits the time of each `state.wakeAt` timer when it is due. `key` and `state` are then those of the timer's key.
+   */
   readonly wakes: Observable<number>;
-  /** Names the tuple being handled. Unique within the step, and the same in a recovery. */
+  /** Returns the tuple's id, which is unique within the step and the same after a recovery. */
   id(): string;
-  /** An operator with `windowMs` gives the event time under which it has counted the tuple, before it emits. */
+  /** For operators that declare `windowMs`: call this with the tuple's event time, before emitting anything for it. */
   windowed(time: number): void;
-  /** Counts the tuple as deliberately dropped. Keep to a few fixed reasons: they label metrics. */
+  /** Counts the tuple as dropped on purpose. Use a few fixed reasons, because they become labels of metrics. */
   drop(reason: string): void;
-  /** Makes a dead letter of the tuple, as throwing does, but lets the call go on. With `held`, the letter keeps that instead. */
+  /**
+   * Makes a dead letter of the tuple, as throwing does, but returns normally. With `held`, the letter contains that
+   * value instead.
+   */
   reject(reason: string, options?: { held?: unknown }): void;
-  /** Asynchronous work that backpressure and checkpoints know of. Results keep their input's order. */
+  /**
+   * Makes an operator that calls `work` for each value. Backpressure and checkpoints wait for the calls, and results
+   * keep the order of their inputs.
+   */
   async<I, O>(
     work: (value: I, call: AsyncCall) => Promise<O>,
     options?: AsyncOptions,
   ): OperatorFunction<I, O>;
 }
 
+/** A value in a source's log, with the receipt that was passed to `accept`. */
 export interface LoggedValue<T> {
   value: T;
   receipt: unknown;
 }
 
-/** A value that `mayRepeat` makes no second letter if a recent one has the same value and `receipt`. */
+/**
+ * Identifies a rejected input that its sender may deliver again. If `mayRepeat` is true and a recent dead letter has
+ * the same value and `receipt`, no second letter is made.
+ */
 export interface Sending {
   receipt: string | number;
   mayRepeat: boolean;
 }
 
+/** What a source's `open` is given. Most sources need only `accept`, `full`, `room` and `signal`. */
 export interface SourceContext<T> extends StepContext {
-  /** Names this source's log. It lasts until `--fresh`, so it suits a persistent session's id. */
+  /** The id of this source's log. It lasts until `--fresh`, so it makes a good id for a persistent session. */
   readonly logId: string;
-  /** The filter given with `--topic`, if this is the topology's own input. */
+  /** The filter given with `--topic`, if this is the topology's main source. */
   readonly topicOverride: string | undefined;
-  /** The names of all the topology's sources, with those that they give as `was`. */
+  /** The names of all the topology's sources, including their former names from `was`. */
   readonly sources: readonly string[];
-  /** The step's name when its log was created. With `logId`, it names a session that must outlive a rename. */
+  /** The step's name when its log was created. Use it with `logId` to name a session that survives a rename. */
   readonly firstName: string;
-  /** The logs that this source has had on other machines. */
+  /** The ids of the logs that this source has had on other machines. */
   readonly formerLogIds: readonly string[];
-  /** The last values logged (up to 1,024), oldest first, for resuming. */
+  /** Returns the last values logged (up to 1,024), oldest first. Use them to resume after a restart. */
   recent(): LoggedValue<T>[];
-  /** True while the log is at its cap or the disk is full. Take in nothing more until `room()` resolves. */
+  /** True while the log is at its cap or the disk is full. Stop taking input until `room()` resolves. */
   readonly full: boolean;
+  /** Resolves when the log is no longer full. */
   room(): Promise<void>;
   /**
-   * Appends to the log, and resolves once the value would survive a power cut: acknowledge only then. Calls in
-   * one turn of the event loop share a write and a promise. It never rejects: on a full disk it waits for space.
-   * `receipt` is kept for `recent()` and `unconfirmed()`.
+   * Appends a value to the log, and resolves once it would survive a power cut. Acknowledge the input only then.
+   * Calls in one turn of the event loop share one write and one promise. The promise never rejects: on a full disk it
+   * waits for space. `receipt` is stored with the value, for `recent()` and `unconfirmed()`.
    */
   accept(value: T, receipt?: unknown): Promise<void>;
-  /** As `accept`, but it waits up to 1.5 s for a sync that is due anyway, which spares the disk. */
+  /** Like `accept`, but waits up to 1.5 s to share a later sync, which reduces wear on the disk. */
   acceptLazily(value: T, receipt?: unknown): Promise<void>;
-  /** Ends that wait, and resolves once all that was accepted may be acknowledged. */
+  /** Ends the wait of `acceptLazily`, and resolves once every accepted value may be acknowledged. */
   flush(): Promise<void>;
-  /** The position in the log that the next value gets. */
+  /** The position in the log that the next value will get. */
   readonly position: number;
-  /** Notes that the sender has its acknowledgements up to this position, and will not send those values again. */
+  /**
+   * Records that the sender has received its acknowledgements up to this position, and will not resend those values.
+   */
   confirm(position: number): void;
-  /** The values after the confirmed position (up to 65,535), oldest first, for telling a redelivery. */
+  /** Returns the values after the confirmed position (up to 65,535), oldest first. Use them to detect redeliveries. */
   unconfirmed(): Iterable<LoggedValue<T>>;
-  /** Runs `work` when `signal` aborts, and keeps the log open until it ends: the time for last acknowledgements. */
+  /** Runs `work` when `signal` aborts, and keeps the log open until it ends. Send your last acknowledgements there. */
   onStop(work: () => Promise<void>): void;
-  /** Counts input that is left out on purpose. */
+  /** Counts an input as dropped on purpose. */
   drop(reason: string): void;
-  /** Makes a dead letter of input that cannot be logged. Resolves once that would survive a power cut: acknowledge only then. */
+  /**
+   * Makes a dead letter of input that cannot be logged. Resolves once the letter would survive a power cut. Acknowledge
+   * the input only then.
+   */
   reject(value: unknown, reason: string, sending?: Sending): Promise<void>;
-  /** Says once, and keeps in the status, that input may have been lost before it arrived. Name the cure. */
+  /**
+   * Warns that input may have been lost before it arrived. The warning stays in the status, so say how to fix the
+   * cause.
+   */
   warnOfLoss(message: string): void;
-  /** Whether input can arrive now. The run is `ready` only while it can. Unless said, it can once `open` ends. */
+  /**
+   * Reports whether input can arrive. The run is `ready` only while it can. The default is true once `open` has ended.
+   */
   setConnected(connected: boolean): void;
-  /** Reports a fault that waiting cannot cure, such as a wrong password. It ends a run that is starting. */
+  /** Reports a fault that waiting cannot fix, such as a wrong password. If the run is still starting, it ends. */
   fail(message: string): void;
 }
 
+/** What a sink's `open` is given. */
 export interface SinkContext extends StepContext {
-  /** The cluster's own connection for results, shared by the sinks of this node. */
+  /** A connection to the cluster's broker, shared by the sinks on this node. */
   readonly publisher: Publisher;
 }
 
-/** Publishes at QoS 1, in order, through outages. */
+/** Publishes MQTT messages at QoS 1 and in order, and keeps trying through outages. */
 export interface Publisher {
-  /** Resolves when the broker has acknowledged them all. Throws `Rejection`, sending none, for a bad one. */
+  /**
+   * Resolves when the broker has acknowledged every message. If one is invalid, it sends none and throws `Rejection`.
+   */
   publish(messages: readonly OutgoingMessage[], signal?: AbortSignal): Promise<void>;
   readonly connected: boolean;
 }
@@ -217,26 +264,29 @@ export interface OutgoingMessage {
   retain?: boolean;
 }
 
-/** A result on its way out. */
+/** A result for a sink to write. */
 export interface Delivery<T> {
   readonly value: T;
-  /** Derived from the result's origin, so a repeat has the same one: use it to write idempotently. */
+  /** The result's id, which is the same if the result is delivered again. Use it to write idempotently. */
   readonly id: string;
   readonly key: string;
-  /** When the input that caused it was logged, in whole ms. */
+  /** When the source logged the input that caused this result, in whole ms. */
   readonly now: number;
-  /** `now` to the microsecond. No two inputs of a source share one. */
+  /** `now` to the microsecond. It differs for every input of a source. */
   readonly arrival: number;
-  /** It may have been written already, before a restart or by an attempt that seemed to fail. */
+  /** True if the result may already have been written, before a restart or by an attempt that seemed to fail. */
   readonly mayRepeat: boolean;
 }
 
+/** An open sink. */
 export interface SinkWriter<T> {
   /**
-   * Resolves once the batch is safe. After `Rejection` the batch is split until the culprit is found and
-   * rejected. After any other error it is tried again, with backoff, and a result that keeps failing while others
-   * are written is rejected too. After `RetryLater` none is.
+   * Writes a batch, and resolves once it is safely stored. What happens if it throws depends on the error:
+   * - `Rejection`: the batch is split to find the bad result, which becomes a dead letter.
+   * - `RetryLater`: the batch is retried after the given delay, and nothing is rejected.
+   * - Any other: the batch is retried with backoff. A result that keeps failing while others succeed is rejected.
    */
   write(batch: readonly Delivery<T>[], signal: AbortSignal): Promise<void>;
+  /** Called when the task stops. */
   close?(): void | Promise<void>;
 }

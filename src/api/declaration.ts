@@ -3,7 +3,7 @@ import { messageOf } from '../platform/errors.js';
 import { defineOperator, defineSink, defineSource } from './parts.js';
 import type { Operator, OperatorSpec, Sink, SinkSpec, Source, SourceSpec } from './parts.js';
 
-/** Stands in for a part with bad options until the builder, which knows the step's name, refuses it. */
+/** Replaces a part with bad options, so that the builder can report the problem with the step's name. */
 export class InvalidPart {
   constructor(readonly problem: string) {}
 }
@@ -14,7 +14,10 @@ export function describeIssues(error: z.ZodError): string {
     .join('; ');
 }
 
-/** A part's name, purpose and options, said once. Checking and the reference page both come from it. */
+/**
+ * A part's name, summary and options schema. `operator`, `source` and `sink` check the given options against the schema
+ * and pass them to `create`. The reference page is generated from the same declaration.
+ */
 export class Declaration<Schema extends z.ZodType = z.ZodType> {
   constructor(
     readonly name: string,
@@ -50,6 +53,7 @@ export class Declaration<Schema extends z.ZodType = z.ZodType> {
   }
 }
 
+/** Declares a reusable source, operator or sink whose options are checked by a zod schema. */
 export function declarePart<Schema extends z.ZodType>(about: {
   name: string;
   summary: string;

@@ -1,6 +1,6 @@
 // A topology on a particular set of nodes: its units, their tasks, and the regions that they form.
 import { ensure } from '../platform/collections.js';
-import type { Step, Topology } from './graph.js';
+import { reachable, type Step, type Topology } from './graph.js';
 
 /** A step, or one node's copy of an `onEach` step. State and logs are kept under its id. */
 export interface Unit {
@@ -8,18 +8,18 @@ export interface Unit {
   step: string;
   kind: Step['kind'];
   parallelism: number;
-  /** The node whose copy it is. */
+  /** For an `onEach` step, the node that runs this copy. */
   copyOn?: string;
-  /** `index` is the place in the step's own inputs. */
+  /** `from` is the upstream unit's id, and `index` the position of that input in the step's `inputs`. */
   inputs: { from: string; index: number }[];
 }
 
 /** The units between logs, which checkpoint, recover and feel backpressure together. */
 export interface Region {
   id: string;
-  /** The sources and buffers that it reads. */
+  /** The sources and buffers that the region reads. */
   heads: Unit[];
-  /** Its operators and sinks, and the buffers that it writes, each after its inputs. */
+  /** The region's operators and sinks, and the buffers that it writes, each after its inputs. */
   body: Unit[];
 }
 
@@ -28,17 +28,17 @@ export const taskId = (unit: Pick<Unit, 'id'>, instance: number): string => `${u
 export const taskIdsOf = (unit: Unit): string[] =>
   Array.from({ length: unit.parallelism }, (_, i) => taskId(unit, i));
 
-/** From the id of a unit or a task. */
+/** The step's name in the id of a unit or a task. */
 export const stepNameOf = (id: string): string => id.split(/[@#]/)[0]!;
 
 export const unitsOf = (region: Region): Unit[] => [...region.heads, ...region.body];
 
 export const hasLog = ({ kind }: Pick<Unit, 'kind'>): boolean => kind === 'source' || kind === 'buffer';
 
-/** A buffer's two sides are in different regions, so a log's reader has a name of its own. */
+/** The id of a log's reader. It differs from the unit's id because a buffer's two sides are in different regions. */
 export const readerOf = (unit: string): string => `<${unit}`;
 
-/** Names everything that a region's checkpoints hold. */
+/** The ids of everything that a region's checkpoints hold. */
 export const scopeOf = ({ heads, body }: Region): string[] => [
   ...heads.map(({ id }) => readerOf(id)),
   ...body.map(({ id }) => id),
@@ -48,7 +48,10 @@ export function stepOf(topology: Topology, unit: Pick<Unit, 'step'>): Step {
   return topology.steps.find(({ name }) => name === unit.step)!;
 }
 
-/** Gives each `onEach` step a copy on every node with its tag. Copies for one tag read from their own node. */
+/**
+ * Makes the units. An `onEach` step gets a copy on every node with its tag. Between two steps with the same tag, tuples
+ * stay on their node.
+ */
 export function expand(topology: Topology, nodesWith: (tag: string) => string[]): Unit[] {
   const copies = new Map<string, { tag: string | undefined; units: Unit[] }>();
   for (const { name, kind, parallelism, onEach, inputs } of topology.steps) {
@@ -71,7 +74,9 @@ export function expand(topology: Topology, nodesWith: (tag: string) => string[])
   return [...copies.values()].flatMap(({ units }) => units);
 }
 
-/** Splits units, each after its inputs, into regions. A buffer is in the body of one and a head of another. */
+/**
+ * Splits units, given in topological order, into regions. A buffer is in one region's body and is a head of another.
+ */
 export function regionsOf(units: readonly Unit[]): Region[] {
   const parents = new Map<string, string>();
   const rootOf = (vertex: string): string => {
@@ -89,10 +94,7 @@ export function regionsOf(units: readonly Unit[]): Region[] {
   }
 
   const regions = new Map<string, Omit<Region, 'id'>>();
-  const regionAt = (vertex: string): Omit<Region, 'id'> => {
-    const root = rootOf(vertex);
-    return ensure(regions, root, () => ({ heads: [], body: [] }));
-  };
+  const regionAt = (vertex: string) => ensure(regions, rootOf(vertex), () => ({ heads: [], body: [] }));
   for (const unit of units) {
     if (unit.kind !== 'source') regionAt(inputSideOf(unit)).body.push(unit);
     if (hasLog(unit)) regionAt(unit.id).heads.push(unit);
@@ -102,7 +104,7 @@ export function regionsOf(units: readonly Unit[]): Region[] {
     .map((parts) => ({ id: idOf(parts), ...parts }));
 }
 
-/** After its first head, and the same whichever gateways are present. */
+/** A region is named after its first head, so the name does not depend on which gateways are present. */
 function idOf({ heads, body }: Omit<Region, 'id'>): string {
   const isOneNodesCopy = [...heads, ...body].every(({ copyOn }) => copyOn);
   return heads.map((head) => (isOneNodesCopy ? head.id : head.step)).sort()[0]!;
@@ -110,13 +112,11 @@ function idOf({ heads, body }: Omit<Region, 'id'>): string {
 
 /** The part of a region that the chosen heads reach. */
 export function reachedFrom(region: Region, heads: Unit[]): Region {
-  const reached = new Set(heads.map(({ id }) => id));
-  const body: Unit[] = [];
-  for (const unit of region.body) {
-    const inputs = unit.inputs.filter(({ from }) => reached.has(from));
-    if (inputs.length === 0) continue;
-    reached.add(unit.id);
-    body.push({ ...unit, inputs });
-  }
+  const edges = region.body.flatMap(({ id, inputs }) => inputs.map(({ from }) => ({ from, to: id })));
+  const starts = heads.map(({ id }) => id);
+  const reached = reachable(starts, edges);
+  const body = region.body
+    .map((unit) => ({ ...unit, inputs: unit.inputs.filter(({ from }) => reached.has(from)) }))
+    .filter(({ inputs }) => inputs.length > 0);
   return { id: region.id, heads, body };
 }

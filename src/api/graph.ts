@@ -1,4 +1,5 @@
 // A topology as plain data: what the builder makes and everything else reads.
+import { ensure } from '../platform/collections.js';
 import type { Operator, Simulator, Sink, Source, StateSpec } from './parts.js';
 
 export interface Input {
@@ -16,12 +17,12 @@ export interface LogLimits {
 
 interface StepBase {
   name: string;
-  /** Its former names, whose state and log it takes over. */
+  /** The step's former names, whose state and log it takes over. */
   was?: string[];
   inputs: Input[];
-  /** Only a node with this tag may run it. */
+  /** Only a node with this tag may run the step. */
   on?: string;
-  /** Every node with this tag runs its own copy. */
+  /** Every node with this tag runs its own copy of the step. */
   onEach?: string;
   parallelism: number;
 }
@@ -39,13 +40,13 @@ export interface OperatorStep extends StepBase {
   operator: Operator<unknown, unknown>;
   /** The implementation that the user chose. */
   pinned?: string;
-  /** The step's own limits on its state, where it states any. */
+  /** The limits on state that the step's options give, if any. */
   limits?: Pick<StateSpec, 'ttlMs' | 'maxKeys'>;
-  /** Whether `operator.state` already covers what its RxJS operators keep. */
+  /** `operator.state` already covers what the step's RxJS operators keep. */
   isInspected?: boolean;
-  /** Its RxJS operators that keep state, in order, if it has any. */
+  /** The names of the step's stateful RxJS operators, in order, if it has any. */
   pipe?: string;
-  /** It has a `volatile` operator, which may hold values outside its state. */
+  /** The step has a `volatile` operator, which may hold values outside its state. */
   isVolatile?: boolean;
 }
 
@@ -61,10 +62,11 @@ export interface SinkStep extends StepBase {
 
 export type Step = SourceStep | OperatorStep | BufferStep | SinkStep;
 
+/** A validated topology, as `topology()` returns it. */
 export interface Topology {
   readonly kind: 'topology';
   readonly name: string;
-  /** Each comes after all of its inputs. */
+  /** Each step comes after all of its inputs. */
   readonly steps: readonly Step[];
   readonly checkpointMs: number;
   readonly syncMs?: number;
@@ -86,18 +88,37 @@ export function partNameOf(step: Step): string {
   }
 }
 
-/** Whether no step that this one's output reaches keeps state. Buffers and sinks keep none. */
-export function isStatelessAfter({ steps }: Topology, { name }: Step): boolean {
-  const reached = new Set([name]);
-  for (const step of steps) {
-    if (!step.inputs.some(({ from }) => reached.has(from))) continue;
-    if (step.kind === 'operator' && (step.operator.state || step.isVolatile)) return false;
-    reached.add(step.name);
-  }
-  return true;
+interface Edge<Vertex = string> {
+  from: Vertex;
+  to: Vertex;
 }
 
-/** The source that `--topic`, `feed` and `--simulate` aim at. */
+/** `starts`, and every vertex to which a path of `edges` leads from one of them. */
+export function reachable<Vertex>(starts: Iterable<Vertex>, edges: Iterable<Edge<Vertex>>): Set<Vertex> {
+  const successors = new Map<Vertex, Vertex[]>();
+  for (const { from, to } of edges) ensure(successors, from, () => []).push(to);
+  const reached = new Set(starts);
+  for (const from of reached) for (const to of successors.get(from) ?? []) reached.add(to);
+  return reached;
+}
+
+export function edgesOf({ steps }: Topology): Edge[] {
+  return steps.flatMap(({ name, inputs }) => inputs.map(({ from }) => ({ from, to: name })));
+}
+
+/** The step with this name, and every step that its output reaches, in the topology's order. */
+export function stepsFrom(topology: Topology, name: string): Step[] {
+  const reached = reachable([name], edgesOf(topology));
+  return topology.steps.filter((step) => reached.has(step.name));
+}
+
+/** Whether no step downstream of this one keeps state. Buffers and sinks keep none. */
+export function isStatelessAfter(topology: Topology, { name }: Step): boolean {
+  const downstream = stepsFrom(topology, name).slice(1);
+  return !downstream.some((step) => step.kind === 'operator' && (step.operator.state || step.isVolatile));
+}
+
+/** The source that `--topic`, `feed` and `--simulate` apply to. */
 export function mainSourceOf(topology: Topology): SourceStep | undefined {
   return topology.steps.find((step): step is SourceStep => step.kind === 'source' && !!step.source.topics);
 }

@@ -1,11 +1,11 @@
+// The thread in which `loadBundle` inspects the pipes of a topology's steps.
 import { parentPort, workerData } from 'node:worker_threads';
-import { importBundle } from './bundle.js';
-import type { Inspection } from './inspect-thread.js';
+import { type Bundle, importBundle } from './bundle.js';
 import { inspectSteps, uninspected } from './inspect.js';
 
-// Work that a pipe starts may well fail here, away from its node.
+// Work that a pipe starts may fail here, away from its node. That must not end the inspection.
 process.on('uncaughtException', () => {});
 
-const { bundle, steps } = workerData as Inspection;
+const { bundle, steps } = workerData as { bundle: Bundle; steps: string[] };
 const topology = await importBundle(bundle);
 parentPort!.postMessage(await inspectSteps(uninspected(topology).filter(({ name }) => steps.includes(name))));

@@ -1,19 +1,19 @@
-// What a step's RxJS operators keep must be known before it runs, and shows only when its pipe is built. So the pipe
-// is built once, with no input.
+// The state that a step's RxJS operators need must be known before the step runs, but shows only when its pipe is
+// built. Inspection therefore builds each pipe once, with no input.
 import { NEVER, type Observable } from 'rxjs';
 import type { OperatorContext } from './context.js';
 import type { OperatorStep, Topology } from './graph.js';
 import type { Implementation } from './parts.js';
-import type { PipeHost } from './rxjs/host.js';
 import { Pipe, type PipeShape, RefusedPipe } from './rxjs/pipe.js';
+import type { PipeHost } from './rxjs/stage.js';
 import { standInContext } from './stand-in-context.js';
 import { refuse, validate } from './validate.js';
 
-/** By implementation. One that cannot be built here is left out, and its node checks it. */
+/** By implementation. An implementation that cannot be built here is left out, and is checked on its node. */
 export type StepFindings = Record<string, PipeShape | { refusal: string }>;
 
 /** By step. */
-export type Findings = Record<string, StepFindings>;
+export type PipeFindings = Record<string, StepFindings>;
 
 function idleContext(step: string, signal: AbortSignal): OperatorContext {
   const never = Pipe.input<never>(NEVER);
@@ -53,7 +53,7 @@ export function inspectPipe(step: string, { build }: Implementation<unknown, unk
   const pipe = new Pipe({ context, isInTurn: () => false } as Partial<PipeHost> as PipeHost);
   try {
     const output = build(context)(Pipe.input(NEVER));
-    pipe.wire(() => output.subscribe({ error() {} })).unsubscribe();
+    pipe.subscribe(() => output.subscribe({ error() {} })).unsubscribe();
     return pipe.refusal ? { refusal: pipe.refusal } : pipe.shape;
   } catch (error) {
     if (error instanceof RefusedPipe) return { refusal: error.message };
@@ -63,15 +63,15 @@ export function inspectPipe(step: string, { build }: Implementation<unknown, unk
   }
 }
 
-/** The steps whose pipes are still unknown. One with `effects` is built only where it runs. */
+/** The steps that still need inspection. An operator with `effects` is never built away from its node. */
 export function uninspected({ steps }: Topology): OperatorStep[] {
   return steps.filter(
     (step): step is OperatorStep => step.kind === 'operator' && !step.isInspected && !step.operator.effects,
   );
 }
 
-export async function inspectSteps(steps: OperatorStep[]): Promise<Findings> {
-  const findings: Findings = {};
+export async function inspectSteps(steps: OperatorStep[]): Promise<PipeFindings> {
+  const findings: PipeFindings = {};
   for (const { name: step, operator } of steps) {
     const found: StepFindings = (findings[step] = {});
     for (const [name, implementation] of Object.entries(operator.implementations)) {
@@ -105,7 +105,7 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
   const timers = operator.state?.timers || [...shapes.values()].some((shape) => shape.timers);
   const implementations = { ...operator.implementations };
   for (const [id, { operators }] of shapes) {
-    // A pipe of another shape could not take over what this one holds.
+    // An implementation with other stateful operators could not take over this one's state.
     if (operators.length > 0 && kinds.length > 1)
       implementations[id] = { ...implementations[id]!, irreversible: true };
   }
@@ -117,7 +117,7 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
   };
 }
 
-export function withFindings(topology: Topology, findings: Findings): Topology {
+export function withFindings(topology: Topology, findings: PipeFindings): Topology {
   const byStep = new Map(Object.entries(findings));
   const steps = topology.steps.map((step) =>
     step.kind === 'operator' && !step.isInspected ? withPipes(step, byStep.get(step.name) ?? {}) : step,

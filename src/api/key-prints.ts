@@ -1,31 +1,32 @@
-// A function's text changes with each bundling, and hides what it closes over. So a `keyBy` is known by what it does
-// to a stand-in for a value: the fields that it reads, the methods that it calls, and the key that it makes.
+// Detects a changed `keyBy`. A function's text changes with each bundling and hides what it closes over, so the
+// function is called with a proxy instead. Its fingerprint is the fields it reads, the methods it calls and the key it
+// returns.
 import type { Input, Topology } from './graph.js';
 
-/** A stand-in has every field, so a walk through it need never end. */
+/** The proxy has every field, so a function that walks it might never end. */
 const MAX_READS = 200;
-/** What a stand-in gives to arithmetic. Each small divisor leaves a remainder of its own. */
+/** The proxy's value in arithmetic. Each small divisor leaves a different remainder. */
 const SOME_NUMBER = 720_719.891;
 
-function printOf(keyOf: NonNullable<Input['keyOf']>): string {
+function fingerprintOf(keyOf: NonNullable<Input['keyOf']>): string {
   const paths = new Set<string>();
   let reads = 0;
   const show = (argument: unknown): string =>
     typeof argument === 'function' ? 'function' : String(argument);
-  const standIn = (path: string): unknown => {
+  const probe = (path: string): unknown => {
     if (++reads > MAX_READS) throw new Error('it reads without end');
     paths.add(path);
     return new Proxy(() => {}, {
       get(_, field) {
         if (field === Symbol.toPrimitive) return (hint: string) => (hint === 'number' ? SOME_NUMBER : path);
-        return typeof field === 'symbol' ? undefined : standIn(`${path}.${field}`);
+        return typeof field === 'symbol' ? undefined : probe(`${path}.${field}`);
       },
-      apply: (_, __, given: unknown[]) => standIn(`${path}(${given.map(show).join()})`),
+      apply: (_, __, given: unknown[]) => probe(`${path}(${given.map(show).join()})`),
     });
   };
   const tryOnce = (): string => {
     try {
-      return String(keyOf(standIn('value')));
+      return String(keyOf(probe('value')));
     } catch {
       return '';
     }
@@ -35,16 +36,16 @@ function printOf(keyOf: NonNullable<Input['keyOf']>): string {
   return JSON.stringify([key === tryOnce() ? key : '', ...[...paths].sort()]);
 }
 
-/** For each step that keeps state, a text that changes when the keys of its tuples seem to. */
+/** For each stateful step, a fingerprint of the `keyBy` functions that give its tuples their keys. */
 export function keyPrintsOf({ steps }: Topology): Map<string, string> {
-  const prints = new Map<string, string[]>();
+  const fingerprints = new Map<string, string[]>();
   const stateful = new Map<string, string>();
   for (const step of steps) {
     const ofInputs = step.inputs
       .filter(({ broadcast }) => !broadcast)
-      .flatMap(({ from, keyOf }) => (keyOf ? [printOf(keyOf)] : prints.get(from)!));
+      .flatMap(({ from, keyOf }) => (keyOf ? [fingerprintOf(keyOf)] : fingerprints.get(from)!));
     const own = [...new Set(ofInputs)].sort();
-    prints.set(step.name, own);
+    fingerprints.set(step.name, own);
     if (step.kind === 'operator' && step.operator.state) stateful.set(step.name, own.join());
   }
   return stateful;

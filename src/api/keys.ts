@@ -5,14 +5,18 @@ export const NO_KEY = '\0';
 
 export const dropKey = (): string => NO_KEY;
 
-/** State is split into this many groups of keys, so no step can have more instances. Checkpoints depend on it. */
+/** Replaces lone surrogates now, as links and checkpoints would later. That would change the key's hash. */
+export const wellFormed = (key: string): string =>
+  (key as string & { toWellFormed(): string }).toWellFormed();
+
+/** The number of key groups, and so the most instances that a step can have. Checkpoints depend on this number. */
 export const KEY_GROUPS = 120;
 
 let lastKey = NO_KEY;
 let lastGroup = hashText(NO_KEY) % KEY_GROUPS;
 
 export function groupOf(key: string): number {
-  // One tuple asks several times on its way through a node.
+  // The last answer is cached, because one tuple needs it several times on its way through a node.
   if (key !== lastKey) {
     lastKey = key;
     lastGroup = hashText(key) % KEY_GROUPS;
@@ -20,7 +24,7 @@ export function groupOf(key: string): number {
   return lastGroup;
 }
 
-/** Which of a step's instances owns a group. */
+/** The instance of a step that owns a key group. */
 export function ownerOf(group: number, parallelism: number): number {
   return group % parallelism;
 }

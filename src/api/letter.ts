@@ -1,4 +1,4 @@
-// A dead letter: a tuple that a step rejected, with all that it takes to hand it to that step again.
+// A dead letter: a tuple that a step rejected, with everything needed to hand it to that step again.
 import { inspect } from 'node:util';
 import { encode } from '../platform/codec.js';
 import type { Sending } from './context.js';
@@ -10,17 +10,17 @@ import { heirOf } from './renames.js';
 const MAX_REASON = 4_000;
 
 export interface Letter {
-  /** When it was rejected. */
+  /** When the tuple was rejected. */
   time: number;
   step: string;
   reason: string;
-  /** Encoded. */
+  /** The tuple's value, as msgpack. */
   value: Uint8Array;
   key: string;
   origin: { log: string; position: number; at: number };
   branch: number;
   isSpread: boolean;
-  /** The task that rejected it. A head reads the log of its source or buffer. */
+  /** The task that rejected the tuple. `isHead` is true for the log reader of a source or buffer. */
   task: { node: string; instance: number; parallelism: number; isHead: boolean };
   /**
    * Absent for an input of the step. Otherwise the value is:
@@ -29,10 +29,10 @@ export interface Letter {
    * - `text`: a description of a value that could not be encoded.
    */
   kind?: 'unlogged' | 'internal' | 'text';
-  /** For a value that an RxJS operator had held: that operator, after which it enters the pipe again. */
+  /** For a value that an RxJS operator had held: that operator's id. A replay re-enters the pipe after it. */
   heldBy?: string;
   sending?: Sending;
-  /** For an output that could not be keyed: the step that it was for, and which of the routes to that step. */
+  /** For an output whose key could not be computed: the receiving step, and which of the edges to that step. */
   route?: { to: string; index: number };
 }
 
@@ -41,7 +41,7 @@ export interface StoredLetter extends Letter {
   id: number;
 }
 
-/** What a letter says of its value and its reason. */
+/** Encodes a letter's value and shortens its reason. A value that cannot be encoded is replaced by a description. */
 export function contentOf(
   value: unknown,
   fullReason: string,
@@ -56,7 +56,7 @@ export function contentOf(
   }
 }
 
-/** Why this topology cannot be handed the letter, if it cannot. */
+/** Why the letter cannot be replayed into this topology, or `undefined` if it can. */
 export function whyNotReplayable(topology: Topology, letter: Letter): string | undefined {
   const { kind, route, task } = letter;
   const step = heirOf(topology, letter.step);

@@ -1,41 +1,33 @@
-// Finds the sinks whose results can come back to them through a broker.
-import { reachable } from '../platform/collections.js';
-import { mainSourceOf, type SinkStep, type SourceStep, type Topology } from './graph.js';
+// Finds sinks whose results can come back to them through a broker.
+import { edgesOf, mainSourceOf, reachable, type SinkStep, type SourceStep, type Topology } from './graph.js';
 
-/** How the topology is run. */
-export interface Wiring {
-  /** The cluster's. */
+export interface RunSettings {
+  /** The URLs of the cluster's broker. */
   brokerUrls?: readonly string[];
   topicOverride?: string;
-  /** Every step then uses the cluster's broker. */
+  /** Under `--simulate`, every step uses the cluster's broker. */
   simulated?: boolean;
 }
 
 /** Stands for the part of a topic that depends on the data. */
 const ANY = '…';
-/** The fields that hold the input's topic, unless the topology says otherwise. */
-const ECHOES = ['topic', 'sensor', 'key'];
+/** The fields of a result that usually hold its input's topic. */
+const TOPIC_FIELDS = ['topic', 'sensor', 'key'];
 
-export function loopWarnings(topology: Topology, wiring: Wiring = {}): string[] {
+export function loopWarnings(topology: Topology, run: RunSettings = {}): string[] {
   const { steps } = topology;
   const sources = steps.filter((step) => step.kind === 'source');
-  const returns = steps
+  const feedback = steps
     .filter((step) => step.kind === 'sink')
     .flatMap((sink) =>
       sources.flatMap((source) => {
-        const topic = sharedTopic(topology, sink, source, wiring);
+        const topic = sharedTopic(topology, sink, source, run);
         return topic === undefined ? [] : [{ from: sink.name, to: source.name, topic }];
       }),
     );
-  const edges = [
-    ...returns,
-    ...steps.flatMap(({ name, inputs }) => inputs.map(({ from }) => ({ from, to: name }))),
-  ];
-  const stepsAfter = (step: string): string[] =>
-    edges.filter(({ from }) => from === step).map(({ to }) => to);
-
-  return returns
-    .filter(({ from, to }) => reachable(to, stepsAfter).has(from))
+  const edges = [...feedback, ...edgesOf(topology)];
+  return feedback
+    .filter(({ from, to }) => reachable([to], edges).has(from))
     .map(
       ({ from, to, topic }) =>
         `step "${from}" can publish to ${topic}, which "${to}" reads, so results may loop: ` +
@@ -47,35 +39,35 @@ function sharedTopic(
   topology: Topology,
   sink: SinkStep,
   source: SourceStep,
-  wiring: Wiring,
+  run: RunSettings,
 ): string | undefined {
   const { publication } = sink.sink;
   const { subscription } = source.source;
-  if (!publication || !subscription || !isSameBroker(publication.broker, subscription.broker, wiring))
+  if (!publication || !subscription || !isSameBroker(publication.broker, subscription.broker, run))
     return undefined;
 
   const topicFor = (input: string): string[] => {
     try {
-      return [publication.topic({ topology: topology.name, step: sink.name }, standIn(input))];
+      return [publication.topic({ topology: topology.name, step: sink.name }, placeholderResult(input))];
     } catch {
-      // The function needs a real result.
+      // The sink's topic function works only on a real result.
       return [];
     }
   };
-  const override = source === mainSourceOf(topology) ? wiring.topicOverride : undefined;
+  const override = source === mainSourceOf(topology) ? run.topicOverride : undefined;
   return (override ? [override] : subscription.filters)
     .map((filter) => filter.replace(/^\$share\/[^/]+\//, '').replace(/[+#]/g, ANY))
     .flatMap((input) => [ANY, input].flatMap(topicFor))
     .find((topic) => subscription.takes(topic, override));
 }
 
-/** A result that has every field, for a function that chooses a topic. */
-function standIn(input: string): unknown {
+/** A proxy with every field, to pass to a sink's topic function. */
+function placeholderResult(input: string): unknown {
   const anything: unknown = new Proxy(() => {}, {
     apply: () => anything,
     get(_, field) {
       if (typeof field === 'symbol') return field === Symbol.toPrimitive ? () => ANY : undefined;
-      return ECHOES.includes(field) ? input : anything;
+      return TOPIC_FIELDS.includes(field) ? input : anything;
     },
   });
   return anything;
@@ -84,7 +76,7 @@ function standIn(input: string): unknown {
 function isSameBroker(
   a: string | undefined,
   b: string | undefined,
-  { brokerUrls = [], simulated }: Wiring,
+  { brokerUrls = [], simulated }: RunSettings,
 ): boolean {
   if (simulated || a === b) return true;
   const addressesOf = (urls: string | undefined): string[] => (urls?.split(',') ?? brokerUrls).map(addressOf);

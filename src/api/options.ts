@@ -5,7 +5,7 @@ import type { Simulator } from './parts.js';
 const MIB = 2 ** 20;
 const WEEK_MS = 7 * 86_400_000;
 
-/** Names go into topics and file names, so they keep to what every broker and file system takes. */
+/** Names are used in topics and file names, so they are limited to what every broker and file system accepts. */
 export const nameSchema = z
   .string()
   .regex(
@@ -14,8 +14,11 @@ export const nameSchema = z
   );
 
 const anyStep = {
+  /** Run the step only on a node with this tag. */
   on: nameSchema.optional(),
+  /** Run a copy of the step on every node with this tag. */
   onEach: nameSchema.optional(),
+  /** The step's former name or names. The step takes over their state and log. */
   was: z
     .union([nameSchema, z.array(nameSchema)], { error: "give a step's former name, or a list of them" })
     .transform((names) => [names].flat())
@@ -25,34 +28,44 @@ const parallelism = z.int().min(1).max(KEY_GROUPS).default(1);
 
 export const logOptions = z.strictObject({
   ...anyStep,
+  /** The cap on the log's size. Default 1 GiB. */
   maxBytes: z
     .int()
     .min(MIB / 16)
     .default(1024 * MIB),
+  /** At the cap, either stop taking input (the default) or drop the oldest records. */
   whenFull: z.enum(['wait', 'dropOldest']).default('wait'),
 });
 
 export const sourceOptions = logOptions.extend({
+  /** How long processed input is kept for `freshet replay`. Default one week. */
   keepMs: z.number().min(0).or(z.literal(Infinity)).default(WEEK_MS),
 });
 
 export const operatorOptions = z.strictObject({
   ...anyStep,
   parallelism,
+  /** Always use this implementation. By default Freshet chooses one. */
   implementation: z.string().optional(),
+  /** Forget the state of a key that has had no tuple for this long and has no timer. */
   ttlMs: z.number().positive().or(z.literal(Infinity)).optional(),
+  /** Past this many keys in one task, forget the least recently used. */
   maxKeys: z.int().min(1).optional(),
 });
 
 export const sinkOptions = z.strictObject({ ...anyStep, parallelism });
 
 export const topologyOptions = z.strictObject({
+  /** The time between checkpoints. Default 1,000. */
   checkpointMs: z.int().min(10).max(3_600_000).default(1_000),
+  /** Sync logs only this often, and acknowledge input before that. A power cut can then lose this much input. */
   syncMs: z.int().min(10).max(3_600_000).optional(),
+  /** The cap on stored dead letters, past which the oldest are deleted. Default 256 MiB. */
   maxDeadLetterBytes: z
     .int()
     .min(2 ** 16)
     .default(2 ** 28),
+  /** Generates the input for `--simulate`. */
   simulate: z.custom<Simulator>((given) => typeof (given as Simulator)?.start === 'function').optional(),
 });
 

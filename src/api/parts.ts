@@ -2,97 +2,114 @@
 import type { OperatorFunction } from 'rxjs';
 import type { OperatorContext, SinkContext, SinkWriter, SourceContext } from './context.js';
 
-/** The name of the operator of a step that is given a bare RxJS operator. */
+/** The operator name of a step that was given a plain RxJS operator. */
 export const RXJS_STEP = 'rxjs';
 
 export type BuildPipe<I, O, S> = (context: OperatorContext<S>) => OperatorFunction<I, O>;
 
+/** One way to do an operator's job. */
 export interface Implementation<I, O, S = unknown> {
+  /** Returns the RxJS operator that a task runs. */
   build: BuildPipe<I, O, S>;
-  /** Loads what `build` needs. If it fails, this implementation is left out with a warning. */
+  /** Loads what `build` needs, such as a library. If it fails, this implementation is left out with a warning. */
   load?: () => Promise<unknown>;
-  /** Converts one key's state from any of the operator's implementations, this one included. It may be applied again to its own result. */
+  /**
+   * Converts one key's state for this implementation. It must accept the state of any of the operator's
+   * implementations, including its own result.
+   */
   adopt?: (state: S) => S;
-  /** No other implementation can take over this one's state. */
+  /** True if no other implementation can take over this one's state. */
   irreversible?: boolean;
-  /** How many ms of latency it is worth to avoid this implementation's lower quality. */
+  /**
+   * The cost of this implementation's lower quality, as ms of latency. It is chosen only if it saves more than that.
+   */
   penaltyMs?: number;
-  /** It is used only where a step pins it. */
+  /** True to use this implementation only in steps that name it in their `implementation` option. */
   onlyIfPinned?: boolean;
 }
 
+/** Describes the state that an operator keeps for each key. */
 export interface StateSpec<S = unknown> {
-  /** Raise it when the state's shape changes. Older state must then be discarded, with `--discard`. Default 1. */
+  /** Raise this when the state's shape changes. Older state must then be discarded with `--discard`. Default 1. */
   version?: number;
-  /** A key with no tuple for this long, and no timer, is forgotten. By default none is. */
+  /** Forget a key that has had no tuple for this long and has no timer. By default keys are never forgotten. */
   ttlMs?: number;
-  /** Past this many keys in one task, the longest unused is forgotten. By default there is no cap. */
+  /** Past this many keys in one task, forget the least recently used. By default there is no cap. */
   maxKeys?: number;
-  /** The operator uses `wakeAt`. */
+  /** Set this to use `wakeAt`. */
   timers?: boolean;
-  /** The memory that one key's state takes, where it can grow large. Selection uses it. */
+  /**
+   * Estimates the memory of one key's state. Give this if the state can grow large: it guides the choice of
+   * implementation.
+   */
   bytesOf?: (state: S) => number;
 }
 
 export interface OperatorSpec<I, O, S = unknown> {
-  /** They do the same job. The first is used until measurements favour another. */
+  /** One or more ways to do the same job, by name. The first is used until measurements favour another. */
   implementations: Record<string, BuildPipe<I, O, S> | Implementation<I, O, S>>;
-  /** Needed to use `context.state`. */
+  /** Set this, even to `{}`, to use `context.state`. */
   state?: StateSpec<S>;
-  /** It reads or writes the outside world, so it is never run on samples to measure it. */
+  /** True if the operator reads or writes the outside world. Freshet then never runs it on samples to measure it. */
   effects?: boolean;
   /**
-   * It is a window of about this length: a result with `start` and `end` covers its key's tuples that were
-   * `windowed` between them. `freshet replay` leaves out the results that it has only part of.
+   * Declares the operator a window of about this length. A result with `start` and `end` covers the tuples of its key
+   * whose `context.windowed` time lies between them. `freshet replay` leaves out windows for which it has only part of
+   * the input.
    */
   windowMs?: number;
-  /** Throws for a fault in the options that takes loading to find. The command line calls it before deploying. */
+  /**
+   * Checks options in ways that need loading, and throws if they are bad. The command line calls this before deploying.
+   */
   check?: () => Promise<unknown>;
 }
 
-/** What an MQTT source reads, for finding loops. */
-export interface Subscription {
+/** What an MQTT source reads. Freshet uses this to warn of loops. */
+export interface MqttSubscription {
   /** The URL of a broker other than the cluster's. */
   broker?: string;
   filters: readonly string[];
-  /** `override` stands in for the filters, as with `--topic`. */
+  /** Whether the source takes messages on this topic. `override` replaces the filters, as `--topic` does. */
   takes(topic: string, override?: string): boolean;
 }
 
-/** Where an MQTT sink publishes, for finding loops. */
-export interface Publication {
+/** Where an MQTT sink publishes. Freshet uses this to warn of loops. */
+export interface MqttPublication {
   /** The URL of a broker other than the cluster's. */
   broker?: string;
   topic(where: { topology: string; step: string }, result: unknown): string;
 }
 
 export interface SourceSpec<T> {
-  /** Starts taking input, until `context.signal` aborts. If it fails it is called again, with backoff. */
+  /** Starts taking input, which goes on until `context.signal` aborts. If `open` fails, it is retried with backoff. */
   open(context: SourceContext<T>): void | Promise<void>;
-  /** The MQTT filters that it reads on the cluster's broker. The first such source is what `--topic` replaces. */
+  /**
+   * The MQTT filters that the source reads on the cluster's broker. `--topic` applies to the first source that has any.
+   */
   topics?: readonly string[];
-  subscription?: Subscription;
-  /** Turns a simulated or sample message into this source's value, or `undefined` if it would not take it. */
+  subscription?: MqttSubscription;
+  /** Turns a simulated or sample message into a value. Returns `undefined` if the source would ignore the message. */
   fromMessage?(message: SampleMessage): T | undefined;
-  /** Lets `rejected replay` pass on a value that was given to `context.reject`. It throws if that is still unfit. */
+  /** Lets `rejected replay` pass on a value that was given to `context.reject`. Throw if the value is still invalid. */
   readmit?(value: unknown): void;
 }
 
 export interface SinkSpec<T> {
-  /** If it fails it is called again, with backoff. */
+  /** Opens the sink for one task. If `open` fails, it is retried with backoff. */
   open(context: SinkContext): SinkWriter<T> | Promise<SinkWriter<T>>;
-  /** The most results in one write. A batch holds what is ready, and never waits to fill. Default 500. */
+  /** The most results in one write. A batch takes what is ready, and never waits to fill up. Default 500. */
   maxBatch?: number;
-  /** Writes in flight at once. Above 1, a retry can change their order. Default 1. */
+  /** The most writes in flight at once. Above 1, a retry can change their order. Default 1. */
   concurrency?: number;
   /**
-   * Results a second at which a backlog is written, or four times as fast as it came if that is more. It is for a
-   * receiver that drops what comes too fast. Results that are on time never wait. Default: no limit.
+   * Limits how fast a backlog is written, for a receiver that drops what comes too fast. The limit is this many results
+   * per second, or four times the rate at which they arrived if that is more. Live results never wait. By default there
+   * is no limit.
    */
   catchUpRate?: number;
-  /** Default 30,000. `Infinity` suits a writer that retries by itself. */
+  /** The time limit for one write. Default 30,000. Use `Infinity` if the writer retries by itself. */
   timeoutMs?: number;
-  publication?: Publication;
+  publication?: MqttPublication;
 }
 
 export interface SampleMessage {
@@ -100,22 +117,18 @@ export interface SampleMessage {
   payload: Uint8Array;
 }
 
-/** Makes believable input, for `--simulate` and for measuring operators. */
+/** Generates realistic input, for `--simulate` and for measuring operators. */
 export interface Simulator {
-  /** Messages a second. */
+  /** Messages per second. */
   readonly rate: number;
-  /** The returned function gives the next message, or `undefined` for a gap. */
+  /** Returns a function that gives the next message, or `undefined` for a gap. */
   start(seed: number): (now: number) => SampleMessage | undefined | Promise<SampleMessage | undefined>;
 }
 
-export interface Operator<I, O> {
+export interface Operator<I, O> extends Readonly<Omit<OperatorSpec<I, O>, 'implementations'>> {
   readonly kind: 'operator';
   readonly name: string;
   readonly implementations: Readonly<Record<string, Implementation<I, O>>>;
-  readonly state?: StateSpec;
-  readonly effects?: boolean;
-  readonly windowMs?: number;
-  readonly check?: () => Promise<unknown>;
 }
 
 export interface Source<T> extends SourceSpec<T> {
@@ -126,10 +139,11 @@ export interface Source<T> extends SourceSpec<T> {
 export interface Sink<T> extends SinkSpec<T> {
   readonly kind: 'sink';
   readonly name: string;
-  /** Never set. It makes a stream of the wrong type a compile error, which a method's parameter would not. */
+  /** Never set. This field makes a stream of the wrong type a compile error, which a method's parameter would not. */
   readonly accepts?: (value: T) => void;
 }
 
+/** Defines an operator, to pass to `stream.pipe`. */
 export function defineOperator<I, O, S = unknown>(name: string, spec: OperatorSpec<I, O, S>): Operator<I, O> {
   const implementations = Object.fromEntries(
     Object.entries(spec.implementations).map(([id, given]) => [
@@ -141,10 +155,12 @@ export function defineOperator<I, O, S = unknown>(name: string, spec: OperatorSp
   return { ...spec, kind: 'operator', name, implementations } as Operator<I, O>;
 }
 
+/** Defines a source, to pass to `t.source`. */
 export function defineSource<T>(name: string, spec: SourceSpec<T>): Source<T> {
   return { ...spec, kind: 'source', name };
 }
 
+/** Defines a sink, to pass to `stream.sink`. */
 export function defineSink<T>(name: string, spec: SinkSpec<T>): Sink<T> {
   return { ...spec, kind: 'sink', name };
 }

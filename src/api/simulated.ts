@@ -1,9 +1,9 @@
-// Where a simulated run keeps apart from a live one. Whoever writes there and whoever reads must agree.
+// A simulated run has its own topics and folders, apart from those of a live run.
 import { join } from 'node:path';
 
 export const SIMULATED = 'simulated';
 
-/** What goes before a run's MQTT topics, and before its topology's name. */
+/** The prefix of a run's MQTT topics and of its topology's name. */
 export const prefixFor = (simulated: boolean): string => (simulated ? `${SIMULATED}/` : '');
 
 /** The part of a data directory that a run uses. */

@@ -1,7 +1,7 @@
 // What a task hands over at a barrier, and gets back when it is restored.
 import type { Letter } from './letter.js';
 
-/** One key group's entries: all of them, or those that changed since the last checkpoint. */
+/** A piece of the changelog: all the memtable's rows of one key group, or those changed since the last checkpoint. */
 export interface StateChunk {
   group: number;
   full: boolean;
@@ -11,13 +11,13 @@ export interface StateChunk {
 /** An immutable file of rows. */
 export interface TableHandle {
   name: string;
-  /** A bit for each key group that it has rows of. */
+  /** A bit for each key group of which the table has rows. */
   groups: bigint;
   bytes: number;
   crc: number;
 }
 
-/** Tables that share no key. Only their rows in `groups` count. */
+/** A sorted run: tables that share no key. Only their rows in `groups` belong to the task. */
 export interface RunHandle {
   groups: bigint;
   tables: TableHandle[];
@@ -27,14 +27,14 @@ export interface RunHandle {
 export interface SpilledState {
   /** Newest first. */
   runs: RunHandle[];
-  /** By group: how many keys the task has, in tables and chunks together. */
+  /** By key group: how many keys the task has, in tables and chunks together. */
   keys: number[];
 }
 
 export interface SavedState {
-  /** Oldest first. They are newer than any table. */
+  /** Oldest first. Chunks are newer than any table. */
   chunks: StateChunk[];
-  /** One for each instance whose state has outgrown its chunks. */
+  /** One entry for each instance that has flushed state to tables. */
   spilled?: SpilledState[];
 }
 
@@ -42,15 +42,15 @@ export interface StateSnapshot extends SavedState {
   implementation: string;
 }
 
-/** A place in a log. */
+/** A position in a log. */
 export interface Offset {
   logId: string;
-  /** The opening of the log in which the mark was taken. */
+  /** The opening of the log in which the offset was taken. */
   session: string;
   position: number;
-  /** In a buffer: its writer is replaying, and may still repeat the records from here on. */
+  /** For a buffer: its writer is recovering, and may still repeat the records from this position on. */
   replayingFrom?: number;
-  /** The last marks in the logs that the step had before, on other nodes, to which it may return. */
+  /** The last offsets in the logs that the step had on other nodes, to which it may return. */
   earlier?: Offset[];
 }
 
@@ -60,12 +60,12 @@ export interface TaskSnapshot {
   read?: Offset;
   /** How far a buffer has been written. */
   written?: Offset;
-  /** What it has rejected since the last barrier. */
+  /** What the task has rejected since the last barrier. */
   letters?: Letter[];
 }
 
 export interface RestoredState extends SavedState {
-  /** Those that the step's instances were using. */
+  /** The implementations that the step's instances were using. */
   implementations: string[];
 }
 

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { StepContext } from './context.js';
 
-/** A context for running a part outside a cluster. Its `storeDir` exists only if the part writes there. */
+/** A context for running a part outside a cluster. Its `storeDir` is created only if the part writes there. */
 export function standInContext<More extends object>(
   overrides?: Partial<StepContext> & More,
 ): StepContext & More {

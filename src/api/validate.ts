@@ -1,10 +1,8 @@
-import { reachable } from '../platform/collections.js';
 import { FreshetError } from '../platform/errors.js';
-import type { OperatorStep, Step, Topology } from './graph.js';
+import { type OperatorStep, reachable, type Step, type Topology } from './graph.js';
 import { dropKey } from './keys.js';
-import { expand, hasLog, type Region, regionsOf } from './execution-graph.js';
+import { expand, hasLog, regionsOf } from './execution-graph.js';
 import { nameSchema } from './options.js';
-import { checkRenames } from './renames.js';
 import { SIMULATED } from './simulated.js';
 
 const MAX_STEPS = 1_000;
@@ -50,15 +48,34 @@ export function validate(topology: Topology): Topology {
   return topology;
 }
 
-/** A full buffer whose output comes back to the region that fills it would wait for a checkpoint that it holds up. */
+/**
+ * Refuses a buffer whose output returns to the region that fills it. When full, such a buffer would wait for a
+ * checkpoint that it is itself blocking.
+ */
 function checkBuffers(topology: Topology): void {
   const regions = regionsOf(expand(topology, () => ['any']));
   const readers = new Map(regions.flatMap((region) => region.heads.map((head) => [head, region])));
-  const fedBy = ({ body }: Region): Region[] => body.filter(hasLog).map((buffer) => readers.get(buffer)!);
-  for (const region of regions) {
-    for (const buffer of region.body.filter(hasLog)) {
-      if (reachable(readers.get(buffer)!, fedBy).has(region))
-        refuse(buffer.step, 'another path joins the two sides of this buffer: put a buffer on that path too');
+  const edges = regions.flatMap((from) =>
+    from.body.filter(hasLog).map((buffer) => ({ from, to: readers.get(buffer)!, buffer })),
+  );
+  const looping = edges.find(({ from, to }) => reachable([to], edges).has(from));
+  if (looping)
+    refuse(
+      looping.buffer.step,
+      'another path joins the two sides of this buffer: put a buffer on that path too',
+    );
+}
+
+function checkRenames({ steps }: Topology): void {
+  const names = new Set(steps.map(({ name }) => name.toLowerCase()));
+  const claims = new Map<string, string>();
+  for (const { name, was = [] } of steps) {
+    for (const former of new Set(was)) {
+      if (names.has(former.toLowerCase())) refuse(name, `it was "${former}", but a step still has that name`);
+      const rival = claims.get(former);
+      if (rival)
+        refuse(name, `it was "${former}", but so was "${rival}", and only one step can take over from it`);
+      claims.set(former, name);
     }
   }
 }

@@ -26,7 +26,7 @@ export class Serial {
 export class Condition {
   private changed = deferred();
 
-  /** Call it after any change to what a condition may read. */
+  /** Call after any change to the state that a condition may read. */
   notify(): void {
     this.changed.resolve();
     this.changed = deferred();

@@ -2,18 +2,18 @@ import { performance } from 'node:perf_hooks';
 
 export type Cancel = () => void;
 
-/** All that the core knows of time, so that a simulation or a test can own it. */
+/** The core's only source of time, so that a simulation or a test can replace it. */
 export interface Clock {
   /** Milliseconds since the epoch, with a fraction. */
   now(): number;
-  /** Milliseconds from an arbitrary start. It never steps. */
+  /** Milliseconds from an arbitrary start. Setting the system clock does not affect this. */
   monotonic(): number;
   after(ms: number, action: () => void): Cancel;
-  /** Runs `action` once the input that is ready now has been handled: the moment to send a batch. */
+  /** Runs `action` after the I/O that is ready now has been handled, which is the moment to send a batch. */
   defer(action: () => void): void;
 }
 
-/** A gap between the precise clock and the wall clock that only a step of the latter explains. */
+/** A gap this large between the precise clock and the wall clock means that the wall clock was set. */
 const STEP_MS = 50;
 let origin = performance.timeOrigin;
 
@@ -64,7 +64,7 @@ export function within<T>(clock: Clock, ms: number, work: Promise<T>, late: () =
   });
 }
 
-/** Returns a function that defers `action`, once however often it is called in a turn. */
+/** Returns a function that defers `action`. Calls made before `action` runs are merged into one. */
 export function oncePerTurn(clock: Clock, action: () => void): () => void {
   let scheduled = false;
   const run = (): void => {

@@ -6,10 +6,3 @@ export function ensure<K, V>(map: Map<K, V>, key: K, create: () => NoInfer<V>): 
 
 export const sum = <T>(items: readonly T[], of: (item: T) => number): number =>
   items.reduce((total, item) => total + of(item), 0);
-
-/** `start`, and all that `next` leads to from it. */
-export function reachable<T>(start: T, next: (from: T) => Iterable<T>): Set<T> {
-  const reached = new Set([start]);
-  for (const from of reached) for (const to of next(from)) reached.add(to);
-  return reached;
-}

@@ -10,7 +10,7 @@ export function messageOf(error: unknown): string {
   // Node reports a refused connection to a name with several addresses this way, with an empty message.
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   if (error instanceof Error) return error.message;
-  // Users' code can throw anything, and not every object can be made a string.
+  // Users' code can throw anything, and not every object can be converted to a string.
   return typeof error === 'string' ? error : inspect(error, { breakLength: Infinity });
 }
 

@@ -1,7 +1,7 @@
-/** This tuple can never succeed: it goes to `rejected`, and is not tried again. */
+/** Throw this for a tuple that can never succeed. The tuple becomes a dead letter, and is not retried. */
 export class Rejection extends Error {}
 
-/** A service asked us to come back later. */
+/** Throw this when a service asks you to come back later. The call is retried after at least `afterMs`. */
 export class RetryLater extends Error {
   constructor(
     message: string,

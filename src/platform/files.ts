@@ -1,5 +1,5 @@
-// Writes that a crash, a power cut or a full disk leaves whole or not at all. Each fills a draft beside
-// its target, syncs it, gives it its name, and syncs the folder. Missing folders are made.
+// Atomic file writes, which survive a crash, a power cut or a full disk whole or not at all. Each writes a draft beside
+// its target, syncs it, renames or links it, and syncs the folder. Missing folders are created.
 import { randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { link, mkdir, open, rename, rm } from 'node:fs/promises';
@@ -9,11 +9,11 @@ import { codeOf } from './errors.js';
 type Content = Uint8Array | string;
 
 export interface WriteOptions {
-  /** Permissions, which hold from the first byte: 0o600 for a secret. */
+  /** The file's permissions, which apply from the first byte. Use 0o600 for a secret. */
   mode?: number;
 }
 
-/** How the name of an unfinished file starts. Only a crash leaves one behind. */
+/** The prefix of an unfinished file's name. Only a crash leaves such a file behind. */
 export const DRAFT_PREFIX = '.draft-';
 
 const draftBeside = (path: string): string =>
@@ -30,7 +30,7 @@ function* parentsOfNew(folder: string, firstMade: string | undefined): Iterable<
   for (let made = folder; made.length >= firstMade.length; made = dirname(made)) yield dirname(made);
 }
 
-/** Makes the names in a folder durable. */
+/** Syncs a folder, so that files created, renamed or deleted in it stay so after a power cut. */
 export async function syncFolder(folder: string): Promise<void> {
   try {
     const handle = await open(folder, 'r');
@@ -53,7 +53,7 @@ export function syncFolderSync(folder: string): void {
   }
 }
 
-/** `mkdir -p`, durably. */
+/** Creates a folder and any missing parents, so that they survive a power cut. */
 export async function makeFolder(path: string): Promise<void> {
   const folder = resolve(path);
   for (const parent of parentsOfNew(folder, await mkdir(folder, { recursive: true }))) {
@@ -109,7 +109,7 @@ function falseIfTaken(error: unknown): false {
   throw error;
 }
 
-/** Writes a file, in place of any that is there. A reader sees the old content or the new. */
+/** Writes or replaces a file. A reader sees either the old content or the new. */
 export function replaceFile(path: string, content: Content, options: WriteOptions = {}): Promise<void> {
   return publish(path, content, options, rename);
 }
@@ -118,7 +118,7 @@ export function replaceFileSync(path: string, content: Content, options: WriteOp
   publishSync(path, content, options, fs.renameSync);
 }
 
-/** Writes a file only if there is none, and says whether it did. Of racing processes, exactly one does. */
+/** Creates a file unless it exists, and returns whether it did. If processes race, exactly one succeeds. */
 export function createFile(path: string, content: Content, options: WriteOptions = {}): Promise<boolean> {
   return publish(path, content, options, link).then(() => true, falseIfTaken);
 }

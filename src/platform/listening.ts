@@ -1,4 +1,4 @@
-// What the servers of a run have in common: where they listen, and who may come in.
+// Shared by the servers of a run: listening on a port, and checking credentials.
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { isIPv4, isIPv6, type AddressInfo, type Server } from 'node:net';
@@ -14,12 +14,12 @@ export interface ListenOptions {
   host: string;
   /** 0 is any free port. */
   port: number;
-  /** If so, a port that is taken is an error. If not, a free one is used. */
+  /** The user chose the port, so it is an error if the port is taken. Otherwise a free port is used. */
   portWasAsked: boolean;
   log: Logger;
 }
 
-/** Resolves to the port. `name` and `advice`, on what to do about a taken port, go into messages. */
+/** Resolves to the port in use. `name` and `advice` (what to do if the port is taken) appear in messages. */
 export async function listen(
   server: Server,
   { host, port, portWasAsked, log }: ListenOptions,
@@ -46,13 +46,13 @@ export function isLoopback(host: string): boolean {
   return host === 'localhost' || host === '::1' || (isIPv4(host) && host.startsWith('127.'));
 }
 
-/** How a process on this machine reaches a server that listens on `host`. */
+/** The host by which a process on this machine reaches a server that listens on `host`. */
 export function hostInUrl(host: string): string {
   if (host === '0.0.0.0' || host === '::') return '127.0.0.1';
   return isIPv6(host) ? `[${host}]` : host;
 }
 
-/** Compares in a time that tells nothing of the secret. */
+/** Compares in constant time, so that timing reveals nothing about the secret. */
 export function isSame(given: Uint8Array, secret: string): boolean {
   const digest = (value: Uint8Array | string): Buffer => createHash('sha256').update(value).digest();
   return timingSafeEqual(digest(given), digest(secret));

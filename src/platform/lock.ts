@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { codeOf, FreshetError } from './errors.js';
 import { makeFolderSync } from './files.js';
 
-/** Tells a live process from an earlier one with the same pid, or gives `undefined` if there is none. */
+/** Distinguishes a live process from an earlier one with the same pid. Returns `undefined` if the pid is not in use. */
 function identityOf(pid: number): string | undefined {
   try {
     if (process.platform !== 'linux') return process.kill(pid, 0) && 'alive';
@@ -26,11 +26,11 @@ function liveHolder(path: string): number | undefined {
 
 export const isLocked = (folder: string): boolean => liveHolder(join(folder, 'lock')) !== undefined;
 
-/** Claims a folder for this process, and returns the release. A dead holder's claim is taken over. */
+/** Locks a folder for this process, and returns the function that unlocks it. A dead holder's lock is taken over. */
 export function lockFolder(folder: string, what: string): () => void {
   makeFolderSync(folder);
   const path = join(folder, 'lock');
-  // Linked into place, so that no rival ever reads a half-written lock and takes it for a dead one.
+  // The lock is linked into place, so that no other process reads it half-written and takes its holder for dead.
   const draft = `${path}.${process.pid}`;
   writeFileSync(draft, JSON.stringify({ version: 1, pid: process.pid, identity: identityOf(process.pid) }));
   try {

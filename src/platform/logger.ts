@@ -2,7 +2,7 @@ export type Level = 'info' | 'warn' | 'error';
 
 export type Logger = (level: Level, message: string) => void;
 
-/** Sensor names reach messages, and must not move the cursor or start a line of their own. */
+/** Escapes control characters. Sensor names appear in messages, and must not move the cursor or start a new line. */
 export function printable(text: string): string {
   return text.replace(/\p{Cc}/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }

@@ -1,4 +1,4 @@
-/** First in, first out, in constant time at any length, which `Array.shift` is not. */
+/** A FIFO queue. Unlike `Array.shift`, `shift` takes constant time at any length. */
 export class Queue<T> {
   private items: (T | undefined)[] = [];
   private head = 0;

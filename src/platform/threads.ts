@@ -1,4 +1,4 @@
-// What Linux's scheduler tells of this process's threads. Unlike wall time, a busy machine does not inflate it.
+// CPU figures for this process's threads, from Linux's scheduler. Unlike wall time, they do not grow on a busy machine.
 import { readdirSync, readFileSync } from 'node:fs';
 
 function scheduleOf(thread: number | string): { ranMs: number; waitedMs: number } | undefined {
@@ -10,12 +10,12 @@ function scheduleOf(thread: number | string): { ranMs: number; waitedMs: number 
   }
 }
 
-/** The main thread's CPU time so far, where the system tells it. */
+/** The main thread's CPU time so far, or `undefined` if the system does not report it. */
 export function mainThreadCpuMs(): number | undefined {
   return scheduleOf(process.pid)?.ranMs;
 }
 
-/** How long all threads together have waited for a core so far, or 0 where the system does not tell. */
+/** How long all threads together have waited for a core so far, or 0 if the system does not report it. */
 export function waitedForCoresMs(): number {
   if (!scheduleOf(process.pid)) return 0;
   return readdirSync('/proc/self/task').reduce((sum, id) => sum + (scheduleOf(id)?.waitedMs ?? 0), 0);

@@ -2,7 +2,7 @@ import type { Clock } from './clock.js';
 
 const MAX_SUBJECTS = 1_000;
 
-/** Admits at most so many events about one subject in each window of time. */
+/** Admits at most `most` events for each subject in each window of time. */
 export class Throttle {
   private readonly counts = new Map<string, number>();
   private windowEnd = -Infinity;

@@ -1,7 +1,7 @@
 // Arrival times. A source gives each record a microsecond of its own, so that readings timed by them never collide.
 import type { Origin } from './tuple.js';
 
-/** Stamps this far ahead of the clock mean that it was set back. */
+/** If the last arrival time is this far ahead of the clock, the clock was set back. */
 const MAX_LEAD_MS = 50;
 
 const microsOf = (ms: number): number => Math.floor(ms * 1_000 + 0.25);
@@ -12,7 +12,7 @@ export function nextArrival(now: number, last: number): number {
   return microsOf(now) >= free || last - now > MAX_LEAD_MS ? now : free / 1_000;
 }
 
-/** In ms, to the microsecond. */
+/** A record's arrival time in ms, to the microsecond. */
 export function arrivalOf({ at, arrival = at }: Origin): number {
   return microsOf(arrival) / 1_000;
 }

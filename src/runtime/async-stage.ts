@@ -6,37 +6,31 @@ import type { Stage } from '../api/rxjs/stage.js';
 import { DEFAULT_TIMEOUT_MS, persistently, withTimeout } from './attempts.js';
 import type { Task } from './task.js';
 import { sizeOf, type Tuple } from './tuple.js';
+import type { Turns } from './turns.js';
 
-/** What the stage needs of its operator's task. */
-export interface Turns {
-  readonly task: Task;
-  current(): Tuple;
-  /** Runs `action` as part of handling `tuple`. */
-  resume(tuple: Tuple, action: () => void): void;
-}
-
-interface Job<I, O> {
+interface PendingCall<I, O> {
   tuple: Tuple;
   value: I;
-  /** Its place in the pipe, if durable operators follow it. */
+  /** Set if stateful operators follow, whose timers must wait for this call. */
   stage: Stage | undefined;
   outcome?: { result: O } | { error: unknown };
 }
 
 /**
- * `context.async`. Its jobs belong to the stage and not to a subscription, so that they survive when an
- * exception further down the pipe makes the task subscribe again.
+ * Implements `context.async`. Calls belong to the stage, not to a subscription, so they survive when an error further
+ * down the pipe makes the task subscribe again.
  */
 export class AsyncStage<I, O> {
-  private readonly started = new Queue<Job<I, O>>();
-  /** Only one input's several values can be here, since a full stage holds its task. */
-  private readonly waiting = new Queue<Job<I, O>>();
+  private readonly started = new Queue<PendingCall<I, O>>();
+  /** Calls that have not started. A full stage holds its task, so these all come from one input. */
+  private readonly waiting = new Queue<PendingCall<I, O>>();
   private readonly concurrency: number;
   private subscriber: Subscriber<O> | undefined;
-  private holding = false;
+  private isHolding = false;
   private isEnding = false;
 
   constructor(
+    private readonly task: Task,
     private readonly turns: Turns,
     private readonly work: (value: I, call: AsyncCall) => Promise<O>,
     private readonly options: AsyncOptions = {},
@@ -49,25 +43,25 @@ export class AsyncStage<I, O> {
     new Observable((subscriber) => {
       this.subscriber = subscriber;
       this.isEnding = false;
-      const pipe = Pipe.wiring;
-      const from = pipe?.feeders.length ?? 0;
-      let place: Stage | undefined;
+      const pipe = Pipe.subscribing;
+      const from = pipe?.upstream.length ?? 0;
+      let ownStage: Stage | undefined;
       const subscription = source.subscribe({
         next: (value) => {
-          const stage = place?.feedsState && place.host.isInTurn() ? place : undefined;
+          const stage = ownStage?.feedsState && this.turns.inTurn ? ownStage : undefined;
           stage?.beginWork();
-          this.turns.task.beginWork();
-          this.waiting.push({ tuple: this.turns.current(), value, stage });
-          this.startJobs();
+          this.task.beginWork();
+          this.waiting.push({ tuple: this.turns.current, value, stage });
+          this.startCalls();
         },
         error: (error) => subscriber.error(error),
-        // On an inner observable, `mergeMap` waits for this.
+        // If the stage is on an inner observable, `mergeMap` waits for this completion.
         complete: () => {
           this.isEnding = true;
           this.endIfIdle();
         },
       });
-      if (pipe && pipe.feeders.length > from) place = pipe.stageFor('context.async', 'nothing', from);
+      if (pipe && pipe.upstream.length > from) ownStage = pipe.stageFor('context.async', 'nothing', from);
       return subscription;
     });
 
@@ -75,45 +69,45 @@ export class AsyncStage<I, O> {
     if (this.isEnding && this.started.length === 0) this.subscriber?.complete();
   }
 
-  private startJobs(): void {
+  private startCalls(): void {
     while (this.waiting.length > 0 && this.started.length < this.concurrency) {
-      const job = this.waiting.shift()!;
-      this.started.push(job);
-      void this.run(job);
+      const call = this.waiting.shift()!;
+      this.started.push(call);
+      void this.run(call);
     }
     const full = this.started.length >= this.concurrency;
-    if (full !== this.holding) this.turns.task.onPressure((this.holding = full));
+    if (full !== this.isHolding) this.task.onPressure((this.isHolding = full));
   }
 
-  private async run(job: Job<I, O>): Promise<void> {
-    const { host, clock, meter } = this.turns.task;
-    const { id, key, origin } = job.tuple;
+  private async run(call: PendingCall<I, O>): Promise<void> {
+    const { host, clock, meter } = this.task;
+    const { id, key, origin } = call.tuple;
     const attempt = (): Promise<O> =>
       withTimeout(host, this.options.timeoutMs ?? DEFAULT_TIMEOUT_MS, async (signal) =>
-        this.work(job.value, { signal, id, key, now: Math.floor(origin.at) }),
+        this.work(call.value, { signal, id, key, now: Math.floor(origin.at) }),
       );
     const start = clock.monotonic();
     try {
       const result = await (this.options.retry ? persistently(host, attempt) : attempt());
       meter.bytesOut += sizeOf(result);
-      job.outcome = { result };
+      call.outcome = { result };
     } catch (error) {
-      job.outcome = { error };
+      call.outcome = { error };
     }
     meter.asyncMs += clock.monotonic() - start;
     this.emitFinished();
   }
 
   private emitFinished(): void {
-    const { task } = this.turns;
-    for (let job = this.started.peek(); job?.outcome && !task.stopped; job = this.started.peek()) {
-      const { tuple, outcome, stage } = job;
+    const { task } = this;
+    for (let call = this.started.peek(); call?.outcome && !task.stopped; call = this.started.peek()) {
+      const { tuple, outcome, stage } = call;
       this.started.shift();
-      if (stage) this.turns.resume(tuple, () => stage.catchUp());
+      if (stage) this.turns.run(tuple, () => stage.catchUp());
       if ('error' in outcome) task.reject(tuple, outcome.error);
-      else this.turns.resume(tuple, () => this.subscriber?.next(outcome.result));
-      if (stage) this.turns.resume(tuple, () => stage.endWork());
-      this.startJobs();
+      else this.turns.run(tuple, () => this.subscriber?.next(outcome.result));
+      if (stage) this.turns.run(tuple, () => stage.endWork());
+      this.startCalls();
       this.endIfIdle();
       task.endWork();
     }

@@ -6,10 +6,13 @@ import type { TaskHost } from './host.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
-/** The most that a service may make us wait. */
+/** The longest wait that a service may ask for. */
 const MAX_RETRY_AFTER_MS = 3_600_000;
 
-/** Runs `work` with a signal that aborts at the time-out or when the task stops, and then fails without it. */
+/**
+ * Runs `work` with a signal that aborts at the time-out or when the task stops. It then fails at once, even if `work`
+ * ignores the signal.
+ */
 export function withTimeout<T>(
   { clock, context }: TaskHost,
   timeoutMs: number,
@@ -34,7 +37,7 @@ export function withTimeout<T>(
   });
 }
 
-/** Repeats `attempt` until it works. It fails only with a `Rejection`, or once the task has stopped. */
+/** Repeats `attempt` until it succeeds. Fails only with a `Rejection`, or once the task has stopped. */
 export async function persistently<T>(
   { clock, context }: Pick<TaskHost, 'clock' | 'context'>,
   attempt: () => T | Promise<T>,
@@ -51,7 +54,7 @@ export async function persistently<T>(
   }
 }
 
-/** Names a failure and waits out its backoff. It fails if the task stops. */
+/** Warns of a failure and waits for its backoff. Throws if the task stops meanwhile. */
 export async function waitToRetry(
   { clock, context }: Pick<TaskHost, 'clock' | 'context'>,
   error: unknown,
@@ -62,7 +65,7 @@ export async function waitToRetry(
   context.signal.throwIfAborted();
 }
 
-/** How long the service asked us to wait, if it did. */
+/** The wait that a `RetryLater` asks for, or 0 for any other error. */
 export function askedDelayMs(error: unknown): number {
   return error instanceof RetryLater ? Math.min(error.afterMs || 0, MAX_RETRY_AFTER_MS) : 0;
 }

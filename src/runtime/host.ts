@@ -11,28 +11,28 @@ export interface Rejected {
   tuple: Tuple;
   /** A reason, or what was thrown. */
   cause: unknown;
-  /** The tuple is an output, which could not be sent this way. */
+  /** Set if the tuple is an output for which this partitioner could not compute a key. */
   route?: Partitioner;
 }
 
-/** Everything that one task is handed by what runs it: a node, or the test harness. */
+/** What a task needs from its environment: a node, a replay or the test harness. */
 export interface TaskHost {
-  /** Its `now` is the cluster's time. */
+  /** `clock.now()` is the cluster's time. */
   readonly clock: Clock;
-  /** When the run started, if there may have been one before it. */
+  /** When the run started. Absent where no earlier run can have left input. */
   readonly startedAt?: number;
   readonly meter: Meter;
-  /** Its `signal` stops the task. */
+  /** Aborting `context.signal` stops the task. */
   readonly context: StepContext;
-  /** Without one, state stays in memory however large it grows. */
+  /** Without a disk, state stays in memory however large it grows. */
   readonly disk?: StateDisk;
-  /** Resolves when the rejection is as safe as it can be made now. It never fails. */
+  /** Records a dead letter. Resolves when the letter is as safe as it can be before a checkpoint, and never fails. */
   reject(value: unknown, reason: string, details: Rejected): Promise<void>;
-  /** Gives what has been rejected since the last barrier. Without it, no dead letters are kept. */
+  /** Takes the dead letters made since the last barrier. A host without this method keeps no letters. */
   cutLetters?(): Letter[];
   /** The task has passed a barrier. */
   onSnapshot(barrier: Barrier, snapshot: TaskSnapshot): void;
-  /** There is something new for a checkpoint to save. It is said once between barriers. */
+  /** The task has something new to checkpoint. Called at most once between two barriers. */
   onChange(): void;
   /** The task cannot go on, and its region must be recovered. */
   onFailure(error: unknown): void;

@@ -10,8 +10,8 @@ export function allowedImplementations(step: OperatorStep): string[] {
 }
 
 /**
- * Loads and names the implementation that a task starts with: the one that its state demands, or else the first
- * that loads of `preferred` and the rest.
+ * Loads the implementation that a task starts with, and returns its name. State written by an irreversible
+ * implementation requires that one. Otherwise `preferred` is tried first, and then the others in order.
  */
 export async function loadFirstImplementation(
   step: OperatorStep,
@@ -23,11 +23,11 @@ export async function loadFirstImplementation(
 ): Promise<string> {
   const { implementations } = step.operator;
   const allowed = allowedImplementations(step);
-  const demanded = restored?.implementations.find((name) => implementations[name]?.irreversible);
-  if (demanded && !allowed.includes(demanded))
-    warn(`its state keeps it on "${demanded}"; --fresh starts anew`);
-  const candidates = demanded
-    ? [demanded]
+  const required = restored?.implementations.find((name) => implementations[name]?.irreversible);
+  if (required && !allowed.includes(required))
+    warn(`its state keeps it on "${required}"; --fresh starts anew`);
+  const candidates = required
+    ? [required]
     : allowed.toSorted((a, b) => +(b === preferred) - +(a === preferred));
 
   const problems: string[] = [];

@@ -1,28 +1,23 @@
 import type { Clock } from '../platform/clock.js';
 import { Queue } from '../platform/queue.js';
+import type { Task } from './task.js';
 import { type Item, type OutputChannel, QUEUE_WEIGHT, Tuple, weightOf } from './tuple.js';
 
-/** What an inlet needs of its task. */
-export interface Consumer {
-  readonly isHeld: boolean;
-  take(item: Item, inlet: InputChannel): void;
-}
-
-/** The receiving end of one channel. It is a plain call while the task can take input, and a queue otherwise. */
+/** The receiving end of a channel. Sending is a direct call while the task can take input, and queues otherwise. */
 export class InputChannel implements OutputChannel {
-  /** It has delivered a barrier that the task's other inlets have not. */
+  /** The channel has delivered a barrier, and is blocked until the task's other channels have too. */
   atBarrier = false;
   watermark = -Infinity;
-  /** Its input is divided among the parallel instances of its step, and not broadcast to them all. */
+  /** The stream is divided among the step's parallel instances, not broadcast to them all. */
   isShared = false;
-  /** Tuples that the task has taken from it. */
+  /** The number of tuples that the task has taken from this channel. */
   taken = 0;
   private readonly queue = new Queue<Item>();
   private weight = 0;
   private full = false;
 
   constructor(
-    private readonly task: Consumer,
+    private readonly task: Pick<Task, 'isHeld' | 'take'>,
     private readonly clock: Clock,
     private readonly onPressure: (full: boolean) => void,
   ) {}
@@ -31,7 +26,7 @@ export class InputChannel implements OutputChannel {
     return this.queue.length;
   }
 
-  /** The tuples that wait in it, oldest first, on both sides of any barrier. */
+  /** The queued tuples, oldest first, on both sides of any barrier. */
   tuples(): Tuple[] {
     return [...this.queue].filter((item) => item instanceof Tuple);
   }
@@ -61,7 +56,7 @@ export class InputChannel implements OutputChannel {
     return item;
   }
 
-  /** Watermarks weigh nothing, so a run of them must not grow while the task is stalled. */
+  /** Watermarks cause no backpressure, so consecutive ones are merged to bound the queue of a stalled task. */
   private mergeWatermark(watermark: number): boolean {
     const last = this.queue.last();
     if (last === undefined || !('watermark' in last)) return false;

@@ -2,15 +2,19 @@ import type { Meter } from '../platform/metrics/meter.js';
 import type { Clock } from '../platform/clock.js';
 import { sizeOf } from './tuple.js';
 
-/** Below this cost a tuple, reading the clock would show. */
+/** For tuples cheaper than this, reading the clock each time would be a noticeable cost. */
 const CHEAP_MS = 0.05;
+/** A stream with at least this long between tuples has every tuple timed. */
 const RARE_MS = 2;
-/** A prime, so that it does not fall in step with a payload's fields or a window's size. */
-const CHEAP_STRIDE = 31;
+/**
+ * One cheap tuple in this many is timed. A prime, so that sampling does not align with a payload's fields or a window's
+ * size.
+ */
+const CHEAP_INTERVAL = 31;
 
 /** Times some of a task's tuples, leaving out the downstream tasks that it calls. */
 export class Sampler {
-  private stride = 1;
+  private interval = 1;
   private skipped = 0;
   private timing = false;
   private since = 0;
@@ -22,11 +26,11 @@ export class Sampler {
     private readonly meter: Meter,
   ) {}
 
-  /** Says whether this tuple is timed, in which case `end` must follow. */
+  /** Returns whether this tuple is timed, in which case `end` must follow. */
   begin(input: unknown): boolean {
-    if (++this.skipped < this.stride) return false;
+    if (++this.skipped < this.interval) return false;
     this.skipped = 0;
-    this.meter.bytesIn += sizeOf(input) * this.stride;
+    this.meter.bytesIn += sizeOf(input) * this.interval;
     this.timing = true;
     this.elapsed = 0;
     this.since = this.clock.monotonic();
@@ -36,7 +40,7 @@ export class Sampler {
   pause(output: unknown): void {
     if (!this.timing) return;
     this.elapsed += this.clock.monotonic() - this.since;
-    this.meter.bytesOut += sizeOf(output) * this.stride;
+    this.meter.bytesOut += sizeOf(output) * this.interval;
   }
 
   resume(): void {
@@ -46,10 +50,9 @@ export class Sampler {
   end(): void {
     this.timing = false;
     this.elapsed += this.clock.monotonic() - this.since;
-    this.meter.syncMs += this.elapsed * this.stride;
-    // A slow stream is timed in full, so that its figures are fresh.
-    const isRare = this.since - this.lastSampleAt > RARE_MS * this.stride;
+    this.meter.syncMs += this.elapsed * this.interval;
+    const isRare = this.since - this.lastSampleAt > RARE_MS * this.interval;
     this.lastSampleAt = this.since;
-    this.stride = this.elapsed < CHEAP_MS && !isRare ? CHEAP_STRIDE : 1;
+    this.interval = this.elapsed < CHEAP_MS && !isRare ? CHEAP_INTERVAL : 1;
   }
 }

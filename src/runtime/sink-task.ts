@@ -15,11 +15,11 @@ const DEFAULT_MAX_BATCH = 500;
 
 export interface SinkServices {
   publisher: Publisher;
-  /** False once this node may have been given up for dead, and another may be writing in its place. */
+  /** False once this node may have been declared dead, so that another may be writing in its place. */
   holdsLease(): boolean;
 }
 
-/** Writes results in batches, and lets a barrier pass only when all before it are safe. */
+/** Writes results in batches. A barrier passes only when every result before it has been written. */
 export class SinkTask extends Task {
   private readonly waiting = new Queue<Tuple>();
   private readonly flushSoon = oncePerTurn(this.clock, () => this.flush());
@@ -29,10 +29,10 @@ export class SinkTask extends Task {
   private writer: BatchWriter | undefined;
   private weight = 0;
   private writes = 0;
-  /** When the oldest of the waiting results came. */
+  /** When the oldest waiting result arrived. */
   private waitingSince = 0;
   private full = false;
-  /** When a result last left, or came to an idle sink. */
+  /** When a result was last written, or arrived at an idle sink. */
   private progressAt = 0;
   private lastError: string | undefined;
 
@@ -50,7 +50,7 @@ export class SinkTask extends Task {
     return super.queued + this.waiting.length;
   }
 
-  /** While results wait: since when none has left, on the cluster's clock, and the last error since then. */
+  /** While results wait: the cluster time of the last progress, and the last error since then. */
   get stalled(): { since: number; cause: string } | undefined {
     if (!this.hasResults) return undefined;
     return { since: this.progressAt, cause: this.lastError ?? 'it has not answered yet' };
@@ -60,7 +60,7 @@ export class SinkTask extends Task {
     return this.waiting.length > 0 || this.writes > 0;
   }
 
-  /** Opens the sink, for as long as that takes. Results wait meanwhile. */
+  /** Opens the sink, retrying for as long as it takes. Results wait meanwhile. */
   async open(): Promise<void> {
     const context = { ...this.host.context, publisher: this.services.publisher };
     const startedAt = this.clock.now();
@@ -73,7 +73,7 @@ export class SinkTask extends Task {
       }
     };
     try {
-      writer = await persistently(this.host, () => this.sink.open(context), this.noteError);
+      writer = await persistently(this.host, () => this.sink.open(context), this.recordError);
       this.lastError = undefined;
     } catch (error) {
       if (!this.stopped) this.host.onFailure(error);
@@ -85,10 +85,10 @@ export class SinkTask extends Task {
       startedAt,
       timeoutMs: this.sink.timeoutMs ?? DEFAULT_TIMEOUT_MS,
       holdsLease: () => this.services.holdsLease(),
-      upcoming: () => [...this.waiting, ...this.inlets.flatMap((inlet) => inlet.tuples())],
+      upcoming: () => [...this.waiting, ...this.inputChannels.flatMap((channel) => channel.tuples())],
       reject: (tuple, cause) => this.reject(tuple, cause),
-      onProgress: () => this.noteProgress(),
-      onError: this.noteError,
+      onProgress: () => this.recordProgress(),
+      onError: this.recordError,
     });
     this.flush();
   }
@@ -109,9 +109,9 @@ export class SinkTask extends Task {
     return {};
   }
 
-  private readonly noteError = (error: unknown): void => void (this.lastError = messageOf(error));
+  private readonly recordError = (error: unknown): void => void (this.lastError = messageOf(error));
 
-  private noteProgress(): void {
+  private recordProgress(): void {
     this.progressAt = this.clock.now();
     this.lastError = undefined;
   }

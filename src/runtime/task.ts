@@ -1,5 +1,5 @@
-// The rule that checkpoints rest on: a task passes a barrier on only when every inlet has delivered it and no
-// work is in flight, and takes nothing from behind the barrier until then.
+// Barrier alignment, on which checkpoints depend: a task snapshots and forwards a barrier only when every input channel
+// has delivered it and no work is in flight. Until then it takes nothing from behind the barrier.
 import type { Meter } from '../platform/metrics/meter.js';
 import { type Clock, oncePerTurn, pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
@@ -7,7 +7,7 @@ import { hashText } from '../platform/hash.js';
 import { NO_KEY } from '../api/keys.js';
 import type { TaskSnapshot } from '../api/snapshot.js';
 import type { TaskHost } from './host.js';
-import { type Consumer, InputChannel } from './input-channel.js';
+import { InputChannel } from './input-channel.js';
 import type { Partitioner } from './partitioner.js';
 import { Sampler } from './sampler.js';
 import { type Barrier, forkBranch, type Item, Tuple } from './tuple.js';
@@ -15,23 +15,25 @@ import { type Barrier, forkBranch, type Item, Tuple } from './tuple.js';
 /** How long a task may keep the thread before timers and sockets get a turn. */
 export const SLICE_MS = 4;
 
+/** The task takes no input while this many of its rejections wait for the host to record them. */
 const MAX_UNCONFIRMED_REJECTIONS = 256;
 
-/** One instance of a step: its inlets, its routes, backpressure, barriers and watermarks. */
-export abstract class Task implements Consumer {
+/** One instance of a step. This base class handles input channels, outputs, backpressure, barriers and watermarks. */
+export abstract class Task {
   readonly meter: Meter;
   readonly clock: Clock;
-  protected readonly inlets: InputChannel[] = [];
+  protected readonly inputChannels: InputChannel[] = [];
   protected readonly routes: Partitioner[] = [];
-  /** The least of its inlets' watermarks. */
-  protected watermark = -Infinity;
-  protected readonly wake: () => void;
+  /** The minimum of the input channels' watermarks. */
+  watermark = -Infinity;
+  /** Schedules `work`. */
+  readonly wake: () => void;
   private readonly salt: number;
   private readonly sampler: Sampler;
   private forwardedWatermark = -Infinity;
-  private nextInlet = 0;
+  private nextChannel = 0;
   private holds = 0;
-  /** Calls and writes that have begun and not ended. */
+  /** The number of asynchronous calls and writes that have begun and not ended. */
   inFlight = 0;
   private inFlightSince = 0;
   private onIdle: (() => void)[] = [];
@@ -55,7 +57,7 @@ export abstract class Task implements Consumer {
 
   protected abstract snapshot(): TaskSnapshot | Promise<TaskSnapshot>;
 
-  /** Fires the timers that the watermark has passed, and says whether none is left. */
+  /** Fires the timers that the watermark has passed. Returns false if some are still due. */
   protected fireTimers(): boolean {
     return true;
   }
@@ -69,22 +71,22 @@ export abstract class Task implements Consumer {
   }
 
   get isBehindWatermark(): boolean {
-    // It can move back, when a node corrects its clock.
+    // Not `>`, because the watermark moves back when a node corrects its clock.
     return this.watermark !== this.forwardedWatermark;
   }
 
   get queued(): number {
-    return this.inlets.reduce((sum, inlet) => sum + inlet.length, 0);
+    return this.inputChannels.reduce((sum, channel) => sum + channel.length, 0);
   }
 
   addInput(onPressure: (full: boolean) => void): InputChannel {
-    const inlet = new InputChannel(this, this.clock, onPressure);
-    this.inlets.push(inlet);
-    return inlet;
+    const channel = new InputChannel(this, this.clock, onPressure);
+    this.inputChannels.push(channel);
+    return channel;
   }
 
-  addOutput(route: Partitioner): void {
-    this.routes.push(route);
+  addOutput(partitioner: Partitioner): void {
+    this.routes.push(partitioner);
   }
 
   routesTo(step: string): Partitioner[] {
@@ -104,7 +106,7 @@ export abstract class Task implements Consumer {
 
   readonly onPressure = (full: boolean): void => (full ? this.hold() : this.release());
 
-  /** Brackets work that a barrier must wait for. */
+  /** Marks the start of work that a barrier must wait for. `endWork` must follow. */
   beginWork(): void {
     if (this.inFlight++ === 0) this.inFlightSince = this.clock.monotonic();
   }
@@ -116,55 +118,58 @@ export abstract class Task implements Consumer {
     for (const action of this.onIdle.splice(0)) this.whenIdle(action);
   }
 
-  take(item: Item, inlet: InputChannel): void {
+  take(item: Item, channel: InputChannel): void {
     if (item instanceof Tuple) {
       this.meter.received++;
-      inlet.taken++;
-      item.isSpread = inlet.isShared && item.key === NO_KEY;
+      channel.taken++;
+      item.isSpread = channel.isShared && item.key === NO_KEY;
       const timed = this.sampler.begin(item.value);
       this.process(item);
       if (timed) this.sampler.end();
     } else if ('watermark' in item) {
-      inlet.watermark = item.watermark;
-      this.watermark = this.inlets.reduce((least, { watermark }) => Math.min(least, watermark), Infinity);
+      channel.watermark = item.watermark;
+      this.watermark = this.inputChannels.reduce(
+        (least, { watermark }) => Math.min(least, watermark),
+        Infinity,
+      );
       this.advance();
     } else {
-      inlet.atBarrier = true;
-      if (this.inlets.every(({ atBarrier }) => atBarrier)) this.passBarrier(item);
+      channel.atBarrier = true;
+      if (this.inputChannels.every(({ atBarrier }) => atBarrier)) this.passBarrier(item);
     }
   }
 
-  /** Takes queued input, from each inlet in turn, for one slice of time. */
+  /** Takes queued input from the channels in rotation, for one time slice. */
   work(): void {
-    const { inlets } = this;
+    const channels = this.inputChannels;
     const start = this.clock.monotonic();
     this.advance();
-    for (let empty = 0; empty < inlets.length && !this.isHeld;) {
-      const inlet = inlets[(this.nextInlet = (this.nextInlet + 1) % inlets.length)]!;
-      const item = inlet.next();
+    for (let empty = 0; empty < channels.length && !this.isHeld;) {
+      const channel = channels[(this.nextChannel = (this.nextChannel + 1) % channels.length)]!;
+      const item = channel.next();
       empty = item ? 0 : empty + 1;
       if (!item) continue;
-      // Only now, since a task that a thousand gateways feed finds most of its inlets empty.
+      // The clock is read only for an item: a task that a thousand gateways feed finds most channels empty.
       const now = this.clock.monotonic();
       if (item instanceof Tuple) this.meter.waitMs += now - item.queuedAt;
-      this.take(item, inlet);
+      this.take(item, channel);
       if (now - start > SLICE_MS) return this.wake();
     }
   }
 
-  /** Makes a dead letter of a tuple. `cause` is a reason, or what was thrown. `route` is given for an output. */
-  reject(tuple: Tuple, cause: unknown, route?: Partitioner): void {
+  /** Makes a dead letter. `cause` is a reason or a thrown value. `partitioner` is given if the tuple is an output. */
+  reject(tuple: Tuple, cause: unknown, partitioner?: Partitioner): void {
     this.meter.failed++;
     this.noteChange();
     this.beginWork();
     if (++this.rejections === MAX_UNCONFIRMED_REJECTIONS) this.hold();
-    void this.host.reject(tuple.value, messageOf(cause), { tuple, cause, route }).then(() => {
+    void this.host.reject(tuple.value, messageOf(cause), { tuple, cause, route: partitioner }).then(() => {
       if (this.rejections-- === MAX_UNCONFIRMED_REJECTIONS) this.release();
       this.endWork();
     });
   }
 
-  /** Runs each action as if it were input: only while the task is not held, and a slice of time at once. */
+  /** Runs each action as if it were input: only while the task is not held, and in time slices. */
   async interleave(actions: Iterable<() => void>): Promise<void> {
     let start = this.clock.monotonic();
     for (const action of actions) {
@@ -181,21 +186,21 @@ export abstract class Task implements Consumer {
     }
   }
 
-  /** For an input that it once rejected. */
+  /** Replays the dead letter of an input. */
   takeAgain(tuple: Tuple): void {
     this.meter.received++;
     this.process(tuple);
   }
 
-  /** For an output that `route` once could not key. */
-  sendAgain(tuple: Tuple, route: Partitioner): void {
+  /** Replays the dead letter of an output for which `partitioner` could not compute a key. */
+  sendAgain(tuple: Tuple, partitioner: Partitioner): void {
     let key: string;
     try {
-      key = route.keyFor(tuple.value, tuple.key);
+      key = partitioner.keyFor(tuple.value, tuple.key);
     } catch (error) {
-      return this.reject(tuple, error, route);
+      return this.reject(tuple, error, partitioner);
     }
-    route.send(tuple.value, key, tuple.origin, tuple.branch);
+    partitioner.send(tuple.value, key, tuple.origin, tuple.branch);
   }
 
   protected emit(value: unknown, cause: Tuple): void {
@@ -205,38 +210,38 @@ export abstract class Task implements Consumer {
     this.sampler.pause(value);
     let key = cause.key;
     let keyedBy: Partitioner['keyOf'];
-    for (const route of this.routes) {
+    for (const partitioner of this.routes) {
       try {
         // The branches of one keyed stream share its key.
-        if (route.keyOf !== keyedBy) key = route.keyFor(value, cause.key);
-        keyedBy = route.keyOf;
+        if (partitioner.keyOf !== keyedBy) key = partitioner.keyFor(value, cause.key);
+        keyedBy = partitioner.keyOf;
       } catch (error) {
-        this.reject(new Tuple(value, cause.key, cause.origin, branch), error, route);
+        this.reject(new Tuple(value, cause.key, cause.origin, branch), error, partitioner);
         continue;
       }
-      route.send(value, key, cause.origin, branch);
+      partitioner.send(value, key, cause.origin, branch);
     }
     this.sampler.resume();
   }
 
+  /** Tells the host that the next checkpoint has something to save. */
   noteChange(): void {
     if (this.changed) return;
     this.changed = true;
     this.host.onChange();
   }
 
-  protected whenIdle(action: () => void): void {
+  whenIdle(action: () => void): void {
     if (this.inFlight === 0) action();
     else this.onIdle.push(action);
   }
 
-  /** Acts on the watermark, and passes it on once nothing older can still come out. */
+  /** Fires due timers, and forwards the watermark once nothing older can still be emitted. */
   protected advance(): void {
     if (!this.isBehindWatermark || !this.fireTimers() || this.inFlight > 0) return;
     const watermark = (this.forwardedWatermark = this.watermark);
-    for (const route of this.routes) {
-      if (route.carriesWatermarks) for (const outlet of route.outlets) outlet.send({ watermark });
-    }
+    for (const partitioner of this.routes)
+      if (partitioner.carriesWatermarks) partitioner.sendToAll({ watermark });
   }
 
   protected passBarrier(barrier: Barrier): void {
@@ -249,11 +254,11 @@ export abstract class Task implements Consumer {
           this.host.onSnapshot(barrier, letters?.length ? { ...snapshot, letters } : snapshot),
         (error) => this.stopped || this.host.onFailure(error),
       );
-      for (const { outlets } of this.routes) for (const outlet of outlets) outlet.send(barrier);
-      // Only now, since an outlet may reject what it holds ahead of the barrier.
+      for (const partitioner of this.routes) partitioner.sendToAll(barrier);
+      // Taken after forwarding the barrier, because a channel may reject tuples that it holds ahead of the barrier.
       const letters = this.host.cutLetters?.();
       if (barrier.final) return;
-      for (const inlet of this.inlets) inlet.atBarrier = false;
+      for (const channel of this.inputChannels) channel.atBarrier = false;
       this.release();
     });
   }

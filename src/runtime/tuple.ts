@@ -2,25 +2,25 @@
 
 /** The logged record, or the timer, that caused a tuple. */
 export interface Origin {
-  /** Names one opening of one log, so that a position reused after a power cut is another origin. */
+  /** Identifies one opening of one log, so that a position reused after a power cut is a different origin. */
   readonly log: string;
   readonly position: number;
-  /** When it was logged, on the cluster's clock. */
+  /** When the record was logged, on the cluster's clock. */
   readonly at: number;
-  /** In the test harness, whose clock stands still: the time that keeps it apart from other records. */
+  /** A unique arrival time, set only by the test harness, whose clock stands still. */
   readonly arrival?: number;
 }
 
 export class Tuple {
-  /** How many results the task that holds it has emitted for it. */
+  /** How many results the current task has emitted for this tuple. */
   emitted = 0;
-  /** It has no key, and went to one of a step's parallel instances only. */
+  /** The tuple has no key, and went to only one of the step's parallel instances. */
   isSpread = false;
-  /** Its value is not an input of the step that holds it, but a timer or a part of its state. */
+  /** The value is a timer or a piece of the step's state, not an input. */
   isInternal = false;
-  /** Its value is what this RxJS operator of the step had held and released, and goes on from there. */
+  /** The id of the RxJS operator that had held the value. A replay re-enters the pipe after that operator. */
   heldBy: string | undefined = undefined;
-  /** The tuple of which it is one part, as `mergeMap` makes them. An error rejects that one. */
+  /** The input from which `mergeMap` or the like split this tuple. An error rejects that input. */
   whole: Tuple | undefined = undefined;
   queuedAt = 0;
   weight = 0;
@@ -39,7 +39,14 @@ export class Tuple {
   }
 }
 
-/** Everything before it belongs to checkpoint `barrier`. After a final one, nothing follows in this epoch. */
+/** A tuple for a timer or a piece of state, with the key and id of `cause`. */
+export function internalTuple(value: unknown, cause: Pick<Tuple, 'key' | 'origin' | 'branch'>): Tuple {
+  const tuple = new Tuple(value, cause.key, cause.origin, cause.branch);
+  tuple.isInternal = true;
+  return tuple;
+}
+
+/** Everything before a barrier belongs to checkpoint number `barrier`. A final barrier ends the epoch. */
 export interface Barrier {
   barrier: number;
   final: boolean;
@@ -52,12 +59,12 @@ export interface Watermark {
 
 export type Item = Tuple | Barrier | Watermark;
 
-/** Where a task sends to. Sending always succeeds: a full outlet holds its sender back afterwards. */
+/** The sending end of a channel. `send` always succeeds; a full channel then holds its sender back. */
 export interface OutputChannel {
   send(item: Item): void;
 }
 
-/** The branch of a tuple's `n`th result in the step that `salt` stands for. Siblings never collide. */
+/** The branch of a tuple's `n`th result. `salt` identifies the step. Results of one tuple never collide. */
 export function forkBranch(branch: number, salt: number, n: number): number {
   return (Math.imul(branch ^ salt, 0x9e3779b1) + n) | 0;
 }
@@ -66,7 +73,7 @@ const SCALAR_BYTES = 8;
 
 const MAX_VISITS = 64;
 
-/** A quick estimate of a value's size. It takes a collection's first element as typical. */
+/** A quick estimate of a value's size in bytes, which takes a collection's first element as typical. */
 export function sizeOf(value: unknown, visited: object[] = []): number {
   if (typeof value === 'string') return value.length;
   if (typeof value !== 'object' || value === null) return SCALAR_BYTES;

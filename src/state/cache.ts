@@ -1,11 +1,11 @@
-/** When state leaves memory. */
+/** The limits that decide when state moves from memory to disk. */
 export interface StateLimits {
   /** The memory for the rows of all tasks on a node. */
   cacheBytes: number;
-  /** One task's rows that no table holds. Past either limit they are written to one, which takes tens of ms. */
+  /** The limits of one task's memtable. Past either one it is flushed to a table, which takes tens of ms. */
   changelogRows: number;
   changelogBytes: number;
-  /** A table is closed at this size. It is what travels as one piece. */
+  /** A table is closed at this size. Tables are uploaded and fetched whole. */
   tableBytes: number;
 }
 
@@ -16,8 +16,8 @@ const DEFAULT_LIMITS: StateLimits = {
   tableBytes: 4 * 2 ** 20,
 };
 
-export interface CacheUser {
-  /** The memory of its rows that a table also holds. */
+export interface CacheClient {
+  /** The memory of the client's rows that the backend also holds. */
   readonly evictableBytes: number;
   evict(bytes: number): void;
 }
@@ -25,10 +25,10 @@ export interface CacheUser {
 /** The memory that the tasks of one node share for their state. */
 export class StateCache {
   bytes = 0;
-  /** The node's state has outgrown it at some time. */
+  /** The node's state has outgrown the cache at least once. */
   hasOverflowed = false;
   readonly limits: StateLimits;
-  readonly users = new Set<CacheUser>();
+  readonly clients = new Set<CacheClient>();
 
   constructor(
     limits: Partial<StateLimits> = {},
@@ -41,18 +41,18 @@ export class StateCache {
     return this.bytes > this.limits.cacheBytes;
   }
 
-  /** An estimate of a row's memory. A huge one counts for less, or it would be read again for every tuple. */
+  /** Estimates a row's memory. A huge row counts for less, or it would be evicted and read again for every tuple. */
   weightOf(encodedBytes: number): number {
     return Math.min(300 + 2 * encodedBytes, this.limits.cacheBytes / 16);
   }
 
-  /** Evicts an eighth more than it must, so that this is rare. Those that hold the most give first. */
+  /** Evicts down to seven eighths of the limit, so that trimming is rare. The largest clients are trimmed first. */
   trim(): void {
     if (!this.hasOverflowed) this.onFirstOverflow?.();
     this.hasOverflowed = true;
     const target = (this.limits.cacheBytes * 7) / 8;
-    for (const user of [...this.users].sort((a, b) => b.evictableBytes - a.evictableBytes)) {
-      if (this.bytes > target && user.evictableBytes > 0) user.evict(this.bytes - target);
+    for (const client of [...this.clients].sort((a, b) => b.evictableBytes - a.evictableBytes)) {
+      if (this.bytes > target && client.evictableBytes > 0) client.evict(this.bytes - target);
     }
   }
 }

@@ -1,59 +1,53 @@
-// A key's lists and maps. Their items are in pages, which are rows of their own, so a change costs one page.
+// A key's lists and maps. Items are stored in pages, which are rows of their own, so a change rewrites one page.
 import { hashText } from '../platform/hash.js';
 import type { ListState, MapState } from '../api/context.js';
-import type { KeyedStore } from './keyed-store.js';
-import type { Row, Slot } from './row.js';
+import { wellFormed } from '../api/keys.js';
+import type { Slot } from './row.js';
+import type { StateView } from './view.js';
 
 const LIST_PAGE_ITEMS = 64;
-/** A map gains a page when it has more items than this for each, and loses one when it has fewer. */
+/** A map gains or loses a page when its mean number of items per page leaves this range. */
 const MAP_PAGE_ITEMS = { most: 32, least: 8 };
 
-/** The current key's row, as a collection needs it. */
-export interface Rows {
-  store(): KeyedStore;
-  find(): Row | undefined;
-  findOrCreate(): Row;
-  removeSlot(row: Row, name: string): void;
-}
-
-/** The slot of a collection that is not empty. Its value is the number of items. */
+/** The slot of a non-empty collection. Its value is the number of items. */
 type Header = Slot & Required<Pick<Slot, 'pages'>> & { value: number };
 
 abstract class Collection<Page> {
   constructor(
-    private readonly rows: Rows,
+    private readonly view: StateView,
     private readonly name: string,
-    private readonly emptyPage: () => Page,
   ) {}
+
+  protected abstract readonly emptyPage: () => Page;
 
   clear(): void {
     const header = this.header();
     if (!header) return;
-    const row = this.rows.find()!;
-    this.rows.store().removePages(row, this.name, header);
-    this.rows.removeSlot(row, this.name);
+    const row = this.view.find()!;
+    this.view.store.removePages(row, this.name, header);
+    this.view.removeSlot(row, this.name);
   }
 
   protected header(): Header | undefined {
-    return this.rows.find()?.named?.get(this.name) as Header | undefined;
+    return this.view.find()?.named?.get(this.name) as Header | undefined;
   }
 
   protected createHeader(): Header {
     const header: Header = { value: 0, wakeAt: undefined, cause: 0, pages: [0, 1] };
-    (this.rows.findOrCreate().named ??= new Map()).set(this.name, header);
+    (this.view.findOrCreate().named ??= new Map()).set(this.name, header);
     return header;
   }
 
   protected page(number: number): Page {
-    return this.rows.store().page(this.rows.find()!, this.name, number, this.emptyPage);
+    return this.view.store.page(this.view.find()!, this.name, number, this.emptyPage);
   }
 
   protected removePage(number: number): void {
-    this.rows.store().removePage(this.rows.find()!, this.name, number);
+    this.view.store.removePage(this.view.find()!, this.name, number);
   }
 
   protected *pages(): Generator<Page> {
-    // Read anew each time, since deleting the last item clears the collection.
+    // The header is read again for each page, because deleting the last item clears the collection.
     for (let number = this.header()?.pages[0] ?? 0; number < (this.header()?.pages[1] ?? 0); number++) {
       yield this.page(number);
     }
@@ -61,9 +55,7 @@ abstract class Collection<Page> {
 }
 
 export class PagedList<T> extends Collection<T[]> implements ListState<T> {
-  constructor(rows: Rows, name: string) {
-    super(rows, name, () => []);
-  }
+  protected readonly emptyPage = (): T[] => [];
 
   get length(): number {
     return this.header()?.value ?? 0;
@@ -105,13 +97,8 @@ function pageOf(key: string, pages: number): number {
   return page < pages ? page : page - half;
 }
 
-/** A checkpoint replaces half of a surrogate pair, which would leave the key in the wrong page. */
-const wellFormed = (key: string): string => (key as string & { toWellFormed(): string }).toWellFormed();
-
 export class PagedMap<V> extends Collection<Map<string, V>> implements MapState<V> {
-  constructor(rows: Rows, name: string) {
-    super(rows, name, () => new Map());
-  }
+  protected readonly emptyPage = (): Map<string, V> => new Map();
 
   get size(): number {
     return this.header()?.value ?? 0;
@@ -149,7 +136,7 @@ export class PagedMap<V> extends Collection<Map<string, V>> implements MapState<
     return header && this.page(pageOf(wellFormed(key), header.pages[1]));
   }
 
-  /** Only adding does this, so that deleting is safe while iterating. */
+  /** Splits or merges one page. Only `set` calls this, so deleting while iterating is safe. */
   private rebalance({ pages }: Header, size: number): void {
     if (size > MAP_PAGE_ITEMS.most * pages[1]) {
       const added = pages[1]++;

@@ -1,10 +1,28 @@
+// Keyed state: the values, lists, maps and timers that a task keeps for each key.
+//
+//   StateView      what an operator sees: the state of the current key
+//   KeyedStore     one task's keys: time to live, cap, key groups, snapshot and restore
+//   RowStore       finds a row in the node's cache or in the backend, and decides when to flush
+//   Memtable       the rows used since the last flush; checkpoints carry them as a changelog
+//   StateBackend   the flushed rows. `LsmTree` keeps them in immutable sorted tables, and compacts those
+//
+// Invariants:
+// - Nothing is forgotten unless the step sets a time to live or a cap.
+// - Each key belongs to one key group, and each key group to one instance of the step. Rescaling moves whole groups.
+// - A row that is used joins the memtable, because its value may be changed in place. Only rows outside the memtable
+//   can be evicted from the cache, and the backend has those.
+// - The newest version of a row wins: the memtable's, and then that of the newest table. A deleted row stays as a
+//   tombstone for as long as a table may hold an older version.
+// - A checkpoint is a list of tables plus the changelog since the last flush. It is complete only when the checkpoint
+//   store has every table that it lists. A node's own table files are a cache, and are never synced.
+// - Small state never fills the memtable, so it opens no file and travels wholly inside its checkpoints.
 import type { Meter } from '../platform/metrics/meter.js';
 import { pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import { groupOf, NO_KEY } from '../api/keys.js';
 import type { StateSpec } from '../api/parts.js';
 import type { SavedState, StateChunk } from '../api/snapshot.js';
-import { rowsOf } from './changelog.js';
+import { decodeChunk } from './changelog.js';
 import {
   COMMON_GROUP,
   GROUPS,
@@ -16,25 +34,27 @@ import {
   type Slot,
 } from './row.js';
 import { RowStore } from './row-store.js';
-import { RETRY_MS, type StateDisk, type TablesOwner } from './tables.js';
+import { RETRY_MS, type StateDisk, type TaskServices } from './tables.js';
 
-/** A table's index also lists rows that have since changed. One search passes over so many blocks of them at most. */
+/**
+ * The backend's time index also lists rows that have since changed. One search skips at most this many blocks of them.
+ */
 const MAX_BLOCKS_SEARCHED = 64;
-const CATCH_UP_MS = 20;
+const STALL_POLL_MS = 20;
 
-export interface StoreOwner extends TablesOwner {
+export interface KeyedStoreOptions extends TaskServices {
   readonly instance: number;
   readonly parallelism: number;
-  /** It has a broadcast input, so every key depends on the unkeyed row, which must stay. */
+  /** The step has a broadcast input. Every key then depends on the unkeyed row, which must never be forgotten. */
   readonly hasCommon: boolean;
   readonly meter: Meter;
   readonly disk?: StateDisk;
   reject(value: unknown, reason: string): void;
 }
 
-/** One task's state by key. Nothing is forgotten, unless the step states a time to live or a cap. */
+/** One task's state by key. */
 export class KeyedStore {
-  /** Why a flush is waiting, while it is. */
+  /** The error that is holding up a flush, if any. */
   writeError: string | undefined;
   size = 0;
   /** Converts a value that another implementation may have written. */
@@ -44,18 +64,18 @@ export class KeyedStore {
   private readonly keysByGroup = GROUPS.map(() => 0);
   private readonly ttlMs: number;
   private readonly maxKeys: number;
-  /** Keys that the tables list as the longest unused, and the time that they give. */
-  private unused = { keys: [] as string[], touchedAt: 0 };
+  /** Keys that the backend lists as least recently used, and the time that it lists for them. */
+  private lruCandidates = { keys: [] as string[], touchedAt: 0 };
 
   constructor(
     spec: StateSpec,
-    private readonly owner: StoreOwner,
+    private readonly options: KeyedStoreOptions,
   ) {
     this.ttlMs = spec.ttlMs ?? Infinity;
     this.maxKeys = spec.maxKeys ?? Infinity;
-    this.owned = groupsOwnedBy(owner.instance, owner.parallelism);
+    this.owned = groupsOwnedBy(options.instance, options.parallelism);
     this.rows = new RowStore({
-      ...owner,
+      ...options,
       groups: this.owned,
       onUnencodable: (row, problem) => this.forgetUnencodable(row, problem),
     });
@@ -70,18 +90,18 @@ export class KeyedStore {
     return this.rows.find(key);
   }
 
-  /** Finds a key's row for use at `now`. It is taken to have changed, since its value may be changed in place. */
+  /** Finds a key's row for use at `now`, and marks it as changed, because its value may be changed in place. */
   touch(key: string, now: number): Row | undefined {
     const row = this.rows.find(key);
     if (!row) return undefined;
     if (this.hasExpired(row, now)) return void this.expire(row);
     if (now > row.touchedAt) row.touchedAt = now;
     this.rows.change(row);
-    this.rows.recency.renew(row);
+    this.rows.memtable.lru.renew(row);
     return row;
   }
 
-  /** For a key that `touch` does not find. */
+  /** Creates the row of a key that `touch` did not find. */
   create(key: string, now: number): Row {
     if (this.ttlMs < Infinity || this.maxKeys < Infinity) this.makeRoom(now);
     const row = this.rows.create(key);
@@ -96,7 +116,7 @@ export class KeyedStore {
     this.count(row.group, -1);
   }
 
-  /** The unnamed value. */
+  /** The row's unnamed value, converted for the current implementation if necessary. */
   valueOf(row: Row): unknown {
     if (row.needsAdopting && this.adopt && row.value !== undefined) row.value = this.adopt(row.value);
     row.needsAdopting = false;
@@ -119,19 +139,19 @@ export class KeyedStore {
     for (let number = first; number < end; number++) this.removePage(row, name, number);
   }
 
-  /** Call it after setting a timer of a row that has been touched. */
+  /** Call after setting a timer in a touched row. */
   schedule(row: Row): void {
-    this.rows.timers.schedule(row);
+    this.rows.memtable.timers.schedule(row);
   }
 
-  /** The row with the earliest timer, if that is due by `time`. After a long search it asks to be called `again`. */
+  /** The row with the earliest timer, if that is due by `time`. `again` means that a long search was cut short. */
   firstDue(time: number): Row | 'again' | undefined {
-    const { timers, tables } = this.rows;
+    const { memtable, backend } = this.rows;
     for (let blocks = 0; blocks < MAX_BLOCKS_SEARCHED; blocks++) {
-      const first = timers.firstDue(time);
-      const stored = tables?.earliest('dueAt') ?? Infinity;
+      const first = memtable.timers.firstDue(time);
+      const stored = backend?.earliest('dueAt') ?? Infinity;
       if (stored > time || stored >= (first?.dueAt ?? Infinity)) return first;
-      for (const key of tables!.takeEarliest('dueAt')) {
+      for (const key of backend!.takeEarliest('dueAt')) {
         const row = this.rows.find(key);
         if (row?.dueAt === stored) this.rows.change(row);
       }
@@ -139,7 +159,7 @@ export class KeyedStore {
     return 'again';
   }
 
-  /** Values from tables are converted as they are read. After a switch, those in the changelog are converted `now`. */
+  /** Sets the state converter. Flushed values are converted as they are read, and with `now` the memtable's at once. */
   adoptWith(adopt: ((value: unknown) => unknown) | undefined, now: boolean): void {
     if (adopt && now) this.convert(adopt);
     this.adopt = adopt;
@@ -147,7 +167,7 @@ export class KeyedStore {
 
   private convert(adopt: (value: unknown) => unknown): void {
     for (const row of this.rows.keys.values()) {
-      row.needsAdopting = row.place < 0;
+      row.needsAdopting = row.memtableIndex < 0;
       if (row.needsAdopting || row.value === undefined) continue;
       row.value = adopt(row.value);
       this.rows.change(row);
@@ -157,7 +177,7 @@ export class KeyedStore {
   /** Some values, of the most recently used keys where those are known. */
   sample(count: number): unknown[] {
     const values: unknown[] = [];
-    for (let row = this.rows.recency.newest; row && values.length < count; row = row.older) {
+    for (let row = this.rows.memtable.lru.newest; row && values.length < count; row = row.older) {
       if (row.value !== undefined) values.push(row.value);
     }
     if (values.length > 0) return values;
@@ -166,33 +186,33 @@ export class KeyedStore {
     return values;
   }
 
-  /** Call it between turns. Says whether input must wait for a `flush`. */
+  /** Call between turns. Returns whether input must wait for a `flush`. */
   endTurn(): boolean {
     return this.rows.endTurn();
   }
 
-  /** As `flush`, if that needs no waiting. Says whether it did. */
-  flushAtOnce(): boolean {
-    return !this.rows.tables!.isBehind && this.rows.tryToFlush();
+  /** Flushes if that needs no waiting. Returns whether it did. */
+  tryFlush(): boolean {
+    return !this.rows.backend!.isStalled && this.rows.tryFlush();
   }
 
-  /** Moves changed rows to disk, waiting for room if need be. No work in flight may be able to change a value. */
+  /** Flushes the memtable, waiting for compaction or disk space if necessary. Call only when no work is in flight. */
   async flush(): Promise<void> {
-    const { clock, signal } = this.owner;
-    while (this.rows.tables!.isBehind && !signal.aborted) await pause(clock, CATCH_UP_MS, signal);
+    const { clock, signal } = this.options;
+    while (this.rows.backend!.isStalled && !signal.aborted) await pause(clock, STALL_POLL_MS, signal);
     while (!signal.aborted) {
       try {
         this.writeError = undefined;
         return this.rows.flush();
       } catch (error) {
         this.writeError = messageOf(error);
-        this.owner.warn(`cannot write its state: ${messageOf(error)}; input is held back until it can`);
+        this.options.warn(`cannot write its state: ${messageOf(error)}; input is held back until it can`);
         await pause(clock, RETRY_MS, signal);
       }
     }
   }
 
-  /** The state as it is when called. Resolves once the checkpoint store has the tables that it names. */
+  /** Captures the state at once. Resolves when the checkpoint store has the tables that the snapshot lists. */
   async snapshot(): Promise<SavedState> {
     const { chunks, runs } = this.rows.snapshot();
     if (!runs) return { chunks };
@@ -200,17 +220,17 @@ export class KeyedStore {
     return { chunks, spilled: [{ keys, runs: await runs }] };
   }
 
-  /** Opens the saved tables that hold its groups. It comes before `restore`. */
+  /** Opens the saved tables that hold this task's key groups. Call before `restore`. */
   async fetch({ spilled = [] }: SavedState): Promise<void> {
     const groups = new Set([...this.owned, COMMON_GROUP]);
-    await this.rows.tables!.restore(
+    await this.rows.backend!.restore(
       spilled.flatMap(({ runs }) => runs),
       maskOf(groups),
     );
     for (const { keys } of spilled) for (const group of groups) this.count(group, keys[group]!);
   }
 
-  /** Takes the owned groups' rows, and the unkeyed ones, which every instance shares. */
+  /** Restores the memtable: the rows of the owned key groups, and the unkeyed rows, which every instance shares. */
   restore(chunks: readonly StateChunk[]): void {
     const wanted = new Set([...this.owned, COMMON_GROUP]);
     const restored = GROUPS.map(() => new Map<string, Row>());
@@ -219,20 +239,19 @@ export class KeyedStore {
       // Format 1 kept the unkeyed row in the group of its hash.
       if (!wanted.has(chunk.group) && chunk.group !== groupOf(NO_KEY)) continue;
       if (chunk.full) restored[chunk.group]!.clear();
-      this.rows.changelog.noteSaved(chunk);
-      for (const row of rowsOf(chunk)) {
+      this.rows.memtable.markSaved(chunk);
+      for (const row of decodeChunk(chunk)) {
         if (wanted.has(row.group)) restored[row.group]!.set(`${+row.isPage}${row.key}`, row);
         if (row.group !== chunk.group) misplaced = row;
       }
     }
     const isCounted = this.keysByGroup.map((keys) => keys > 0);
-    for (const row of restored
-      .flatMap((rows) => [...rows.values()])
-      .sort((a, b) => a.touchedAt - b.touchedAt)) {
+    const rows = restored.flatMap((ofGroup) => [...ofGroup.values()]);
+    for (const row of rows.sort((a, b) => a.touchedAt - b.touchedAt)) {
       this.rows.restore(row);
       if (!row.isPage && !row.deleted && !isCounted[row.group]) this.count(row.group, 1);
     }
-    if (misplaced && misplaced.place >= 0) this.rows.change(misplaced);
+    if (misplaced && misplaced.memtableIndex >= 0) this.rows.change(misplaced);
   }
 
   private count(group: number, keys: number): void {
@@ -241,7 +260,7 @@ export class KeyedStore {
   }
 
   private isProtected(row: Row): boolean {
-    return this.owner.hasCommon && row.key === NO_KEY;
+    return this.options.hasCommon && row.key === NO_KEY;
   }
 
   private hasExpired(row: Row, now: number): boolean {
@@ -249,51 +268,52 @@ export class KeyedStore {
   }
 
   private expire(row: Row): void {
-    this.owner.meter.expired++;
+    this.options.meter.expired++;
     this.remove(row);
   }
 
   private makeRoom(now: number): void {
     // Two at a time, so that expired keys leave faster than new ones come.
     for (let i = 0; i < 2; i++) {
-      const row = this.longestUnused(now - this.ttlMs);
+      const row = this.leastRecentlyUsed(now - this.ttlMs);
       if (!row) break;
       if (this.hasExpired(row, now)) this.expire(row);
     }
-    const cap = this.maxKeys + (this.owner.hasCommon ? this.keysByGroup[COMMON_GROUP]! : 0);
-    for (let row; this.size >= cap && (row = this.longestUnused(Infinity));) {
-      this.owner.meter.evicted++;
+    const cap = this.maxKeys + (this.options.hasCommon ? this.keysByGroup[COMMON_GROUP]! : 0);
+    for (let row; this.size >= cap && (row = this.leastRecentlyUsed(Infinity));) {
+      this.options.meter.evicted++;
       this.remove(row);
-      this.owner.warn(
+      this.options.warn(
         `it has over ${this.maxKeys} keys, so the longest unused are forgotten; raise maxKeys to keep them`,
       );
     }
   }
 
-  /** The longest unused key, if it was last used `before` that time, and a short search finds it. */
-  private longestUnused(before: number): Row | undefined {
-    const { tables, recency } = this.rows;
-    for (let blocks = 0; tables; blocks++) {
-      const { keys, touchedAt } = this.unused;
+  /** The least recently used key, if it was last used before the given time and a short search finds it. */
+  private leastRecentlyUsed(before: number): Row | undefined {
+    const { backend, memtable } = this.rows;
+    for (let blocks = 0; backend; blocks++) {
+      const { keys, touchedAt } = this.lruCandidates;
       for (; keys.length > 0; keys.pop()) {
         if (touchedAt >= before) return undefined;
         const row = this.rows.find(keys.at(-1)!);
-        if (row?.touchedAt !== touchedAt || row.place >= 0 || this.isProtected(row)) continue;
+        if (row?.touchedAt !== touchedAt || row.memtableIndex >= 0 || this.isProtected(row)) continue;
         // A key that waits for a timer cannot expire, and is listed anew once that has fired.
         if (before === Infinity || row.dueAt === Infinity) return row;
       }
-      const earliest = tables.earliest('touchedAt');
+      const earliest = backend.earliest('touchedAt');
       if (earliest >= before) break;
       if (blocks === MAX_BLOCKS_SEARCHED) return undefined;
-      this.unused = { keys: tables.takeEarliest('touchedAt'), touchedAt: earliest };
+      this.lruCandidates = { keys: backend.takeEarliest('touchedAt'), touchedAt: earliest };
     }
-    const row = recency.oldest && this.isProtected(recency.oldest) ? recency.oldest.newer : recency.oldest;
+    const { oldest } = memtable.lru;
+    const row = oldest && this.isProtected(oldest) ? oldest.newer : oldest;
     return row && row.touchedAt < before ? row : undefined;
   }
 
   private forgetUnencodable(row: Row, problem: string): void {
     const key = row.isPage ? keyOfPage(row.key) : row.key;
     this.remove(this.rows.find(key)!);
-    this.owner.reject({ key }, `the state of this key was forgotten, since ${problem}`);
+    this.options.reject({ key }, `the state of this key was forgotten, since ${problem}`);
   }
 }

@@ -1,14 +1,14 @@
 import { hashText } from '../platform/hash.js';
 import { KEY_GROUPS, NO_KEY, ownerOf } from '../api/keys.js';
 
-/** The unkeyed state has a group of its own, which one instance saves and every instance restores. */
+/** The unkeyed state has a key group of its own, which one instance saves and every instance restores. */
 export const COMMON_GROUP = KEY_GROUPS;
 export const GROUPS = [...Array(KEY_GROUPS + 1).keys()];
 
 export const groupsOwnedBy = (instance: number, parallelism: number): number[] =>
   GROUPS.filter((group) => ownerOf(group, parallelism) === instance);
 
-/** A bit for each group. */
+/** A set of key groups as a bit mask. */
 export const maskOf = (groups: Iterable<number>): bigint =>
   [...groups].reduce((mask, group) => mask | (1n << BigInt(group)), 0n);
 
@@ -18,7 +18,7 @@ export interface Slot {
   wakeAt: number | undefined;
   /** Hash of the tuple that set the timer. It keeps output ids unique if one timestamp fires twice. */
   cause: number;
-  /** For a list or a map: the numbers of its pages, from the first up to the end. */
+  /** For a list or a map: the range of its page numbers, without `end`. */
   pages?: [first: number, end: number];
 }
 
@@ -30,25 +30,26 @@ export function keyOfPage(id: string): string {
   return id.slice(start, start + parseInt(id, 10));
 }
 
-/** What is read and written as a whole: the slots of one key, or one page of a list or map. */
+/** The unit of reading and writing: the slots of one key, or one page of a list or map. */
 export class Row implements Slot {
   value: unknown = undefined;
   wakeAt: number | undefined = undefined;
   cause = 0;
   named: Map<string, Slot> | undefined = undefined;
   touchedAt = 0;
+  /** The row is a tombstone. */
   deleted = false;
-  /** A table may hold a version of it, which a deletion has to hide. */
+  /** A table may hold a version of the row, so deleting it needs a tombstone. */
   inTable = false;
-  /** Its value was read from a table, where another implementation may have put it. */
+  /** The value was read from a table, so another implementation may have written it. */
   needsAdopting = false;
-  /** It has changed since the last snapshot. */
+  /** The row has changed since the last snapshot. */
   dirty = false;
-  /** Its place in the changelog, or -1 if a table holds it as it is. */
-  place = -1;
-  /** An estimate of its encoded size. */
+  /** The row's index in its key group in the memtable, or -1 if it is only cached. */
+  memtableIndex = -1;
+  /** An estimate of the row's encoded size. */
   bytes = 0;
-  /** The time under which it stands in the heap of timers. */
+  /** The time under which the row is queued in the `TimerHeap`. */
   scheduledAt: number | undefined = undefined;
   older: Row | undefined = undefined;
   newer: Row | undefined = undefined;
@@ -67,7 +68,7 @@ export class Row implements Slot {
     this.group = group ?? (key === NO_KEY ? COMMON_GROUP : hash % KEY_GROUPS);
   }
 
-  /** The time of its earliest timer. */
+  /** The time of the row's earliest timer. */
   get dueAt(): number {
     let time = this.wakeAt ?? Infinity;
     if (this.named) for (const { wakeAt } of this.named.values()) time = Math.min(time, wakeAt ?? Infinity);

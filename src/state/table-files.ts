@@ -1,7 +1,7 @@
 import type { Cancel, Clock } from '../platform/clock.js';
 import type { Folder } from '../log/folder.js';
 
-/** How long a file that no task uses is kept, for a recovery to find. */
+/** How long an unused file is kept, in case a recovery needs it. */
 const KEPT_MS = 60_000;
 export const TABLE_SUFFIX = '.table';
 
@@ -12,8 +12,8 @@ export const TABLE_SUFFIX = '.table';
 export class TableFiles {
   private opened: Folder | undefined;
   private closed = false;
-  /** By file on disk: how many use it. */
-  private readonly users = new Map<string, number>();
+  /** The reference count of each file on disk. */
+  private readonly references = new Map<string, number>();
   private cancelSweep: Cancel | undefined;
 
   constructor(
@@ -29,35 +29,35 @@ export class TableFiles {
     }
   }
 
-  read(name: string, offset: number, length: number, spare?: Buffer): Buffer {
-    return this.folder.read(name, offset, length, spare);
+  read(name: string, offset: number, length: number, scratch?: Buffer): Buffer {
+    return this.folder.read(name, offset, length, scratch);
   }
 
-  /** Throws if the disk is short. */
+  /** Throws if the disk is nearly full. */
   write(name: string, offset: number, bytes: Uint8Array): void {
     this.folder.claim?.(bytes.length);
     this.folder.write(name, offset, bytes);
   }
 
   retain(name: string): void {
-    this.users.set(name, (this.users.get(name) ?? 0) + 1);
+    this.references.set(name, (this.references.get(name) ?? 0) + 1);
   }
 
-  /** With its last user the file goes: at once, or after a while if a recovery `mayReturn` to it. */
-  release(name: string, { mayReturn = false } = {}): void {
-    const users = this.users.get(name)! - 1;
-    this.users.set(name, users);
-    if (users > 0) return;
-    if (mayReturn) this.sweepLater();
+  /** Deletes the file when its last reference goes: at once, or after a while with `keepForRecovery`. */
+  release(name: string, { keepForRecovery = false } = {}): void {
+    const references = this.references.get(name)! - 1;
+    this.references.set(name, references);
+    if (references > 0) return;
+    if (keepForRecovery) this.sweepLater();
     else this.remove(name);
   }
 
-  /** Deletes a copy that is damaged or incomplete, whoever uses it. */
+  /** Deletes a damaged or incomplete copy, even if it is in use. */
   discard(name: string): void {
     try {
       this.opened?.remove(name);
     } catch {
-      // It is found again when the folder is next opened.
+      // The file is swept when the folder is next opened.
     }
   }
 
@@ -73,14 +73,14 @@ export class TableFiles {
     if (this.closed) throw new Error('the topology has stopped on this node');
     this.opened = this.open();
     for (const name of this.opened.list()) {
-      if (name.endsWith(TABLE_SUFFIX) && !this.users.has(name)) this.users.set(name, 0);
+      if (name.endsWith(TABLE_SUFFIX) && !this.references.has(name)) this.references.set(name, 0);
     }
     this.sweepLater();
     return this.opened;
   }
 
   private remove(name: string): void {
-    this.users.delete(name);
+    this.references.delete(name);
     this.discard(name);
   }
 
@@ -88,7 +88,7 @@ export class TableFiles {
     if (this.closed) return;
     this.cancelSweep?.();
     this.cancelSweep = this.clock.after(KEPT_MS, () => {
-      for (const [name, users] of this.users) if (users === 0) this.remove(name);
+      for (const [name, references] of this.references) if (references === 0) this.remove(name);
     });
   }
 }

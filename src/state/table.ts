@@ -9,6 +9,7 @@ import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../platform/codec.js';
 import { FreshetError } from '../platform/errors.js';
 import type { TableHandle } from '../api/snapshot.js';
+import type { TimeField } from './backend.js';
 import { maskOf, type Row, type Slot } from './row.js';
 import type { TableFiles } from './table-files.js';
 
@@ -16,28 +17,25 @@ const MAGIC = 'FRT\x01';
 const FOOTER_BYTES = 12;
 const CRC_BYTES = 4;
 const BLOCK_BYTES = 1_024;
-/** How much is read or written at once when going through a whole table. */
-const PIECE_BYTES = 64 * 2 ** 10;
+/** How much is read or written at once when scanning or writing a whole table. */
+const IO_BYTES = 64 * 2 ** 10;
 const FILTER_BITS_PER_ROW = 12;
 
-/** Every block that is read by itself goes here, so what is found in one lasts only until the next read. */
-const spareBlock = Buffer.allocUnsafeSlow(PIECE_BYTES);
+/** Single blocks are all read into this buffer, so a row found in one is valid only until the next read. */
+const scratchBlock = Buffer.allocUnsafeSlow(IO_BYTES);
 
 const AT = { hash: 4, group: 8, flags: 9, keyLength: 10, touchedAt: 12, dueAt: 20, key: 28 };
 const FLAG = { page: 1, deleted: 2, valueOnly: 4 };
 
-/** The times by which rows can be found. Pages and deleted rows have neither. */
-export type TimeField = 'touchedAt' | 'dueAt';
-
-/** Each block's earliest, unless no row has such a time. */
-type Times = Partial<Record<TimeField, Float64Array>>;
-
-interface Index extends Times {
-  /** Of each block's first row. */
+interface Index {
+  /** The rank of each block's first row. */
   ranks: Float64Array;
   /** Where each block starts, and where the last one ends. */
   offsets: Uint32Array;
   lastRank: number;
+  /** Each block's earliest time. Absent if no row has such a time. */
+  touchedAt?: Float64Array;
+  dueAt?: Float64Array;
   /** A Bloom filter in which each hash sets four bits of one word. */
   filter: Int32Array;
 }
@@ -51,13 +49,13 @@ function filterBits(hash: number): number {
   return (1 << (mixed >>> 27)) | (1 << (mixed >>> 22)) | (1 << (mixed >>> 17)) | (1 << (mixed >>> 12));
 }
 
-/** Buffer's own method checks its argument, which is most of the cost of going through a block. */
+/** `Buffer.readInt32LE` checks its argument, which would be most of the cost of scanning a block. */
 const int32At = (bytes: Buffer, at: number): number =>
   bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
 
 const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
-/** A place in checked bytes of a table, at which a row starts. */
+/** A view of the row that starts at `at` in a block whose checksum has been verified. */
 export class StoredRow {
   constructor(
     public bytes: Buffer,
@@ -129,8 +127,9 @@ function readIndex(files: TableFiles, { name, bytes }: TableHandle): Index | und
 
 export class DamagedTable extends FreshetError {}
 
+/** Reads one table file. */
 export class Table {
-  /** By field: the block with the earliest time that `takeEarliest` has not yet given. */
+  /** By field: the block with the earliest time that `takeEarliest` has not returned yet. */
   private readonly earliestBlock: Partial<Record<TimeField, number>> = {};
   private readonly hasTouchedAt: boolean;
 
@@ -139,12 +138,12 @@ export class Table {
     readonly handle: TableHandle,
     private readonly index: Index,
   ) {
-    // Only a step with a time to live or a cap asks for these, and then they are read again.
+    // Only a step with a time to live or a cap needs these times, so they are dropped and read again on demand.
     this.hasTouchedAt = !!index.touchedAt;
     index.touchedAt = undefined;
   }
 
-  /** Gives `undefined` unless this node has the file, with a sound index. */
+  /** Returns `undefined` unless this node has the file and its index is intact. */
   static open(files: TableFiles, handle: TableHandle): Table | undefined {
     const index = readIndex(files, handle);
     return index && new Table(files, handle, index);
@@ -177,13 +176,13 @@ export class Table {
     const { offsets } = this.index;
     for (let block = 0; block < offsets.length - 1;) {
       const start = offsets[block]!;
-      const piece = this.files.read(
+      const buffer = this.files.read(
         this.handle.name,
         start,
-        Math.max(PIECE_BYTES, offsets[block + 1]! - start),
+        Math.max(IO_BYTES, offsets[block + 1]! - start),
       );
-      do yield this.checked(piece.subarray(offsets[block]! - start, offsets[++block]! - start));
-      while (offsets[block + 1]! - start <= piece.length);
+      do yield this.checked(buffer.subarray(offsets[block]! - start, offsets[++block]! - start));
+      while (offsets[block + 1]! - start <= buffer.length);
     }
   }
 
@@ -201,7 +200,7 @@ export class Table {
     return times[block]!;
   }
 
-  /** Some of the rows whose time is `earliest(field)`. It gives no row twice. */
+  /** Some of the rows whose time is `earliest(field)`. No row is returned twice. */
   takeEarliest(field: TimeField): StoredRow[] {
     const time = this.earliest(field);
     const number = this.earliestBlock[field]!;
@@ -226,7 +225,7 @@ export class Table {
   private readBlock(block: number): Buffer {
     const { offsets } = this.index;
     return this.checked(
-      this.files.read(this.handle.name, offsets[block]!, offsets[block + 1]! - offsets[block]!, spareBlock),
+      this.files.read(this.handle.name, offsets[block]!, offsets[block + 1]! - offsets[block]!, scratchBlock),
     );
   }
 
@@ -241,11 +240,11 @@ export class Table {
   }
 }
 
-/** Writes one table, from rows that come in order of rank. */
+/** Writes one table from rows given in rank order. */
 export class TableWriter {
   lastRank = -1;
-  private piece = Buffer.allocUnsafeSlow(2 * PIECE_BYTES);
-  private view = viewOf(this.piece);
+  private buffer = Buffer.allocUnsafeSlow(2 * IO_BYTES);
+  private view = viewOf(this.buffer);
   private filled = 0;
   private blockStart = 0;
   private written = 0;
@@ -266,7 +265,7 @@ export class TableWriter {
     return this.written + this.filled;
   }
 
-  /** Returns the size of the row as stored. Throws, having added nothing, if it cannot be encoded. */
+  /** Returns the row's stored size. Throws, having added nothing, if the row cannot be encoded. */
   add(row: Row): number {
     const { key, isPage, deleted, value, wakeAt, named } = row;
     const valueOnly = wakeAt === undefined && !named;
@@ -275,18 +274,18 @@ export class TableWriter {
     const touchedAt = hasTimes ? row.touchedAt : Infinity;
     const dueAt = hasTimes ? row.dueAt : Infinity;
     const at = this.begin(row, touchedAt, dueAt, AT.key + 3 * key.length + content.length);
-    const { piece, view } = this;
-    const keyLength = piece.write(key, at + AT.key);
+    const { buffer, view } = this;
+    const keyLength = buffer.write(key, at + AT.key);
     const length = AT.key + keyLength + content.length;
     view.setUint32(at, length, true);
     view.setInt32(at + AT.hash, row.hash, true);
-    piece[at + AT.group] = row.group;
-    piece[at + AT.flags] =
+    buffer[at + AT.group] = row.group;
+    buffer[at + AT.flags] =
       (isPage ? FLAG.page : 0) | (deleted ? FLAG.deleted : 0) | (valueOnly ? FLAG.valueOnly : 0);
     view.setUint16(at + AT.keyLength, keyLength, true);
     view.setFloat64(at + AT.touchedAt, touchedAt, true);
     view.setFloat64(at + AT.dueAt, dueAt, true);
-    piece.set(content, at + AT.key + keyLength);
+    buffer.set(content, at + AT.key + keyLength);
     this.filled += length;
     return length;
   }
@@ -294,7 +293,7 @@ export class TableWriter {
   copy(row: StoredRow): void {
     const { bytes, at, length } = row;
     const to = this.begin(row, row.time('touchedAt'), row.time('dueAt'), length);
-    this.filled += bytes.copy(this.piece, to, at, at + length);
+    this.filled += bytes.copy(this.buffer, to, at, at + length);
   }
 
   finish(): Table {
@@ -316,12 +315,12 @@ export class TableWriter {
     const footer = Buffer.alloc(FOOTER_BYTES, MAGIC, 'latin1');
     footer.writeUInt32LE(encoded.length, 0);
     footer.writeUInt32LE(crc32(encoded), 4);
-    this.write(Buffer.concat([this.piece.subarray(0, this.filled), encoded, footer]));
+    this.write(Buffer.concat([this.buffer.subarray(0, this.filled), encoded, footer]));
     const handle = { name: this.name, groups: maskOf(this.groups), bytes: this.written, crc: this.crc };
     return new Table(this.files, handle, index);
   }
 
-  /** Indexes a row, and returns where in `piece` there is room for it. */
+  /** Indexes a row, and returns where in `buffer` there is room for it. */
   private begin({ group, hash }: Row | StoredRow, touchedAt: number, dueAt: number, room: number): number {
     const rank = rankOf(group, hash);
     const { columns } = this;
@@ -338,17 +337,17 @@ export class TableWriter {
     if (group !== this.groups.at(-1)) this.groups.push(group);
     this.hashes.push(hash);
     this.lastRank = rank;
-    if (this.filled + room + CRC_BYTES > this.piece.length) {
-      this.piece = Buffer.concat([this.piece], this.piece.length + room + CRC_BYTES);
-      this.view = viewOf(this.piece);
+    if (this.filled + room + CRC_BYTES > this.buffer.length) {
+      this.buffer = Buffer.concat([this.buffer], this.buffer.length + room + CRC_BYTES);
+      this.view = viewOf(this.buffer);
     }
     return this.filled;
   }
 
   private endBlock(): void {
-    const crc = crc32(this.piece.subarray(this.blockStart, this.filled));
-    this.filled = this.piece.writeUInt32LE(crc, this.filled);
-    if (this.filled >= PIECE_BYTES) this.write(this.piece.subarray(0, this.filled));
+    const crc = crc32(this.buffer.subarray(this.blockStart, this.filled));
+    this.filled = this.buffer.writeUInt32LE(crc, this.filled);
+    if (this.filled >= IO_BYTES) this.write(this.buffer.subarray(0, this.filled));
     this.blockStart = this.filled;
   }
 

@@ -8,12 +8,14 @@ interface Timer {
 
 const earliestFirst = (a: Timer, b: Timer): number => a.time - b.time;
 
-/** Rows in memory, by their earliest timers. A timer that is put off keeps its place, and moves when it reaches the top. */
+/**
+ * The memtable's rows by earliest timer. A postponed timer keeps its place, and is requeued when it reaches the top.
+ */
 export class TimerHeap {
   private heap = new TinyQueue<Timer>([], earliestFirst);
   private rebuildAt = 1_024;
 
-  /** Call it whenever a row may have become due sooner. */
+  /** Call whenever a row may have become due sooner. */
   schedule(row: Row): void {
     const time = row.dueAt;
     if (time >= (row.scheduledAt ?? Infinity)) return;

@@ -3,7 +3,7 @@ import { hashText } from '../platform/hash.js';
 import type { KeyedState, NamedState } from '../api/context.js';
 import { NO_KEY } from '../api/keys.js';
 import { Pipe } from '../api/rxjs/pipe.js';
-import { PagedList, PagedMap, type Rows } from './collections.js';
+import { PagedList, PagedMap } from './collections.js';
 import type { KeyedStore } from './keyed-store.js';
 import type { Row, Slot } from './row.js';
 
@@ -11,26 +11,26 @@ import type { Row, Slot } from './row.js';
 const UNNAMED = '';
 const MAX_NAME_LENGTH = 1_024;
 
-/** The tuple or timer that a task is handling. */
-export interface Turn {
+/** Describes the tuple or timer that a task is handling. */
+export interface KeyContext {
   /** Throws between turns. */
   key(): string;
   now(): number;
-  /** It has no key, and went to one of the step's parallel instances only. */
+  /** The tuple has no key, and went to only one of the step's parallel instances. */
   isSpread(): boolean;
-  /** A hash of the tuple. It keeps output ids unique if one timestamp fires twice. */
+  /** A hash of the tuple's id. It keeps output ids unique if one timestamp fires twice. */
   cause(): number;
 }
 
 export interface DueTimer {
   key: string;
-  /** Without one, no timer has been found yet, and firing it does nothing. */
+  /** Absent if the search was cut short before it found a timer. Firing then does nothing. */
   name?: string;
   time: number;
   cause: number;
 }
 
-function checked(name: string): string {
+function checkedName(name: string): string {
   if (typeof name === 'string' && name.length <= MAX_NAME_LENGTH) return name;
   throw new Error(`the name of a state must be text of at most ${MAX_NAME_LENGTH} characters`);
 }
@@ -43,30 +43,23 @@ export class StateView {
   private readonly subjects = new Map<string, Subject<number>>();
 
   constructor(
-    private readonly declared: KeyedStore | undefined,
+    private readonly declaredStore: KeyedStore | undefined,
     private readonly hasTimers: boolean,
-    private readonly turn: Turn,
+    private readonly current: KeyContext,
   ) {}
 
   /** `context.state`. */
   readonly state: KeyedState<unknown> = {
-    ...this.valueOf(UNNAMED),
+    ...this.valueState(UNNAMED),
     common: () => {
-      this.turn.key();
+      this.current.key();
       const row = this.store.peek(NO_KEY);
       return row && this.store.valueOf(row);
     },
     named: <T>(name: string) =>
-      ({ ...this.valueOf(`v${checked(name)}`), wakes: this.wakesOf(`v${name}`) }) as NamedState<T>,
-    list: (name) => new PagedList(this.rows, `l${checked(name)}`),
-    map: (name) => new PagedMap(this.rows, `m${checked(name)}`),
-  };
-
-  private readonly rows: Rows = {
-    store: () => this.store,
-    find: () => this.find(),
-    findOrCreate: () => this.findOrCreate(),
-    removeSlot: (row, name) => this.removeSlot(row, name),
+      ({ ...this.valueState(`v${checkedName(name)}`), wakes: this.wakesOf(`v${name}`) }) as NamedState<T>,
+    list: (name) => new PagedList(this, `l${checkedName(name)}`),
+    map: (name) => new PagedMap(this, `m${checkedName(name)}`),
   };
 
   /** `context.wakes`. */
@@ -79,7 +72,7 @@ export class StateView {
     return row && this.firstDueOf(row.key, time);
   }
 
-  /** One key's earliest timer that is due by `until`. Ties go by name. */
+  /** One key's earliest timer that is due by `until`. Ties are broken by name. */
   firstDueOf(key: string, until: number): DueTimer | undefined {
     const row = this.store.peek(key);
     const time = row?.dueAt ?? Infinity;
@@ -91,36 +84,42 @@ export class StateView {
     return { key, name: first, time, cause: slotOf(row, first!)!.cause };
   }
 
-  /** Clears the timer and tells the operator. Call it in the timer's turn. */
+  /** Clears the timer and notifies the operator. Call in the timer's turn. */
   fire({ name, time }: DueTimer): void {
     if (name === undefined) return;
     this.clear(name, { value: false });
     this.subjects.get(name)?.next(time);
   }
 
-  private get store(): KeyedStore {
-    if (!this.declared) throw new Error('the operator must declare `state` to use it');
-    return this.declared;
+  get store(): KeyedStore {
+    if (!this.declaredStore) throw new Error('the operator must declare `state` to use it');
+    return this.declaredStore;
+  }
+
+  /** The current key's row, marked as changed. */
+  find(): Row | undefined {
+    const { store, current } = this;
+    const key = current.key();
+    if (current.isSpread()) {
+      throw new Error(
+        'a tuple with no key reaches one instance of a parallel step, so it can only read state.common(): give it a key with keyBy, or broadcast it',
+      );
+    }
+    return store.touch(key, current.now());
+  }
+
+  findOrCreate(): Row {
+    return this.find() ?? this.store.create(this.current.key(), this.current.now());
+  }
+
+  removeSlot(row: Row, name: string): void {
+    if (row.named?.delete(name) && row.named.size === 0) row.named = undefined;
+    if (row.isEmpty) this.store.remove(row);
   }
 
   private wakesOf(name: string): Observable<number> {
     if (!this.subjects.has(name)) this.subjects.set(name, new Subject());
     return Pipe.input(this.subjects.get(name)!);
-  }
-
-  private find(): Row | undefined {
-    const { store, turn } = this;
-    const key = turn.key();
-    if (turn.isSpread()) {
-      throw new Error(
-        'a tuple with no key reaches one instance of a parallel step, so it can only read state.common(): give it a key with keyBy, or broadcast it',
-      );
-    }
-    return store.touch(key, turn.now());
-  }
-
-  private findOrCreate(): Row {
-    return this.find() ?? this.store.create(this.turn.key(), this.turn.now());
   }
 
   private slotIn(row: Row, name: string): Slot {
@@ -130,12 +129,7 @@ export class StateView {
     return slot;
   }
 
-  private removeSlot(row: Row, name: string): void {
-    if (row.named?.delete(name) && row.named.size === 0) row.named = undefined;
-    if (row.isEmpty) this.store.remove(row);
-  }
-
-  /** Forgets a slot's value and its timer, or one of them, and the key with the last that it holds. */
+  /** Clears a slot's value, its timer or both. A key that has nothing left is removed. */
   private clear(name: string, { value = true, timer = true } = {}): void {
     const row = this.find();
     const slot = slotOf(row, name);
@@ -145,7 +139,7 @@ export class StateView {
     if (slot.value === undefined && slot.wakeAt === undefined) this.removeSlot(row!, name);
   }
 
-  private valueOf(name: string): Omit<NamedState<unknown>, 'wakes'> {
+  private valueState(name: string): Omit<NamedState<unknown>, 'wakes'> {
     const salt = name === UNNAMED ? 0 : hashText(name);
     return {
       get: () => {
@@ -167,8 +161,8 @@ export class StateView {
         const slot = this.slotIn(row, name);
         if (Math.ceil(time) === slot.wakeAt) return;
         // Always in the future, so that a timer which sets itself again cannot loop.
-        slot.wakeAt = Math.max(Math.ceil(time), this.turn.now() + 1);
-        slot.cause = this.turn.cause() ^ salt;
+        slot.wakeAt = Math.max(Math.ceil(time), this.current.now() + 1);
+        slot.cause = this.current.cause() ^ salt;
         this.store.schedule(row);
       },
     };

@@ -1,9 +1,9 @@
-// RxJS, with another form of each operator that needs one in a step's own pipe.
+// RxJS, with its stateful operators replaced. In a step's own pipe, each is either durable or refused with a remedy.
 import * as rx from 'rxjs';
 import * as flatten from './flatten.js';
 import * as stateful from './stateful.js';
 import * as timed from './timed.js';
-import { durable, mergeOperator, refused, shareOperator, timerOperator } from './wrappers.js';
+import { durable, merging, refused, sharing, trackTimer, wrapOperator } from './wrappers.js';
 
 export * from 'rxjs';
 
@@ -42,8 +42,8 @@ export const concatMapTo = durable('concatMapTo', rx.concatMapTo, flatten.concat
 export const catchError = durable('catchError', rx.catchError, flatten.catchError);
 export const flatMap = mergeMap;
 
-export const mergeWith = mergeOperator(rx.mergeWith);
-export const share = shareOperator(rx.share);
+export const mergeWith = wrapOperator(rx.mergeWith, merging);
+export const share = wrapOperator(rx.share, sharing);
 
 const NEVER_ENDS = 'scan or a window, since a stream never ends';
 export const count = refused('count', rx.count, NEVER_ENDS);
@@ -122,9 +122,7 @@ const SILENCE = 'the silence operator';
 export const timeout = refused('timeout', rx.timeout, SILENCE);
 export const timeoutWith = refused('timeoutWith', rx.timeoutWith, SILENCE);
 
-const NOW = 'context.now';
-export const timeInterval = refused('timeInterval', rx.timeInterval, NOW);
-
+export const timeInterval = refused('timeInterval', rx.timeInterval, 'context.now');
 export const audit = refused('audit', rx.audit, 'auditTime');
 export const debounce = refused('debounce', rx.debounce, 'debounceTime');
 export const throttle = refused('throttle', rx.throttle, 'throttleTime');
@@ -134,4 +132,5 @@ export const observeOn = refused('observeOn', rx.observeOn, 'delay');
 export const groupBy = refused('groupBy', rx.groupBy, 'keyBy before the step');
 export const skipUntil = refused('skipUntil', rx.skipUntil, 'skipWhile');
 export const takeUntil = refused('takeUntil', rx.takeUntil, 'takeWhile');
-export const subscribeOn = timerOperator('subscribeOn', rx.subscribeOn);
+// `subscribeOn` reaches its source too late to be refused like the others, so it counts as a timer.
+export const subscribeOn = wrapOperator(rx.subscribeOn, trackTimer('subscribeOn'));

@@ -1,10 +1,9 @@
-// `mergeMap` and its kin. An inner observable is never saved: a barrier waits for it, and a recovery runs it again.
+// `mergeMap` and related operators. An inner observable is never saved: a barrier waits for it to end, and a recovery
+// runs it again.
 import { EMPTY, from, Observable, type ObservableInput, Subscription, throwError } from 'rxjs';
 import { Queue } from '../../platform/queue.js';
-import type { Turn } from './host.js';
-import { declaresIndex } from './parameters.js';
-import type { Durable, Stage } from './stage.js';
-import type { Indexed } from './stateful.js';
+import type { DurableOperator, Stage, Turn } from './stage.js';
+import { declaresIndex, type Indexed } from './stateful.js';
 import { Unsupported } from './wrappers.js';
 
 /** The task takes no input while this many inner observables are unfinished, or this many wait to start. */
@@ -26,7 +25,7 @@ interface Job {
 }
 
 interface Limits {
-  /** Inner observables at once, in the whole task. */
+  /** The most inner observables that run at once, in the whole task. */
   concurrency: number;
   /** One at a time for each key. */
   isSerial: boolean;
@@ -43,10 +42,12 @@ function attempt(project: () => Inner): Inner {
 class Flattener {
   /** Each key's unfinished jobs, oldest first. */
   private readonly jobs = new Map<string, Job[]>();
-  /** Those that lack only a free place. */
+  /** The jobs that wait only for the concurrency limit. */
   private readonly ready = new Queue<Job>();
   private readonly subscriptions = new Subscription();
-  /** Where state follows, a key's results keep their input's order, so that a recovery repeats them. */
+  /**
+   * If stateful operators follow, a key's results keep their input's order, so that a recovery repeats them exactly.
+   */
   private readonly isOrdered: boolean;
   private unfinished = 0;
   private running = 0;
@@ -93,12 +94,14 @@ class Flattener {
     this.isStarting = false;
     const { host } = this.stage;
     const isFull = this.unfinished >= MAX_UNFINISHED || this.unfinished - this.running >= MAX_WAITING;
-    if (isFull !== this.isHolding) host.onPressure((this.isHolding = isFull));
-    // Only now, since an inner observable that has already ended is nothing to wait for.
+    if (isFull !== this.isHolding) host.task.onPressure((this.isHolding = isFull));
+    // Checked after starting the jobs, because an inner observable that has already ended is not work in flight.
     if (this.isWorking === this.unfinished > 0) return;
     this.isWorking = !this.isWorking;
-    if (this.isWorking) host.beginWork();
-    else host.endWork();
+    if (this.isWorking) host.task.beginWork();
+    // The end of work lets timers fire, which must not happen in the middle of a turn.
+    else if (host.isInTurn()) host.task.clock.defer(() => host.task.endWork());
+    else host.task.endWork();
   }
 
   private start(job: Job): void {
@@ -111,7 +114,8 @@ class Flattener {
       fail = (error) => link.error(error);
       this.subscriptions.add(link);
       from(job.project()).subscribe(link);
-      if (!link.closed) return stage.host.after(TIMEOUT_MS, () => fail(endless(`${TIMEOUT_MS / 1000} s`)));
+      if (!link.closed)
+        return stage.host.task.clock.after(TIMEOUT_MS, () => fail(endless(`${TIMEOUT_MS / 1000} s`)));
     });
     this.running++;
     job.turn(() =>
@@ -160,7 +164,7 @@ class Flattener {
 const flattenerOf = (stage: Stage, limits: Limits): Flattener =>
   stage.once('flattener', () => new Flattener(stage, limits));
 
-function flatten(project: Indexed<Inner>, selector: unknown, limits: Limits): Durable {
+function flatten(project: Indexed<Inner>, selector: unknown, limits: Limits): DurableOperator {
   if (typeof selector === 'function')
     throw new Unsupported('cannot be durable with a result selector', 'map on the inner observable');
   if (!(limits.concurrency >= 1)) throw new Unsupported('has a bad concurrency', 'at least 1');
@@ -176,23 +180,25 @@ function flatten(project: Indexed<Inner>, selector: unknown, limits: Limits): Du
   };
 }
 
-export function mergeMap(project: Indexed<Inner>, second?: unknown, third = Infinity): Durable {
+export function mergeMap(project: Indexed<Inner>, second?: unknown, third = Infinity): DurableOperator {
   const concurrency = Math.min(typeof second === 'number' ? second : third, MAX_UNFINISHED);
   return flatten(project, second, { concurrency, isSerial: false });
 }
 
-export function concatMap(project: Indexed<Inner>, selector?: unknown): Durable {
+export function concatMap(project: Indexed<Inner>, selector?: unknown): DurableOperator {
   return flatten(project, selector, { concurrency: MAX_UNFINISHED, isSerial: true });
 }
 
-export const mergeAll = (concurrency?: number): Durable => mergeMap((inner) => inner as Inner, concurrency);
-export const concatAll = (): Durable => concatMap((inner) => inner as Inner);
-export const mergeMapTo = (inner: Inner, second?: unknown, third?: number): Durable =>
+export const mergeAll = (concurrency?: number): DurableOperator =>
+  mergeMap((inner) => inner as Inner, concurrency);
+export const concatAll = (): DurableOperator => concatMap((inner) => inner as Inner);
+export const mergeMapTo = (inner: Inner, second?: unknown, third?: number): DurableOperator =>
   mergeMap(() => inner, second, third);
-export const concatMapTo = (inner: Inner, selector?: unknown): Durable => concatMap(() => inner, selector);
+export const concatMapTo = (inner: Inner, selector?: unknown): DurableOperator =>
+  concatMap(() => inner, selector);
 
-/** The fallback stands in for the tuple that failed, and the input goes on. */
-export function catchError(fallback: (error: unknown, caught: Observable<never>) => Inner): Durable {
+/** The fallback replaces the tuple that failed, and the input continues. */
+export function catchError(fallback: (error: unknown, caught: Observable<never>) => Inner): DurableOperator {
   const limits = { concurrency: MAX_UNFINISHED, isSerial: false };
   return {
     keeps: 'nothing',

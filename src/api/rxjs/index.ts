@@ -1,13 +1,12 @@
 // What a topology gets for "rxjs".
 import * as rx from 'rxjs';
-import { durable, inert, markInert, mergeCreator, refusedCreator, timerCreator } from './wrappers.js';
-import { declaresIndex } from './parameters.js';
+import { durable, inert, markInert, merging, refusedCreator, trackTimer, wrapCreator } from './wrappers.js';
 import * as stateful from './stateful.js';
 
 export * from './catalog.js';
 export * as default from './index.js';
 
-export const merge = mergeCreator(rx.merge);
+export const merge = wrapCreator(rx.merge, merging);
 
 export const combineLatest = refusedCreator('combineLatest', rx.combineLatest, 'merge, then scan');
 export const zip = refusedCreator('zip', rx.zip, 'pairwise, or merge and then scan');
@@ -16,8 +15,8 @@ export const concat = refusedCreator('concat', rx.concat, 'merge');
 export const race = refusedCreator('race', rx.race, 'merge');
 export const onErrorResumeNext = refusedCreator('onErrorResumeNext', rx.onErrorResumeNext, 'catchError');
 
-export const interval = timerCreator('interval', rx.interval);
-export const timer = timerCreator('timer', rx.timer);
+export const interval = wrapCreator(rx.interval, trackTimer('interval'));
+export const timer = wrapCreator(rx.timer, trackTimer('timer'));
 
 const filter = durable('partition', rx.filter, stateful.filter);
 
@@ -26,7 +25,7 @@ export const partition = ((
   test: stateful.Indexed<boolean>,
   self?: unknown,
 ) => {
-  if (!declaresIndex(test)) return rx.partition(source, test, self);
+  if (!stateful.declaresIndex(test)) return rx.partition(source, test, self);
   const fails: typeof test = (value, index) => !test.call(self, value, index);
   return [test.bind(self), fails].map((predicate) => rx.from(source).pipe(filter(predicate)));
 }) as typeof rx.partition;

@@ -1,12 +1,12 @@
 // What a topology gets for "rxjs/operators".
 import * as rx from 'rxjs/operators';
 import { partition as split } from './index.js';
-import { mergeOperator, refused } from './wrappers.js';
+import { merging, refused, wrapOperator } from './wrappers.js';
 
 export * from './catalog.js';
 export * as default from './operators.js';
 
-export const merge = mergeOperator(rx.merge);
+export const merge = wrapOperator(rx.merge, merging);
 export const partition: typeof rx.partition = (test, self) => (source) => split(source, test, self);
 
 export const combineLatest = refused('combineLatest', rx.combineLatest, 'merge, then scan');

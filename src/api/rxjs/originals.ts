@@ -1,5 +1,7 @@
-// RxJS's own operators reach a pipe through a deep import, or a test runner that does not redirect "rxjs". Nothing
-// marks them, but each is on the call stack while the step's input is subscribed to.
+// Detects RxJS's original operators, which reach a pipe through a deep import or a test runner that does not redirect
+// "rxjs". No public interface identifies them, but each is on the call stack while the step's input is subscribed to.
+// This depends on the names of RxJS's internal files and functions. test/api/rxjs/originals.test.ts fails if they
+// change.
 
 const FRAME = /[\\/]rxjs[\\/].*internal[\\/](?:operators|observable)[\\/](\w+)\.[jt]s/g;
 
@@ -17,7 +19,7 @@ function callStack(): string {
   return stack;
 }
 
-/** Names an operator of RxJS's own that holds values, and is now subscribing. */
+/** The name of an original operator that holds values and is subscribing right now, if there is one. */
 export function findOriginal(): string | undefined {
   const stack = callStack();
   const file = [...stack.matchAll(FRAME)].find(([, name]) => !HARMLESS.has(name!))?.[1];

@@ -1,67 +1,70 @@
-// An operator is in a step's own pipe if subscribing to it subscribes to the step's input. That holds through forks,
-// `defer` and users' own functions, and leaves out inner observables and plain code.
+// Durable RxJS. RxJS keeps state in closures, so a topology is given operators that keep theirs in keyed state instead.
+// That applies only in a step's own pipe. An operator is in that pipe if subscribing to it subscribes to the step's
+// input, which holds through forks, `defer` and users' functions, and excludes inner observables and plain code. A
+// `Pipe` watches the subscription happen, and makes a `Stage` for each such operator.
 import { Observable, type Subscription } from 'rxjs';
 import { hashText } from '../../platform/hash.js';
-import { Alarms } from './alarms.js';
+import { StageTimers } from './stage-timers.js';
 import { findOriginal } from './originals.js';
-import type { PipeHost } from './host.js';
-import { type Durable, type Feeder, Stage } from './stage.js';
+import { type DurableOperator, type Upstream, type PipeHost, Stage } from './stage.js';
 
 /** What a step's RxJS operators keep. */
 export interface PipeShape {
-  /** Those that keep state, upstream first. */
+  /** The names of the stateful operators, upstream first. */
   operators: string[];
   timers: boolean;
   hasVolatile: boolean;
 }
 
-/** A pipe that could run on no node. */
+/** Thrown for a pipe that no node could run. */
 export class RefusedPipe extends Error {}
 
 /** The durable operators of one implementation in one task. */
 export class Pipe {
   /** The pipe that is being subscribed to, right now. */
-  static wiring: Pipe | undefined;
+  static subscribing: Pipe | undefined;
 
-  /** What has been subscribed to, and feeds no stage yet. */
-  feeders: Feeder[] = [];
-  /** The names of the timers, such as `interval`, that have been subscribed to. */
-  readonly timers: string[] = [];
-  /** Why it cannot run, if it cannot. */
+  /** The stages and inputs that have been subscribed to and have no downstream stage yet. */
+  upstream: Upstream[] = [];
+  /** The names of the RxJS timers, such as `interval`, that have been subscribed to. */
+  readonly rxjsTimers: string[] = [];
+  /** Why the pipe cannot run, if it cannot. */
   refusal: string | undefined;
   hasVolatile = false;
-  /** It is being wired again after an error that rejected a held value, so the input in hand must be finished. */
+  /**
+   * True while resubscribing after an error that rejected a held value. The current input must then still be finished.
+   */
   isResuming = false;
-  /** The number of operators around this point of the wiring that run RxJS's own code on purpose. */
+  /** Above 0 inside an operator that runs RxJS's original code on purpose, such as `volatile`. */
   originalsAllowed = 0;
   /** The index of the next stage to be subscribed to. */
   position = 0;
   private readonly stages: Stage[] = [];
-  private readonly alarms: Alarms;
+  private readonly stageTimers: StageTimers;
   private wakes: Subscription | undefined;
   private hasClock = false;
-  private isWired = false;
+  private isBuilt = false;
 
   constructor(readonly host: PipeHost) {
-    this.alarms = new Alarms(host);
+    this.stageTimers = new StageTimers(host);
   }
 
   /** Marks `values` as the step's input, or its wakes. */
   static input<T>(values: Observable<T>): Observable<T> {
     return new Observable((subscriber) => {
-      Pipe.wiring?.noteInput();
+      Pipe.subscribing?.onInputSubscribed();
       return values.subscribe(subscriber);
     });
   }
 
-  /** Runs `action` as part of wiring `pipe`, or of none. */
+  /** Runs `action` with `pipe` as the pipe that is being subscribed to. */
   static within<T>(pipe: Pipe | undefined, action: () => T): T {
-    const outer = Pipe.wiring;
-    Pipe.wiring = pipe;
+    const outer = Pipe.subscribing;
+    Pipe.subscribing = pipe;
     try {
       return action();
     } finally {
-      Pipe.wiring = outer;
+      Pipe.subscribing = outer;
     }
   }
 
@@ -74,20 +77,20 @@ export class Pipe {
     };
   }
 
-  /** Runs `subscribe`, which subscribes to the pipe or, after an error, to the part of it that began at `position`. */
-  wire<T>(subscribe: () => T, position = 0): T {
-    const outer = { feeders: this.feeders, position: this.position };
-    this.feeders = [];
+  /** Runs `subscribe`, which subscribes to the whole pipe or, after an error, to the part that starts at `position`. */
+  subscribe<T>(subscribe: () => T, position = 0): T {
+    const outer = { upstream: this.upstream, position: this.position };
+    this.upstream = [];
     this.position = position;
     const result = Pipe.within(this, subscribe);
-    if (this.feeders.length === 0) this.refuseTimers(0);
+    if (this.upstream.length === 0) this.refuseTimers(0);
     Object.assign(this, outer);
-    this.timers.length = 0;
-    this.isWired = true;
+    this.rxjsTimers.length = 0;
+    this.isBuilt = true;
     return result;
   }
 
-  /** Binds the stages to their state. Its names include the shape, so no operator can read what another wrote. */
+  /** Binds the stages to their state. State names include the pipe's shape, so no operator reads what another wrote. */
   open(): void {
     const id = `rxjs${hashText(this.shape.operators.join()).toString(36)}`;
     let stateful = 0;
@@ -96,30 +99,29 @@ export class Pipe {
     );
     this.hasClock = this.stages.some(({ keeps }) => keeps === 'clock');
     const timed = this.stages.filter(({ keeps }) => keeps === 'timers' || keeps === 'clock');
-    if (timed.length > 0) this.wakes = this.alarms.open(id, timed);
+    if (timed.length > 0) this.wakes = this.stageTimers.open(id, timed);
   }
 
   close(): void {
     this.wakes?.unsubscribe();
   }
 
-  /** Call it before each input. */
-  noteTuple(): void {
-    if (this.hasClock) this.alarms.startedAt();
+  beforeInput(): void {
+    if (this.hasClock) this.stageTimers.startedAt();
   }
 
   find(id: string): Stage | undefined {
     return this.stages.find((stage) => stage.id === id);
   }
 
-  /** The stage for an operator that has just subscribed to the feeders from index `from` on. */
-  stageFor(name: string, keeps: Durable['keeps'], from: number): Stage {
-    const feeders = this.feeders.splice(from);
-    if (!this.isWired) this.stages.push(new Stage(name, keeps, feeders, this.host, this.alarms));
+  /** The stage for an operator that has just subscribed to the entries of `upstream` from index `from` on. */
+  stageFor(name: string, keeps: DurableOperator['keeps'], from: number): Stage {
+    const upstream = this.upstream.splice(from);
+    if (!this.isBuilt) this.stages.push(new Stage(name, keeps, upstream, this.host, this.stageTimers));
     const stage = this.stages[this.position++];
     if (stage?.name !== name)
       throw new Error(`${name} was not in the pipe at first: a pipe must be the same on each subscription`);
-    this.feeders.push(stage);
+    this.upstream.push(stage);
     return stage;
   }
 
@@ -127,15 +129,15 @@ export class Pipe {
     this.refusal ??= `${name} ${problem}. Use ${remedy}, or accept that a stop loses what it holds with volatile(…)`;
   }
 
-  /** Refuses the timers from index `from` on, since they feed the step's results. */
+  /** Refuses the pipe if it has an RxJS timer from index `from` on, since such a timer feeds the step's results. */
   refuseTimers(from: number): void {
-    const name = this.timers[from];
+    const name = this.rxjsTimers[from];
     if (name) this.refuse(name, 'is a timer that no checkpoint covers', 'the ticks source or state.wakeAt');
   }
 
-  private noteInput(): void {
-    this.feeders.push('input');
-    const original = this.isWired || this.originalsAllowed > 0 ? undefined : findOriginal();
+  private onInputSubscribed(): void {
+    this.upstream.push('input');
+    const original = this.isBuilt || this.originalsAllowed > 0 ? undefined : findOriginal();
     if (original) {
       this.refusal ??=
         `it uses RxJS's own ${original}, which keeps no state for each key. Import operators from "rxjs" itself; ` +

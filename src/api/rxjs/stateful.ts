@@ -1,7 +1,6 @@
 // The durable forms of the operators that keep values, and need no timer.
 import { messageOf } from '../../platform/errors.js';
-import { declaresIndex } from './parameters.js';
-import type { Behaviour, Durable, Stage } from './stage.js';
+import type { StageLogic, DurableOperator, Stage } from './stage.js';
 import { comparable, copy } from './storable.js';
 import { Unsupported } from './wrappers.js';
 
@@ -9,14 +8,38 @@ export type Indexed<R = unknown> = (value: unknown, index: number) => R;
 type Compare = (previous: unknown, current: unknown) => boolean;
 type Select = (value: unknown) => unknown;
 
-const stateful = (create: (stage: Stage) => Behaviour): Durable => ({ keeps: 'state', create });
+const stateful = (create: (stage: Stage) => StageLogic): DurableOperator => ({ keeps: 'state', create });
 
-export function map(project: Indexed, self?: unknown): Durable | undefined {
+/** Comments and strings, which may hold anything, and the punctuation of a parameter list. */
+const TOKEN = /\/\*[^]*?\*\/|\/\/.*|(["'`])(?:\\.|(?!\1)[^\\])*\1|=>|\.\.\.|,(?!\s*\))|[()[\]{}]/g;
+
+function takesSeveral(source: string): boolean {
+  let depth = 0;
+  for (const [token] of source.matchAll(TOKEN)) {
+    if ('([{'.includes(token)) depth++;
+    else if (')]}'.includes(token) ? --depth === 0 : token === '=>' && depth === 0) return false;
+    else if (depth === 1 && (token === ',' || token === '...')) return true;
+  }
+  return false;
+}
+
+/**
+ * Whether a callback takes an index, which needs a counter in the state. `length` leaves out rest and default
+ * parameters, so the source is read too. The second parameter of a built-in, such as `JSON.parse`, is not an index.
+ */
+export function declaresIndex(callback: unknown): boolean {
+  if (typeof callback !== 'function') return false;
+  const source = Function.prototype.toString.call(callback);
+  if (source.endsWith('{ [native code] }')) return callback.length >= 2 && callback.name.startsWith('bound ');
+  return callback.length >= 2 || takesSeveral(source);
+}
+
+export function map(project: Indexed, self?: unknown): DurableOperator | undefined {
   if (!declaresIndex(project)) return undefined;
   return stateful((stage) => ({ next: (value) => stage.emit(project.call(self, value, stage.count())) }));
 }
 
-export function filter(predicate: Indexed, self?: unknown): Durable | undefined {
+export function filter(predicate: Indexed, self?: unknown): DurableOperator | undefined {
   if (!declaresIndex(predicate)) return undefined;
   return stateful((stage) => ({
     next(value) {
@@ -28,7 +51,7 @@ export function filter(predicate: Indexed, self?: unknown): Durable | undefined 
 export function scan(
   accumulate: (total: unknown, value: unknown, index: number) => unknown,
   ...seed: [unknown?]
-): Durable {
+): DurableOperator {
   let first: { total: unknown; index: number } | undefined;
   try {
     if (seed.length > 0) first = { total: copy(seed[0]), index: 0 };
@@ -39,7 +62,7 @@ export function scan(
     next(value) {
       const state = stage.value<typeof first>();
       const last = state.get() ?? first;
-      // It works on a copy, so that one which throws halfway changes nothing.
+      // The accumulator gets a copy, so that throwing halfway leaves the state unchanged.
       const total = last ? accumulate(copy(last.total), value, last.index) : value;
       state.set({ total: copy(total), index: (last?.index ?? 0) + 1 });
       stage.emit(total);
@@ -47,7 +70,7 @@ export function scan(
   }));
 }
 
-export function pairwise(): Durable {
+export function pairwise(): DurableOperator {
   return stateful((stage) => ({
     next(value) {
       const state = stage.value<[unknown]>();
@@ -58,7 +81,7 @@ export function pairwise(): Durable {
   }));
 }
 
-export function distinct(select?: Select, flushes?: unknown): Durable {
+export function distinct(select?: Select, flushes?: unknown): DurableOperator {
   if (flushes) throw new Unsupported('cannot be durable with flushes', "the step's ttlMs, or context.state");
   return stateful((stage) => ({
     next(value) {
@@ -72,7 +95,7 @@ export function distinct(select?: Select, flushes?: unknown): Durable {
   }));
 }
 
-export function distinctUntilChanged(compare?: Compare, select?: Select): Durable {
+export function distinctUntilChanged(compare?: Compare, select?: Select): DurableOperator {
   return stateful((stage) => ({
     next(value) {
       const current = select ? select(value) : value;
@@ -86,15 +109,15 @@ export function distinctUntilChanged(compare?: Compare, select?: Select): Durabl
   }));
 }
 
-export function distinctUntilKeyChanged(field: string, compare?: Compare): Durable {
+export function distinctUntilKeyChanged(field: string, compare?: Compare): DurableOperator {
   return distinctUntilChanged(compare, (value) => (value as Record<string, unknown>)[field]);
 }
 
-export function skip(count: number): Durable {
+export function skip(count: number): DurableOperator {
   return skipWhile((_, index) => !(count <= index));
 }
 
-export function skipWhile(predicate: Indexed): Durable {
+export function skipWhile(predicate: Indexed): DurableOperator {
   return stateful((stage) => ({
     next(value) {
       const taking = stage.value<true>();
@@ -107,8 +130,8 @@ export function skipWhile(predicate: Indexed): Durable {
   }));
 }
 
-/** `decide` says whether to pass a value on, and whether it is the key's last. */
-function taking(decide: Indexed<{ passes: boolean; ends: boolean }>): Durable {
+/** `decide` says whether to pass a value on, and whether the value is the key's last. */
+function taking(decide: Indexed<{ passes: boolean; ends: boolean }>): DurableOperator {
   return stateful((stage) => {
     const ended = () => stage.value<true>();
     return {
@@ -128,22 +151,22 @@ function taking(decide: Indexed<{ passes: boolean; ends: boolean }>): Durable {
   });
 }
 
-export function take(count: number): Durable {
+export function take(count: number): DurableOperator {
   return taking((_, index) => ({ passes: index + 1 <= count, ends: index + 1 >= count }));
 }
 
-export function takeWhile(predicate: Indexed, inclusive = false): Durable {
+export function takeWhile(predicate: Indexed, inclusive = false): DurableOperator {
   return taking((value, index) => {
     const holds = !!predicate(value, index);
     return { passes: holds || inclusive, ends: !holds };
   });
 }
 
-export function bufferCount(size: number, given?: number | null): Durable {
+export function bufferCount(size: number, given?: number | null): DurableOperator {
   const every = given ?? size;
   if (![size, every].every((count) => Number.isInteger(count) && count >= 1))
     throw new Unsupported('has a bad count', 'whole numbers from 1');
-  // The list is the oldest open buffer. Those opened since are its tails.
+  // The list holds the oldest open buffer. Buffers opened since then are suffixes of it.
   return stateful((stage) => {
     const releaseOldest = (): void => {
       const held = stage.list();

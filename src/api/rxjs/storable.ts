@@ -36,7 +36,7 @@ export function copy<T>(value: T, depth = 0): T {
   throw unstorable(`an instance of ${value.constructor.name || 'a class'}`);
 }
 
-/** Passes a value that `===` compares by content. An object's identity does not survive a restart. */
+/** Returns a value that `===` compares by content. Throws for an object, whose identity would not survive a restart. */
 export function comparable<T>(value: T, remedy: string): T {
   if (typeof value !== 'object' || value === null) return copy(value);
   throw new Error(`objects would be compared by identity, which state cannot keep: ${remedy}`);

@@ -1,6 +1,6 @@
-// The durable forms of the operators that use timers. Their time is the engine's.
+// The durable forms of the operators that use timers. They run on the engine's time.
 import { asyncScheduler, type ThrottleConfig } from 'rxjs';
-import type { Durable, Stage } from './stage.js';
+import type { DurableOperator, Stage } from './stage.js';
 import { copy } from './storable.js';
 import { Unsupported } from './wrappers.js';
 
@@ -16,7 +16,7 @@ function hold(stage: Stage, value: unknown): void {
   stage.value<[unknown]>().set([copy(value)]);
 }
 
-/** Releases what `hold` kept, and says whether there was anything. */
+/** Releases what `hold` kept, and returns whether there was anything. */
 function releaseHeld(stage: Stage): boolean {
   const held = stage.value<[unknown]>().get();
   if (!held) return false;
@@ -25,7 +25,14 @@ function releaseHeld(stage: Stage): boolean {
   return true;
 }
 
-/** Ends the key's output now, or with `endIfAsked` if values are still to come out. */
+/** Ends the key's output without waiting for its timer. `empty` releases or discards what the stage holds. */
+function endNow(stage: Stage, empty: () => void): void {
+  stage.timers.cancel(stage);
+  empty();
+  stage.end();
+}
+
+/** Ends the key's output now, or leaves that to `endIfAsked` if the stage still holds values. */
 function endAfter(stage: Stage, isHolding: boolean): void {
   if (isHolding) stage.value('ending').set(true);
   else stage.end();
@@ -38,16 +45,16 @@ function endIfAsked(stage: Stage): boolean {
   return true;
 }
 
-/** Sets the alarm for the next tick of a period. Ticks with nothing to emit are never scheduled. */
+/** Sets the timer for the next tick of a period. Ticks with nothing to emit are never scheduled. */
 function awaitTick(stage: Stage, start: number, period: number): void {
-  const { now, alarms } = stage;
+  const { now, timers } = stage;
   let due = start + (Math.floor(Math.max(0, now - start) / period) + 1) * period;
-  // A value from an alarm that was set before this very moment's tick comes ahead of that tick.
-  if (now > start && due - period === now && (alarms.ringing?.setAt ?? now) < now - period) due = now;
-  alarms.set(stage, due, due - period);
+  // If the value comes from a timer that was set before the tick that is due right now, it belongs to that tick.
+  if (now > start && due - period === now && (timers.firing?.setAt ?? now) < now - period) due = now;
+  timers.set(stage, due, due - period);
 }
 
-export function debounceTime(ms: number, scheduler?: unknown): Durable {
+export function debounceTime(ms: number, scheduler?: unknown): DurableOperator {
   const quiet = durationOf(ms, scheduler);
   return {
     keeps: 'timers',
@@ -61,77 +68,69 @@ export function debounceTime(ms: number, scheduler?: unknown): Durable {
         next(value) {
           hold(stage, value);
           due().set(stage.now + quiet);
-          if (!stage.alarms.has(stage)) stage.alarms.set(stage, stage.now + quiet);
+          if (!stage.timers.has(stage)) stage.timers.set(stage, stage.now + quiet);
         },
-        alarm: () => (due().get()! > stage.now ? stage.alarms.set(stage, due().get()!) : flush()),
-        end() {
-          stage.alarms.cancel(stage);
-          flush();
-          stage.end();
-        },
+        onTimer: () => (due().get()! > stage.now ? stage.timers.set(stage, due().get()!) : flush()),
+        end: () => endNow(stage, flush),
       };
     },
   };
 }
 
-export function throttleTime(ms: number, scheduler?: unknown, config?: ThrottleConfig): Durable {
+export function throttleTime(ms: number, scheduler?: unknown, config?: ThrottleConfig): DurableOperator {
   const silence = durationOf(ms, scheduler);
   const { leading = true, trailing = false } = config ?? {};
   return {
     keeps: 'timers',
     create: (stage) => ({
       next(value) {
-        const isOpen = !stage.alarms.has(stage);
+        const isOpen = !stage.timers.has(stage);
         if (trailing && !(isOpen && leading)) hold(stage, value);
-        if (isOpen) stage.alarms.set(stage, stage.now + silence);
+        if (isOpen) stage.timers.set(stage, stage.now + silence);
         if (isOpen && leading) stage.emit(value);
       },
-      alarm() {
-        if (releaseHeld(stage) && !endIfAsked(stage)) stage.alarms.set(stage, stage.now + silence);
+      onTimer() {
+        if (releaseHeld(stage) && !endIfAsked(stage)) stage.timers.set(stage, stage.now + silence);
       },
       end: () => endAfter(stage, !!stage.value().get()),
     }),
   };
 }
 
-export function auditTime(ms: number, scheduler?: unknown): Durable {
+export function auditTime(ms: number, scheduler?: unknown): DurableOperator {
   const wait = durationOf(ms, scheduler);
   return {
     keeps: 'timers',
     create: (stage) => ({
       next(value) {
         hold(stage, value);
-        if (!stage.alarms.has(stage)) stage.alarms.set(stage, stage.now + wait);
+        if (!stage.timers.has(stage)) stage.timers.set(stage, stage.now + wait);
       },
-      alarm() {
+      onTimer() {
         releaseHeld(stage);
         endIfAsked(stage);
       },
-      end: () => endAfter(stage, stage.alarms.has(stage)),
+      end: () => endAfter(stage, stage.timers.has(stage)),
     }),
   };
 }
 
-export function sampleTime(ms: number, scheduler?: unknown): Durable {
+export function sampleTime(ms: number, scheduler?: unknown): DurableOperator {
   const period = durationOf(ms, scheduler);
   return {
     keeps: 'clock',
     create: (stage) => ({
       next(value) {
         hold(stage, value);
-        if (!stage.alarms.has(stage)) awaitTick(stage, stage.alarms.startedAt(), period);
+        if (!stage.timers.has(stage)) awaitTick(stage, stage.timers.startedAt(), period);
       },
-      alarm: () => releaseHeld(stage),
-      end() {
-        stage.alarms.cancel(stage);
-        stage.value().delete();
-        stage.end();
-      },
+      onTimer: () => releaseHeld(stage),
+      end: () => endNow(stage, () => stage.value().delete()),
     }),
   };
 }
 
-export function bufferTime(ms: number, ...rest: unknown[]): Durable {
+export function bufferTime(ms: number, ...rest: unknown[]): DurableOperator {
   const scheduler = rest.at(-1) instanceof Object ? rest.pop() : undefined;
   const span = durationOf(ms, scheduler);
   const [creationInterval, maxSize] = rest as (number | null | undefined)[];
@@ -151,25 +150,21 @@ export function bufferTime(ms: number, ...rest: unknown[]): Durable {
         next(value) {
           stage.list().push(copy(value));
           if (stage.list().length >= (maxSize || Infinity)) {
-            stage.alarms.cancel(stage);
+            stage.timers.cancel(stage);
             restartedAt().set(stage.now);
             flush();
-          } else if (!stage.alarms.has(stage)) {
-            awaitTick(stage, restartedAt().get() ?? stage.alarms.startedAt(), span);
+          } else if (!stage.timers.has(stage)) {
+            awaitTick(stage, restartedAt().get() ?? stage.timers.startedAt(), span);
           }
         },
-        alarm: flush,
-        end() {
-          stage.alarms.cancel(stage);
-          flush();
-          stage.end();
-        },
+        onTimer: flush,
+        end: () => endNow(stage, flush),
       };
     },
   };
 }
 
-export function delay(until: number | Date, scheduler?: unknown): Durable {
+export function delay(until: number | Date, scheduler?: unknown): DurableOperator {
   const ms = durationOf(+until, scheduler);
   return {
     keeps: 'timers',
@@ -180,12 +175,12 @@ export function delay(until: number | Date, scheduler?: unknown): Durable {
           const { now } = stage;
           const due = until instanceof Date ? Math.max(ms, now + 1) : now + ms;
           queue().push({ due, setAt: now, value: copy(value) });
-          if (queue().length === 1) stage.alarms.set(stage, due);
+          if (queue().length === 1) stage.timers.set(stage, due);
         },
-        alarm() {
+        onTimer() {
           while ((queue().first()?.due ?? Infinity) <= stage.now) stage.release(queue().shift()!.value);
           const next = queue().first();
-          if (next) stage.alarms.set(stage, next.due, next.setAt);
+          if (next) stage.timers.set(stage, next.due, next.setAt);
           else endIfAsked(stage);
         },
         end: () => endAfter(stage, queue().length > 0),

@@ -1,9 +1,9 @@
 const BUCKETS_PER_DOUBLING = 32;
 const SMALLEST_MS = 0.001;
-/** Reaches about 12 days. */
+/** Enough for durations of about 12 days. */
 const BUCKETS = 40 * BUCKETS_PER_DOUBLING;
 
-/** A histogram as it travels: `buckets` alternates index and count. */
+/** A histogram's wire form. `buckets` alternates index and count. */
 export interface HistogramData {
   buckets: number[];
   sum: number;
@@ -27,7 +27,7 @@ export class Histogram {
     if (value > this.max) this.max = value;
   }
 
-  /** Adds `data`, or with a `sign` of -1 takes out an earlier copy of the same histogram. */
+  /** Adds `data`. With a `sign` of -1, subtracts an earlier copy of the same histogram. */
   add(data: HistogramData, sign: 1 | -1 = 1): this {
     for (let i = 0; i < data.buckets.length; i += 2) {
       const count = sign * data.buckets[i + 1]!;

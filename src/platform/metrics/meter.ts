@@ -4,17 +4,17 @@ import { Histogram } from './histogram.js';
 const MAX_DROP_REASONS = 16;
 const LATEST_RESULTS = 5;
 
-/** A task's books and timings. They only grow during a run, across its epochs. */
+/** A task's counters and timings. They only grow during a run, across its epochs. */
 export class Meter {
   received = 0;
   sent = 0;
   failed = 0;
   dropped = 0;
   readonly drops = new Map<string, number>();
-  /** Keys forgotten at the cap, and for age. */
+  /** Keys forgotten because of `maxKeys`, and because of `ttlMs`. */
   evicted = 0;
   expired = 0;
-  /** Time that tuples waited in its inlets, or in its log. */
+  /** Time that tuples waited in the task's input channels or log. */
   waitMs = 0;
   /** Time on the main thread in this task alone, estimated from samples. */
   syncMs = 0;
@@ -25,12 +25,13 @@ export class Meter {
   /** Estimated from the same samples as `syncMs`. */
   bytesIn = 0;
   bytesOut = 0;
+  /** The operator has emitted a result while no tuple or timer was being handled. */
   outOfTurn = false;
   /** For sinks. */
   latency: Histogram | undefined;
   latest: unknown[] = [];
 
-  /** A node outlives a run, and counts begin with each run. */
+  /** Counts start from zero in each run, and a node can outlive a run. */
   reset(): void {
     Object.assign(this, new Meter(), { outOfTurn: this.outOfTurn });
   }

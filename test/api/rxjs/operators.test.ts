@@ -7,7 +7,7 @@ import { createRequire } from 'node:module';
 import { runInNewContext } from 'node:vm';
 import { describe, expect, it, vi } from 'vitest';
 import { deferred } from '../../../src/platform/async.js';
-import { declaresIndex } from '../../../src/api/rxjs/parameters.js';
+import { declaresIndex } from '../../../src/api/rxjs/stateful.js';
 import { original } from '../../support/random-pipes.js';
 import { until } from '../../support/basics.js';
 

@@ -13,7 +13,7 @@ import { liveChunks } from '../../../src/api/snapshot.js';
 /** The real tasks of one keyed step, whose number can change at a checkpoint. */
 export class ScaledStep {
   results = [];
-  private inlets = [];
+  private instances = [];
   private chunks = [];
   private position = 0;
   private epoch = new AbortController();
@@ -35,17 +35,17 @@ export class ScaledStep {
 
   push(key, value, at) {
     const tuple = new Tuple(value, key, { log: 'in', position: this.position++, at }, 0);
-    this.inlets[ownerOf(groupOf(key), this.inlets.length)].inlet.send(tuple);
+    this.instances[ownerOf(groupOf(key), this.instances.length)].channel.send(tuple);
   }
 
   /** Checkpoints at `time`, and starts new tasks from that. */
   async restart(parallelism, time) {
-    for (const { inlet, task } of this.inlets) {
-      inlet.send({ watermark: time });
+    for (const { channel, task } of this.instances) {
+      channel.send({ watermark: time });
       while (task.queued > 0 || task.isBehindWatermark) await new Promise(setImmediate);
       const { state } = await new Promise((resolve) => {
         this.onSnapshot = resolve;
-        inlet.send({ barrier: 1, final: true });
+        channel.send({ barrier: 1, final: true });
       });
       this.chunks = liveChunks([...this.chunks, ...(state?.chunks ?? [])]);
     }
@@ -68,7 +68,7 @@ export class ScaledStep {
     };
     this.epoch = new AbortController();
     setMaxListeners(0, this.epoch.signal);
-    this.inlets = Array.from({ length: parallelism }, (_, instance) => {
+    this.instances = Array.from({ length: parallelism }, (_, instance) => {
       const host = {
         clock: systemClock,
         meter: new Meter(),
@@ -81,7 +81,7 @@ export class ScaledStep {
       const task = new OperatorTask(host, { ...step, parallelism }, false);
       task.start('rxjs', { implementations: ['rxjs'], chunks: this.chunks });
       task.addOutput(new Partitioner(this.topology, sink, 0, [{ send }]));
-      return { task, inlet: task.addInput(() => {}) };
+      return { task, channel: task.addInput(() => {}) };
     });
   }
 }
