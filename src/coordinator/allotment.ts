@@ -1,4 +1,4 @@
-// The topology on the nodes that the cluster now has: its units and regions, and which node must do what.
+// Expands a topology over the current nodes, and assigns each node its logs and standalone regions.
 import type { Assignment } from '../protocol/membership.js';
 import type { Topology } from '../api/graph.js';
 import {
@@ -13,13 +13,13 @@ import {
 import type { LogAssignments } from './log-assignments.js';
 import type { Member } from './member.js';
 
-export interface Allotment {
+export interface JobAssignment {
   units: Unit[];
   /** The regions that the coordinator drives. */
-  driven: Region[];
-  /** The others, with the node that drives each. */
+  coordinated: Region[];
+  /** The regions that a node drives by itself, with that node. */
   standalone: Map<Region, Member>;
-  duties: Map<Member, Assignment>;
+  byNode: Map<Member, Assignment>;
 }
 
 export function unitsOn(topology: Topology, members: readonly Member[]): Unit[] {
@@ -32,36 +32,36 @@ export function allot(
   topology: Topology,
   units: Unit[],
   members: readonly Member[],
-  homes: LogAssignments,
-): Allotment {
-  const duties = new Map(
+  logs: LogAssignments,
+): JobAssignment {
+  const byNode = new Map(
     members.map((member): [Member, Assignment] => [member, { logs: [], standalone: [] }]),
   );
   for (const unit of units) {
-    const home = hasLog(unit) && homes.of(unit);
-    if (home) duties.get(home)?.logs.push({ ...unit, inputs: undefined } as Assignment['logs'][number]);
+    const owner = hasLog(unit) && logs.of(unit);
+    if (owner) byNode.get(owner)?.logs.push({ ...unit, inputs: undefined } as Assignment['logs'][number]);
   }
-  const allotment: Allotment = { units, driven: [], standalone: new Map(), duties };
+  const assignment: JobAssignment = { units, coordinated: [], standalone: new Map(), byNode };
   for (const region of regionsOf(units)) {
-    const host = homes.of(region.heads[0]!);
-    if (host && standsAlone(topology, region, host, homes)) {
-      allotment.standalone.set(region, host);
-      duties.get(host)?.standalone.push(region);
+    const driver = logs.of(region.heads[0]!);
+    if (driver && isStandalone(topology, region, driver, logs)) {
+      assignment.standalone.set(region, driver);
+      byNode.get(driver)?.standalone.push(region);
     } else {
-      allotment.driven.push(region);
+      assignment.coordinated.push(region);
     }
   }
-  return allotment;
+  return assignment;
 }
 
-/** All of it is pinned to one remote node, and would stay so however many gateways joined. */
-function standsAlone(topology: Topology, region: Region, host: Member, homes: LogAssignments): boolean {
+/** Whether the whole region is pinned to one remote node, and would stay so however many gateways joined. */
+function isStandalone(topology: Topology, region: Region, driver: Member, logs: LogAssignments): boolean {
   const isCopy = !!region.heads[0]!.copyOn;
   const isPinnedThere = (unit: Unit): boolean => {
     if (!!unit.copyOn !== isCopy) return false;
-    if (isCopy || hasLog(unit)) return homes.of(unit) === host;
+    if (isCopy || hasLog(unit)) return logs.of(unit) === driver;
     const { on } = stepOf(topology, unit);
-    return on !== undefined && host.tags.includes(on);
+    return on !== undefined && driver.tags.includes(on);
   };
-  return host.spec.remote && unitsOf(region).every(isPinnedThere);
+  return driver.spec.remote && unitsOf(region).every(isPinnedThere);
 }

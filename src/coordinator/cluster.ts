@@ -5,7 +5,7 @@ import type { Topology } from '../api/graph.js';
 export interface NodeSpec {
   id: string;
   tags: string[];
-  /** It is started by `freshet node`, and not by this run. */
+  /** Started by `freshet node`, and not by this run. */
   remote: boolean;
   settings: Partial<NodeSettings>;
 }

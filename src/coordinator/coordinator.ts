@@ -1,41 +1,44 @@
+// Runs one topology on a cluster, as Flink's JobMaster does. The coordinator acquires leadership, waits for its nodes
+// (membership/), has the scheduler deploy the topology (scheduling/, placement/), and reports on it (status/, health/).
 import { Condition, deferred, Serial } from '../platform/async.js';
-import { type Clock, within } from '../platform/clock.js';
+import { type Cancel, type Clock, within } from '../platform/clock.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Logger } from '../platform/logger.js';
 import { type Random, randomName } from '../platform/random.js';
 import type { Commands } from '../protocol/control.js';
-import { type Job, type Notice } from '../protocol/membership.js';
+import type { Job } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
 import type { BlobStore } from '../stores/blob-store.js';
 import { listedOf, purgeLetters } from '../stores/checkpoints/letter-reader.js';
 import { totalOf } from '../stores/checkpoints/letters.js';
+import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import { tablesIn } from '../stores/checkpoints/tables.js';
 import { mainSourceOf, type Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
 import { unitsOn } from './allotment.js';
 import { checkTags, type Cluster } from './cluster.js';
-import { HealthMonitor } from './health.js';
-import { workFacts } from './health-facts.js';
-import { MetricsAggregator } from './metrics-aggregator.js';
+import { HealthMonitor } from './health/monitor.js';
+import { summariseReports } from './health/snapshot.js';
+import { acquireLeadership, watchForFencing } from './leadership.js';
 import { replayLetters } from './letter-replay.js';
 import type { Member } from './member.js';
-import { Membership, type MembershipEvents } from './membership.js';
+import { Membership, type MembershipListener } from './membership/membership.js';
+import type { WorkerSession } from './membership/worker-session.js';
 import type { Placer, PlacerHost } from './placement/placer.js';
-import { isReady, runsShortHanded } from './readiness.js';
-import type { WorkerSession } from './worker-session.js';
-import { Shutdown } from './shutdown.js';
-import { describeWork } from './status.js';
-import { type LeftoverPolicy, Stranded } from './succession.js';
-import { acquireLeadership, type Leadership } from './leadership.js';
-import { Timeline } from './timeline.js';
+import { JobScheduler } from './scheduling/job-scheduler.js';
+import { type LeftoverPolicy, UpgradeRefused } from './scheduling/leftover-policy.js';
+import { shutDown } from './shutdown.js';
+import { MetricsAggregator } from './status/metrics-aggregator.js';
+import { describeWork } from './status/status.js';
+import { Timeline } from './status/timeline.js';
 
-/** How long a resumed run waits for remote nodes before it goes on with those that it has. */
+/** How long a resumed run waits for remote nodes before it continues without them. */
 const GRACE_MS = 5_000;
-/** Readiness takes a look at every node, so it is not worked out anew for each node's report. */
-const READINESS_MS_A_NODE = 0.05;
+/** A readiness check visits every node, so the reports of a large cluster share one check. */
+const READINESS_DEBOUNCE_MS_PER_NODE = 0.05;
 const RETRY_NODE_MS = 10_000;
 /** How long a command waits for a run that is starting. */
 const COMMAND_WAIT_MS = 30_000;
@@ -46,15 +49,15 @@ export interface CoordinatorOptions {
   name: string;
   job: Omit<Job, 'freshId'>;
   cluster: Cluster;
-  /** In an open cluster, any other coordinator of this topology must have the same one. */
+  /** In an open cluster, every coordinator of this topology must use the same address. */
   address: string;
   clusterKey: Uint8Array;
   /** Where checkpoints are kept. */
   blobs: BlobStore;
   fresh: boolean;
-  /** Without it, a topology that would leave anything behind is refused. */
+  /** By default, a topology that would leave any data behind is refused. */
   leftovers?: LeftoverPolicy;
-  /** For the status. */
+  /** Shown in the status. */
   brokerUrl: string;
   clock: Clock;
   random: Random;
@@ -63,26 +66,26 @@ export interface CoordinatorOptions {
   createPlacer(host: PlacerHost): Placer;
 }
 
-/** Runs one topology on a cluster. */
 export class Coordinator {
   readonly endpoint: Endpoint;
   readonly membership: Membership;
   readonly timeline: Timeline;
-  /** Rejects when the run cannot go on. It never resolves. */
+  /** Rejects when the run cannot continue. It never resolves. */
   readonly failure: Promise<never>;
   /** Says why the embedded broker makes publishers wait, if it does. */
   holdUp: (() => string | undefined) | undefined;
   private readonly health = new HealthMonitor();
   private readonly fail: (error: Error) => void;
-  private readonly ledger = new MetricsAggregator();
+  private readonly metrics = new MetricsAggregator();
   private readonly progress = new Condition();
-  private readonly commandTurns = new Serial();
+  private readonly commandQueue = new Serial();
   private readonly startedAt: number;
-  private term: Leadership | undefined;
+  /** Set once this coordinator leads. No node can join before that. */
+  private leader: { job: Job; store: CheckpointStore; scheduler: JobScheduler } | undefined;
   private finalLogs: LogStatus[] | undefined;
   private isReadinessDue = false;
-  private stopWatchingStore: (() => void) | undefined;
-  private phase: 'gathering' | 'deploying' | 'running' | 'stopping' = 'gathering';
+  private stopWatchingStore: Cancel | undefined;
+  private phase: 'awaiting-nodes' | 'deploying' | 'running' | 'stopping' = 'awaiting-nodes';
 
   constructor(private readonly options: CoordinatorOptions) {
     const { address, clusterKey, clock, random, openBus, cluster, log } = options;
@@ -95,41 +98,50 @@ export class Coordinator {
     this.endpoint.onRefusal = (refusal) => {
       const message = explainRefusal(refusal);
       if (message) this.timeline.add({ kind: 'warning', message });
-      if (message && refusal.address) this.membership.callStranger(refusal.address);
+      if (message && refusal.address) this.membership.callUnauthenticated(refusal.address);
     };
-    this.membership = new Membership(this.endpoint, cluster, this.membershipEvents());
+    this.membership = new Membership(this.endpoint, cluster, this.membershipListener());
   }
 
   /** Resolves once nodes may join. `whenReady` tells when the topology runs. */
   async open(): Promise<void> {
-    const { options, endpoint, membership } = this;
+    const { options, endpoint, membership, timeline } = this;
     await this.progress.until(() => endpoint.connected);
     if (options.cluster.open && !(await isSoleOwner(endpoint))) {
       throw new FreshetError(`another coordinator is running "${options.topology.name}" on this broker`);
     }
-    const term = await acquireLeadership(options, {
-      owner: endpoint.self.incarnation,
+    const warn = (message: string): void => timeline.add({ kind: 'warning', message });
+    const { fencingToken, store, freshId } = await acquireLeadership(
+      options,
+      endpoint.self.incarnation,
+      warn,
+    );
+    const scheduler = await JobScheduler.load({
+      ...options,
       startedAt: this.startedAt,
       members: membership.members,
-      notice: (notice) => this.timeline.add(notice),
-      onChange: () => this.onProgress(),
+      store,
+      policy: options.leftovers ?? { discard: [], onlyWarn: false },
+      notice: (notice) => timeline.add(notice),
+      warn,
+      onStateChange: () => this.checkReadinessSoon(),
       onFault: (message) => this.fault(message),
       onNodeFault: (member, error) => this.onNodeFault(member, error),
-      onStoreLost: (error) => this.fail(error),
+      onStoreLost: this.fail,
     });
-    if (this.phase === 'stopping') return term.placer.close();
-    this.term = term;
-    membership.open(options.name, term.number);
-    this.stopWatchingStore = term.watchForRival();
-    this.gather(term).catch(this.fail);
+    if (this.phase === 'stopping') return scheduler.placer.close();
+    this.leader = { job: { ...options.job, freshId }, store, scheduler };
+    membership.open(options.name, fencingToken);
+    this.stopWatchingStore = watchForFencing(store, options.clock, this.fail);
+    this.deployWhenNodesJoin(scheduler).catch(this.fail);
   }
 
-  /** Resolves when all runs that can. With a remote node away, the status is still not `ready`. */
+  /** Resolves when everything that can run does. While a remote node is absent, the status is still not `ready`. */
   whenReady(): Promise<void> {
     return this.progress.until(() => this.phase === 'running');
   }
 
-  /** A fault that waiting is unlikely to cure ends a run that is starting. One that is running goes on trying. */
+  /** Reports a fault that waiting is unlikely to cure. It ends a starting run; a running one keeps retrying. */
   fault(message: string, node?: string): void {
     if (this.phase === 'running' || this.phase === 'stopping')
       this.timeline.add({ kind: 'failure', message, node });
@@ -138,32 +150,25 @@ export class Coordinator {
 
   /** Closes the local sources, reads the logs for up to `drainMs`, and stops at a final checkpoint. */
   async stop(drainMs: number, { withdraw = false } = {}): Promise<void> {
-    const { term, endpoint, membership, timeline, ledger } = this;
+    const { leader, endpoint, membership, timeline, metrics } = this;
     this.phase = 'stopping';
     this.progress.notify();
     this.stopWatchingStore?.();
-    const { simulated } = this.options.job;
-    const shutdown = new Shutdown({ term, endpoint, membership, timeline, ledger, simulated });
-    this.finalLogs = await shutdown.run(drainMs, withdraw);
+    this.finalLogs = await shutDown(
+      { scheduler: leader?.scheduler, endpoint, membership, timeline, metrics },
+      { drainMs, withdraw, simulated: this.options.job.simulated },
+    );
   }
 
   status(): Status {
     const { topology, job, clock, brokerUrl } = this.options;
-    const { term, members, ledger, endpoint, timeline } = this;
-    const units = term?.reconciler.allotment?.units ?? unitsOn(topology, members);
-    const [placement, regions] = [term?.reconciler.placement, term?.regions.status() ?? []];
+    const { metrics, endpoint, timeline } = this;
+    const [members, scheduler, { problems }] = [this.membership.all, this.leader?.scheduler, this.health];
+    const units = scheduler?.assignment?.units ?? unitsOn(topology, members);
+    const [placement, regions] = [scheduler?.placement, scheduler?.regions.status() ?? []];
     return {
-      ready: this.phase === 'stopping' ? false : this.isReady(),
-      ...describeWork({
-        topology,
-        units,
-        members,
-        placement,
-        ledger,
-        regions,
-        endpoint,
-        problems: this.health.problems,
-      }),
+      ready: this.phase !== 'stopping' && endpoint.connected && !!scheduler?.isFullyRunning(),
+      ...describeWork({ topology, units, members, placement, metrics, regions, endpoint, problems }),
       ...(this.finalLogs && { logs: this.finalLogs }),
       simulated: job.simulated,
       time: clock.now(),
@@ -178,56 +183,51 @@ export class Coordinator {
 
   readonly commands: Commands = {
     replayLetters: (filter) =>
-      this.obey(
+      this.runCommand(
         () => this.phase === 'running',
-        (term) =>
-          replayLetters({ ...term, topology: this.options.topology, members: () => this.members }, filter),
+        () =>
+          replayLetters(this.options.topology, this.store, this.scheduler.regions, this.membership, filter),
       ),
     purgeLetters: (filter) =>
-      this.obey(
-        () => this.term,
-        async ({ store }) => ({ purged: await purgeLetters(store, filter) }),
+      this.runCommand(
+        () => this.leader,
+        async () => ({ purged: await purgeLetters(this.store, filter) }),
       ),
   };
 
-  /** Commands run one at a time. */
-  private async obey<T>(canBegin: () => unknown, command: (term: Leadership) => Promise<T>): Promise<T> {
-    const begun = this.progress.until(() => this.phase === 'stopping' || canBegin());
-    await within(
-      this.options.clock,
-      COMMAND_WAIT_MS,
-      begun,
-      () => new FreshetError('the run is still starting'),
-    );
-    return this.commandTurns.run(() => {
+  private get store(): CheckpointStore {
+    return this.leader!.store;
+  }
+
+  private get scheduler(): JobScheduler {
+    return this.leader!.scheduler;
+  }
+
+  private async runCommand<T>(canBegin: () => unknown, command: () => Promise<T>): Promise<T> {
+    const ready = this.progress.until(() => this.phase === 'stopping' || canBegin());
+    const tooEarly = (): Error => new FreshetError('the run is still starting');
+    await within(this.options.clock, COMMAND_WAIT_MS, ready, tooEarly);
+    return this.commandQueue.run(() => {
       if (this.phase === 'stopping') throw new FreshetError('the run is stopping');
-      return command(this.term!);
+      return command();
     });
   }
 
   private deadLetters(): DeadLetterStatus {
-    const { files = [], evicted = 0 } = this.term?.store.manifest.letters ?? {};
-    const room = files.length > 0 ? this.term!.store.roomForLetters : Infinity;
-    const maxBytes = Math.min(this.options.topology.maxDeadLetterBytes, room);
+    const { files = [], evicted = 0 } = this.leader?.store.manifest.letters ?? {};
+    const quota = files.length > 0 ? this.store.letterQuota : Infinity;
+    const maxBytes = Math.min(this.options.topology.maxDeadLetterBytes, quota);
     return { count: totalOf(files, 'count'), bytes: totalOf(files, 'bytes'), maxBytes, evicted };
   }
 
-  private get members(): Member[] {
-    return [...this.membership.members.values()];
-  }
-
-  private isReady(): boolean {
-    return !!this.term && this.endpoint.connected && isReady(this.term, this.membership.members);
-  }
-
   private checkHealth(): void {
-    const { term, phase, members, ledger, timeline, endpoint } = this;
+    const { phase, membership, metrics, timeline, endpoint } = this;
     if (phase === 'stopping') return;
-    const work = workFacts(term!, members, ledger, timeline);
+    const reports = summariseReports(this.scheduler, membership.all, metrics, timeline.rejected);
     const changes = this.health.observe({
-      ...work,
+      ...reports,
       // Without the broker the reports grow old, and a write that was under way would look stalled.
-      tasks: endpoint.connected ? work.tasks : [],
+      tasks: endpoint.connected ? reports.tasks : [],
       now: endpoint.clock.now(),
       monotonic: endpoint.clock.monotonic(),
       isStarting: phase !== 'running',
@@ -238,74 +238,65 @@ export class Coordinator {
     for (const change of changes) timeline.addHealthChange(change);
   }
 
-  private hasSettled(): boolean {
-    const { term, endpoint, membership } = this;
-    return this.isReady() || (endpoint.connected && runsShortHanded(term!, membership.members));
-  }
-
-  /** Nothing is deployed until the nodes are there and have all loaded the topology. */
-  private async gather({ isResuming, reconciler, succession }: Leadership): Promise<void> {
+  /** Nothing is deployed until the listed nodes have joined and loaded the topology. */
+  private async deployWhenNodesJoin(scheduler: JobScheduler): Promise<void> {
     const { clock, topology, cluster } = this.options;
-    const missing = (): Member[] => this.members.filter(({ listed, isPresent }) => listed && !isPresent);
-    let patient = true;
+    const listed = (): Member[] => this.membership.all.filter((member) => member.listed);
+    const missing = (): Member[] => listed().filter(({ isPresent }) => !isPresent);
+    let waitsForRemote = true;
     const cancel = clock.after(GRACE_MS, () => {
-      patient = !isResuming;
+      waitsForRemote = !scheduler.isResuming;
       this.progress.notify();
-      const names = missing()
-        .filter(({ spec }) => spec.remote)
-        .map(({ id }) => id);
+      const names = missing().flatMap(({ id, spec }) => (spec.remote ? id : []));
       if (names.length > 0)
         this.timeline.add({ kind: 'node', message: `waiting for ${names.join(', ')} to join` });
     });
     await this.progress.until(
-      () => this.phase === 'stopping' || missing().every(({ spec }) => spec.remote && !patient),
+      () => this.phase === 'stopping' || missing().every(({ spec }) => spec.remote && !waitsForRemote),
     );
     cancel();
     if (this.phase === 'stopping') return;
-    if (missing().length === 0)
-      checkTags(
-        topology,
-        this.members.filter(({ listed }) => listed),
-        cluster.open,
-      );
-    await succession.begin();
-    if (this.phase !== 'gathering') return;
+    if (missing().length === 0) checkTags(topology, listed(), cluster.open);
+    await scheduler.migration.begin();
+    if (this.phase !== 'awaiting-nodes') return;
     this.phase = 'deploying';
-    reconciler.wake();
+    scheduler.reconcile();
   }
 
-  private onProgress(): void {
+  private checkReadinessSoon(): void {
     if (this.phase !== 'deploying' || this.isReadinessDue) return;
+    const { scheduler, endpoint, membership } = this;
     this.isReadinessDue = true;
-    this.options.clock.after(READINESS_MS_A_NODE * this.membership.members.size, () => {
+    endpoint.clock.after(READINESS_DEBOUNCE_MS_PER_NODE * membership.members.size, () => {
       this.isReadinessDue = false;
-      if (this.phase === 'deploying' && this.hasSettled()) this.phase = 'running';
+      const canBeReady = this.phase === 'deploying' && endpoint.connected;
+      if (canBeReady && (scheduler.isFullyRunning() || scheduler.isPartlyRunning())) this.phase = 'running';
       this.progress.notify();
     });
   }
 
   private onNodesChange(): void {
-    if (this.phase !== 'gathering') this.term!.reconciler.wake();
-    this.onProgress();
+    if (this.phase !== 'awaiting-nodes') this.scheduler.reconcile();
+    this.checkReadinessSoon();
     this.progress.notify();
   }
 
   private async install(member: Member, session: WorkerSession): Promise<void> {
-    session.installed = await session.connection.call('install', this.term!.job);
-    session.held = session.installed.held;
-    this.term!.placer.meet?.(member);
+    session.installed = await session.connection.call('install', this.leader!.job);
+    session.heldParts = session.installed.held;
+    this.scheduler.placer.onNodeJoined?.(member);
     if (member.spec.remote || this.phase === 'running') {
       this.timeline.add({ kind: 'node', node: member.id, message: `node ${member.id} is up` });
     }
     this.onNodesChange();
   }
 
-  /** It is left out for a while, and then asked again from the start. */
+  /** Leaves the node out for a while, and then ends its session so that it joins again from the start. */
   private onNodeFault(member: Member, error: unknown): void {
     const { session, id, listed } = member;
-    if (listed || error instanceof Stranded) this.fault(messageOf(error), id);
+    if (listed || error instanceof UpgradeRefused) this.fault(messageOf(error), id);
     else this.timeline.add({ kind: 'failure', message: messageOf(error), node: id });
-    if (session) [session.held, session.busy] = [undefined, false];
+    if (session) [session.heldParts, session.busy] = [undefined, false];
     this.onNodesChange();
     this.options.clock.after(
       RETRY_NODE_MS,
@@ -313,38 +304,35 @@ export class Coordinator {
     );
   }
 
-  private membershipEvents(): MembershipEvents {
-    const { timeline } = this;
+  private membershipListener(): MembershipListener {
+    const { timeline, options } = this;
+    const maxBytes = options.topology.maxDeadLetterBytes;
     return {
-      tables: tablesIn(this.options.blobs),
+      tables: tablesIn(options.blobs),
       apiFor: (node) => ({
-        ...this.term!.regions.reports,
-        notice: (notice: Notice) => timeline.add({ ...notice, node }),
+        ...this.scheduler.regions.reports,
+        notice: (notice) => timeline.add({ ...notice, node }),
         rejected: (sample) => timeline.addRejection(sample),
-        collectLetters: (parcel) =>
-          this.term!.store.changeLetters({
-            parcel: { ...parcel, node },
-            maxBytes: this.options.topology.maxDeadLetterBytes,
-          }),
-        listedLetters: (ids) => listedOf(this.term!.store, ids),
+        collectLetters: (transfer) => this.store.changeLetters({ transfer: { ...transfer, node }, maxBytes }),
+        listedLetters: (ids) => listedOf(this.store, ids),
         fault: (message) => this.fault(message, node),
       }),
       onJoin: (member, session) =>
         void this.install(member, session).catch(
           (error: unknown) => session.lost || this.onNodeFault(member, error),
         ),
-      onWork: ({ id, peer, work }) => {
-        this.ledger.record(id, peer!.incarnation, work!.totals, this.options.clock.monotonic());
-        this.onProgress();
+      onWorkReport: ({ id, peer, work }) => {
+        this.metrics.record(id, peer!.incarnation, work!.totals, options.clock.monotonic());
+        this.checkReadinessSoon();
       },
       onLoss: ({ id }, reason) => {
         timeline.add({ kind: 'node', node: id, message: `node ${id} is down: ${reason}` });
-        this.term!.regions.onWorkerLost();
+        this.scheduler.regions.onWorkerLost();
         this.onNodesChange();
       },
       onSecond: () => this.checkHealth(),
-      onCrash: ({ id }) => this.term!.regions.onCrash(id),
-      onTurnedAway: (awaited, message) =>
+      onCrash: ({ id }) => this.scheduler.regions.onCrash(id),
+      onDecline: (awaited, message) =>
         awaited?.listed ? this.fault(message) : timeline.add({ kind: 'warning', message }),
     };
   }

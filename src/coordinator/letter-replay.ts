@@ -15,33 +15,32 @@ import type { Region } from '../api/execution-graph.js';
 import { type StoredLetter, taskFor, whyNotReplayable } from '../api/letter.js';
 import { heirOf } from '../api/renames.js';
 import type { Member } from './member.js';
+import type { Membership } from './membership/membership.js';
 
-export interface ReplayHost {
-  topology: Topology;
-  store: CheckpointStore;
-  regions: Regions;
-  members(): Member[];
-}
-
-/** A region, and the way to its driver. `redeliver` gives how many letters have left the list. */
+/** A running region. `redeliver` passes letters to its driver, and returns how many have left the list. */
 interface Target {
   region: Region;
   redeliver(letters: StoredLetter[]): Promise<number>;
 }
 
-export async function replayLetters(host: ReplayHost, filter: LetterFilter): Promise<ReplayOutcome> {
-  const { topology, store } = host;
+export async function replayLetters(
+  topology: Topology,
+  store: CheckpointStore,
+  regions: Regions,
+  membership: Membership,
+  filter: LetterFilter,
+): Promise<ReplayOutcome> {
   const steps = filter.steps?.flatMap((name) => [name, ...(heirOf(topology, name)?.was ?? [])]);
   let replayed = 0;
   const left = new Map<string, number>();
   const leave = (why: string, count = 1): void => void left.set(why, (left.get(why) ?? 0) + count);
-  /** By region. Once a letter has stayed behind, those after it must stay too, to keep their order. */
+  /** By region. Once a letter has failed, later letters for that region stay too, to keep their order. */
   const faults = new Map<string, string>();
   const absent = new Set<string>();
 
   for await (const batch of selectLetters(lettersIn(store), { ...filter, steps })) {
-    const shares = new Map(targetsOf(host).map((target) => [target, [] as StoredLetter[]]));
-    const targets = [...shares.keys()];
+    const targets = targetsOf(store, regions, membership.all);
+    const shares = new Map(targets.map((target) => [target, [] as StoredLetter[]]));
     for (const letter of batch) {
       const problem = whyNotReplayable(topology, letter);
       const place = `${letter.step} ${letter.task.node}`;
@@ -67,9 +66,8 @@ export async function replayLetters(host: ReplayHost, filter: LetterFilter): Pro
   return { replayed, left: [...left].map(([reason, count]) => ({ reason, count })) };
 }
 
-function targetsOf(host: ReplayHost): Target[] {
-  const { regions, store } = host;
-  const driven = regions.planned.map((region): Target => ({
+function targetsOf(store: CheckpointStore, regions: Regions, members: Member[]): Target[] {
+  const coordinated = regions.planned.map((region): Target => ({
     region,
     redeliver: (letters) =>
       regions.redeliver(region.id, {
@@ -81,11 +79,11 @@ function targetsOf(host: ReplayHost): Target[] {
         recordAs: 'removed',
       }),
   }));
-  const standalone = host.members().flatMap(({ session }) =>
-    (session?.duties?.standalone ?? []).map((region): Target => ({
+  const standalone = members.flatMap(({ session }) =>
+    (session?.assignment?.standalone ?? []).map((region): Target => ({
       region,
       redeliver: (letters) => session!.connection.call('replayLetters', { region: region.id, letters }),
     })),
   );
-  return [...driven, ...standalone];
+  return [...coordinated, ...standalone];
 }

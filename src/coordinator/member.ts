@@ -1,51 +1,62 @@
+import { sum } from '../platform/collections.js';
 import { DEFAULT_SETTINGS, type Hello, type NodeSettings } from '../protocol/membership.js';
-import type { NodeReport, WorkReport } from '../protocol/reports.js';
+import type { NodeReport, TaskActivity, WorkReport } from '../protocol/reports.js';
 import type { NodeState, NodeStatus } from '../protocol/status.js';
 import type { Peer } from '../transport/endpoint.js';
 import { type NodeSpec, tagsOf } from './cluster.js';
-import type { WorkerSession } from './worker-session.js';
+import type { WorkerSession } from './membership/worker-session.js';
 
-/** Silence is counted in coarse ticks, so less than this says nothing. */
-const LEAST_SUSPECT_MS = 1_000;
+/** Silence is counted in coarse ticks, so a shorter one is no evidence of a fault. */
+const MIN_SUSPECT_MS = 1_000;
 
 /** A node as the coordinator knows it, across its sessions and restarts. */
 export class Member {
   readonly id: string;
   tags: string[];
   hello: Hello | undefined;
-  /** The process that it last was. */
+  /** The node's latest process. */
   peer: Peer | undefined;
   session: WorkerSession | undefined;
-  /** From its latest heartbeats in this session. */
+  /** From the latest heartbeats. */
   report: NodeReport | undefined;
   work: WorkReport | undefined;
 
   constructor(
     readonly spec: NodeSpec,
-    /** It is named in the cluster, and did not just turn up. */
+    /** Named in the cluster's configuration, as opposed to having joined an open cluster. */
     readonly listed: boolean,
   ) {
     this.id = spec.id;
     this.tags = tagsOf(spec.id, spec.tags);
   }
 
-  /** The cluster file has the last word. */
+  /** The cluster file overrides the node's own flags. */
   get settings(): NodeSettings {
     return { ...DEFAULT_SETTINGS, ...this.hello?.settings, ...this.spec.settings };
   }
 
-  /** It has loaded the topology. */
+  /** The node has a session, and has loaded the topology. */
   get isPresent(): boolean {
-    return this.session?.held !== undefined;
+    return this.session?.heldParts !== undefined;
   }
 
   get state(): NodeState {
     if (!this.session) return this.hello ? 'down' : 'starting';
     if (!this.isPresent) return 'starting';
-    return this.session.silentMs > Math.max(LEAST_SUSPECT_MS, this.settings.timeoutMs / 2) ? 'suspect' : 'up';
+    return this.session.silentMs > Math.max(MIN_SUSPECT_MS, this.settings.timeoutMs / 2) ? 'suspect' : 'up';
   }
 
-  introduce(hello: Hello, peer: Peer): void {
+  /** The latest activity of the tasks on this node. */
+  get tasks(): TaskActivity[] {
+    return [...(this.work?.activity.values() ?? [])];
+  }
+
+  /** The share of the time that those tasks keep the node's main thread busy. */
+  get mainThreadShare(): number {
+    return sum(this.tasks, ({ syncMs, inputRate }) => syncMs * inputRate) / 1_000;
+  }
+
+  onHello(hello: Hello, peer: Peer): void {
     this.hello = hello;
     this.tags = tagsOf(this.id, this.spec.tags, hello.tags);
     this.peer = { ...peer, compress: this.settings.compress };

@@ -5,7 +5,7 @@ export const CONTROL_PATH = '/api/control/';
 
 export interface ReplayOutcome {
   replayed: number;
-  /** Letters that are still listed, because their step could not be handed them. */
+  /** Letters that are still listed, because they could not be delivered to their step. */
   left: { count: number; reason: string }[];
 }
 

@@ -1,7 +1,12 @@
-// How a node and a coordinator meet, and what they then say. Each of these steps is repeated until it works:
-//   node: announce → coordinator: call → node: hello → coordinator: invite → node: beat → coordinator: echo
-// An invitation opens a session. A node that is given up for dead needs a new one, and drops the old one's tasks.
-import type { Parcel } from '../stores/checkpoints/letters.js';
+// How a node joins a coordinator, and the calls between them. Each message here is repeated until it is answered:
+//
+//   node: announce → coordinator: call → node: hello → coordinator: invite → node: heartbeat → coordinator: ack
+//
+// An invitation opens a session, and each ack renews the node's lease. A node that has been declared lost needs a
+// new session, and drops the tasks of the old one. The coordinator's membership.ts states the lease's invariants.
+//
+// A remote node stores `Job`, `Assignment` and `LogName` on disk, so their field names must not change.
+import type { LetterTransfer } from '../stores/checkpoints/letters.js';
 import type { Checkpoint, StateChange, StateId } from '../stores/checkpoints/store.js';
 import type { Bundle } from '../api/bundle.js';
 import type { Region, Unit } from '../api/execution-graph.js';
@@ -29,7 +34,7 @@ export const PORTS = {
   bye: 'bye',
 } as const;
 
-/** A node is idle while it has nothing new to report. */
+/** Heartbeats in each `timeoutMs`. A node is idle while it has nothing new to report. */
 export const BEATS_PER_TIMEOUT = { busy: 5, idle: 3 };
 
 /** What the cluster file, or the node's own flags, can set. */
@@ -40,9 +45,9 @@ export interface NodeSettings {
   /** Percentages. */
   cpuThreshold: number;
   ramThreshold: number;
-  /** What the node's outgoing link carries, where it is known to be a limit. */
+  /** The bandwidth of the node's outgoing link, if that is known to be a limit. */
   uplinkMbps?: number;
-  /** How many links of that rate share its traffic. */
+  /** How many links of that bandwidth share the node's traffic. */
   uplinks?: number;
 }
 
@@ -59,7 +64,7 @@ export interface Hello {
   pid: number;
   version: string;
   deviceType: string;
-  /** What its process may use. */
+  /** What the node's process may use. */
   machine: { cores: number; memoryBytes: number };
   settings: Partial<NodeSettings>;
 }
@@ -68,7 +73,7 @@ export interface Invitation {
   /** The topology's folder in a data directory: its name, or `simulated/` and its name. */
   job: string;
   session: number;
-  /** The coordinator's first epoch. A higher one has fenced a lower one. */
+  /** The coordinator's fencing token. A coordinator with a higher token has deposed one with a lower. */
   term: number;
   settings: NodeSettings;
 }
@@ -78,7 +83,7 @@ export interface Beat {
   /** On the node's monotonic clock. */
   sentAt: number;
   node: NodeReport;
-  /** Left out while it equals the last one that was echoed. */
+  /** Omitted while it equals the last report that was acknowledged. */
   work?: WorkReport;
 }
 
@@ -90,7 +95,7 @@ export interface Echo {
   now: number;
 }
 
-/** A topology, and how this run wants it run. */
+/** A topology, with the options of this run. */
 export interface Job {
   bundle: Bundle;
   simulated: boolean;
@@ -98,14 +103,14 @@ export interface Job {
   selection: 'mmkp' | 'fastest';
   /** Encrypted with the cluster key. */
   wrappedSealKey: Uint8Array;
-  /** Changes with each `--fresh`, which tells a node to discard what it holds. */
+  /** Changes with each `--fresh`, which tells a node to discard its state and logs. */
   freshId?: string;
 }
 
 /** State or unread records that a changed topology has no use for. */
 export interface Leftover {
   unit: string;
-  /** Both are phrases for the user. */
+  /** `what` and `cause` are phrases for the user. */
   what: string;
   cause: string;
 }
@@ -113,28 +118,29 @@ export interface Leftover {
 /** A log on a machine's disk. */
 export interface LogName {
   kind: 'source' | 'buffer';
-  /** That of its unit. */
+  /** The id of the log's unit. */
   id: string;
 }
 
 export interface Installed {
-  /** The parts of standalone regions whose checkpoints this node has. */
+  /** The parts (see `scopeOf`) of standalone regions whose checkpoints this node holds. */
   held: string[];
-  /** The state of those parts that renamed steps will take over, and that which does not fit the job. */
+  /** State of those parts that renamed steps will take over. */
   renames: Required<StateChange>[];
+  /** State of those parts that does not fit the job. */
   leftovers: (Leftover & { state: StateId })[];
-  /** All that its machine has of this topology. */
+  /** All the logs of this topology on the node's machine. */
   logs: LogName[];
 }
 
 /** What the user has said to delete. */
 export interface Discard {
-  /** Only the state of theirs that does not fit the job. */
+  /** Of these steps' state, only what does not fit the job is deleted. */
   steps: string[];
   logs: LogName[];
 }
 
-/** What a node does whether or not a coordinator is there. */
+/** The logs and regions that a node runs whether or not a coordinator is connected. */
 export interface Assignment {
   logs: Omit<Unit, 'inputs'>[];
   standalone: Region[];
@@ -148,12 +154,12 @@ export interface AssignOrder {
   /** The state of the standalone parts that the node does not hold yet. */
   inheritance?: Checkpoint;
   formerLogs?: FormerLogs;
-  /** Parts that it holds, but that have gone on without it. */
+  /** Parts whose copies on the node are out of date, because they have run elsewhere since. */
   stale?: string[];
   discard?: Discard;
 }
 
-/** A log, with the coordinator's marks of how far it was read and written. */
+/** A log, with the offsets up to which the coordinator's checkpoints have read and written it. */
 export interface LogWithOffset {
   log: LogName;
   read: Offset[];
@@ -164,16 +170,17 @@ export interface NodeApi extends RegionOrders {
   /** Loads the topology, and changes nothing that runs. */
   install(job: Job): Promise<Installed>;
   costs(nothing: null): Promise<Costs>;
-  /** In ms one way, and in Mbit/s, to another node or by way of the broker to itself. Null if nothing came back. */
+  /** One way, in ms, to another node or through the broker to this node. Null if the probe is not answered. */
   measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;
+  /** In Mbit/s, or null if the probe is not answered. */
   measureBandwidth(peer: Peer): Promise<number | null>;
   countUnread(log: LogWithOffset): Promise<number>;
-  /** Takes up the installed job. */
+  /** Switches to the installed job, and runs the assignment. */
   assign(order: AssignOrder): Promise<void>;
-  /** The state of parts that are no longer standalone, which it keeps until told to `disown` them. */
+  /** Returns the state of parts that are no longer standalone. The node keeps its copy until `disown`. */
   handOver(scope: string[]): Promise<Checkpoint>;
   disown(scope: string[]): Promise<void>;
-  /** For a standalone region. Gives how many of them have left the list. */
+  /** Replays dead letters in a standalone region. Returns how many have left the list. */
   replayLetters(order: { region: string; letters: StoredLetter[] }): Promise<number>;
   closeSources(nothing: null): Promise<void>;
   report(nothing: null): Promise<WorkReport | undefined>;
@@ -186,8 +193,9 @@ export type Notice = Omit<TimelineEvent, 'time' | 'node'>;
 export interface CoordinatorApi extends RegionReports {
   notice(notice: Notice): void;
   rejected(sample: RejectedSample): void;
-  /** Answers when they are stored. */
-  collectLetters(parcel: Parcel): Promise<void>;
+  /** Resolves once the letters are stored. */
+  collectLetters(transfer: LetterTransfer): Promise<void>;
+  /** Returns those of `ids` that are still in the coordinator's list. */
   listedLetters(ids: number[]): Promise<number[]>;
   /** A fault that waiting cannot cure. */
   fault(message: string): void;

@@ -1,6 +1,6 @@
 import type { Refusal } from '../transport/endpoint.js';
 
-/** One line about a refused message, unless it was only late or repeated, which is ordinary. */
+/** Describes a refused message for the user. A late or repeated message is ordinary, and has no description. */
 export function explainRefusal({ fault, address }: Refusal): string | undefined {
   switch (fault) {
     case 'signature':

@@ -1,11 +1,11 @@
-// What a region's driver and the nodes that run the region say to each other.
+// The calls between a region's driver and the nodes that run the region's tasks.
 import type { Checkpoint } from '../stores/checkpoints/store.js';
 import type { Unit } from '../api/execution-graph.js';
 import type { Letter } from '../api/letter.js';
 import type { Offset, TaskSnapshot } from '../api/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 
-/** Names one epoch of one region. A message with another tag than the current one is ignored. */
+/** Names one epoch of one region. A message whose tag is not the current epoch's is ignored. */
 export interface EpochRef {
   region: string;
   tag: string;
@@ -16,11 +16,11 @@ export interface Channel {
   id: string;
   from: string;
   to: string;
-  /** Which of the inputs of `to`'s step it carries. */
+  /** Which input of the receiving step the channel feeds. */
   inputIndex: number;
   /** The process at the other end, unless both tasks are on one node. */
   peer?: Peer;
-  /** Frames that may be outstanding. */
+  /** How many frames may be unacknowledged. */
   window: number;
 }
 
@@ -28,9 +28,9 @@ export interface TaskOrder {
   id: string;
   unit: Omit<Unit, 'inputs'>;
   instance: number;
-  /** It reads its unit's log. */
+  /** The task reads its unit's log. */
   isHead: boolean;
-  /** The planner's estimate of the best one. The node decides. */
+  /** The planner's suggestion. The node makes the final choice. */
   implementation?: string;
   inputs: Channel[];
   outputs: { step: string; inputIndex: number; channels: Channel[] }[];
@@ -40,11 +40,11 @@ export interface TaskOrder {
 export interface DeployOrder extends EpochRef {
   tasks: TaskOrder[];
   restore: Checkpoint;
-  /** Of the run, which lasts through crashes and moves. */
+  /** When the run began. Crashes and moves do not change this. */
   startedAt: number;
-  /** Answer only when the sinks have opened, or have had a while to. */
+  /** Respond only once the sinks have opened, or the wait for them has timed out. */
   awaitSinks?: boolean;
-  /** One more crash gets a record rejected, so a step must be given its full time. */
+  /** The next crash rejects a record as poison, so the watchdog must allow a step its full time limit. */
   isVerdict?: boolean;
 }
 
@@ -53,14 +53,14 @@ export interface BarrierOrder extends EpochRef {
   final: boolean;
   /** Read what is in the logs first, for up to this long. */
   drainMs?: number;
-  /** For paused heads: one of them first reads this many records, or rejects the next one unread. */
+  /** While log readers are paused: `head` first reads this many records, or with `skip` rejects the next unread. */
   step?: { head: string; records: number; skip: boolean };
 }
 
 export interface CommitOrder extends EpochRef {
-  /** By log: what no checkpoint needs any more. */
+  /** By log: the offset before which no checkpoint needs any record. */
   trim: Map<string, Offset>;
-  /** By buffer: what can no longer be undone, and so may be read. */
+  /** By buffer: the offset up to which records are committed, and so may be read. */
   release: Map<string, Offset>;
 }
 
@@ -74,9 +74,9 @@ export interface RegionOrders {
   start(epoch: EpochRef): void;
   barrier(order: BarrierOrder): void;
   commit(order: CommitOrder): void;
-  /** A barrier is coming, so a task that is `crowded` must take input again. */
+  /** A barrier is coming, so a task that has reported `crowded` must take input again. */
   proceed(order: TaskRef): void;
-  /** Answers when the task has taken these dead letters. */
+  /** Resolves once the task has taken these dead letters. */
   redeliver(order: TaskRef & { letters: Letter[] }): Promise<void>;
   stop(epoch: EpochRef): void;
 }
@@ -86,8 +86,9 @@ export interface SnapshotReport extends TaskRef {
 }
 
 export interface RegionReports {
+  /** The region has changes to checkpoint. */
   changed(report: EpochRef): void;
-  /** A task holds so many dead letters that it has stopped for a checkpoint. */
+  /** A task holds so many dead letters that it has paused until the next checkpoint. */
   crowded(report: TaskRef): void;
   snapshot(report: SnapshotReport): void;
   failed(report: EpochRef & { message: string }): void;

@@ -1,18 +1,18 @@
 // What a node tells the coordinator with its heartbeats.
 import type { HistogramData } from '../platform/metrics/histogram.js';
-import type { Books, EdgeStatus, LogStatus, NodeStatus, RegionStatus, TaskStatus } from './status.js';
+import type { TaskCounters, EdgeStatus, LogStatus, NodeStatus, RegionStatus, TaskStatus } from './status.js';
 
 export type NodeReport = Pick<NodeStatus, 'cpu' | 'ram' | 'rssBytes' | 'overloaded' | 'clock' | 'refused'> & {
-  /** What it has sent, by address. */
+  /** What the node has sent, by destination. */
   traffic: [address: string, bytes: number, messages: number][];
 };
 
 /** Counted since the run or the node's process began, for any task that has been on the node. */
-export interface TaskTotals extends Books, Pick<TaskStatus, 'evicted' | 'expired'> {
+export interface TaskTotals extends TaskCounters, Pick<TaskStatus, 'evicted' | 'expired'> {
   latency?: HistogramData;
 }
 
-/** How a task that is running now has fared since the last report. */
+/** A running task's activity since the last report. */
 export type TaskActivity = Pick<
   TaskStatus,
   | 'implementation'
@@ -25,23 +25,23 @@ export type TaskActivity = Pick<
   | 'keys'
   | 'outOfTurn'
 > & {
-  /** Mean bytes of a tuple that it emits. */
+  /** The mean size of an output tuple. */
   outputBytes: number;
   /** The part of `serviceMs` that is spent on the main thread. */
   syncMs: number;
   latest?: unknown[];
   /** For a sink with results waiting: since when it has delivered none, and why. */
   stalled?: { since: number; cause: string };
-  /** Why its state cannot be written, while it cannot. */
+  /** Why the task's state cannot be written, while it cannot. */
   stateError?: string;
 };
 
 export interface WorkReport {
   totals: Map<string, TaskTotals>;
   activity: Map<string, TaskActivity>;
-  /** Those that end on this node. */
+  /** The edges that end on this node. */
   edges: EdgeStatus[];
   logs: Omit<LogStatus, 'node'>[];
-  /** Those that it runs by itself. */
+  /** The node's standalone regions. */
   regions: Omit<RegionStatus, 'host'>[];
 }

@@ -1,12 +1,12 @@
 import { pause } from '../platform/clock.js';
 import { ANYONE, type Endpoint } from '../transport/endpoint.js';
 
-const ASKINGS = 10;
+const ATTEMPTS = 10;
 const WAIT_MS = 1_000;
 
 /**
- * Asks whether a live process already has this endpoint's address, and from then on answers those who ask.
- * Of two that ask at once, the one that has waited longer keeps it.
+ * Checks that no live process already has this endpoint's address, and from then on answers other processes' checks.
+ * If two processes check at once, the one that began first keeps the address.
  */
 export async function isSoleOwner(endpoint: Endpoint): Promise<boolean> {
   const { clock, self } = endpoint;
@@ -20,10 +20,10 @@ export async function isSoleOwner(endpoint: Endpoint): Promise<boolean> {
   const unbind = endpoint.bind('taken', () => taken.abort());
   const ask = (): void =>
     endpoint.send({ address: self.address, incarnation: ANYONE }, 'who', clock.monotonic() - since);
-  // In separate waits, so that a pause of this process cannot use up the time for an answer.
-  for (let asked = 0; asked < ASKINGS && !taken.signal.aborted; asked++) {
+  // Several short waits, so that one pause of this process cannot use up the time for an answer.
+  for (let asked = 0; asked < ATTEMPTS && !taken.signal.aborted; asked++) {
     ask();
-    await pause(clock, WAIT_MS / ASKINGS, taken.signal);
+    await pause(clock, WAIT_MS / ATTEMPTS, taken.signal);
   }
   unbind();
   return !taken.signal.aborted;

@@ -1,5 +1,5 @@
 // What `GET /api/status` and `--report` give. Users' scripts read it: add fields, and change none.
-// Times are in ms, counts are in tuples since this run began, and rates are a second.
+// Times are in ms, counts are in tuples since this run began, and rates are per second.
 
 export interface LatencySummary {
   count: number;
@@ -31,47 +31,47 @@ export interface NodeStatus {
   cpu: ResourceUse | null;
   ram: ResourceUse | null;
   rssBytes: number | null;
-  /** No choice of implementations fits under its thresholds. */
+  /** No choice of implementations fits under the node's thresholds. */
   overloaded: boolean;
-  /** What it adds to its clock to get the coordinator's, and by how much that may be wrong. */
+  /** What the node adds to its clock to get the coordinator's time, and the possible error. */
   clock: { offset: number; uncertainty: number } | null;
   /** Messages that failed authentication or were replays. */
   refused: number;
 }
 
-export interface Books {
+export interface TaskCounters {
   received: number;
   sent: number;
-  /** Made dead letters. */
+  /** Rejected as dead letters. */
   failed: number;
   dropped: number;
   /** Why tuples were dropped. */
   drops: Record<string, number>;
 }
 
-export interface TaskStatus extends Books {
+export interface TaskStatus extends TaskCounters {
   id: string;
-  /** The name of its step. */
+  /** The name of the task's step. */
   operator: string;
   kind: 'source' | 'operator' | 'buffer' | 'sink';
-  /** Null while no node can run it. */
+  /** Null while no node can run the task. */
   node: string | null;
   implementation: string;
   alternatives: string[];
   inputRate: number;
   outputRate: number;
-  /** Tuples waiting for it in memory. */
+  /** Input tuples waiting in memory. */
   queued: number;
-  /** The recent mean time that a tuple waits for it (for a source, in the log), and then takes in it. */
+  /** The recent mean time that a tuple waits (for a source, in the log), and then takes to process. */
   waitMs: number;
   serviceMs: number;
-  /** The share of recent time that it was working, from 0 to 1. */
+  /** The share of recent time that the task was working, from 0 to 1. */
   busy: number;
-  /** Keys in its state, and those forgotten at the cap or for age. */
+  /** Keys in the task's state, keys evicted at the cap, and keys expired by age. */
   keys: number;
   evicted: number;
   expired: number;
-  /** It was seen to emit outside its input's call, so what it holds is not checkpointed. */
+  /** The task has emitted outside the call that gave it input, so tuples that it holds are not checkpointed. */
   outOfTurn: boolean;
 }
 
@@ -97,7 +97,7 @@ export interface LogStatus {
   id: string;
   node: string;
   bytes: number;
-  /** Processed input that is kept for `freshet replay`. It is not in `bytes`, and gives way to them. */
+  /** Processed input kept for `freshet replay`. It is not counted in `bytes`, and is deleted when they need room. */
   keptBytes: number;
   maxBytes: number;
   whenFull: 'wait' | 'dropOldest';
@@ -106,7 +106,7 @@ export interface LogStatus {
   backlog: number;
   /** For a source, whether input can arrive. */
   connected: boolean;
-  /** For a source, how input may have been lost before it arrived, each with the cure. */
+  /** For a source: ways in which input may have been lost before it arrived, each with a remedy. */
   lossWarnings: string[];
 }
 
@@ -118,7 +118,7 @@ export interface RegionStatus {
   epoch: number;
   /** The number of the latest complete checkpoint. */
   checkpoint: number;
-  /** Why the next one cannot be stored, while it cannot. */
+  /** Why the next checkpoint cannot be stored, while it cannot. */
   storeError?: string;
 }
 
@@ -157,7 +157,7 @@ export interface SinkStatus {
   health: Health;
   predicted: number | null;
   latency: LatencySummary;
-  /** Its last few results as JSON values, shortened, oldest first. */
+  /** The last few results as JSON values, shortened, oldest first. */
   latest: unknown[];
 }
 
@@ -177,14 +177,14 @@ export interface RejectedSample {
   topic: string;
   /** Base64, of at most 1,024 bytes. */
   payload: string;
-  /** Present if `payload` is not all of it. */
+  /** Present if `payload` was cut short. */
   truncated?: true;
 }
 
 export interface DeadLetterStatus {
   count: number;
   bytes: number;
-  /** Their cap: the topology's, or what the disk allows. */
+  /** The topology's cap, or what the disk allows if that is less. */
   maxBytes: number;
   /** Deleted at the cap, by this run and those before it. */
   evicted: number;
@@ -199,7 +199,7 @@ export interface Status {
   startedAt: number;
   /** Without credentials. */
   broker: string;
-  /** The MQTT filters that it reads. */
+  /** The MQTT filters that the topology reads. */
   inputs: string[];
   nodes: NodeStatus[];
   tasks: TaskStatus[];
@@ -212,8 +212,9 @@ export interface Status {
   /** Over the last few seconds. */
   recentLatency: LatencySummary;
   sinks: SinkStatus[];
-  /** The latest 200 and the latest 20, oldest first. */
+  /** The latest 200 events, oldest first. */
   events: TimelineEvent[];
+  /** The latest 20 rejections, oldest first. */
   rejected: RejectedSample[];
   deadLetters: DeadLetterStatus;
 }

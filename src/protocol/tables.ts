@@ -1,16 +1,16 @@
-// Tables of state travel one at a time on a connection of their own, so that no order waits behind one.
+// SSTables travel one at a time on a connection of their own, so that no control message waits behind a large file.
 import type { TableArchive } from '../stores/checkpoints/tables.js';
 import { RpcConnection } from '../transport/rpc.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 
-interface TablesApi {
+interface SSTablesApi {
   get(name: string): Promise<Uint8Array | undefined>;
   put(table: { name: string; bytes: Uint8Array }): Promise<void>;
 }
 
-/** The other side's checkpoint store. It offers that side `own` in return. */
+/** The SSTables in a peer's checkpoint store. It also serves the peer's requests from `own`. */
 export class RemoteTables implements TableArchive {
-  private readonly connection: RpcConnection<TablesApi>;
+  private readonly connection: RpcConnection<SSTablesApi>;
 
   constructor(
     endpoint: Endpoint,
@@ -21,7 +21,7 @@ export class RemoteTables implements TableArchive {
     this.connection = new RpcConnection(endpoint, peer, `${sessionId}t`, {
       get: async (name) => (await own()).get(name),
       put: async ({ name, bytes }) => (await own()).put(name, bytes),
-    } satisfies TablesApi);
+    } satisfies SSTablesApi);
   }
 
   get(name: string): Promise<Uint8Array | undefined> {

@@ -1,15 +1,15 @@
 import type { DiskSpace } from '../log/folder.js';
 
-/** Named bytes. A name is any text, and `/` separates folders. A resolved write is whole and durable. */
+/** Named blobs. A name is any text, and `/` separates folders. A write is atomic, and durable once it resolves. */
 export interface BlobStore {
   put(name: string, bytes: Uint8Array, signal?: AbortSignal): Promise<void>;
-  /** Writes only if the name is free, atomically, and says whether it did. */
+  /** Writes atomically if the name is free, and returns whether it did. */
   putIfAbsent(name: string, bytes: Uint8Array, signal?: AbortSignal): Promise<boolean>;
   get(name: string, signal?: AbortSignal): Promise<Uint8Array | undefined>;
-  /** The whole names that start with `prefix`, sorted. */
+  /** The full names that start with `prefix`, sorted. */
   list(prefix: string, signal?: AbortSignal): Promise<string[]>;
   delete(name: string, signal?: AbortSignal): Promise<void>;
-  /** For a store on this machine, if its disk can tell. */
+  /** The free space of a store on this machine, if its disk reports that. */
   space?(): DiskSpace | undefined;
 }
 

@@ -14,7 +14,7 @@ export function parseKey(text: string, origin: string): Buffer {
   throw new FreshetError(`${origin} does not hold a key: expected ${KEY_BYTES * 2} hex digits`);
 }
 
-/** Gives `undefined` if there is no such file. */
+/** Returns `undefined` if there is no such file. */
 export function readKeyFile(path: string): Buffer | undefined {
   try {
     return parseKey(readFileSync(path, 'utf8'), path);
@@ -24,7 +24,7 @@ export function readKeyFile(path: string): Buffer | undefined {
   }
 }
 
-/** Makes a key unless the file exists, and gives the file's key. Processes that race all get the same one. */
+/** Creates a key unless the file exists, and returns the file's key. Processes that race all get the same key. */
 export function createKeyFile(path: string): Buffer {
   createFileSync(path, `${randomBytes(KEY_BYTES).toString('hex')}\n`, { mode: 0o600 });
   return parseKey(readFileSync(path, 'utf8'), path);

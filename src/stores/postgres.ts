@@ -9,7 +9,7 @@ export interface SqlStatement {
 
 export interface PostgresDatabase {
   /**
-   * Runs the statements, all or none, and gives the last one's rows. Data that can never be stored is a
+   * Runs the statements atomically, and returns the last one's rows. Data that can never be stored is a
    * `Rejection`, whose `cause` is the server's error. Any other failure names the server and the cause, and
    * never the password.
    */
@@ -17,15 +17,15 @@ export interface PostgresDatabase {
   close(): Promise<void>;
 }
 
-/** SQLSTATEs that blame the data: a bad value, a constraint, a view's check, too big for an index, a trigger. */
-const BLAMES_DATA = /^(22...|23...|44000|54000|P0001)$/;
+/** SQLSTATEs caused by the data: a bad value, a constraint, a view's check, too big for an index, a trigger. */
+const DATA_ERROR = /^(22...|23...|44000|54000|P0001)$/;
 /** The server's routines for a trigger's `RAISE` and `ASSERT`, and for row-level security. Their codes vary or are shared. */
-const CHECKS_A_ROW = ['exec_stmt_raise', 'exec_stmt_assert', 'ExecWithCheckOptions'];
-/** SQLSTATE classes that blame the moment, even if a trigger raises them. */
-const BLAMES_MOMENT = /^(08|25|40|53|55|57|58)/;
+const ROW_CHECKS = ['exec_stmt_raise', 'exec_stmt_assert', 'ExecWithCheckOptions'];
+/** SQLSTATE classes of transient faults, which are retried even if a trigger raises them. */
+const TRANSIENT_ERROR = /^(08|25|40|53|55|57|58)/;
 
-function blamesData({ code = '', routine = '' }: DatabaseError): boolean {
-  return BLAMES_DATA.test(code) || (CHECKS_A_ROW.includes(routine) && !BLAMES_MOMENT.test(code));
+function isDataError({ code = '', routine = '' }: DatabaseError): boolean {
+  return DATA_ERROR.test(code) || (ROW_CHECKS.includes(routine) && !TRANSIENT_ERROR.test(code));
 }
 
 /** Connects when first used, and again after a failure. What `url` leaves out comes from PGHOST, PGPASSWORD and the like. */
@@ -54,7 +54,7 @@ export async function connectPostgres(url?: string): Promise<PostgresDatabase> {
         signal?.throwIfAborted();
         return await runAll<Row>(client, statements);
       } catch (error) {
-        const refused = error instanceof pg.DatabaseError && blamesData(error);
+        const refused = error instanceof pg.DatabaseError && isDataError(error);
         // Closing the connection is what rolls a failed transaction back.
         reusable = refused && statements.length === 1;
         if (refused) throw new Rejection(`PostgreSQL refused the row: ${messageOf(error)}`, { cause: error });

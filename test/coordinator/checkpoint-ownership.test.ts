@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { CheckpointOwnership } from '../../src/coordinator/checkpoint-ownership.js';
+import { CheckpointOwnership } from '../../src/coordinator/scheduling/checkpoint-ownership.js';
 import { CheckpointStore } from '../../src/stores/checkpoints/store.js';
 import { memoryBlobs } from '../support/simulated.js';
 
@@ -11,42 +11,42 @@ async function startCoordinator(blobs, name) {
   const store = await CheckpointStore.takeOver(blobs, name, expect.unreachable);
   return {
     store,
-    custody: await CheckpointOwnership.load(store),
+    ownership: await CheckpointOwnership.load(store),
     position: () => store.manifest.read.get('in').position,
   };
 }
 
 /** A node that has read up to 5 by itself. */
-function node(held) {
+function node(heldParts) {
   const calls = {};
   const call = async (method, argument) => ((calls[method] = argument), at(5));
-  return { node: 'gateway', held, calls, connection: { call } };
+  return { node: 'gateway', heldParts, calls, connection: { call } };
 }
 
 describe('the state of a standalone region', () => {
   it('goes to its node, and comes back when it no longer stands alone', async () => {
     const blobs = memoryBlobs();
     const first = await startCoordinator(blobs, 'first');
-    await first.custody.take(['<in']);
+    await first.ownership.take(['<in']);
     await first.store.adopt(at(2));
     const gateway = node([]);
-    await first.custody.assign(gateway, ALONE);
+    await first.ownership.assign(gateway, ALONE);
     expect(gateway.calls.assign.inheritance).toEqual(at(2));
 
     const second = await startCoordinator(blobs, 'second');
-    await second.custody.assign(gateway, NOTHING);
+    await second.ownership.assign(gateway, NOTHING);
     expect([second.position(), gateway.calls.disown]).toEqual([5, ['<in']]);
   });
 
   it('does not replace what went on without its node, even under a later coordinator', async () => {
     const blobs = memoryBlobs();
     const first = await startCoordinator(blobs, 'first');
-    await first.custody.take(['<in']);
+    await first.ownership.take(['<in']);
     await first.store.adopt(at(9));
 
     const second = await startCoordinator(blobs, 'second');
     const gateway = node(['<in']);
-    await second.custody.assign(gateway, NOTHING);
+    await second.ownership.assign(gateway, NOTHING);
     expect([second.position(), gateway.calls.assign.stale]).toEqual([9, ['<in']]);
   });
 });

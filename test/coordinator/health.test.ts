@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { HealthMonitor, healthOf } from '../../src/coordinator/health.js';
+import { HealthMonitor, healthOf } from '../../src/coordinator/health/monitor.js';
 
 const log = (more) => ({
   step: 'in',
@@ -22,11 +22,11 @@ const CALM = {
 };
 
 /** Looks once a second, and gives each change as `SECOND STATE KIND`. */
-function changesIn(seconds, factsAt) {
+function changesIn(seconds, snapshotAt) {
   const monitor = new HealthMonitor();
   return Array.from({ length: seconds }).flatMap((_, second) =>
     monitor
-      .observe({ ...CALM, now: 1_000 * second, monotonic: 1_000 * second, ...factsAt(second) })
+      .observe({ ...CALM, now: 1_000 * second, monotonic: 1_000 * second, ...snapshotAt(second) })
       .map(({ problem }) => `${second} ${healthOf(monitor.problems).state} ${problem.kind}`),
   );
 }

@@ -1,17 +1,17 @@
 import { expect, it } from 'vitest';
-import { MetricsAggregator } from '../../src/coordinator/metrics-aggregator.js';
+import { MetricsAggregator } from '../../src/coordinator/status/metrics-aggregator.js';
 import { Histogram } from '../../src/platform/metrics/histogram.js';
 
-it("keeps the sums of a node's dead processes, and not each one's books", () => {
-  const ledger = new MetricsAggregator();
+it("keeps the sums of a node's dead processes, and not each one's counters", () => {
+  const metrics = new MetricsAggregator();
   const histogram = new Histogram();
   histogram.record(3);
   const counts = { received: 2, sent: 1, failed: 0, dropped: 1, evicted: 0, expired: 0 };
   const report = new Map([['out', { ...counts, drops: { late: 1 }, latency: histogram.toData() }]]);
   for (let life = 0; life < 100; life++) {
-    for (const now of [0, 1]) ledger.record('edge', `life${life}`, report, now);
+    for (const now of [0, 1]) metrics.record('edge', `life${life}`, report, now);
   }
-  expect(ledger.booksOf('out')).toMatchObject({ received: 200, sent: 100, drops: { late: 100 } });
-  expect(ledger.latencyOf(['out']).count).toBe(100);
-  expect(ledger['totals'].get('out').size).toBe(3);
+  expect(metrics.countersOf('out')).toMatchObject({ received: 200, sent: 100, drops: { late: 100 } });
+  expect(metrics.latencyOf(['out']).count).toBe(100);
+  expect(metrics['totals'].get('out').size).toBe(3);
 });

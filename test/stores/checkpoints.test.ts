@@ -125,16 +125,16 @@ describe('the checkpoint store', () => {
   });
 });
 
-describe('a note', () => {
+describe('a metadata file', () => {
   it('outlives damage to either of its files, one after the other, and tells of damage to both', async () => {
     const [blobs, warnings] = [memoryBlobs(), []];
-    const note = new MetadataFile(blobs, 'homes', (text) => warnings.push(text));
-    await note.write('content');
+    const metadata = new MetadataFile(blobs, 'homes', (text) => warnings.push(text));
+    await metadata.write('content');
     const files = await blobs.list('');
     for (const damage of [(file) => blobs.delete(file), (file) => blobs.put(file, Buffer.from('rubbish'))]) {
       for (const file of files) {
         await damage(file);
-        expect([await listMetadataFiles(blobs), await note.read(), warnings]).toEqual([
+        expect([await listMetadataFiles(blobs), await metadata.read(), warnings]).toEqual([
           ['homes'],
           'content',
           [],
@@ -142,7 +142,7 @@ describe('a note', () => {
       }
     }
     for (const file of files) await blobs.put(file, Buffer.alloc(0));
-    expect([await note.read(), warnings]).toEqual([
+    expect([await metadata.read(), warnings]).toEqual([
       undefined,
       [expect.stringContaining('"homes" is corrupt')],
     ]);

@@ -1,4 +1,4 @@
-// What each step costs and emits. Live reports outrank profiles, which outrank the defaults.
+// What each step costs and emits. Live reports override profiles, which override the defaults.
 import { ensure } from '../../platform/collections.js';
 import type { Costs, ImplementationCost } from '../../protocol/costs.js';
 import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
@@ -6,33 +6,33 @@ import { allowedImplementations } from '../../runtime/implementations.js';
 import type { Step, Topology } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
 import type { Member } from '../member.js';
-import { Recent } from './recent.js';
+import { RecentSamples } from './recent-samples.js';
 
 /** For one input tuple. */
 export type Cost = Pick<ImplementationCost, 'serviceMs' | 'mainThreadMs' | 'cpuMs' | 'ramBytes'>;
 
 const UNMEASURED: Cost = { serviceMs: 0.02, mainThreadMs: 0.02, cpuMs: 0.02, ramBytes: 0 };
 const USUAL = { rate: 10, bytes: 100 };
-/** The median of several reports, so that no single pause or burst is believed. */
-const REPORTS = { kept: 7, least: 3 };
-/** A step that emits in bursts needs a long memory: each report keeps this share of those before it. */
-const MEMORY = 0.97;
-/** What a step cost where it no longer runs is forgotten after this many reports. */
+/** Costs are the median of several reports, so that one pause or burst does not count. */
+const REPORTS = { kept: 7, min: 3 };
+/** The weight that earlier reports keep at each new one. It is high because some steps emit in bursts. */
+const DECAY = 0.97;
+/** A timing that is no longer reported is dropped after this many reports. */
 const STALE_REPORTS = 300;
-/** A longer wait in a source or a sink is a backlog, which is no cost of the step's own. */
+/** A longer wait in a source or a sink is due to a backlog, and is not the step's own cost. */
 const MAX_WAIT_MS = 5;
 
 /** One implementation of one step, on one type of device. */
 interface Timing {
   deviceType: string;
   implementation: string;
-  serviceMs: Recent;
-  mainThreadMs: Recent;
+  serviceMs: RecentSamples;
+  mainThreadMs: RecentSamples;
   seenAt: number;
 }
 
 class Observed {
-  /** The one seen last comes first. */
+  /** The most recently reported first. */
   timings: Timing[] = [];
   reports = 0;
   received = 0;
@@ -51,7 +51,7 @@ export class CostModel {
   /** By step. */
   private readonly observed = new Map<string, Observed>();
   /** By source task. */
-  private readonly rates = new Map<string, Recent>();
+  private readonly rates = new Map<string, RecentSamples>();
   private readonly counted = new WeakSet<WorkReport>();
 
   constructor(
@@ -66,27 +66,28 @@ export class CostModel {
     this.profiles.set(deviceType, costs);
   }
 
-  /** Takes in the nodes' latest reports. Call it about once a second. */
+  /** Reads the nodes' latest reports. Call this about once a second. */
   observe(members: readonly Member[]): void {
     const tallies = new Map<Step, Tally[]>();
     for (const member of members) {
       const { work, hello } = member;
       if (!work || !hello) continue;
-      const isNews = !this.counted.has(work);
+      const isNew = !this.counted.has(work);
       this.counted.add(work);
       const running = runningShareOf(member);
       for (const [task, activity] of work.activity) {
         const step = this.steps.get(stepNameOf(task));
-        if (step?.kind === 'source') this.noteRate(task, activity.inputRate);
-        if (!step || !isNews) continue;
-        if (!tallies.has(step)) tallies.set(step, []);
-        addTo(tallies.get(step)!, step, hello.deviceType, activity, running);
+        if (step?.kind === 'source')
+          ensure(this.rates, task, () => new RecentSamples(REPORTS.kept)).add(activity.inputRate);
+        if (!step || !isNew) continue;
+        const ofStep = ensure(tallies, step, () => []);
+        addTo(ofStep, step, hello.deviceType, activity, running);
       }
     }
     for (const [step, ofStep] of tallies) this.record(step, ofStep);
   }
 
-  /** What a source is offered, in messages a second, whether or not its region keeps up. */
+  /** A source's input rate in messages a second, whether or not its region keeps up. */
   rateOf(task: string): number {
     const rates = this.rates.get(task);
     return rates && rates.count >= REPORTS.kept ? rates.median : this.expectedRate;
@@ -123,7 +124,7 @@ export class CostModel {
     const profile = this.profileOf(step, deviceType, implementation);
     if (!live) return profile ?? UNMEASURED;
 
-    // Real input differs from the samples by some factor, which is taken to hold for other devices and choices.
+    // Live timings differ from the profile by some factor, assumed to hold for other devices and implementations.
     const basis = this.profileOf(step, live.deviceType, live.implementation);
     const relative = (field: keyof Cost): number =>
       profile && basis?.[field] ? profile[field] / basis[field] : 1;
@@ -134,7 +135,7 @@ export class CostModel {
   }
 
   private timingsOf({ name }: Step): Timing[] {
-    return this.observed.get(name)?.timings.filter(({ serviceMs }) => serviceMs.count >= REPORTS.least) ?? [];
+    return this.observed.get(name)?.timings.filter(({ serviceMs }) => serviceMs.count >= REPORTS.min) ?? [];
   }
 
   private profileOf(step: Step, deviceType: string, implementation: string): ImplementationCost | undefined {
@@ -146,16 +147,11 @@ export class CostModel {
     return [...this.profiles.values()].map(({ steps }) => steps.get(name)?.get(implementation)).find(Boolean);
   }
 
-  private noteRate(task: string, rate: number): void {
-    if (!this.rates.has(task)) this.rates.set(task, new Recent(REPORTS.kept));
-    this.rates.get(task)!.add(rate);
-  }
-
   private record({ name }: Step, tallies: Tally[]): void {
     if (tallies.every(({ received, sent }) => received + sent === 0)) return;
     const live = ensure(this.observed, name, () => new Observed());
     for (const field of ['received', 'sent', 'bytes'] as const) {
-      live[field] = tallies.reduce((sum, tally) => sum + tally[field], MEMORY * live[field]);
+      live[field] = tallies.reduce((sum, tally) => sum + tally[field], DECAY * live[field]);
     }
     for (const { deviceType, implementation, received, serviceMs, mainThreadMs } of tallies) {
       if (received === 0) continue;
@@ -164,8 +160,8 @@ export class CostModel {
       ) ?? {
         deviceType,
         implementation,
-        serviceMs: new Recent(REPORTS.kept),
-        mainThreadMs: new Recent(REPORTS.kept),
+        serviceMs: new RecentSamples(REPORTS.kept),
+        mainThreadMs: new RecentSamples(REPORTS.kept),
         seenAt: 0,
       };
       timing.serviceMs.add(serviceMs / received);
@@ -177,11 +173,9 @@ export class CostModel {
   }
 }
 
-/** Tasks are timed by the wall clock, which runs on while other programs have the core. This share is their own. */
-function runningShareOf({ work, report, hello }: Member): number {
+/** The share of the tasks' wall-clock time in which the node had a core, and was not preempted by other programs. */
+function runningShareOf({ mainThreadShare: timed, report, hello }: Member): number {
   if (!report?.cpu) return 1;
-  let timed = 0;
-  for (const { syncMs, inputRate } of work!.activity.values()) timed += (syncMs * inputRate) / 1_000;
   const used = (report.cpu.own / 100) * hello!.machine.cores;
   return used > 0 && used < timed ? used / timed : 1;
 }

@@ -1,22 +1,22 @@
-// What a placement would be like: each sink's latency, and how full its fullest node or link would be.
+// Predicts the effect of a placement: each sink's latency, and the utilisation of the busiest node or link.
 import { sum } from '../../platform/collections.js';
 import { bytesPerMs, type Path } from '../../transport/links.js';
 import type { Network } from './network.js';
-import type { Seats } from './placer.js';
-import { RESOURCES, type Site } from './site.js';
+import type { Locations } from './placer.js';
+import { RESOURCES, type NodeModel } from './site.js';
 import { type Flow, seated, type WorkflowVertex } from './workflow.js';
 
 /** To encode, sign, check and decode a tuple. */
 const CODEC = { ms: 0.02, bytesPerMs: 100_000 };
-/** Gives an input that is silent some weight in a mean. */
-const TRICKLE = 1e-6;
+/** Gives an idle input some weight in a mean. */
+const IDLE_WEIGHT = 1e-6;
 
 export interface Forecast {
   /** By sink step, in ms. */
   latencies: Map<string, number>;
   /** The same without the waits in buffers, which no placement changes. */
   costs: Map<string, number>;
-  /** Above 1, what is named cannot keep up. */
+  /** The busiest resource. With a share above 1, it cannot keep up. */
   fullest: { name: string; share: number };
 }
 
@@ -29,38 +29,38 @@ const transitMs = ({ delayMs, mbps }: Path, bytes: number): number =>
 type Times = Record<'entered' | 'done' | 'buffers', number>;
 
 function meanOf<T extends { rate: number }>(items: T[], of: (item: T) => number): number {
-  const weight = ({ rate }: T): number => rate + TRICKLE;
+  const weight = ({ rate }: T): number => rate + IDLE_WEIGHT;
   return items.length > 0 ? sum(items, (item) => weight(item) * of(item)) / sum(items, weight) : 0;
 }
 
 export function forecast(
   tasks: WorkflowVertex[],
-  locations: Seats,
+  locations: Locations,
   network: Network,
   checkpointMs: number,
 ): Forecast {
   const places = new Map(tasks.map((task) => [task, seated(task, locations.get(task.id)!)]));
-  const siteOf = (task: WorkflowVertex): Site => places.get(task)!.site;
+  const nodeOf = (task: WorkflowVertex): NodeModel => places.get(task)!.node;
 
-  // Nothing leaves a node until its main thread has done all that one input gives it to do.
+  // Output leaves a node only after its main thread has done all the work that one input causes there.
   const inputRates = new Map<string, number>();
   const workMs = new Map<string, number>();
-  const turnOf = (task: WorkflowVertex): string => `${task.region} ${siteOf(task).id}`;
+  const threadOf = (task: WorkflowVertex): string => `${task.region} ${nodeOf(task).id}`;
   for (const [task, { choice }] of places) {
     if (task.unit.kind === 'source' || task.unit.kind === 'buffer') add(inputRates, task.region, task.rate);
-    add(workMs, turnOf(task), 1_000 * choice.load.mainThread);
+    add(workMs, threadOf(task), 1_000 * choice.load.mainThread);
   }
   const times = new Map<WorkflowVertex, Times>();
   const leaves = (task: WorkflowVertex): number => {
     const { entered, done } = times.get(task)!;
-    return Math.max(done, entered + workMs.get(turnOf(task))! / (inputRates.get(task.region) || Infinity));
+    return Math.max(done, entered + workMs.get(threadOf(task))! / (inputRates.get(task.region) || Infinity));
   };
 
-  for (const [task, { site, choice }] of places) {
-    const isHere = ({ from }: Flow): boolean => siteOf(from) === site;
+  for (const [task, { node, choice }] of places) {
+    const isHere = ({ from }: Flow): boolean => nodeOf(from) === node;
     const arrival = (flow: Flow): number =>
-      leaves(flow.from) + transitMs(network.between(siteOf(flow.from), site), flow.bytes);
-    // Beside other input, a broadcast brings settings or a model, and no result waits for it.
+      leaves(flow.from) + transitMs(network.between(nodeOf(flow.from), node), flow.bytes);
+    // A broadcast beside other input carries settings or a model, and no result waits for it.
     const direct = task.inputs.filter(({ broadcast }) => !broadcast);
     const mean = (field: keyof Times): number =>
       meanOf(direct.length > 0 ? direct : task.inputs, (flow) =>
@@ -77,7 +77,7 @@ export function forecast(
   for (const name of new Set(sinks.map(({ step }) => step.name))) {
     const own = sinks.filter(({ step }) => step.name === name);
     costs.set(name, meanOf(own, leaves));
-    // A buffer lets its records go at the next checkpoint.
+    // A buffer releases its records at the next checkpoint.
     latencies.set(
       name,
       costs.get(name)! + (meanOf(own, (task) => times.get(task)!.buffers) * checkpointMs) / 2,
@@ -92,19 +92,19 @@ function fullestOf(
 ): Forecast['fullest'] {
   const shares = new Map<string, number>();
   const names = { mainThread: 'main thread', cpu: 'CPU', ram: 'memory' };
-  for (const [{ inputs }, { site, choice }] of places) {
+  for (const [{ inputs }, { node, choice }] of places) {
     for (const resource of RESOURCES) {
-      const isShared = site.local && resource !== 'mainThread';
-      const owner = isShared ? 'this machine' : `node ${site.id}`;
-      add(shares, `the ${names[resource]} of ${owner}`, choice.load[resource] / site.capacity[resource]);
+      const isShared = node.local && resource !== 'mainThread';
+      const owner = isShared ? 'this machine' : `node ${node.id}`;
+      add(shares, `the ${names[resource]} of ${owner}`, choice.load[resource] / node.capacity[resource]);
     }
     for (const { from, rate, bytes } of inputs) {
-      const sender = places.get(from)!.site;
-      if (sender === site) continue;
+      const sender = places.get(from)!.node;
+      if (sender === node) continue;
       const shareOf = ({ mbps }: Path): number => (rate * bytes) / 1_000 / bytesPerMs(mbps);
-      add(shares, `the link from ${sender.id} to ${site.id}`, shareOf(network.between(sender, site)));
-      for (const end of [sender, site])
-        add(shares, `the uplink of node ${end.id}`, shareOf(network.leg(end)));
+      add(shares, `the link from ${sender.id} to ${node.id}`, shareOf(network.between(sender, node)));
+      for (const end of [sender, node])
+        add(shares, `the uplink of node ${end.id}`, shareOf(network.toBroker(end)));
     }
   }
   const [name, share] = [...shares].reduce((a, b) => (b[1] > a[1] ? b : a));

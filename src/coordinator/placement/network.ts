@@ -1,10 +1,10 @@
-// The links between nodes. Every message goes through the broker, so the usual picture is a star around it.
+// Estimates of the links between nodes. Every message goes through the broker, so the network is usually a star.
 import { ensure } from '../../platform/collections.js';
 import { type LinkSpec, type Path, pathsFrom } from '../../transport/links.js';
-import { Recent } from './recent.js';
-import type { Site } from './site.js';
+import { RecentSamples } from './recent-samples.js';
+import type { NodeModel } from './site.js';
 
-/** A link's delay is the least of this many rounds of probes: load and noise only ever add to it. */
+/** A link's delay is the minimum over this many rounds of probes, since load and noise only add to it. */
 const ROUNDS = 4;
 const NOTICEABLE = { factor: 1.5, ms: 3 };
 /** Between two local nodes, before anything is measured. */
@@ -16,20 +16,20 @@ export function differs(a: Path, b: Path): boolean {
   return (far > near * NOTICEABLE.factor && far > near + NOTICEABLE.ms) || wide > narrow * NOTICEABLE.factor;
 }
 
-/** What probes have found on the way from one node to another, or to the broker and back to itself. */
-export class Gauge {
-  readonly delays = new Recent(ROUNDS);
+/** What probes have measured from one node to another, or from a node to the broker and back. */
+export class LinkEstimate {
+  readonly delays = new RecentSamples(ROUNDS);
   mbps: number | undefined;
 
-  /** It has had enough rounds, and the last of them agrees with the estimate. */
+  /** There have been enough rounds, and the latest agrees with the estimate. */
   get isSteady(): boolean {
-    const { count, least, latest } = this.delays;
-    return count === ROUNDS && !differs({ delayMs: least, mbps: 1 }, { delayMs: latest!, mbps: 1 });
+    const { count, min, latest } = this.delays;
+    return count === ROUNDS && !differs({ delayMs: min, mbps: 1 }, { delayMs: latest!, mbps: 1 });
   }
 }
 
 export class Network {
-  private readonly gauges = new Map<string, Gauge>();
+  private readonly estimates = new Map<string, LinkEstimate>();
   private readonly declared = new Map<string, Map<string, Path>>();
 
   constructor(private links: readonly LinkSpec[] = []) {}
@@ -44,61 +44,59 @@ export class Network {
     this.declared.clear();
   }
 
-  /** Local nodes reach the broker alike, so they share a gauge, and a busy one cannot pass for a distant one. */
-  gauge(from: Site, to: Site): Gauge {
-    const key = keyOf(from, to);
-    return ensure(this.gauges, key, () => new Gauge());
+  /** Local nodes share one estimate of their link to the broker, so that a busy node does not look distant. */
+  estimateOf(from: NodeModel, to: NodeModel): LinkEstimate {
+    return ensure(this.estimates, keyOf(from, to), () => new LinkEstimate());
   }
 
-  /** Between a node and the broker. */
-  leg(site: Site): Path {
-    const { delayMs, mbps } = this.measured(site, site, { delayMs: LOOPBACK_MS, mbps: Infinity });
-    // A probe to itself crosses the leg twice. Most of its time is spent in the slower direction, whichever that is.
-    return { delayMs: delayMs / 2, mbps: Math.min(mbps, site.uplinkMbps ?? Infinity) };
+  toBroker(node: NodeModel): Path {
+    const { delayMs, mbps } = this.measured(node, node, { delayMs: LOOPBACK_MS, mbps: Infinity });
+    // A node's probe to itself crosses the link twice. The slower direction dominates the bandwidth.
+    return { delayMs: delayMs / 2, mbps: Math.min(mbps, node.uplinkMbps ?? Infinity) };
   }
 
-  between(from: Site, to: Site): Path {
+  between(from: NodeModel, to: NodeModel): Path {
     const star = this.throughBroker(from, to);
-    if (!this.declared.has(from.id)) this.declared.set(from.id, pathsFrom(from.id, this.links));
-    const { delayMs = 0, mbps = Infinity } = this.declared.get(from.id)!.get(to.id) ?? {};
+    const declared = ensure(this.declared, from.id, () => pathsFrom(from.id, this.links));
+    const { delayMs = 0, mbps = Infinity } = declared.get(to.id) ?? {};
     const expected = { delayMs: star.delayMs + delayMs, mbps: Math.min(star.mbps, mbps) };
     const found = this.measured(from, to, expected);
     return { delayMs: found.delayMs, mbps: Math.min(found.mbps, expected.mbps) };
   }
 
-  /** They share a machine and no link is shaped, so what probes find among them is how busy that machine is. */
-  areAlike(sites: readonly Site[]): boolean {
-    return !this.isShaped && sites.every(({ local }) => local);
+  /** The nodes share a machine and no link is shaped, so probes among them measure only how busy the machine is. */
+  areAlike(nodes: readonly NodeModel[]): boolean {
+    return !this.isShaped && nodes.every(({ local }) => local);
   }
 
-  /** How widely recent probes have differed on the ways among `sites`. */
-  jitterMs(sites: readonly Site[]): number {
-    const keys = sites.flatMap((from) => sites.map((to) => keyOf(from, to)));
-    return keys.reduce((most, key) => Math.max(most, this.gauges.get(key)?.delays.spread ?? 0), 0);
+  /** The largest spread of recent probes on the paths among `nodes`. */
+  jitterMs(nodes: readonly NodeModel[]): number {
+    const keys = nodes.flatMap((from) => nodes.map((to) => keyOf(from, to)));
+    return keys.reduce((most, key) => Math.max(most, this.estimates.get(key)?.delays.spread ?? 0), 0);
   }
 
-  /** Whether the legs alone explain the way between each two of `sites`. */
-  isStar(sites: readonly Site[]): boolean {
-    const isExplained = (from: Site, to: Site): boolean =>
+  /** Whether the links to the broker explain the path between every two of `nodes`. */
+  isStar(nodes: readonly NodeModel[]): boolean {
+    const isExplained = (from: NodeModel, to: NodeModel): boolean =>
       !differs({ ...this.between(from, to), mbps: 1 }, { ...this.throughBroker(from, to), mbps: 1 });
-    return !this.isShaped && sites.every((from, i) => sites.slice(0, i).every((to) => isExplained(from, to)));
+    return !this.isShaped && nodes.every((from, i) => nodes.slice(0, i).every((to) => isExplained(from, to)));
   }
 
-  private throughBroker(from: Site, to: Site): Path {
-    const [up, down] = [this.leg(from), this.leg(to)];
+  private throughBroker(from: NodeModel, to: NodeModel): Path {
+    const [up, down] = [this.toBroker(from), this.toBroker(to)];
     return { delayMs: up.delayMs + down.delayMs, mbps: Math.min(up.mbps, down.mbps) };
   }
 
-  private measured(from: Site, to: Site, otherwise: Path): Path {
-    const gauge = this.gauges.get(keyOf(from, to));
+  private measured(from: NodeModel, to: NodeModel, otherwise: Path): Path {
+    const estimate = this.estimates.get(keyOf(from, to));
     return {
-      delayMs: gauge?.delays.count ? gauge.delays.least : otherwise.delayMs,
-      mbps: gauge?.mbps ?? otherwise.mbps,
+      delayMs: estimate?.delays.count ? estimate.delays.min : otherwise.delayMs,
+      mbps: estimate?.mbps ?? otherwise.mbps,
     };
   }
 }
 
-function keyOf(from: Site, to: Site): string {
+function keyOf(from: NodeModel, to: NodeModel): string {
   if (from.id === to.id) return from.local ? '' : from.id;
   return from.id < to.id ? `${from.id} ${to.id}` : `${to.id} ${from.id}`;
 }

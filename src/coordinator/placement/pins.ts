@@ -1,4 +1,4 @@
-// Places that the user has chosen: a node for a task, or for all the tasks of a step.
+// Locations that the user has chosen: a node for one task, or for all the tasks of a step.
 import { FreshetError } from '../../platform/errors.js';
 import { hasLog, taskIdsOf, type Unit } from '../../api/execution-graph.js';
 import type { PlacementRequest } from './placer.js';
@@ -8,7 +8,7 @@ export type Pins = ReadonlyMap<string, string>;
 export const pinOf = (pins: Pins, unit: Unit, task: string): string | undefined =>
   pins.get(task) ?? pins.get(unit.id) ?? pins.get(unit.step);
 
-/** Throws if a task is sent to a node that is there, and may not run it. */
+/** Throws if a task is pinned to a node that is present but may not run it. */
 export function checkPins(pins: Pins, { units, allowed, nodes }: PlacementRequest): void {
   const present = new Set(nodes.map(({ id }) => id));
   for (const unit of units) {

@@ -1,4 +1,4 @@
-// What the coordinator asks of whatever decides where tasks run.
+// The interface between the scheduler and the strategy that decides where tasks run.
 import type { Clock } from '../../platform/clock.js';
 import type { Notice } from '../../protocol/membership.js';
 import type { Status } from '../../protocol/status.js';
@@ -7,7 +7,7 @@ import type { Unit } from '../../api/execution-graph.js';
 import type { Member } from '../member.js';
 
 export interface PlacementRequest {
-  /** Those that can run now, each after its inputs. A buffer's input is absent while its writers cannot run. */
+  /** The units that can run now, each after its inputs. A buffer has no inputs while its writers cannot run. */
   units: Unit[];
   /** By unit: the nodes that may run its tasks. Logs and standalone regions have exactly one. */
   allowed: Map<string, Member[]>;
@@ -15,20 +15,20 @@ export interface PlacementRequest {
   nodes: Member[];
 }
 
-export interface Seat {
+export interface PlannedLocation {
   node: string;
   implementation?: string;
 }
 
 /** By task id. */
-export type Seats = Map<string, Seat>;
+export type Locations = Map<string, PlannedLocation>;
 
 export interface Placement {
-  locations: Seats;
+  locations: Locations;
   plan: Status['plan'];
-  /** By sink step: its latency in ms. */
+  /** By sink step: the predicted latency in ms. */
   predicted: Map<string, number>;
-  /** Why it differs from the placement before it. */
+  /** Why this placement differs from the previous one. */
   reason?: string;
 }
 
@@ -42,10 +42,10 @@ export interface PlacerHost {
 
 export interface Placer {
   /** A node has loaded the topology, and can be measured. */
-  meet?(member: Member): void;
+  onNodeJoined?(member: Member): void;
   /**
-   * Called when nodes or units change, and after `replan`, never twice at once. Each task that it moves pauses
-   * its region, and a region that has lost a node waits for the answer. A `FreshetError` ends a starting run.
+   * Called when nodes or units change, and after `replan`, but never concurrently. Moving a task pauses its region,
+   * and a region that has lost a node waits for the result. A `FreshetError` ends a starting run.
    */
   place(request: PlacementRequest): Promise<Placement>;
   close(): void | Promise<void>;

@@ -1,8 +1,9 @@
-// Has nodes measure their links. Past a small cluster, the probes a second stay the same however many nodes join.
+// Has nodes measure their links. Beyond `FULL_PACE_NODES`, the total rate of probes does not grow with the cluster.
 import { type Clock, pause } from '../../platform/clock.js';
+import { ensure } from '../../platform/collections.js';
 import type { Member } from '../member.js';
-import type { Gauge, Network } from './network.js';
-import { type Site, siteOf } from './site.js';
+import type { LinkEstimate, Network } from './network.js';
+import { type NodeModel, siteOf } from './site.js';
 
 /** Up to this many nodes, each pair is probed too. */
 const SMALL_CLUSTER = 8;
@@ -10,10 +11,10 @@ const FULL_PACE_NODES = 32;
 const PERIOD_MS = { unsure: 400, flowing: 2_000, idle: 60_000 };
 /** Bandwidth costs far more to measure, so it is done daily, or after the delay has shifted. */
 const BANDWIDTH_MS = { gap: 1_000, afterShift: 300_000, routine: 86_400_000 };
-/** A link that never settles is not probed in a hurry for ever. */
+/** Limits the fast probing of a link that never settles. */
 const MAX_HURRIED_ROUNDS = 8;
 const PINGS_WHEN_UNSURE = 3;
-/** A probe waits its turn on a node whose main thread is this busy, for up to about this long. */
+/** On a node whose main thread is this busy, a probe may be delayed by up to about this long. */
 const BUSY = { share: 0.5, ms: 50 };
 const SHIFT = { factor: 2, ms: 10 };
 
@@ -27,17 +28,15 @@ interface Schedule {
 
 interface End {
   member: Member;
-  site: Site;
+  node: NodeModel;
 }
 
-const isBusy = ({ member }: End): boolean =>
-  [...(member.work?.activity.values() ?? [])].reduce((ms, task) => ms + task.syncMs * task.inputRate, 0) >
-  1_000 * BUSY.share;
+const isBusy = ({ member }: End): boolean => member.mainThreadShare > BUSY.share;
 
 export class Prober {
-  private readonly schedules = new Map<Gauge, Schedule>();
+  private readonly schedules = new Map<LinkEstimate, Schedule>();
   private readonly rounds = new Set<Promise<void>>();
-  private gauges: Gauge[] = [];
+  private links: LinkEstimate[] = [];
   private isMeasuringBandwidth = false;
 
   constructor(
@@ -48,71 +47,74 @@ export class Prober {
 
   /** No link is in the middle of a change. */
   get isSteady(): boolean {
-    return this.gauges.every((gauge) => !this.isUnsure(gauge));
+    return this.links.every((link) => !this.isUnsure(link));
   }
 
   /**
    * Starts the probes that are due, and resolves when every delay that is being measured is known.
-   * They are frequent only while they `matter`: input flows, and some task has a choice of nodes.
+   * Probes should be `frequent` only while input flows and some task has a choice of nodes.
    */
-  async probe(members: readonly Member[], { matter }: { matter: boolean }): Promise<void> {
-    const pairs = this.pairsAmong(members.map((member) => ({ member, site: siteOf(member, false) })));
-    this.gauges = [...pairs.keys()];
-    const slowing = Math.max(1, members.length / FULL_PACE_NODES);
-    for (const [gauge, [from, to]] of pairs) {
-      const schedule = this.scheduleOf(gauge);
-      const usualMs = matter
+  async probe(members: readonly Member[], { frequent }: { frequent: boolean }): Promise<void> {
+    const pairs = this.pairsAmong(members.map((member) => ({ member, node: siteOf(member, false) })));
+    this.links = [...pairs.keys()];
+    const slowdown = Math.max(1, members.length / FULL_PACE_NODES);
+    for (const [link, [from, to]] of pairs) {
+      const schedule = this.scheduleOf(link);
+      const usualMs = frequent
         ? Math.max(PERIOD_MS.flowing, from.member.settings.timeoutMs / 3)
         : PERIOD_MS.idle;
-      const isUrgent = this.isUnsure(gauge) && (matter || members.length <= SMALL_CLUSTER);
-      const periodMs = slowing * (isUrgent ? PERIOD_MS.unsure : usualMs);
+      const isUrgent = this.isUnsure(link) && (frequent || members.length <= SMALL_CLUSTER);
+      const periodMs = slowdown * (isUrgent ? PERIOD_MS.unsure : usualMs);
       if (schedule.isRunning) continue;
       if (this.clock.monotonic() - schedule.lastAt >= periodMs) {
-        const round = this.measureDelay(gauge, from, to).finally(() => this.rounds.delete(round));
+        const round = this.measureDelay(link, from, to).finally(() => this.rounds.delete(round));
         this.rounds.add(round);
-      } else if (matter && this.needsBandwidth(gauge, from, to)) {
-        void this.measureBandwidth(gauge, from, slowing);
+      } else if (frequent && this.needsBandwidth(link, from, to)) {
+        void this.measureBandwidth(link, from, slowdown);
       }
     }
     await Promise.all(this.rounds);
   }
 
-  /** Something has changed that the usual pace would be slow to find. */
+  /** Probes every link again at once. */
   hurry(): void {
     for (const schedule of this.schedules.values())
       Object.assign(schedule, { lastAt: -Infinity, hurried: 0 });
   }
 
-  private pairsAmong(ends: End[]): Map<Gauge, [End, End]> {
+  private pairsAmong(ends: End[]): Map<LinkEstimate, [End, End]> {
     const { network } = this;
-    const pairs = new Map<Gauge, [End, End]>();
+    const pairs = new Map<LinkEstimate, [End, End]>();
     if (ends.length < 2) return pairs;
     for (const [i, from] of ends.entries()) {
-      const own = network.gauge(from.site, from.site);
+      const own = network.estimateOf(from.node, from.node);
       if (!pairs.has(own) || !isBusy(from)) pairs.set(own, [from, from]);
       for (const to of ends.length <= SMALL_CLUSTER ? ends.slice(0, i) : []) {
-        // The way between a local node and any other is no more than their two legs, unless it is shaped.
-        const isTelling = from.site.local === to.site.local && (!from.site.local || network.isShaped);
-        if (isTelling) pairs.set(network.gauge(from.site, to.site), [from, to]);
+        // A path that involves a local node is just the two links to the broker, unless local links are shaped.
+        const needsOwnProbe = from.node.local === to.node.local && (!from.node.local || network.isShaped);
+        if (needsOwnProbe) pairs.set(network.estimateOf(from.node, to.node), [from, to]);
       }
     }
     return pairs;
   }
 
-  private scheduleOf(gauge: Gauge): Schedule {
-    if (!this.schedules.has(gauge))
-      this.schedules.set(gauge, { isRunning: false, hasFailed: false, lastAt: -Infinity, hurried: 0 });
-    return this.schedules.get(gauge)!;
+  private scheduleOf(link: LinkEstimate): Schedule {
+    return ensure(this.schedules, link, () => ({
+      isRunning: false,
+      hasFailed: false,
+      lastAt: -Infinity,
+      hurried: 0,
+    }));
   }
 
-  private isUnsure(gauge: Gauge): boolean {
-    const { hurried, hasFailed } = this.scheduleOf(gauge);
-    return !gauge.isSteady && !hasFailed && hurried < MAX_HURRIED_ROUNDS;
+  private isUnsure(link: LinkEstimate): boolean {
+    const { hurried, hasFailed } = this.scheduleOf(link);
+    return !link.isSteady && !hasFailed && hurried < MAX_HURRIED_ROUNDS;
   }
 
-  private async measureDelay(gauge: Gauge, from: End, to: End): Promise<void> {
-    const schedule = this.scheduleOf(gauge);
-    const pings = gauge.isSteady ? 1 : PINGS_WHEN_UNSURE;
+  private async measureDelay(link: LinkEstimate, from: End, to: End): Promise<void> {
+    const schedule = this.scheduleOf(link);
+    const pings = link.isSteady ? 1 : PINGS_WHEN_UNSURE;
     schedule.isRunning = true;
     const order = { peer: to.member.peer!, pings };
     const delayMs =
@@ -121,32 +123,32 @@ export class Prober {
     schedule.lastAt = this.clock.monotonic();
     schedule.hasFailed = delayMs === null;
     if (delayMs === null) return;
-    const known = gauge.delays.least;
-    const isOwnDoing = delayMs > known && delayMs < known + BUSY.ms && (isBusy(from) || isBusy(to));
-    gauge.delays.add(isOwnDoing ? known : delayMs);
-    schedule.hurried = gauge.isSteady ? 0 : schedule.hurried + 1;
+    const known = link.delays.min;
+    const isDueToLoad = delayMs > known && delayMs < known + BUSY.ms && (isBusy(from) || isBusy(to));
+    link.delays.add(isDueToLoad ? known : delayMs);
+    schedule.hurried = link.isSteady ? 0 : schedule.hurried + 1;
   }
 
-  /** One uplink at a time, and only where it is not known: between local nodes, the cluster file says it. */
-  private needsBandwidth(gauge: Gauge, from: End, to: End): boolean {
-    const isKnown = from !== to || from.site.local || !!from.site.uplinkMbps;
-    if (isKnown || this.isMeasuringBandwidth || !gauge.isSteady) return false;
-    const last = this.scheduleOf(gauge).bandwidth;
+  /** Uplinks are measured one at a time, and only if unknown. The cluster file gives the links between local nodes. */
+  private needsBandwidth(link: LinkEstimate, from: End, to: End): boolean {
+    const isKnown = from !== to || from.node.local || !!from.node.uplinkMbps;
+    if (isKnown || this.isMeasuringBandwidth || !link.isSteady) return false;
+    const last = this.scheduleOf(link).bandwidth;
     if (!last) return true;
-    const [near, far] = [last.delayMs, gauge.delays.least].sort((a, b) => a - b) as [number, number];
+    const [near, far] = [last.delayMs, link.delays.min].sort((a, b) => a - b) as [number, number];
     const hasShifted = far > near * SHIFT.factor && far > near + SHIFT.ms;
     return this.clock.monotonic() - last.at > (hasShifted ? BANDWIDTH_MS.afterShift : BANDWIDTH_MS.routine);
   }
 
-  private async measureBandwidth(gauge: Gauge, from: End, slowing: number): Promise<void> {
-    const schedule = this.scheduleOf(gauge);
+  private async measureBandwidth(link: LinkEstimate, from: End, slowdown: number): Promise<void> {
+    const schedule = this.scheduleOf(link);
     this.isMeasuringBandwidth = true;
-    schedule.bandwidth = { at: this.clock.monotonic(), delayMs: gauge.delays.least };
+    schedule.bandwidth = { at: this.clock.monotonic(), delayMs: link.delays.min };
     const mbps = await from.member.session?.connection
       .call('measureBandwidth', from.member.peer!)
       .catch(() => null);
-    gauge.mbps = mbps ?? gauge.mbps ?? Infinity;
-    await pause(this.clock, slowing * BANDWIDTH_MS.gap, this.signal);
+    link.mbps = mbps ?? link.mbps ?? Infinity;
+    await pause(this.clock, slowdown * BANDWIDTH_MS.gap, this.signal);
     this.isMeasuringBandwidth = false;
   }
 }

@@ -1,76 +1,76 @@
-// A workflow on a network, as the planner takes it. Its size does not grow with the number of gateways.
+// Turns a workflow and a network into the planner's input, whose size does not grow with the number of gateways.
 import type { Configuration, Device, Edge, Link, Operator, Problem } from '../../planner/problem.js';
 import { sum } from '../../platform/collections.js';
 import { bytesPerMs, type Path } from '../../transport/links.js';
 import { codecMs } from './forecast.js';
 import type { Network } from './network.js';
-import type { Seats } from './placer.js';
-import { type Load, RESOURCES, type Site } from './site.js';
+import type { Locations } from './placer.js';
+import { type Load, RESOURCES, type NodeModel } from './site.js';
 import { type Flow, type WorkflowVertex } from './workflow.js';
 
 /** No node can have this name. */
 export const BROKER = '(broker)';
-/** The nodes whose copies of `onEach` steps are planned around one by one. The rest count as one. */
+/** This many nodes have their copies of `onEach` steps planned individually. The other copies are merged. */
 const SAMPLED_COPIES = 8;
-/** For each task, the nearest nodes that are considered, beside those that are in use. */
-const NEAREST_SITES = 12;
-/** Two parallel steps with more channels than this are joined by fewer and fuller edges. */
+/** How many of the nearest nodes are considered for each task, besides the nodes in use. */
+const NEAREST_NODES = 12;
+/** Between two parallel steps with more channels than this, channels are merged into fewer edges. */
 const MAX_CHANNELS = 64;
-/** Charged for traffic, so that of two equally quick plans the one that sends less is chosen. */
-const TOLL_MS_PER_MB_A_SECOND = 1;
-/** Charged for leaving a seat, so that no task moves for nothing. */
+/** A penalty on traffic, so that of two equally fast plans the one that sends less wins. */
+const TRAFFIC_MS_PER_MB_A_SECOND = 1;
+/** A penalty on moving, so that no task moves for nothing. */
 const MOVE_MS = 0.05;
 
-export interface Framing {
+export interface ProblemOptions {
   /** Where tasks are now. */
-  locations?: Seats;
+  locations?: Locations;
   /** The shares of the load and of the traffic that must fit. */
   load?: number;
   traffic?: number;
 }
 
-export function problemOf(tasks: WorkflowVertex[], network: Network, framing: Framing = {}): Problem {
-  const { locations, load = 1, traffic = 1 } = framing;
+export function problemOf(tasks: WorkflowVertex[], network: Network, options: ProblemOptions = {}): Problem {
+  const { locations, load = 1, traffic = 1 } = options;
   const copied = [...new Set(tasks.flatMap(({ unit }) => unit.copyOn ?? []))];
-  const { sites, sitesFor } = shortlist(tasks, network, copied.slice(0, SAMPLED_COPIES), locations);
-  const listed = new Set(sites.map(({ id }) => id));
-  const isFolded = ({ unit }: WorkflowVertex): boolean => !!unit.copyOn && !listed.has(unit.copyOn);
-  const idOf = (task: WorkflowVertex): string => (isFolded(task) ? `${task.step.name}@(others)` : task.id);
+  const { nodes, nodesFor } = shortlist(tasks, network, copied.slice(0, SAMPLED_COPIES), locations);
+  const listed = new Set(nodes.map(({ id }) => id));
+  const isMerged = ({ unit }: WorkflowVertex): boolean => !!unit.copyOn && !listed.has(unit.copyOn);
+  const idOf = (task: WorkflowVertex): string => (isMerged(task) ? `${task.step.name}@(others)` : task.id);
 
   const operators = new Map<string, Operator>();
   const edges = new Map<string, Required<Edge>>();
   for (const task of tasks) {
     const id = idOf(task);
-    if (isFolded(task)) operators.set(id, { id, costs: { [BROKER]: 0 } });
+    if (isMerged(task)) operators.set(id, { id, costs: { [BROKER]: 0 } });
     else {
-      const configurations = sitesFor(task).flatMap((site) => configurationsOf(task, site, load, locations));
+      const configurations = nodesFor(task).flatMap((node) => configurationsOf(task, node, load, locations));
       operators.set(id, { id, configurations, blocking: isBlocking(task) });
     }
-    for (const { from, rate, bytes } of thinned(task)) {
+    for (const { from, rate, bytes } of mergedInputsOf(task)) {
       const key = `${idOf(from)} ${id}`;
       if (!edges.has(key))
         edges.set(key, { from: idOf(from), to: id, bytes, rate: 0, hopCost: codecMs(bytes) });
       edges.get(key)!.rate += (traffic * rate) / 1_000;
-      edges.get(key)!.hopCost += (TOLL_MS_PER_MB_A_SECOND * rate * bytes) / 1e6;
+      edges.get(key)!.hopCost += (TRAFFIC_MS_PER_MB_A_SECOND * rate * bytes) / 1e6;
     }
   }
   return {
     version: 1,
     description:
       'Times are in ms, mainThread and cpu in cores, and ram in MB. A run solves it with --aggregate sum.',
-    ...networkOf(sites, network, tasks.some(isFolded)),
+    ...networkOf(nodes, network, tasks.some(isMerged)),
     operators: [...operators.values()],
     edges: [...edges.values()],
   };
 }
 
-/** Local nodes share their machine. This is the share of the load that it can carry, however that is spread. */
+/** The share of the load that the local nodes' machine can carry, however the load is spread among them. */
 export function machineShare(tasks: WorkflowVertex[]): number {
-  const bound = tasks.filter(({ sites }) => sites.every(({ local }) => local));
+  const bound = tasks.filter(({ nodes }) => nodes.every(({ local }) => local));
   const shareOf = (resource: 'cpu' | 'ram'): number =>
     sum(bound, (task) => {
-      const site = task.sites[0]!;
-      return Math.min(...task.choicesOn(site).map(({ load }) => load[resource])) / site.capacity[resource];
+      const node = task.nodes[0]!;
+      return Math.min(...task.choicesOn(node).map(({ load }) => load[resource])) / node.capacity[resource];
     });
   return 1 / Math.max(1, shareOf('cpu'), shareOf('ram'));
 }
@@ -79,37 +79,38 @@ function shortlist(
   tasks: WorkflowVertex[],
   network: Network,
   sampled: string[],
-  locations: Seats | undefined,
+  locations: Locations | undefined,
 ) {
-  const needed = new Set<Site>();
-  for (const { id, unit, sites } of tasks) {
-    const node = unit.copyOn ?? (sites.length === 1 ? sites[0]!.id : locations?.get(id)?.node);
-    const site = sites.find((each) => each.id === node);
-    if (site && (!unit.copyOn || sampled.includes(site.id))) needed.add(site);
+  const needed = new Set<NodeModel>();
+  for (const { id, unit, nodes } of tasks) {
+    const nodeId = unit.copyOn ?? (nodes.length === 1 ? nodes[0]!.id : locations?.get(id)?.node);
+    const node = nodes.find((each) => each.id === nodeId);
+    if (node && (!unit.copyOn || sampled.includes(node.id))) needed.add(node);
   }
-  const byNearness = (a: Site, b: Site): number => network.leg(a).delayMs - network.leg(b).delayMs;
-  for (const { unit, sites } of tasks) {
+  const byNearness = (a: NodeModel, b: NodeModel): number =>
+    network.toBroker(a).delayMs - network.toBroker(b).delayMs;
+  for (const { unit, nodes } of tasks) {
     if (unit.copyOn) continue;
-    const count = network.isShaped ? Infinity : Math.max(NEAREST_SITES, unit.parallelism);
-    for (const site of sites.toSorted(byNearness).slice(0, count)) needed.add(site);
+    const count = network.isShaped ? Infinity : Math.max(NEAREST_NODES, unit.parallelism);
+    for (const node of nodes.toSorted(byNearness).slice(0, count)) needed.add(node);
   }
   return {
-    sites: [...needed],
-    sitesFor: ({ sites }: WorkflowVertex) => sites.filter((site) => needed.has(site)),
+    nodes: [...needed],
+    nodesFor: ({ nodes }: WorkflowVertex) => nodes.filter((node) => needed.has(node)),
   };
 }
 
 function configurationsOf(
   task: WorkflowVertex,
-  site: Site,
+  node: NodeModel,
   share: number,
-  locations: Seats | undefined,
+  locations: Locations | undefined,
 ): Configuration[] {
-  const seat = locations?.get(task.id)?.node ?? site.id;
-  return task.choicesOn(site).map(({ implementation, serviceMs, penaltyMs, load }) => ({
-    device: site.id,
+  const current = locations?.get(task.id)?.node ?? node.id;
+  return task.choicesOn(node).map(({ implementation, serviceMs, penaltyMs, load }) => ({
+    device: node.id,
     ...(implementation !== undefined && { implementation }),
-    cost: serviceMs + penaltyMs + (seat === site.id ? 0 : MOVE_MS),
+    cost: serviceMs + penaltyMs + (current === node.id ? 0 : MOVE_MS),
     load: scaled(load, share),
   }));
 }
@@ -120,7 +121,7 @@ const scaled = (load: Load, share: number): Load =>
 const isBlocking = ({ step }: WorkflowVertex): boolean =>
   step.inputs.length > 1 || (step.kind === 'operator' && !!step.operator.state);
 
-function thinned({ id, unit, inputs }: WorkflowVertex): Flow[] {
+function mergedInputsOf({ id, unit, inputs }: WorkflowVertex): Flow[] {
   const instanceOf = (task: string): number => Number(task.slice(task.lastIndexOf('#') + 1));
   return inputs.flatMap((flow) => {
     const { parallelism } = flow.from.unit;
@@ -132,22 +133,22 @@ function thinned({ id, unit, inputs }: WorkflowVertex): Flow[] {
   });
 }
 
-function networkOf(sites: Site[], network: Network, needsBroker: boolean): Omit<Problem, 'operators'> {
+function networkOf(nodes: NodeModel[], network: Network, needsBroker: boolean): Omit<Problem, 'operators'> {
   const link = (from: string, to: string, { delayMs, mbps }: Path): Link => ({
     from,
     to,
     latency: delayMs,
     ...(mbps < Infinity && { bandwidth: bytesPerMs(mbps) }),
   });
-  const isStar = network.isStar(sites);
+  const isStar = network.isStar(nodes);
   const hasBroker = isStar || needsBroker;
-  const devices: Device[] = sites.map(({ id, capacity }) => ({ id, capacity }));
-  const legs = hasBroker ? sites.map((site) => link(site.id, BROKER, network.leg(site))) : [];
+  const devices: Device[] = nodes.map(({ id, capacity }) => ({ id, capacity }));
+  const brokerLinks = hasBroker ? nodes.map((node) => link(node.id, BROKER, network.toBroker(node))) : [];
   if (hasBroker) devices.push({ id: BROKER });
-  if (isStar) return { devices, links: legs };
-  const pairs = sites.flatMap((to, i) =>
-    sites.slice(0, i).map((from) => link(from.id, to.id, network.between(from, to))),
+  if (isStar) return { devices, links: brokerLinks };
+  const pairs = nodes.flatMap((to, i) =>
+    nodes.slice(0, i).map((from) => link(from.id, to.id, network.between(from, to))),
   );
-  // A node passes on only what its own tasks emit, so no way leads through a third.
-  return { devices, links: [...pairs, ...legs], direct: true };
+  // A node sends only what its own tasks emit, so no path leads through a third node.
+  return { devices, links: [...pairs, ...brokerLinks], direct: true };
 }

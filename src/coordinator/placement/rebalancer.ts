@@ -1,33 +1,34 @@
-import type { Clock } from '../../platform/clock.js';
+import { backoffMs, type Clock } from '../../platform/clock.js';
 import { sum } from '../../platform/collections.js';
 import type { Forecast } from './forecast.js';
 import type { Network } from './network.js';
-import type { Seats } from './placer.js';
-import { Basis, describeOverload, type Gain, pauseMs, reliefOf, speedUpOf } from './payoff.js';
-import { Cooldown } from './cooldown.js';
-import type { Site } from './site.js';
+import type { Locations } from './placer.js';
+import { Baseline, describeOverload, type Gain, pauseMs, reliefOf, speedUpOf } from './payoff.js';
+import type { NodeModel } from './site.js';
 import type { Solution } from './strategy.js';
 import { seated, type WorkflowVertex } from './workflow.js';
 
-/** The rest after a first move. Costs and loads swing on a busy machine, and a move itself changes them. */
-const REST_MS = { cluster: 2_000, costs: 30_000 };
-/** Small changes add up, and an overload may find relief later, so it plans this often with no other cause. */
+/** The cooldown after a first move. Costs and loads fluctuate on a busy machine, and a move itself changes them. */
+const COOLDOWN_MS = { cluster: 2_000, costs: 30_000 };
+const MAX_COOLDOWN_MS = 600_000;
+const MIN_CALM_MS = 60_000;
+/** How often to plan with no other cause, since small changes add up and an overload may become curable. */
 const ROUTINE_MS = { overloaded: 10_000, otherwise: 300_000 };
 /** Links that are changing are given this many reviews to settle, so that one change makes one move. */
 const MAX_DELAYED_REVIEWS = 4;
 
 /** A running workflow at one moment. */
-export interface Scene {
+export interface WorkflowSnapshot {
   tasks: WorkflowVertex[];
-  sites: Site[];
-  locations: Seats;
+  nodes: NodeModel[];
+  locations: Locations;
   keysOf(task: string): number;
-  forecast(locations: Seats): Forecast;
+  forecast(locations: Locations): Forecast;
   solve(): Promise<Solution>;
 }
 
 /** What has changed: the nodes, links or pins, or else the tasks' costs and loads. */
-export type CauseKind = keyof typeof REST_MS;
+type CauseKind = keyof typeof COOLDOWN_MS;
 
 export interface Move extends Solution {
   kind: CauseKind;
@@ -37,11 +38,11 @@ export interface Move extends Solution {
 
 /** Decides whether tasks should move. */
 export class Rebalancer {
-  private basis: Basis | undefined;
+  private baseline: Baseline | undefined;
   private causes: Partial<Record<CauseKind, string>> = {};
-  private readonly rests: Record<CauseKind, Cooldown>;
-  /** The review before found a move that pays. */
-  private isSeconding = false;
+  private readonly cooldowns: Record<CauseKind, Cooldown>;
+  /** The previous review found a worthwhile move, which this review must confirm. */
+  private isConfirming = false;
   private wasOverloaded = false;
   private delayedReviews = 0;
   private plannedAt = 0;
@@ -50,46 +51,49 @@ export class Rebalancer {
     private readonly clock: Clock,
     private readonly network: Network,
   ) {
-    this.rests = { cluster: new Cooldown(clock, REST_MS.cluster), costs: new Cooldown(clock, REST_MS.costs) };
+    this.cooldowns = {
+      cluster: new Cooldown(clock, COOLDOWN_MS.cluster),
+      costs: new Cooldown(clock, COOLDOWN_MS.costs),
+    };
   }
 
-  begin({ tasks, locations, sites }: Scene): void {
-    this.basis = new Basis(tasks, locations, sites, this.network);
+  setBaseline({ tasks, locations, nodes }: WorkflowSnapshot): void {
+    this.baseline = new Baseline(tasks, locations, nodes, this.network);
     this.plannedAt = this.clock.monotonic();
   }
 
-  /** Has it plan again, as soon as that kind of cause may move a task. */
+  /** Requests a new plan, as soon as the cooldown for this kind of cause is over. */
   suggest(kind: CauseKind, cause: string): void {
     this.causes[kind] = cause;
   }
 
-  /** Each kind rests apart, so that swinging costs never delay the answer to a link or a node. */
-  noteMove({ kind }: Move): void {
-    this.rests[kind].begin();
+  /** Each kind has its own cooldown, so that fluctuating costs never delay the response to a link or a node. */
+  startCooldown({ kind }: Move): void {
+    this.cooldowns[kind].begin();
   }
 
   async review(
-    scene: Scene,
+    snapshot: WorkflowSnapshot,
     now: Forecast,
     { isSteady, isWarm }: Record<'isSteady' | 'isWarm', boolean>,
   ): Promise<Move | undefined> {
-    const { causes, rests } = this;
-    const basis = new Basis(scene.tasks, scene.locations, scene.sites, this.network);
-    causes.cluster ??= basis.linkChangeSince(this.basis!);
-    causes.costs ??= basis.costChangeSince(this.basis!) ?? this.routineCause(now);
+    const { causes, cooldowns } = this;
+    const baseline = new Baseline(snapshot.tasks, snapshot.locations, snapshot.nodes, this.network);
+    causes.cluster ??= baseline.linkChangeSince(this.baseline!);
+    causes.costs ??= baseline.costChangeSince(this.baseline!) ?? this.routineCause(now);
     const kind = causes.cluster === undefined ? 'costs' : 'cluster';
     const cause = causes[kind];
-    if (cause === undefined || !rests.cluster.isOver) return undefined;
-    if (kind === 'costs' && !(isWarm && rests.costs.isOver)) return undefined;
+    if (cause === undefined || !cooldowns.cluster.isOver) return undefined;
+    if (kind === 'costs' && !(isWarm && cooldowns.costs.isOver)) return undefined;
     if (!isSteady && ++this.delayedReviews <= MAX_DELAYED_REVIEWS) return undefined;
 
-    [this.basis, this.plannedAt] = [basis, this.clock.monotonic()];
-    const solution = await scene.solve();
-    const gain = this.gainFrom(solution, scene, now);
-    // A gain that noise could explain keeps the question open, and is not acted on.
-    const wasSeconding = this.isSeconding;
-    this.isSeconding = !!gain?.isClear && !wasSeconding;
-    if (gain && !(gain.isClear && wasSeconding)) return undefined;
+    [this.baseline, this.plannedAt] = [baseline, this.clock.monotonic()];
+    const solution = await snapshot.solve();
+    const gain = this.gainFrom(solution, snapshot, now);
+    // A gain that noise could explain causes no move, but the next review plans again.
+    const wasConfirming = this.isConfirming;
+    this.isConfirming = !!gain?.isClear && !wasConfirming;
+    if (gain && !(gain.isClear && wasConfirming)) return undefined;
     [this.causes, this.delayedReviews] = [{}, 0];
     return gain && { ...solution, kind, cause, gain: gain.text };
   }
@@ -103,28 +107,54 @@ export class Rebalancer {
     return sinceMs > ROUTINE_MS.otherwise ? 'costs and rates have drifted' : undefined;
   }
 
-  private gainFrom({ locations }: Solution, scene: Scene, now: Forecast): Gain | undefined {
-    const moves = scene.tasks.flatMap((task) => {
-      const [from, to] = [scene.locations, locations].map((each) => seated(task, each.get(task.id)!).site);
-      return from === to ? [] : { task, sites: [from!, to!] };
+  private gainFrom({ locations }: Solution, snapshot: WorkflowSnapshot, now: Forecast): Gain | undefined {
+    const moves = snapshot.tasks.flatMap((task) => {
+      const [from, to] = [snapshot.locations, locations].map((each) => seated(task, each.get(task.id)!).node);
+      return from === to ? [] : { task, nodes: [from!, to!] };
     });
     if (moves.length === 0) return undefined;
     const farthestMs = Math.max(
-      ...moves.map(({ sites }) => sum(sites, (site) => this.network.leg(site).delayMs)),
+      ...moves.map(({ nodes }) => sum(nodes, (node) => this.network.toBroker(node).delayMs)),
     );
     const pausedMs = pauseMs(
       farthestMs,
-      sum(moves, ({ task }) => scene.keysOf(task.id)),
+      sum(moves, ({ task }) => snapshot.keysOf(task.id)),
     );
     const feeders = moves.flatMap(({ task }) => task.inputs.slice(0, 1));
     const involved = new Set([
-      ...moves.flatMap(({ sites }) => sites),
-      ...feeders.map(({ from }) => seated(from, scene.locations.get(from.id)!).site),
+      ...moves.flatMap(({ nodes }) => nodes),
+      ...feeders.map(({ from }) => seated(from, snapshot.locations.get(from.id)!).node),
     ]);
-    // Only what the move itself gains counts: a node changes implementations by itself, with no pause.
-    const next = scene.forecast(new Map([...locations].map(([task, { node }]) => [task, { node }])));
+    // Count only the gain from moving: a node can switch implementations by itself, with no pause.
+    const next = snapshot.forecast(new Map([...locations].map(([task, { node }]) => [task, { node }])));
     const relief = reliefOf(now, next);
-    if (relief || this.network.areAlike(moves.flatMap(({ sites }) => sites))) return relief;
+    if (relief || this.network.areAlike(moves.flatMap(({ nodes }) => nodes))) return relief;
     return speedUpOf(now, next, { pausedMs, jitterMs: this.network.jitterMs([...involved]) });
+  }
+}
+
+/** A wait after a move. The wait doubles with each move, and resets after a calm period. */
+export class Cooldown {
+  private recentMoves = 0;
+  private until = -Infinity;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly firstMs: number,
+  ) {}
+
+  get isOver(): boolean {
+    return this.clock.monotonic() >= this.until;
+  }
+
+  begin(): void {
+    const now = this.clock.monotonic();
+    const calmMs = Math.max(MIN_CALM_MS, 2 * this.lengthMs);
+    this.recentMoves = now - this.until > calmMs ? 1 : this.recentMoves + 1;
+    this.until = now + this.lengthMs;
+  }
+
+  private get lengthMs(): number {
+    return backoffMs(this.recentMoves, this.firstMs, MAX_COOLDOWN_MS);
   }
 }

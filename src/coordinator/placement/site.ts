@@ -1,38 +1,38 @@
 import type { Member } from '../member.js';
 
-/** In cores, in cores and in MB. Tasks take turns on one main thread, and may have work done on others. */
+/** `mainThread` and `cpu` are in cores, and `ram` in MB. A node's tasks share its main thread, and may use others. */
 export type Load = Record<'mainThread' | 'cpu' | 'ram', number>;
 
 export const RESOURCES = ['mainThread', 'cpu', 'ram'] as const;
 
 /** A node as placement sees it. */
-export interface Site {
+export interface NodeModel {
   id: string;
   deviceType: string;
-  /** It shares the coordinator's machine with the other local nodes. */
+  /** Shares the coordinator's machine with the other local nodes. */
   local: boolean;
   capacity: Load;
   uplinkMbps?: number;
 }
 
-/** What tasks may count on, however much other programs take. */
-const LEAST = { cores: 0.25, ram: 64 };
+/** The capacity that tasks are assumed to get, however much other programs use. */
+const GUARANTEED = { cores: 0.25, ram: 64 };
 const UNKNOWN_MACHINE = { cores: 1, memoryBytes: 2 ** 30 };
 
 export const megabytes = (bytes: number): number => bytes / 2 ** 20;
 
 /**
- * Other programs' use comes and goes, so it counts only on a node that has been `crowded`: unable to fit its tasks.
- * It never counts on a local node, since all of those suffer from it alike.
+ * Other programs' use varies, so it reduces the capacity only of a `saturated` node, whose tasks have not fitted.
+ * It is ignored for local nodes, since it affects all of them equally.
  */
-export function siteOf({ id, hello, spec, settings, report }: Member, crowded: boolean): Site {
+export function siteOf({ id, hello, spec, settings, report }: Member, saturated: boolean): NodeModel {
   const { cores, memoryBytes } = hello?.machine ?? UNKNOWN_MACHINE;
   const { cpuThreshold, ramThreshold } = settings;
-  const others = crowded && spec.remote ? report : undefined;
-  const room = (whole: number, threshold: number, taken = 0, least: number): number =>
-    Math.max((whole * (threshold - taken)) / 100, Math.min(least, (whole * threshold) / 100));
-  const cpu = room(cores, cpuThreshold, others?.cpu?.others, LEAST.cores);
-  const ram = room(megabytes(memoryBytes), ramThreshold, others?.ram?.others, LEAST.ram);
+  const others = saturated && spec.remote ? report : undefined;
+  const usable = (whole: number, threshold: number, taken = 0, min: number): number =>
+    Math.max((whole * (threshold - taken)) / 100, Math.min(min, (whole * threshold) / 100));
+  const cpu = usable(cores, cpuThreshold, others?.cpu?.others, GUARANTEED.cores);
+  const ram = usable(megabytes(memoryBytes), ramThreshold, others?.ram?.others, GUARANTEED.ram);
   return {
     id,
     deviceType: hello?.deviceType ?? '',

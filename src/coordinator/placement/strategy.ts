@@ -1,9 +1,9 @@
-// From a workflow to a seat for each task. There is always an answer, however little room there is.
+// Finds a location for each task of a workflow. There is always an answer, however short of capacity the cluster is.
 import { ALGORITHMS } from '../../planner/options.js';
 import { type Plan, PlanningError, type Problem } from '../../planner/problem.js';
 import type { Network } from './network.js';
-import type { Seats } from './placer.js';
-import { type Framing, machineShare, problemOf } from './problem.js';
+import type { Locations } from './placer.js';
+import { type ProblemOptions, machineShare, problemOf } from './problem.js';
 import type { WorkflowVertex } from './workflow.js';
 
 export const LIVE_ALGORITHMS = [...ALGORITHMS, 'round-robin'] as const;
@@ -19,31 +19,31 @@ export interface Solver {
 }
 
 export interface Solution {
-  locations: Seats;
+  locations: Locations;
   /** Absent if there was nothing to search for. */
   plan?: Plan;
 }
 
-/** With these, the share that fits is found to within about a tenth, down to a thousandth. */
-const SHARES = { least: 2 ** -10, halvings: 6 };
+/** These find the share that fits to within about a tenth, for shares down to a thousandth. */
+const SHARES = { min: 2 ** -10, halvings: 6 };
 
-export const hasChoice = (tasks: WorkflowVertex[]): boolean => tasks.some(({ sites }) => sites.length > 1);
+export const hasChoice = (tasks: WorkflowVertex[]): boolean => tasks.some(({ nodes }) => nodes.length > 1);
 
-/** Deals tasks out to the nodes in turn, with no regard to cost. */
+/** Assigns tasks to nodes in turn, with no regard to cost. */
 export function roundRobin(tasks: WorkflowVertex[]): Solution {
   let turn = 0;
-  const deal = ({ sites }: WorkflowVertex): string => sites[sites.length > 1 ? turn++ % sites.length : 0]!.id;
+  const deal = ({ nodes }: WorkflowVertex): string => nodes[nodes.length > 1 ? turn++ % nodes.length : 0]!.id;
   return { locations: new Map(tasks.map((task) => [task.id, { node: deal(task) }])) };
 }
 
-export interface SolveOptions {
+interface SolveOptions {
   /** Where tasks are now. */
-  locations?: Seats;
+  locations?: Locations;
   /** Ends the search for the largest share, though never before there is a plan. */
   isLate?: () => boolean;
 }
 
-/** Where not everything fits, it gives the plan that carries the largest share of the input. */
+/** If the whole load does not fit, returns the plan that carries the largest share of it. */
 export async function solve(
   tasks: WorkflowVertex[],
   network: Network,
@@ -51,38 +51,38 @@ export async function solve(
   { locations, isLate = () => false }: SolveOptions = {},
 ): Promise<Solution> {
   if (!hasChoice(tasks)) return roundRobin(tasks);
-  async function attempt(framing: Framing): Promise<Plan | undefined> {
+  async function attempt(options: ProblemOptions): Promise<Plan | undefined> {
     try {
-      return await solver.update(problemOf(tasks, network, { locations, ...framing }));
+      return await solver.update(problemOf(tasks, network, { locations, ...options }));
     } catch (error) {
       if (error instanceof PlanningError && ['capacity', 'limit'].includes(error.reason)) return undefined;
       throw error;
     }
   }
 
-  const most = machineShare(tasks);
-  let plan = await attempt({ load: most });
+  const max = machineShare(tasks);
+  let plan = await attempt({ load: max });
   if (!plan) {
-    // Nodes and links are eased apart, so that a narrow link does not excuse crowding a node.
-    const nodes = await largestShare(most, isLate, (load) => attempt({ load, traffic: 0 }));
-    plan = (await largestShare(1, isLate, (traffic) => attempt({ load: nodes.share, traffic }))).plan;
+    // Load and traffic are scaled down separately, so that a narrow link does not excuse overloading a node.
+    const { share } = await largestShare(max, isLate, (load) => attempt({ load, traffic: 0 }));
+    plan = (await largestShare(1, isLate, (traffic) => attempt({ load: share, traffic }))).plan;
   }
   if (!plan) throw new PlanningError('no plan was found in time', 'limit');
-  const [nodes, implementations] = [plan.placement, plan.implementations ?? {}];
-  const seatOf = ({ id, sites }: WorkflowVertex) => ({
-    node: nodes[id] ?? sites[0]!.id,
+  const { placement, implementations = {} } = plan;
+  const locationOf = ({ id, nodes }: WorkflowVertex) => ({
+    node: placement[id] ?? nodes[0]!.id,
     implementation: implementations[id],
   });
-  return { locations: new Map(tasks.map((task) => [task.id, seatOf(task)])), plan };
+  return { locations: new Map(tasks.map((task) => [task.id, locationOf(task)])), plan };
 }
 
 async function largestShare(
-  most: number,
+  max: number,
   isLate: () => boolean,
   attempt: (share: number) => Promise<Plan | undefined>,
 ): Promise<{ share: number; plan: Plan | undefined }> {
-  let best = { share: most, plan: await attempt(most) };
-  let [low, high] = [most * SHARES.least, most];
+  let best = { share: max, plan: await attempt(max) };
+  let [low, high] = [max * SHARES.min, max];
   for (let step = best.plan ? Infinity : 0; step < SHARES.halvings && !isLate(); step++) {
     const share = Math.sqrt(low * high);
     const plan = await attempt(share);

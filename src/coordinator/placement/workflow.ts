@@ -1,20 +1,20 @@
-// A topology's tasks, with the rates between them and what each would cost on each node that may run it.
-import { sum } from '../../platform/collections.js';
+// A workflow is a topology's tasks, with the rates between them and each task's cost on every node that may run it.
+import { ensure, sum } from '../../platform/collections.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
 import type { Step, Topology } from '../../api/graph.js';
 import { regionsOf, taskIdsOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { Cost, CostModel } from './cost-model.js';
-import type { Seat } from './placer.js';
-import { type Load, megabytes, type Site } from './site.js';
+import type { PlannedLocation } from './placer.js';
+import { type Load, megabytes, type NodeModel } from './site.js';
 
-/** An implementation is worth considering beside the usual one if it saves this much of something. */
+/** An implementation is an alternative to the usual one if it saves this much time, CPU or memory. */
 const WORTHWHILE = { share: 0.8, ms: 0.05, bytes: 2 ** 20 };
 
 /** One way to run a task on a node. */
-export interface Choice {
+interface Choice {
   implementation?: string;
   serviceMs: number;
-  /** Counted by the planner, but no part of any latency. */
+  /** Added to the planner's cost, but not to a predicted latency. */
   penaltyMs: number;
   load: Load;
 }
@@ -31,28 +31,29 @@ export interface WorkflowVertex {
   id: string;
   unit: Unit;
   step: Step;
-  /** The region that its output goes into. */
+  /** The region that the task's output goes into. */
   region: string;
-  sites: Site[];
+  /** The nodes that may run the task. */
+  nodes: NodeModel[];
   inputs: Flow[];
-  /** Tuples a second that it takes in. */
+  /** Input tuples a second. */
   rate: number;
   /** The usual implementation comes first. */
-  choicesOn(site: Site): Choice[];
+  choicesOn(node: NodeModel): Choice[];
 }
 
-export interface Situation {
+interface WorkflowInput {
   topology: Topology;
   units: readonly Unit[];
   costs: CostModel;
-  sitesFor(unit: Unit, task: string): Site[];
+  sitesFor(unit: Unit, task: string): NodeModel[];
   /** The implementation that a task is running now. */
   running?(task: string): string | undefined;
 }
 
 /** Each task comes after its inputs. */
-export function workflowOf(situation: Situation): WorkflowVertex[] {
-  const { topology, units, costs } = situation;
+export function workflowOf(input: WorkflowInput): WorkflowVertex[] {
+  const { topology, units, costs } = input;
   const steps = new Map(topology.steps.map((step) => [step.name, { step, ...costs.outputOf(step) }]));
   const regions = new Map<string, string>();
   for (const region of regionsOf(units)) {
@@ -72,13 +73,10 @@ export function workflowOf(situation: Situation): WorkflowVertex[] {
     const tasks = taskIdsOf(unit).map((id): WorkflowVertex => {
       const rate = unit.kind === 'source' ? costs.rateOf(id) : sum(inputs, (flow) => flow.rate);
       const byType = new Map<string, Choice[]>();
-      const choicesOn = ({ deviceType }: Site): Choice[] =>
-        byType.get(deviceType) ??
-        byType
-          .set(deviceType, choicesFor(step, costs, deviceType, rate, situation.running?.(id)))
-          .get(deviceType)!;
-      const sites = situation.sitesFor(unit, id);
-      return { id, unit, step, region: regions.get(unit.id) ?? '', sites, inputs, rate, choicesOn };
+      const choicesOn = ({ deviceType }: NodeModel): Choice[] =>
+        ensure(byType, deviceType, () => choicesFor(step, costs, deviceType, rate, input.running?.(id)));
+      const nodes = input.sitesFor(unit, id);
+      return { id, unit, step, region: regions.get(unit.id) ?? '', nodes, inputs, rate, choicesOn };
     });
     const size = bytes ?? inputs[0]?.bytes ?? 0;
     outputs.set(
@@ -89,11 +87,12 @@ export function workflowOf(situation: Situation): WorkflowVertex[] {
   });
 }
 
-/** Where a task sits, and what it costs there. */
-export function seated(task: WorkflowVertex, { node, implementation }: Seat): { site: Site; choice: Choice } {
-  const site = task.sites.find(({ id }) => id === node)!;
-  const choices = task.choicesOn(site);
-  return { site, choice: choices.find((each) => each.implementation === implementation) ?? choices[0]! };
+/** The node at a task's location, and the task's cost there. */
+export function seated(task: WorkflowVertex, location: PlannedLocation): { node: NodeModel; choice: Choice } {
+  const node = task.nodes.find(({ id }) => id === location.node)!;
+  const choices = task.choicesOn(node);
+  const choice = choices.find(({ implementation }) => implementation === location.implementation);
+  return { node, choice: choice ?? choices[0]! };
 }
 
 function choicesFor(
@@ -122,7 +121,7 @@ function choicesFor(
     costOf(name).serviceMs + (implementations[name]!.penaltyMs ?? 0);
   const saves = (of: (name: string) => number, name: string, least: number): boolean =>
     of(name) < Math.min(of(usual) * WORTHWHILE.share, of(usual) - least);
-  // A change that cannot be undone is for the node to make, when it has no other way.
+  // Only the node makes an irreversible switch, as a last resort.
   const isAlternative = (name: string): boolean =>
     !implementations[name]!.irreversible &&
     !implementations[usual]!.irreversible &&

@@ -7,7 +7,7 @@ import type { DatedBlobStore } from '../blob-store.js';
 import { type DiskSpace, spaceAt } from '../../log/folder.js';
 import { namesOfPaths, pathOfName, pathOfPrefix } from './names.js';
 
-/** A draft this old belongs to no running write. */
+/** A temporary file this old belongs to no running write. */
 const ABANDONED_MS = 3_600_000;
 const WRITE_ATTEMPTS = 5;
 
@@ -16,7 +16,7 @@ function undefinedIfAbsent(error: unknown): undefined {
   throw error;
 }
 
-/** One file a blob. Several processes may share the folder. */
+/** Stores each blob as a file. Several processes may share the folder. */
 export class DirectoryBlobStore implements DatedBlobStore {
   private readonly root: string;
 
@@ -70,7 +70,7 @@ export class DirectoryBlobStore implements DatedBlobStore {
     try {
       for (let folder = dirname(file); folder !== this.root; folder = dirname(folder)) await rmdir(folder);
     } catch {
-      // The first folder that is not empty ends the tidying.
+      // Empty parent folders are removed up to the first that is not empty.
     }
   }
 
@@ -93,7 +93,7 @@ export class DirectoryBlobStore implements DatedBlobStore {
         return await writeFile(this.fileOf(name));
       } catch (error) {
         const code = codeOf(error) ?? '';
-        // A delete may have tidied the folder away just after it was made.
+        // A concurrent delete may have removed the folder just after it was created.
         if (code === 'ENOENT' && attempt < WRITE_ATTEMPTS) continue;
         const clash = ['EISDIR', 'ENOTDIR', 'EEXIST'].includes(code) && (await stat(this.root)).isDirectory();
         throw clash

@@ -1,12 +1,12 @@
-// A blob's name as a relative path that is safe in a folder and in a URL. Ordinary names stay as they are.
+// Maps a blob's name to a relative path that is safe in a folder and in a URL. Ordinary names stay as they are.
 // Stored blobs depend on this mapping: never change it.
 import { Rejection } from '../../platform/failures.js';
 
 /** S3's limit. */
 const MAX_NAME_BYTES = 1024;
-/** File systems allow 255, and a mark may follow. */
+/** File systems allow 255, and `CONTINUED` may follow. */
 const MAX_PART_BYTES = 250;
-/** Neither mark can come from a name, whose own `%` is escaped. */
+/** Markers for an empty part and a split part. No name can produce them, since a name's own `%` is escaped. */
 const EMPTY = '%_';
 const CONTINUED = '%-/';
 

@@ -77,7 +77,7 @@ function addressOf(bucket: string, region: string, endpoint: string | undefined)
     return `${endpoint.replace(/\/$/, '')}/${bucket}`;
   }
   const host = `s3.${region}.amazonaws.com`;
-  // Amazon's certificate covers one more label only.
+  // Amazon's wildcard certificate does not cover a bucket name that has a dot.
   return bucket.includes('.') ? `https://${host}/${bucket}` : `https://${bucket}.${host}`;
 }
 

@@ -7,7 +7,7 @@ import { nameOfPath, pathOfName, pathOfPrefix } from './names.js';
 import { accessTo, DEFAULT_REGION, type BucketLocation } from './s3-settings.js';
 
 const WRITE_ATTEMPTS = 5;
-const REFUSED_FOR_GOOD = [
+const PERMANENT_ERRORS = [
   'KeyTooLongError',
   'EntityTooLarge',
   'ExistingObjectIsDirectory',
@@ -36,7 +36,7 @@ interface Reply {
   isFolder: boolean;
 }
 
-/** One object a blob, on any server with S3's API. Waiting out an outage is left to the caller. */
+/** Stores each blob as an object, on any server with S3's API. The caller must retry through an outage. */
 export class S3BlobStore implements DatedBlobStore {
   private readonly keyPrefix: string;
 
@@ -112,7 +112,7 @@ export class S3BlobStore implements DatedBlobStore {
     }
   }
 
-  /** SeaweedFS reports a write onto a folder as a fault of its own, which would be retried for ever. */
+  /** SeaweedFS reports a write onto a folder as an internal error, which callers would retry for ever. */
   private async refuseFolder({ target, signal }: Call): Promise<void> {
     const { isFolder } = await this.send({ method: 'GET', target, signal });
     if (isFolder) throw new Rejection('this server cannot make one name both a blob and a folder of blobs');
@@ -161,7 +161,7 @@ export class S3BlobStore implements DatedBlobStore {
   private check(reply: Reply): Reply {
     if (reply.ok) return reply;
     const failure = this.failure(describe(reply));
-    throw REFUSED_FOR_GOOD.includes(reply.code ?? '') ? new Rejection(failure.message) : failure;
+    throw PERMANENT_ERRORS.includes(reply.code ?? '') ? new Rejection(failure.message) : failure;
   }
 
   private failure(cause: string): Error {

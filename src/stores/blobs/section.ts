@@ -1,6 +1,6 @@
 import type { BlobStore } from '../blob-store.js';
 
-/** The blobs under one prefix, as a store of their own, in which no call hangs for ever. */
+/** The blobs under one prefix, as a store of their own. A call that has no signal times out after `timeoutMs`. */
 export function sectionOf(store: BlobStore, prefix: string, timeoutMs: number): BlobStore {
   const limit = (): AbortSignal => AbortSignal.timeout(timeoutMs);
   return {

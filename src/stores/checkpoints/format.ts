@@ -1,5 +1,9 @@
-// A checkpoint file or a note: "FRCP" | version (1) | crc32 of the body (4) | msgpack body.
-// The checksum starts from the version less one, so that a damaged version is not taken for a newer format.
+// The envelope of every file in a checkpoint store except SSTables, and the contents of a checkpoint file.
+//
+//   "FRCP" | version (1 byte) | CRC-32 of the body (4 bytes, little-endian) | msgpack body
+//
+// The CRC is seeded with the version minus one, so that a damaged version is not mistaken for a newer format.
+// The field names of the interfaces below are stored, and must not change.
 import { crc32 } from 'node:zlib';
 import { decode, encodeOnLoan } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
@@ -7,7 +11,7 @@ import type { Offset, SpilledState, StateChunk } from '../../api/snapshot.js';
 import type { LetterIndex } from './letters.js';
 
 const MAGIC = 'FRCP';
-/** Format 2 of a checkpoint adds tables, named state, dead letters, and a group for unkeyed state. Notes are in format 1. */
+/** Version 2 adds SSTables, named state, dead letters and a group for unkeyed state. Other files are at version 1. */
 export const CHECKPOINT_FORMAT = 2;
 const HEADER_BYTES = 9;
 
@@ -16,10 +20,10 @@ export interface StateRecord {
   unit: string;
   operator: string;
   version: number;
-  /** The RxJS operators that keep part of it. State without any can gain some, but not change them. */
+  /** The durable RxJS operators that use this state. They may be added to state that had none, but not changed. */
   pipe?: string;
   implementations: string[];
-  /** The files that hold its chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
+  /** The files that hold the chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
   files: { name: string; groups: bigint }[];
   spilled?: SpilledState[];
 }
@@ -45,8 +49,7 @@ export class CorruptFile extends FreshetError {}
 
 const checksumOf = (body: Uint8Array, version: number): number => crc32(body, (version - 1) & 0xff);
 
-/** Wraps any small record of the store in the same checked envelope. */
-export function seal(content: unknown, format = 1): Buffer {
+export function encodeFile(content: unknown, format = 1): Buffer {
   const body = encodeOnLoan(content);
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   header.writeUInt8(format, 4);
@@ -54,7 +57,7 @@ export function seal(content: unknown, format = 1): Buffer {
   return Buffer.concat([header, body]);
 }
 
-export function unseal<T>(name: string, stored: Uint8Array | undefined): T {
+export function decodeFile<T>(name: string, stored: Uint8Array | undefined): T {
   if (!stored) throw new CorruptFile(`${name} is missing`);
   const bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length);
   const body = bytes.subarray(HEADER_BYTES);

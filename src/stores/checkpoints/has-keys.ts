@@ -1,10 +1,10 @@
 import { decode } from '../../platform/codec.js';
 import { liveChunks, type RestoredState } from '../../api/snapshot.js';
 
-/** A chunk has these many fields for each key. The first is the key, and the second is null if it was deleted. */
+/** A chunk has this many fields for each key. The first is the key, and the second is null if it was deleted. */
 const FIELDS = 5;
 
-/** Whether a task that was restored from this would know any key. */
+/** Whether a task restored from this state would have any key. */
 export function hasKeys({ chunks, spilled = [] }: RestoredState): boolean {
   if (spilled.some(({ keys }) => keys.some((count) => count > 0))) return true;
   const seen = new Set<unknown>();

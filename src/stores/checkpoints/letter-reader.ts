@@ -8,12 +8,12 @@ import type { CheckpointStore } from './store.js';
 export interface LetterFilter {
   steps?: string[];
   ids?: number[];
-  /** From this time on, and before that one. */
+  /** `from` is inclusive, and `to` is exclusive. */
   from?: number;
   to?: number;
 }
 
-export interface LetterSource {
+interface LetterSource {
   blobs: BlobStore;
   latestIndex(): Promise<LetterIndex | undefined>;
   onDamage(file: LetterFile): Promise<void> | void;
@@ -30,7 +30,7 @@ function matcherOf({
     (steps?.includes(step) ?? true) && (wanted?.has(id) ?? true) && from <= time && time < to;
 }
 
-/** The matching letters in batches, oldest first. It leaves out those that are added while it reads. */
+/** The matching letters in batches, oldest first. Letters that are added meanwhile are left out. */
 export async function* selectLetters(
   source: LetterSource,
   filter: LetterFilter,
@@ -51,7 +51,7 @@ export async function* selectLetters(
       if (batch.length > 0) yield batch;
     } else {
       index = await source.latestIndex();
-      // Unless it is still listed, a newer checkpoint has replaced it.
+      // A file that is no longer listed was replaced by a newer checkpoint, and is not damaged.
       const { name } = file;
       if (!index?.files.some((listed) => listed.name === name)) continue;
       await source.onDamage(file);
@@ -60,7 +60,7 @@ export async function* selectLetters(
   }
 }
 
-/** For the store's owner. A damaged file is given up: to change one is what counts it as lost, and warns. */
+/** For the store's owner. Removing a letter from a damaged file makes the store drop that file, with a warning. */
 export const lettersIn = (store: CheckpointStore): LetterSource => ({
   blobs: store.blobs,
   latestIndex: () => Promise.resolve(store.manifest.letters),
@@ -81,7 +81,7 @@ export async function purgeLetters(store: CheckpointStore, filter: LetterFilter)
     await store.changeLetters({ removed: batch.map(({ id }) => id) });
     purged += batch.length;
   }
-  // The checkpoint before the latest is kept too, with its files.
+  // The previous checkpoint still lists the purged files, so one more checkpoint is needed to delete them.
   if (purged > 0) await store.changeLetters({});
   return purged;
 }

@@ -3,58 +3,59 @@
 import { createHash } from 'node:crypto';
 import type { Letter, StoredLetter } from '../../api/letter.js';
 import type { BlobStore } from '../blob-store.js';
-import { CorruptFile, seal, unseal } from './format.js';
+import { CorruptFile, encodeFile, decodeFile } from './format.js';
 
 export const LETTERS_FOLDER = 'letters/';
 
 const MAX_FILE_BYTES = 2 ** 20;
 /** Letters are evicted a file at a time, so a small cap needs small files. */
-const LEAST_FILES = 16;
-/** About what a letter takes besides its value, key and reason. */
+const MIN_FILES = 16;
+/** The approximate size of a letter besides its value, key and reason. */
 const OVERHEAD_BYTES = 80;
-const SENDINGS_KEPT = 256;
+const DIGESTS_KEPT = 256;
 
 export interface LetterFile {
   name: string;
-  /** The ids of its first and last letters. */
+  /** The ids of the file's first and last letters. */
   first: number;
   last: number;
   count: number;
   bytes: number;
 }
 
+/** Part of the manifest. The field names here and in `LetterFile` are stored, and must not change. */
 export interface LetterIndex {
-  /** Tells this list from any other, whose ids mean something else. */
+  /** Identifies this list. A letter's id is unique only within its list. */
   list: string;
   /** Oldest first. */
   files: LetterFile[];
   nextId: number;
   evicted: number;
-  /** Digests of what sources have rejected lately, by which a repeat is recognised. */
+  /** Digests of the messages that sources have rejected recently, to recognise a redelivery. */
   sendings: string[];
-  /** With the coordinator, by node: how far that node's list has been taken over. */
+  /** On the coordinator, by node: how much of that node's list has been transferred. */
   collected: Map<string, { list: string; last: number; evicted: number }>;
-  /** On a node: ids in the coordinator's list that were replayed here, which the coordinator has yet to hear of. */
+  /** On a node: ids in the coordinator's list that were replayed here, and not yet reported to the coordinator. */
   replayed: number[];
 }
 
-/** The oldest part of a node's list, on its way to the coordinator. To deliver it twice changes nothing. */
-export interface Parcel extends Pick<LetterIndex, 'list' | 'evicted' | 'replayed'> {
+/** The oldest letters of a node's list, sent to the coordinator. Applying a transfer twice changes nothing. */
+export interface LetterTransfer extends Pick<LetterIndex, 'list' | 'evicted' | 'replayed'> {
   letters: StoredLetter[];
 }
 
 export interface LetterChange {
-  /** Past it, the oldest letters are evicted. */
+  /** Above this size, the oldest letters are evicted. */
   maxBytes?: number;
   added?: Letter[];
   removed?: number[];
-  parcel?: Parcel & { node: string };
+  transfer?: LetterTransfer & { node: string };
   /** Ids that join `LetterIndex.replayed`, and ids that leave it. */
   replayed?: number[];
   reported?: number[];
 }
 
-export interface LetterFiles {
+interface LetterFiles {
   blobs: BlobStore;
   nextName(): string;
   warn(message: string): void;
@@ -71,27 +72,30 @@ export const totalOf = (files: readonly LetterFile[], field: 'count' | 'bytes'):
   files.reduce((sum, file) => sum + file[field], 0);
 
 export async function readLetters(blobs: BlobStore, { name }: LetterFile): Promise<StoredLetter[]> {
-  return unseal<StoredLetter[]>(name, await blobs.get(name));
+  return decodeFile<StoredLetter[]>(name, await blobs.get(name));
 }
 
-/** Writes the files that a change needs, and gives the index that lists them. The old index stays valid. */
+/** Writes the files that a change needs, and returns the index that lists them. The old index stays valid. */
 export async function withLetters(
   before: LetterIndex,
   change: LetterChange,
   store: LetterFiles,
 ): Promise<LetterIndex> {
-  const { parcel, maxBytes = Infinity, replayed = [] } = change;
-  const draft = new Draft(before, store);
-  const { index } = draft;
+  const { transfer, maxBytes = Infinity, replayed = [] } = change;
+  const editor = new IndexEditor(before, store);
+  const { index } = editor;
   const reported = new Set(change.reported);
   index.replayed = [...index.replayed.filter((id) => !reported.has(id)), ...replayed];
-  await draft.remove(parcel?.replayed ?? change.removed ?? []);
-  await draft.add(draft.withoutRepeats(parcel ? draft.unpack(parcel) : (change.added ?? [])), maxBytes);
-  await draft.evictTo(maxBytes);
+  await editor.remove(transfer?.replayed ?? change.removed ?? []);
+  await editor.add(
+    editor.withoutRepeats(transfer ? editor.receive(transfer) : (change.added ?? [])),
+    maxBytes,
+  );
+  await editor.evictTo(maxBytes);
   return index;
 }
 
-class Draft {
+class IndexEditor {
   readonly index: LetterIndex;
   /** The files that no checkpoint lists yet. */
   private readonly unlisted = new Set<string>();
@@ -103,8 +107,8 @@ class Draft {
     this.index = { ...before, files: [...before.files], collected: new Map(before.collected) };
   }
 
-  /** Gives the letters that have not come before. */
-  unpack({ node, list, letters, evicted }: Parcel & { node: string }): Letter[] {
+  /** Records a transfer, and returns its letters that no earlier transfer has brought. */
+  receive({ node, list, letters, evicted }: LetterTransfer & { node: string }): Letter[] {
     const known = this.index.collected.get(node);
     const before = known?.list === list ? known : { last: 0, evicted: 0 };
     const unseen = letters.filter(({ id }) => id > before.last);
@@ -124,7 +128,7 @@ class Draft {
       digests.add(digest);
       return !(isKnown && sending.mayRepeat);
     });
-    this.index.sendings = [...digests].slice(-SENDINGS_KEPT);
+    this.index.sendings = [...digests].slice(-DIGESTS_KEPT);
     return unseen;
   }
 
@@ -136,7 +140,7 @@ class Draft {
         files.push(file);
         continue;
       }
-      const kept = (await this.readOrGiveUp(file)).filter(({ id }) => !gone.has(id));
+      const kept = (await this.readOrDrop(file)).filter(({ id }) => !gone.has(id));
       if (kept.length > 0) files.push(await this.write(kept));
     }
     this.index.files = files;
@@ -145,7 +149,7 @@ class Draft {
   async add(letters: readonly Letter[], maxBytes: number): Promise<void> {
     if (letters.length === 0) return;
     const { index } = this;
-    const fileBytes = Math.min(MAX_FILE_BYTES, maxBytes / LEAST_FILES);
+    const fileBytes = Math.min(MAX_FILE_BYTES, maxBytes / MIN_FILES);
     let batch: StoredLetter[] = [];
     let bytes = 0;
     for (const letter of letters) {
@@ -157,9 +161,9 @@ class Draft {
       batch.push({ ...letter, id: index.nextId++ });
       bytes += sizeOfLetter(letter);
     }
-    // Files of like size are merged, so a trickle neither makes many files nor rewrites a large one each time.
+    // Files of similar size are merged, so a trickle neither makes many files nor rewrites a large one each time.
     for (let last; (last = index.files.at(-1)) && last.bytes <= Math.min(2 * bytes, fileBytes - bytes);) {
-      batch = [...(await this.readOrGiveUp(index.files.pop()!)), ...batch];
+      batch = [...(await this.readOrDrop(index.files.pop()!)), ...batch];
       bytes += last.bytes;
     }
     index.files.push(await this.write(batch));
@@ -177,7 +181,7 @@ class Draft {
   }
 
   /** A damaged file must not keep checkpoints from completing. */
-  private async readOrGiveUp(file: LetterFile): Promise<StoredLetter[]> {
+  private async readOrDrop(file: LetterFile): Promise<StoredLetter[]> {
     try {
       return await readLetters(this.store.blobs, file);
     } catch (error) {
@@ -189,10 +193,10 @@ class Draft {
   }
 
   private async write(letters: StoredLetter[]): Promise<LetterFile> {
-    const [name, sealed] = [this.store.nextName(), seal(letters)];
-    await this.store.blobs.put(name, sealed);
+    const [name, encoded] = [this.store.nextName(), encodeFile(letters)];
+    await this.store.blobs.put(name, encoded);
     this.unlisted.add(name);
     const [first, last] = [letters[0]!.id, letters.at(-1)!.id];
-    return { name, first, last, count: letters.length, bytes: sealed.length };
+    return { name, first, last, count: letters.length, bytes: encoded.length };
   }
 }

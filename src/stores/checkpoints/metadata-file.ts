@@ -1,15 +1,15 @@
 import type { BlobStore } from '../blob-store.js';
-import { CorruptFile, seal, unseal } from './format.js';
+import { CorruptFile, encodeFile, decodeFile } from './format.js';
 
 const COPIES = 'copies/';
 
-/** The names of the notes in a store that holds nothing else. */
+/** The names of the metadata files in a store that holds nothing else. */
 export async function listMetadataFiles(blobs: BlobStore): Promise<string[]> {
   const names = await blobs.list('');
   return [...new Set(names.map((name) => (name.startsWith(COPIES) ? name.slice(COPIES.length) : name)))];
 }
 
-/** One small record that is seldom written. It is stored twice, so that it outlives damage to either file. */
+/** A small record that is seldom written. It is stored twice, so that it survives damage to either copy. */
 export class MetadataFile<T> {
   private readonly files: string[];
 
@@ -21,7 +21,7 @@ export class MetadataFile<T> {
     this.files = [name, COPIES + name];
   }
 
-  /** Gives `undefined` if neither file is intact. Otherwise it mends the one that is not. */
+  /** Returns `undefined` if neither copy is intact. If only one is, the other is repaired. */
   async read(): Promise<T | undefined> {
     const stored = await Promise.all(this.files.map((file) => this.blobs.get(file)));
     const contents = this.files.map((file, i) => unlessCorrupt<T>(file, stored[i]));
@@ -32,16 +32,18 @@ export class MetadataFile<T> {
       return undefined;
     }
     const bad = contents.indexOf(undefined);
-    // A full disk must not keep a note from being read. The next read tries again.
+    // A full disk must not fail the read. The next read tries the repair again.
     if (bad >= 0)
-      await this.blobs[stored[bad] ? 'put' : 'putIfAbsent'](this.files[bad]!, seal(content)).catch(() => {});
+      await this.blobs[stored[bad] ? 'put' : 'putIfAbsent'](this.files[bad]!, encodeFile(content)).catch(
+        () => {},
+      );
     return content;
   }
 
   async write(content: T): Promise<void> {
-    const bytes = seal(content);
+    const bytes = encodeFile(content);
     const writes = this.files.map((file) => this.blobs.put(file, bytes));
-    // Neither may still be under way when a caller tries again.
+    // Both writes must have ended before the caller can retry.
     await Promise.allSettled(writes);
     await Promise.all(writes);
   }
@@ -49,7 +51,7 @@ export class MetadataFile<T> {
 
 function unlessCorrupt<T>(name: string, stored: Uint8Array | undefined): T | undefined {
   try {
-    return unseal<T>(name, stored);
+    return decodeFile<T>(name, stored);
   } catch (error) {
     if (error instanceof CorruptFile) return undefined;
     throw error;

@@ -2,29 +2,29 @@ import type { Offset } from '../../api/snapshot.js';
 
 const MAX_EARLIER_LOGS = 16;
 
-/** Files each mark under its unit's current id. If that has marks too, both stay, since either log may be the one read. */
-export function refileOffsets(
-  marks: Map<string, Offset>,
+/** Moves each offset to its unit's current id. If that id has offsets too, both stay, since either log may be read. */
+export function renameOffsets(
+  offsets: Map<string, Offset>,
   idOf: (unit: string) => string,
 ): Map<string, Offset> {
-  let refiled = new Map(marks);
-  for (const [unit, mark] of marks) {
+  let renamed = new Map(offsets);
+  for (const [unit, offset] of offsets) {
     const id = idOf(unit);
     if (id === unit) continue;
-    const own = refiled.get(id);
-    if (!own) refiled.delete(unit);
-    const isAhead = own?.logId === mark.logId && mark.position > own.position;
-    const [older, newer] = !own || isAhead ? [own ?? mark, mark] : [mark, own];
-    refiled = withOffsets(refiled.set(id, older), new Map([[id, newer]]));
+    const own = renamed.get(id);
+    if (!own) renamed.delete(unit);
+    const isAhead = own?.logId === offset.logId && offset.position > own.position;
+    const [older, newer] = !own || isAhead ? [own ?? offset, offset] : [offset, own];
+    renamed = withOffsets(renamed.set(id, older), new Map([[id, newer]]));
   }
-  return refiled;
+  return renamed;
 }
 
-/** Lays `newer` over `older`, by unit. A mark in another log is kept behind the new one. */
+/** Merges `newer` into `older`, by unit. An older offset in a different log is kept in `earlier`. */
 export function withOffsets(older: Map<string, Offset>, newer: Map<string, Offset>): Map<string, Offset> {
-  const marks = new Map(older);
-  for (const [unit, mark] of newer) {
-    const [latest, ...earlier] = [mark, older.get(unit)]
+  const offsets = new Map(older);
+  for (const [unit, offset] of newer) {
+    const [latest, ...earlier] = [offset, older.get(unit)]
       .flatMap((each) => (each ? [each, ...(each.earlier ?? [])] : []))
       .filter(({ logId }, index, all) => all.findIndex((other) => other.logId === logId) === index)
       .map(({ logId, session, position, replayingFrom }) => ({
@@ -33,10 +33,10 @@ export function withOffsets(older: Map<string, Offset>, newer: Map<string, Offse
         position,
         ...(replayingFrom !== undefined && { replayingFrom }),
       }));
-    marks.set(
+    offsets.set(
       unit,
       earlier.length > 0 ? { ...latest!, earlier: earlier.slice(0, MAX_EARLIER_LOGS) } : latest!,
     );
   }
-  return marks;
+  return offsets;
 }

@@ -1,5 +1,19 @@
-// A rival claims an epoch and then reads; we write and then check the epochs. So a checkpoint that we act on is
-// one that any successor sees.
+// The checkpoints of one topology, in a blob store that one process owns at a time.
+//
+// Stored format (format.ts has the envelope and the manifest):
+//   checkpoints/EPOCH-SEQUENCE   the whole manifest, and the state that changed since the previous checkpoint
+//   tables/…                     SSTables of large state, which tasks store themselves and the manifest lists
+//   letters/EPOCH-SEQUENCE-N     dead letters, which the manifest lists
+//   epochs/EPOCH                 the owner's claim (epochs.ts)
+//
+// Invariants:
+// - A checkpoint is complete once its file is durable and the store has then found no later claim. A new owner
+//   claims first and reads afterwards, so it sees every checkpoint that completed.
+// - Everything that a manifest lists is stored before the manifest is. Files are never modified.
+// - Names sort in the order of writing, so the last file is the latest checkpoint.
+// - The latest two checkpoints are kept, with every file that they list. If the latest is corrupt, recovery uses
+//   the previous one. If both are, it refuses to start.
+// - A write that fails may still have taken effect. `load` supersedes such a write before it returns older state.
 import { isDeepStrictEqual } from 'node:util';
 import { Serial } from '../../platform/async.js';
 import { FreshetError } from '../../platform/errors.js';
@@ -12,11 +26,11 @@ import {
   type CheckpointFile,
   CorruptFile,
   type Manifest,
-  seal,
+  encodeFile,
   type StateRecord,
-  unseal,
+  decodeFile,
 } from './format.js';
-import { LetterRoom } from './letter-room.js';
+import { LetterQuota } from './letter-quota.js';
 import {
   emptyIndex,
   type LetterChange,
@@ -26,15 +40,15 @@ import {
   totalOf,
   withLetters,
 } from './letters.js';
-import { refileOffsets, withOffsets } from './offsets.js';
+import { renameOffsets, withOffsets } from './offsets.js';
 import { readTable, type TableArchive, TABLES_FOLDER, tablesIn, tablesOf } from './tables.js';
 
 const FOLDER = 'checkpoints/';
 
-/** State belongs to a step's name, and fits only the same operator at the same version. */
+/** State is keyed by its unit, and fits only the same operator at the same version. */
 export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version' | 'pipe'>;
 
-export type StateUpdate = StateId & RestoredState;
+type StateUpdate = StateId & RestoredState;
 
 /** What one region adds at one barrier, or what moves from one store to another. */
 export interface Checkpoint {
@@ -44,13 +58,13 @@ export interface Checkpoint {
   letters?: LetterChange;
 }
 
-/** Gives a state to another unit, or with no `to` deletes it. */
+/** Moves a state to another unit, or deletes it if there is no `to`. A remote node stores these field names. */
 export interface StateChange {
   state: StateId;
   to?: string;
 }
 
-const NOTHING: Checkpoint = { states: [], read: new Map(), written: new Map() };
+const NO_CHANGE: Checkpoint = { states: [], read: new Map(), written: new Map() };
 
 export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
 
@@ -58,17 +72,17 @@ export async function holdsCheckpoints(blobs: BlobStore): Promise<boolean> {
   return (await blobs.list(FOLDER)).length > 0;
 }
 
-/** The latest manifest, for a reader beside the store's owner. It takes nothing over, and writes nothing. */
+/** Reads the latest manifest without taking the store over or writing to it. */
 export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefined> {
   const names = await blobs.list(FOLDER);
   for (const name of names.toReversed().slice(0, 2)) {
     try {
-      return unseal<CheckpointFile>(name, await blobs.get(name)).manifest;
+      return decodeFile<CheckpointFile>(name, await blobs.get(name)).manifest;
     } catch (error) {
       if (!(error instanceof CorruptFile)) throw error;
     }
   }
-  // The owner may have moved on, and deleted both.
+  // The owner may have written newer checkpoints meanwhile, and deleted both files.
   if (!isDeepStrictEqual(names, await blobs.list(FOLDER))) return peekManifest(blobs);
   if (names.length > 1) throw new FreshetError('the last two checkpoints are corrupt');
   return undefined;
@@ -85,7 +99,7 @@ const tableNamesOf = ({ states }: Manifest): string[] =>
 const groupsOf = (chunks: readonly StateChunk[]): bigint =>
   chunks.reduce((groups, { group }) => groups | (1n << BigInt(group)), 0n);
 
-/** A group that is written in full needs no older file. */
+/** Adds a file to a state's list. A key group that the file holds in full needs no older file. */
 function withChunks(files: StateRecord['files'], name: string, chunks: StateChunk[]): StateRecord['files'] {
   const rewritten = groupsOf(chunks.filter(({ full }) => full));
   return [
@@ -94,10 +108,6 @@ function withChunks(files: StateRecord['files'], name: string, chunks: StateChun
   ].filter(({ groups }) => groups !== 0n);
 }
 
-/**
- * The checkpoints of one topology. Each file holds the whole manifest and only the state that changed.
- * Large state is in tables, which tasks store themselves and the manifest names.
- */
 export class CheckpointStore {
   readonly epochs: Epochs;
   readonly tables: TableArchive;
@@ -105,11 +115,12 @@ export class CheckpointStore {
   private latestName: string | undefined;
   private lastNumber = 0;
   private sequence = 0;
+  /** Every file that may exist, so that unneeded ones can be deleted without listing the store. */
   private stored = new Set<string>();
-  /** A write seemed to fail, and may have worked. */
+  /** The last write failed, but may have taken effect. */
   private isInDoubt = false;
-  private readonly turns = new Serial();
-  private readonly letterRoom: LetterRoom;
+  private readonly queue = new Serial();
+  private readonly quota: LetterQuota;
 
   private constructor(
     readonly blobs: BlobStore,
@@ -118,7 +129,7 @@ export class CheckpointStore {
   ) {
     this.epochs = new Epochs(blobs, owner);
     this.tables = tablesIn(blobs);
-    this.letterRoom = new LetterRoom(blobs);
+    this.quota = new LetterQuota(blobs);
   }
 
   static async takeOver(
@@ -127,7 +138,7 @@ export class CheckpointStore {
     warn: (message: string) => void,
   ): Promise<CheckpointStore> {
     const store = new CheckpointStore(blobs, owner, warn);
-    // Checkpoints sort by epoch, so one from a reused epoch would pass for older than it is.
+    // Checkpoints sort by epoch, so the new epoch must be above the latest checkpoint's even if the claims are gone.
     const newest = (await blobs.list(FOLDER)).at(-1)?.slice(FOLDER.length) ?? '';
     await store.epochs.takeOver(parseInt(newest, 10) || 0);
     await store.findLatest();
@@ -138,9 +149,9 @@ export class CheckpointStore {
     return this.latest;
   }
 
-  /** The most that the disk allows dead letters to take. */
-  get roomForLetters(): number {
-    return this.letterRoom.measure(this.letterBytes).room;
+  /** How many bytes the disk allows dead letters to take. */
+  get letterQuota(): number {
+    return this.quota.measure(this.letterBytes).quota;
   }
 
   nextNumber(): number {
@@ -150,9 +161,9 @@ export class CheckpointStore {
   /** The latest complete checkpoint of the parts in `scope`: see `scopeOf`. */
   load(scope: readonly string[]): Promise<Checkpoint> {
     const wanted = new Set(scope);
-    return this.turns.run(async () => {
-      // Going back rewrites buffers, so a successor must not find a later checkpoint that counts on their old records.
-      if (this.isInDoubt) await this.write(NOTHING);
+    return this.queue.run(async () => {
+      // Recovery rewrites buffers, so the next owner must not find a later checkpoint that needs their old records.
+      if (this.isInDoubt) await this.write(NO_CHANGE);
       const { states, read, written } = this.latest;
       return {
         states: await this.readStates([...states.values()].filter(({ unit }) => wanted.has(unit))),
@@ -164,7 +175,7 @@ export class CheckpointStore {
 
   /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
   commit(checkpoint: Checkpoint): Promise<void> {
-    return this.turns.run(async () => {
+    return this.queue.run(async () => {
       const { letters } = checkpoint;
       await this.write(letters ? { ...checkpoint, letters: await this.fitToDisk(letters) } : checkpoint);
     });
@@ -172,37 +183,37 @@ export class CheckpointStore {
 
   /** Stores a checkpoint that changes dead letters alone. */
   changeLetters(letters: LetterChange): Promise<void> {
-    return this.commit({ ...NOTHING, letters });
+    return this.commit({ ...NO_CHANGE, letters });
   }
 
-  /** Has the next checkpoint delete what an epoch stored for a checkpoint that it never completed. */
+  /** Makes the next checkpoint delete the SSTables that an epoch stored for a checkpoint that never completed. */
   dropUnusedTables(epochTag: string): void {
     if (tableNamesOf(this.latest).length === 0) return;
     this.blobs.list(TABLES_FOLDER + epochTag).then(
-      (names) => this.turns.run(() => names.forEach((name) => this.stored.add(name))),
-      // The next start finds them.
+      (names) => this.queue.run(() => names.forEach((name) => this.stored.add(name))),
+      // The next owner finds and deletes them.
       () => {},
     );
   }
 
-  /** Replaces these units' state with what `load` gave in another store, whose tables are in `source`. */
+  /** Replaces these units' state with what `load` returned in another store, whose SSTables are in `source`. */
   adopt(checkpoint: Checkpoint, source: TableArchive): Promise<void> {
-    return this.turns.run(async () => {
+    return this.queue.run(async () => {
       for (const table of tablesOf(checkpoint.states))
         await this.tables.put(table.name, await readTable(source, table));
       await this.write(checkpoint, { replaces: true });
     });
   }
 
-  /** Renames and deletes state, and files the logs' marks by `idOf`, all at once. To do it again changes nothing. */
+  /** Atomically renames and deletes state, and moves offsets to the ids that `idOf` gives. It is idempotent. */
   revise(changes: readonly StateChange[], idOf = (unit: string) => unit): Promise<void> {
-    return this.turns.run(async () => {
+    return this.queue.run(async () => {
       const { states, read, written } = this.latest;
       const base = {
         ...this.latest,
         states: new Map(states),
-        read: refileOffsets(read, idOf),
-        written: refileOffsets(written, idOf),
+        read: renameOffsets(read, idOf),
+        written: renameOffsets(written, idOf),
       };
       const renamed: StateUpdate[] = [];
       for (const { state, to } of changes) {
@@ -211,9 +222,9 @@ export class CheckpointStore {
         if (record && to) renamed.push({ ...(await this.readStates([record]))[0]!, unit: to });
       }
       if (isDeepStrictEqual(base, this.latest)) return;
-      await this.write({ ...NOTHING, states: renamed }, { replaces: true, base });
-      // The checkpoint before the latest is kept too, and must not bring back what has gone.
-      await this.write(NOTHING);
+      await this.write({ ...NO_CHANGE, states: renamed }, { replaces: true, base });
+      // A second checkpoint, so that falling back to the previous one cannot restore what was deleted.
+      await this.write(NO_CHANGE);
     });
   }
 
@@ -227,18 +238,18 @@ export class CheckpointStore {
     return totalOf(this.latest.letters?.files ?? [], 'bytes');
   }
 
-  /** Lowers a change's cap to what the disk allows. A large one needs the oldest letters deleted first. */
+  /** Lowers a change's cap to what the disk allows. For a large change, it deletes the oldest letters first. */
   private async fitToDisk(change: LetterChange): Promise<LetterChange> {
-    const coming = change.parcel?.letters ?? change.added ?? [];
+    const coming = change.transfer?.letters ?? change.added ?? [];
     const bytes = coming.reduce((sum, letter) => sum + sizeOfLetter(letter), 0);
     if (bytes === 0) return change;
-    const { room, slack } = this.letterRoom.measure(this.letterBytes);
-    if (bytes > slack && this.letterBytes + bytes > room) {
-      await this.write({ ...NOTHING, letters: { maxBytes: room - bytes } });
-      // The checkpoint before the latest is kept too, with its files.
-      await this.write(NOTHING);
+    const { quota, slack } = this.quota.measure(this.letterBytes);
+    if (bytes > slack && this.letterBytes + bytes > quota) {
+      await this.write({ ...NO_CHANGE, letters: { maxBytes: quota - bytes } });
+      // The evicted files are deleted only when the previous checkpoint no longer lists them either.
+      await this.write(NO_CHANGE);
     }
-    return { ...change, maxBytes: Math.min(room, change.maxBytes ?? Infinity) };
+    return { ...change, maxBytes: Math.min(quota, change.maxBytes ?? Infinity) };
   }
 
   private async write(
@@ -264,7 +275,10 @@ export class CheckpointStore {
 
     for (const stored of [name, ...tableNamesOf(manifest)]) this.stored.add(stored);
     this.isInDoubt = true;
-    await this.blobs.put(name, seal({ manifest, chunks: added } satisfies CheckpointFile, CHECKPOINT_FORMAT));
+    await this.blobs.put(
+      name,
+      encodeFile({ manifest, chunks: added } satisfies CheckpointFile, CHECKPOINT_FORMAT),
+    );
     await this.epochs.assertOwned();
     this.isInDoubt = false;
     const needed = new Set([
@@ -312,7 +326,7 @@ export class CheckpointStore {
   }
 
   private async readFile(name: string): Promise<CheckpointFile> {
-    return unseal<CheckpointFile>(name, await this.blobs.get(name));
+    return decodeFile<CheckpointFile>(name, await this.blobs.get(name));
   }
 
   private async readStates(records: StateRecord[]): Promise<StateUpdate[]> {
@@ -329,7 +343,7 @@ export class CheckpointStore {
     });
   }
 
-  /** Going back helps only where the checkpoint before does without the table. Others are checked as they are fetched. */
+  /** Checks the SSTables that the previous checkpoint lacks. For a shared one, falling back would not help. */
   private async checkNewTables({ states }: Manifest, before: string | undefined): Promise<void> {
     const tables = tablesOf(states.values());
     if (tables.length === 0) return;

@@ -1,4 +1,4 @@
-// The tables of large state lie beside the checkpoints that name them. Their format is in state/table.ts.
+// Large keyed state is in SSTables, stored beside the checkpoints that list them. src/state defines their format.
 import { crc32 } from 'node:zlib';
 import type { SavedState, TableHandle } from '../../api/snapshot.js';
 import type { BlobStore } from '../blob-store.js';
@@ -6,7 +6,7 @@ import { CorruptFile } from './format.js';
 
 export const TABLES_FOLDER = 'tables/';
 
-/** A checkpoint store's tables, by name, whether it is reached directly or through another process. */
+/** A checkpoint store's SSTables by name, whether the store is reached directly or through another process. */
 export interface TableArchive {
   get(name: string): Promise<Uint8Array | undefined>;
   put(name: string, bytes: Uint8Array): Promise<void>;
@@ -17,7 +17,7 @@ export const tablesIn = (blobs: BlobStore): TableArchive => ({
   put: (name, bytes) => blobs.put(TABLES_FOLDER + name, bytes),
 });
 
-/** Each table of these states, once. */
+/** The distinct SSTables of these states. */
 export function tablesOf(states: Iterable<Pick<SavedState, 'spilled'>>): TableHandle[] {
   const runs = [...states].flatMap(({ spilled = [] }) => spilled.flatMap(({ runs }) => runs));
   return [...new Map(runs.flatMap(({ tables }) => tables).map((table) => [table.name, table])).values()];

@@ -9,12 +9,12 @@ import type { RootDatabase } from 'lmdb';
 import { FreshetError } from '../../platform/errors.js';
 
 const DATA_FILE = 'data.mdb';
-/** An empty file, which says that the folder has held a table. */
+/** An empty marker file, which shows that the folder has held a table. */
 const CREATED_FILE = 'created';
 /** LMDB starts a file with two pages in one write. */
-const LEAST_BYTES = 2 * 4_096;
+const MIN_BYTES = 2 * 4_096;
 
-/** Reads every page that is in use. The write, which is taken back, reads the list of free pages. */
+/** A script that reads every page in use. Its aborted write makes LMDB read the list of free pages too. */
 const READ_EVERYTHING = `
   const { open, ABORT } = require(process.argv[1]);
   const root = open({ path: process.argv[2], noSubdir: false, encoding: 'binary', overlappingSync: false });
@@ -38,14 +38,14 @@ export function assertNotGone(folder: string): void {
   const wasCreated = existsSync(join(folder, CREATED_FILE));
   const size = sizeIn(folder);
   if (size === 0 && wasCreated) throw damaged(folder, 'is missing or empty');
-  if (size > 0 && size < LEAST_BYTES) throw damaged(folder, `was cut short, to ${size} bytes`);
+  if (size > 0 && size < MIN_BYTES) throw damaged(folder, `was cut short, to ${size} bytes`);
 }
 
 export async function assertNotCutShort(folder: string, root: RootDatabase<string, string>): Promise<void> {
   const { pageSize, lastPageNumber } = root.getStats() as { pageSize: number; lastPageNumber: number };
   const [size, expected] = [sizeIn(folder), (lastPageNumber + 1) * pageSize];
   if (size >= expected) return;
-  // A sound file is short too if its last pages were freed before they were written.
+  // An intact file is short too if its last pages were freed before they were written.
   if (size % pageSize === 0 && (await survivesReading(folder))) return;
   throw damaged(folder, `was cut short, to ${size} of ${expected} bytes`);
 }

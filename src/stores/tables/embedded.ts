@@ -3,8 +3,16 @@ import { open, type Database, type RootDatabase } from 'lmdb';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { makeFolder, syncFolder } from '../../platform/files.js';
 import { assertNotCutShort, assertNotGone, damaged, markCreated } from './embedded-damage.js';
-import { FORMAT, keyOf, recordOf, timeKey } from './records.js';
-import type { TableEntry, TableRange, TableRow, TableStore } from './table-store.js';
+import {
+  FORMAT,
+  keyOf,
+  recordOf,
+  type TableEntry,
+  type TableRange,
+  type TableRow,
+  type TableStore,
+  timeKey,
+} from './table-store.js';
 
 type RowKey = [time: number, idKey: string];
 
@@ -32,9 +40,9 @@ function openEnvironment(folder: string): RootDatabase<string, string> {
 /** A table in an LMDB environment of its own: the rows by time, and two indexes. */
 export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
   private readonly rows: Database<string, RowKey>;
-  /** Its values are the sensors' keys, by which `expire` finds the entries of the other index. */
+  /** The values are the sensors' keys, which `expire` needs to find the entries in `bySensor`. */
   private readonly byLogged: Database<string, [logged: number, ...RowKey]>;
-  /** Its values are the rows' checksums, which the first release left empty. */
+  /** The values are the rows' checksums. The first release left them empty. */
   private readonly bySensor: Database<string, [sensorKey: string, ...RowKey]>;
 
   static async open<Row extends TableRow>(folder: string): Promise<EmbeddedTable<Row>> {
@@ -124,7 +132,7 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
     throw damaged(this.folder, 'holds a row that has changed');
   }
 
-  /** From a new snapshot, which holds what other processes have just written. */
+  /** Reads from a new snapshot, so that other processes' latest writes are visible. */
   private read<T>(query: () => T): Promise<T> {
     return new Promise((resolve) => {
       this.root.resetReadTxn();

@@ -8,7 +8,7 @@ import type { TableRow, TableStore } from './table-store.js';
 /** PostgreSQL would cut a longer name short, and so mix two tables. */
 const MAX_NAME_BYTES = 63;
 
-/** Takes a folder's path, a `file:` URL or a `postgres:` URL. Only the client that it needs is loaded. */
+/** Takes a folder's path, a `file:` URL or a `postgres:` URL. Only the database client in use is loaded. */
 export async function openTableStore<Row extends TableRow>(
   url: string,
   table: string,

@@ -1,15 +1,22 @@
 import { escapeIdentifier } from 'pg';
 import { FreshetError } from '../../platform/errors.js';
 import type { PostgresDatabase } from '../postgres.js';
-import { FORMAT, keyOf, recordOf } from './records.js';
-import type { TableEntry, TableRange, TableRow, TableStore } from './table-store.js';
+import {
+  FORMAT,
+  keyOf,
+  recordOf,
+  type TableEntry,
+  type TableRange,
+  type TableRow,
+  type TableStore,
+} from './table-store.js';
 
 const NEWEST_FIRST = {
   time: 'time_ms DESC, id_key DESC',
   logged: 'logged_ms DESC, time_ms DESC, id_key DESC',
 };
 
-/** A table of Freshet's own, made when first used. Its comment says which format it has. */
+/** A table that Freshet creates on first use. The table's SQL comment names its format. */
 export class PostgresTable<Row extends TableRow> implements TableStore<Row> {
   private readonly table: string;
   private prepared: Promise<void> | undefined;
@@ -23,7 +30,7 @@ export class PostgresTable<Row extends TableRow> implements TableStore<Row> {
 
   async insert(entries: readonly TableEntry<Row>[], signal?: AbortSignal): Promise<void> {
     const records = entries.map(recordOf);
-    // One array a column, so that no batch comes near the limit on parameters.
+    // One array for each column, so that no batch reaches the limit on parameters.
     const columns = (['time', 'idKey', 'sensorKey', 'logged', 'json'] as const).map((field) =>
       records.map((record) => record[field]),
     );
@@ -87,7 +94,7 @@ export class PostgresTable<Row extends TableRow> implements TableStore<Row> {
       format = await this.create(signal).then(
         () => FORMAT,
         async (error: unknown) => {
-          // Of several processes that start together, only one can make it.
+          // Another process may have created the table first.
           const made = await this.formatFound(signal);
           if (made === undefined)
             throw new FreshetError(`cannot create ${this.table}: ${(error as Error).message}`);

@@ -1,4 +1,4 @@
-// A placer among make-believe nodes, in virtual time.
+// A placer among fake nodes, in virtual time.
 import { map } from 'rxjs';
 import { Scheduler } from '../../../simulation/world/scheduler.js';
 import { unitsOn } from '../../../src/coordinator/allotment.js';
@@ -112,7 +112,7 @@ export class Stage {
     const { tags = [], type = 'usual', cores = 4, local = false } = this.nodes[id];
     const member = new Member({ id, tags, remote: !local, settings: {} }, true);
     const hello = { id, tags: [], deviceType: type, machine: { cores, memoryBytes: 2 ** 30 }, settings: {} };
-    member.introduce(hello, { address: id, incarnation: id });
+    member.onHello(hello, { address: id, incarnation: id });
     const legOf = (node) => this.nodes[node].leg ?? 0.1;
     const byStep = Object.entries(this.profiles[type] ?? {}).map(([step, given]) => [
       step,
@@ -128,9 +128,9 @@ export class Stage {
       this.calls.push([id, method]);
       return answers[method](argument);
     };
-    member.session = { held: [], connection: { call } };
+    member.session = { heldParts: [], connection: { call } };
     this.members.set(id, member);
-    this.placer.meet(member);
+    this.placer.onNodeJoined(member);
   }
 
   report() {

@@ -1,39 +1,19 @@
-// What is wrong at one moment, by the latest reports.
-import type { TaskActivity } from '../protocol/reports.js';
-import type { HealthProblem, LogStatus, NodeStatus, RegionStatus } from '../protocol/status.js';
+// The symptoms that a single snapshot shows.
+import type { HealthProblem } from '../../protocol/status.js';
+import type { HealthSnapshot } from './snapshot.js';
 
-/** How long a sink or a step may get nothing through. */
+/** How long a sink or a step may make no progress. */
 export const STALL_MS = 10_000;
 /** Longer than a reconnection, the restart of a local node, or a full log's wait for a checkpoint. */
-const HICCUP_MS = 3_000;
-/** A stall must show in a second look, since the first may follow a pause of this process and see an old report. */
-const SECOND_LOOK_MS = 500;
+const DEFAULT_GRACE_MS = 3_000;
+/** A stall must show in two snapshots, since the first may follow a pause of this process and hold an old report. */
+const CONFIRM_MS = 500;
 const DEAD_LETTERS_SHARE = 0.5;
 
-export interface HealthFacts {
-  now: number;
-  monotonic: number;
-  isStarting: boolean;
-  /** Without the broker there are no reports. */
-  hasBroker: boolean;
-  /** Why the embedded broker makes publishers wait, if it does. */
-  holdUp?: string;
-  nodes: Pick<NodeStatus, 'id' | 'state' | 'overloaded'>[];
-  logs: (Pick<LogStatus, 'node' | 'full' | 'connected' | 'backlog' | 'lossWarnings'> & {
-    step: string;
-    isSource: boolean;
-  })[];
-  regions: Pick<RegionStatus, 'id' | 'state' | 'storeError'>[];
-  tasks: (Pick<TaskActivity, 'stalled' | 'stateError'> & { step: string; node: string })[];
-  /** For each step, how many tuples it has handled in this run, and how many of those it has rejected. */
-  steps: { step: string; handled: number; failed: number; reason?: string }[];
-  deadLetters?: { bytes: number; maxBytes: number };
-}
-
 export interface Symptom extends Omit<HealthProblem, 'since'> {
-  /** How long it must last to be a problem. */
+  /** How long the symptom must last to be a problem. */
   graceMs: number;
-  /** When it began, if that was before it showed. */
+  /** When the symptom began, if that was before it was first seen. */
   since?: number;
   /** Tells apart symptoms of one kind, step and node. */
   subject?: string;
@@ -45,22 +25,24 @@ const symptom =
     kind,
     severity,
     message,
-    graceMs: HICCUP_MS,
+    graceMs: DEFAULT_GRACE_MS,
     ...more,
   });
 export const failing = symptom('failing');
 export const degraded = symptom('degraded');
 
-export function symptomsOf(facts: HealthFacts): Symptom[] {
-  return [ofBroker, ofLogs, ofTasks, ofNodes, ofRegions, ofDeadLetters].flatMap((part) => [...part(facts)]);
+export function symptomsOf(snapshot: HealthSnapshot): Symptom[] {
+  return [ofBroker, ofLogs, ofTasks, ofNodes, ofRegions, ofDeadLetters].flatMap((part) => [
+    ...part(snapshot),
+  ]);
 }
 
-function* ofBroker({ hasBroker, holdUp }: HealthFacts): Iterable<Symptom> {
+function* ofBroker({ hasBroker, holdUp }: HealthSnapshot): Iterable<Symptom> {
   if (!hasBroker) yield failing('broker-unreachable', 'the broker cannot be reached');
   if (holdUp) yield failing('publishers-held', `the embedded broker makes publishers wait: ${holdUp}`);
 }
 
-function* ofLogs({ logs }: HealthFacts): Iterable<Symptom> {
+function* ofLogs({ logs }: HealthSnapshot): Iterable<Symptom> {
   for (const { step, node, isSource, connected, full, lossWarnings } of logs) {
     if (!connected)
       yield failing('source-disconnected', `${step} is not connected to its input`, { step, node });
@@ -73,18 +55,18 @@ function* ofLogs({ logs }: HealthFacts): Iterable<Symptom> {
   }
 }
 
-function* ofTasks({ tasks, now }: HealthFacts): Iterable<Symptom> {
+function* ofTasks({ tasks, now }: HealthSnapshot): Iterable<Symptom> {
   for (const { step, node, stalled, stateError } of tasks) {
     if (stateError)
       yield failing('state-not-stored', `${step} cannot write its state: ${stateError}`, { step, node });
-    if (stalled && now - stalled.since >= STALL_MS - SECOND_LOOK_MS) {
+    if (stalled && now - stalled.since >= STALL_MS - CONFIRM_MS) {
       const message = `${step} has results waiting and delivers none: ${stalled.cause}`;
-      yield failing('sink-stalled', message, { step, node, since: stalled.since, graceMs: SECOND_LOOK_MS });
+      yield failing('sink-stalled', message, { step, node, since: stalled.since, graceMs: CONFIRM_MS });
     }
   }
 }
 
-function* ofNodes({ nodes, isStarting }: HealthFacts): Iterable<Symptom> {
+function* ofNodes({ nodes, isStarting }: HealthSnapshot): Iterable<Symptom> {
   for (const { id: node, state, overloaded } of isStarting ? [] : nodes) {
     if (state === 'down') yield degraded('node-down', `node ${node} is down`, { node });
     if (state === 'starting')
@@ -96,7 +78,7 @@ function* ofNodes({ nodes, isStarting }: HealthFacts): Iterable<Symptom> {
   }
 }
 
-function* ofRegions({ regions, isStarting }: HealthFacts): Iterable<Symptom> {
+function* ofRegions({ regions, isStarting }: HealthSnapshot): Iterable<Symptom> {
   for (const { id: subject, state, storeError } of regions) {
     if (storeError) {
       const message = `region ${subject} cannot store checkpoints: ${storeError}`;
@@ -107,7 +89,7 @@ function* ofRegions({ regions, isStarting }: HealthFacts): Iterable<Symptom> {
   }
 }
 
-function* ofDeadLetters({ deadLetters }: HealthFacts): Iterable<Symptom> {
+function* ofDeadLetters({ deadLetters }: HealthSnapshot): Iterable<Symptom> {
   if (!deadLetters || deadLetters.bytes <= DEAD_LETTERS_SHARE * deadLetters.maxBytes) return;
   const message =
     'dead letters fill over half of their space, and at its cap the oldest go: replay or purge them with `freshet rejected`';

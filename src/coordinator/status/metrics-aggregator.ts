@@ -1,17 +1,17 @@
-import { Histogram, type HistogramData } from '../platform/metrics/histogram.js';
-import { ensure } from '../platform/collections.js';
-import { Queue } from '../platform/queue.js';
-import type { TaskTotals } from '../protocol/reports.js';
-import type { LatencySummary } from '../protocol/status.js';
+import { Histogram, type HistogramData } from '../../platform/metrics/histogram.js';
+import { ensure } from '../../platform/collections.js';
+import { Queue } from '../../platform/queue.js';
+import type { TaskTotals } from '../../protocol/reports.js';
+import type { LatencySummary } from '../../protocol/status.js';
 
 const RECENT_MS = 5_000;
-/** A node's process before its latest may only have been cut off, and may report again. */
-const PROCESSES_A_NODE = 2;
-/** Stands for all the processes whose books have been added up. */
+/** Two, because a node's previous process may only have been cut off, and may report again. */
+const PROCESSES_PER_NODE = 2;
+/** The key under which the totals of older processes are merged. */
 const FORMER = '';
 const COUNTS = ['received', 'sent', 'failed', 'dropped', 'evicted', 'expired'] as const;
 
-export function summarise(histogram: Histogram): LatencySummary {
+function summarise(histogram: Histogram): LatencySummary {
   const { count, sum } = histogram;
   const [p50, p99, max] = [histogram.quantile(0.5), histogram.quantile(0.99), histogram.quantile(1)];
   return { count, p50, p99, max, mean: count > 0 ? sum / count : null };
@@ -28,13 +28,18 @@ function sumOf(all: readonly TaskTotals[]): Omit<TaskTotals, 'latency'> {
   return { ...sum, drops: Object.fromEntries(drops) };
 }
 
-function merged(all: readonly TaskTotals[]): TaskTotals {
+function latencyIn(all: readonly TaskTotals[]): Histogram {
   const histogram = new Histogram();
   for (const { latency } of all) if (latency) histogram.add(latency);
+  return histogram;
+}
+
+function merged(all: readonly TaskTotals[]): TaskTotals {
+  const histogram = latencyIn(all);
   return { ...sumOf(all), latency: histogram.count > 0 ? histogram.toData() : undefined };
 }
 
-/** Each task's books for the whole run, over all the processes that it has been in. */
+/** Each task's counters and latency for the whole run, over all the processes that have run it. */
 export class MetricsAggregator {
   /** By task, and then by process. */
   private readonly totals = new Map<string, Map<string, TaskTotals>>();
@@ -43,7 +48,7 @@ export class MetricsAggregator {
   private readonly recent = new Queue<{ at: number; before?: HistogramData; after: HistogramData }>();
 
   record(node: string, process: string, report: ReadonlyMap<string, TaskTotals>, now: number): void {
-    this.noteProcess(node, process);
+    this.trackProcess(node, process);
     for (const [task, totals] of report) {
       const byProcess = ensure(this.totals, task, () => new Map());
       const before = byProcess.get(process);
@@ -55,16 +60,12 @@ export class MetricsAggregator {
     this.forgetOld(now);
   }
 
-  booksOf(task: string): Omit<TaskTotals, 'latency'> {
-    return sumOf([...(this.totals.get(task)?.values() ?? [])]);
+  countersOf(task: string): Omit<TaskTotals, 'latency'> {
+    return sumOf(this.totalsOf(task));
   }
 
   latencyOf(tasks: readonly string[]): LatencySummary {
-    const histogram = new Histogram();
-    for (const task of tasks) {
-      for (const { latency } of this.totals.get(task)?.values() ?? []) if (latency) histogram.add(latency);
-    }
-    return summarise(histogram);
+    return summarise(latencyIn(tasks.flatMap((task) => this.totalsOf(task))));
   }
 
   recentLatency(now: number): LatencySummary {
@@ -77,11 +78,15 @@ export class MetricsAggregator {
     return summarise(histogram);
   }
 
-  /** A node that keeps crashing must not fill the ledger, so the books of its earlier processes become one. */
-  private noteProcess(node: string, process: string): void {
+  private totalsOf(task: string): TaskTotals[] {
+    return [...(this.totals.get(task)?.values() ?? [])];
+  }
+
+  /** Merges the totals of a node's older processes, so that a crash loop does not use ever more memory. */
+  private trackProcess(node: string, process: string): void {
     const known = ensure(this.processes, node, () => new Set());
     known.delete(process);
-    if (known.add(process).size <= PROCESSES_A_NODE) return;
+    if (known.add(process).size <= PROCESSES_PER_NODE) return;
     const oldest = [...known][0]!;
     known.delete(oldest);
     for (const byProcess of this.totals.values()) {

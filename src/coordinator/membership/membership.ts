@@ -1,7 +1,15 @@
-// The coordinator's side of protocol/membership.ts: who is in the cluster, and who is still alive.
-import { type Cancel, every } from '../platform/clock.js';
-import { VERSION } from '../platform/installation.js';
-import { Throttle } from '../platform/throttle.js';
+// Tracks which nodes are in the cluster, and which are alive. protocol/membership.ts has the messages.
+//
+// - A node has at most one session, which belongs to one process (incarnation) of that node. A session is open once
+//   its first heartbeat arrives. A lost session never resumes: the node must join again.
+// - Each acknowledged heartbeat renews the node's lease until `timeoutMs` after that heartbeat was *sent*.
+// - Silence ends a session only after more than `timeoutMs` since a heartbeat *arrived*. So the lease has expired
+//   before the node's tasks are deployed elsewhere, with no need for the two clocks to agree.
+// - A session ends sooner if its process is known to have ended, or if the coordinator gives the node up.
+// - Nothing here is stored. A new coordinator learns of the nodes from their hellos.
+import { type Cancel, every } from '../../platform/clock.js';
+import { VERSION } from '../../platform/installation.js';
+import { Throttle } from '../../platform/throttle.js';
 import {
   type Beat,
   type CoordinatorApi,
@@ -10,51 +18,56 @@ import {
   LOBBY,
   PORTS,
   remoteNodeAddress,
-} from '../protocol/membership.js';
-import type { TableArchive } from '../stores/checkpoints/tables.js';
-import { ANYONE, type Endpoint, type Peer } from '../transport/endpoint.js';
-import type { Cluster, NodeSpec } from './cluster.js';
-import { Member } from './member.js';
+} from '../../protocol/membership.js';
+import type { TableArchive } from '../../stores/checkpoints/tables.js';
+import { ANYONE, type Endpoint, type Peer } from '../../transport/endpoint.js';
+import type { Cluster, NodeSpec } from '../cluster.js';
+import { Member } from '../member.js';
 import { WorkerSession } from './worker-session.js';
 
 const TICK_MS = 500;
-const TICKS_A_SECOND = 1_000 / TICK_MS;
-const STRANGERS_A_MINUTE = 10;
+const TICKS_PER_SECOND = 1_000 / TICK_MS;
+const UNAUTHENTICATED_CALLS_PER_MINUTE = 10;
 const MAX_NODES = 5_000;
 
-export interface MembershipEvents {
+export interface MembershipListener {
   apiFor(node: string): CoordinatorApi;
-  /** For nodes that cannot reach the checkpoint store themselves. */
+  /** Served to nodes that cannot reach the checkpoint store themselves. */
   readonly tables: TableArchive;
   /** A session has opened, and the node has confirmed it. */
   onJoin(member: Member, session: WorkerSession): void;
-  onWork(member: Member): void;
+  onWorkReport(member: Member): void;
   onLoss(member: Member, reason: string): void;
   /** The node's process has ended without being asked to. */
   onCrash(member: Member): void;
-  onTurnedAway(member: Member | undefined, reason: string): void;
-  /** A second has passed, with or without the broker. */
+  /** One side has refused the other. `awaited` is the remote node that is still missing as a result, if any. */
+  onDecline(awaited: Member | undefined, reason: string): void;
+  /** Called once a second, whether or not the broker is connected. */
   onSecond(): void;
 }
 
 export class Membership {
   readonly members = new Map<string, Member>();
   private readonly byAddress = new Map<string, Member>();
-  /** Processes that another has replaced under the same name, or that are known to have ended. */
+  /** Incarnations that have ended, or that a newer process with the same name has replaced. */
   private readonly retired = new Set<string>();
-  private readonly strangers: Throttle;
+  private readonly unauthenticatedCalls: Throttle;
   private sessions = 0;
   private ticks = 0;
   private cancelTicks: Cancel | undefined;
-  private terms = { job: '', term: 0 };
+  private leader = { job: '', term: 0 };
 
   constructor(
     private readonly endpoint: Endpoint,
     private readonly cluster: Cluster,
-    private readonly events: MembershipEvents,
+    private readonly listener: MembershipListener,
   ) {
-    this.strangers = new Throttle(endpoint.clock, STRANGERS_A_MINUTE, 60_000);
+    this.unauthenticatedCalls = new Throttle(endpoint.clock, UNAUTHENTICATED_CALLS_PER_MINUTE, 60_000);
     for (const spec of cluster.nodes) this.enlist(spec);
+  }
+
+  get all(): Member[] {
+    return [...this.members.values()];
   }
 
   enlist(spec: NodeSpec): Member {
@@ -63,22 +76,22 @@ export class Membership {
     return member;
   }
 
-  /** Takes a local node out of the cluster for good. */
+  /** Removes a local node from the cluster permanently. */
   discharge(member: Member, reason: string): void {
     if (member.peer) this.retired.add(member.peer.incarnation);
     this.members.delete(member.id);
     this.lose(member, reason);
   }
 
-  open(job: string, term: number): void {
+  open(job: string, fencingToken: number): void {
     const { endpoint } = this;
-    this.terms = { job, term };
+    this.leader = { job, term: fencingToken };
     if (this.cluster.open) endpoint.listenAt(LOBBY);
     endpoint.bind(PORTS.announce, (_, from) => this.sessionOf(from) ?? endpoint.send(from, PORTS.call, null));
     endpoint.bind<Hello>(PORTS.hello, (hello, from) => this.onHello(hello, from));
-    endpoint.bind<Beat>(PORTS.beat, (beat, from) => this.onBeat(beat, from));
+    endpoint.bind<Beat>(PORTS.beat, (beat, from) => this.onHeartbeat(beat, from));
     endpoint.bind(PORTS.bye, (_, from) => this.onBye(from));
-    endpoint.bind<string>(PORTS.decline, (reason) => this.events.onTurnedAway(undefined, reason));
+    endpoint.bind<string>(PORTS.decline, (reason) => this.listener.onDecline(undefined, reason));
     this.cancelTicks = every(endpoint.clock, TICK_MS, () => this.tick());
   }
 
@@ -88,9 +101,9 @@ export class Membership {
     for (const member of this.members.values()) member.session?.close();
   }
 
-  /** A node with the wrong key learns so only by getting a message that it must refuse in turn. */
-  callStranger(address: string): void {
-    if (!address.startsWith(remoteNodeAddress('')) || !this.strangers.admits()) return;
+  /** A node with the wrong key finds that out only when it receives a message that it cannot authenticate. */
+  callUnauthenticated(address: string): void {
+    if (!address.startsWith(remoteNodeAddress('')) || !this.unauthenticatedCalls.admits()) return;
     this.endpoint.send({ address, incarnation: ANYONE }, PORTS.call, null);
   }
 
@@ -99,15 +112,15 @@ export class Membership {
     if (!session) return;
     session.close();
     member.session = member.work = undefined;
-    if (session.confirmed) this.events.onLoss(member, reason);
+    if (session.confirmed) this.listener.onLoss(member, reason);
   }
 
-  /** The node's process is known to have ended, so there is no need to wait out its silence. */
+  /** Call this when a node's process is known to have ended, so that there is no wait for the timeout. */
   onExit(member: Member, reason: string): void {
     const { peer } = member;
     if (peer && !this.retired.has(peer.incarnation)) {
       this.retired.add(peer.incarnation);
-      this.events.onCrash(member);
+      this.listener.onCrash(member);
     }
     this.lose(member, reason);
   }
@@ -120,38 +133,38 @@ export class Membership {
   private onHello(hello: Hello, from: Peer): void {
     const { id } = hello;
     const known = this.members.get(id);
-    const objection = this.objectionTo(hello, from, known);
-    if (objection) {
-      this.endpoint.send(from, PORTS.decline, `${this.terms.job}: ${objection}`);
-      return this.events.onTurnedAway(known?.isPresent || !known?.spec.remote ? undefined : known, objection);
+    const reason = this.reasonToDecline(hello, from, known);
+    if (reason) {
+      this.endpoint.send(from, PORTS.decline, `${this.leader.job}: ${reason}`);
+      return this.listener.onDecline(known?.isPresent || !known?.spec.remote ? undefined : known, reason);
     }
     if (this.sessionOf(from)) return;
     // A hello may arrive after its sender has been replaced.
     if (this.retired.has(from.incarnation) && (known?.session?.confirmed || !known?.spec.remote)) {
-      // If it is alive after all, it could not hear its twin when that started.
-      const twin = `${this.terms.job}: another node named "${id}" has taken this one's place`;
-      return this.endpoint.send(from, PORTS.decline, twin);
+      // If the sender is still alive, it did not hear the other process claim its name.
+      const replaced = `${this.leader.job}: another node named "${id}" has taken this one's place`;
+      return this.endpoint.send(from, PORTS.decline, replaced);
     }
 
     const member = known ?? new Member({ id, tags: [], remote: true, settings: {} }, false);
     if (member.peer?.incarnation !== from.incarnation) this.onExit(member, 'it has restarted');
     this.retired.delete(from.incarnation);
-    member.introduce(hello, from);
+    member.onHello(hello, from);
     this.members.set(id, member);
     this.byAddress.set(from.address, member);
-    const invitation = { ...this.terms, session: ++this.sessions, settings: member.settings };
+    const invitation = { ...this.leader, session: ++this.sessions, settings: member.settings };
     member.session = new WorkerSession(
       this.endpoint,
       id,
       member.peer!,
       invitation,
-      this.events.apiFor(id),
-      this.events.tables,
+      this.listener.apiFor(id),
+      this.listener.tables,
     );
     this.endpoint.send(from, PORTS.invite, invitation);
   }
 
-  private objectionTo({ id, version }: Hello, from: Peer, known: Member | undefined): string | undefined {
+  private reasonToDecline({ id, version }: Hello, from: Peer, known: Member | undefined): string | undefined {
     if (version !== VERSION) return `node ${id} runs Freshet ${version}, and the coordinator runs ${VERSION}`;
     if (known && !known.spec.remote && from.address === remoteNodeAddress(id)) {
       return `two nodes are named "${id}": one is local to the run. Mark it "remote", or choose another --name`;
@@ -160,25 +173,25 @@ export class Membership {
     return undefined;
   }
 
-  private onBeat({ session: number, sentAt, node, work }: Beat, from: Peer): void {
+  private onHeartbeat({ session: number, sentAt, node, work }: Beat, from: Peer): void {
     const { endpoint } = this;
     const session = this.sessionOf(from);
-    // It was given up for dead, and must start again.
+    // The sender's session was lost, so it must join again.
     if (!session) return endpoint.send(from, PORTS.call, null);
     if (session.invitation.session !== number) return;
-    const echo: Echo = { job: this.terms.job, session: number, sentAt, now: endpoint.clock.now() };
-    endpoint.send(from, PORTS.echo, echo);
+    const ack: Echo = { job: this.leader.job, session: number, sentAt, now: endpoint.clock.now() };
+    endpoint.send(from, PORTS.echo, ack);
 
     const member = this.members.get(session.node)!;
     session.silentMs = 0;
     member.report = node;
     if (!session.confirmed) {
       session.confirmed = true;
-      this.events.onJoin(member, session);
+      this.listener.onJoin(member, session);
     }
     if (!work || sentAt < session.reportedAt) return;
     [member.work, session.reportedAt] = [work, sentAt];
-    this.events.onWork(member);
+    this.listener.onWorkReport(member);
   }
 
   private onBye(from: Peer): void {
@@ -188,11 +201,11 @@ export class Membership {
     this.lose(this.members.get(session.node)!, 'it has stopped');
   }
 
-  /** Silence is counted in ticks, so that neither a lost broker nor a pause of this process condemns anyone. */
+  /** Silence is counted in ticks, so that a broker outage or a pause of this process times no node out. */
   private tick(): void {
     const { endpoint } = this;
-    const isTimeToCall = this.ticks++ % TICKS_A_SECOND === 0;
-    if (isTimeToCall) this.events.onSecond();
+    const isTimeToCall = this.ticks++ % TICKS_PER_SECOND === 0;
+    if (isTimeToCall) this.listener.onSecond();
     if (!endpoint.connected) return;
     for (const member of this.members.values()) {
       const { session, spec } = member;
@@ -202,7 +215,7 @@ export class Membership {
         continue;
       }
       const { timeoutMs } = session.invitation.settings;
-      // The first tick may come at once after a heartbeat, and the node's lease must have run out.
+      // One extra tick, since the first may come right after a heartbeat and the lease must have expired.
       if ((session.silentMs += TICK_MS) > timeoutMs + TICK_MS)
         this.lose(member, `it was silent for ${timeoutMs} ms`);
       else if (!session.confirmed && isTimeToCall)

@@ -1,5 +1,6 @@
-// Keeps the measurements of a running cluster up to date, and turns them into a workflow to plan.
+// Keeps what placement knows of a running cluster up to date: step costs, links, and which nodes are saturated.
 import { type Clock, pause } from '../../platform/clock.js';
+import { ensure } from '../../platform/collections.js';
 import type { Topology } from '../../api/graph.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { Member } from '../member.js';
@@ -7,26 +8,26 @@ import { CostModel } from './cost-model.js';
 import { Network } from './network.js';
 import type { PlacementRequest } from './placer.js';
 import { Prober } from './prober.js';
-import { type Site, siteOf } from './site.js';
+import { type NodeModel, siteOf } from './site.js';
 
-/** How long a first plan waits for measurements. What comes later is a reason to plan again. */
-const PATIENCE_MS = 900;
-/** A node is crowded once it has said this often in a row that no selection fits, and for a while after. */
-const CROWDED = { reports: 5, ms: 300_000 };
+/** How long the first plan waits for measurements. Those that come later can trigger a new plan. */
+const FIRST_PLAN_WAIT_MS = 900;
+/** A node is saturated after this many reports in a row that no selection fits, and stays so for `ms`. */
+const SATURATED = { reports: 5, ms: 300_000 };
 /** Code is slow until it has been compiled, so costs are not acted on until input has flowed for this many reports. */
 const WARM_UP_REPORTS = 15;
 
 const isFlowing = (nodes: readonly Member[]): boolean =>
-  nodes.some(({ work }) => [...(work?.activity.values() ?? [])].some(({ inputRate }) => inputRate > 0));
+  nodes.some(({ tasks }) => tasks.some(({ inputRate }) => inputRate > 0));
 
-export class Survey {
+export class Measurements {
   readonly costs: CostModel;
   readonly network: Network;
-  private readonly life = new AbortController();
+  private readonly lifetime = new AbortController();
   private readonly prober: Prober;
   /** By device type. */
   private readonly profiles = new Map<string, Promise<void>>();
-  private readonly overloads = new Map<string, { reports: number; crowdedUntil: number }>();
+  private readonly overloads = new Map<string, { reports: number; saturatedUntil: number }>();
   private flowingReports = 0;
 
   constructor(
@@ -36,7 +37,7 @@ export class Survey {
   ) {
     this.costs = new CostModel(topology, expectedRate);
     this.network = new Network(links);
-    this.prober = new Prober(this.network, clock, this.life.signal);
+    this.prober = new Prober(this.network, clock, this.lifetime.signal);
   }
 
   get isSteady(): boolean {
@@ -47,7 +48,7 @@ export class Survey {
     return this.flowingReports >= WARM_UP_REPORTS;
   }
 
-  /** Asks one node of each type of device for its profiles, and another if that one is lost first. */
+  /** Asks one node of each device type for its profiles, and another node if the first is lost before it answers. */
   askForProfiles({ hello, session }: Member): Promise<void> | undefined {
     if (!hello || !session) return undefined;
     const { deviceType } = hello;
@@ -63,28 +64,28 @@ export class Survey {
 
   async prepare(nodes: readonly Member[]): Promise<void> {
     const profiles = nodes.flatMap((member) => this.askForProfiles(member) ?? []);
-    const measured = Promise.all([...profiles, this.prober.probe(nodes, { matter: false })]);
-    await Promise.race([measured, pause(this.clock, PATIENCE_MS, this.life.signal)]);
+    const measured = Promise.all([...profiles, this.prober.probe(nodes, { frequent: false })]);
+    await Promise.race([measured, pause(this.clock, FIRST_PLAN_WAIT_MS, this.lifetime.signal)]);
   }
 
   probe({ nodes, allowed }: PlacementRequest): void {
     const hasChoice = [...allowed.values()].some(({ length }) => length > 1);
-    void this.prober.probe(nodes, { matter: hasChoice && isFlowing(nodes) });
+    void this.prober.probe(nodes, { frequent: hasChoice && isFlowing(nodes) });
   }
 
-  /** Takes in the latest reports, and gives a node that has just become crowded. Call it about once a second. */
+  /** Reads the latest reports, and returns a node that has just become saturated. Call this about once a second. */
   observe(nodes: readonly Member[]): string | undefined {
     this.costs.observe(nodes);
     if (isFlowing(nodes)) this.flowingReports++;
-    let crowded: string | undefined;
+    let saturated: string | undefined;
     for (const { id, report } of nodes) {
-      const overload = this.overloads.get(id) ?? { reports: 0, crowdedUntil: -Infinity };
-      this.overloads.set(id, overload);
+      const overload = ensure(this.overloads, id, () => ({ reports: 0, saturatedUntil: -Infinity }));
       overload.reports = report?.overloaded ? overload.reports + 1 : 0;
-      if (overload.reports >= CROWDED.reports) overload.crowdedUntil = this.clock.monotonic() + CROWDED.ms;
-      if (overload.reports === CROWDED.reports) crowded = id;
+      if (overload.reports >= SATURATED.reports)
+        overload.saturatedUntil = this.clock.monotonic() + SATURATED.ms;
+      if (overload.reports === SATURATED.reports) saturated = id;
     }
-    return crowded;
+    return saturated;
   }
 
   declare(links: readonly LinkSpec[]): void {
@@ -92,13 +93,14 @@ export class Survey {
     this.prober.hurry();
   }
 
-  sitesOf({ nodes }: PlacementRequest): Map<Member, Site> {
+  modelsOf({ nodes }: PlacementRequest): Map<Member, NodeModel> {
     const now = this.clock.monotonic();
-    const isCrowded = ({ id }: Member): boolean => now < (this.overloads.get(id)?.crowdedUntil ?? -Infinity);
-    return new Map(nodes.map((member) => [member, siteOf(member, isCrowded(member))]));
+    const isSaturated = ({ id }: Member): boolean =>
+      now < (this.overloads.get(id)?.saturatedUntil ?? -Infinity);
+    return new Map(nodes.map((member) => [member, siteOf(member, isSaturated(member))]));
   }
 
   close(): void {
-    this.life.abort();
+    this.lifetime.abort();
   }
 }

@@ -131,7 +131,7 @@ async function sumAfter(site, n) {
 }
 
 describe.each(Object.entries(PLACES))('a step %s', (_, place) => {
-  it('is refused a change that strands its state, which then is as it was', async () => {
+  it('is refused a change that would leave its state behind, and keeps that state', async () => {
     const site = await running(place);
     const changes = [
       [{ step: 'total' }, /"sum(@a)?" leaves its state \(sum, version 1\).*was: 'sum'.*--discard sum$/],
@@ -172,7 +172,7 @@ describe.each(Object.entries(PLACES))('a step %s', (_, place) => {
     expect(await sumAfter(site, 4)).toBe(7);
   });
 
-  it('loses only stranded state to --discard, and for good', async () => {
+  it('loses only leftover state to --discard, permanently', async () => {
     const site = await running(place);
     await site.deploy({}, { discard: ['sum', 'in'] });
     expect(await sumAfter(site, 4)).toBe(7);
@@ -184,7 +184,7 @@ describe.each(Object.entries(PLACES))('a step %s', (_, place) => {
     expect(await sumAfter(site, 1)).toBe(1);
   });
 
-  it('strands nothing once it has no keys and its log is read', async () => {
+  it('leaves nothing behind once it has no keys and its log is read', async () => {
     const site = await running(place);
     await site.send(-3);
     await site.deploy({ step: 'total', input: 'other' });

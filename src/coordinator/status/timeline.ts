@@ -1,8 +1,8 @@
-import type { Clock } from '../platform/clock.js';
-import type { Level, Logger } from '../platform/logger.js';
-import { Throttle } from '../platform/throttle.js';
-import type { RejectedSample, TimelineEvent } from '../protocol/status.js';
-import type { HealthChange } from './health.js';
+import type { Clock } from '../../platform/clock.js';
+import type { Level, Logger } from '../../platform/logger.js';
+import { Throttle } from '../../platform/throttle.js';
+import type { RejectedSample, TimelineEvent } from '../../protocol/status.js';
+import type { HealthChange } from '../health/monitor.js';
 
 const EVENTS_KEPT = 200;
 const REJECTIONS_KEPT = 20;
@@ -10,11 +10,11 @@ const REPEAT_MS = 30_000;
 
 const LEVELS: Partial<Record<TimelineEvent['kind'], Level>> = { failure: 'error', warning: 'warn' };
 
-function keep<T>(latest: T[], item: T, most: number): void {
-  if (latest.push(item) > most) latest.shift();
+function pushBounded<T>(latest: T[], item: T, limit: number): void {
+  if (latest.push(item) > limit) latest.shift();
 }
 
-/** What has happened lately, for the status and the log. */
+/** Recent events and rejections. Each event is also logged, and a repeated failure or warning is throttled. */
 export class Timeline {
   readonly events: TimelineEvent[] = [];
   readonly rejected: RejectedSample[] = [];
@@ -39,12 +39,12 @@ export class Timeline {
   }
 
   addRejection(sample: RejectedSample): void {
-    keep(this.rejected, sample, REJECTIONS_KEPT);
+    pushBounded(this.rejected, sample, REJECTIONS_KEPT);
   }
 
   private record(event: Omit<TimelineEvent, 'time'>, level: Level): void {
     const { node, message } = event;
-    keep(this.events, { time: this.clock.now(), ...event }, EVENTS_KEPT);
+    pushBounded(this.events, { time: this.clock.now(), ...event }, EVENTS_KEPT);
     const needsNoNode = node === undefined || event.kind === 'node' || message.includes(`node ${node} `);
     this.log(level, needsNoNode ? message : `${message} (on ${node})`);
   }

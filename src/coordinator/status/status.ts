@@ -1,4 +1,4 @@
-import type { TaskActivity } from '../protocol/reports.js';
+import type { TaskActivity } from '../../protocol/reports.js';
 import type {
   HealthProblem,
   LinkStatus,
@@ -6,23 +6,23 @@ import type {
   SinkStatus,
   Status,
   TaskStatus,
-} from '../protocol/status.js';
-import { allowedImplementations } from '../runtime/implementations.js';
-import { partNameOf, type Topology } from '../api/graph.js';
-import { stepOf, taskIdsOf, type Unit } from '../api/execution-graph.js';
-import type { Endpoint } from '../transport/endpoint.js';
-import { healthOf } from './health.js';
+} from '../../protocol/status.js';
+import { allowedImplementations } from '../../runtime/implementations.js';
+import { partNameOf, type Topology } from '../../api/graph.js';
+import { stepOf, taskIdsOf, type Unit } from '../../api/execution-graph.js';
+import type { Endpoint } from '../../transport/endpoint.js';
+import { healthOf } from '../health/monitor.js';
 import type { MetricsAggregator } from './metrics-aggregator.js';
-import type { Member } from './member.js';
-import type { Placement } from './placement/placer.js';
+import type { Member } from '../member.js';
+import type { Placement } from '../placement/placer.js';
 
-export interface Facts {
+interface StatusInput {
   topology: Topology;
   units: readonly Unit[];
   members: readonly Member[];
   placement: Placement | undefined;
-  ledger: MetricsAggregator;
-  /** Those that the coordinator drives. */
+  metrics: MetricsAggregator;
+  /** The regions that the coordinator drives. */
   regions: Omit<RegionStatus, 'host'>[];
   endpoint: Endpoint;
   problems: readonly HealthProblem[];
@@ -36,59 +36,59 @@ type WorkStatus = Omit<
 type Running = Map<string, TaskActivity & { node: string }>;
 
 /** The part of the status that comes from the plan and from the nodes' reports. */
-export function describeWork(facts: Facts): WorkStatus {
-  const { topology, units, members, placement, ledger, endpoint } = facts;
+export function describeWork(input: StatusInput): WorkStatus {
+  const { topology, units, members, placement, metrics, endpoint } = input;
   const running: Running = new Map();
   for (const { id: node, work } of members) {
     for (const [task, activity] of work?.activity ?? []) {
-      // Just after a move, the node that it left may still be reporting it.
+      // Just after a move, the task's previous node may still report it.
       if (!running.has(task) || placement?.locations.get(task)?.node === node)
         running.set(task, { ...activity, node });
     }
   }
   const sinkTasks = units.filter(({ kind }) => kind === 'sink').flatMap(taskIdsOf);
   return {
-    health: healthOf(facts.problems),
+    health: healthOf(input.problems),
     topology: topology.name,
     nodes: members.map((member) => member.status()),
-    tasks: units.flatMap((unit) => taskIdsOf(unit).map((id) => describeTask(facts, unit, id, running))),
+    tasks: units.flatMap((unit) => taskIdsOf(unit).map((id) => describeTask(input, unit, id, running))),
     edges: members.flatMap(
       ({ id, work }) => work?.edges.filter(({ to }) => running.get(to)?.node === id) ?? [],
     ),
     links: describeLinks(members, endpoint),
     logs: members.flatMap(({ id, work }) => work?.logs.map((log) => ({ ...log, node: id })) ?? []),
     regions: [
-      ...facts.regions.map((region) => ({ ...region, host: 'coordinator' })),
+      ...input.regions.map((region) => ({ ...region, host: 'coordinator' })),
       ...members.flatMap(({ id, work }) => work?.regions.map((region) => ({ ...region, host: id })) ?? []),
     ],
     plan: placement?.plan ?? { algorithm: 'none', cost: 0, iterations: 0 },
-    latency: ledger.latencyOf(sinkTasks),
-    recentLatency: ledger.recentLatency(endpoint.clock.monotonic()),
+    latency: metrics.latencyOf(sinkTasks),
+    recentLatency: metrics.recentLatency(endpoint.clock.monotonic()),
     sinks: topology.steps
       .filter(({ kind }) => kind === 'sink')
-      .map(({ name }) => describeSink(facts, name, running)),
+      .map(({ name }) => describeSink(input, name, running)),
   };
 }
 
 function describeTask(
-  { topology, placement, ledger, members }: Facts,
+  { topology, placement, metrics, members }: StatusInput,
   unit: Unit,
   id: string,
   running: Running,
 ): TaskStatus {
   const step = stepOf(topology, unit);
   const alternatives = step.kind === 'operator' ? allowedImplementations(step) : [partNameOf(step)];
-  const [activity, seat] = [running.get(id), placement?.locations.get(id)];
-  const isSeated = !activity && members.some((member) => member.id === seat?.node && member.isPresent);
+  const [activity, planned] = [running.get(id), placement?.locations.get(id)];
+  const isPlaced = !activity && members.some((member) => member.id === planned?.node && member.isPresent);
   return {
     id,
     operator: step.name,
     kind: step.kind,
-    node: activity?.node ?? (isSeated ? seat!.node : null),
+    node: activity?.node ?? (isPlaced ? planned!.node : null),
     implementation:
-      activity?.implementation || (step.kind === 'operator' && seat?.implementation) || alternatives[0]!,
+      activity?.implementation || (step.kind === 'operator' && planned?.implementation) || alternatives[0]!,
     alternatives,
-    ...ledger.booksOf(id),
+    ...metrics.countersOf(id),
     inputRate: activity?.inputRate ?? 0,
     outputRate: activity?.outputRate ?? 0,
     queued: activity?.queued ?? 0,
@@ -101,7 +101,7 @@ function describeTask(
 }
 
 function describeSink(
-  { units, placement, ledger, problems }: Facts,
+  { units, placement, metrics, problems }: StatusInput,
   id: string,
   running: Running,
 ): SinkStatus {
@@ -109,10 +109,10 @@ function describeSink(
   const latest = tasks.map((task) => running.get(task)?.latest ?? []).find((results) => results.length > 0);
   return {
     id,
-    // Without the broker nothing is known of the sink, so it cannot be called well.
+    // Without the broker nothing is known of the sink, so it cannot be reported as healthy.
     health: healthOf(problems.filter(({ step, kind }) => step === id || kind === 'broker-unreachable')),
     predicted: placement?.predicted.get(id) ?? null,
-    latency: ledger.latencyOf(tasks),
+    latency: metrics.latencyOf(tasks),
     latest: latest ?? [],
   };
 }

@@ -1,8 +1,9 @@
-// Health is a function of the facts over time. A symptom becomes a problem once it has lasted, and the problem ends
-// once the symptom has been gone for a while, so neither a hiccup nor a short respite changes the state.
-import type { Health, HealthProblem } from '../protocol/status.js';
-import { type HealthFacts, type Symptom, symptomsOf } from './health-symptoms.js';
-import { Trends } from './health-trends.js';
+// Turns symptoms into problems, with hysteresis. A symptom becomes a problem once it has lasted for its grace period,
+// and the problem ends once the symptom has been gone for `CLEAR_MS`, so brief changes do not affect the state.
+import type { Health, HealthProblem } from '../../protocol/status.js';
+import type { HealthSnapshot } from './snapshot.js';
+import { type Symptom, symptomsOf } from './symptoms.js';
+import { Trends } from './trends.js';
 
 const CLEAR_MS = 2_000;
 /** While a run starts, its sources are still connecting and publishers wait for them. */
@@ -36,18 +37,18 @@ export class HealthMonitor {
     return [...this.tracked.values()].filter(({ hasBegun }) => hasBegun).map(({ problem }) => problem);
   }
 
-  /** Call it about once a second. Returns the problems that have begun or ended. */
-  observe(facts: HealthFacts): HealthChange[] {
+  /** Call this about once a second. Returns the problems that have begun or ended. */
+  observe(snapshot: HealthSnapshot): HealthChange[] {
     const changes: HealthChange[] = [];
-    for (const symptom of [...symptomsOf(facts), ...this.trends.symptomsOf(facts)]) {
-      const tracked = this.track(symptom, facts);
-      const graceMs = Math.max(symptom.graceMs, facts.isStarting ? STARTING_MS : 0);
-      if (tracked.hasBegun || facts.monotonic - tracked.firstSeen < graceMs) continue;
+    for (const symptom of [...symptomsOf(snapshot), ...this.trends.symptomsOf(snapshot)]) {
+      const tracked = this.track(symptom, snapshot);
+      const graceMs = Math.max(symptom.graceMs, snapshot.isStarting ? STARTING_MS : 0);
+      if (tracked.hasBegun || snapshot.monotonic - tracked.firstSeen < graceMs) continue;
       tracked.hasBegun = true;
       changes.push({ problem: tracked.problem, hasEnded: false });
     }
     for (const [key, { problem, lastSeen, hasBegun }] of this.tracked) {
-      const goneMs = facts.monotonic - lastSeen;
+      const goneMs = snapshot.monotonic - lastSeen;
       if (goneMs === 0 || (hasBegun && goneMs <= CLEAR_MS)) continue;
       this.tracked.delete(key);
       if (hasBegun) changes.push({ problem, hasEnded: true });
@@ -55,7 +56,7 @@ export class HealthMonitor {
     return changes;
   }
 
-  private track(symptom: Symptom, { now, monotonic }: HealthFacts): Tracked {
+  private track(symptom: Symptom, { now, monotonic }: HealthSnapshot): Tracked {
     const { kind, severity, step, node, subject, message, since = now } = symptom;
     const key = JSON.stringify([kind, step, node, subject]);
     const known = this.tracked.get(key);

@@ -1,5 +1,5 @@
 /** The last few values of a noisy measurement. */
-export class Recent {
+export class RecentSamples {
   private readonly values: number[] = [];
 
   constructor(private readonly size: number) {}
@@ -12,12 +12,12 @@ export class Recent {
     return this.values.at(-1);
   }
 
-  get least(): number {
+  get min(): number {
     return Math.min(...this.values);
   }
 
   get spread(): number {
-    return this.count > 0 ? Math.max(...this.values) - this.least : 0;
+    return this.count > 0 ? Math.max(...this.values) - this.min : 0;
   }
 
   get median(): number {

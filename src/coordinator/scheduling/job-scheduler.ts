@@ -1,0 +1,227 @@
+// Makes what runs match the nodes that the cluster has. Any change schedules a reconciliation pass, and each pass
+// starts from the current state rather than from an event, so no change can be missed.
+import { isDeepStrictEqual } from 'node:util';
+import { backoffMs, type Clock } from '../../platform/clock.js';
+import { messageOf } from '../../platform/errors.js';
+import type { Random } from '../../platform/random.js';
+import type { Assignment, Notice } from '../../protocol/membership.js';
+import type { RegionPlan } from '../../checkpoint/plan.js';
+import { Regions } from '../../checkpoint/regions.js';
+import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
+import type { CheckpointStore } from '../../stores/checkpoints/store.js';
+import type { Topology } from '../../api/graph.js';
+import { type Region, scopeOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
+import { allot, type JobAssignment, unitsOn } from '../allotment.js';
+import { LogAssignments } from '../log-assignments.js';
+import type { Member } from '../member.js';
+import type { WorkerSession } from '../membership/worker-session.js';
+import type { Placement, Placer, PlacerHost } from '../placement/placer.js';
+import { requestFor } from '../placement/request.js';
+import { CheckpointOwnership } from './checkpoint-ownership.js';
+import type { LeftoverPolicy } from './leftover-policy.js';
+import { StateMigration } from './state-migration.js';
+
+/** A pass takes time in proportion to the cluster, so a larger cluster batches its changes for longer. */
+const DEBOUNCE_MS_PER_NODE = 1;
+const MAX_NAMES_IN_NOTICE = 6;
+
+export interface SchedulerContext {
+  topology: Topology;
+  clock: Clock;
+  random: Random;
+  startedAt: number;
+  members: ReadonlyMap<string, Member>;
+  store: CheckpointStore;
+  policy: LeftoverPolicy;
+  createPlacer: (host: PlacerHost) => Placer;
+  notice: (notice: Notice) => void;
+  warn: (message: string) => void;
+  /** A region has started or stopped running. */
+  onStateChange: () => void;
+  onFault: (message: string) => void;
+  onNodeFault: (member: Member, error: unknown) => void;
+  onStoreLost: (error: Error) => void;
+}
+
+export class JobScheduler {
+  /** Drives the regions that are not standalone. */
+  readonly regions: Regions;
+  readonly placer: Placer;
+  readonly migration: StateMigration;
+  /** From the latest pass. */
+  assignment: JobAssignment | undefined;
+  placement: Placement | undefined;
+  /** A region must stop on the coordinator before a node can run it standalone. */
+  private isWaitingForRegion = false;
+  /** `stale` means that something changed during the running pass. */
+  private state: 'idle' | 'due' | 'running' | 'stale' | 'stopped' = 'idle';
+  private failures = 0;
+
+  private constructor(
+    private readonly context: SchedulerContext,
+    private readonly logs: LogAssignments,
+    readonly ownership: CheckpointOwnership,
+    /** The topology has run before with this store. */
+    readonly isResuming: boolean,
+  ) {
+    const { topology, clock, notice } = context;
+    const onStateChange = (): void => {
+      context.onStateChange();
+      if (this.isWaitingForRegion) this.reconcile();
+    };
+    this.regions = new Regions({ ...context, onStateChange });
+    this.placer = context.createPlacer({ topology, clock, notice, replan: () => this.reconcile() });
+    this.migration = new StateMigration(context, logs, ownership);
+  }
+
+  static async load(context: SchedulerContext): Promise<JobScheduler> {
+    const { topology, members, store, policy, warn } = context;
+    // `homes` is the stored name of the log assignments.
+    const file = new MetadataFile<Map<string, string>>(store.blobs, 'homes', warn);
+    const logs = new LogAssignments(topology, members, file, warn, policy.discard);
+    const [isResuming, ownership] = await Promise.all([logs.load(), CheckpointOwnership.load(store, warn)]);
+    return new JobScheduler(context, logs, ownership, isResuming);
+  }
+
+  /** Schedules a pass. */
+  reconcile(afterMs = DEBOUNCE_MS_PER_NODE * this.context.members.size): void {
+    if (this.state === 'running') this.state = 'stale';
+    if (this.state !== 'idle') return;
+    this.state = 'due';
+    this.context.clock.after(afterMs, () => this.state === 'due' && void this.run());
+  }
+
+  stop(): void {
+    this.state = 'stopped';
+  }
+
+  /** Whether every task runs where the plan has it, and every source is subscribed. */
+  isFullyRunning(): boolean {
+    const { assignment, placement } = this;
+    if (!assignment || !placement) return false;
+    return [...assignment.byNode].every(runsItsAssignment) && this.areRunning(assignment.coordinated);
+  }
+
+  /** Whether some remote nodes are absent, something runs, and so does everything that can run without them. */
+  isPartlyRunning(): boolean {
+    const { assignment, placement } = this;
+    if (!assignment || !placement) return false;
+    const here = [...assignment.byNode].filter(([{ spec, session }]) => !spec.remote || session);
+    const nodes = here.map(([member]) => member);
+    if (here.length === assignment.byNode.size) return false;
+    if (!nodes.every(({ isPresent }) => isPresent) || !here.every(runsItsAssignment)) return false;
+    const { runnable } = requestFor(this.context.topology, assignment, this.logs, nodes);
+    const somethingRuns = runnable.length > 0 || here.some(([, { standalone }]) => standalone.length > 0);
+    return somethingRuns && this.areRunning(runnable);
+  }
+
+  private areRunning(regions: Region[]): boolean {
+    const isRunning = (task: string): boolean =>
+      !!this.context.members.get(this.placement?.locations.get(task)?.node ?? '')?.work?.activity.has(task);
+    return regions.every(
+      (region) => this.regions.isSettled(region.id) && unitsOf(region).flatMap(taskIdsOf).every(isRunning),
+    );
+  }
+
+  private async run(): Promise<void> {
+    this.state = 'running';
+    const failed = await this.pass().then(
+      () => false,
+      (error: unknown) => {
+        if (this.state !== 'stopped') this.context.onFault(messageOf(error));
+        return true;
+      },
+    );
+    const state = this.state as JobScheduler['state'];
+    if (state === 'stopped') return;
+    this.state = 'idle';
+    this.failures = failed ? this.failures + 1 : 0;
+    if (failed) this.reconcile(backoffMs(this.failures));
+    else if (state === 'stale') this.reconcile();
+  }
+
+  private async pass(): Promise<void> {
+    const { context, logs, migration } = this;
+    const { topology } = context;
+    const members = [...context.members.values()];
+    const units = unitsOn(topology, members);
+    await logs.settle(units);
+    const assignment = (this.assignment = allot(topology, units, members, logs));
+    this.isWaitingForRegion = false;
+    await migration.reviewBlocked(assignment);
+    const nodes = members.filter((member) => {
+      const own = assignment.byNode.get(member)!;
+      return this.ensureAssigned(member, { ...own, standalone: migration.unblocked(own.standalone, member) });
+    });
+    // The first plan waits for the nodes that are about to be ready.
+    if (!this.placement && members.some(({ session }) => session?.busy)) return;
+
+    const sessions = new Map(nodes.map(({ id, session }) => [id, session!]));
+    const { request, runnable: placeable } = requestFor(topology, assignment, logs, nodes);
+    const runnable = migration.unblocked(placeable);
+    await this.ownership.take(runnable.flatMap(scopeOf));
+    const placement = request.units.length > 0 ? await this.placer.place(request) : undefined;
+    if (this.state === 'stopped') return;
+    const planFor = (region: Region): RegionPlan => {
+      const tasks = unitsOf(region).flatMap(taskIdsOf);
+      const locations = tasks.map((task) => {
+        const { node, implementation } = placement!.locations.get(task)!;
+        return [task, { worker: sessions.get(node)!, implementation }] as const;
+      });
+      return { region, locations: new Map(locations) };
+    };
+    this.regions.want(runnable.map(planFor));
+    if (!placement) return;
+    const notice = describeChange(this.placement, placement);
+    this.placement = placement;
+    if (notice) context.notice(notice);
+  }
+
+  /** Whether a node has this assignment. If not, it takes the next step towards that, and a later pass checks again. */
+  private ensureAssigned(member: Member, assignment: Assignment): boolean {
+    const { session } = member;
+    if (!session?.heldParts || session.busy) return false;
+    if (!session.isAdmitted) this.keepBusy(member, session, this.migration.admit(member));
+    else if (isDeepStrictEqual(session.assignment, assignment)) return true;
+    else if (assignment.standalone.some(({ id }) => this.regions.isActive(id)))
+      this.isWaitingForRegion = true;
+    else this.keepBusy(member, session, this.ownership.assign(session, assignment));
+    return false;
+  }
+
+  private keepBusy(member: Member, session: WorkerSession, until: Promise<void>): void {
+    session.busy = true;
+    until.then(
+      () => {
+        session.busy = false;
+        this.reconcile();
+      },
+      (error: unknown) => session.lost || this.context.onNodeFault(member, error),
+    );
+  }
+}
+
+function runsItsAssignment([{ work }, { logs, standalone }]: [Member, Assignment]): boolean {
+  return (
+    logs.every(({ id }) => work?.logs.some((log) => log.id === id && log.connected)) &&
+    standalone.every(({ id }) =>
+      work?.regions.some((region) => region.id === id && region.state === 'running'),
+    )
+  );
+}
+
+function describeChange(before: Placement | undefined, { locations, reason }: Placement): Notice | undefined {
+  if (!before) {
+    const nodes = new Set([...locations.values()].map(({ node }) => node));
+    const where = nodes.size > MAX_NAMES_IN_NOTICE ? `${nodes.size} nodes` : [...nodes].join(', ');
+    return { kind: 'deploy', message: `deploying ${locations.size} tasks on ${where}` };
+  }
+  const moves = [...locations].flatMap(([task, { node }]) => {
+    const from = before.locations.get(task)?.node ?? node;
+    return from === node ? [] : `${task} from ${from} to ${node}`;
+  });
+  if (moves.length === 0) return undefined;
+  const named = moves.slice(0, MAX_NAMES_IN_NOTICE).join(', ');
+  const others = moves.length > MAX_NAMES_IN_NOTICE ? ` and ${moves.length - MAX_NAMES_IN_NOTICE} more` : '';
+  return { kind: 'move', message: `moving ${named}${others}, because ${reason ?? 'the nodes have changed'}` };
+}
