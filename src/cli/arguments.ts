@@ -1,11 +1,11 @@
-// What happens to the command line before a verb sees it.
+// Checks and rewrites the command line before it is parsed.
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { UsageError } from '../platform/errors.js';
-import { shippedNames } from './shipped.js';
+import { shippedNames } from '../server/shipped-topologies.js';
 
 /** npm has settings of these names too, so they may have come from an .npmrc. */
-const ALSO_NPMS = ['--ca', '--cert'];
+const SHARED_WITH_NPM = ['--ca', '--cert'];
 
 const variableOf = (flag: string): string =>
   `npm_config_${flag.replace(/^--(no-)?/, '').replaceAll('-', '_')}`;
@@ -15,7 +15,7 @@ export function checkNpmFlags(program: Command, args: readonly string[], env: No
   if (env.npm_lifecycle_event !== 'start') return;
   const ours = new Set(program.commands.flatMap(({ options }) => options.flatMap(({ long }) => long ?? [])));
   const swallowed = [...ours]
-    .filter((flag) => !ALSO_NPMS.includes(flag) && variableOf(flag) in env)
+    .filter((flag) => !SHARED_WITH_NPM.includes(flag) && variableOf(flag) in env)
     .join(' ');
   if (!swallowed) return;
   // In a user's project, the script itself names the verb and the file.

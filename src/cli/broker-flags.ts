@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { UsageError } from '../platform/errors.js';
 import type { BrokerSettings } from '../api/context.js';
-import { readBrokerSettings, readPassword } from '../transport/mqtt/settings.js';
+import { type BrokerDescription, readBrokerSettings, readPassword } from '../transport/mqtt/settings.js';
 
 export interface BrokerFlags {
   broker?: string;
@@ -33,12 +33,15 @@ export function addBrokerFlags(command: Command): Command {
 
 /** The broker that the flags name, or `undefined` without `--broker`. */
 export function brokerFrom(flags: BrokerFlags, env: NodeJS.ProcessEnv): BrokerSettings | undefined {
-  if (flags.broker === undefined) {
-    if (flags.clientId !== undefined) throw new UsageError('--client-id needs --broker');
-    if (!flags.ca && !flags.cert && !flags.certKey && flags.mqttVersion !== '5') return undefined;
-    throw new UsageError('certificates and MQTT 5 need --broker: the embedded broker has neither');
-  }
-  return readBrokerSettings({
+  if (flags.broker !== undefined)
+    return readBrokerSettings({ ...describeBroker(flags, env), url: flags.broker });
+  if (flags.clientId !== undefined) throw new UsageError('--client-id needs --broker');
+  if (!flags.ca && !flags.cert && !flags.certKey && flags.mqttVersion !== '5') return undefined;
+  throw new UsageError('certificates and MQTT 5 need --broker: the embedded broker has neither');
+}
+
+export function describeBroker(flags: BrokerFlags, env: NodeJS.ProcessEnv): Partial<BrokerDescription> {
+  return {
     url: flags.broker,
     username: usernameFrom(flags, env),
     password: env.FRESHET_BROKER_PASSWORD || undefined,
@@ -48,7 +51,7 @@ export function brokerFrom(flags: BrokerFlags, env: NodeJS.ProcessEnv): BrokerSe
     keyFile: flags.certKey,
     clientId: flags.clientId,
     protocolVersion: flags.mqttVersion && (flags.mqttVersion === '5' ? 5 : 4),
-  });
+  };
 }
 
 /** The login that the embedded broker is to ask for, if one was given. */

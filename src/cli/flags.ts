@@ -1,5 +1,6 @@
 // Parsers and options that several verbs share.
 import { InvalidArgumentError, Option } from 'commander';
+import { TimeZone, unknownZone } from '../formats/time-zone.js';
 
 export function numberIn(min: number, max = Infinity): (text: string) => number {
   return (text) => {
@@ -19,6 +20,20 @@ export function integerIn(min: number, max = Infinity): (text: string) => number
   };
 }
 
+/** Collects the values of a flag or argument that may be given several times. */
+export const repeatable =
+  <T>(parse: (text: string) => T) =>
+  (text: string, earlier: T[] = []): T[] => [...earlier, parse(text)];
+
+/** Accepts a text unless `problemWith` names a problem. */
+export const checkedBy =
+  (problemWith: (text: string) => string | undefined) =>
+  (text: string): string => {
+    const problem = problemWith(text);
+    if (problem) throw new InvalidArgumentError(`${problem}.`);
+    return text;
+  };
+
 export const dataDirOption = (): Option =>
   new Option('--data-dir <dir>', 'where logs, checkpoints, keys and stores are kept').default('.freshet');
 
@@ -29,6 +44,7 @@ export const logFormatOption = (): Option =>
     .choices(['text', 'json'])
     .default('text');
 
-export function printJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value)}\n`);
-}
+export const timezoneOption = (): Option =>
+  new Option('--timezone <zone>', 'the IANA zone of times that name none (default: UTC)').argParser(
+    checkedBy((name) => (TimeZone.named(name) ? undefined : unknownZone(name))),
+  );

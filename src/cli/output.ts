@@ -1,22 +1,34 @@
 // Standard output and standard error, which may be pipes that close.
 import { Console } from 'node:console';
+import { once } from 'node:events';
 import { codeOf } from '../platform/errors.js';
 
 let onOutputError = (error: Error): void => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1);
 
-/** A verb ends when the reader of its output, such as `head`, has seen enough. It can do without its messages. */
+/** Exits when the reader of standard output, such as `head`, has seen enough. A closed standard error is ignored. */
 export function guardOutput(): void {
   process.stdout.on('error', (error: Error) => onOutputError(error));
   process.stderr.on('error', () => {});
 }
 
-/** For a verb that has work to finish before it ends. */
+/** Makes a closed standard output abort `stop` instead of exiting, for a verb that must shut down in order. */
 export function stopOnClosedOutput(stop: AbortController): AbortController {
   onOutputError = (error) => {
     if (codeOf(error) !== 'EPIPE') process.exitCode = 1;
     stop.abort();
   };
   return stop;
+}
+
+export function printJson(value: unknown): void {
+  process.stdout.write(`${JSON.stringify(value)}\n`);
+}
+
+/** A promise to wait for while standard output is full. `guardOutput` deals with write errors. */
+export function outputDrained(): Promise<void> | undefined {
+  if (!process.stdout.writableNeedDrain) return undefined;
+  const ignore = (): void => {};
+  return once(process.stdout, 'drain').then(ignore, ignore);
 }
 
 /** Keeps what a topology prints out of the JSON. */

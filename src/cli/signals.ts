@@ -1,11 +1,11 @@
 import { systemClock } from '../platform/clock.js';
 
-/** npm passes on the Ctrl-C that the terminal has already sent us. */
+/** npm forwards the Ctrl-C that the terminal has already sent, so signals this close together count as one. */
 const ECHO_MS = 1_000;
 const PARENT_POLL_MS = 1_000;
 const firstParent = process.ppid;
 
-/** Aborts at Ctrl-C or SIGTERM, or if the `npm start` above us is killed. A second signal ends the process. */
+/** Aborts at Ctrl-C or SIGTERM, or if a parent `npm start` is killed. A second signal ends the process. */
 export function stopOnSignal(): AbortController {
   const stop = new AbortController();
   let firstAt: number | undefined;
@@ -16,7 +16,7 @@ export function stopOnSignal(): AbortController {
       stop.abort();
     });
   }
-  // Only our own script: a user's may leave us in the background on purpose.
+  // Only under Freshet's own script: a user's script may leave this process in the background on purpose.
   if (process.env.npm_lifecycle_event === 'start' && process.env.npm_package_name === 'freshet') {
     setInterval(() => process.ppid !== firstParent && stop.abort(), PARENT_POLL_MS).unref();
   }

@@ -5,7 +5,7 @@ const UNIT_MS = { ms: 1, s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 60
 const SPAN = /^(\d+(?:\.\d+)?)(ms|[smhdw])$/;
 const dateAndTime = z.iso.datetime({ offset: true, local: true });
 
-/** Parses a TIME, which is ISO 8601 or a span before now, to ms since 1970. One with no offset is local time. */
+/** Parses a TIME, which is ISO 8601 or a span before now, to ms since 1970. A time with no offset is local. */
 export function parseTime(text: string): number {
   const [, count, unit] = SPAN.exec(text) ?? [];
   if (unit) return Math.round(Date.now() - Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS]);

@@ -27,7 +27,7 @@ export interface PlannerService {
   close(): Promise<void>;
 }
 
-class Refusal extends Error {
+class HttpError extends Error {
   constructor(
     readonly status: number,
     message: string,
@@ -42,8 +42,9 @@ export async function servePlanner(options: ServiceOptions): Promise<PlannerServ
   const threads = new Set<PlannerThread>();
 
   function admit(request: IncomingMessage, connection: ServerResponse | Duplex): PlannerThread {
-    if (!isTrustedRequest(request)) throw new Refusal(403, 'requests from other sites are refused');
-    if (threads.size >= maxClients) throw new Refusal(503, `the planner is busy with ${maxClients} clients`);
+    if (!isTrustedRequest(request)) throw new HttpError(403, 'requests from other sites are refused');
+    if (threads.size >= maxClients)
+      throw new HttpError(503, `the planner is busy with ${maxClients} clients`);
     const asked = settle({ ...defaults, ...optionsIn(request) });
     const thread = new PlannerThread({
       ...asked,
@@ -65,7 +66,7 @@ export async function servePlanner(options: ServiceOptions): Promise<PlannerServ
     };
     try {
       const thread = admit(request, response);
-      if (request.method !== 'POST') throw new Refusal(405, 'POST a problem as JSON, or open a WebSocket');
+      if (request.method !== 'POST') throw new HttpError(405, 'POST a problem as JSON, or open a WebSocket');
       reply(200, await thread.update(parseJson(decodeText(await readBody(request, maxBytes))) as Problem));
     } catch (error) {
       reply(statusOf(error), failureOf(error));
@@ -78,7 +79,7 @@ export async function servePlanner(options: ServiceOptions): Promise<PlannerServ
     socket.on('error', () => socket.destroy());
     try {
       const thread = admit(request, socket);
-      sockets.handleUpgrade(request, socket, head, (client) => converse(client, thread));
+      sockets.handleUpgrade(request, socket, head, (client) => answerMessages(client, thread));
     } catch (error) {
       const status = statusOf(error);
       const header = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\n\r\n`;
@@ -99,7 +100,7 @@ export async function servePlanner(options: ServiceOptions): Promise<PlannerServ
 }
 
 /** Answers each message in turn: a whole problem, or a change to the last one. */
-function converse(client: WebSocket, thread: PlannerThread): void {
+function answerMessages(client: WebSocket, thread: PlannerThread): void {
   const turns = new Serial();
   let unanswered = 0;
   const answer = async (data: Buffer): Promise<object> => {
@@ -136,7 +137,7 @@ function optionsIn({ url = '' }: IncomingMessage): PlanOptions {
   for (const [name, text] of new URLSearchParams(url.split('?')[1])) {
     const read = PARAMETERS.get(name);
     if (!read)
-      throw new Refusal(400, `unknown parameter "${name}" (known: ${[...PARAMETERS.keys()].join(', ')})`);
+      throw new HttpError(400, `unknown parameter "${name}" (known: ${[...PARAMETERS.keys()].join(', ')})`);
     Object.assign(options, read(text));
   }
   return options;
@@ -150,14 +151,14 @@ function readBody(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
     request.on('data', (chunk: Buffer) => {
       size += chunk.length;
       if (size <= maxBytes) chunks.push(chunk);
-      else reject(new Refusal(413, `the problem is over ${maxBytes} bytes`));
+      else reject(new HttpError(413, `the problem is over ${maxBytes} bytes`));
     });
     request.on('end', () => resolve(Buffer.concat(chunks))).on('error', reject);
   });
 }
 
 function statusOf(error: unknown): number {
-  if (error instanceof Refusal) return error.status;
+  if (error instanceof HttpError) return error.status;
   return error instanceof PlanningError ? 400 : 500;
 }
 

@@ -13,7 +13,7 @@ const WORKER_FILE = join(PACKAGE_ROOT, 'dist/src/planner-service/worker.js');
 /**
  * A `Planner` on a thread of its own, so that a long search does not hold up the caller's event loop.
  * Calls are answered in order. The thread starts at the first call, and does not keep an idle process alive.
- * If it dies, the calls in flight fail and the next one starts another, which knows no problem yet.
+ * If the thread dies, the calls in flight fail, and the next call starts a new thread with no problem loaded.
  */
 export class PlannerThread {
   private readonly settings: Settings;

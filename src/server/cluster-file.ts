@@ -1,6 +1,5 @@
 // Which nodes a run has: the default three, `--nodes N`, or those of a `--cluster` file.
 import { readFileSync, statSync } from 'node:fs';
-import { type Command, Option } from 'commander';
 import { z } from 'zod';
 import type { NodeSpec } from '../coordinator/cluster.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
@@ -9,12 +8,22 @@ import { describeIssues } from '../api/declaration.js';
 import type { Topology } from '../api/graph.js';
 import { nameSchema } from '../api/options.js';
 import type { LinkSpec } from '../transport/links.js';
-import { integerIn } from '../cli/flags.js';
-import { nodeSettings } from '../cli/node-settings.js';
 
-const MAX_LOCAL_NODES = 64;
+export const MAX_LOCAL_NODES = 64;
 const MAX_FILE_BYTES = 4 * 2 ** 20;
 const DEFAULT_NODES = ['edge', 'fog', 'cloud'];
+
+const percentage = z.number().gt(0).max(100);
+
+/** The limits on a node's settings, for a cluster file and for `freshet node`. */
+export const nodeSettings = z.strictObject({
+  timeoutMs: z.int().min(500).max(3_600_000).optional(),
+  compress: z.boolean().optional(),
+  cpuThreshold: percentage.optional(),
+  ramThreshold: percentage.optional(),
+  uplinkMbps: z.number().positive().optional(),
+  uplinks: z.int().min(1).optional(),
+});
 
 const link = z.strictObject({
   from: nameSchema,
@@ -23,7 +32,7 @@ const link = z.strictObject({
   mbps: z.number().positive().optional(),
 });
 
-const clusterFile = z.strictObject({
+const fileSchema = z.strictObject({
   nodes: z.array(
     nodeSettings.extend({
       id: nameSchema,
@@ -39,29 +48,29 @@ export interface ClusterSetup {
   links: LinkSpec[];
 }
 
-export interface ClusterFlags {
-  nodes?: number;
-  cluster?: string;
+/** At most one field is given. With neither, the cluster has the default nodes. */
+export interface ClusterConfig {
+  nodeCount?: number;
+  clusterFile?: string;
 }
 
-export function addClusterFlags(command: Command): Command {
-  const nodes = new Option(
-    '--nodes <n>',
-    'n local nodes, each with every tag; with 1, everything shares one process',
+export function missingKeyError(): FreshetError {
+  return new FreshetError(
+    'remote nodes need a cluster key: make one with `freshet key`, and give it to each machine as FRESHET_KEY or --key-file',
   );
-  return command
-    .addOption(nodes.argParser(integerIn(1, MAX_LOCAL_NODES)).conflicts('cluster'))
-    .option('--cluster <file>', 'the nodes and links, as JSON (default: local nodes edge, fog and cloud)');
 }
 
-export function clusterSetupFrom({ nodes, cluster }: ClusterFlags, topology: Topology): ClusterSetup {
-  if (cluster !== undefined) return readClusterFile(cluster);
+export function clusterSetupFrom(
+  { nodeCount, clusterFile }: ClusterConfig,
+  topology: Topology,
+): ClusterSetup {
+  if (clusterFile !== undefined) return readClusterFile(clusterFile);
   const local = (id: string, tags: string[] = []): NodeSpec => ({ id, tags, remote: false, settings: {} });
-  if (nodes === undefined) return { nodes: DEFAULT_NODES.map((id) => local(id)), links: [] };
+  if (nodeCount === undefined) return { nodes: DEFAULT_NODES.map((id) => local(id)), links: [] };
   const tags = topology.steps.flatMap(({ on }) => on ?? []);
-  // Copies of a source on one machine would each read the same input.
+  // Only the first node gets the `onEach` tags, since copies of a source on one machine would read the same input.
   const firstOnly = topology.steps.flatMap(({ onEach }) => onEach ?? []);
-  const specs = Array.from({ length: nodes }, (_, i) =>
+  const specs = Array.from({ length: nodeCount }, (_, i) =>
     local(`node${i + 1}`, i ? tags : [...tags, ...firstOnly]),
   );
   return { nodes: specs, links: [] };
@@ -74,7 +83,7 @@ export function readJsonFile(path: string): unknown {
 
 export function readClusterFile(path: string): ClusterSetup {
   try {
-    const parsed = clusterFile.safeParse(readJsonFile(path));
+    const parsed = fileSchema.safeParse(readJsonFile(path));
     if (!parsed.success) throw new Error(describeIssues(parsed.error));
     const nodes = parsed.data.nodes.map(({ id, tags, remote, ...settings }) => ({
       id,
@@ -88,23 +97,23 @@ export function readClusterFile(path: string): ClusterSetup {
   }
 }
 
-function checked(layout: ClusterSetup): ClusterSetup {
-  const local = new Set(layout.nodes.filter(({ remote }) => !remote).map(({ id }) => id));
+function checked(cluster: ClusterSetup): ClusterSetup {
+  const local = new Set(cluster.nodes.filter(({ remote }) => !remote).map(({ id }) => id));
   const seen = new Set<string>();
-  for (const { id } of layout.nodes) {
+  for (const { id } of cluster.nodes) {
     if (seen.has(id)) throw new Error(`two nodes are named "${id}"`);
     if (id === 'coordinator') throw new Error('"coordinator" cannot name a node');
     seen.add(id);
   }
   if (local.size > MAX_LOCAL_NODES) throw new Error(`it has over ${MAX_LOCAL_NODES} local nodes`);
-  const stranger = layout.links.flatMap(({ from, to }) => [from, to]).find((id) => !local.has(id));
-  if (stranger) throw new Error(`a link names "${stranger}", which is not a local node`);
+  const unknown = cluster.links.flatMap(({ from, to }) => [from, to]).find((id) => !local.has(id));
+  if (unknown) throw new Error(`a link names "${unknown}", which is not a local node`);
   const pairs = new Set<string>();
-  for (const { from, to } of layout.links) {
+  for (const { from, to } of cluster.links) {
     const pair = [from, to].sort().join(' and ');
     if (from === to) throw new Error(`a link joins "${from}" to itself`);
     if (pairs.has(pair)) throw new Error(`two links join ${pair}; a link goes both ways`);
     pairs.add(pair);
   }
-  return layout;
+  return cluster;
 }

@@ -9,9 +9,9 @@ import { readJsonFile } from './cluster-file.js';
 const nodesByName = z.record(z.string(), z.string('give the name of a node'));
 const NAME = /^(?<step>[^@#]+)(?:@(?<copy>[^@#]+))?(?:#(?<instance>0|[1-9]\d*))?$/;
 
-const some = (names: string[]): string => names.slice(0, 20).join(', ');
+const listOf = (names: string[]): string => names.slice(0, 20).join(', ');
 
-/** It also takes what `plan --json` prints. */
+/** The file may also be the output of `plan --json`. */
 export function readPlacementFile(path: string, topology: Topology, nodes: readonly NodeSpec[]): Pins {
   try {
     const json = readJsonFile(path) as { placement?: unknown } | null;
@@ -34,7 +34,7 @@ function check(name: string, id: string, { steps }: Topology, nodes: readonly No
   const step = steps.find((each) => each.name === stepName);
   if (!step || (copy !== undefined && !step.onEach)) {
     throw new Error(
-      `there is no task or step "${name}"; the steps are ${some(steps.map((each) => each.name))}`,
+      `there is no task or step "${name}"; the steps are ${listOf(steps.map((each) => each.name))}`,
     );
   }
   if (Number(instance) >= step.parallelism) {
@@ -49,7 +49,7 @@ function check(name: string, id: string, { steps }: Topology, nodes: readonly No
   const node = nodes.find((each) => each.id === id);
   if (!node) {
     throw new Error(
-      `"${name}" is placed on an unknown node "${id}"; the nodes are ${some(nodes.map((each) => each.id))}`,
+      `"${name}" is placed on an unknown node "${id}"; the nodes are ${listOf(nodes.map((each) => each.id))}`,
     );
   }
   // A remote node brings tags of its own, so it is checked once it has joined.

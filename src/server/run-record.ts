@@ -1,10 +1,10 @@
-// A run leaves word of itself in the data directory, so that other verbs find its broker.
+// A live run describes itself in its folder, so that other commands can find its broker and dashboard.
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../platform/errors.js';
 import { dataDirFor } from '../api/simulated.js';
-import type { StoredTopology } from '../cli/stored-topology.js';
+import { type JobFolder, pathIn } from './job-folder.js';
 
 const FILE = 'run.json';
 
@@ -17,7 +17,7 @@ const schema = z.object({
   broker: z.array(z.string()).min(1),
   /** The dashboard's URL. */
   http: z.string().optional(),
-  /** The filters that it reads, without the prefix of a simulated run. */
+  /** The filters that the run reads, without the prefix of a simulated run. */
   inputs: z.array(z.string()).readonly(),
   simulated: z.boolean(),
 });
@@ -39,27 +39,27 @@ export function writeRunRecord(
   return () => rmSync(file, { force: true });
 }
 
-/** The newest run that is still alive. A live one comes before any simulated one. */
+/** The newest run that is still alive. A run on real input comes before any simulated run. */
 export function findRun(dataDir: string): RunRecord | undefined {
   return [...recordsIn(dataDir), ...recordsIn(dataDirFor(dataDir, true))]
     .filter(({ pid }) => isAlive(pid))
     .sort((a, b) => Number(a.simulated) - Number(b.simulated) || b.startedAt - a.startedAt)[0];
 }
 
-export function liveRunOf({ dataDir, name }: StoredTopology): RunRecord | undefined {
-  return recordIn(join(dataDir, name)).find(({ pid }) => isAlive(pid));
+export function liveRunOf(folder: JobFolder): RunRecord | undefined {
+  return recordIn(pathIn(folder)).find(({ pid }) => isAlive(pid));
 }
 
 function recordIn(folder: string): RunRecord[] {
-  return orNothing(() => [schema.parse(JSON.parse(readFileSync(join(folder, FILE), 'utf8')))]);
+  return orEmpty(() => [schema.parse(JSON.parse(readFileSync(join(folder, FILE), 'utf8')))]);
 }
 
 function recordsIn(folder: string): RunRecord[] {
-  return orNothing(() => readdirSync(folder)).flatMap((name) => recordIn(join(folder, name)));
+  return orEmpty(() => readdirSync(folder)).flatMap((name) => recordIn(join(folder, name)));
 }
 
-/** Most folders hold no record, and one that cannot be read names no broker. */
-function orNothing<T>(read: () => T[]): T[] {
+/** A missing or unreadable record counts as no run. */
+function orEmpty<T>(read: () => T[]): T[] {
   try {
     return read();
   } catch {

@@ -1,27 +1,25 @@
-// `plan TOPOLOGY`: a rehearsed plan as text, JSON or a picture.
+// `plan TOPOLOGY`: a dry run's plan as text, JSON or a picture.
 import { writeFile } from 'node:fs/promises';
 import { describeOverload } from '../../coordinator/placement/payoff.js';
 import { BROKER } from '../../coordinator/placement/problem.js';
-import type { LiveAlgorithm } from '../../coordinator/placement/strategy.js';
-import { evaluate, Planner, type PlanOptions } from '../../planner-service/index.js';
-import { printJson } from '../flags.js';
-import { type Rehearsal, type RehearsalFlags, rehearse } from './rehearsal.js';
-import { aligned, type ShownPlan } from './text.js';
-
-export interface ExplainFlags extends RehearsalFlags {
-  algorithm: LiveAlgorithm;
-  svg?: string;
-  json?: boolean;
-}
+import { evaluate } from '../../planner-service/index.js';
+import { stderrLogger } from '../../platform/logger.js';
+import { type DryRun, dryRun, type DryRunConfig } from '../../tools/plan/dry-run.js';
+import { aligned } from '../format.js';
+import { printJson } from '../output.js';
+import type { ShownPlan } from './text.js';
 
 const rounded = (ms: number): number => Number(ms.toPrecision(3));
 
-export async function explain(file: string, flags: ExplainFlags, options: PlanOptions): Promise<void> {
-  const { algorithm } = flags;
-  const solver = algorithm === 'round-robin' ? undefined : new Planner({ ...options, algorithm });
-  const rehearsal = await rehearse(file, flags, solver);
-  const { problem, locations, forecast, plan } = rehearsal;
-  const shown = shownPlanOf(rehearsal);
+export async function explain(
+  file: string,
+  config: DryRunConfig,
+  flags: { svg?: string; json?: boolean },
+): Promise<void> {
+  const { algorithm } = config;
+  const result = await dryRun(file, config, stderrLogger());
+  const { problem, locations, forecast, plan } = result;
+  const shown = shownPlanOf(result);
   const { criticalPath } = evaluate(problem, shown.placement, { implementations: shown.implementations });
   if (flags.json) {
     printJson({
@@ -33,15 +31,15 @@ export async function explain(file: string, flags: ExplainFlags, options: PlanOp
       criticalPath,
       load: rounded(forecast.fullest.share),
       iterations: plan?.iterations ?? 0,
-      optimal: plan?.optimal ?? !!solver,
+      optimal: plan?.optimal ?? algorithm !== 'round-robin',
     });
-  } else console.log(linesOf(rehearsal, algorithm, criticalPath).join('\n'));
+  } else console.log(linesOf(result, algorithm, criticalPath).join('\n'));
   if (flags.svg === undefined) return;
   const { planAsSvg } = await import('./svg.js');
   await writeFile(flags.svg, planAsSvg(problem, shown, { unit: 'ms' }));
 }
 
-function shownPlanOf({ problem, locations }: Rehearsal): ShownPlan {
+function shownPlanOf({ problem, locations }: DryRun): ShownPlan {
   const implementations = [...locations].flatMap(([task, { implementation }]) =>
     implementation === undefined ? [] : [[task, implementation] as const],
   );
@@ -52,7 +50,7 @@ function shownPlanOf({ problem, locations }: Rehearsal): ShownPlan {
 }
 
 function linesOf(
-  { topology, locations, forecast }: Rehearsal,
+  { topology, locations, forecast }: DryRun,
   algorithm: string,
   criticalPath: string[],
 ): string[] {

@@ -11,7 +11,7 @@ interface Box {
   height: number;
 }
 type Point = Pick<Box, 'x' | 'y'>;
-type Route = Box & { points: Point[] };
+type EdgePath = Box & { points: Point[] };
 
 interface LayoutGraph {
   setGraph(options: object): void;
@@ -20,7 +20,7 @@ interface LayoutGraph {
   setEdge(from: string, to: string, label: Partial<Box>): void;
   graph(): Box;
   node(key: string): Box;
-  edge(from: string, to: string): Route;
+  edge(from: string, to: string): EdgePath;
 }
 
 // Dagre's own declarations do not resolve under Node's rules for modules, so these say what we use of it.
@@ -29,7 +29,7 @@ const { Graph, layout } = dagre as unknown as {
   layout: (graph: LayoutGraph) => void;
 };
 
-/** Layout time grows steeply, and a larger picture is past reading. */
+/** Layout time grows steeply, and a larger picture is unreadable. */
 const MAX_EDGES = 200;
 const CHAR_WIDTH = 7.5;
 const HEADING_HEIGHT = 48;
@@ -109,7 +109,7 @@ ${[...deviceShapes, ...edgeShapes, ...operatorShapes].join('\n')}
 `;
 }
 
-/** Where an edge meets a box: on its top or bottom, since one aimed at a side can pass behind a neighbour. */
+/** Where an edge meets a box: on its top or bottom, since an edge aimed at a side can pass behind a neighbour. */
 function port({ x, y, width, height }: Box, bend: Point): Point {
   const reach = width / 4;
   return {

@@ -7,13 +7,14 @@ import {
   type Problem,
 } from '../../planner-service/index.js';
 import { printable } from '../../platform/logger.js';
+import { aligned, counted } from '../format.js';
 
-/** A placement to show: one that the planner made or, without the figures of a search, one given by hand. */
+/** A placement to show. It has the figures of a search only if the planner made it. */
 export type ShownPlan = Pick<Plan, 'placement' | 'implementations'> & Partial<Plan>;
 
 export interface ViewOptions {
   aggregate?: Aggregate;
-  /** Of the problem's times, such as `ms`. */
+  /** The unit of the problem's times, such as `ms`. */
   unit?: string;
 }
 
@@ -48,9 +49,7 @@ export function planAsText(problem: Problem, plan: ShownPlan, options: ViewOptio
     `* critical path: ${result.criticalPath.join(' -> ')}`,
     ...result.excess.map(describeExcess),
     headline(plan, result.cost, options),
-    ...(plan.ms === undefined
-      ? []
-      : [`${plan.iterations} iteration${plan.iterations === 1 ? '' : 's'}, ${plan.ms.toFixed(1)} ms`]),
+    ...(plan.ms === undefined ? [] : [`${counted(plan.iterations!, 'iteration')}, ${plan.ms.toFixed(1)} ms`]),
   ]
     .map(printable)
     .join('\n');
@@ -64,14 +63,4 @@ export function describeChange(change: Change): string {
 function describeExcess(excess: Excess): string {
   const place = 'link' in excess ? `the link from ${excess.link.from} to ${excess.link.to}` : excess.device;
   return `over capacity: ${place} needs ${figure(excess.used)} ${excess.resource}, and has ${figure(excess.capacity)}`;
-}
-
-export function aligned(rows: string[][]): string[] {
-  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column]!))
-      .join('  ')
-      .trimEnd(),
-  );
 }

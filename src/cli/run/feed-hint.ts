@@ -1,9 +1,9 @@
 import type { Status } from '../../protocol/status.js';
 import { mainSourceOf, type Topology } from '../../api/graph.js';
-import { quoted } from '../shell.js';
+import { quoted } from '../format.js';
 import type { RunFlags } from './flags.js';
 
-/** What `feed --simulate` publishes suits a topology that reads this. */
+/** `feed --simulate` suits a topology that reads this filter. */
 const SENSORS = 'sensors/#';
 
 /** Commands to paste that give a run some input. */

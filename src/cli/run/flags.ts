@@ -1,11 +1,19 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, Option } from 'commander';
 import { LIVE_ALGORITHMS, type LiveAlgorithm } from '../../coordinator/placement/strategy.js';
 import { nameSchema } from '../../api/options.js';
 import { filterProblem } from '../../formats/topics.js';
 import { addBrokerFlags, type BrokerFlags } from '../broker-flags.js';
-import { addClusterFlags, type ClusterFlags } from '../../server/cluster-file.js';
-import { keyFileOption, type KeyFlags } from '../cluster-key.js';
-import { dataDirOption, integerIn, jsonOption, logFormatOption, numberIn } from '../flags.js';
+import { addClusterFlags, type ClusterFlags } from '../cluster-flags.js';
+import { keyFileOption, type KeyFlags } from '../key-flags.js';
+import {
+  checkedBy,
+  dataDirOption,
+  integerIn,
+  jsonOption,
+  logFormatOption,
+  numberIn,
+  repeatable,
+} from '../flags.js';
 
 export interface RunFlags extends BrokerFlags, ClusterFlags, KeyFlags {
   simulate?: boolean;
@@ -31,16 +39,9 @@ export interface RunFlags extends BrokerFlags, ClusterFlags, KeyFlags {
   logFormat: 'text' | 'json';
 }
 
-function topicFilter(filter: string): string {
-  const problem = filterProblem(filter);
-  if (problem) throw new InvalidArgumentError(`${problem}.`);
-  return filter;
-}
-
-function addStep(name: string, before: string[] = []): string[] {
-  if (!nameSchema.safeParse(name).success) throw new InvalidArgumentError('Give the name of one step.');
-  return [...before, name];
-}
+const stepName = checkedBy((name) =>
+  nameSchema.safeParse(name).success ? undefined : 'Give the name of one step',
+);
 
 export function addRunFlags(command: Command): Command {
   const port = integerIn(0, 65_535);
@@ -49,7 +50,11 @@ export function addRunFlags(command: Command): Command {
     .optionsGroup('Input:')
     .option('--simulate', 'run on simulated sensors, apart from live data')
     .option('--rate <n>', 'simulated messages a second', numberIn(0.001, 1_000_000))
-    .option('--topic <filter>', "read this in place of the topology's own input topic", topicFilter)
+    .option(
+      '--topic <filter>',
+      "read this in place of the topology's own input topic",
+      checkedBy(filterProblem),
+    )
     .optionsGroup('The run:')
     .option('--duration <s>', 'stop this many seconds after it is ready', numberIn(0, 2_000_000))
     .option('--report <file>', 'write the status there on exit')
@@ -59,7 +64,7 @@ export function addRunFlags(command: Command): Command {
     .option(
       '--discard <step>',
       'delete what a changed topology leaves behind of this step; repeatable',
-      addStep,
+      repeatable(stepName),
     )
     .option('--checkpoints <url>', 'keep checkpoints in this folder or s3:// bucket')
     .addOption(jsonOption())

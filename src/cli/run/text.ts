@@ -1,10 +1,11 @@
 // A run's status as lines that read as well in a log file as on a terminal.
 import { printable } from '../../platform/logger.js';
 import type { LatencySummary, Status, TaskStatus } from '../../protocol/status.js';
+import { aligned } from '../format.js';
 
 const MAX_ROWS = 40;
 const MAX_RESULT_CHARS = 110;
-/** Why a source drops what it has taken before, or was told to leave out. None of that is a loss. */
+/** Reasons for a drop that are not a loss: the source had the message already, or was told to leave it out. */
 const SKIPS = ['redelivered', 'retained', 'excluded'];
 
 const count = (value: number): string => Math.round(value).toLocaleString('en-US');
@@ -15,10 +16,9 @@ function ms(value: number | null): string {
 }
 
 function table(rows: string[][]): string[] {
-  const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));
-  const lines = rows
+  const lines = aligned(rows)
     .slice(0, MAX_ROWS)
-    .map((row) => `  ${row.map((cell, i) => cell.padEnd(widths[i]!)).join('  ')}`.trimEnd());
+    .map((line) => `  ${line}`);
   return rows.length > MAX_ROWS ? [...lines, `  and ${rows.length - MAX_ROWS} more`] : lines;
 }
 
@@ -47,8 +47,7 @@ export function planLines({ topology, plan, tasks, nodes }: Status): string[] {
   ];
 }
 
-/** Why there are no results at the moment. */
-function silenceOf(status: Status): string {
+function whyNoResults(status: Status): string {
   const { ready, nodes, logs, inputs, rejected } = status;
   const absent = nodes.filter(({ state }) => state !== 'up').map(({ id }) => id);
   const [received, failed] = [sum(status, 'received', 'source'), sum(status, 'failed')];
@@ -75,7 +74,7 @@ export function progressLine(status: Status): string {
   const parts = [
     `in ${count(input)}/s`,
     `out ${count(output)}/s`,
-    status.recentLatency.count > 0 ? `latency ${latencyText(status.recentLatency)}` : silenceOf(status),
+    status.recentLatency.count > 0 ? `latency ${latencyText(status.recentLatency)}` : whyNoResults(status),
     backlog > Math.max(100, input) && `backlog ${count(backlog)}`,
     failed > 0 && `rejected ${count(failed)}`,
     dropped > 0 && `dropped ${count(dropped)}`,

@@ -1,58 +1,66 @@
 import { type Cancel, systemClock } from '../../platform/clock.js';
 import type { Status } from '../../protocol/status.js';
-import type { Topology } from '../../api/graph.js';
-import { printJson } from '../flags.js';
+import type { Job } from '../../server/job/job.js';
+import { printJson } from '../output.js';
 import { feedHint } from './feed-hint.js';
 import type { RunFlags } from './flags.js';
 import { planLines, progressLine, resultLines, summaryLines } from './text.js';
 
-/** Often at first, when someone is watching, and then at a pace that suits a log. */
-const UPDATE_MS = { first: 1_500, most: 10_000 };
+/** Updates are frequent at first, when someone is watching, and slow to a pace that suits a log. */
+const UPDATE_MS = { first: 1_500, max: 10_000 };
 const SLOWING = 1.25;
 
 const print = (lines: string[]): void => void process.stdout.write(`${lines.join('\n')}\n`);
 
-/** What a run shows on standard output. With `--json`, that is its status, a line at a time. */
-export class View {
-  private cancel: Cancel | undefined;
+/** Prints a job's progress on standard output. With `--json`, it prints the status, one a line. */
+export class JobView {
+  private cancelUpdate: Cancel | undefined;
   private lastLine = '';
-  private shown = new Map<string, number>();
+  /** By sink: how many results it had at its last update. */
+  private readonly shown = new Map<string, number>();
 
   constructor(
+    private readonly job: Job,
+    private readonly dashboardUrl: string,
     private readonly flags: RunFlags,
-    private readonly status: () => Status,
-  ) {}
-
-  showStart(dashboardUrl: string, topology: Topology): void {
-    const status = this.status();
-    if (this.flags.json) printJson(status);
-    else {
-      const addresses = [`Broker     ${status.broker}`, `Dashboard  ${dashboardUrl}`];
-      print([
-        ...planLines(status),
-        '',
-        ...addresses,
-        ...feedHint(status, this.flags, topology),
-        `${status.ready ? 'Ready' : 'Running without the nodes that are away'}. Ctrl-C stops it.`,
-        '',
-      ]);
-    }
-    this.shown = new Map();
-    this.updateAfter(UPDATE_MS.first);
+  ) {
+    job.on('state', (state, previous) => {
+      // Updates go on through a rescale, so only a newly started version gets the plan and addresses.
+      if (state === 'running' && previous !== 'rescaling') this.showStart();
+    });
+    job.on('draining', () => this.cancelUpdate?.());
   }
 
-  pause(): void {
-    this.cancel?.();
-  }
-
-  showEnd(status: Status): void {
+  showSummary(status: Status): void {
     if (this.flags.json) printJson(status);
     else print(['', ...summaryLines(status)]);
   }
 
+  private status(): Status {
+    return this.job.execution.coordinator.status();
+  }
+
+  private showStart(): void {
+    const status = this.status();
+    if (this.flags.json) printJson(status);
+    else {
+      const addresses = [`Broker     ${status.broker}`, `Dashboard  ${this.dashboardUrl}`];
+      print([
+        ...planLines(status),
+        '',
+        ...addresses,
+        ...feedHint(status, this.flags, this.job.execution.version.topology),
+        `${status.ready ? 'Ready' : 'Running without the nodes that are away'}. Ctrl-C stops it.`,
+        '',
+      ]);
+    }
+    this.shown.clear();
+    this.updateAfter(UPDATE_MS.first);
+  }
+
   private updateAfter(ms: number): void {
-    this.cancel = systemClock.after(ms, () => {
-      this.updateAfter(Math.min(UPDATE_MS.most, ms * SLOWING));
+    this.cancelUpdate = systemClock.after(ms, () => {
+      this.updateAfter(Math.min(UPDATE_MS.max, ms * SLOWING));
       if (this.flags.json) printJson(this.status());
       else this.showProgress(this.status());
     });

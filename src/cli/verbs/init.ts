@@ -1,100 +1,22 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import type { Command } from 'commander';
-import { z } from 'zod';
-import { codeOf, FreshetError, messageOf } from '../../platform/errors.js';
-import { PACKAGE_ROOT } from '../../platform/installation.js';
-import { decodeText } from '../../platform/text.js';
-import { describeIssues } from '../../api/declaration.js';
-import { jsonOption, printJson } from '../flags.js';
-import { quoted } from '../shell.js';
+import { initProject } from '../../tools/init.js';
+import { jsonOption } from '../flags.js';
+import { quoted } from '../format.js';
+import { printJson } from '../output.js';
 
-const TEMPLATE = join(PACKAGE_ROOT, 'templates', 'project');
-const MANIFEST = 'package.json';
-const SCRIPTS = { start: 'freshet run topology.ts', test: 'vitest run', typecheck: 'tsc' };
-const DEV_TOOLS = ['@types/node', 'typescript', 'vitest'];
-/** `npm init` writes this in place of a test. */
-const NO_TEST = 'echo "Error: no test specified" && exit 1';
-
-const section = z.record(z.string(), z.string()).optional();
-const manifestSchema = z.object({ scripts: section, dependencies: section, devDependencies: section });
-
-type Manifest = z.output<typeof manifestSchema>;
-type Outcome = 'created' | 'extended' | 'kept';
-
-export default function init(command: Command): void {
+export default function (command: Command): void {
   command
     .description('Make a project with one topology and its test, overwriting nothing')
     .argument('[dir]', 'the folder, which is made if need be', '.')
     .addOption(jsonOption())
-    .action(makeProject);
+    .action(run);
 }
 
-function makeProject(dir: string, { json }: { json?: boolean }): void {
-  mkdirSync(dir, { recursive: true });
-  const files: Record<string, Outcome> = { [MANIFEST]: completeManifest(join(dir, MANIFEST)) };
-  for (const template of readdirSync(TEMPLATE).sort()) {
-    // A leading underscore hides a file from the tools that would act on it here, such as npm on .gitignore.
-    const name = template.replace(/^_/, '');
-    files[name] = create(join(dir, name), readFileSync(join(TEMPLATE, template)));
-  }
+function run(dir: string, { json }: { json?: boolean }): void {
+  const files = initProject(dir);
   if (json) return printJson({ files });
 
   for (const [name, outcome] of Object.entries(files)) console.log(`${outcome.padEnd(8)}  ${name}`);
   const enter = dir === '.' ? [] : [`cd ${quoted(dir)}`];
   console.log(['\nNext:', ...enter, 'npm install', 'npm test', 'npm start -- --simulate'].join('\n  '));
 }
-
-function create(path: string, content: string | Uint8Array): Outcome {
-  try {
-    writeFileSync(path, content, { flag: 'wx' });
-    return 'created';
-  } catch (error) {
-    if (codeOf(error) === 'EEXIST') return 'kept';
-    throw error;
-  }
-}
-
-/** Installing Freshet has usually made a package.json already. It gains only what it lacks. */
-function completeManifest(path: string): Outcome {
-  if (!existsSync(path))
-    return create(path, format(completed({ private: true, type: 'module' } as Manifest)));
-  const { manifest, indent } = readManifest(path);
-  const text = format(completed(manifest), indent);
-  if (text === format(manifest, indent)) return 'kept';
-  writeFileSync(path, text);
-  return 'extended';
-}
-
-function completed(manifest: Manifest): Manifest {
-  const own = readManifest(join(PACKAGE_ROOT, MANIFEST)).manifest;
-  // This very copy, since a registry may hold another package of the same name.
-  const versions = { ...own.dependencies, ...own.devDependencies, freshet: `file:${PACKAGE_ROOT}` };
-  const listed = { ...manifest.dependencies, ...manifest.devDependencies };
-  const missing = (names: string[]) =>
-    Object.fromEntries(Object.entries(versions).filter(([name]) => names.includes(name) && !listed[name]));
-  const scripts = { ...manifest.scripts };
-  for (const [name, script] of Object.entries(SCRIPTS)) {
-    if ((scripts[name] ?? NO_TEST) === NO_TEST) scripts[name] = script;
-  }
-  return {
-    ...manifest,
-    scripts,
-    dependencies: { ...manifest.dependencies, ...missing(['freshet', 'rxjs']) },
-    devDependencies: { ...manifest.devDependencies, ...missing(DEV_TOOLS) },
-  };
-}
-
-function readManifest(path: string): { manifest: Manifest; indent?: string } {
-  try {
-    const text = decodeText(readFileSync(path));
-    const manifest: unknown = JSON.parse(text);
-    const { error } = manifestSchema.safeParse(manifest);
-    if (error) throw new Error(describeIssues(error));
-    return { manifest: manifest as Manifest, indent: /^[ \t]+(?=")/m.exec(text)?.[0] };
-  } catch (error) {
-    throw new FreshetError(`${path}: ${messageOf(error)}`);
-  }
-}
-
-const format = (manifest: Manifest, indent = '  '): string => `${JSON.stringify(manifest, null, indent)}\n`;

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { createKeyFile } from '../../stores/keys.js';
-import { keyFileOption, type KeyFlags, keyPathOf } from '../cluster-key.js';
+import { keyFileOption, type KeyFlags, keyPathOf } from '../key-flags.js';
 import { dataDirOption } from '../flags.js';
 
-export default function key(command: Command): void {
+export default function (command: Command): void {
   command
     .description('Make the cluster key that a run and its remote nodes share')
     .addOption(keyFileOption())

@@ -1,76 +1,13 @@
-import { statSync } from 'node:fs';
-import { readdir, readFile } from 'node:fs/promises';
-import { join, sep } from 'node:path';
 import type { Command } from 'commander';
-import { CannotOpen, unseal } from '../../formats/sealed/sealed.js';
-import { unpack } from '../../formats/sealed/unpack.js';
-import { isPart, joinParts } from '../../formats/split-payload.js';
-import { FreshetError } from '../../platform/errors.js';
-import { replaceFile } from '../../platform/files.js';
 import { printable } from '../../platform/logger.js';
-import { DirectoryBlobStore } from '../../stores/blobs/directory.js';
-import { sealKeyIn } from '../../stores/keys.js';
-import { Rejection } from '../../platform/failures.js';
-import { dataDirFor } from '../../api/simulated.js';
-import { dataDirOption, jsonOption, printJson } from '../flags.js';
+import { openSealed } from '../../tools/open.js';
+import { dataDirOption, jsonOption } from '../flags.js';
+import { printJson } from '../output.js';
 
 interface Flags {
   out: string;
   dataDir: string;
   json?: boolean;
-}
-
-const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
-
-/** Looks in every topology's folder, those of live runs first. */
-async function findBlob(name: string, dataDir: string): Promise<Uint8Array | undefined> {
-  const roots = [dataDir, dataDirFor(dataDir, true)].map((folder) => join(folder, 'stores', 'blobs'));
-  for (const root of roots.filter(isFolder)) {
-    for (const topology of await readdir(root)) {
-      const bytes = await new DirectoryBlobStore(join(root, topology)).get(name);
-      if (bytes) return bytes;
-    }
-  }
-  return undefined;
-}
-
-async function readInput(file: string, dataDir: string): Promise<Uint8Array> {
-  if (isFolder(file)) throw new FreshetError(`${file} is a folder: name a sealed file`);
-  const bytes = statSync(file, { throwIfNoEntry: false })
-    ? await readFile(file)
-    : await findBlob(file, dataDir);
-  if (bytes) return bytes;
-  throw new FreshetError(`there is no file ${file}, and nothing of that name is stored in ${dataDir}`);
-}
-
-/** `mosquitto_sub` ends each message that it saves with a newline, which is no part of what was sealed. */
-async function unsealSaved(key: Uint8Array, bytes: Uint8Array) {
-  try {
-    return await unseal(key, bytes);
-  } catch (error) {
-    if (bytes.at(-1) !== 0x0a) throw error;
-    return unseal(key, bytes.subarray(0, -1));
-  }
-}
-
-async function open(inputs: string[], { out, dataDir, json }: Flags): Promise<void> {
-  const parts = await Promise.all(inputs.map((file) => readInput(file, dataDir)));
-  if (parts.length > 1 && !parts.every(isPart)) {
-    throw new CannotOpen('they are not the parts of one message, so open them one at a time');
-  }
-  const sealed = await unsealSaved(sealKeyIn(dataDir, { create: false }), joinParts(parts));
-  const { isArchive, files } = unpack(sealed);
-
-  const intoFolder = isArchive || isFolder(out) || out.endsWith('/') || out.endsWith(sep);
-  if (isArchive && statSync(out, { throwIfNoEntry: false })?.isFile()) {
-    throw new FreshetError(`--out ${out} is a file, but an archive needs a folder`);
-  }
-  for (const { name, bytes } of files) {
-    const path = intoFolder ? join(out, name) : out;
-    await replaceFile(path, bytes);
-    if (json) printJson({ path, name, bytes: bytes.length, cipher: sealed.algorithm });
-    else console.log(printable(intoFolder ? path : `${path} (sealed as ${name})`));
-  }
 }
 
 export default function (command: Command): void {
@@ -80,10 +17,12 @@ export default function (command: Command): void {
     .requiredOption('--out <path>', 'a folder for an archive; a file or a folder for anything else')
     .addOption(dataDirOption())
     .addOption(jsonOption())
-    .action((inputs: string[], flags: Flags) =>
-      open(inputs, flags).catch((error: unknown) => {
-        if (!(error instanceof CannotOpen || error instanceof Rejection)) throw error;
-        throw new FreshetError(`cannot open ${inputs.join(', ')}: ${error.message}`);
-      }),
-    );
+    .action(run);
+}
+
+async function run(inputs: string[], { out, dataDir, json }: Flags): Promise<void> {
+  for await (const { intoFolder, ...file } of openSealed(inputs, out, dataDir)) {
+    if (json) printJson(file);
+    else console.log(printable(intoFolder ? file.path : `${file.path} (sealed as ${file.name})`));
+  }
 }

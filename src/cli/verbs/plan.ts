@@ -1,18 +1,23 @@
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { LIVE_AGGREGATE, LIVE_ALGORITHMS } from '../../coordinator/placement/strategy.js';
-import { Planner, type Plan, type PlanOptions } from '../../planner-service/index.js';
-import { AGGREGATES, DEFAULTS, HEURISTICS } from '../../planner/options.js';
+import { LIVE_AGGREGATE, LIVE_ALGORITHMS, type LiveAlgorithm } from '../../coordinator/placement/strategy.js';
+import { AGGREGATES, DEFAULTS, HEURISTICS, type PlanOptions } from '../../planner/options.js';
 import { codeOf, FreshetError, UsageError } from '../../platform/errors.js';
 import { stderrLogger } from '../../platform/logger.js';
-import { addClusterFlags } from '../../server/cluster-file.js';
-import { dataDirOption, integerIn, jsonOption, numberIn, printJson } from '../flags.js';
-import type { ExplainFlags } from '../plan/explain.js';
-import { blaming, readChanges, readProblem } from '../../tools/plan/files.js';
+import { planFile } from '../../tools/plan/files.js';
+import { addClusterFlags, clusterConfigFrom, type ClusterFlags } from '../cluster-flags.js';
+import { dataDirOption, integerIn, jsonOption, numberIn } from '../flags.js';
+import { printJson } from '../output.js';
 import { describeChange, planAsText } from '../plan/text.js';
 
-interface Flags extends ExplainFlags, Pick<PlanOptions, 'aggregate' | 'heuristic' | 'kappa' | 'fromScratch'> {
+interface Flags extends ClusterFlags, Pick<PlanOptions, 'aggregate' | 'heuristic' | 'kappa' | 'fromScratch'> {
+  algorithm: LiveAlgorithm;
+  dataDir: string;
+  rate?: number;
+  placement?: string;
+  svg?: string;
+  json?: boolean;
   timeLimit: number;
   memoryLimit: number;
   changes?: string;
@@ -46,23 +51,17 @@ function optionsOf({ aggregate, algorithm, heuristic, kappa, fromScratch, ...lim
 }
 
 async function solveFile(file: string, flags: Flags): Promise<void> {
-  const problem = await readProblem(file);
-  const changes = flags.changes === undefined ? [] : await readChanges(flags.changes);
-  const planner = new Planner(optionsOf(flags));
   const view = { aggregate: flags.aggregate };
-  const show = (plan: Plan, heading = ''): void =>
-    flags.json ? printJson(plan) : console.log(heading + planAsText(planner.problem!, plan, view));
-
-  let plan = blaming(file, () => planner.update(problem));
-  show(plan);
-  for (const { where, change } of changes) {
-    plan = blaming(where, () => planner.apply(change));
-    show(plan, `\nAfter ${describeChange(change)}:\n`);
+  let last;
+  for await (last of planFile(file, flags.changes, optionsOf(flags))) {
+    const { problem, plan, change } = last;
+    if (flags.json) printJson(plan);
+    else
+      console.log((change ? `\nAfter ${describeChange(change)}:\n` : '') + planAsText(problem, plan, view));
   }
-  if (flags.svg !== undefined) {
-    const { planAsSvg } = await import('../plan/svg.js');
-    await writeFile(flags.svg, planAsSvg(planner.problem!, plan, view));
-  }
+  if (flags.svg === undefined || !last) return;
+  const { planAsSvg } = await import('../plan/svg.js');
+  await writeFile(flags.svg, planAsSvg(last.problem, last.plan, view));
 }
 
 async function serve(flags: Flags): Promise<void> {
@@ -81,10 +80,16 @@ async function serve(flags: Flags): Promise<void> {
 async function explainTopology(file: string, flags: Flags): Promise<void> {
   if (flags.changes !== undefined) throw new UsageError('--changes needs a problem file, not a topology');
   const { explain } = await import('../plan/explain.js');
-  await explain(file, flags, { ...optionsOf(flags), aggregate: flags.aggregate ?? LIVE_AGGREGATE });
+  const { dataDir, rate, algorithm, placement: placementFile } = flags;
+  const planning = { ...optionsOf(flags), aggregate: flags.aggregate ?? LIVE_AGGREGATE };
+  await explain(
+    file,
+    { ...clusterConfigFrom(flags), dataDir, rate, algorithm, placementFile, planning },
+    flags,
+  );
 }
 
-async function plan(file: string | undefined, flags: Flags): Promise<void> {
+async function run(file: string | undefined, flags: Flags): Promise<void> {
   if (flags.port !== undefined && !flags.serve) throw new UsageError('--port needs --serve');
   if (file !== undefined && !flags.serve && isTopology(file)) return explainTopology(file, flags);
   const stray = TOPOLOGY_FLAGS.find((flag) => flags[flag] !== undefined);
@@ -141,7 +146,7 @@ export default function (command: Command): void {
     )
     .option('--port <n>', `the port for --serve (default: ${DEFAULT_PORT})`, integerIn(0, 65_535))
     .addOption(jsonOption())
-    .action(plan);
+    .action(run);
   addClusterFlags(command.optionsGroup('For a topology:'))
     .option(
       '--rate <n>',

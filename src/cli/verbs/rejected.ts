@@ -1,20 +1,13 @@
-import { once } from 'node:events';
-import { join } from 'node:path';
-import { type Command, InvalidArgumentError } from 'commander';
-import { decode } from '../../platform/codec.js';
-import { FreshetError } from '../../platform/errors.js';
-import { printable } from '../../platform/logger.js';
-import { randomName, systemRandom } from '../../platform/random.js';
-import { type LetterFilter, purgeLetters, selectLetters } from '../../stores/checkpoints/letter-reader.js';
-import type { LetterFile } from '../../stores/checkpoints/letters.js';
-import { CheckpointStore, peekManifest } from '../../stores/checkpoints/store.js';
-import { lockFolder } from '../../platform/lock.js';
+import type { Command } from 'commander';
 import type { StoredLetter } from '../../api/letter.js';
-import { sendCommand } from '../control.js';
-import { dataDirOption, integerIn, jsonOption, printJson } from '../flags.js';
-import { liveRunOf } from '../../server/run-record.js';
-import { openLastCheckpoints } from '../run/checkpoint-store.js';
-import { findTopology, type StoredTopology } from '../stored-topology.js';
+import { decode } from '../../platform/codec.js';
+import { printable } from '../../platform/logger.js';
+import { findJobFolder, type JobFolder } from '../../server/job-folder.js';
+import type { LetterFilter } from '../../stores/checkpoints/letter-reader.js';
+import { listDeadLetters, purgeDeadLetters, replayDeadLetters } from '../../tools/dead-letters.js';
+import { checkedBy, dataDirOption, integerIn, jsonOption, repeatable } from '../flags.js';
+import { counted } from '../format.js';
+import { outputDrained, printJson } from '../output.js';
 import { parseTime } from '../time-flag.js';
 
 const MAX_SHOWN = 200;
@@ -28,11 +21,11 @@ interface Flags {
   to?: number;
 }
 
-type Action = (place: StoredTopology, filter: LetterFilter, flags: Flags) => Promise<void>;
+type Action = (folder: JobFolder, filter: LetterFilter, flags: Flags) => Promise<void>;
 
 const warn = (message: string): void => console.error(`freshet: ${printable(message)}`);
 
-const counted = (count: number): string => `${count} dead letter${count === 1 ? '' : 's'}`;
+const letters = (count: number): string => counted(count, 'dead letter');
 
 /** Spells out what JSON would lose or refuse. */
 function forJson(this: Record<string, unknown>, name: string, value: unknown): unknown {
@@ -66,65 +59,37 @@ function asText({ id, time, step, reason, value: bytes }: StoredLetter): string 
   return printable(`${id}  ${new Date(time).toISOString()}  ${step}: ${reason}  ${shown}`);
 }
 
-const list: Action = async (place, filter, { json }) => {
-  const blobs = await openLastCheckpoints(place);
-  const latestIndex = async () => (await peekManifest(blobs))?.letters;
-  const onDamage = ({ name, count }: LetterFile): void => {
-    warn(`${name} is damaged or missing, so ${counted(count)} cannot be listed`);
-    process.exitCode = 1;
-  };
+const list: Action = async (folder, filter, { json }) => {
   let isEmpty = true;
-  for await (const batch of selectLetters({ blobs, latestIndex, onDamage }, filter)) {
+  const batches = listDeadLetters(folder, filter, ({ name, count }) => {
+    warn(`${name} is damaged or missing, so ${letters(count)} cannot be listed`);
+    process.exitCode = 1;
+  });
+  for await (const batch of batches) {
     isEmpty = false;
-    if (!process.stdout.write(`${batch.map(json ? asJson : asText).join('\n')}\n`))
-      await once(process.stdout, 'drain');
+    process.stdout.write(`${batch.map(json ? asJson : asText).join('\n')}\n`);
+    await outputDrained();
   }
   if (isEmpty && !json) console.error('No dead letters.');
 };
 
-const replay: Action = async (place, filter, { json }) => {
-  const url = liveRunOf(place)?.http;
-  if (!url) {
-    throw new FreshetError(
-      `"${place.name}" is not running, so nothing was replayed: start it, and run this again`,
-    );
-  }
-  const { replayed, left } = await sendCommand(place, url, 'replayLetters', filter);
+const replay: Action = async (folder, filter, { json }) => {
+  const { replayed, left } = await replayDeadLetters(folder, filter);
   if (json) printJson({ replayed, left });
-  else console.log(`Replayed ${counted(replayed)}.`);
-  for (const { count, reason } of left) warn(`${counted(count)} stayed: ${reason}`);
+  else console.log(`Replayed ${letters(replayed)}.`);
+  for (const { count, reason } of left) warn(`${letters(count)} stayed: ${reason}`);
   if (left.length > 0) process.exitCode = 1;
 };
 
-async function purgeStopped(place: StoredTopology, filter: LetterFilter): Promise<{ purged: number }> {
-  const unlock = lockFolder(join(place.dataDir, place.name), `"${place.name}"`);
-  try {
-    const blobs = await openLastCheckpoints(place);
-    if (!(await peekManifest(blobs))?.letters?.files.length) return { purged: 0 };
-    const store = await CheckpointStore.takeOver(blobs, randomName(systemRandom), warn);
-    return { purged: await purgeLetters(store, filter) };
-  } finally {
-    unlock();
-  }
-}
-
-const purge: Action = async (place, filter, { json }) => {
-  const url = liveRunOf(place)?.http;
-  const outcome = await (url ? sendCommand(place, url, 'purgeLetters', filter) : purgeStopped(place, filter));
+const purge: Action = async (folder, filter, { json }) => {
+  const outcome = await purgeDeadLetters(folder, filter, warn);
   if (json) printJson(outcome);
-  else console.log(`Purged ${counted(outcome.purged)}.`);
+  else console.log(`Purged ${letters(outcome.purged)}.`);
 };
 
-const repeatable =
-  <T>(parse: (text: string) => T) =>
-  (text: string, earlier: T[] = []): T[] => [...earlier, parse(text)];
+const stepName = checkedBy((text) => (text === '' ? "Give a step's name" : undefined));
 
-function stepName(text: string): string {
-  if (text === '') throw new InvalidArgumentError("Give a step's name.");
-  return text;
-}
-
-export default function rejected(command: Command): void {
+export default function (command: Command): void {
   command.description('List, replay or purge dead letters: the tuples that steps have rejected');
   const add = (name: string, description: string, action: Action): void => {
     command
@@ -139,7 +104,7 @@ export default function rejected(command: Command): void {
       .addOption(jsonOption())
       .action((topology: string | undefined, flags: Flags) => {
         const { step: steps, id: ids, from, to } = flags;
-        return action(findTopology(flags.dataDir, topology), { steps, ids, from, to }, flags);
+        return action(findJobFolder(flags.dataDir, topology), { steps, ids, from, to }, flags);
       });
   };
   add('list', 'Print dead letters, oldest first', list);

@@ -1,31 +1,15 @@
-import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import { FreshetError, messageOf } from '../../platform/errors.js';
 import { printable, stderrLogger } from '../../platform/logger.js';
-import { decodeText } from '../../platform/text.js';
-import { solveMmkp, type Selection } from '../../selection/mmkp.js';
-import { parseProblem, type Problem } from '../../selection/problem.js';
-import { jsonOption, numberIn, printJson } from '../flags.js';
+import type { Selection } from '../../selection/mmkp.js';
+import type { Problem } from '../../selection/problem.js';
+import { solveSelection } from '../../tools/select.js';
+import { jsonOption, numberIn } from '../flags.js';
+import { printJson } from '../output.js';
 
 /** Drops the noise that adding decimals leaves. */
 const tidy = (value: number): number => Number(value.toPrecision(14));
 
-async function readProblem(file: string): Promise<Problem> {
-  try {
-    return parseProblem(JSON.parse(decodeText(await readFile(file))));
-  } catch (error) {
-    throw new FreshetError(`${file}: ${error instanceof SyntaxError ? 'not JSON: ' : ''}${messageOf(error)}`);
-  }
-}
-
-function warnOfUnusedLimits({ limits, tasks }: Problem): void {
-  for (const resource of limits.keys()) {
-    if (tasks.some(({ options }) => options.some(({ use }) => use.has(resource)))) continue;
-    stderrLogger()('warn', `no option names "${resource}", so its limit has no effect: check the spelling`);
-  }
-}
-
-function verdictOn({ feasible, optimal }: Selection): string {
+function conclusionOf({ feasible, optimal }: Selection): string {
   if (feasible)
     return optimal
       ? 'This is the least latency that fits.'
@@ -42,22 +26,18 @@ function describe({ limits }: Problem, selection: Selection): string[] {
     '',
     `latency: ${tidy(selection.latency)}`,
     ...[...selection.use].map(([resource, use]) => `${resource}: ${tidy(use)} of ${limits.get(resource)}`),
-    verdictOn(selection),
+    conclusionOf(selection),
   ];
 }
 
-async function select(file: string, flags: { json?: boolean; timeLimit: number }): Promise<void> {
-  const problem = await readProblem(file);
-  warnOfUnusedLimits(problem);
-  const start = performance.now();
-  const selection = solveMmkp(problem, { timeLimitMs: flags.timeLimit });
-  const ms = Number((performance.now() - start).toFixed(2));
+async function run(file: string, flags: { json?: boolean; timeLimit: number }): Promise<void> {
+  const { problem, selection, ms } = await solveSelection(file, flags.timeLimit, stderrLogger());
   if (!flags.json) return console.log(describe(problem, selection).map(printable).join('\n'));
   printJson({
     feasible: selection.feasible,
     choice: Object.fromEntries(selection.choice),
     latency: tidy(selection.latency),
-    ms,
+    ms: Number(ms.toFixed(2)),
     optimal: selection.optimal,
     use: Object.fromEntries([...selection.use].map(([resource, use]) => [resource, tidy(use)])),
   });
@@ -69,5 +49,5 @@ export default function (command: Command): void {
     .argument('<file>', 'a selection problem, as JSON')
     .option('--time-limit <ms>', 'after this long, give the best choice so far', numberIn(0), 5_000)
     .addOption(jsonOption())
-    .action(select);
+    .action(run);
 }

@@ -3,24 +3,22 @@ import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { FreshetError } from '../../platform/errors.js';
 import { isSame } from '../../platform/listening.js';
-import { plain, type Reply } from './reply.js';
+import { plain, refuse, type Reply } from './reply.js';
 
 const MAX_BODY_BYTES = 2 ** 20;
 
 export interface Control {
   token: string;
-  /** By name. A `FreshetError` is told to the caller. */
+  /** The handlers, by name. The message of a `FreshetError` is sent to the caller. */
   commands: Record<string, (argument: unknown) => Promise<unknown>>;
 }
 
-export async function obey(
+export async function answerCommand(
   name: string,
   request: IncomingMessage,
   { token, commands }: Control,
 ): Promise<Reply> {
   const { headers, method } = request;
-  const refuse = (code: number, reason: string, more = {}): Reply =>
-    plain(code, reason, { connection: 'close', ...more });
   if (headers.origin !== undefined) return refuse(403, 'commands from web pages are refused');
   if (!isSame(Buffer.from(headers.authorization ?? ''), `Bearer ${token}`))
     return refuse(401, "a command needs the run's token", { 'www-authenticate': 'Bearer' });

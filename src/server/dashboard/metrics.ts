@@ -34,10 +34,10 @@ export async function exposition(status: Status): Promise<{ type: string; body: 
 
 // prettier-ignore
 function ofRun(status: Status): Metric[] {
-  const run = over([status], () => ({}));
-  const info = over([status], () => ({ version: VERSION, simulated: String(status.simulated) }));
-  const sinks = over(status.sinks, ({ id }) => ({ sink: id }));
-  const regions = over(status.regions, ({ id }) => ({ region: id }));
+  const run = metricsOver([status], () => ({}));
+  const info = metricsOver([status], () => ({ version: VERSION, simulated: String(status.simulated) }));
+  const sinks = metricsOver(status.sinks, ({ id }) => ({ sink: id }));
+  const regions = metricsOver(status.regions, ({ id }) => ({ region: id }));
   return [
     info('info', 'The version, and whether the sensors are simulated.', () => 1),
     run('ready', '1 while every task runs and every source is subscribed.', (s) => s.ready),
@@ -55,7 +55,7 @@ function ofRun(status: Status): Metric[] {
 
 // prettier-ignore
 function ofNodes({ nodes }: Status): Metric[] {
-  const node = over(nodes, ({ id }) => ({ node: id }));
+  const node = metricsOver(nodes, ({ id }) => ({ node: id }));
   const resource = (key: 'cpu' | 'ram', what: string): Metric[] => {
     const share = (part: 'own' | 'others' | 'threshold') => (n: NodeStatus) => n[key] && n[key][part] / 100;
     return [
@@ -79,10 +79,10 @@ function ofNodes({ nodes }: Status): Metric[] {
 // prettier-ignore
 function ofTasks({ tasks }: Status): Metric[] {
   // The node and the implementation label only `task_info`, so that a move or a switch breaks no series.
-  const task = over(tasks, (t) => ({ task: t.id, step: t.operator }));
-  const info = over(tasks, (t) => ({ task: t.id, step: t.operator, kind: t.kind, node: t.node ?? '', implementation: t.implementation }));
+  const task = metricsOver(tasks, (t) => ({ task: t.id, step: t.operator }));
+  const info = metricsOver(tasks, (t) => ({ task: t.id, step: t.operator, kind: t.kind, node: t.node ?? '', implementation: t.implementation }));
   const drops = tasks.flatMap((t) => Object.entries(t.drops).map(([reason, count]) => ({ t, reason, count })));
-  const drop = over(drops, ({ t, reason }) => ({ task: t.id, step: t.operator, reason }));
+  const drop = metricsOver(drops, ({ t, reason }) => ({ task: t.id, step: t.operator, reason }));
   return [
     info('task_info', 'Where the task runs, and with which implementation.', () => 1),
     task('task_received_total', 'Tuples received.', (t) => t.received),
@@ -102,7 +102,7 @@ function ofTasks({ tasks }: Status): Metric[] {
 }
 
 function ofLogs({ logs }: Status): Metric[] {
-  const log = over(logs, ({ id, node }) => ({ log: id, node }));
+  const log = metricsOver(logs, ({ id, node }) => ({ log: id, node }));
   return [
     log('log_size_bytes', 'The size of the log on disk.', (l) => l.bytes),
     log('log_limit_bytes', 'The size at which it is full.', (l) => l.maxBytes),
@@ -113,15 +113,15 @@ function ofLogs({ logs }: Status): Metric[] {
 }
 
 function ofTraffic({ links }: Status): Metric[] {
-  const link = over(links, ({ from, to }) => ({ from, to }));
+  const link = metricsOver(links, ({ from, to }) => ({ from, to }));
   return [
     link('link_sent_bytes_total', 'Bytes sent from one node to another.', (l) => l.bytes),
     link('link_sent_messages_total', 'Messages sent from one node to another.', (l) => l.messages),
   ];
 }
 
-/** Makes metrics with a sample for each item whose value is known. A name in `_total` is a counter. */
-function over<T>(items: T[], labelsOf: (item: T) => Labels) {
+/** Makes metrics with a sample for each item whose value is known. A name that ends in `_total` is a counter. */
+function metricsOver<T>(items: T[], labelsOf: (item: T) => Labels) {
   return (name: string, help: string, read: (item: T) => number | boolean | null): Metric => ({
     name: `freshet_${name}`,
     help,

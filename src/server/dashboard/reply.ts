@@ -10,7 +10,7 @@ export interface Reply {
   headers?: OutgoingHttpHeaders;
 }
 
-const ALWAYS: OutgoingHttpHeaders = {
+const COMMON_HEADERS: OutgoingHttpHeaders = {
   'cache-control': 'no-store',
   'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
   'cross-origin-resource-policy': 'same-origin',
@@ -23,11 +23,16 @@ export function plain(code: number, line: string, headers?: OutgoingHttpHeaders)
   return { code, type: 'text/plain; charset=utf-8', body: `${line}\n`, headers };
 }
 
-/** Compresses what is long, since an open page asks for the status each second, perhaps over a poor link. */
+/** Closes the connection, so that the body of the refused request need not be read. */
+export function refuse(code: number, reason: string, headers?: OutgoingHttpHeaders): Reply {
+  return plain(code, reason, { connection: 'close', ...headers });
+}
+
+/** Compresses a long body, since an open page asks for the status each second, perhaps over a poor link. */
 export function send(reply: Reply, request: IncomingMessage, response: ServerResponse): void {
   const write = (body: string | Buffer, encoding: OutgoingHttpHeaders = {}): void => {
     const content = { 'content-type': reply.type, 'content-length': Buffer.byteLength(body), ...encoding };
-    response.writeHead(reply.code, { ...ALWAYS, ...content, ...reply.headers }).end(body);
+    response.writeHead(reply.code, { ...COMMON_HEADERS, ...content, ...reply.headers }).end(body);
   };
   const acceptsGzip = /\bgzip\b(?!\s*;\s*q=0(\.0*)?\s*(,|$))/.test(request.headers['accept-encoding'] ?? '');
   if (!acceptsGzip || reply.body.length < COMPRESS_FROM_BYTES) return write(reply.body);

@@ -1,4 +1,4 @@
-// The HTTP side of a run. It only answers: it has no timer, so it costs nothing while nobody asks.
+// The HTTP side of a run. The server has no timers, so it costs nothing between requests.
 import { createServer, type IncomingMessage } from 'node:http';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { isTrustedRequest } from '../../platform/http-guard.js';
@@ -12,9 +12,10 @@ import {
 } from '../../platform/listening.js';
 import { CONTROL_PATH } from '../../protocol/control.js';
 import type { Status } from '../../protocol/status.js';
-import { type Control, obey } from './control.js';
-import { plain, type Reply, send } from './reply.js';
-import { route } from './routes.js';
+import { type Control, answerCommand } from './control.js';
+import { plain, refuse, type Reply, send } from './reply.js';
+import { asset } from './assets.js';
+import { whyNotReady, whyUnhealthy } from './page/readiness.js';
 
 const MAX_CONNECTIONS = 256;
 const REQUEST_TIMEOUT_MS = 10_000;
@@ -26,7 +27,7 @@ export interface DashboardOptions extends ListenOptions {
 }
 
 export interface Dashboard {
-  /** How a process on this machine reaches it. */
+  /** How a process on this machine reaches the dashboard. */
   url: string;
   close(): Promise<void>;
 }
@@ -43,7 +44,7 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
     const path = request.url!.split('?', 1)[0]!;
     try {
       if (control && path.startsWith(CONTROL_PATH))
-        return await obey(path.slice(CONTROL_PATH.length), request, control);
+        return await answerCommand(path.slice(CONTROL_PATH.length), request, control);
       return refusalOf(request, options) ?? (await route(path, () => options.status()));
     } catch (error) {
       log('error', `the dashboard could not answer ${path}: ${messageOf(error)}`);
@@ -68,13 +69,34 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
   };
 }
 
+async function route(path: string, status: () => Status): Promise<Reply> {
+  switch (path) {
+    case '/api/status':
+      return { code: 200, type: 'application/json', body: JSON.stringify(status()) };
+    case '/healthz':
+      return health(status());
+    case '/metrics': {
+      const { exposition } = await import('./metrics.js');
+      return { code: 200, ...(await exposition(status())) };
+    }
+    default:
+      return (
+        (await asset(path)) ?? plain(404, 'there is nothing here: try /, /api/status, /metrics or /healthz')
+      );
+  }
+}
+
+function health(status: Status): Reply {
+  const causes = [
+    ...(status.ready ? [] : [`not ready: ${whyNotReady(status)}`]),
+    ...(status.health.state === 'failing' ? [`failing: ${whyUnhealthy(status)}`] : []),
+  ];
+  return causes.length === 0 ? plain(200, 'ready') : plain(503, causes.join('\n'));
+}
+
 function refusalOf(request: IncomingMessage, { credentials }: DashboardOptions): Reply | undefined {
   const { headers, method } = request;
-  // A refused request may have a body, which closing saves us from reading.
-  const refuse = (code: number, reason: string, more = {}): Reply =>
-    plain(code, reason, { connection: 'close', ...more });
-
-  // With a login, a site that points its own name at us gains nothing, and a proxy may use any name.
+  // With a login, DNS rebinding gains nothing, so any host name is allowed, as a proxy needs.
   if (!isTrustedRequest(request, { anyHost: Boolean(credentials?.password) })) {
     return refuse(403, 'requests from other sites, or for other host names, are refused');
   }

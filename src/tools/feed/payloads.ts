@@ -1,9 +1,10 @@
 import { FreshetError } from '../../platform/errors.js';
-import { readChunks, readLines } from '../../platform/text.js';
+import { readLines } from '../../platform/text.js';
 import { MAX_PACKET_BYTES } from '../../transport/mqtt/packets.js';
+import { readWhole } from '../read-whole.js';
 import { fromRecordingLine, isRecordingHeader } from './recording.js';
 
-/** A payload to feed. That of a recording has a topic and a time. */
+/** A payload to feed. Only a recorded payload has a topic and a time. */
 export interface Payload {
   payload: Uint8Array | string;
   topic?: string;
@@ -26,13 +27,15 @@ export async function* linePayloads(file: string, onBad: (problem: string) => vo
   }
 }
 
-export async function* wholePayload(file: string): AsyncGenerator<Payload> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of readChunks(file)) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > MAX_PACKET_BYTES) throw new FreshetError(`${file} is over 256 MB, too large for one payload`);
-  }
-  yield { payload: Buffer.concat(chunks) };
+async function* wholePayload(file: string): AsyncGenerator<Payload> {
+  const payload = await readWhole(file, MAX_PACKET_BYTES);
+  if (payload.length > MAX_PACKET_BYTES)
+    throw new FreshetError(`${file} is over 256 MB, too large for one payload`);
+  yield { payload };
 }
+
+export const payloadsIn = (
+  file: string,
+  whole: boolean,
+  onBad: (problem: string) => void,
+): AsyncGenerator<Payload> => (whole ? wholePayload(file) : linePayloads(file, onBad));

@@ -7,7 +7,7 @@ import { codeOf, FreshetError } from '../../platform/errors.js';
 const HEADER = '{"freshetRecording":1}';
 
 export interface Recorded {
-  /** When it arrived, in ms since the epoch. */
+  /** When the message arrived, in ms since the epoch. */
   time: number;
   topic: string;
   payload: Uint8Array | string;
@@ -31,7 +31,7 @@ function toRecordingLine({ time, topic, payload }: Recorded): string {
   return JSON.stringify({ time, topic, ...content });
 }
 
-/** Gives `undefined` for a damaged line. */
+/** Returns `undefined` for a damaged line. */
 export function fromRecordingLine(line: string): Recorded | undefined {
   try {
     const { time, topic, ...content } = schema.parse(JSON.parse(line));

@@ -1,14 +1,14 @@
 import { parsePayload } from '../../formats/payload/index.js';
 import type { Payload } from './payloads.js';
 
-/** A longer jump is a device's wrong clock, and nothing to wait for. */
+/** A longer jump means that a device's clock is wrong, so the feed does not wait for it. */
 const LONGEST_GAP_MS = 366 * 86_400_000;
 
 /** Turns the timestamps of a file's rows into the waits between them. */
 export class Timeline {
   private latest: number | undefined;
   /** The previous row's time, if it was far from the rest. */
-  private stray: number | undefined;
+  private outlier: number | undefined;
 
   /** A row that is out of order, or has no time, does not wait. */
   gapBefore(row: Payload): number {
@@ -16,8 +16,8 @@ export class Timeline {
     if (time === undefined) return 0;
     const isNear = (other: number | undefined): other is number =>
       other !== undefined && Math.abs(time - other) <= LONGEST_GAP_MS;
-    const previous = [this.latest ?? time, this.stray].find(isNear);
-    this.stray = previous === undefined ? time : undefined;
+    const previous = [this.latest ?? time, this.outlier].find(isNear);
+    this.outlier = previous === undefined ? time : undefined;
     if (previous === undefined) return 0;
     this.latest = Math.max(previous, time);
     return this.latest - previous;

@@ -1,13 +1,14 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { parseJson } from '../../planner/fields.js';
-import { LIMITS, PlanningError, type Change, type Problem } from '../../planner/problem.js';
+import type { PlanOptions } from '../../planner/options.js';
+import { Planner } from '../../planner/planner.js';
+import { LIMITS, PlanningError, type Change, type Plan, type Problem } from '../../planner/problem.js';
 import { assertChange } from '../../planner/validate.js';
 import { FreshetError } from '../../platform/errors.js';
-import { decodeText, readChunks } from '../../platform/text.js';
+import { decodeText } from '../../platform/text.js';
+import { readWhole } from '../read-whole.js';
 
-/** Runs `work`, and says in any planning error which file or line it was working on. */
-export function blaming<T>(where: string, work: () => T): T {
+/** Runs `work`, and puts the file or line `where` before the message of any planning error. */
+function withLocation<T>(where: string, work: () => T): T {
   try {
     return work();
   } catch (error) {
@@ -18,37 +19,41 @@ export function blaming<T>(where: string, work: () => T): T {
 }
 
 async function readText(path: string): Promise<string> {
-  const chunks = [];
-  let size = 0;
-  for await (const chunk of readChunks(path)) {
-    size += chunk.length;
-    if (size > LIMITS.bytes)
-      throw new FreshetError(`${path} is over the limit of ${LIMITS.bytes / 2 ** 20} MiB`);
-    chunks.push(chunk);
-  }
-  return decodeText(Buffer.concat(chunks));
+  const bytes = await readWhole(path, LIMITS.bytes);
+  if (bytes.length > LIMITS.bytes)
+    throw new FreshetError(`${path} is over the limit of ${LIMITS.bytes / 2 ** 20} MiB`);
+  return decodeText(bytes);
 }
 
-/** The planner checks the problem when it is given it. */
+/** Only parses: the planner validates the problem. */
 export async function readProblem(path: string): Promise<Problem> {
   const text = await readText(path);
-  return blaming(path, () => parseJson(text) as Problem);
+  return withLocation(path, () => parseJson(text) as Problem);
 }
 
-export function writeProblem(path: string, problem: Problem): void {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, `${JSON.stringify(problem, null, 2)}\n`);
-}
-
-/** Reads one change a line, all before any planning, so that a slip on the last line shows at once. */
-export async function readChanges(path: string): Promise<{ where: string; change: Change }[]> {
+/** Reads one change a line, all before any planning, so that a mistake on the last line shows at once. */
+async function readChanges(path: string): Promise<{ where: string; change: Change }[]> {
   return (await readText(path)).split(/\r\n?|\n/).flatMap((line, index) => {
     if (line.trim() === '') return [];
     const where = `${path}, line ${index + 1}`;
-    return blaming(where, () => {
+    return withLocation(where, () => {
       const change = parseJson(line);
       assertChange(change);
       return { where, change };
     });
   });
+}
+
+/** Yields the plan for a problem file, and then the plan after each change in `changesFile`. */
+export async function* planFile(
+  file: string,
+  changesFile: string | undefined,
+  options: PlanOptions,
+): AsyncGenerator<{ plan: Plan; problem: Problem; change?: Change }> {
+  const problem = await readProblem(file);
+  const changes = changesFile === undefined ? [] : await readChanges(changesFile);
+  const planner = new Planner(options);
+  yield { plan: withLocation(file, () => planner.update(problem)), problem: planner.problem! };
+  for (const { where, change } of changes)
+    yield { plan: withLocation(where, () => planner.apply(change)), problem: planner.problem!, change };
 }

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { brokerFrom } from '../../../src/cli/broker-flags.js';
-import { publishSimulated } from '../../../src/tools/feed/simulated.js';
+import { PacedPublisher } from '../../../src/server/paced-publisher.js';
 import { Timeline } from '../../../src/tools/feed/timeline.js';
 import { findRun, writeRunRecord } from '../../../src/server/run-record.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
@@ -122,7 +122,8 @@ it("publishes a simulator's messages under a prefix, skipping its gaps", async (
     start: () => () => (tick++ % 2 ? undefined : { topic: `${tick}`, payload: '' }),
   };
   const publisher = { publish: async ([{ topic }]) => topics.push(topic) === 3 && stop.abort() };
-  await publishSimulated(simulator, publisher, { prefix: 'simulated/', signal: stop.signal });
+  const paced = new PacedPublisher(publisher, () => {}, stop.signal);
+  await paced.simulate(simulator, undefined, (topic) => `simulated/${topic}`);
   expect(topics).toEqual(['simulated/1', 'simulated/3', 'simulated/5']);
 });
 

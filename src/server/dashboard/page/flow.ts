@@ -4,7 +4,7 @@ import { groups, meanOf, sum } from './sums.js';
 
 /** This many nodes that run the same steps, such as a fleet of gateways, are drawn as one. */
 const FOLD_FROM_NODES = 4;
-/** How much busier than the bottleneck a box must be to take its mark, which would otherwise flicker. */
+/** How much busier than the bottleneck a box must be to replace it, so that the label does not flicker. */
 const OVERTAKE = 1.5;
 
 export interface Place {
@@ -19,7 +19,7 @@ export interface Box {
   kind: TaskStatus['kind'];
   place: Place;
   tasks: TaskStatus[];
-  /** That of its busiest task. */
+  /** The `busy` share of the box's busiest task. */
   busy: number;
   waitMs: number;
   serviceMs: number;
@@ -39,8 +39,8 @@ export interface Flow {
   arrows: Arrow[];
 }
 
-/** A box on a tuple's way, and the arrow that led to it. */
-export interface Leg {
+/** A box on a tuple's path, and the arrow that led to it. */
+export interface Hop {
   box: Box;
   via?: Arrow;
 }
@@ -90,19 +90,19 @@ function placesByNode({ nodes, tasks }: Status): Map<string, Place> {
   return places;
 }
 
-/** The box that would be the first to fall behind. `marked` is the id of the last answer. */
-export function bottleneckOf({ boxes }: Flow, marked?: string): Box | undefined {
-  const claim = (box: Box): number =>
-    box.id === marked ? Math.min(box.busy * OVERTAKE, box.busy + 0.1) : box.busy;
-  return boxes.filter(({ busy }) => busy > 0).sort((a, b) => claim(b) - claim(a))[0];
+/** The box that would be the first to fall behind. `previous` is the id of the last bottleneck shown. */
+export function bottleneckOf({ boxes }: Flow, previous?: string): Box | undefined {
+  const score = (box: Box): number =>
+    box.id === previous ? Math.min(box.busy * OVERTAKE, box.busy + 0.1) : box.busy;
+  return boxes.filter(({ busy }) => busy > 0).sort((a, b) => score(b) - score(a))[0];
 }
 
-/** The slowest way from a source to the step `sink`, keeping to arrows that carry tuples where it can. */
-export function slowestPath({ boxes, arrows }: Flow, sink: string): Leg[] {
-  const known = new Map<Box, Leg[]>();
-  const slowest = (paths: Leg[][]): Leg[] => paths.sort((a, b) => timeOf(b) - timeOf(a))[0] ?? [];
+/** The slowest path from a source to the step `sink`, keeping to arrows that carry tuples where it can. */
+export function slowestPath({ boxes, arrows }: Flow, sink: string): Hop[] {
+  const known = new Map<Box, Hop[]>();
+  const slowest = (paths: Hop[][]): Hop[] => paths.sort((a, b) => timeOf(b) - timeOf(a))[0] ?? [];
 
-  function pathTo(box: Box): Leg[] {
+  function pathTo(box: Box): Hop[] {
     if (!known.has(box)) {
       // While a changed topology is deployed, old and new edges may form a cycle.
       known.set(box, []);
@@ -116,6 +116,6 @@ export function slowestPath({ boxes, arrows }: Flow, sink: string): Leg[] {
   return slowest(boxes.filter(({ step }) => step === sink).map(pathTo));
 }
 
-export function timeOf(path: Leg[]): number {
+export function timeOf(path: Hop[]): number {
   return sum(path.map(({ box, via }) => (via?.transitMs ?? 0) + box.waitMs + box.serviceMs));
 }

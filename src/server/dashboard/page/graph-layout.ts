@@ -7,14 +7,14 @@ export interface Point {
   y: number;
 }
 
-/** `x` and `y` are its centre. */
+/** `x` and `y` are the frame's centre. */
 export interface Frame extends Point {
   width: number;
   height: number;
 }
 
-/** `x` and `y` are where its label goes. */
-interface Route extends Point {
+/** `x` and `y` are where the arrow's label goes. */
+interface ArrowPath extends Point {
   points: Point[];
 }
 
@@ -25,7 +25,7 @@ export interface GraphLayout {
   /** By the id of a box or place. Places have none in a graph that is too tangled to group. */
   frames: Map<string, Frame>;
   /** By the id of an arrow. */
-  routes: Map<string, Route>;
+  routes: Map<string, ArrowPath>;
 }
 
 export type Direction = 'LR' | 'TB';
@@ -94,7 +94,7 @@ function arrange({ places, boxes, arrows }: Flow, spacing: Spacing, widthOf: Wid
   };
 }
 
-/** Turned by `attempt` places and perhaps reversed, so that one topology is always drawn the same. */
+/** Rotates and perhaps reverses `items`, with no randomness, so that a topology is always drawn the same. */
 function reordered<T>(items: T[], attempt: number): T[] {
   const turn = Math.floor((items.length * attempt) / MAX_ATTEMPTS);
   const turned = [...items.slice(turn), ...items.slice(0, turn)];

@@ -1,4 +1,4 @@
-// The topology, drawn. It is laid out again only when its shape changes.
+// Draws the topology. The layout is computed again only when the graph's shape changes.
 import { byId, h, patch, svg } from './dom.js';
 import { type Arrow, bottleneckOf, type Box, type Flow, type Place } from './flow.js';
 import { duration, percent, plural, rate } from './format.js';
@@ -51,12 +51,12 @@ export function showGraph(flow: Flow): void {
 }
 
 function describeBottleneck({ step, place, busy }: Box) {
-  const verdict = busy < SATURATED ? 'with room to spare' : 'at or near its limit';
-  return ['Bottleneck: ', h('strong', {}, step), ` on ${place.label}, ${percent(busy)} busy, ${verdict}`];
+  const headroom = busy < SATURATED ? 'with room to spare' : 'at or near its limit';
+  return ['Bottleneck: ', h('strong', {}, step), ` on ${place.label}, ${percent(busy)} busy, ${headroom}`];
 }
 
 function drawPlace(place: Place, { frames, direction }: GraphLayout): Element {
-  const { x, y, width, height } = cornered(frames.get(place.id)!);
+  const { x, y, width, height } = fromTopLeft(frames.get(place.id)!);
   // Dagre leaves little room along the flow, and none for a caption.
   const [side, top] = direction === 'LR' ? [6, 4] : [3, 11];
   return svg(
@@ -87,8 +87,8 @@ function drawArrow({ id, from, to, rate }: Arrow, { frames, routes, direction }:
 
 function drawBox(box: Box, { frames }: GraphLayout): Element {
   const frame = frames.get(box.id)!;
-  const { x, y, width, height } = cornered(frame);
-  const marked = box === bottleneck;
+  const { x, y, width, height } = fromTopLeft(frame);
+  const isBottleneck = box === bottleneck;
   const detail = detailOf(box);
   const facts = [
     `${box.step}: ${plural(box.tasks.length, 'task')} on ${box.place.label}`,
@@ -98,7 +98,7 @@ function drawBox(box: Box, { frames }: GraphLayout): Element {
   return svg(
     'g.box',
     {
-      class: [box.kind, marked && 'bottleneck', box.busy >= SATURATED && 'saturated']
+      class: [box.kind, isBottleneck && 'bottleneck', box.busy >= SATURATED && 'saturated']
         .filter(Boolean)
         .join(' '),
     },
@@ -107,7 +107,7 @@ function drawBox(box: Box, { frames }: GraphLayout): Element {
     svg('text.name', { x: frame.x, y: frame.y - (detail ? 7 : 0) }, titleOf(box)),
     detail && svg('text.detail', { x: frame.x, y: frame.y + 8 }, detail),
     !frames.has(box.place.id) && svg('text.where', { x: frame.x, y: y - 8 }, captionOf(box.place)),
-    marked && [
+    isBottleneck && [
       svg('rect.mark', { x: frame.x - 33, y: y + height - 5, width: 66, height: 15, rx: 7.5 }),
       svg('text.mark', { x: frame.x, y: y + height + 2 }, 'bottleneck'),
     ],
@@ -144,6 +144,6 @@ function shorten(text: string): string {
   return text.length > MAX_LABEL_LENGTH ? `${text.slice(0, MAX_LABEL_LENGTH - 1)}…` : text;
 }
 
-function cornered({ x, y, width, height }: Frame): Frame {
+function fromTopLeft({ x, y, width, height }: Frame): Frame {
   return { x: x - width / 2, y: y - height / 2, width, height };
 }

@@ -1,7 +1,7 @@
 // Where a tuple's time goes on its way to one sink, as a waterfall.
 import type { Status } from '../../../protocol/status.js';
 import { byId, choose, h, patch } from './dom.js';
-import { type Flow, type Leg, slowestPath, timeOf } from './flow.js';
+import { type Flow, type Hop, slowestPath, timeOf } from './flow.js';
 import { duration } from './format.js';
 import { sum } from './sums.js';
 
@@ -49,7 +49,7 @@ export function showJourney({ sinks }: Status, flow: Flow): void {
   );
 }
 
-function rowsOf({ box, via }: Leg): Row[] {
+function rowsOf({ box, via }: Hop): Row[] {
   const waitsIn = box.kind === 'source' || box.kind === 'buffer' ? 'log' : 'queue';
   const own: Row = {
     label: box.step,

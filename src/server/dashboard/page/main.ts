@@ -46,7 +46,7 @@ async function fetchStatus(): Promise<Status | undefined> {
 
 async function poll(): Promise<void> {
   const next = paused ? status : await fetchStatus();
-  // Another run has its own history, and may be of another version.
+  // A new start time means a new run, whose history and page may both differ.
   if (next && status && next.startedAt !== status.startedAt) return location.reload();
   setTimeout(() => void poll(), document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   if (paused) return;

@@ -15,7 +15,7 @@ export class Samples {
   readonly series = new Map<string, Point[]>();
   private previous: string[] = [];
 
-  /** Takes in those of `latest` that were not there last time. */
+  /** Adds the results in `latest` that the previous call did not have. */
   add(latest: unknown[], time: number): void {
     const texts = latest.map((result) => JSON.stringify(result));
     const fresh = latest.slice(overlapOf(this.previous, texts));

@@ -1,0 +1,57 @@
+// Where a job's checkpoints are. The location is recorded, because a run that looked elsewhere would silently
+// start with no state.
+import { resolve } from 'node:path';
+import { FreshetError } from '../../platform/errors.js';
+import type { BlobStore } from '../../stores/blob-store.js';
+import { openBlobStore } from '../../stores/blobs/open.js';
+import { sectionOf } from '../../stores/blobs/section.js';
+import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
+import { holdsCheckpoints } from '../../stores/checkpoints/store.js';
+import { type JobFolder, pathIn } from '../job-folder.js';
+import type { JobVersion } from './version.js';
+
+const STORE_TIMEOUT_MS = 60_000;
+
+const defaultFolderOf = (folder: JobFolder): string => pathIn(folder, 'state');
+
+export function openCheckpoints(folder: JobFolder, url: string | undefined): BlobStore {
+  if (url === undefined) return openBlobStore(defaultFolderOf(folder));
+  return sectionOf(openBlobStore(url), `${folder.name}/`, STORE_TIMEOUT_MS);
+}
+
+const locationFileOf = (
+  folder: JobFolder,
+  warn?: (message: string) => void,
+): MetadataFile<{ url?: string }> => new MetadataFile(openBlobStore(pathIn(folder)), 'store', warn);
+
+/** The store that the last run used. */
+export async function openLastCheckpoints(folder: JobFolder): Promise<BlobStore> {
+  return openCheckpoints(folder, (await locationFileOf(folder).read())?.url);
+}
+
+/** Records the store in use. Refuses a change of store that would leave the checkpoints behind. */
+export async function recordCheckpointLocation(
+  { folder, checkpoints, config: { checkpointsUrl: given, fresh } }: JobVersion,
+  warn: (message: string) => void,
+): Promise<void> {
+  const url = given === undefined || given.includes('://') ? given : resolve(given);
+  const locationFile = locationFileOf(folder, warn);
+  const before = await locationFile.read();
+  if (before && before.url === url) return;
+  // The new store is always read, so that an unusable store is never recorded.
+  const canResume = await holdsCheckpoints(checkpoints);
+
+  const folderOf = (store: string | undefined): string =>
+    store === undefined ? defaultFolderOf(folder) : `${store.replace(/\/$/, '')}/${folder.name}`;
+  // An old store that does not answer is assumed to hold checkpoints.
+  if (before && !fresh && (await holdsCheckpoints(openCheckpoints(folder, before.url)).catch(() => true))) {
+    const [from, to] = [folderOf(before.url), folderOf(url)];
+    if (!canResume) {
+      throw new FreshetError(
+        `the last run kept its checkpoints in ${from}: give --checkpoints as it did, copy them to ${to}, or start anew with --fresh`,
+      );
+    }
+    warn(`the last run kept its checkpoints in ${from}, and this one goes on from those in ${to}`);
+  }
+  await locationFile.write({ url });
+}

@@ -1,0 +1,66 @@
+import { randomBytes } from 'node:crypto';
+import { resolve } from 'node:path';
+import { mainSourceOf } from '../../api/graph.js';
+import { prefixFor } from '../../api/simulated.js';
+import { checkTags, type Cluster } from '../../coordinator/cluster.js';
+import type { Pins } from '../../coordinator/placement/pins.js';
+import { FreshetError, UsageError } from '../../platform/errors.js';
+import type { BlobStore } from '../../stores/blob-store.js';
+import { type ClusterSetup, clusterSetupFrom, missingKeyError } from '../cluster-file.js';
+import type { JobConfig } from '../config.js';
+import type { JobFolder } from '../job-folder.js';
+import { readPlacementFile } from '../placement-file.js';
+import type { TopologyFile } from '../topology-file.js';
+import { openCheckpoints } from './checkpoint-location.js';
+
+/** One build of a topology, checked against its config and ready to execute. */
+export interface JobVersion extends TopologyFile {
+  config: JobConfig;
+  folder: JobFolder;
+  cluster: Cluster & ClusterSetup;
+  clusterKey: Uint8Array;
+  pins: Pins | undefined;
+  checkpoints: BlobStore;
+}
+
+/** Refuses what cannot run, before anything is started. */
+export function createVersion(file: TopologyFile, config: JobConfig): JobVersion {
+  const { topology } = file;
+  const { simulate = false, clusterKey, placementFile } = config;
+  if (simulate && !topology.simulate) {
+    throw new FreshetError(
+      `"${topology.name}" has no simulator: give topology() one, as { simulate: homeSensors() }`,
+    );
+  }
+  if (config.topicOverride !== undefined && !mainSourceOf(topology)) {
+    throw new UsageError(
+      `--topic has nothing to replace: "${topology.name}" reads no topic of the cluster's broker`,
+    );
+  }
+
+  const cluster = { ...clusterSetupFrom(config, topology), open: !!clusterKey };
+  const hasRemoteNodes = cluster.nodes.some(({ remote }) => remote);
+  if (!clusterKey && (hasRemoteNodes || cluster.nodes.length === 0)) throw missingKeyError();
+  // Remote nodes bring tags of their own, so the coordinator checks the tags once those nodes have joined.
+  if (!hasRemoteNodes) checkTags(topology, cluster.nodes, cluster.open);
+
+  const folder = { dataDir: resolve(config.dataDir), name: prefixFor(simulate) + topology.name };
+  return {
+    ...file,
+    config,
+    folder,
+    cluster,
+    clusterKey: clusterKey ?? randomBytes(32),
+    checkpoints: openCheckpoints(folder, config.checkpointsUrl),
+    pins: placementFile === undefined ? undefined : readPlacementFile(placementFile, topology, cluster.nodes),
+  };
+}
+
+/** The settings that delete data apply to a job's first version alone. */
+export const withoutDeletions = (config: JobConfig): JobConfig => ({ ...config, fresh: false, discard: [] });
+
+/** `good` again, in place of `failed`. The files of both are watched, since the fix may be saved in either. */
+export function rollbackVersion(good: JobVersion, failed: JobVersion): JobVersion {
+  const files = [...new Set([...good.files, ...failed.files])];
+  return { ...good, files, config: withoutDeletions(good.config) };
+}

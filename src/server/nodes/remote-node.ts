@@ -1,0 +1,55 @@
+// The process of `freshet node`: a node that outlives jobs, and runs what any coordinator of its cluster deploys.
+import { addAbortListener } from 'node:events';
+import { join } from 'node:path';
+import type { BrokerSettings } from '../../api/context.js';
+import { deferred } from '../../platform/async.js';
+import { systemClock } from '../../platform/clock.js';
+import { FreshetError } from '../../platform/errors.js';
+import { lockFolder } from '../../platform/lock.js';
+import type { Logger } from '../../platform/logger.js';
+import { Throttle } from '../../platform/throttle.js';
+import { shown } from '../../transport/mqtt/faults.js';
+import type { NodeOptions } from '../../worker/node.js';
+import { startNode } from '../../worker/system.js';
+import { busOn } from '../bus.js';
+
+const REPEAT_FAULT_MS = 600_000;
+
+export interface RemoteNodeConfig {
+  node: Omit<NodeOptions, 'onFatal'>;
+  broker: BrokerSettings;
+  logFormat: 'text' | 'json';
+}
+
+/** Resolves once `stop` has aborted and the node has stopped. */
+export async function runRemoteNode(config: RemoteNodeConfig, log: Logger, stop: AbortSignal): Promise<void> {
+  const { node, broker, logFormat } = config;
+  const folder = join(node.dataDir, 'node');
+  const unlock = lockFolder(folder, 'a node');
+  const ended = deferred();
+  addAbortListener(stop, () => ended.resolve());
+
+  // A fatal error ends an idle node. A node that has work keeps going, since it may be buffering input.
+  const repeats = new Throttle(systemClock, 1, REPEAT_FAULT_MS);
+  const onFatal = (message: string): void => {
+    if (!repeats.admits(message)) return;
+    void resumed.then(() =>
+      running.hasWork() ? log('error', message) : ended.reject(new FreshetError(message)),
+    );
+  };
+  const watchdog = { hangFile: join(folder, 'hung'), logFormat };
+  const running = startNode(
+    { ...node, onFatal },
+    { broker, openBus: busOn(broker, log, onFatal), log, watchdog },
+  );
+  const resumed = running.resume();
+  try {
+    const jobs = await resumed;
+    log('info', `node ${node.id} is joining through ${broker.urls.map(shown).join(', ')}`);
+    if (jobs.length > 0) log('info', `resuming ${jobs.join(', ')}`);
+    await ended.promise;
+  } finally {
+    await running.stop();
+    unlock();
+  }
+}
