@@ -1,7 +1,7 @@
-import { Packr, Unpackr } from 'msgpackr';
+import { Packr, RESET_BUFFER_MODE, Unpackr } from 'msgpackr';
 import { messageOf } from './errors.js';
 
-// Records are what keeps a Map apart from an object, and `moreTypes` keeps Sets and typed arrays, so a tuple
+// msgpackr's records keep a Map apart from an object, and `moreTypes` keeps Sets and typed arrays, so a tuple
 // is the same after a link as after a direct call. With no shared `structures`, each message stands alone.
 const packr = new Packr({ moreTypes: true, copyBuffers: true, useToJSON: false });
 
@@ -9,13 +9,13 @@ const inPlace = new Unpackr({ moreTypes: true, useRecords: true });
 
 // Buffers are reused and shared here because, while V8 marks a large heap, each new one costs milliseconds.
 const MAX_KEPT_BYTES = 16 * 2 ** 20;
-let gathered = Buffer.alloc(0);
+let scratch = Buffer.alloc(0);
 
-/** The bytes last only until the next encoding, so copy them at once. */
+/** The next encoding overwrites the returned bytes, so the caller must use or copy them at once. */
 export function encodeOnLoan(value: unknown): Buffer {
-  const bytes = packr.pack(value);
-  // Else msgpackr fills one buffer after another, and they live long enough that only a full collection frees them.
-  packr.position -= bytes.length;
+  // By default msgpackr fills one buffer after another, and they live so long that only a full collection frees them.
+  // `useBuffer` cannot prevent that safely, because all users of msgpackr in a process write to the same buffer.
+  const bytes = packr.pack(value, RESET_BUFFER_MODE);
   if (bytes.length > MAX_KEPT_BYTES) packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize));
   return bytes;
 }
@@ -24,26 +24,26 @@ export function encode(value: unknown): Buffer {
   return Buffer.from(encodeOnLoan(value));
 }
 
-/** Encodes each by itself, into parts of one buffer. */
+/** Encodes each value separately. The results are slices of one buffer. */
 export function encodeEach(values: readonly unknown[]): Buffer[] {
   let length = 0;
   const ends = values.map((value) => {
     const bytes = encodeOnLoan(value);
-    if (length + bytes.length > gathered.length)
-      gathered = Buffer.concat([gathered], 2 * (length + bytes.length));
-    return (length += bytes.copy(gathered, length));
+    if (length + bytes.length > scratch.length)
+      scratch = Buffer.concat([scratch], 2 * (length + bytes.length));
+    return (length += bytes.copy(scratch, length));
   });
-  const whole = Buffer.from(gathered.subarray(0, length));
-  if (gathered.length > MAX_KEPT_BYTES) gathered = Buffer.alloc(0);
+  const whole = Buffer.from(scratch.subarray(0, length));
+  if (scratch.length > MAX_KEPT_BYTES) scratch = Buffer.alloc(0);
   return ends.map((end, i) => whole.subarray(ends[i - 1] ?? 0, end));
 }
 
-/** Only for bytes that we wrote ourselves, and have checked by a checksum or a signature. */
+/** Only for bytes that Freshet wrote, and that a checksum or a signature has verified. */
 export function decode<T>(bytes: Uint8Array): T {
   return packr.unpack(bytes) as T;
 }
 
-/** As `decode`, but the buffers in the result are parts of `bytes`, and keep all of it alive. */
+/** As `decode`, but the buffers in the result are slices of `bytes`, and keep all of it alive. */
 export function decodeInPlace<T>(bytes: Uint8Array): T {
   return inPlace.unpack(bytes) as T;
 }
