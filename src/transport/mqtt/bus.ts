@@ -1,23 +1,25 @@
-import type { IConnackPacket, MqttClient } from 'mqtt';
+import type { IConnackPacket } from 'mqtt-packet';
 import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
 import type { BrokerSettings } from '../../api/context.js';
 import type { Bus, BusListener, OpenBus } from '../bus.js';
+import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
-import { NOT_AUTHORIZED, reasonOf } from './faults.js';
+import { FIRST_FAILURE_CODE, NOT_AUTHORIZED } from './faults.js';
 import { Fragmenter, Reassembler } from './fragments.js';
 import { PacketSizeSearch } from './packet-size.js';
 import { encodePublish, joined, sizeOf } from './packets.js';
 
 const MAX_BUFFERED_BYTES = 8 * 2 ** 20;
-/** The bus sends this to itself. With padding after it, it tests a packet size. */
+/** The bus sends this to itself to test its subscription and, with padding, a packet size. */
 const PROBE = Buffer.from('\0freshet probe\0');
 const PROBE_EVERY_MS = 500;
 const PROBES_BEFORE_DENIAL = 6;
+const RETRY_DENIED_MS = 5_000;
 
 export interface BusOptions extends ClientOptions {
   /**
-   * For a broker that leaves Nagle's algorithm on, as Mosquitto does by default. It holds a small message back
-   * until TCP has acknowledged the one before, which takes 40 ms unless we have something to send.
+   * Answer every read with an empty message. A broker that leaves Nagle's algorithm on, as Mosquitto does by default,
+   * holds a small message back until TCP has acknowledged the one before, which takes 40 ms on an idle connection.
    */
   nudge: boolean;
   /** The broker is known to pass packets of any size that the bus sends. */
@@ -38,7 +40,6 @@ class MqttBus implements Bus {
   private packets: Buffer[] = [];
   private packetBytes = 0;
   private owesNudge = false;
-  private probeQos: 0 | 1 = 1;
   private readonly packetSize = new PacketSizeSearch(systemClock);
   private readonly fragmenter = new Fragmenter();
   private readonly reassembler = new Reassembler();
@@ -54,12 +55,15 @@ class MqttBus implements Bus {
     this.connection = new BrokerConnection(
       settings,
       { ...options, keepaliveSeconds: 10 },
-      { onOpen: (client, connack) => this.subscribe(client, connack), onClose: () => this.forgetClient() },
+      {
+        onOpen: (client, connack) => void this.subscribe(client, connack),
+        onClose: () => this.forgetClient(),
+      },
     );
   }
 
   publish(topic: string, payload: Uint8Array): void {
-    if (!this.connected || this.client!.stream.writableLength + this.packetBytes > MAX_BUFFERED_BYTES) return;
+    if (!this.connected || this.client!.bufferedBytes + this.packetBytes > MAX_BUFFERED_BYTES) return;
     const room = this.options.unlimited ? Infinity : this.packetSize.bytes - sizeOf({ topic, payload: '' });
     for (const fragment of this.fragmenter.split(payload, room)) this.enqueue(topic, fragment);
     if (payload.length > room) this.probeLargerSize();
@@ -72,7 +76,7 @@ class MqttBus implements Bus {
   }
 
   private enqueue(topic: string, payload: Uint8Array): void {
-    const packet = encodePublish({ topic, payload }, 0, this.connection.version);
+    const packet = encodePublish({ topic, payload }, 0, this.client!.version);
     this.packets.push(packet);
     this.packetBytes += packet.length;
     this.flushSoon();
@@ -84,10 +88,10 @@ class MqttBus implements Bus {
   }
 
   private flush(): void {
-    if (this.packets.length > 0) this.client?.stream.write(joined(this.packets));
-    else if (this.owesNudge && this.connected && this.client?.stream.writableLength === 0) {
+    if (this.packets.length > 0) this.client?.write(joined(this.packets));
+    else if (this.owesNudge && this.connected && this.client?.bufferedBytes === 0) {
       const nudge = { topic: `${this.listener.topic}/nudge`, payload: '' };
-      this.client.stream.write(encodePublish(nudge, 0, this.connection.version));
+      this.client.write(encodePublish(nudge, 0, this.client.version));
     }
     this.packets = [];
     this.packetBytes = 0;
@@ -97,53 +101,49 @@ class MqttBus implements Bus {
   private forgetClient(): void {
     this.connected = false;
     this.client = undefined;
-    // They are encoded for this connection's version.
+    // These packets were encoded for the old connection's version of MQTT.
     this.packets = [];
     this.cancelProbe?.();
   }
 
-  private subscribe(client: MqttClient, { properties }: IConnackPacket): void {
+  private async subscribe(client: MqttClient, { properties }: IConnackPacket): Promise<void> {
     this.client = client;
     this.packetSize.restart(properties?.maximumPacketSize);
-    this.probeQos = properties?.maximumQoS === 0 ? 0 : 1;
+    client.onMessage = ({ payload }) => this.receive(payload as Buffer);
     if (this.options.nudge) {
-      // Whatever was read: an unacknowledged PINGRESP holds the next message back too.
-      client.stream.on('data', () => {
+      // After any packet, since a PINGRESP that TCP has not acknowledged holds the next message back too.
+      client.onData = () => {
         this.owesNudge = true;
         this.nudgeSoon();
-      });
+      };
     }
-    client.on('message', (_topic, payload) => {
-      if (client === this.client) this.receive(payload);
-    });
-    client.subscribe(this.listener.topic, { qos: 0 }, (error, _granted, suback) => {
-      if (client !== this.client) return;
-      if (!error) return this.probe(client, 0);
-      if (suback) this.deny(client, 'subscribing to');
-    });
+    const code = await client.subscribe(this.listener.topic, 0);
+    if (code === undefined || !client.isOpen) return;
+    if (code >= FIRST_FAILURE_CODE) return this.deny(client, 'subscribing to');
+    await this.probe(client, properties?.maximumQoS !== 0, 0);
   }
 
-  /** Under MQTT 3.1.1 a broker may grant and acknowledge what its ACL denies. Only an echo is proof. */
-  private probe(client: MqttClient, unanswered: number): void {
+  /** Under MQTT 3.1.1 a broker may grant and acknowledge what its ACL denies. Only an echo is proof of access. */
+  private async probe(client: MqttClient, hasQos1: boolean, unanswered: number): Promise<void> {
     if (unanswered >= PROBES_BEFORE_DENIAL && !this.everConnected) {
       return this.deny(client, 'publishing or subscribing to');
     }
-    client.publish(this.listener.topic, PROBE, { qos: this.probeQos }, (error) => {
-      if (client !== this.client || this.connected) return;
-      if (reasonOf(error) === NOT_AUTHORIZED) return this.deny(client, 'publishing to');
-      if (unanswered === PROBES_BEFORE_DENIAL) {
-        this.options.log(
-          'warn',
-          `the broker at ${this.connection.url} delivers nothing: has its ACL changed?`,
-        );
-      }
-      this.cancelProbe = systemClock.after(PROBE_EVERY_MS, () => this.probe(client, unanswered + 1));
-    });
+    const { topic } = this.listener;
+    const reason = hasQos1 ? await client.publish(topic, PROBE) : this.enqueue(topic, PROBE);
+    if (!client.isOpen || this.connected) return;
+    if (reason === NOT_AUTHORIZED) return this.deny(client, 'publishing to');
+    if (unanswered === PROBES_BEFORE_DENIAL) {
+      this.options.log('warn', `the broker at ${this.connection.url} delivers nothing: has its ACL changed?`);
+    }
+    this.cancelProbe = systemClock.after(
+      PROBE_EVERY_MS,
+      () => void this.probe(client, hasQos1, unanswered + 1),
+    );
   }
 
   private deny(client: MqttClient, action: string): void {
-    // Starting again notices an ACL that has been put right.
-    this.cancelProbe = systemClock.after(5_000, () => client.stream.destroy());
+    // Reconnect later, in case the ACL has been corrected.
+    this.cancelProbe = systemClock.after(RETRY_DENIED_MS, () => client.destroy());
     this.connection.fail(
       `the ACL of the broker at ${this.connection.url} denies ${action} ${this.listener.topic}: ` +
         'let this user read and write freshet/#',

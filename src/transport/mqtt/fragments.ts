@@ -3,10 +3,10 @@
 // A broker keeps one sender's order, so a gap means a loss. The whole message is then lost, which a bus allows.
 import { randomBytes } from 'node:crypto';
 
-/** A whole message starts with its format's version, or is text. */
-const MARK = 0xff;
+/** No whole message starts with this byte: it starts with its format's version, or is text. */
+const FRAGMENT_TAG = 0xff;
 const AT = { sender: 1, serial: 9, offset: 13, length: 17, data: 21 };
-/** Fragments are not signed, so what waits for its remainder is bounded. Past these, the oldest goes. */
+/** Fragments are not signed, so unfinished messages are bounded. Past these limits, the oldest is dropped. */
 const MAX_WAITING = { bytes: 32 * 2 ** 20, senders: 1_000 };
 const MIN_DATA_BYTES = 32;
 
@@ -14,16 +14,16 @@ export class Fragmenter {
   private readonly sender = randomBytes(AT.serial - AT.sender);
   private serial = 0;
 
-  /** Gives the message itself if it fits. */
+  /** Returns the message itself if it fits. */
   split(message: Uint8Array, maxBytes: number): Uint8Array[] {
-    if (message.length <= maxBytes && message[0] !== MARK) return [message];
+    if (message.length <= maxBytes && message[0] !== FRAGMENT_TAG) return [message];
     this.serial = (this.serial + 1) >>> 0;
     const dataBytes = Math.max(MIN_DATA_BYTES, maxBytes - AT.data);
     const fragments: Buffer[] = [];
     for (let offset = 0; offset < message.length; offset += dataBytes) {
       const data = message.subarray(offset, offset + dataBytes);
       const fragment = Buffer.allocUnsafe(AT.data + data.length);
-      fragment[0] = MARK;
+      fragment[0] = FRAGMENT_TAG;
       fragment.set(this.sender, AT.sender);
       fragment.writeUInt32BE(this.serial, AT.serial);
       fragment.writeUInt32BE(offset, AT.offset);
@@ -42,13 +42,13 @@ interface Unfinished {
 }
 
 export class Reassembler {
-  /** By sender, the longest silent first. */
+  /** By sender, least recently heard first. */
   private readonly waiting = new Map<string, Unfinished>();
   private waitingBytes = 0;
 
-  /** Gives the message that `payload` is, or completes. */
+  /** Returns the whole message, if `payload` is one or completes one. */
   add(payload: Buffer): Buffer | undefined {
-    if (payload[0] !== MARK || payload.length <= AT.data) return payload;
+    if (payload[0] !== FRAGMENT_TAG || payload.length <= AT.data) return payload;
     const sender = payload.toString('latin1', AT.sender, AT.serial);
     const [serial, offset] = [payload.readUInt32BE(AT.serial), payload.readUInt32BE(AT.offset)];
     const earlier = this.take(sender);

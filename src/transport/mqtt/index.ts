@@ -1,4 +1,5 @@
 // What an MQTT source or sink is built from. It is public, as `mqtt` from 'freshet'.
+export { visitBroker } from './connection.js';
 export { MqttPublisher as Publisher } from './publisher.js';
 export { clientIdOn, clientIdProblem, readBrokerSettings } from './settings.js';
 export {
@@ -7,4 +8,3 @@ export {
   type MqttSession as Session,
 } from './subscriber.js';
 export { filterProblem, topicProblem } from '../../formats/topics.js';
-export { visitBroker } from './visit.js';

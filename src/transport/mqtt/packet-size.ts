@@ -1,6 +1,6 @@
 import type { Clock } from '../../platform/clock.js';
 
-/** Every broker is taken to pass the first. Packets over the last would save little. */
+/** Every broker is assumed to pass packets of size `first`. Packets larger than `last` would save little. */
 const BYTES = { first: 512, last: 64 * 2 ** 10 };
 /** Room in a probe's packet for its header and topic. */
 const HEADROOM_BYTES = 300;
@@ -17,23 +17,23 @@ export class PacketSizeSearch {
   /** The largest packet that is known to pass. */
   bytes = BYTES.first;
   private ceiling = BYTES.last;
-  /** Probes that have not come back, by size. They outlast a connection, since one may be what ended it. */
+  /** Probes that have not come back, by size. They outlast a connection, since a probe may be what ended it. */
   private readonly unanswered = new Map<number, { sentAt: number; retryMs: number }>();
-  private restUntil = 0;
+  private pausedUntil = 0;
 
   constructor(private readonly clock: Clock) {}
 
-  /** For each new connection, whose broker may have other limits. `maxPacketBytes` is the one that it names. */
+  /** Call this for each new connection, whose broker may have other limits, with the limit that it announces. */
   restart(maxPacketBytes = Infinity): void {
     this.ceiling = Math.min(BYTES.last, maxPacketBytes - HEADROOM_BYTES);
     this.bytes = Math.min(BYTES.first, maxPacketBytes);
   }
 
-  /** The payload size of the probe to send now, if one is due. Ask when a message does not fit. */
+  /** The payload size of the probe to send now, if one is due. Call this when a message does not fit. */
   nextProbe(): number | undefined {
     const [bytes, now] = [2 * this.bytes, this.clock.monotonic()];
     const last = this.unanswered.get(bytes);
-    if (bytes > this.ceiling || now < this.restUntil || (last && now < last.sentAt + last.retryMs))
+    if (bytes > this.ceiling || now < this.pausedUntil || (last && now < last.sentAt + last.retryMs))
       return undefined;
     this.unanswered.set(bytes, { sentAt: now, retryMs: last ? 8 * last.retryMs : FIRST_RETRY_MS });
     return bytes;
@@ -45,6 +45,6 @@ export class PacketSizeSearch {
     this.unanswered.delete(bytes);
     this.bytes = Math.max(this.bytes, bytes);
     const now = this.clock.monotonic();
-    if (now - probe.sentAt > SLOW_ECHO_MS) this.restUntil = now + 10 * (now - probe.sentAt);
+    if (now - probe.sentAt > SLOW_ECHO_MS) this.pausedUntil = now + 10 * (now - probe.sentAt);
   }
 }

@@ -1,11 +1,14 @@
-// The two packets of the hot path. MQTT.js makes six stream writes and a deep copy for each PUBLISH, and
-// cannot acknowledge a batch, so these are encoded here. It handles every other packet, and all parsing.
+// Encodes the two packets of the hot path. mqtt-packet, which handles all other packets and all parsing, builds a
+// packet from several buffers, and cannot encode a batch of acknowledgements.
 
 const PUBLISH = 0x30;
 const PUBACK = 0x40;
 
 /** The most that MQTT's length field can say. */
 export const MAX_PACKET_BYTES = 268_435_455;
+
+/** 4 is MQTT 3.1.1. */
+export type Version = 4 | 5;
 
 export interface Publication {
   topic: string;
@@ -19,7 +22,7 @@ export function sizeOf({ topic, payload }: Publication): number {
 }
 
 /** A `packetId` of 0 means QoS 0; any other, QoS 1. */
-export function encodePublish(message: Publication, packetId: number, version: 4 | 5, dup = false): Buffer {
+export function encodePublish(message: Publication, packetId: number, version: Version, dup = false): Buffer {
   const { topic, payload } = message;
   const topicBytes = Buffer.byteLength(topic);
   const length = 2 + topicBytes + (packetId ? 2 : 0) + (version === 5 ? 1 : 0) + Buffer.byteLength(payload);
@@ -59,7 +62,7 @@ export function nextPacketId(last: number, inUse: ReadonlyMap<number, unknown>):
   return id;
 }
 
-/** Returns a function that is shown a connection's bytes in order, and says whether every packet fits. */
+/** Returns a function that takes a connection's bytes in order, and returns false once a packet is over `maxBytes`. */
 export function packetSizeGuard(maxBytes: number): (chunk: Uint8Array) => boolean {
   /** What is left of the current packet's body, plus the first byte of the next packet. */
   let skip = 1;

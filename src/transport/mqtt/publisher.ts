@@ -1,14 +1,14 @@
-import type { IConnackPacket, MqttClient } from 'mqtt';
+import type { IConnackPacket } from 'mqtt-packet';
 import { type Cancel, every, oncePerTurn, systemClock } from '../../platform/clock.js';
-import { Queue } from '../../platform/queue.js';
-import type { BrokerSettings, OutgoingMessage, Publisher } from '../../api/context.js';
 import { Rejection } from '../../platform/failures.js';
-import { BrokerConnection, type ClientOptions } from './connection.js';
-import { NOT_AUTHORIZED } from './faults.js';
-import { encodePublish, joined, MAX_PACKET_BYTES, nextPacketId, sizeOf } from './packets.js';
-import { pingerOf } from './ping.js';
-import { Suspicion } from './suspicion.js';
+import { Queue } from '../../platform/queue.js';
 import { quoteTopic, topicProblem } from '../../formats/topics.js';
+import type { BrokerSettings, OutgoingMessage, Publisher } from '../../api/context.js';
+import type { MqttClient } from './client.js';
+import { BrokerConnection, type ClientOptions } from './connection.js';
+import { FIRST_FAILURE_CODE, NOT_AUTHORIZED } from './faults.js';
+import { HangUpTracker } from './hang-ups.js';
+import { encodePublish, joined, MAX_PACKET_BYTES, nextPacketId, sizeOf } from './packets.js';
 
 const WINDOW_MESSAGES = 1_000;
 const WINDOW_BYTES = 4 * 2 ** 20;
@@ -46,24 +46,22 @@ export class MqttPublisher implements Publisher {
   /** By packet id, oldest first. */
   private readonly inFlight = new Map<number, Entry>();
   private inFlightBytes = 0;
-  /** How many were in flight when the broker last hung up. */
-  private recalled = 0;
+  /** Empty unless the last connection ended because the broker hung up. */
+  private inFlightAtHangUp: Entry[] = [];
   private lastId = 0;
   /**
-   * The broker's own limit on messages in flight. Mosquitto names 20, which would allow only 20 results for each
-   * round trip, yet takes any number at QoS 1. So the limit applies only once a broker has hung up beyond it.
+   * Mosquitto announces a Receive Maximum of 20, which would allow only 20 results for each round trip, yet takes
+   * any number at QoS 1. So that limit applies only once a broker has hung up while it was exceeded.
    */
-  private receiveMaximum = { count: Infinity, isEnforced: false };
-  private maxPacketBytes = MAX_PACKET_BYTES;
-  private retainAvailable = true;
-  /** Set where the broker allows only QoS 0, which has no acknowledgement of its own. */
-  private ping: (() => Promise<boolean>) | undefined;
-  private readonly suspicion = new Suspicion(systemClock);
+  private keepsToReceiveMaximum = false;
+  /** What the broker announced when it accepted the connection. */
+  private limits: NonNullable<IConnackPacket['properties']> = {};
+  private readonly hangUps = new HangUpTracker();
   private readonly watched = new WeakSet<AbortSignal>();
   private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
   private stopChecking: Cancel | undefined;
-  private toldOfDenial = false;
-  private toldOfQos = false;
+  private reportedDenial = false;
+  private reportedQos0 = false;
   private closed = false;
 
   constructor(
@@ -81,7 +79,10 @@ export class MqttPublisher implements Publisher {
     this.connection ??= new BrokerConnection(
       this.settings,
       { ...this.options, keepaliveSeconds: 30 },
-      { onOpen: (client, connack) => this.resume(client, connack), onClose: (silent) => this.recall(silent) },
+      {
+        onOpen: (client, connack) => this.resume(client, connack),
+        onClose: (timedOut) => this.requeueInFlight(timedOut),
+      },
     );
   }
 
@@ -99,7 +100,7 @@ export class MqttPublisher implements Publisher {
     });
   }
 
-  /** Calls that have not been acknowledged fail: await them first. */
+  /** Fails the calls that have not been acknowledged, so await them first. */
   async close(): Promise<void> {
     this.closed = true;
     this.stopChecking?.();
@@ -112,24 +113,24 @@ export class MqttPublisher implements Publisher {
     const problem = topicProblem(message.topic);
     if (problem) throw new Rejection(problem);
     const size = sizeOf(message);
-    const objection = this.connected && this.objectionTo(message, size);
-    if (objection) throw objection;
-    if (this.suspicion.isKnownCulprit(message.topic, size)) throw culpritRejection(message.topic, size);
+    const rejection = this.connected && this.checkLimits(message, size);
+    if (rejection) throw rejection;
+    if (this.hangUps.isKnownPoison(message.topic, size)) throw poisonRejection(message.topic, size);
     return size;
   }
 
-  /** Holds a message to the limits that the broker named when it accepted the connection. */
-  private objectionTo({ retain }: OutgoingMessage, size: number): Rejection | undefined {
-    if (size > this.maxPacketBytes) {
-      return new Rejection(`a packet of ${size} bytes is over the broker's limit of ${this.maxPacketBytes}`);
+  private checkLimits({ retain }: OutgoingMessage, size: number): Rejection | undefined {
+    const { maximumPacketSize = MAX_PACKET_BYTES, retainAvailable = true } = this.limits;
+    if (size > maximumPacketSize) {
+      return new Rejection(`a packet of ${size} bytes is over the broker's limit of ${maximumPacketSize}`);
     }
-    if (!retain || this.retainAvailable) return undefined;
+    if (!retain || retainAvailable) return undefined;
     return new Rejection(
       'the broker keeps no retained messages: allow them there (in Mosquitto, retain_available), or drop "retain"',
     );
   }
 
-  /** One listener for each signal, since many calls share one. */
+  /** Adds only one listener to a signal, since many calls share it. */
   private watch(signal: AbortSignal): void {
     if (this.watched.has(signal)) return;
     this.watched.add(signal);
@@ -146,67 +147,56 @@ export class MqttPublisher implements Publisher {
     for (const entry of entries) if (entry.call.unacknowledged > 0) this.waiting.push(entry);
   }
 
-  private get window(): number {
-    if (this.suspicion.oneAtATime) return 1;
-    const { count, isEnforced } = this.receiveMaximum;
-    return isEnforced ? Math.min(WINDOW_MESSAGES, count) : WINDOW_MESSAGES;
-  }
-
   private send(): void {
-    if (!this.client) return;
-    const { window } = this;
+    const { client } = this;
+    if (!client) return;
+    const { receiveMaximum = Infinity, maximumQoS } = this.limits;
+    const brokerWindow = this.keepsToReceiveMaximum ? receiveMaximum : Infinity;
+    const window = Math.min(WINDOW_MESSAGES, brokerWindow, this.hangUps.search.limit);
     const packets: Buffer[] = [];
     while (this.inFlight.size < window && this.inFlightBytes < WINDOW_BYTES) {
       const entry = this.waiting.shift();
       if (!entry) break;
-      const objection = this.objectionTo(entry.message, entry.size);
-      if (objection) fail(entry.call, objection);
+      const rejection = this.checkLimits(entry.message, entry.size);
+      if (rejection) fail(entry.call, rejection);
       if (entry.call.unacknowledged === 0) continue;
       this.lastId = nextPacketId(this.lastId, this.inFlight);
       this.inFlight.set(this.lastId, entry);
       this.inFlightBytes += entry.size;
-      packets.push(encodePublish(entry.message, this.ping ? 0 : this.lastId, this.connection!.version));
+      packets.push(encodePublish(entry.message, maximumQoS === 0 ? 0 : this.lastId, client.version));
     }
     if (packets.length === 0) return;
-    this.client.stream.write(joined(packets));
-    if (this.ping) void this.acknowledgeByPing(this.ping);
+    client.write(joined(packets));
+    if (maximumQoS === 0) void this.acknowledgeByPing(client, this.lastId);
   }
 
-  private resume(client: MqttClient, { properties }: IConnackPacket): void {
-    this.client = client;
-    const { count, isEnforced } = this.receiveMaximum;
-    const wasRefused = this.recalled > count && !this.connection!.wasUnreachable;
-    this.receiveMaximum = {
-      count: properties?.receiveMaximum ?? Infinity,
-      isEnforced: isEnforced || wasRefused,
-    };
-    this.maxPacketBytes = properties?.maximumPacketSize ?? MAX_PACKET_BYTES;
-    this.retainAvailable = properties?.retainAvailable ?? true;
-    this.ping = properties?.maximumQoS === 0 ? pingerOf(client) : undefined;
-    if (this.ping) this.warnOfQos0();
-    client.on('packetreceive', (packet) => {
-      if (packet.cmd !== 'puback' || client !== this.client) return;
-      this.acknowledge(packet.messageId!, packet.reasonCode ?? 0);
-    });
-    this.stopChecking = this.hangUpWhenOverdue(client);
-
-    const oldest = this.waiting.peek();
-    if (oldest && this.suspicion.convicts(oldest, this.connection!.wasUnreachable)) {
-      fail(oldest.call, culpritRejection(oldest.message.topic, oldest.size));
-      this.connection!.forgive();
+  private resume(client: MqttClient, { properties = {} }: IConnackPacket): void {
+    const suspects = this.connection!.wasUnreachable ? [] : this.inFlightAtHangUp;
+    this.inFlightAtHangUp = [];
+    this.keepsToReceiveMaximum ||= suspects.length > (this.limits.receiveMaximum ?? Infinity);
+    const poison = this.hangUps.onReconnect(suspects);
+    if (poison) {
+      fail(poison.call, poisonRejection(poison.message.topic, poison.size));
+      this.connection!.resetBackoff();
     }
+
+    this.client = client;
+    this.limits = properties;
+    if (properties.maximumQoS === 0) this.warnOfQos0();
+    client.onPuback = (packetId, reason) => this.acknowledge(packetId, reason);
+    this.stopChecking = this.timeOutWhenOverdue(client);
     this.send();
   }
 
-  private async acknowledgeByPing(ping: () => Promise<boolean>): Promise<void> {
-    const { client, lastId: newest } = this;
-    if (!(await ping()) || client !== this.client) return;
-    for (const id of this.inFlight.keys()) if (this.inFlight.has(newest)) this.acknowledge(id, 0);
+  /** QoS 0 has no acknowledgement, but an answered ping shows that the broker has read all that came before it. */
+  private async acknowledgeByPing(client: MqttClient, newestId: number): Promise<void> {
+    if (!(await client.ping()) || client !== this.client) return;
+    for (const id of this.inFlight.keys()) if (this.inFlight.has(newestId)) this.acknowledge(id, 0);
   }
 
   private warnOfQos0(): void {
-    if (this.toldOfQos) return;
-    this.toldOfQos = true;
+    if (this.reportedQos0) return;
+    this.reportedQos0 = true;
     this.options.log(
       'warn',
       `the broker at ${this.connection!.url} allows only QoS 0, so it may drop what is published and not say so: ` +
@@ -215,7 +205,7 @@ export class MqttPublisher implements Publisher {
   }
 
   /** A broker cluster that is electing a leader may drop a message, and keep the connection open. */
-  private hangUpWhenOverdue(client: MqttClient): Cancel {
+  private timeOutWhenOverdue(client: MqttClient): Cancel {
     let watched: Entry | undefined;
     let checks = 0;
     return every(systemClock, OVERDUE.checkMs, () => {
@@ -223,20 +213,17 @@ export class MqttPublisher implements Publisher {
       checks = oldest === watched ? checks + 1 : 1;
       watched = oldest;
       if (!oldest || checks < OVERDUE.checks + Math.floor(oldest.size / OVERDUE.bytesPerCheck)) return;
-      this.recall(true);
-      client.stream.destroy();
+      client.timeOut();
     });
   }
 
-  /** Takes back what was in flight, to send it again. */
-  private recall(silent: boolean): void {
+  private requeueInFlight(timedOut: boolean): void {
     const unacknowledged = [...this.inFlight.values()];
     this.client = undefined;
     this.stopChecking?.();
     this.inFlight.clear();
     this.inFlightBytes = 0;
-    this.recalled = silent ? 0 : unacknowledged.length;
-    this.suspicion.connectionEnded(silent ? [] : unacknowledged);
+    this.inFlightAtHangUp = timedOut ? [] : unacknowledged;
     this.requeue([...unacknowledged, ...this.waiting]);
   }
 
@@ -245,9 +232,9 @@ export class MqttPublisher implements Publisher {
     if (!entry) return;
     this.inFlight.delete(packetId);
     this.inFlightBytes -= entry.size;
-    this.suspicion.acknowledged();
+    this.hangUps.search.onSuccess();
     const { call } = entry;
-    if (reason >= 128) fail(call, this.refusal(entry, reason));
+    if (reason >= FIRST_FAILURE_CODE) fail(call, this.refusal(entry, reason));
     else if (call.unacknowledged > 0 && --call.unacknowledged === 0) call.resolve();
     if (this.waiting.length > 0) this.sendSoon();
   }
@@ -256,8 +243,8 @@ export class MqttPublisher implements Publisher {
     const broker = `the broker at ${this.connection!.url}`;
     if (reason === NOT_AUTHORIZED) {
       const message = `the ACL of ${broker} denies publishing to ${quoteTopic(topic)}`;
-      if (!this.toldOfDenial) this.options.onFatal(message);
-      this.toldOfDenial = true;
+      if (!this.reportedDenial) this.options.onFatal(message);
+      this.reportedDenial = true;
       return new Rejection(message);
     }
     const message = `${broker} refused a packet of ${size} bytes to ${quoteTopic(topic)}, with reason code ${reason}`;
@@ -270,7 +257,7 @@ function fail(call: Call, error: unknown): void {
   call.reject(error);
 }
 
-function culpritRejection(topic: string, size: number): Rejection {
+function poisonRejection(topic: string, size: number): Rejection {
   return new Rejection(
     `the broker closes the connection on a packet of ${size} bytes to ${quoteTopic(topic)}: ` +
       'it is too large for the broker, or the broker forbids its topic, QoS 1 or retained messages',

@@ -1,14 +1,12 @@
-import type { IConnackPacket, MqttClient } from 'mqtt';
+import type { IConnackPacket } from 'mqtt-packet';
 import { oncePerTurn, systemClock } from '../../platform/clock.js';
-import type { BrokerSettings } from '../../api/context.js';
-import { BrokerConnection, type ClientOptions } from './connection.js';
-import { encodePubacks, encodePublish } from './packets.js';
-import { pingerOf } from './ping.js';
 import { quoteTopic } from '../../formats/topics.js';
-import type { Version } from './version.js';
+import type { BrokerSettings } from '../../api/context.js';
+import type { MqttClient } from './client.js';
+import { BrokerConnection, type ClientOptions } from './connection.js';
+import { FIRST_FAILURE_CODE } from './faults.js';
+import { encodePubacks, encodePublish, type Version } from './packets.js';
 
-/** Given this, MQTT.js goes on to the next packet and sends no PUBACK. */
-const WITHHOLD_PUBACK = new Error('acknowledged later');
 const RETRY_DENIED_MS = 5_000;
 /** MQTT 5's reason codes for a kind of filter that the broker lacks. */
 const UNSUPPORTED: Record<number, string> = { 158: 'shared subscriptions', 162: 'wildcard subscriptions' };
@@ -16,7 +14,7 @@ const UNSUPPORTED: Record<number, string> = { 158: 'shared subscriptions', 162: 
 export interface IncomingMessage {
   topic: string;
   payload: Uint8Array;
-  /** It is a replay of a retained message, caused by subscribing. */
+  /** The broker sent this retained message because of the subscription, not because it was just published. */
   retained: boolean;
   /** 0 at QoS 0. */
   packetId: number;
@@ -24,7 +22,7 @@ export interface IncomingMessage {
   dup: boolean;
 }
 
-/** One connection's worth of a subscription. */
+/** A subscription for the length of one connection. */
 export interface MqttSession {
   /** The broker kept the session, so it will repeat what was not acknowledged. */
   readonly resumed: boolean;
@@ -46,7 +44,7 @@ export interface SubscriberOptions extends ClientOptions {
    * nothing more until TCP has acknowledged, which takes 40 ms while PUBACKs are held back.
    */
   nudgeTopic?: string;
-  /** Returns the handler of a new connection's messages. While its promise is pending, nothing more is read. */
+  /** Returns the handler of a new connection's messages. While the handler's promise is pending, nothing more is read. */
   onSession(session: MqttSession): (message: IncomingMessage) => void | Promise<void>;
   onSubscribed(subscribed: boolean): void;
   /** The broker granted a filter only QoS 0. */
@@ -65,8 +63,10 @@ export class MqttSubscriber {
       settings,
       { ...options, keepaliveSeconds: 30 },
       {
-        onClient: (client) => this.awaitSession(client),
-        onOpen: (client, connack) => void this.subscribe(client, connack),
+        onOpen: (client, connack) => {
+          this.beginSession(client, connack.sessionPresent);
+          void this.subscribe(client, connack);
+        },
         onClose: () => options.onSubscribed(false),
       },
     );
@@ -76,70 +76,54 @@ export class MqttSubscriber {
     return this.connection.close();
   }
 
-  private awaitSession(client: MqttClient): void {
-    client.once('packetreceive', (packet) => {
-      const accepted = packet.cmd === 'connack' && !packet.returnCode && !packet.reasonCode;
-      if (accepted) this.receive(client, packet.sessionPresent);
-    });
-  }
-
-  private receive(client: MqttClient, resumed: boolean): void {
-    const isOpen = (): boolean => client.stream.writable && !client.disconnecting;
-    const ping = pingerOf(client);
-    const { nudgeTopic: topic } = this.options;
-    if (topic) {
-      const nudge = encodePublish({ topic, payload: '' }, 0, this.connection.version);
-      client.stream.on(
-        'data',
-        oncePerTurn(systemClock, () => isOpen() && client.stream.write(nudge)),
-      );
+  private beginSession(client: MqttClient, resumed: boolean): void {
+    const { nudgeTopic } = this.options;
+    if (nudgeTopic) {
+      const nudge = encodePublish({ topic: nudgeTopic, payload: '' }, 0, client.version);
+      client.onData = oncePerTurn(systemClock, () => client.write(nudge));
     }
     const handle = this.options.onSession({
       resumed,
-      version: this.connection.version,
+      version: client.version,
       get open() {
-        return isOpen();
+        return client.isOpen;
       },
       acknowledge(packetIds) {
-        if (packetIds.length > 0 && isOpen()) client.stream.write(encodePubacks(packetIds));
+        if (packetIds.length > 0) client.write(encodePubacks(packetIds));
       },
-      roundTrip: () => (isOpen() ? ping() : Promise.resolve(false)),
+      roundTrip: () => client.ping(),
     });
-    client.handleMessage = ({ topic, payload, retain, qos, messageId, dup }, next) => {
-      if (client.disconnecting) return next(WITHHOLD_PUBACK);
-      const packetId = qos === 1 ? messageId! : 0;
-      const busy = handle({ topic, payload: payload as Buffer, retained: retain, packetId, dup });
-      if (!busy) return next(WITHHOLD_PUBACK);
-      // If the connection ends meanwhile, the broker repeats the rest on the next one.
-      void busy.then(() => isOpen() && next(WITHHOLD_PUBACK));
-    };
+    client.onMessage = ({ topic, payload, retain, qos, messageId, dup }) =>
+      handle({
+        topic,
+        payload: payload as Buffer,
+        retained: retain,
+        packetId: qos === 1 ? messageId! : 0,
+        dup,
+      });
   }
 
   private async subscribe(client: MqttClient, { properties }: IConnackPacket): Promise<void> {
     const { filters, staleFilters = [] } = this.options;
-    // A broker that has said so hangs up on such a filter.
+    // A broker that has announced that it lacks shared subscriptions hangs up on such a filter.
     const shared = filters.find((filter) => filter.startsWith('$share/'));
     if (shared && properties?.sharedSubscriptionAvailable === false) return this.refuse(shared, 158);
 
-    const unsubscribed =
-      staleFilters.length > 0 && client.unsubscribeAsync([...staleFilters]).catch(() => {});
+    const unsubscribed = staleFilters.length > 0 && client.unsubscribe(staleFilters);
     const granted = await Promise.all(filters.map((filter) => this.subscribeTo(client, filter)));
     await unsubscribed;
-    if (!client.connected) return;
+    if (!client.isOpen) return;
     if (granted.every(Boolean)) return this.options.onSubscribed(true);
-    // Starting again notices an ACL that has been put right.
-    setTimeout(() => client.stream.destroy(), RETRY_DENIED_MS).unref();
+    // Reconnect later, in case the ACL has been corrected.
+    setTimeout(() => client.destroy(), RETRY_DENIED_MS).unref();
   }
 
-  private subscribeTo(client: MqttClient, filter: string): Promise<boolean> {
-    return new Promise((resolve) => {
-      client.subscribe(filter, { qos: 1 }, (error, _granted, suback) => {
-        const code = suback?.granted[0] as number | undefined;
-        if (error && code !== undefined) this.refuse(filter, code);
-        if (code === 0) this.options.onDowngrade?.(filter);
-        resolve(!error);
-      });
-    });
+  private async subscribeTo(client: MqttClient, filter: string): Promise<boolean> {
+    const code = await client.subscribe(filter, 1);
+    if (code === undefined) return false;
+    if (code === 0) this.options.onDowngrade?.(filter);
+    if (code >= FIRST_FAILURE_CODE) this.refuse(filter, code);
+    return code < FIRST_FAILURE_CODE;
   }
 
   private refuse(filter: string, code: number): void {

@@ -16,8 +16,8 @@ function open(url, protocolVersion?) {
     { urls: [url], protocolVersion },
     { clientId: 'source', keepaliveSeconds: 30, persistent: true, log: say, onFatal: say },
     {
-      onOpen(_client, { sessionPresent }) {
-        seen.versions.push(connection.version);
+      onOpen(client, { sessionPresent }) {
+        seen.versions.push(client.version);
         seen.resumed.push(sessionPresent);
       },
       onClose() {},
