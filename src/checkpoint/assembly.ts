@@ -1,4 +1,4 @@
-// From tasks' snapshots to a checkpoint, and back.
+// State assignment: assembles tasks' snapshots into a checkpoint, and divides a checkpoint among workers for a restore.
 import type { TaskOrder } from '../protocol/regions.js';
 import { type Checkpoint, type StateId, stateKey } from '../stores/checkpoints/store.js';
 import type { Topology } from '../api/graph.js';
@@ -16,7 +16,7 @@ export function stateIdOf(topology: Topology, unit: Pick<Unit, 'id' | 'step'>): 
   };
 }
 
-export function assemble(
+export function assembleCheckpoint(
   topology: Topology,
   region: Region,
   snapshots: Map<string, TaskSnapshot>,
@@ -43,7 +43,7 @@ export function assemble(
   return checkpoint;
 }
 
-/** What one node's tasks need of a checkpoint. State that does not fit its step stays in the store. */
+/** The part of a checkpoint that is assigned to one worker's tasks. State that does not fit its step stays in the store. */
 export function shareOf(
   topology: Topology,
   { states, read, written }: Checkpoint,
@@ -57,6 +57,7 @@ export function shareOf(
   };
 }
 
+/** The entries for these tasks' units. */
 export function pick<T>(byUnit: Map<string, T>, tasks: TaskOrder[]): Map<string, T> {
   return new Map(tasks.flatMap(({ unit: { id } }) => (byUnit.has(id) ? [[id, byUnit.get(id)!]] : [])));
 }

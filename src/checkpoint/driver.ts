@@ -5,25 +5,26 @@ import type { RegionStatus } from '../protocol/status.js';
 import { Fenced } from '../stores/checkpoints/epochs.js';
 import { CorruptFile } from '../stores/checkpoints/format.js';
 import { MetadataFile } from '../stores/checkpoints/metadata-file.js';
-import { PoisonRecordSearch } from './poison-record-search.js';
-import { DeployFailed, Epoch, WorkerLost } from './epoch.js';
+import { CheckpointCoordinator, DeployFailed, WorkerLost } from './checkpoint-coordinator.js';
+import { CrashTracker } from './crash-tracker.js';
 import type { RegionHost } from './host.js';
 import { isSamePlan, type RegionPlan, workersOf } from './plan.js';
 import { Redeliveries, type Redelivery } from './redelivery.js';
 
-/** How long one region's careful step keeps the others waiting. */
-const STEP_TURN_MS = 5_000;
+/** How long one batch of a region's search for a poison record may keep other regions' searches waiting. */
+const SEARCH_TURN_MS = 5_000;
 /** How long a stop waits for a store that is down. */
-const LAST_NOTE_MS = 2_000;
+const LAST_WRITE_MS = 2_000;
 
-/** Keeps one region running on the plan that is wanted. Crashes, moves and restarts are all a new epoch. */
+/** Keeps one region running on the plan that is wanted. A crash, a move and a restart each begin a new epoch. */
 export class RegionDriver {
   state: RegionStatus['state'] = 'waiting';
-  epoch: Epoch | undefined;
+  /** The current epoch's checkpoint coordinator. */
+  coordinator: CheckpointCoordinator | undefined;
   plan: RegionPlan | undefined;
   private readonly condition = new Condition();
   private readonly stopping = new AbortController();
-  private readonly caution: PoisonRecordSearch;
+  private readonly crashes: CrashTracker;
   private readonly redeliveries: Redeliveries;
   private readonly finished: Promise<void>;
   private failures = 0;
@@ -31,10 +32,11 @@ export class RegionDriver {
   constructor(
     private readonly host: RegionHost,
     readonly id: string,
-    /** Regions step one at a time, so that a crash is not blamed on a neighbour. */
-    private readonly stepTurns: Serial,
+    /** Regions that search for a poison record take turns, so that a crash is not blamed on the wrong region. */
+    private readonly searchTurns: Serial,
   ) {
-    this.caution = new PoisonRecordSearch(new MetadataFile(host.store.blobs, `caution/${id}`));
+    // `caution` is the stored name of the tracker's files.
+    this.crashes = new CrashTracker(new MetadataFile(host.store.blobs, `caution/${id}`));
     this.redeliveries = new Redeliveries(host.clock);
     this.finished = this.run().finally(() => this.redeliveries.refuseAll('the run has stopped'));
   }
@@ -42,29 +44,30 @@ export class RegionDriver {
   want(plan: RegionPlan | undefined): void {
     if (isSamePlan(plan, this.plan)) return;
     this.plan = plan;
-    this.epoch?.leave();
+    this.coordinator?.finish();
     this.condition.notify();
   }
 
-  /** Resolves with the number of letters that its tasks have taken, once a checkpoint covers them. */
+  /** Resolves with the number of letters that the region's tasks have taken, once a checkpoint covers them. */
   redeliver(redelivery: Redelivery): Promise<number> {
     if (this.stopping.signal.aborted) return Promise.reject(new FreshetError('the run has stopped'));
     const done = this.redeliveries.add(redelivery);
-    this.epoch?.wake();
+    this.coordinator?.wake();
     return done;
   }
 
   /** A node's process has died. */
   onCrash(node: string): void {
-    const wasHere = this.epoch && workersOf(this.epoch.plan).some((worker) => worker.node === node);
-    if (wasHere) this.caution.onCrash();
-    else this.caution.onCrashElsewhere(node);
+    const wasHere =
+      this.coordinator && workersOf(this.coordinator.plan).some((worker) => worker.node === node);
+    if (wasHere) this.crashes.onCrash();
+    else this.crashes.onCrashElsewhere(node);
   }
 
   /** Stops at a final barrier, after reading the logs for up to `drainMs`. */
   stop(drainMs: number): Promise<void> {
     this.stopping.abort();
-    this.epoch?.leave(drainMs);
+    this.coordinator?.finish(drainMs);
     this.condition.notify();
     return this.finished;
   }
@@ -72,16 +75,16 @@ export class RegionDriver {
   private async run(): Promise<void> {
     const { signal } = this.stopping;
     const canDeploy = (): boolean => !!this.plan && workersOf(this.plan).every(({ lost }) => !lost);
-    await this.caution.load().catch((error: unknown) => this.report(error));
+    await this.crashes.load().catch((error: unknown) => this.report(error));
     for (;;) {
       await this.condition.until(() => signal.aborted || canDeploy());
       if (signal.aborted) break;
-      // The plan may have changed while this turn was waiting for its go.
+      // The plan may have changed between the end of the wait and this line.
       if (!canDeploy()) continue;
-      const epoch = (this.epoch = new Epoch(this.host, this.plan!));
-      const error = await this.runEpoch(epoch).catch((thrown: unknown) => thrown);
-      epoch.end();
-      this.epoch = undefined;
+      const coordinator = (this.coordinator = new CheckpointCoordinator(this.host, this.plan!));
+      const error = await this.runEpoch(coordinator).catch((thrown: unknown) => thrown);
+      coordinator.end();
+      this.coordinator = undefined;
       this.setState('waiting');
       if (error instanceof Fenced) return this.host.onStoreLost(error);
       // Running regions build on the latest checkpoint, so only a new start can go back to the one before.
@@ -89,65 +92,76 @@ export class RegionDriver {
         return this.host.onStoreLost(
           new FreshetError(`${error.message}: start again, to use the checkpoint before it`),
         );
-      if (error instanceof WorkerLost) this.caution.onSilence(error.node);
+      if (error instanceof WorkerLost) this.crashes.onNodeLost(error.node);
       else if (error) {
         this.report(error);
         await pause(this.host.clock, backoffMs(++this.failures), signal);
       }
     }
-    // Even without a final checkpoint, or the next run would take this stop for a crash.
+    // Needed even without a final checkpoint, or the next run would take this stop for a crash.
     await within(
       this.host.clock,
-      LAST_NOTE_MS,
-      this.caution.rest(),
+      LAST_WRITE_MS,
+      this.crashes.endReading(),
       () => new Error('its store does not answer'),
     ).catch((error: unknown) => this.report(error));
     this.setState('stopped');
   }
 
-  private async runEpoch(epoch: Epoch): Promise<void> {
+  private async runEpoch(coordinator: CheckpointCoordinator): Promise<void> {
     this.setState('deploying');
-    const heads = epoch.plan.region.heads.map(({ id }) => id);
-    const isVerdict = this.caution.isVerdictDue(heads);
-    // A sink may kill its node as it opens, and no record must be blamed for that.
-    if (this.caution.nextStep(heads)) await this.inTurn(() => epoch.deploy({ awaitSinks: true, isVerdict }));
-    else await epoch.deploy();
-    if (this.caution.nextStep(heads)) await this.stepCarefully(epoch, heads, isVerdict);
-    if (!this.caution.nextStep(heads)) {
-      await epoch.unlessFailed(this.caution.expose(heads));
-      epoch.start();
+    const logs = coordinator.plan.region.heads.map(({ id }) => id);
+    const isSearching = (): boolean => this.crashes.nextBatch(logs) !== undefined;
+    const isLastAttempt = this.crashes.isLastAttempt(logs);
+    // Awaiting the sinks keeps a crash while a sink is opening from being blamed on a record.
+    if (isSearching())
+      await this.inTurn(() => coordinator.deploy({ awaitSinks: true, isVerdict: isLastAttempt }));
+    else await coordinator.deploy();
+    if (isSearching()) await this.searchForPoison(coordinator, logs, isLastAttempt);
+    if (!isSearching()) {
+      await coordinator.unlessFailed(this.crashes.beginReading(logs));
+      coordinator.start();
     }
     this.setState('running');
-    const due = (): Promise<void> => epoch.checkpointDue(() => !this.redeliveries.isEmpty);
-    for (await due(); !epoch.leaving; await due()) {
-      await this.redeliveries.serve((redelivery) => epoch.takeCheckpoint({ final: false }, redelivery));
+    const due = (): Promise<void> => coordinator.checkpointDue(() => !this.redeliveries.isEmpty);
+    for (await due(); !coordinator.finishing; await due()) {
+      await this.redeliveries.serve((redelivery) =>
+        coordinator.triggerCheckpoint({ final: false }, redelivery),
+      );
       this.failures = 0;
-      await epoch.unlessFailed(this.caution.onCheckpoint(heads));
+      await coordinator.unlessFailed(this.crashes.onCheckpoint(logs));
     }
-    await epoch.takeCheckpoint({ final: true, drainMs: epoch.leaving.drainMs });
+    await coordinator.triggerCheckpoint({ final: true, drainMs: coordinator.finishing.drainMs });
   }
 
-  private async stepCarefully(epoch: Epoch, heads: string[], isVerdict: boolean): Promise<void> {
+  /** Reads small batches, with a checkpoint after each, until the search is over or the epoch must finish. */
+  private async searchForPoison(
+    coordinator: CheckpointCoordinator,
+    logs: string[],
+    deployedAsLastAttempt: boolean,
+  ): Promise<void> {
     this.host.notice({
       kind: 'warning',
       message: `region ${this.id} keeps crashing, so it reads a few records at a time to find the cause`,
     });
-    const step = async (): Promise<void> => {
-      // Late news of a crash has brought on the verdict, and the nodes must be told so first.
-      if (!isVerdict && this.caution.isVerdictDue(heads)) return epoch.leave();
-      const next = this.caution.nextStep(heads)!;
-      await epoch.unlessFailed(this.caution.expose([next.head]));
-      const { moved } = await epoch.takeCheckpoint({ final: false, step: next });
-      await epoch.unlessFailed(this.caution.onStep(next, moved));
+    const readBatch = async (): Promise<void> => {
+      // Late news of a crash has made this the last attempt. The nodes learn that only from a new deployment.
+      if (!deployedAsLastAttempt && this.crashes.isLastAttempt(logs)) return coordinator.finish();
+      const batch = this.crashes.nextBatch(logs)!;
+      await coordinator.unlessFailed(this.crashes.beginReading([batch.head]));
+      const { advanced } = await coordinator.triggerCheckpoint({ final: false, step: batch });
+      await coordinator.unlessFailed(this.crashes.onBatchRead(batch, advanced));
     };
-    while (this.caution.nextStep(heads) && !epoch.leaving) await this.inTurn(step);
+    while (this.crashes.nextBatch(logs) && !coordinator.finishing) await this.inTurn(readBatch);
   }
 
-  /** Work that outlasts its turn goes on, beside that of the next region. */
+  /** Work that outlasts its turn is not cancelled: it goes on beside the next region's work. */
   private async inTurn(work: () => Promise<void>): Promise<void> {
     let begun: Promise<void> | undefined;
-    await this.stepTurns
-      .run(() => within(this.host.clock, STEP_TURN_MS, (begun = work()), () => new Error('its turn is over')))
+    await this.searchTurns
+      .run(() =>
+        within(this.host.clock, SEARCH_TURN_MS, (begun = work()), () => new Error('its turn is over')),
+      )
       .catch(() => begun);
   }
 

@@ -4,7 +4,7 @@ import type { Notice } from '../protocol/membership.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import type { Topology } from '../api/graph.js';
 
-/** What driving regions needs. The coordinator provides it, and so does a node for the regions that stand alone. */
+/** What a region's driver needs from its process: the coordinator, or a node for a region that lies wholly on it. */
 export interface RegionHost {
   readonly topology: Topology;
   readonly clock: Clock;
@@ -17,7 +17,7 @@ export interface RegionHost {
   onStateChange(): void;
   /** A checkpoint has changed the dead letters. */
   onLetters?(): void;
-  /** A deployment failed in a way that trying again is unlikely to cure. It is tried again all the same. */
+  /** A deployment failed in a way that a retry is unlikely to cure. The driver retries all the same. */
   onFault(message: string): void;
   /** Another process has taken the store over, or a checkpoint that is in use has become corrupt. */
   onStoreLost(error: Error): void;

@@ -1,4 +1,4 @@
-// The state in a checkpoint store, set against a changed topology: what a renamed step takes over, and what is left.
+// Compares stored state with a changed topology, to find what a renamed step takes over and what no step can use.
 import type { Leftover } from '../protocol/membership.js';
 import { hasKeys } from '../stores/checkpoints/has-keys.js';
 import {
@@ -18,19 +18,22 @@ export interface StateReview {
   leftovers: (Leftover & { state: StateId })[];
 }
 
-/** Why no step can use this state, unless one can. */
-function misfitOf(topology: Topology, { unit, operator, version, pipe }: StateId): string | undefined {
-  const heir = heirOf(topology, stepNameOf(unit));
-  if (!heir) return 'no step has that name now';
-  const now = stateIdOf(topology, { id: unit, step: heir.name });
-  if (heir.kind !== 'operator') return `"${heir.name}" is a ${heir.kind}`;
-  if (!now) return `"${heir.name}" keeps no state now`;
-  if (now.operator !== operator) return `the operator of "${heir.name}" is now ${now.operator}`;
-  if (now.version !== version) return `the state of "${heir.name}" is now at version ${now.version}`;
+/** Why no step can use this state, or `undefined` if a step can. */
+function incompatibilityOf(
+  topology: Topology,
+  { unit, operator, version, pipe }: StateId,
+): string | undefined {
+  const step = heirOf(topology, stepNameOf(unit));
+  if (!step) return 'no step has that name now';
+  const now = stateIdOf(topology, { id: unit, step: step.name });
+  if (step.kind !== 'operator') return `"${step.name}" is a ${step.kind}`;
+  if (!now) return `"${step.name}" keeps no state now`;
+  if (now.operator !== operator) return `the operator of "${step.name}" is now ${now.operator}`;
+  if (now.version !== version) return `the state of "${step.name}" is now at version ${now.version}`;
   if (pipe && now.pipe !== pipe)
-    return `the RxJS operators of "${heir.name}" were ${pipe}, and are now ${now.pipe ?? 'none'}`;
+    return `the RxJS operators of "${step.name}" were ${pipe}, and are now ${now.pipe ?? 'none'}`;
   const wasCopy = unit !== stepNameOf(unit);
-  if (wasCopy !== !!heir.onEach) return `"${heir.name}" ${wasCopy ? 'no longer' : 'now'} has onEach`;
+  if (wasCopy !== !!step.onEach) return `"${step.name}" ${wasCopy ? 'no longer' : 'now'} has onEach`;
   return undefined;
 }
 
@@ -49,20 +52,20 @@ export function leftoverOf(state: StateId, cause: string): StateReview['leftover
 
 export const hasOwnState = (unit: string): string => `"${stepNameOf(unit)}" has state of its own`;
 
-/** `counts` picks the units to look at. It reads only the state that does not fit where it is. */
+/** Reviews the units that `includes` accepts. State that still fits its step is not loaded. */
 export async function reviewState(
   topology: Topology,
   store: CheckpointStore,
-  counts: (unit: string) => boolean = () => true,
+  includes: (unit: string) => boolean = () => true,
 ): Promise<StateReview> {
-  const stored = [...store.manifest.states.values()].filter(({ unit }) => counts(unit));
+  const stored = [...store.manifest.states.values()].filter(({ unit }) => includes(unit));
   const review: StateReview = { renames: [], leftovers: [] };
   for (const { unit, operator, version, pipe } of stored) {
     const [state, to] = [{ unit, operator, version, pipe }, currentIdOf(topology, unit)];
-    let cause = misfitOf(topology, state);
+    let cause = incompatibilityOf(topology, state);
     if ((!cause && to === unit) || !(await holdsKeys(store, state))) continue;
     const isClaimed = review.renames.some((each) => each.to === to);
-    if (!cause && (isClaimed || (counts(to) && (await holdsKeys(store, { ...state, unit: to })))))
+    if (!cause && (isClaimed || (includes(to) && (await holdsKeys(store, { ...state, unit: to })))))
       cause = hasOwnState(to);
     if (cause) review.leftovers.push(leftoverOf(state, cause));
     else review.renames.push({ state, to });
@@ -70,7 +73,7 @@ export async function reviewState(
   return review;
 }
 
-/** The renames, and the deletion of what is left of the steps in `discard`. */
+/** The renames, and the deletion of the leftover state of the steps in `discard`. */
 export function changesFor({ renames, leftovers }: StateReview, discard: readonly string[]): StateChange[] {
   const discarded = leftovers.filter(({ unit }) => discard.includes(stepNameOf(unit)));
   return [...renames, ...discarded.map(({ state }) => ({ state }))];

@@ -3,11 +3,11 @@ import type { Channel, RegionOrders, TaskOrder } from '../protocol/regions.js';
 import { type Region, taskId, taskIdsOf, type Unit } from '../api/execution-graph.js';
 import type { Peer } from '../transport/endpoint.js';
 
-/** A node in one session. */
+/** A node, for the length of one session with the driver's process. */
 export interface Worker extends RegionOrders {
   readonly node: string;
   readonly peer: Peer;
-  /** Once true, it stays true: the node comes back as another worker. */
+  /** Never becomes false again: a node that comes back is a new worker. */
   readonly lost: boolean;
 }
 
@@ -38,7 +38,7 @@ export function isSamePlan(a: RegionPlan | undefined, b: RegionPlan | undefined)
 const FRAMES_PER_NODE = 600;
 const WINDOW = { least: 2, most: 32 };
 
-/** Gives each worker its own tasks and their channels alone, so that orders grow with the region and not its square. */
+/** Each worker gets only its own tasks and their channels, so that the orders' total size is linear in the region's. */
 export function ordersFor({ region, locations }: RegionPlan, tag: string): Map<Worker, TaskOrder[]> {
   const orders = new Map<string, TaskOrder>();
   const addTasks = ({ id, step, kind, parallelism, copyOn }: Unit, isHead: boolean): void => {
@@ -54,10 +54,10 @@ export function ordersFor({ region, locations }: RegionPlan, tag: string): Map<W
 
   const units = new Map([...region.heads, ...region.body].map((unit) => [unit.id, unit]));
   const inbound = new Map<Worker, Channel[]>();
-  let channels = 0;
+  let channelCount = 0;
   const connect = (from: string, to: string, inputIndex: number): Channel => {
     const [sender, receiver] = [locations.get(from)!.worker, locations.get(to)!.worker];
-    const channel: Channel = { id: `${tag}.${channels++}`, from, to, inputIndex, window: 0 };
+    const channel: Channel = { id: `${tag}.${channelCount++}`, from, to, inputIndex, window: 0 };
     if (sender === receiver) {
       orders.get(to)!.inputs.push(channel);
       return channel;
@@ -71,12 +71,8 @@ export function ordersFor({ region, locations }: RegionPlan, tag: string): Map<W
   for (const unit of region.body) {
     for (const { from, index } of unit.inputs) {
       for (const sender of taskIdsOf(units.get(from)!)) {
-        const route = {
-          step: unit.step,
-          inputIndex: index,
-          channels: taskIdsOf(unit).map((to) => connect(sender, to, index)),
-        };
-        orders.get(sender)!.outputs.push(route);
+        const channels = taskIdsOf(unit).map((to) => connect(sender, to, index));
+        orders.get(sender)!.outputs.push({ step: unit.step, inputIndex: index, channels });
       }
     }
   }

@@ -3,13 +3,13 @@ import type { Cancel, Clock } from '../platform/clock.js';
 import { FreshetError } from '../platform/errors.js';
 import type { StoredLetter } from '../api/letter.js';
 
-const TURN_MS = 30_000;
+const MAX_WAIT_MS = 30_000;
 
-/** Dead letters for a region's tasks to take again. */
+/** Dead letters for a region's tasks to process again. */
 export interface Redelivery {
-  /** Gives those that are still listed. It is called when no earlier redelivery can be in doubt. */
+  /** Returns the letters that are still listed. Called only once the outcome of every earlier redelivery is known. */
   choose(): Promise<StoredLetter[]>;
-  /** How the checkpoint that covers them notes their ids: see `LetterChange`. */
+  /** How the checkpoint that covers them records their ids: see `LetterChange`. */
   recordAs: 'removed' | 'replayed';
 }
 
@@ -31,19 +31,19 @@ export class Redeliveries {
 
   /** Resolves with the number of letters that a complete checkpoint has covered. */
   add(redelivery: Redelivery): Promise<number> {
-    const late = `its steps have completed no checkpoint for ${TURN_MS / 1_000} s`;
-    const cancelDeadline = this.clock.after(TURN_MS, () => this.refuse(request, late));
+    const late = `its steps have completed no checkpoint for ${MAX_WAIT_MS / 1_000} s`;
+    const cancelDeadline = this.clock.after(MAX_WAIT_MS, () => this.refuse(request, late));
     const request: Request = { redelivery, done: deferred(), cancelDeadline };
     this.waiting.add(request);
     return request.done.promise;
   }
 
-  /** Runs `checkpoint` with the oldest one, if there is one. */
-  async serve(checkpoint: (redelivery?: Redelivery) => Promise<{ replayed: number }>): Promise<void> {
+  /** Runs `checkpoint` with the oldest waiting redelivery, if any. */
+  async serve(checkpoint: (redelivery?: Redelivery) => Promise<{ redelivered: number }>): Promise<void> {
     const [request] = this.waiting;
     if (request) this.remove(request);
     const work = checkpoint(request?.redelivery);
-    if (request) work.then(({ replayed }) => request.done.resolve(replayed), request.done.reject);
+    if (request) work.then(({ redelivered }) => request.done.resolve(redelivered), request.done.reject);
     await work;
   }
 

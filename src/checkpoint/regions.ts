@@ -4,8 +4,8 @@ import { FreshetError } from '../platform/errors.js';
 import type { EpochRef, RegionReports } from '../protocol/regions.js';
 import type { RegionStatus } from '../protocol/status.js';
 import type { Region } from '../api/execution-graph.js';
+import type { CheckpointCoordinator } from './checkpoint-coordinator.js';
 import { RegionDriver } from './driver.js';
-import type { Epoch } from './epoch.js';
 import type { RegionHost } from './host.js';
 import type { RegionPlan } from './plan.js';
 import type { Redelivery } from './redelivery.js';
@@ -13,24 +13,23 @@ import type { Redelivery } from './redelivery.js';
 /** The regions that one process drives from one checkpoint store. */
 export class Regions {
   private readonly drivers = new Map<string, RegionDriver>();
-  private readonly stepTurns = new Serial();
+  private readonly searchTurns = new Serial();
 
   constructor(private readonly host: RegionHost) {}
 
-  /** What the nodes say about their tasks. */
+  /** Handles the nodes' reports about their tasks. A report from an earlier epoch is ignored. */
   readonly reports: RegionReports = {
-    changed: (report) => this.epochOf(report)?.onChange(),
-    crowded: (report) => this.epochOf(report)?.onCrowded(report),
-    snapshot: (report) => this.epochOf(report)?.onSnapshot(report),
-    failed: (report) => this.epochOf(report)?.fail(new FreshetError(report.message)),
+    changed: (report) => this.coordinatorOf(report)?.onChange(),
+    crowded: (report) => this.coordinatorOf(report)?.onCrowded(report),
+    snapshot: (report) => this.coordinatorOf(report)?.onSnapshot(report),
+    failed: (report) => this.coordinatorOf(report)?.fail(new FreshetError(report.message)),
   };
 
-  /** Runs exactly these plans. A region with none waits. */
+  /** Runs exactly these plans. A region with no plan waits. */
   want(plans: readonly RegionPlan[]): void {
     const byId = new Map(plans.map((plan) => [plan.region.id, plan]));
-    for (const id of byId.keys()) {
-      if (!this.drivers.has(id)) this.drivers.set(id, new RegionDriver(this.host, id, this.stepTurns));
-    }
+    for (const id of byId.keys())
+      ensure(this.drivers, id, () => new RegionDriver(this.host, id, this.searchTurns));
     for (const [id, driver] of this.drivers) driver.want(byId.get(id));
   }
 
@@ -45,27 +44,27 @@ export class Regions {
   }
 
   onWorkerLost(): void {
-    for (const { epoch } of this.drivers.values()) epoch?.checkWorkers();
+    for (const { coordinator } of this.drivers.values()) coordinator?.checkWorkers();
   }
 
   onCrash(node: string): void {
     for (const driver of this.drivers.values()) driver.onCrash(node);
   }
 
-  /** The region runs, and on the plan that is wanted. */
+  /** Whether the region is running on the plan that is wanted. */
   isSettled(id: string): boolean {
     const driver = this.drivers.get(id);
-    return driver?.state === 'running' && !driver.epoch?.leaving;
+    return driver?.state === 'running' && !driver.coordinator?.finishing;
   }
 
   isActive(id: string): boolean {
-    return this.drivers.get(id)?.epoch !== undefined;
+    return this.drivers.get(id)?.coordinator !== undefined;
   }
 
   status(): Omit<RegionStatus, 'host'>[] {
-    return [...this.drivers.values()].map(({ id, state, epoch }) => {
-      const { number = 0, checkpoint = 0, storeError } = epoch ?? {};
-      return { id, state, epoch: number, checkpoint, ...(storeError && { storeError }) };
+    return [...this.drivers.values()].map(({ id, state, coordinator }) => {
+      const { epoch = 0, checkpoint = 0, storeError } = coordinator ?? {};
+      return { id, state, epoch, checkpoint, ...(storeError && { storeError }) };
     });
   }
 
@@ -82,8 +81,8 @@ export class Regions {
     await Promise.all([...this.drivers.values()].map(stop));
   }
 
-  private epochOf({ region, tag }: EpochRef): Epoch | undefined {
-    const epoch = this.drivers.get(region)?.epoch;
-    return epoch?.ref.tag === tag ? epoch : undefined;
+  private coordinatorOf({ region, tag }: EpochRef): CheckpointCoordinator | undefined {
+    const coordinator = this.drivers.get(region)?.coordinator;
+    return coordinator?.ref.tag === tag ? coordinator : undefined;
   }
 }

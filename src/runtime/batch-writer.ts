@@ -1,12 +1,13 @@
 // Writes a sink's batches, and tells a bad result from an outage.
 //
 // A batch that has failed for 30 s is halved until one result is left: the suspect. Between its retries, a later
-// result is written as a probe. Once a probe gets through, a trial begins. Each round is a series of attempts at the
-// suspect with one probe at a random place, and the suspect is cleared as soon as it is written. A service that fails
-// without regard to content (it is down, flaps, limits its rate or fails at random) lets just the probe through in at
-// most one of n rounds of n attempts. The suspect is rejected once the odds of such luck are below 1 in 100,000.
+// result is written as a probe. Once a probe gets through, rounds of tests begin. A round is n attempts: one with a
+// probe, at a random place, and the rest with the suspect. If a service fails regardless of content (it is down, flaps,
+// limits its rate or fails at random), the chance that only the probe gets through is at most 1 in n. Such a round is
+// therefore log2(n) bits of evidence, and the suspect is rejected once the chance of a mistake is below 1 in 100,000.
 import { pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
+import { PoisonRecordSearch, type SearchPolicy } from '../platform/poison-record-search.js';
 import { type Random, seededRandom } from '../platform/random.js';
 import type { Delivery, SinkWriter } from '../api/context.js';
 import { Rejection, RetryLater } from '../platform/failures.js';
@@ -16,24 +17,30 @@ import type { TaskHost } from './host.js';
 import { Probes } from './probes.js';
 import type { Tuple } from './tuple.js';
 
+const POLICY: SearchPolicy = {
+  failuresToNarrow: 1,
+  maxLimit: Infinity,
+  factor: 2,
+  successesToWiden: () => 2,
+  evidenceToConvict: Math.log2(100_000),
+};
 const PROBE_AFTER_MS = 30_000;
-/** Between two retries of the suspect. A probe may be a bad result too. */
+/** The probes to try between two retries of the suspect, since a probe may be a bad result too. */
 const OPENING_PROBES = 3;
-const ODDS_TO_REJECT = 100_000;
 /** A round whose probe repeats a delivered result is longer, so that fewer are needed. */
 const ROUND_LENGTH = { fresh: 4, repeat: 20 };
 const ROUND_PAUSE_MS = 10;
-/** If the suspect hangs, a trial's attempts get a few times as long as a probe took. */
+/** If the suspect hangs, a round's attempts get a few times as long as a probe took. */
 const HANG = { fromMs: 1_000, leastMs: 250, probes: 3 };
 const LEASE_POLL_MS = 50;
 
 /** What a `BatchWriter` needs of its sink task. */
 export interface BatchOwner {
   readonly timeoutMs: number;
-  /** When the task began. An earlier one may have written the results of input from before then. */
+  /** When the task began. An earlier task may have written the results of input from before then. */
   readonly startedAt: number;
   holdsLease(): boolean;
-  /** The results that are in no batch yet, oldest first, with those behind a barrier. */
+  /** The results that are in no batch yet, oldest first, including those behind a barrier. */
   upcoming(): Tuple[];
   reject(tuple: Tuple, cause: unknown): void;
   onProgress(): void;
@@ -42,13 +49,13 @@ export interface BatchOwner {
 
 type Outcome = { ok: true; tookMs: number } | { ok: false; tookMs: number; error: unknown };
 
-/** One batch on its way out. */
-interface Job {
-  /** What it has been split into, the next part first. */
-  parts: Tuple[][];
-  /** When the first attempt began that failed, and could have worked. */
+interface PendingBatch {
+  /** The results after the part that is being written. */
+  rest: Tuple[];
+  search: PoisonRecordSearch;
+  /** The start of the first attempt that failed with neither a `Rejection` nor a `RetryLater`. */
   failingSince?: number;
-  /** It is being halved because the sink hangs, so a part's first attempt is cut short. */
+  /** The batch is being halved because the sink hangs, so each part's first attempt is cut short. */
   hangs?: boolean;
 }
 
@@ -57,7 +64,7 @@ export class BatchWriter {
   private lastWritten: { tuple: Tuple; at: number } | undefined;
   /** Results of input up to this time may have been written already. */
   private repeatsUntil: number;
-  /** Results of input up to this time have waited behind a bad one, and do not wait for probes again. */
+  /** Results of input up to this time have waited behind a bad result, so they skip the wait before probing. */
   private overdueUntil = -Infinity;
   private readonly random: Random;
 
@@ -71,114 +78,125 @@ export class BatchWriter {
   }
 
   /** Resolves when each result is written or rejected, or the task has stopped. */
-  async write(batch: Tuple[]): Promise<void> {
+  async write(results: Tuple[]): Promise<void> {
     const { clock, meter, context } = this.host;
-    const job: Job = { parts: [batch] };
+    const batch: PendingBatch = { rest: results, search: new PoisonRecordSearch(POLICY) };
     try {
-      for (let part; (part = job.parts.shift());) {
+      while (batch.rest.length > 0) {
+        const { rest, search } = batch;
+        const part = search.limit < rest.length ? rest.slice(0, search.limit) : rest;
+        batch.rest = rest.slice(part.length);
         const unwritten = this.probes.unwritten(part);
         if (unwritten !== part) {
           const left = new Set(unwritten);
           const written = part.filter((tuple) => !left.has(tuple));
           meter.delivered(written, clock.now());
         }
-        if (unwritten.length > 0) await this.writePart(unwritten, job);
+        if (unwritten.length > 0) await this.writePart(unwritten, batch);
       }
     } catch (error) {
       if (!context.signal.aborted) this.host.onFailure(error);
     }
   }
 
-  private async writePart(part: Tuple[], job: Job): Promise<void> {
+  /** Retries until the part is written, rejected, or put back to be written in halves. */
+  private async writePart(part: Tuple[], batch: PendingBatch): Promise<void> {
     const { clock } = this.host;
+    const { search } = batch;
     const first = part[0]!;
-    let odds = 1;
     for (let failures = 1; ; failures++) {
-      const outcome = await this.attempt(part, job.hangs ? HANG.fromMs : this.owner.timeoutMs);
-      if (outcome.ok) return this.delivered(part, outcome);
+      const outcome = await this.attempt(part, batch.hangs ? HANG.fromMs : this.owner.timeoutMs);
+      if (outcome.ok) return this.delivered(part, batch, outcome);
       const { error } = outcome;
       if (error instanceof Rejection)
-        return part.length > 1 ? this.halve(part, job) : this.reject(first, error);
+        return part.length > 1 ? this.halve(part, batch) : this.reject(first, batch, error.message);
       this.owner.onError(error);
 
-      // A service that asks for patience has said that the fault is not the result's.
+      // A service that asks for a later retry has said that the result is not at fault.
       if (!(error instanceof RetryLater)) {
-        if (odds >= ODDS_TO_REJECT) {
+        if (search.isConvicted) {
           this.overdueUntil = clock.now();
-          return this.reject(first, `it kept failing while other results were written: ${messageOf(error)}`);
+          return this.reject(
+            first,
+            batch,
+            `it kept failing while other results were written: ${messageOf(error)}`,
+          );
         }
-        const since = (job.failingSince ??= clock.monotonic() - outcome.tookMs);
+        const since = (batch.failingSince ??= clock.monotonic() - outcome.tookMs);
         if (clock.monotonic() - since >= PROBE_AFTER_MS || first.origin.at <= this.overdueUntil) {
           const hangs = outcome.tookMs >= HANG.fromMs && this.owner.timeoutMs < Infinity;
-          job.hangs = hangs && part.length > 1;
-          if (part.length > 1) return this.halve(part, job);
-          const found = await this.trial(first, job, hangs, odds);
-          if (found === 'written') return;
-          if (found > odds) failures = 1;
-          odds = found;
+          batch.hangs = hangs && part.length > 1;
+          if (part.length > 1) return this.halve(part, batch);
+          const { evidence } = search;
+          if (await this.testSuspect(first, batch, hangs)) return;
+          if (search.evidence > evidence) failures = 1;
         }
       }
       await waitToRetry(this.host, error, failures);
     }
   }
 
-  /** Runs rounds while probes get through, and gives the odds against the suspect that have then been reached. */
-  private async trial(suspect: Tuple, job: Job, hangs: boolean, odds: number): Promise<number | 'written'> {
+  /** Gathers evidence in rounds, for as long as probes get through. Resolves to true if the suspect was written. */
+  private async testSuspect(suspect: Tuple, batch: PendingBatch, hangs: boolean): Promise<boolean> {
     const { clock, context } = this.host;
     let { timeoutMs } = this.owner;
     let opening: Outcome | undefined;
     for (let i = 0; i < OPENING_PROBES && !opening?.ok; i++)
-      opening = await this.probe(this.nextProbe(job), job, timeoutMs);
-    if (!opening?.ok) return odds;
+      opening = await this.probe(this.nextProbe(batch), batch, timeoutMs);
+    if (!opening?.ok) return false;
     if (hangs)
       timeoutMs = Math.min(timeoutMs, Math.max(HANG.leastMs, Math.ceil(HANG.probes * opening.tookMs)));
 
-    while (odds < ODDS_TO_REJECT) {
-      const probe = this.nextProbe(job);
+    while (!batch.search.isConvicted) {
+      const probe = this.nextProbe(batch);
       const length = probe === this.lastWritten?.tuple ? ROUND_LENGTH.repeat : ROUND_LENGTH.fresh;
       const place = Math.floor(this.random() * length);
       for (let i = 0; i < length; i++) {
         await pause(clock, ROUND_PAUSE_MS, context.signal);
         if (i === place) {
-          if (!(await this.probe(probe, job, timeoutMs))?.ok) return odds;
+          if (!(await this.probe(probe, batch, timeoutMs))?.ok) return false;
           continue;
         }
         const outcome = await this.attempt([suspect], timeoutMs);
         if (outcome.ok) {
-          this.delivered([suspect], outcome);
-          return 'written';
+          this.delivered([suspect], batch, outcome);
+          return true;
         }
         await pause(clock, askedDelayMs(outcome.error), context.signal);
       }
-      odds *= length;
+      batch.search.onFailure(1, Math.log2(length));
     }
-    return odds;
+    return false;
   }
 
-  private later(job: Job): Tuple[] {
-    return [...job.parts.flat(), ...this.owner.upcoming()];
+  private later(batch: PendingBatch): Tuple[] {
+    return [...batch.rest, ...this.owner.upcoming()];
   }
 
-  private nextProbe(job: Job): Tuple | undefined {
-    // A service that is down may still know a repeat, so only a result that it took during this failure will do.
+  private nextProbe(batch: PendingBatch): Tuple | undefined {
+    // A service that is down may still accept a duplicate, so repeat only a result that it took during this failure.
     const { tuple, at = -Infinity } = this.lastWritten ?? {};
-    const isRecent = at >= job.failingSince! || this.overdueUntil + PROBE_AFTER_MS > this.host.clock.now();
-    return this.probes.choose(this.later(job), isRecent ? tuple : undefined);
+    const isRecent = at >= batch.failingSince! || this.overdueUntil + PROBE_AFTER_MS > this.host.clock.now();
+    return this.probes.choose(this.later(batch), isRecent ? tuple : undefined);
   }
 
-  private async probe(tuple: Tuple | undefined, job: Job, timeoutMs: number): Promise<Outcome | undefined> {
+  private async probe(
+    tuple: Tuple | undefined,
+    batch: PendingBatch,
+    timeoutMs: number,
+  ): Promise<Outcome | undefined> {
     if (!tuple) return undefined;
     const outcome = await this.attempt([tuple], timeoutMs);
     if (outcome.ok) {
-      this.probes.noteSuccess(tuple, this.later(job));
+      this.probes.onSuccess(tuple, this.later(batch));
     } else {
-      this.probes.noteFailure(tuple);
+      this.probes.onFailure(tuple);
       await pause(this.host.clock, askedDelayMs(outcome.error), this.host.context.signal);
     }
     return outcome;
   }
 
-  /** One call of the sink. It fails only once the task has stopped. */
+  /** Calls the sink once. Throws only if the task has stopped. */
   private async attempt(tuples: Tuple[], timeoutMs = this.owner.timeoutMs): Promise<Outcome> {
     const { clock, context } = this.host;
     while (!this.owner.holdsLease() && !context.signal.aborted)
@@ -206,21 +224,23 @@ export class BatchWriter {
     mayRepeat: origin.at <= this.repeatsUntil,
   });
 
-  private halve(part: Tuple[], job: Job): void {
-    const half = part.length >> 1;
-    job.parts.unshift(part.slice(0, half), part.slice(half));
+  private halve(part: Tuple[], batch: PendingBatch): void {
+    batch.search.onFailure(part.length);
+    batch.rest = [...part, ...batch.rest];
   }
 
-  private delivered(part: Tuple[], { tookMs }: Outcome): void {
+  private delivered(part: Tuple[], { search }: PendingBatch, { tookMs }: Outcome): void {
     const { clock, meter } = this.host;
     meter.asyncMs += tookMs * part.length;
     meter.delivered(part, clock.now() - tookMs);
-    this.probes.noteWritten(part);
+    search.onSuccess();
+    this.probes.onWritten(part);
     this.owner.onProgress();
   }
 
-  private reject(tuple: Tuple, cause: unknown): void {
-    this.owner.reject(tuple, cause instanceof Rejection ? cause.message : cause);
+  private reject(tuple: Tuple, { search }: PendingBatch, cause: string): void {
+    search.clearEvidence();
+    this.owner.reject(tuple, cause);
     this.owner.onProgress();
   }
 }

@@ -11,13 +11,14 @@ const MAX_SKIP = 4_000;
  * in its turn, so that the last write of a key is always its newest result.
  */
 export class Probes {
+  /** Probes that were written ahead of their turn. */
   private readonly ahead = new Set<Tuple>();
   private readonly failed = new WeakSet<Tuple>();
   private misses = 0;
-  /** How many results to pass over. It grows with each failure, since bad results come in runs. */
+  /** How many results to pass over. The number grows with each failure, since bad results come in runs. */
   private skip = 0;
 
-  /** Prefers a later result that has not been tried. `repeat` is one that was delivered. */
+  /** Prefers a later result that has not been tried. `repeat` is a delivered result to fall back on. */
   choose(later: readonly Tuple[], repeat: Tuple | undefined): Tuple | undefined {
     const unwritten = later.filter((tuple) => !this.ahead.has(tuple));
     const untried = unwritten.filter((tuple) => !this.failed.has(tuple));
@@ -27,13 +28,13 @@ export class Probes {
     return choices[this.skip] ?? choices.at(-1);
   }
 
-  noteFailure(probe: Tuple): void {
+  onFailure(probe: Tuple): void {
     this.failed.add(probe);
     this.misses++;
     this.skip = this.skip < MAX_SKIP ? 4 * this.skip + 3 : 0;
   }
 
-  noteSuccess(probe: Tuple, later: readonly Tuple[]): void {
+  onSuccess(probe: Tuple, later: readonly Tuple[]): void {
     this.misses = 0;
     const index = later.indexOf(probe);
     if (index < 0) return;
@@ -41,7 +42,7 @@ export class Probes {
     for (const tuple of later.slice(index + 1)) if (tuple.key === probe.key) this.ahead.delete(tuple);
   }
 
-  /** Takes a batch whose turn has come, and gives its results that still have to be written. */
+  /** Takes a batch whose turn has come, and returns its results that still have to be written. */
   unwritten(batch: Tuple[]): Tuple[] {
     if (this.ahead.size === 0) return batch;
     const keys = new Set<string>();
@@ -53,7 +54,7 @@ export class Probes {
   }
 
   /** These results have been written in their turn. */
-  noteWritten(batch: readonly Tuple[]): void {
+  onWritten(batch: readonly Tuple[]): void {
     this.skip = 0;
     if (this.ahead.size === 0) return;
     const keys = new Set(batch.map(({ key }) => key));

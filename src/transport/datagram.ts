@@ -9,7 +9,7 @@ const SIGNED_FROM = 17;
 const HEADER_BYTES = 41;
 const WORTH_DEFLATING = 200;
 
-/** Addresses become topics, so one that arrives unsigned must be checked before anyone answers it. */
+/** Addresses become topics, so an address that arrives unsigned must be checked before anyone replies to it. */
 const ADDRESS = /^[\w-]+(\/[\w-]+)*$/;
 
 export interface Datagram {
@@ -27,7 +27,7 @@ export interface Unreadable {
 }
 
 function signatureOf(key: KeyObject, bytes: Buffer): Buffer {
-  // By way of text, which lands in Node's pool and needs no buffer of its own.
+  // A buffer made from a string comes from Node's pool, whereas a digest as a buffer is a new allocation.
   const digest = createHmac('sha256', key).update(bytes.subarray(SIGNED_FROM)).digest('binary');
   return Buffer.from(digest.slice(0, SIGNED_FROM - 1), 'binary');
 }
@@ -67,7 +67,7 @@ export function readDatagram(key: KeyObject, received: Uint8Array): Datagram | U
   };
 }
 
-/** Accepts each of a sender's counters once. It allows for reordering by up to 31 places. */
+/** Accepts each of a sender's counters once. Counters may be reordered by up to 31 places. */
 export class ReplayWindow {
   private highest = 0;
   private seen = 1;

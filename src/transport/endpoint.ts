@@ -6,15 +6,15 @@ import { readDatagram, ReplayWindow, type Unreadable, writeDatagram } from './da
 
 const TOPIC_ROOT = 'freshet/_/';
 
-/** In the place of an incarnation: whoever is at the address. Such a message can be replayed, so it may only ask. */
+/** Stands for any incarnation at an address. A message to it can be replayed, so it must only ask, never command. */
 export const ANYONE = '--------';
 
-/** One life of one process. */
+/** One process, from its start to its exit. */
 export interface Peer {
   address: string;
-  /** Eight random characters. */
+  /** Eight random characters, new at each start. */
   incarnation: string;
-  /** The link to it is slow enough to be worth compressing for. */
+  /** The link to this peer is slow enough to be worth compressing for. */
   compress?: boolean;
 }
 
@@ -30,7 +30,7 @@ export interface Traffic {
   messages: number;
 }
 
-/** A process's place on the bus: it signs what it sends, and checks and dispatches what arrives. */
+/** A process's access to the bus. It signs outgoing messages, and verifies and dispatches incoming ones. */
 export class Endpoint {
   refused = 0;
   /** What was sent, by address. */
@@ -65,7 +65,7 @@ export class Endpoint {
     );
   }
 
-  /** Handles the messages sent to `port`, until the returned function is called. Others are ignored. */
+  /** Handles the messages sent to `port`, until the returned function is called. An unbound port ignores messages. */
   bind<T>(port: string, handler: Handler<T>): () => void {
     this.ports.set(port, handler);
     return () => this.ports.get(port) === handler && this.ports.delete(port);
@@ -100,7 +100,7 @@ export class Endpoint {
     const datagram = readDatagram(this.key, bytes);
     if ('fault' in datagram) return this.refuse(datagram);
     const { address, from, to, counter, body } = datagram;
-    // Meant for an earlier life at this address: late, or replayed.
+    // Meant for an earlier incarnation at this address: late, or replayed.
     if (to !== this.self.incarnation && to !== ANYONE) return this.refuse({ fault: 'replay', address });
 
     const sender = to === ANYONE ? from + ANYONE : from;

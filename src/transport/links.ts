@@ -1,6 +1,6 @@
-// The links of a cluster file, and the ways that they make between nodes.
+// The links of a cluster file, and the paths that they form between nodes.
 
-/** It goes both ways. */
+/** A link carries both directions. */
 export interface LinkSpec {
   from: string;
   to: string;
@@ -8,7 +8,7 @@ export interface LinkSpec {
   mbps?: number;
 }
 
-/** One way. `mbps` is infinite where there is no limit. */
+/** `delayMs` is one-way. `mbps` is infinite where there is no limit. */
 export interface Path {
   delayMs: number;
   mbps: number;
@@ -17,8 +17,8 @@ export interface Path {
 export const bytesPerMs = (mbps: number): number => mbps * 125;
 
 /**
- * By node: the link to it if there is one, or else the chain of links with the least delay. A node that no chain
- * reaches is absent. `via` is the first node on the way.
+ * By node: the direct link to that node if there is one, or else the chain of links with the least delay. A node that no chain
+ * reaches is absent. `via` is the first hop.
  */
 export function pathsFrom(start: string, links: readonly LinkSpec[]): Map<string, Path & { via: string }> {
   const hops = links.flatMap(({ from, to, delayMs = 0, mbps = Infinity }) => [

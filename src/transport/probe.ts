@@ -1,4 +1,4 @@
-// Measures the way to another endpoint, or through the broker and back to this one.
+// Measures the delay and bandwidth to another endpoint, or through the broker and back to the same endpoint.
 import { pause } from '../platform/clock.js';
 import type { Endpoint, Peer } from './endpoint.js';
 import { bytesPerMs } from './links.js';
@@ -6,10 +6,10 @@ import { bytesPerMs } from './links.js';
 const PORTS = { ping: 'ping', pong: 'pong' };
 const TIMEOUT_MS = 10_000;
 const PING_GAP_MS = 20;
-/** Each is tried only if the one before crossed quickly, so no probe fills a link for long. */
+/** Each size is tried only if the size before it crossed quickly, so no probe fills a link for long. */
 const PADDINGS = [1, 4, 16, 64, 256].map((kib) => kib * 2 ** 10);
 /** A shorter crossing would be mostly noise. */
-const TELLING_MS = 25;
+const MIN_CROSSING_MS = 25;
 const MAX_CROSSING_MS = 250;
 const REPEATS = 3;
 const HALF = { least: 0.3, most: 0.7 };
@@ -47,9 +47,9 @@ export class LinkProbe {
       return least;
     };
     for (const bytes of PADDINGS) {
-      const extraMs = await extraMsFor(bytes, TELLING_MS);
+      const extraMs = await extraMsFor(bytes, MIN_CROSSING_MS);
       if (extraMs === Infinity) return null;
-      if (extraMs < TELLING_MS) continue;
+      if (extraMs < MIN_CROSSING_MS) continue;
       // A link takes half as long over half the bytes. A busy process does not.
       const share = (await extraMsFor(bytes / 2, HALF.most * extraMs)) / extraMs;
       if (share > HALF.least && share < HALF.most) return bytes / extraMs / bytesPerMs(1);

@@ -9,7 +9,7 @@ import { bytesPerMs, type LinkSpec, pathsFrom } from './links.js';
 const MAX_QUEUED_BYTES = 16 * 2 ** 20;
 
 /** The messages on their way to one node, in order. */
-class Lane {
+class DelayQueue {
   private readonly queue = new Queue<{ dueAt: number; bytes: number; send(): void }>();
   private cancel: Cancel | undefined;
   bytes = 0;
@@ -39,8 +39,8 @@ class Lane {
 
 export class LinkShaper {
   private paths: ReturnType<typeof pathsFrom> = new Map();
-  private readonly lanes = new Map<string, Lane>();
-  /** By neighbour: when the link to it will have carried all that it has been given. */
+  private readonly queues = new Map<string, DelayQueue>();
+  /** By neighbour: when the link to that node will have carried all that is queued for it. */
   private readonly freeAt = new Map<string, number>();
 
   constructor(
@@ -50,7 +50,7 @@ export class LinkShaper {
     private readonly receiverOf: (topic: string) => string | undefined,
   ) {}
 
-  /** What is already on its way keeps its time, and is not overtaken. */
+  /** Messages that are already queued keep their delivery times, and are not overtaken. */
   setLinks(links: readonly LinkSpec[]): void {
     this.paths = pathsFrom(this.node, links);
   }
@@ -64,7 +64,7 @@ export class LinkShaper {
         },
         publish: (topic, bytes) => this.publish(bus, topic, bytes),
         close: () => {
-          for (const lane of this.lanes.values()) lane.close();
+          for (const queue of this.queues.values()) queue.close();
           return bus.close();
         },
       };
@@ -72,15 +72,15 @@ export class LinkShaper {
   }
 
   private publish(bus: Bus, topic: string, bytes: Uint8Array): void {
-    if (this.paths.size === 0 && this.lanes.size === 0) return bus.publish(topic, bytes);
+    if (this.paths.size === 0 && this.queues.size === 0) return bus.publish(topic, bytes);
     const receiver = this.receiverOf(topic);
     if (receiver === undefined) return bus.publish(topic, bytes);
     const { delayMs = 0, mbps = Infinity, via = receiver } = this.paths.get(receiver) ?? {};
-    const lane = ensure(this.lanes, receiver, () => new Lane(this.clock));
-    if (lane.bytes > MAX_QUEUED_BYTES) return;
+    const queue = ensure(this.queues, receiver, () => new DelayQueue(this.clock));
+    if (queue.bytes > MAX_QUEUED_BYTES) return;
     const startAt = Math.max(this.clock.monotonic(), this.freeAt.get(via) ?? -Infinity);
     const sentAt = startAt + bytes.length / bytesPerMs(mbps);
     this.freeAt.set(via, sentAt);
-    lane.add(sentAt + delayMs, bytes.length, () => bus.publish(topic, bytes));
+    queue.add(sentAt + delayMs, bytes.length, () => bus.publish(topic, bytes));
   }
 }

@@ -1,3 +1,13 @@
+// Coordinates the checkpoints of one epoch: one deployment of one region, from a restore to a final barrier or a failure.
+//
+// To take a checkpoint, the coordinator has the log readers put a barrier among their records. Each task sends a
+// snapshot when the barrier has reached it on all inputs, and the snapshots are stored together. The invariants:
+// - A checkpoint is consistent. Its state and dead letters reflect exactly the records before its log offsets.
+// - A checkpoint is stored whole or not at all, and only one is in progress at a time.
+// - An epoch claims a new number from the store before it restores. The store then refuses an older owner's commits.
+// - Nothing irreversible happens before a checkpoint is stored. Only then may the next region read what a buffer
+//   gained, and logs are trimmed only to the checkpoint before, so that either of the two can be restored.
+// - A failure ends the epoch, and every method that waits then throws. Recovery is always a new epoch.
 import { Condition } from '../platform/async.js';
 import { backoffMs, type Cancel } from '../platform/clock.js';
 import { ensure } from '../platform/collections.js';
@@ -16,12 +26,12 @@ import type { Checkpoint } from '../stores/checkpoints/store.js';
 import { scopeOf } from '../api/execution-graph.js';
 import { type StoredLetter, taskFor } from '../api/letter.js';
 import type { Offset, TaskSnapshot } from '../api/snapshot.js';
-import { assemble, pick, shareOf } from './assembly.js';
+import { assembleCheckpoint, pick, shareOf } from './assembly.js';
 import type { RegionHost } from './host.js';
 import { ordersFor, type RegionPlan, type Worker } from './plan.js';
 import type { Redelivery } from './redelivery.js';
 
-/** A stalled sink must not keep a region from moving or stopping. What it holds is replayed. */
+/** A stalled sink must not keep a region from moving or stopping. The results that it holds are recovered from the log. */
 const FINAL_BARRIER_MS = 10_000;
 
 export class WorkerLost extends FreshetError {
@@ -32,22 +42,22 @@ export class WorkerLost extends FreshetError {
 
 export class DeployFailed extends FreshetError {}
 
-/** One deployment of one region, from a checkpoint to a final barrier or a failure. Its methods throw after a failure. */
-export class Epoch {
-  number = 0;
+export class CheckpointCoordinator {
+  epoch = 0;
+  /** The number of the last checkpoint that this epoch completed. */
   checkpoint = 0;
   /** Why the next checkpoint cannot be stored, while it cannot. */
   storeError: string | undefined;
-  /** Set once it should end at a final barrier. */
-  leaving: { drainMs: number } | undefined;
+  /** Set once the epoch should end at a final barrier. */
+  finishing: { drainMs: number } | undefined;
   readonly ref: EpochRef;
   private readonly orders: Map<Worker, TaskOrder[]>;
   private readonly condition = new Condition();
   private readonly timers = new Set<Cancel>();
   private snapshots = new Map<string, TaskSnapshot>();
-  private lastRead = new Map<string, Offset>();
+  private lastOffsets = new Map<string, Offset>();
   private changed = false;
-  /** Tasks that have stopped until the next checkpoint begins. */
+  /** Tasks that hold so many dead letters that they have paused until the next checkpoint begins. */
   private readonly crowded = new Set<string>();
   private isCheckpointing = false;
   private failure: Error | undefined;
@@ -60,11 +70,12 @@ export class Epoch {
     this.orders = ordersFor(plan, this.ref.tag);
   }
 
+  /** Restores the latest checkpoint, and deploys each worker's tasks with the state assigned to them. */
   async deploy(options?: Pick<DeployOrder, 'awaitSinks' | 'isVerdict'>): Promise<void> {
     const { store, topology, startedAt } = this.host;
-    this.number = await this.unlessFailed(store.epochs.claim());
+    this.epoch = await this.unlessFailed(store.epochs.claim());
     const restored = await this.unlessFailed(store.load(scopeOf(this.plan.region)));
-    this.lastRead = restored.read;
+    this.lastOffsets = restored.read;
     const deployments = [...this.orders].map(([worker, tasks]) =>
       worker
         .deploy({ ...this.ref, ...options, tasks, startedAt, restore: shareOf(topology, restored, tasks) })
@@ -81,18 +92,18 @@ export class Epoch {
     for (const worker of this.headWorkers()) worker.start(this.ref);
   }
 
-  /** Resolves when an interval has passed and there is something to save, or it is time to leave. */
-  async checkpointDue(isAskedFor: () => boolean): Promise<void> {
-    const isUrgent = (): boolean => !!this.leaving || this.crowded.size > 0 || isAskedFor();
+  /** Resolves when an interval has passed and there is something to save, or when a checkpoint is needed at once. */
+  async checkpointDue(isRequested: () => boolean): Promise<void> {
+    const isUrgent = (): boolean => !!this.finishing || this.crowded.size > 0 || isRequested();
     await this.wait(this.host.topology.checkpointMs, isUrgent);
     await this.until(() => this.changed || isUrgent());
   }
 
-  /** Sends a barrier through the region, and stores what it gathers. It says whether any head had moved, and how many letters it covers. */
-  async takeCheckpoint(
+  /** Resolves to whether any log offset advanced, and to the number of redelivered letters that the checkpoint covers. */
+  async triggerCheckpoint(
     order: Pick<BarrierOrder, 'final' | 'drainMs' | 'step'>,
     redelivery?: Redelivery,
-  ): Promise<{ moved: boolean; replayed: number }> {
+  ): Promise<{ advanced: boolean; redelivered: number }> {
     this.snapshots = new Map();
     this.isCheckpointing = true;
     for (const task of this.crowded) this.proceed(task);
@@ -104,24 +115,25 @@ export class Epoch {
     await this.until(() => this.snapshots.size === this.plan.locations.size);
     this.isCheckpointing = false;
 
-    const checkpoint = assemble(this.host.topology, this.plan.region, this.snapshots);
+    const checkpoint = assembleCheckpoint(this.host.topology, this.plan.region, this.snapshots);
     if (ids.length > 0) checkpoint.letters = { ...checkpoint.letters, [redelivery!.recordAs]: ids };
-    await this.store(checkpoint);
+    await this.commit(checkpoint);
     if (checkpoint.letters) this.host.onLetters?.();
     for (const [worker, tasks] of this.orders) {
-      const [trim, release] = [pick(this.lastRead, tasks), pick(checkpoint.written, tasks)];
+      const [trim, release] = [pick(this.lastOffsets, tasks), pick(checkpoint.written, tasks)];
       if (trim.size + release.size > 0) worker.commit({ ...this.ref, trim, release });
     }
-    const moved = [...checkpoint.read].some(
-      ([head, { position }]) => position !== this.lastRead.get(head)?.position,
+    const advanced = [...checkpoint.read].some(
+      ([head, { position }]) => position !== this.lastOffsets.get(head)?.position,
     );
-    [this.checkpoint, this.lastRead] = [number, checkpoint.read];
-    return { moved, replayed: ids.length };
+    [this.checkpoint, this.lastOffsets] = [number, checkpoint.read];
+    return { advanced, redelivered: ids.length };
   }
 
-  leave(drainMs = 0): void {
-    if (this.leaving) return;
-    this.leaving = { drainMs };
+  /** Asks for a final checkpoint, and fails the epoch if that takes too long. */
+  finish(drainMs = 0): void {
+    if (this.finishing) return;
+    this.finishing = { drainMs };
     this.after(drainMs + FINAL_BARRIER_MS, () =>
       this.fail(
         new FreshetError(
@@ -143,7 +155,7 @@ export class Epoch {
     this.condition.notify();
   }
 
-  /** Has `checkpointDue` look again. */
+  /** Makes `checkpointDue` test its conditions again. */
   wake(): void {
     this.condition.notify();
   }
@@ -169,13 +181,14 @@ export class Epoch {
     this.host.store.dropUnusedTables(this.ref.tag);
   }
 
+  /** Settles as `work` does, unless the epoch fails first. A failure of `work` fails the epoch. */
   async unlessFailed<T>(work: Promise<T>): Promise<T> {
     let done = false;
-    const finish = (): void => {
+    const onDone = (): void => {
       done = true;
       this.condition.notify();
     };
-    work.then(finish, (error) => this.fail(asError(error)));
+    work.then(onDone, (error) => this.fail(asError(error)));
     await this.until(() => done);
     return work;
   }
@@ -185,7 +198,7 @@ export class Epoch {
     this.plan.locations.get(task)!.worker.proceed({ ...this.ref, task });
   }
 
-  /** Gives the ids of the letters, once their tasks have taken them. The next barrier then comes after them all. */
+  /** Resolves to the letters' ids once their tasks have taken them, so that the next barrier follows them all. */
   private async redeliver(redelivery: Redelivery): Promise<number[]> {
     const { region, locations } = this.plan;
     const byTask = new Map<string, StoredLetter[]>();
@@ -201,8 +214,8 @@ export class Epoch {
     return [...byTask.values()].flat().map(({ id }) => id);
   }
 
-  /** Tuples flow on while the store is down: only the logs grow. */
-  private async store(checkpoint: Checkpoint): Promise<void> {
+  /** Retries while the store is down. Tuples keep flowing meanwhile, and only the logs grow. */
+  private async commit(checkpoint: Checkpoint): Promise<void> {
     for (let failures = 1; ; failures++) {
       const attempt = this.host.store.commit(checkpoint).then(() => undefined, asError);
       const error = await this.unlessFailed(attempt);
