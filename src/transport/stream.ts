@@ -121,7 +121,7 @@ export class StreamSender {
       this.bytesInFlight -= this.outstanding.shift()!.bytes.length;
       this.pollMs = POLL_MS.first;
     }
-    // An ack to something sent before the last resend says nothing about that resend.
+    // An ack of something sent before the last resend says nothing about that resend.
     if (received < seq && serial > this.resentAtSerial) {
       this.resentAtSerial = this.serial;
       for (const segment of this.outstanding) {

@@ -59,10 +59,7 @@ export function shown(url: string): string {
 
 export function describeTransient(error: unknown): string {
   if (error === undefined) return 'it closed the connection';
-  const message = messageOf(error);
-  return (
-    SOCKET_ERRORS[codeOf(error) ?? ''] ?? (/timeout/i.test(message) ? 'no answer' : message.split('\n')[0]!)
-  );
+  return SOCKET_ERRORS[codeOf(error) ?? ''] ?? messageOf(error).split('\n')[0]!;
 }
 
 /** One line for a fault that waiting cannot cure, or `undefined` for any other. */
