@@ -72,7 +72,7 @@ export async function runTrial({ topology, findings, inputs }: Bench, plan: Tria
     limits: () => plan.limits,
     notice: ({ message }) => result.switches.push({ at: clock.monotonic(), message }),
   });
-  for (const [task, wiring] of chain.operators) selector.watch(task, wiring);
+  for (const [task, spec] of chain.operators) selector.watch(task, spec);
 
   try {
     // A frame is stamped with the time at which it was due, so a late timer hides no delay.

@@ -109,7 +109,7 @@ export class OperatorHarness<I, O> extends Harness {
 
 export interface OperatorHarnessOptions<I> extends LocalRunOptions {
   keyBy?: (value: I) => string | number;
-  /** The one to start with. */
+  /** The implementation to start with. */
   implementation?: string;
 }
 

@@ -3,20 +3,19 @@ import { Meter } from '../platform/metrics/meter.js';
 import { type Deferred, deferred } from '../platform/async.js';
 import { type Clock, systemClock } from '../platform/clock.js';
 import type { TaskHost } from '../runtime/host.js';
-import { loadFirstImplementation } from '../runtime/implementations.js';
 import { nextArrival } from '../runtime/arrival.js';
-import { OperatorTask } from '../runtime/operator-task.js';
+import { createLocalTask, localSpecs, withSingleInstances } from '../runtime/local-wiring.js';
+import type { OperatorTask } from '../runtime/operator-task.js';
 import { SinkTask } from '../runtime/sink-task.js';
 import type { Task } from '../runtime/task.js';
 import { type Item, type OutputChannel, Tuple } from '../runtime/tuple.js';
+import { wire } from '../runtime/wiring.js';
 import type { Delivery, StepContext } from '../api/context.js';
-import { isStatelessAfter, type Step, type Topology } from '../api/graph.js';
+import type { Step, Topology } from '../api/graph.js';
 import { NO_KEY } from '../api/keys.js';
 import { defineSink } from '../api/parts.js';
 import { liveChunks, type RestoredState, type TaskSnapshot } from '../api/snapshot.js';
-import { testContext } from './context.js';
-import { RelayTask } from './relay-task.js';
-import { wire } from './wiring.js';
+import { standInContext } from '../api/stand-in-context.js';
 
 export interface Rejected {
   step: string;
@@ -30,6 +29,8 @@ export interface LocalRunOptions {
   context?: Partial<StepContext>;
 }
 
+const ignoreBackpressure = (): void => {};
+
 /** A topology's real tasks in this process, one for each step, with no broker, no logs and captured sinks. */
 export class LocalRun {
   now: number;
@@ -38,8 +39,9 @@ export class LocalRun {
   readonly warnings: string[] = [];
   readonly meters = new Map<string, Meter>();
   readonly deliveries = new Map<string, Delivery<unknown>[]>();
-  tasks = new Map<string, Task>();
-  private entrances = new Map<string, OutputChannel>();
+  /** By step, as are the maps above. */
+  readonly tasks = new Map<string, Task>();
+  private readonly sourceInputs = new Map<string, OutputChannel>();
   private readonly saved = new Map<string, RestoredState>();
   private lastArrival = -Infinity;
   private readonly clock: Clock = { ...systemClock, now: () => this.now };
@@ -56,7 +58,7 @@ export class LocalRun {
     options: LocalRunOptions = {},
   ) {
     this.now = options.now ?? 0;
-    this.context = testContext({ topology: topology.name, ...options.context });
+    this.context = standInContext({ topology: topology.name, ...options.context });
     for (const { name, kind } of topology.steps) {
       this.meters.set(name, new Meter());
       if (kind === 'sink') this.deliveries.set(name, []);
@@ -68,8 +70,19 @@ export class LocalRun {
     this.stop();
     this.epoch = new AbortController();
     setMaxListeners(0, this.epoch.signal);
-    const createTask = (step: Step): Promise<Task> => this.createTask(step);
-    ({ tasks: this.tasks, entrances: this.entrances } = await wire(this.topology, { createTask }));
+    const steps = this.topology.steps.map((step) => {
+      // After a switch, a restart goes on with the implementation in use.
+      const pinned = (this.tasks.get(step.name) as OperatorTask | undefined)?.implementation;
+      return pinned ? { ...step, pinned } : step;
+    });
+    const topology = withSingleInstances({ ...this.topology, steps });
+    const wired = await wire(topology, localSpecs(topology), {
+      signal: this.epoch.signal,
+      hostFor: ({ unit }) => this.hostFor(unit.step),
+      stateOf: ({ unit }) => this.saved.get(unit.step),
+      createTask: (host, step) => this.createTask(host, step),
+    });
+    await wired?.sinksOpened;
     if (this.failure) throw this.failure.error;
   }
 
@@ -78,11 +91,11 @@ export class LocalRun {
   }
 
   push(source: string, value: unknown): void {
-    const entrance = this.entrances.get(source);
-    if (!entrance)
-      throw new Error(`there is no source "${source}", only ${[...this.entrances.keys()].join(', ')}`);
+    const input = this.sourceInputs.get(source);
+    if (!input)
+      throw new Error(`there is no source "${source}", only ${[...this.sourceInputs.keys()].join(', ')}`);
     const arrival = (this.lastArrival = nextArrival(this.now, this.lastArrival));
-    entrance.send(
+    input.send(
       new Tuple(value, NO_KEY, { log: 'test', position: this.position++, at: this.now, arrival }, 0),
     );
   }
@@ -106,32 +119,23 @@ export class LocalRun {
   }
 
   private broadcast(item: Item): void {
-    for (const entrance of this.entrances.values()) entrance.send({ ...item } as Item);
+    for (const input of this.sourceInputs.values()) input.send({ ...item } as Item);
   }
 
-  private async createTask(step: Step): Promise<Task> {
-    const host = this.hostFor(step.name);
-    if (step.kind === 'operator') {
-      const restored = this.saved.get(step.name);
-      // After a switch, a restart goes on with the implementation in use.
-      const pinned = (this.tasks.get(step.name) as OperatorTask | undefined)?.implementation ?? step.pinned;
-      const task = new OperatorTask(host, { ...step, parallelism: 1 }, isStatelessAfter(this.topology, step));
-      const warn = (message: string): void => host.context.warn(message);
-      task.start(await loadFirstImplementation({ ...step, pinned }, { restored, warn }), restored);
-      return task;
-    }
-    if (step.kind !== 'sink') return new RelayTask(host);
+  private createTask(host: TaskHost, step: Step): Task {
+    const task = step.kind === 'sink' ? this.capturingSink(host) : createLocalTask(this.topology, host, step);
+    this.tasks.set(step.name, task);
+    if (step.kind === 'source') this.sourceInputs.set(step.name, task.addInput(ignoreBackpressure));
+    return task;
+  }
 
-    const deliveries = this.deliveries.get(step.name)!;
+  private capturingSink(host: TaskHost): SinkTask {
+    const deliveries = this.deliveries.get(host.context.step)!;
     const write = (batch: readonly Delivery<unknown>[]): Promise<void> =>
       Promise.resolve(void deliveries.push(...batch));
+    const sink = defineSink('capture', { open: () => ({ write }) });
     const publisher = { connected: true, publish: () => Promise.resolve() };
-    const task = new SinkTask(host, defineSink('capture', { open: () => ({ write }) }), {
-      publisher,
-      holdsLease: () => true,
-    });
-    await task.open();
-    return task;
+    return new SinkTask(host, sink, { publisher, holdsLease: () => true });
   }
 
   private hostFor(step: string): TaskHost {

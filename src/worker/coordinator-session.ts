@@ -1,5 +1,13 @@
+// The node's side of the lease. Its invariants:
+// - Only the echo of a heartbeat renews the lease, and only to `timeoutMs` after that heartbeat was sent. The
+//   coordinator counts the same time-out from when the heartbeat arrived, which is later. So the lease ends here
+//   before the coordinator can declare this node dead and give its tasks to another.
+// - The lease is measured on the node's monotonic clock, so a step of either wall clock cannot extend it.
+// - A session starts without a lease and loses it on closing. An echo from any other session is ignored.
+// - Without the lease, the sinks of the coordinator's regions do not write and no work is reported. Sources go on
+//   logging, and standalone regions need no lease.
+import { isDeepStrictEqual } from 'node:util';
 import type { Cancel } from '../platform/clock.js';
-import { encode } from '../platform/codec.js';
 import {
   type Beat,
   BEATS_PER_TIMEOUT,
@@ -12,24 +20,29 @@ import {
 import type { RegionReports } from '../protocol/regions.js';
 import type { NodeReport, WorkReport } from '../protocol/reports.js';
 import { RemoteTables } from '../protocol/tables.js';
-import type { BlobStore } from '../stores/blob-store.js';
 import { type TableArchive, tablesIn } from '../stores/checkpoints/tables.js';
 import { RpcConnection } from '../transport/rpc.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
-import type { Driver } from './deployment.js';
+import type { WorkerContext } from './context.js';
+import type { DriverHandle } from './region-tasks.js';
 
-/** The first heartbeats come quickly, to set the clock. */
+/** The first heartbeats come quickly, to set the cluster clock. */
 const FIRST_BEATS = 8;
-const SOON_MS = 20;
 const FIRST_BEAT_MS = 100;
+const SOON_MS = 20;
 
-export interface Reporter {
+export interface SessionHandlers {
+  createApi(session: CoordinatorSession): NodeApi;
   nodeReport(): NodeReport;
   workReport(): WorkReport | undefined;
+  /** The tables of the node's own checkpoint store, which the coordinator may fetch. */
+  localTables(): Promise<TableArchive>;
 }
 
 /** One session with a coordinator: its calls, its heartbeats, and the lease that their echoes renew. */
-export class CoordinatorSession implements Driver {
+export class CoordinatorSession implements DriverHandle {
+  /** Whether the job that runs here came from this session, and was not left by an earlier one. */
+  hasAssigned = false;
   readonly connection: RpcConnection<CoordinatorApi>;
   readonly reports: RegionReports = {
     changed: (epoch) => this.connection.notify('changed', epoch),
@@ -38,30 +51,28 @@ export class CoordinatorSession implements Driver {
     failed: (report) => this.connection.notify('failed', report),
   };
   readonly tables: TableArchive;
+  private readonly endpoint: Endpoint;
   private readonly remoteTables: RemoteTables;
   private leaseEnd = -Infinity;
   private beats = 0;
   private nextBeat: { at: number; cancel: Cancel } | undefined;
-  /** The latest report, and whether the coordinator is known to have it. */
-  private work: { bytes: Buffer; firstSentAt: number; echoed: boolean } | undefined;
+  private latest: { report: WorkReport; firstSentAt: number; isDelivered: boolean } | undefined;
 
   constructor(
-    private readonly endpoint: Endpoint,
-    readonly coordinator: Peer,
+    { endpoint, platform }: WorkerContext,
+    readonly peer: Peer,
     readonly invitation: Invitation,
-    api: NodeApi,
-    private readonly reporter: Reporter,
-    stores: { own(): Promise<TableArchive>; coordinators: BlobStore | undefined },
+    private readonly handlers: SessionHandlers,
   ) {
-    this.coordinator = { ...coordinator, compress: invitation.settings.compress };
-    const id = `${coordinator.incarnation}${invitation.session}`;
-    this.connection = new RpcConnection(endpoint, this.coordinator, id, api);
-    this.remoteTables = new RemoteTables(endpoint, this.coordinator, id, () => stores.own());
-    this.tables = stores.coordinators ? tablesIn(stores.coordinators) : this.remoteTables;
+    const id = `${peer.incarnation}${invitation.session}`;
+    this.endpoint = endpoint;
+    this.peer = { ...peer, compress: invitation.settings.compress };
+    this.connection = new RpcConnection(endpoint, this.peer, id, handlers.createApi(this));
+    this.remoteTables = new RemoteTables(endpoint, this.peer, id, () => handlers.localTables());
+    this.tables = platform.checkpoints ? tablesIn(platform.checkpoints) : this.remoteTables;
     this.beatWithin(0);
   }
 
-  /** The lease runs from when a heartbeat left, so it ends before the coordinator can give this node up. */
   holdsLease(): boolean {
     return this.endpoint.clock.monotonic() < this.leaseEnd;
   }
@@ -69,7 +80,7 @@ export class CoordinatorSession implements Driver {
   onEcho({ sentAt }: Echo): void {
     const hadLease = this.holdsLease();
     this.leaseEnd = Math.max(this.leaseEnd, sentAt + this.invitation.settings.timeoutMs);
-    if (this.work && sentAt >= this.work.firstSentAt) this.work.echoed = true;
+    if (this.latest && sentAt >= this.latest.firstSentAt) this.latest.isDelivered = true;
     if (!hadLease && this.holdsLease()) this.beatSoon();
   }
 
@@ -95,24 +106,21 @@ export class CoordinatorSession implements Driver {
 
   private beat(): void {
     const { session, settings } = this.invitation;
-    const [node, work] = [this.reporter.nodeReport(), this.unheardWork()];
-    const periodMs = settings.timeoutMs / BEATS_PER_TIMEOUT[this.work?.echoed ? 'idle' : 'busy'];
+    const [node, work] = [this.handlers.nodeReport(), this.undeliveredReport()];
+    const periodMs = settings.timeoutMs / BEATS_PER_TIMEOUT[this.latest?.isDelivered ? 'idle' : 'busy'];
     this.nextBeat = undefined;
     this.beatWithin(++this.beats < FIRST_BEATS ? Math.min(FIRST_BEAT_MS, periodMs) : periodMs);
     const sentAt = this.endpoint.clock.monotonic();
-    this.endpoint.send(this.coordinator, PORTS.beat, { session, sentAt, node, work } satisfies Beat);
+    this.endpoint.send(this.peer, PORTS.beat, { session, sentAt, node, work } satisfies Beat);
   }
 
-  private unheardWork(): WorkReport | undefined {
-    const report = this.holdsLease() ? this.reporter.workReport() : undefined;
-    if (!report) {
-      // The echo of a beat without the report must not vouch for it.
-      this.work = undefined;
-      return undefined;
-    }
-    const bytes = encode(report);
-    if (!this.work?.bytes.equals(bytes))
-      this.work = { bytes, firstSentAt: this.endpoint.clock.monotonic(), echoed: false };
-    return this.work.echoed ? undefined : report;
+  /** The work report, unless the coordinator is known to have an equal one. */
+  private undeliveredReport(): WorkReport | undefined {
+    const report = this.holdsLease() ? this.handlers.workReport() : undefined;
+    // If this heartbeat carries no report, its echo must not mark an earlier report as delivered.
+    if (!report) return (this.latest = undefined);
+    if (!this.latest || !isDeepStrictEqual(report, this.latest.report))
+      this.latest = { report, firstSentAt: this.endpoint.clock.monotonic(), isDelivered: false };
+    return this.latest.isDelivered ? undefined : report;
   }
 }

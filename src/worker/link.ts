@@ -1,4 +1,10 @@
-// A channel between tasks on different nodes. It sends at once when idle, and in batches while the link is busy.
+// A link is a channel between tasks on different nodes. Its invariants:
+// - Tuples, barriers and watermarks arrive once each, in the order sent, except that consecutive watermarks merge into
+//   the latest. The stream underneath repairs loss and repetition. A link lasts one epoch, and is never resumed.
+// - Memory is bounded at both ends. A full receiver pauses the stream, the stream stops asking for frames, and a full
+//   queue here holds the sending task.
+// - No timer delays an item. It leaves at once if the stream has room, and otherwise in a batch when there is room.
+// - A tuple that cannot be encoded becomes a dead letter of the sending task, in the checkpoint of the next barrier.
 import { decode, encode, encodingProblem } from '../platform/codec.js';
 import { Queue } from '../platform/queue.js';
 import type { Channel } from '../protocol/regions.js';
@@ -56,7 +62,7 @@ function readFrame(bytes: Uint8Array, onItem: (item: Item) => void): number {
 
 export class RemoteOutputChannel implements OutputChannel {
   private readonly stream: StreamSender;
-  private readonly outbox = new Queue<Item>();
+  private readonly queue = new Queue<Item>();
   private waitingSince = 0;
   private weight = 0;
   private full = false;
@@ -71,33 +77,33 @@ export class RemoteOutputChannel implements OutputChannel {
   }
 
   send(item: Item): void {
-    const last = this.outbox.last();
+    const last = this.queue.last();
     if (item instanceof Tuple) this.weight += weightOf(item);
     else if ('watermark' in item && last && 'watermark' in last)
       return void (last.watermark = item.watermark);
-    else if ('barrier' in item) this.rejectUnsendable();
+    else if ('barrier' in item) this.rejectUnencodable();
     if (!last) this.waitingSince = this.sender.clock.now();
-    this.outbox.push(item);
+    this.queue.push(item);
     this.stream.wake();
     if (!this.full && this.weight >= this.capacity) this.sender.onPressure((this.full = true));
   }
 
-  /** A barrier waits behind all that is queued. On a slow link, it must arrive before the link next drops. */
+  /** A barrier waits behind the whole queue, so a slow link gets a short one: the barrier must cross between outages. */
   private get capacity(): number {
     return Math.min(QUEUE_WEIGHT, WINDOWS_QUEUED * this.stream.windowBytes);
   }
 
   private nextFrame(): Outgoing | undefined {
-    if (this.outbox.length === 0) return undefined;
+    if (this.queue.length === 0) return undefined;
     const items: Item[] = [];
     const weightAfter = this.weight - FRAME_WEIGHT;
-    while (this.outbox.length > 0 && this.weight > weightAfter) {
-      const item = this.outbox.shift()!;
+    while (this.queue.length > 0 && this.weight > weightAfter) {
+      const item = this.queue.shift()!;
       if (item instanceof Tuple) this.weight -= item.weight;
       items.push(item);
     }
     const bytes = this.encode(items);
-    if (this.outbox.length > 0) this.waitingSince = this.sender.clock.now();
+    if (this.queue.length > 0) this.waitingSince = this.sender.clock.now();
     if (this.full && this.weight <= this.capacity / 2) this.sender.onPressure((this.full = false));
     return { bytes, casual: items.length === 1 && 'watermark' in items[0]! };
   }
@@ -106,50 +112,48 @@ export class RemoteOutputChannel implements OutputChannel {
     try {
       return writeFrame(this.waitingSince, items);
     } catch {
-      return writeFrame(
-        this.waitingSince,
-        items.filter((item) => this.admits(item)),
-      );
+      const encodable = items.filter((item) => this.checkEncodable(item));
+      return writeFrame(this.waitingSince, encodable);
     }
   }
 
-  /** The dead letter of a tuple belongs to the checkpoint of the barrier behind it, so it cannot wait for its frame. */
-  private rejectUnsendable(): void {
-    for (let left = this.outbox.length; left > 0; left--) {
-      const item = this.outbox.shift()!;
-      if (this.admits(item)) this.outbox.push(item);
+  /** A tuple's dead letter belongs to the checkpoint of the barrier behind it, so the check cannot wait for its frame. */
+  private rejectUnencodable(): void {
+    for (let index = 0, { length } = this.queue; index < length; index++) {
+      const item = this.queue.shift()!;
+      if (this.checkEncodable(item)) this.queue.push(item);
       else this.weight -= (item as Tuple).weight;
     }
   }
 
-  /** Rejects a tuple that cannot be encoded. */
-  private admits(item: Item): boolean {
+  /** Says whether an item can be encoded, and rejects it if not. */
+  private checkEncodable(item: Item): boolean {
     const problem = item instanceof Tuple && encodingProblem(item.value);
     if (problem) this.sender.reject(item, problem);
     return !problem;
   }
 }
 
-/** The receiving end of a channel, and what has come through it. */
-export interface Arrivals {
+/** The receiving end of a channel, with counters of the frames that it has received. */
+export interface InboundChannel {
   readonly channel: Channel;
-  readonly inlet: InputChannel;
+  readonly input: InputChannel;
   frames: number;
   /** Summed over frames. */
   transitMs: number;
 }
 
-export function receiveLink(endpoint: Endpoint, channel: Channel, receiver: Task): Arrivals {
+export function receiveLink(endpoint: Endpoint, channel: Channel, receiver: Task): InboundChannel {
   const { clock } = receiver;
-  const inlet = receiver.addInput((full) => stream.setPaused(full));
-  const arrivals = { channel, inlet, frames: 0, transitMs: 0 };
+  const input = receiver.addInput((full) => stream.setPaused(full));
+  const inbound = { channel, input, frames: 0, transitMs: 0 };
   const stream = new StreamReceiver(endpoint, channel.peer!, channel.id, (bytes) => {
     const now = clock.monotonic();
-    const sentAt = readFrame(bytes, (item) => inlet.enqueue(item, now));
-    arrivals.frames++;
-    arrivals.transitMs += Math.max(0, clock.now() - sentAt);
+    const sentAt = readFrame(bytes, (item) => input.enqueue(item, now));
+    inbound.frames++;
+    inbound.transitMs += Math.max(0, clock.now() - sentAt);
     receiver.work();
   });
   receiver.host.context.signal.addEventListener('abort', stream.close);
-  return arrivals;
+  return inbound;
 }

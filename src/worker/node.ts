@@ -1,7 +1,8 @@
-import { join } from 'node:path';
 import type { Cancel } from '../platform/clock.js';
+import { ensure } from '../platform/collections.js';
 import { VERSION } from '../platform/installation.js';
 import { randomName } from '../platform/random.js';
+import type { Logger } from '../platform/logger.js';
 import { Throttle } from '../platform/throttle.js';
 import {
   DEFAULT_SETTINGS,
@@ -14,15 +15,16 @@ import {
   remoteNodeAddress,
 } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
-import type { NodeReport } from '../protocol/reports.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
-import type { ResourceUse } from '../protocol/status.js';
 import { listMetadataFiles, MetadataFile } from '../stores/checkpoints/metadata-file.js';
 import { ANYONE, Endpoint, type Peer } from '../transport/endpoint.js';
 import { LinkProbe } from '../transport/probe.js';
+import { assignmentsIn, type StoredAssignment } from './assignment-store.js';
+import { ClusterClock } from './cluster-clock.js';
+import { CoordinatorClient } from './coordinator-client.js';
+import { JobWorker } from './job-worker.js';
+import { jobFolder } from './logs/layout.js';
 import type { NodePlatform } from './platform.js';
-import { Tenancy } from './tenancy.js';
-import type { StoredAssignment } from './workload.js';
 
 const EAGER_ANNOUNCE_MS = 500;
 const REPEAT_WARNING_MS = 60_000;
@@ -33,17 +35,17 @@ export interface NodeOptions {
   settings: Partial<NodeSettings>;
   dataDir: string;
   clusterKey: Uint8Array;
-  /** For a node that a run has started: its own address, and that of the one coordinator which it serves. */
+  /** For a local node: its own address, and that of the only coordinator that it serves. */
   local?: { address: string; coordinator: string };
-  /** A fault that ends the node. */
+  /** Called on a fault that should end the node. */
   onFatal(message: string): void;
 }
 
-/** One process that hosts tasks, for any number of topologies. */
+/** One process that hosts tasks, with a `JobWorker` for each job. It finds coordinators and routes their messages. */
 export class WorkerNode {
   readonly endpoint: Endpoint;
   private readonly probe: LinkProbe;
-  private readonly tenancies = new Map<string, Tenancy>();
+  private readonly jobs = new Map<string, JobWorker>();
   private readonly settings: NodeSettings;
   private readonly warnings: Throttle;
   private state: 'new' | 'checking' | 'open' | 'closed' = 'new';
@@ -69,35 +71,36 @@ export class WorkerNode {
     this.endpoint.onRefusal = (refusal) => this.warn(explainRefusal(refusal));
     this.endpoint.bind(PORTS.call, (_, from) => this.onCall(from));
     this.endpoint.bind<Invitation>(PORTS.invite, (invitation, from) => this.onInvite(invitation, from));
-    this.endpoint.bind<Echo>(PORTS.echo, (echo, from) => this.tenancies.get(echo.job)?.onEcho(echo, from));
+    this.endpoint.bind<Echo>(PORTS.echo, (echo, from) => this.jobs.get(echo.job)?.onEcho(echo, from));
     this.endpoint.bind<string>(PORTS.decline, (reason) => this.warn(reason));
   }
 
-  /** Takes up again what it was doing before it stopped. It waits for neither broker nor coordinator. */
+  /** Resumes the jobs whose assignments are stored, and names them. It waits for neither broker nor coordinator. */
   async resume(): Promise<string[]> {
     const resumed: string[] = [];
-    for (const name of await listMetadataFiles(this.assignments())) {
-      const stored = await new MetadataFile<StoredAssignment>(this.assignments(), name).read();
+    const assignments = assignmentsIn(this.platform, this.options.dataDir);
+    for (const name of await listMetadataFiles(assignments)) {
+      const stored = await new MetadataFile<StoredAssignment>(assignments, name).read();
       if (!stored) this.warn(`${name}: its record is corrupt, so it waits to be deployed again`);
       if (!stored?.duties.logs.length || stored.job.simulated) continue;
-      this.tenancyOf(name);
+      this.workerFor(name);
       resumed.push(name);
     }
     return resumed;
   }
 
   hasWork(): boolean {
-    return this.tenancies.size > 0;
+    return this.jobs.size > 0;
   }
 
   async stop(): Promise<void> {
     this.state = 'closed';
     this.probe.close();
     this.cancelAnnounce?.();
-    for (const { attachment } of this.tenancies.values()) {
-      if (attachment) this.endpoint.send(attachment.coordinator, PORTS.bye, null);
+    for (const { session } of this.jobs.values()) {
+      if (session) this.endpoint.send(session.peer, PORTS.bye, null);
     }
-    await Promise.all([...this.tenancies.values()].map((tenancy) => tenancy.close()));
+    await Promise.all([...this.jobs.values()].map((job) => job.close()));
     await this.endpoint.close();
   }
 
@@ -106,17 +109,17 @@ export class WorkerNode {
       this.state = 'checking';
       const isSole = this.options.local ?? (await isSoleOwner(this.endpoint));
       if (this.state !== 'checking') return;
-      if (!isSole) return this.yieldName();
+      if (!isSole) return this.onNameTaken();
       this.state = 'open';
     }
     if (this.state !== 'open') return;
-    for (const { attachment } of this.tenancies.values()) attachment?.beatSoon();
+    for (const { session } of this.jobs.values()) session?.beatSoon();
     this.announceMs = EAGER_ANNOUNCE_MS;
     this.announce();
   }
 
-  /** If it is left running for the sake of its own work, it joins once the name is free. */
-  private yieldName(): void {
+  /** A node that `onFatal` leaves running, for the sake of its own work, joins once the name is free. */
+  private onNameTaken(): void {
     this.options.onFatal(`a node named "${this.options.id}" is already running: choose another --name`);
     this.cancelAnnounce = this.platform.clock.after(this.settings.timeoutMs, () => {
       this.state = 'new';
@@ -124,10 +127,10 @@ export class WorkerNode {
     });
   }
 
-  /** It never stops, since another topology's coordinator may start at any time, but it slows down. */
+  /** Announcements slow down but never stop, since another topology's coordinator may start at any time. */
   private announce(): void {
     const { local } = this.options;
-    const isServing = [...this.tenancies.values()].some(({ attachment }) => attachment?.holdsLease());
+    const isServing = [...this.jobs.values()].some(({ session }) => session?.holdsLease());
     if (!local || !isServing) {
       this.endpoint.send({ address: local?.coordinator ?? LOBBY, incarnation: ANYONE }, PORTS.announce, null);
     }
@@ -148,7 +151,7 @@ export class WorkerNode {
   }
 
   private onInvite(invitation: Invitation, coordinator: Peer): void {
-    if (this.state !== 'open' || this.tenancyOf(invitation.job).accept(coordinator, invitation)) return;
+    if (this.state !== 'open' || this.workerFor(invitation.job).accept(coordinator, invitation)) return;
     this.endpoint.send(
       coordinator,
       PORTS.decline,
@@ -156,55 +159,29 @@ export class WorkerNode {
     );
   }
 
-  private assignments() {
-    return this.platform.openBlobs(join(this.options.dataDir, 'node', 'assignments'));
+  private workerFor(jobName: string): JobWorker {
+    return ensure(this.jobs, jobName, () => {
+      const { platform, endpoint } = this;
+      const { id: node, dataDir, clusterKey, local } = this.options;
+      const isRemote = !local;
+      const log: Logger = (level, message) => platform.log(level, `${jobName}: ${message}`);
+      const context = {
+        ...{ jobName, node, isRemote, dataDir, clusterKey, platform, endpoint },
+        folder: jobFolder(dataDir, jobName, isRemote),
+        clock: isRemote ? new ClusterClock(platform.clock) : platform.clock,
+        coordinator: new CoordinatorClient(this.settings, isRemote, log),
+      };
+      return new JobWorker(context, this.probe, () => this.forgetPastTraffic());
+    });
   }
 
-  private tenancyOf(job: string): Tenancy {
-    const { id, dataDir, clusterKey, local } = this.options;
-    const tenancy: Tenancy =
-      this.tenancies.get(job) ??
-      new Tenancy({
-        job,
-        node: id,
-        dataDir,
-        clusterKey,
-        platform: this.platform,
-        endpoint: this.endpoint,
-        probe: this.probe,
-        settings: this.settings,
-        // Local nodes share their run's folder, so a log is found again however many of them there are next time.
-        folder: local ? join(dataDir, job) : join(dataDir, 'node', 'topologies', job),
-        record: local ? undefined : new MetadataFile(this.assignments(), job),
-        machineReport: () => this.report(tenancy.attachment?.invitation.settings ?? this.settings),
-        onNewCoordinator: () => this.forgetPastTraffic(),
-      });
-    this.tenancies.set(job, tenancy);
-    return tenancy;
-  }
-
-  /** Each run's local nodes have new addresses, which would lengthen every heartbeat for ever. */
+  /** Each run's local nodes have new addresses, whose traffic counters would lengthen every heartbeat for ever. */
   private forgetPastTraffic(): void {
     const { traffic } = this.endpoint;
-    const tenancies = [...this.tenancies.values()];
+    const jobs = [...this.jobs.values()];
     for (const address of traffic.keys()) {
-      if (!tenancies.some(({ correspondents }) => correspondents.has(address))) traffic.delete(address);
+      if (!jobs.some(({ peerAddresses }) => peerAddresses.has(address))) traffic.delete(address);
     }
-  }
-
-  private report({ cpuThreshold, ramThreshold }: NodeSettings): Omit<NodeReport, 'clock' | 'overloaded'> {
-    const { cpu, memory } = this.platform.resources.sample();
-    const percent = (part: number, whole: number): number => Math.round((1_000 * part) / whole) / 10;
-    const use = ({ own, others, limit }: typeof memory, threshold: number): ResourceUse => {
-      return { own: percent(own, limit), others: percent(others, limit), threshold };
-    };
-    return {
-      cpu: use(cpu, cpuThreshold),
-      ram: use(memory, ramThreshold),
-      rssBytes: memory.own,
-      refused: this.endpoint.refused,
-      traffic: [...this.endpoint.traffic].map(([address, { bytes, messages }]) => [address, bytes, messages]),
-    };
   }
 
   private warn(message: string | undefined): void {

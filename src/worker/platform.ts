@@ -9,10 +9,10 @@ import type { BrokerSettings, Publisher } from '../api/context.js';
 import type { Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import type { ResourceMonitor } from './resources/monitor.js';
-import type { Selector, SelectorHost } from './selector.js';
+import type { createSelector } from './selection/index.js';
 import type { Guards } from './watchdog/guards.js';
 
-/** All that a node knows of the world, so that a simulation can stand in for it. */
+/** Everything that a node uses of its machine, so that the simulation can replace it. */
 export interface NodePlatform {
   readonly pid: number;
   readonly clock: Clock;
@@ -37,5 +37,5 @@ export interface NodePlatform {
   /** Deletes a folder and all that is in it. */
   remove(path: string): void;
   loadTopology(bundle: Bundle): Promise<Topology>;
-  select(host: SelectorHost): Selector;
+  readonly select: typeof createSelector;
 }

@@ -2,7 +2,7 @@ const MAX_TEXT = 200;
 const MAX_ENTRIES = 16;
 const MAX_DEPTH = 3;
 
-/** A small JSON value that shows what a tuple holds, whatever its size or shape. `onCut` hears of what it leaves out. */
+/** A small JSON value that shows what a tuple holds, whatever its size or shape. `onCut` is called if any is left out. */
 export function preview(value: unknown, onCut?: () => void, depth = MAX_DEPTH): unknown {
   const cut = <T>(rest: T): T => {
     onCut?.();

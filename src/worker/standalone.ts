@@ -1,60 +1,54 @@
-import type { Worker } from '../checkpoint/plan.js';
 import { Regions } from '../checkpoint/regions.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import { type Region, taskIdsOf, unitsOf } from '../api/execution-graph.js';
 import type { StoredLetter } from '../api/letter.js';
-import { Deployments } from './deployments.js';
-import type { Installation, Uplink } from './installation.js';
+import type { WorkerContext } from './context.js';
+import type { LetterOutbox } from './dead-letters/outbox.js';
+import type { JobVersion } from './job-version.js';
+import { regionOrders, RegionTasks } from './region-tasks.js';
 
-/** The regions that lie wholly on this node. It drives and checkpoints them itself, so they need no uplink. */
-export class Standalone {
+/** Drives and checkpoints the regions that lie wholly on this node, so that they need no coordinator. */
+export class StandaloneDriver {
   readonly regions: Regions;
-  readonly deployments: Deployments;
+  readonly running = new Map<string, RegionTasks>();
 
   constructor(
-    private readonly site: Installation,
+    context: WorkerContext,
+    version: JobVersion,
     store: CheckpointStore,
+    private readonly outbox: LetterOutbox,
     regions: readonly Region[],
-    uplink: Uplink,
   ) {
-    const { topology, clock, platform, node, endpoint, startedAt } = site;
+    const { clock, platform, node, endpoint, coordinator } = context;
     this.regions = new Regions({
-      topology,
+      topology: version.topology,
       clock,
-      startedAt,
+      startedAt: version.startedAt,
       store,
       random: platform.random,
-      notice: (notice) => uplink.notice(notice),
-      onStateChange: () => uplink.reportSoon(),
-      onLetters: () => site.outbox.forward(),
-      onFault: (message) => uplink.fault(message),
-      onStoreLost: (error) => uplink.fault(error.message),
+      notice: coordinator.notice,
+      onStateChange: coordinator.reportSoon,
+      onLetters: () => outbox.forward(),
+      onFault: coordinator.fault,
+      onStoreLost: (error) => coordinator.fault(error.message),
     });
-    this.deployments = new Deployments(site, {
-      reports: this.regions.reports,
-      tables: store.tables,
-      holdsLease: () => true,
-    });
-    const worker: Worker = Object.assign(this.deployments, { node, peer: endpoint.self, lost: false });
-    const seatsOf = (region: Region) =>
-      new Map(
-        unitsOf(region)
-          .flatMap(taskIdsOf)
-          .map((id) => [id, { worker }]),
-      );
-    this.regions.want(regions.map((region) => ({ region, locations: seatsOf(region) })));
+    const driver = { reports: this.regions.reports, tables: store.tables, holdsLease: () => true };
+    const orders = regionOrders(this.running, (epoch) => new RegionTasks(context, version, driver, epoch));
+    const worker = { ...orders, node, peer: endpoint.self, lost: false };
+    const taskIds = (region: Region): string[] => unitsOf(region).flatMap(taskIdsOf);
+    this.regions.want(
+      regions.map((region) => ({
+        region,
+        locations: new Map(taskIds(region).map((id) => [id, { worker }])),
+      })),
+    );
   }
 
-  /** Gives how many of the coordinator's letters have left its list. */
+  /** Replays dead letters that the coordinator lists, and gives how many have left its list. */
   async replay(region: string, letters: StoredLetter[]): Promise<number> {
-    const { outbox } = this.site;
-    const choose = (): Promise<StoredLetter[]> => outbox.stillListed(letters);
+    const choose = (): Promise<StoredLetter[]> => this.outbox.stillListed(letters);
     const count = await this.regions.redeliver(region, { choose, recordAs: 'replayed' });
-    await outbox.reportReplays();
+    await this.outbox.reportReplays();
     return count;
-  }
-
-  stop(drainMs: number): Promise<void> {
-    return this.regions.stop(drainMs);
   }
 }

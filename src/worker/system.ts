@@ -1,11 +1,9 @@
-import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
 import { every, systemClock } from '../platform/clock.js';
 import { syncFolderSync } from '../platform/files.js';
 import type { Logger } from '../platform/logger.js';
 import { systemRandom } from '../platform/random.js';
-import { StateCache } from '../state/cache.js';
 import type { BlobStore } from '../stores/blob-store.js';
 import { DirectoryBlobStore } from '../stores/blobs/directory.js';
 import { DiskFolder, shortfallAt } from '../log/folder.js';
@@ -14,14 +12,15 @@ import type { BrokerSettings } from '../api/context.js';
 import type { OpenBus } from '../transport/bus.js';
 import { randomClientId } from '../transport/mqtt/settings.js';
 import { MqttPublisher } from '../transport/mqtt/publisher.js';
-import { freeUnattended } from './logs/unattended.js';
+import { namesIn, trimClosedLogs } from './logs/layout.js';
 import { WorkerNode, type NodeOptions } from './node.js';
 import { ResourceMonitor } from './resources/monitor.js';
-import { selectByMeasuring } from './selection/index.js';
+import { createSelector } from './selection/index.js';
+import { createStateCache } from './state-cache.js';
 import { Guards } from './watchdog/guards.js';
 import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';
 
-const DISK_REVIEW_MS = 5_000;
+const DISK_CHECK_MS = 5_000;
 
 export interface SystemOptions {
   broker: BrokerSettings;
@@ -29,12 +28,9 @@ export interface SystemOptions {
   log: Logger;
   /** The coordinator's checkpoint store, for a node on its machine. */
   checkpoints?: BlobStore;
-  /** The way to a watchdog in another process, or the settings for one in this. */
+  /** The client of a watchdog in another process, or the settings for a watchdog thread in this one. */
   watchdog: Guards | WatchdogSettings;
 }
-
-/** Evicted rows are garbage that only a full collection frees, and by default V8 lets the heap quadruple first. */
-const limitHeapGrowth = (): void => setFlagsFromString('--heap-growing-percent=70');
 
 /** Starts a node on this machine's clock, disk and broker. */
 export function startNode(
@@ -59,31 +55,31 @@ export function startNode(
     clock: systemClock,
     random: systemRandom,
     publisher,
-    stateCache: new StateCache({}, limitHeapGrowth),
+    stateCache: createStateCache(),
     resources: new ResourceMonitor(),
     openFolder: (...settings) => new DiskFolder(...settings),
     openBlobs: (path) => new DirectoryBlobStore(path),
-    listFolders: (path) => (existsSync(path) ? readdirSync(path) : []),
+    listFolders: namesIn,
     rename(from, to) {
       renameSync(from, to);
       syncFolderSync(dirname(to));
     },
     remove: (path) => rmSync(path, { recursive: true, force: true }),
     loadTopology: loadBundle,
-    select: selectByMeasuring,
+    select: createSelector,
   });
-  const cancelReview = every(systemClock, DISK_REVIEW_MS, () => {
+  const cancelDiskCheck = every(systemClock, DISK_CHECK_MS, () => {
     try {
-      freeUnattended(options.dataDir, shortfallAt(options.dataDir));
+      trimClosedLogs(options.dataDir, shortfallAt(options.dataDir));
     } catch {
-      // Another node may have deleted the same file. The next review goes on from there.
+      // Another node may have deleted the same file. The next check goes on from there.
     }
   });
   return {
     resume: () => node.resume(),
     hasWork: () => node.hasWork(),
     stop() {
-      cancelReview();
+      cancelDiskCheck();
       return node.stop().finally(() => Promise.all([publisher.close(), watchdog.stop()]));
     },
   };

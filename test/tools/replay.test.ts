@@ -4,7 +4,7 @@ import { defineOperator, defineSink, defineSource, topology } from 'freshet';
 import { sessionWindow, silence, tumblingWindow } from 'freshet/operators';
 import { map } from 'rxjs';
 import { describe, expect, it } from 'vitest';
-import { freeUnattended } from '../../src/worker/logs/unattended.js';
+import { trimClosedLogs } from '../../src/worker/logs/layout.js';
 import { replay } from '../../src/tools/replay/replay.js';
 import { scopeOf } from '../../src/tools/replay/scope.js';
 import { DiskFolder } from '../../src/log/folder.js';
@@ -318,9 +318,9 @@ it("frees a short disk of a stopped topology's kept input, and of nothing else",
       .map((name) => parseInt(name))
       .filter(Number.isInteger);
   stopped.close();
-  freeUnattended(dataDir, 1);
+  trimClosedLogs(dataDir, 1);
   expect(firstsIn(stopped)).toEqual([1, 2, 3, 4]);
-  freeUnattended(dataDir, Infinity);
+  trimClosedLogs(dataDir, Infinity);
   expect([firstsIn(open), firstsIn(stopped)]).toEqual([
     [0, 1, 2, 3, 4],
     [3, 4],

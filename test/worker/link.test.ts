@@ -13,13 +13,13 @@ function setUp() {
   const [a, b] = [endpoint('a'), endpoint('b')];
   const link = { scheduler, arrived: [], rejected: [], pressure: [], isReading: true };
   const task = { clock, host: { context: { signal: new AbortController().signal } } };
-  let inlet;
+  let input;
   link.work = () => {
-    for (let item; link.isReading && (item = inlet.next());) link.arrived.push(item);
+    for (let item; link.isReading && (item = input.next());) link.arrived.push(item);
   };
-  const addInput = (onPressure) => (inlet = new InputChannel({}, clock, onPressure));
+  const addInput = (onPressure) => (input = new InputChannel({}, clock, onPressure));
   receiveLink(b, { id: 'id', peer: a.self }, { ...task, addInput, work: link.work });
-  link.outlet = new RemoteOutputChannel(
+  link.output = new RemoteOutputChannel(
     a,
     { id: 'id', peer: b.self, window: 4 },
     {
@@ -33,7 +33,7 @@ function setUp() {
 
 async function send(...items) {
   const link = setUp();
-  for (const item of items) link.outlet.send(item);
+  for (const item of items) link.output.send(item);
   await link.scheduler.run(10_000);
   return link;
 }
@@ -43,8 +43,8 @@ const afterLink = async (value) => (await send(tuple(value))).arrived[0].value;
 describe('a link', () => {
   it('rejects what it cannot encode before a barrier behind it has been taken', () => {
     const link = setUp();
-    for (const value of [1, Symbol('no')]) link.outlet.send(tuple(value));
-    link.outlet.send({ barrier: 1, final: false });
+    for (const value of [1, Symbol('no')]) link.output.send(tuple(value));
+    link.output.send({ barrier: 1, final: false });
     expect(link.rejected).toEqual([expect.stringContaining('cannot be serialised')]);
   });
 
@@ -109,7 +109,7 @@ describe('a link', () => {
     const link = Object.assign(setUp(), { isReading: false });
     let sent = 0;
     while (!link.pressure.at(-1) && sent < 20_000) {
-      for (let i = 0; i < 500; i++) link.outlet.send(tuple(sent++));
+      for (let i = 0; i < 500; i++) link.output.send(tuple(sent++));
       await link.scheduler.run(10);
     }
     expect(sent).toBeLessThan(10_000);

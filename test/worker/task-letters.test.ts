@@ -3,7 +3,7 @@ import { series, silence, threshold, tumblingWindow } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import { bufferCount, debounceTime, map, pipe } from 'rxjs';
 import { describe, expect, it } from 'vitest';
-import { TaskLetters } from '../../src/worker/task-letters.js';
+import { TaskLetters } from '../../src/worker/dead-letters/task-letters.js';
 import { whyNotReplayable } from '../../src/api/letter.js';
 
 const MINUTE = 60_000;
@@ -22,7 +22,7 @@ async function withLetters(make, options) {
   const letters = new TaskLetters(task, order, topology, () => {});
   task.host.reject = async (_, reason, rejected) => letters.add(reason, rejected);
   async function replay() {
-    const all = letters.cut();
+    const all = letters.take();
     expect(all.flatMap((letter) => whyNotReplayable(topology, letter) ?? [])).toEqual([]);
     await letters.redeliver(all);
     await h.advance(1);
@@ -73,7 +73,7 @@ describe('letters that are replayed beside live readings', () => {
 
   it.each([0, -500])('raise no threshold, with a clock %i ms ahead', async (skew) => {
     const { h, letters } = await replayedInto(threshold({ above: 8 }), skew);
-    expect([h.output, letters.cut().length]).toEqual([[], 10]);
+    expect([h.output, letters.take().length]).toEqual([[], 10]);
   });
 
   it("fill their windows, and leave the device's present one open", async () => {
@@ -83,6 +83,6 @@ describe('letters that are replayed beside live readings', () => {
     const sumsFrom = (minute) =>
       h.output.filter(({ start }) => start === minute * MINUTE).map(({ sum }) => sum);
     expect([0, 3, 6, 9, 18].map(sumsFrom)).toEqual([[60], [60], [60], [2, 22], [3]]);
-    expect(letters.cut()).toEqual([]);
+    expect(letters.take()).toEqual([]);
   });
 });

@@ -11,7 +11,7 @@ function secondsToKill({
   isVerdict = false,
 }) {
   let [second, killedAt] = [0, undefined];
-  const terms = { limitMs: 20_000, isVerdict };
+  const limit = { limitMs: 20_000, isVerdict };
   const watchdog = new Watchdog({
     hangFile,
     cpuMs: () => 1_000 * second * cpuShare,
@@ -19,7 +19,7 @@ function secondsToKill({
     kill: () => (killedAt = second),
   });
   for (; second < 300 && !killedAt; second++) {
-    if (second % answersEvery === 0) watchdog.hear(terms);
+    if (second % answersEvery === 0) watchdog.hear(limit);
     watchdog.look();
   }
   return killedAt;

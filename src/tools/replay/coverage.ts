@@ -1,28 +1,28 @@
 // Which windows a replay's range holds whole. Windows are in event time and the range is in arrival time, so for each
-// key it notes the event times of the tuples that came before the range, inside it and after it.
+// key this records the event times of the tuples that came before the range, inside it and after it.
 import { KeyedStore } from '../../state/keyed-store.js';
 import type { TaskHost } from '../../runtime/host.js';
 import type { Gap } from './kept-input.js';
 import type { Side, WindowId } from './range.js';
 
-/** Past this many for one key, the closest two are joined. That can only make a whole window count as cut. */
+/** Past this many spans for one key, the closest two are joined. That can only make a whole window count as cut. */
 const MAX_SPANS = 64;
 
 /** Event times, with both ends included. */
 type Span = [first: number, last: number];
 
 interface KeyCoverage extends Record<Side | 'lost', Span[]> {
-  /** The event time of its latest tuple, and how many gaps in the input came before that. */
+  /** The event time of the key's latest tuple, and how many gaps in the input came before that tuple. */
   time: number;
   gaps: number;
-  /** One of its devices has a clock that agrees with arrival time. */
+  /** One of the key's devices has a clock that agrees with arrival time. */
   isPunctual: boolean;
   /** The highest revision of each window that has been amended, by its start. */
   revisions?: Map<number, number>;
 }
 
 /** `lost`: part of its input may be missing. `cut`: part of it arrived outside the range. */
-export type Verdict = 'whole' | 'outside' | 'lost' | 'cut' | 'amended';
+type WindowStatus = 'whole' | 'outside' | 'lost' | 'cut' | 'amended';
 
 const overlap = ({ start, end }: WindowId, [first, last]: Span): boolean => first < end && last >= start;
 
@@ -42,7 +42,7 @@ function include(spans: Span[], first: number, last: number, slack: number): voi
   spans[closest]![1] = spans.splice(closest + 1, 1)[0]![1];
 }
 
-/** Of one window's step. It is kept as state is, so it may be larger than memory. */
+/** The coverage of one window step. It lives in a keyed store, so it may be larger than memory. */
 export class Coverage {
   readonly gaps: Gap[] = [];
   private readonly store: KeyedStore;
@@ -59,12 +59,12 @@ export class Coverage {
     this.store = new KeyedStore({}, { ...owner, instance: 0, parallelism: 1, hasCommon: false });
   }
 
-  /** Notes a tuple that the window has taken. */
+  /** Records a tuple that the window step has taken. */
   add(key: string, time: number, at: number, side: Side): void {
     const { windowMs, gaps } = this;
     const known = this.change(key);
     if (known.gaps < gaps.length) {
-      // Its clock as the input resumed, with a window's length to spare for a tuple that was delayed.
+      // The key's event time when input resumed, with a window's length to spare for a delayed tuple.
       const resumedAt = Math.min(time, time - (at - gaps.at(-1)!.until) + windowMs);
       include(known.lost, Math.min(known.time, resumedAt), resumedAt, 0);
     }
@@ -77,14 +77,14 @@ export class Coverage {
   }
 
   /** A merged session also supersedes those that it `replaces`. */
-  noteRevision(window: WindowId, replaces: readonly Pick<WindowId, 'start'>[]): void {
+  addRevision(window: WindowId, replaces: readonly Pick<WindowId, 'start'>[]): void {
     if (window.revision === 0) return;
     const revisions = (this.change(window.key).revisions ??= new Map<number, number>());
     for (const { start } of [window, ...replaces]) revisions.set(start, window.revision);
   }
 
-  /** More input can turn `whole` into any other verdict but `outside`. */
-  verdictOn(window: WindowId): Verdict {
+  /** More input can turn `whole` into any other status but `outside`. */
+  classify(window: WindowId): WindowStatus {
     const known = this.read(window.key);
     const isIn = (side: Side): boolean => known![side].some((span) => overlap(window, span));
     if (!known || !isIn('inside')) return 'outside';
@@ -103,7 +103,7 @@ export class Coverage {
     );
   }
 
-  /** Moves what has changed to disk, if there is enough of it. */
+  /** Writes changed rows to disk, if there are enough of them. */
   async flush(): Promise<void> {
     if (this.isFlushDue) await this.store.flush();
     this.isFlushDue = false;

@@ -12,7 +12,7 @@ export interface Gap {
   until: number;
 }
 
-/** A place in one log. */
+/** A read position in one log. */
 export class Cursor {
   readonly reader: HistoryReader;
   /** When the last record that was taken arrived. */
@@ -52,7 +52,7 @@ export class Cursor {
     return new Tuple(value, NO_KEY, { log: session, position, at }, 0);
   }
 
-  /** Looks again for records that have been written since it reached the end. */
+  /** Looks again for records that have been written since the cursor reached the end. */
   follow(): void {
     this.isAtEnd = false;
   }
@@ -68,12 +68,12 @@ function lastArrivalIn(reader: HistoryReader): number {
 /** The logs of a topology's sources, merged in order of arrival. */
 export class KeptInput {
   readonly cursors: Cursor[];
-  /** When a run had them open, oldest first. */
+  /** When a run had the logs open, oldest first. */
   readonly uptimes: Uptime[];
   /** The last time at which a run is known to have been up. */
   readonly lastUp: number;
 
-  /** It starts at `time`, or a little before. */
+  /** Reading starts at `time`, or a little before. */
   constructor(logs: readonly KeptLog[], time: number) {
     this.cursors = logs.map((log) => new Cursor(log));
     this.uptimes = this.cursors.flatMap(({ reader }) => reader.uptimes()).sort((a, b) => a.from - b.from);

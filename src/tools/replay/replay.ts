@@ -1,31 +1,31 @@
 // Feeds kept input to a topology's tasks in order of arrival, with time passing as it did.
 import { systemClock } from '../../platform/clock.js';
-import type { LeftOut } from './judge.js';
+import type { LeftOut } from './range-filter.js';
 import { type Gap, KeptInput } from './kept-input.js';
 import type { Range } from './range.js';
 import { isWindow, type Scope } from './scope.js';
-import { ReplayTasks, type Surroundings } from './tasks.js';
+import { ReplayTasks, type ReplayEnvironment } from './tasks.js';
 
 /** As often as a run's watermarks come while input flows. */
 const WATERMARK_MS = 100;
 const RECORDS_A_TURN = 256;
 /** A live log may still be about to get records that arrived this recently. */
 const UNWRITTEN_MS = 100;
-/** How often it looks again for what a live run has logged meanwhile, which may amend a window of the range. */
+/** How many times a replay rereads a live log, whose new records may amend a window of the range. */
 const ROUNDS = 3;
 
 export interface Progress {
-  /** The arrival time that it has reached, and how much of its way that is, from 0 to 1. */
+  /** The arrival time reached, and the share of the replay that is done, from 0 to 1. */
   time: number;
   share: number;
   records: number;
 }
 
-export interface ReplayOptions extends Range, Surroundings {
+export interface ReplayOptions extends Range, ReplayEnvironment {
   /** State is warmed on the input from here on. */
   warmFrom: number;
   onGap(source: string, gap: Gap): void;
-  /** It is called often. */
+  /** Called every few hundred records. */
   onProgress(progress: Progress): void;
 }
 
@@ -52,7 +52,7 @@ export async function replay(scope: Scope, options: ReplayOptions): Promise<Outc
       await feeder.feedUntil(limit, Math.min(limit, input.lastUp));
     }
     await tasks.finish();
-    return { records: feeder.inRange, firstAt: feeder.firstAt, leftOut: tasks.judge.leftOut() };
+    return { records: feeder.inRange, firstAt: feeder.firstAt, leftOut: tasks.filter.leftOut() };
   } finally {
     tasks.close();
     input.close();
@@ -82,7 +82,7 @@ class Feeder {
       const { at, gap, log } = cursor;
       if (gap) {
         await tasks.catchUp();
-        tasks.noteGap(log.source, gap);
+        tasks.addGap(log.source, gap);
         options.onGap(log.source, gap);
       }
       if (this.nextRestart <= at) await this.restartUntil(at);
@@ -100,7 +100,7 @@ class Feeder {
       });
       await tasks.pace();
     }
-    // A log that resumes only after the range has lost all that it had in it.
+    // A log whose next record lies after the range may have lost its records within the range.
     for (const cursor of input.cursors) {
       if (cursor.at < Infinity && cursor.gap) options.onGap(cursor.log.source, cursor.gap);
     }
@@ -113,7 +113,7 @@ class Feeder {
     return this.input.uptimes[this.restarts]?.from ?? Infinity;
   }
 
-  /** No timer fired while the run was down, and each step learnt of its new start before any did. */
+  /** Repeats the run's restarts: no timer fired while it was down, and steps saw the new start time before any did. */
   private async restartUntil(time: number): Promise<void> {
     const { tasks, input } = this;
     for (; this.nextRestart <= time; this.restarts++) {

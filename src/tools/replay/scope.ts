@@ -1,14 +1,13 @@
 // Which part of a topology a replay can run in a data directory, and on which logs.
-import { existsSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { FreshetError, UsageError } from '../../platform/errors.js';
 import type { SourceStep, Step, Topology } from '../../api/graph.js';
 import { prefixFor } from '../../api/simulated.js';
+import { jobFolders, logPath, logsIn } from '../../worker/logs/layout.js';
 
 export interface KeptLog {
   source: string;
   path: string;
-  /** For a source with `onEach`, whose copy it is. */
+  /** For a source with `onEach`, the node whose copy this is. */
   node?: string;
 }
 
@@ -23,7 +22,7 @@ export interface Choices {
 
 export interface Scope {
   whole: Topology;
-  /** Without the steps that cannot run. */
+  /** `whole`, without the steps that cannot run. */
   topology: Topology;
   logs: KeptLog[];
   simulated: boolean;
@@ -55,17 +54,14 @@ function upstreamOf({ steps }: Topology, picks: (step: Step) => boolean): Set<st
   return names;
 }
 
-/** A run keeps its local nodes' logs in one place, and a remote node keeps its own in another. */
+/** A source's logs under its present name, or else under the first of its former names that has any. */
 function logsOf(source: SourceStep, job: string, { dataDir, node: only }: Choices): KeptLog[] {
-  const shelves = [join(dataDir, job, 'logs'), join(dataDir, 'node', 'topologies', job, 'logs')].filter(
-    existsSync,
-  );
   for (const name of [source.name, ...(source.was ?? [])]) {
-    const logs = shelves.flatMap((shelf) =>
-      readdirSync(shelf).flatMap((folder) => {
-        const [id, node] = folder.split('@');
-        const isWanted = id === `source-${name}` && (!node || !only || node === only);
-        return isWanted ? { source: source.name, path: join(shelf, folder), node } : [];
+    const logs = jobFolders(dataDir, job).flatMap((folder) =>
+      logsIn(folder).flatMap((log) => {
+        const [step, node] = log.id.split('@');
+        const isWanted = log.kind === 'source' && step === name && (!node || !only || node === only);
+        return isWanted ? { source: source.name, path: logPath(folder, log), node } : [];
       }),
     );
     if (logs.length > 0) return logs;

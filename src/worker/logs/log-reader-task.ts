@@ -7,18 +7,18 @@ import type { Tuple } from '../../runtime/tuple.js';
 import type { Offset, TaskSnapshot } from '../../api/snapshot.js';
 import type { LogReader, LogRecord, StepLog } from './step-log.js';
 
-/** Timers downstream are this late at most: little while input flows, and more when idle, to save work. */
+/** The time between watermarks, which bounds how late timers fire. It grows while the log is idle, to save work. */
 const WATERMARK_MS = { busy: 100, idle: 1_000 };
-const SLOWING = 1.125;
+const IDLE_BACKOFF = 1.125;
 
 /** Reads a log into a region, at the pace that the region allows. Barriers and watermarks start here. */
 export class LogReaderTask extends Task implements LogReader {
   position: number;
   private batch: Batch<LogRecord> | undefined;
-  /** It reads no further than this: nowhere until it is started. */
+  /** The task reads up to this position, which is 0 until it is started. */
   private stopAt = 0;
   /** A barrier that waits for reading to reach `stopAt`. */
-  private waiting: BarrierOrder | undefined;
+  private pendingBarrier: BarrierOrder | undefined;
   private cancelDeadline: Cancel | undefined;
   private cancelTick: Cancel | undefined;
   private tickMs = 0;
@@ -27,13 +27,13 @@ export class LogReaderTask extends Task implements LogReader {
     host: TaskHost,
     private readonly unit: string,
     private readonly source: StepLog,
-    mark: Offset | undefined,
+    offset: Offset | undefined,
   ) {
     super(host);
-    source.log.extendTo(mark);
-    this.position = source.resumeFrom(mark);
+    source.log.extendTo(offset);
+    this.position = source.resumeFrom(offset);
     // A log that drops its oldest records counts those itself.
-    if (source.status().whenFull === 'wait') this.countGone(mark);
+    if (source.status().whenFull === 'wait') this.countMissing(offset);
     source.reader = this;
     source.finishedAt = 0;
     host.context.signal.addEventListener('abort', () => {
@@ -52,7 +52,7 @@ export class LogReaderTask extends Task implements LogReader {
 
   barrier(order: BarrierOrder): void {
     const { step, drainMs } = order;
-    this.waiting = order;
+    this.pendingBarrier = order;
     if (step?.head === this.unit && this.peek()) {
       if (step.skip) this.skip();
       else this.stopAt = Math.min(this.source.readable, this.position + step.records);
@@ -79,7 +79,7 @@ export class LogReaderTask extends Task implements LogReader {
         return this.wake();
       }
     }
-    if (this.waiting && this.position >= this.stopAt) this.sendBarrier();
+    if (this.pendingBarrier && this.position >= this.stopAt) this.sendBarrier();
   }
 
   protected process(tuple: Tuple): void {
@@ -87,20 +87,20 @@ export class LogReaderTask extends Task implements LogReader {
   }
 
   protected async snapshot(): Promise<TaskSnapshot> {
-    // What was dropped ahead of it has been counted, and a replay must not miss it again.
+    // Records dropped ahead of the reader are already counted, and a recovery must not count them again.
     const read = this.source.log.mark(Math.max(this.position, this.source.log.start));
-    // Only the next checkpoint trims to this one, and a full log brings no input that would cause it.
+    // A log is trimmed to this checkpoint only by the next, and a full log takes no input that would trigger that.
     if (this.source.full) this.noteChange();
     await this.source.sync();
     return { read };
   }
 
-  /** The next record, if there is one to read. It steps over what was dropped or is damaged. */
+  /** The next record, if there is one to read. Dropped and damaged records are skipped. */
   private peek(): Tuple | undefined {
     const { source } = this;
     while (this.position < source.readable) {
       const { batch } = this;
-      // What was counted as dropped must not be read, even from a batch that is in hand.
+      // Records that were counted as dropped must not be read, even from a batch that is already in memory.
       this.position = Math.max(this.position, source.log.start);
       if (batch && batch.first <= this.position && this.position < batch.first + batch.records.length)
         return source.tupleAt(batch, this.position);
@@ -117,9 +117,9 @@ export class LogReaderTask extends Task implements LogReader {
     return undefined;
   }
 
-  private countGone(mark: Offset | undefined): void {
+  private countMissing(offset: Offset | undefined): void {
     const { log } = this.source;
-    const gone = log.noteLoss(log.positionOf(mark) ?? 0, log.start);
+    const gone = log.noteLoss(log.positionOf(offset) ?? 0, log.start);
     if (gone === 0) return;
     this.meter.drop('gone before a recovery', gone);
     this.host.context.warn(
@@ -140,8 +140,8 @@ export class LogReaderTask extends Task implements LogReader {
   }
 
   private sendBarrier(): void {
-    const { checkpoint, final } = this.waiting!;
-    this.waiting = undefined;
+    const { checkpoint, final } = this.pendingBarrier!;
+    this.pendingBarrier = undefined;
     this.cancelDeadline?.();
     if (final) {
       this.cancelTick?.();
@@ -155,7 +155,7 @@ export class LogReaderTask extends Task implements LogReader {
     this.tickMs = ms;
     this.cancelTick?.();
     this.cancelTick = this.clock.after(ms, () => {
-      this.tickAfter(position === this.position ? Math.min(WATERMARK_MS.idle, SLOWING * ms) : ms);
+      this.tickAfter(position === this.position ? Math.min(WATERMARK_MS.idle, IDLE_BACKOFF * ms) : ms);
       this.watermark = this.peek()?.origin.at ?? this.source.watermark;
       this.advance();
     });

@@ -1,21 +1,21 @@
-// The measuring process. It takes one assignment, and ends when that is done or its parent has gone.
+// The measuring process. It takes one order, and ends when the order is done or its parent has gone.
 import { rmSync } from 'node:fs';
 import { messageOf } from '../../platform/errors.js';
 import { loadBundle } from '../../api/bundle.js';
 import type { ProfileOrder, Finding } from './findings.js';
-import { survey } from './survey.js';
+import { profileTopology } from './profile-topology.js';
 
-const tell = (finding: Finding | 'done'): void => void process.send!(finding, () => {});
+const report = (finding: Finding | 'done'): void => void process.send!(finding, () => {});
 
-async function carryOut(assignment: ProfileOrder): Promise<void> {
-  process.on('exit', () => rmSync(assignment.scratchDir, { recursive: true, force: true }));
+async function run(order: ProfileOrder): Promise<void> {
+  process.on('exit', () => rmSync(order.scratchDir, { recursive: true, force: true }));
   try {
-    await survey(await loadBundle(assignment.bundle), assignment, tell);
+    await profileTopology(await loadBundle(order.bundle), order, report);
   } catch (error) {
-    tell({ problem: `measuring stopped: ${messageOf(error)}` });
+    report({ problem: `measuring stopped: ${messageOf(error)}` });
   }
-  tell('done');
+  report('done');
 }
 
-process.once('message', (assignment: ProfileOrder) => void carryOut(assignment));
+process.once('message', (order: ProfileOrder) => void run(order));
 process.on('disconnect', () => process.exit());

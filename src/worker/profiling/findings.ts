@@ -4,7 +4,7 @@ import type { Bundle } from '../../api/bundle.js';
 import type { SampleMessage } from '../../api/parts.js';
 
 export interface Sample extends SampleMessage {
-  /** When it arrived, if it was recorded. */
+  /** When the message arrived, if it was recorded. */
   time?: number;
 }
 
@@ -13,9 +13,9 @@ export interface Effort {
   /** The most messages to take from a simulator, and how long to wait for them. */
   samples: number;
   samplingMs: number;
-  /** For each implementation, though one tuple is always measured. */
+  /** The time for each implementation, though one tuple is always measured. */
   trialMs: number;
-  /** For the whole pass. What is not measured by then is left out. */
+  /** The time for the whole pass. What is not measured by then is left out. */
   limitMs: number;
 }
 
@@ -25,7 +25,7 @@ export const THOROUGH: Effort = { samples: 5_000, samplingMs: 3_000, trialMs: 75
 export interface ProfileOrder {
   bundle: Bundle;
   effort: Effort;
-  /** In place of the topology's simulator. */
+  /** Recorded input, to use in place of the topology's simulator. */
   samples?: Sample[];
   /** A folder that operators may write in. */
   scratchDir: string;

@@ -8,7 +8,7 @@ import { Findings, QUICK } from './findings.js';
 import { ProfileStore } from './store.js';
 
 /** How long a start waits for the quick pass, which then goes on beside the run. */
-const PATIENCE_MS = 800;
+const START_WAIT_MS = 800;
 const LOCK_POLL_MS = 100;
 
 export interface ProfileRequest {
@@ -21,14 +21,14 @@ export interface ProfileRequest {
 }
 
 export interface Profiling {
-  /** They grow until `done`. */
+  /** Findings are added until `done` resolves. */
   findings: Findings;
-  /** It never fails: what could not be measured is absent. */
+  /** Never rejects: what could not be measured is absent from the findings. */
   done: Promise<void>;
 }
 
 /** Nodes that share a folder take turns, so that the first measures and the others read. */
-async function inTurn(store: ProfileStore, { warn, signal }: ProfileRequest, work: () => Promise<void>) {
+async function withLock(store: ProfileStore, { warn, signal }: ProfileRequest, work: () => Promise<void>) {
   while (!signal?.aborted) {
     let release: (() => void) | undefined;
     try {
@@ -44,23 +44,23 @@ async function inTurn(store: ProfileStore, { warn, signal }: ProfileRequest, wor
   }
 }
 
-async function find(request: ProfileRequest, findings: Findings): Promise<void> {
+async function loadOrMeasure(request: ProfileRequest, findings: Findings): Promise<void> {
   const { bundle, warn, signal } = request;
   const topology = await loadBundle(bundle);
   const store = new ProfileStore({ ...request, topology });
 
-  function recall(stored = store.read()): boolean {
+  function useStored(stored = store.read()): boolean {
     if (!stored || stored.stale) return false;
     for (const finding of stored.findings) findings.add(finding);
     return true;
   }
 
   const stored = store.read();
-  if (recall(stored)) return;
+  if (useStored(stored)) return;
   if (stored?.thorough) warn('the topology has changed since it was profiled: run `freshet profile` again');
   if (!topology.simulate) return;
-  await inTurn(store, request, async () => {
-    if (recall()) return;
+  await withLock(store, request, async () => {
+    if (useStored()) return;
     const { measure } = await import('./measure.js');
     const keep = await measure({ bundle, effort: QUICK }, findings, signal);
     if (keep) await store.write(findings.list(), { thorough: false });
@@ -69,7 +69,7 @@ async function find(request: ProfileRequest, findings: Findings): Promise<void> 
 
 export function startProfiling(request: ProfileRequest): Profiling {
   const findings = new Findings();
-  const done = find(request, findings).then(
+  const done = loadOrMeasure(request, findings).then(
     () => findings.problems.forEach((problem) => request.warn(problem)),
     (error) => request.warn(`profiling failed: ${messageOf(error)}`),
   );
@@ -79,7 +79,7 @@ export function startProfiling(request: ProfileRequest): Profiling {
 /** What is known once the pass is done, or once a start has waited long enough. */
 export async function costsFrom({ findings, done }: Profiling): Promise<Costs> {
   const waited = new AbortController();
-  await Promise.race([done, pause(systemClock, PATIENCE_MS, waited.signal)]);
+  await Promise.race([done, pause(systemClock, START_WAIT_MS, waited.signal)]);
   waited.abort();
   return { steps: new Map(findings.steps), sourceBytes: new Map(findings.sourceBytes) };
 }

@@ -9,12 +9,12 @@ import { messageOf } from '../../platform/errors.js';
 import { PACKAGE_ROOT } from '../../platform/installation.js';
 import type { ProfileOrder, Finding, Findings } from './findings.js';
 
-/** Always the compiled file, even when a test runs this one as TypeScript. */
+/** Always the compiled file, even when a test runs this module as TypeScript. */
 const CHILD_FILE = join(PACKAGE_ROOT, 'dist/src/worker/profiling/child.js');
 
 /** Adds to `findings` as they come. Says whether they are worth keeping: not after a crash or an abort. */
 export async function measure(
-  assignment: Omit<ProfileOrder, 'scratchDir'>,
+  order: Omit<ProfileOrder, 'scratchDir'>,
   findings: Findings,
   signal?: AbortSignal,
 ): Promise<boolean> {
@@ -31,15 +31,15 @@ export async function measure(
   process.on('exit', kill);
   try {
     const { keep, problem } = await new Promise<{ keep: boolean; problem?: string }>((resolve) => {
-      const { limitMs } = assignment.effort;
+      const { limitMs } = order.effort;
       timer = setTimeout(resolve, limitMs, { keep: true, problem: `it took over ${limitMs / 1_000} s` });
       child
-        .on('message', (told: Finding | 'done') =>
-          told === 'done' ? resolve({ keep: true }) : findings.add(told),
+        .on('message', (message: Finding | 'done') =>
+          message === 'done' ? resolve({ keep: true }) : findings.add(message),
         )
         .on('error', (error) => resolve({ keep: false, problem: messageOf(error) }))
         .on('close', (code, by) => resolve({ keep: false, problem: `its process ended with ${by ?? code}` }))
-        .send({ ...assignment, scratchDir } satisfies ProfileOrder);
+        .send({ ...order, scratchDir } satisfies ProfileOrder);
     });
     if (problem && !signal?.aborted) findings.add({ problem: `measuring stopped: ${problem}` });
     return keep;

@@ -7,7 +7,7 @@ import type { Effort, Sample } from './findings.js';
 export const MAX_SAMPLE_BYTES = 64 * 2 ** 20;
 
 const SEED = 1;
-/** Between samples that have no time of their own. */
+/** The gap between samples that have no time of their own. */
 const DEFAULT_GAP_MS = 10;
 
 /** A simulator's messages, timed by its rate, but made without waiting. */
@@ -25,7 +25,7 @@ export async function simulateSamples(simulator: Simulator, effort: Effort): Pro
   return samples;
 }
 
-/** What a source would log, of these messages. */
+/** The tuples that a source would log, given these messages. */
 export function loggedBy({ name, source }: SourceStep, samples: readonly Sample[]): Tuple[] {
   const start = Date.now();
   return samples.flatMap(({ topic, payload, time }, position) => {

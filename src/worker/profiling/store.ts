@@ -61,7 +61,7 @@ export class ProfileStore {
     this.fingerprint = fingerprintOf(about.bundle, about.topology);
   }
 
-  /** Gives `undefined` for a file that is missing, damaged or of another version: it is only measured again. */
+  /** Gives `undefined` for a file that is missing, damaged or of another version, so that it is measured again. */
   read(): { findings: Finding[]; thorough: boolean; stale: boolean } | undefined {
     try {
       const { findings, thorough, fingerprint } = schema.parse(JSON.parse(readFileSync(this.path, 'utf8')));

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { fieldOf, type Host } from './host.js';
 
 export interface CpuQuota {
-  /** The group that sets it. */
+  /** The folder of the group that sets the quota. */
   folder: string;
   cores: number;
   /** CPU time of all the group's processes so far. */
@@ -12,7 +12,7 @@ export interface CpuQuota {
 
 export interface MemoryLimit {
   limit: number;
-  /** By all the group's processes, less cache that the kernel can drop. */
+  /** Used by all the group's processes, less cache that the kernel can drop. */
   used: number;
 }
 

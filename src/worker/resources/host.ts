@@ -9,7 +9,7 @@ export interface CoreTimes {
   total: number;
 }
 
-/** All that the monitor knows of the machine, so that a test can stand in for it. */
+/** Everything that the monitor reads of the machine, so that a test can replace it. */
 export interface Host {
   /** A file of /proc or /sys, or `undefined` if it cannot be read. */
   read(path: string): string | undefined;
@@ -18,7 +18,7 @@ export interface Host {
   rss(): number;
   arch: string;
   cpuModel(): string;
-  /** What any system can tell, for where there is no /proc. */
+  /** Fallbacks for a system that has no /proc. */
   portable: {
     coreTimes(): CoreTimes[];
     usableCores(): number;

@@ -4,8 +4,6 @@ import { Cgroups, type CpuQuota } from './cgroups.js';
 import { systemHost, type Host } from './host.js';
 import { busyBetween, readCores, readMemory, type Cores } from './machine.js';
 
-export type { ResourceSample };
-
 interface CpuReading {
   times: ReturnType<Host['times']>;
   cores: Cores;
@@ -45,7 +43,7 @@ export class ResourceMonitor {
     this.cpu = { limit: cpuLimitOf(this.last), own: 0, others: 0, mainThread: 0 };
   }
 
-  /** Within 50 ms of the previous sample, it repeats that one's CPU figures. */
+  /** Within `MIN_SPAN_MS` of the previous sample, the CPU figures are repeated. */
   sample(): ResourceSample {
     const reading = this.readCpu();
     if (reading.times.wall - this.last.times.wall >= MIN_SPAN_MS) {

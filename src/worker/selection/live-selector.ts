@@ -1,4 +1,4 @@
-// Runs the reasoner over a node's tasks, and carries out what it decides. With nothing to choose it does nothing.
+// Runs the reasoner over a node's tasks, and applies its switches. It stays idle while no task has a choice.
 import { type Cancel, type Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { costsFrom, type Profiling } from '../profiling/index.js';
@@ -9,22 +9,22 @@ import { fastestWhenIdle } from '../../selection/pricing.js';
 import type { Profiles } from '../../selection/profile.js';
 import { Reasoner, REVIEW_MS } from '../../selection/reasoner.js';
 import type { OperatorTask } from '../../runtime/operator-task.js';
-import type { Selector } from '../selector.js';
-import { type LogProgress, TaskLocator } from './locator.js';
-import type { Wiring } from './watched-task.js';
+import type { TaskSpec } from '../../runtime/wiring.js';
+import type { Selector } from './index.js';
+import { type LogProgress, WatchedTasks } from './watched-tasks.js';
 
-/** After a while without a tuple, it wakes less often to look for one, and reviews seldom. */
+/** After `afterMs` without a tuple, the selector wakes and reviews less often. */
 const IDLE = { afterMs: 3_000, wakeMs: 1_000, reviewMs: 10_000 };
-/** No more is decided while a switch waits for its task to drain, but only for this long. */
+/** No other switch is decided while one waits for its task to drain, for up to this long. */
 const SETTLING_MS = 2_000;
 /** From this share of the RAM threshold, it is worth finding out what converting a state would save. */
 const RAM_TIGHT = 0.9;
 
-export interface SelectionHost {
+export interface SelectorOptions {
   readonly policy: Job['selection'];
   readonly clock: Clock;
   readonly logs: ReadonlyMap<string, LogProgress>;
-  /** Each reading covers the time since the last, so no one else may take them. */
+  /** Each sample covers the time since the last, so the selector needs a monitor of its own. */
   sample(): ResourceSample;
   profile(signal: AbortSignal): Profiling;
   limits(): Limits;
@@ -33,14 +33,14 @@ export interface SelectionHost {
 
 export class LiveSelector implements Selector {
   private readonly life = new AbortController();
-  private readonly locator: TaskLocator;
+  private readonly watchedTasks: WatchedTasks;
   private profiling: Profiling | undefined;
   private reasoner: Reasoner | undefined;
   private cancelReviews: Cancel | undefined;
   private last = { traffic: -1, trafficAt: 0, reviewAt: 0 };
 
-  constructor(private readonly host: SelectionHost) {
-    this.locator = new TaskLocator(host.logs);
+  constructor(private readonly options: SelectorOptions) {
+    this.watchedTasks = new WatchedTasks(options.logs);
   }
 
   get overloaded(): boolean {
@@ -51,13 +51,13 @@ export class LiveSelector implements Selector {
     return costsFrom(this.profiled());
   }
 
-  watch(task: OperatorTask, wiring: Wiring): void {
-    if (!this.locator.add(task, wiring).hasChoice) return;
+  watch(task: OperatorTask, spec: TaskSpec): void {
+    if (!this.watchedTasks.add(task, spec).hasChoice) return;
     const { findings, done } = this.profiled();
-    // Until then, measuring would itself pass for another program's load.
+    // Reviews wait for profiling to end, since its process would look like another program's load.
     void done.then(() => {
       if (this.life.signal.aborted) return;
-      if (this.host.policy === 'fastest') void this.useFastest(wiring.id, findings.steps);
+      if (this.options.policy === 'fastest') void this.useFastest(spec.id, findings.steps);
       else this.startReviews(findings.steps);
     });
   }
@@ -68,24 +68,24 @@ export class LiveSelector implements Selector {
   }
 
   private profiled(): Profiling {
-    return (this.profiling ??= this.host.profile(this.life.signal));
+    return (this.profiling ??= this.options.profile(this.life.signal));
   }
 
   private async useFastest(id: string, profiles: Profiles): Promise<void> {
     const reason = 'it is the fastest on an idle device';
-    const task = this.locator.read({ weighState: false }).find((reading) => reading.id === id);
-    const to = task && fastestWhenIdle(task, profiles.get(task.step), this.host.limits());
+    const task = this.watchedTasks.read({ weighState: false }).find((reading) => reading.id === id);
+    const to = task && fastestWhenIdle(task, profiles.get(task.step), this.options.limits());
     if (!to || to === task.implementation) return;
-    const { broken } = this.locator.tasks.get(id)!;
-    await this.carryOut({ task: id, from: task.implementation, to, reason });
+    const { broken } = this.watchedTasks.tasks.get(id)!;
+    await this.applySwitch({ task: id, from: task.implementation, to, reason });
     if (broken.has(to)) await this.useFastest(id, profiles);
   }
 
   private startReviews(profiles: Profiles): void {
-    const { host } = this;
-    const reasoner = (this.reasoner ??= new Reasoner(profiles, () => host.clock.monotonic()));
-    this.last.trafficAt = host.clock.monotonic();
-    this.cancelReviews ??= host.clock.after(REVIEW_MS, () => this.wake(reasoner));
+    const { options } = this;
+    const reasoner = (this.reasoner ??= new Reasoner(profiles, () => options.clock.monotonic()));
+    this.last.trafficAt = options.clock.monotonic();
+    this.cancelReviews ??= options.clock.after(REVIEW_MS, () => this.wake(reasoner));
   }
 
   private stopReviews(): void {
@@ -94,44 +94,44 @@ export class LiveSelector implements Selector {
   }
 
   private wake(reasoner: Reasoner): void {
-    const { host, locator, last } = this;
-    const now = host.clock.monotonic();
-    const { traffic } = locator;
+    const { options, watchedTasks, last } = this;
+    const now = options.clock.monotonic();
+    const { traffic } = watchedTasks;
     if (traffic !== last.traffic) Object.assign(last, { traffic, trafficAt: now });
     const isIdle = now - last.trafficAt > IDLE.afterMs;
-    this.cancelReviews = host.clock.after(isIdle ? IDLE.wakeMs : REVIEW_MS, () => this.wake(reasoner));
+    this.cancelReviews = options.clock.after(isIdle ? IDLE.wakeMs : REVIEW_MS, () => this.wake(reasoner));
     if (isIdle && now - last.reviewAt < IDLE.reviewMs) return;
     last.reviewAt = now;
     this.review(reasoner, now);
   }
 
   private review(reasoner: Reasoner, now: number): void {
-    const { host, locator } = this;
-    const watched = [...locator.tasks.values()];
+    const { options, watchedTasks } = this;
+    const watched = [...watchedTasks.tasks.values()];
     if (!watched.some(({ hasChoice }) => hasChoice)) return this.stopReviews();
-    const [resources, limits] = [host.sample(), host.limits()];
+    const [resources, limits] = [options.sample(), options.limits()];
     const { own, others, limit } = resources.memory;
-    const tasks = locator.read({
+    const tasks = watchedTasks.read({
       weighState: (100 * (own + others)) / limit > RAM_TIGHT * limits.ramThreshold,
     });
     const work = watched.flatMap((task) => task.takeWork());
     const holding = watched.some(({ switchingSince = -Infinity }) => now - switchingSince < SETTLING_MS);
     for (const change of reasoner.review({ now, resources, limits, tasks, work }, { holding })) {
-      void this.carryOut(change);
+      void this.applySwitch(change);
     }
   }
 
-  private async carryOut({ task: id, from, to, reason }: Switch): Promise<void> {
-    const watched = this.locator.tasks.get(id)!;
+  private async applySwitch({ task: id, from, to, reason }: Switch): Promise<void> {
+    const watched = this.watchedTasks.tasks.get(id)!;
     const { task, broken } = watched;
-    watched.switchingSince = this.host.clock.monotonic();
+    watched.switchingSince = this.options.clock.monotonic();
     try {
       await task.step.operator.implementations[to]!.load?.();
       if (task.stopped || !task.canSwitch) return;
       await task.switchTo(to);
       if (task.implementation !== to) return;
-      watched.book(from);
-      this.host.notice({
+      watched.recordWork(from);
+      this.options.notice({
         kind: 'switch',
         task: id,
         message: `${id} changed from ${from} to ${to}: ${reason}`,

@@ -41,7 +41,7 @@ export class StateSizes {
     return known ? (from * known.to) / known.from : from;
   }
 
-  /** Gives `undefined` if the operator does not tell, or its code fails. */
+  /** Gives `undefined` if the operator has no `bytesOf`, or its code fails. */
   private meanBytes(keys: number, convert: (state: unknown) => unknown): number | undefined {
     const { store, step } = this.task;
     const bytesOf = step.operator.state?.bytesOf;

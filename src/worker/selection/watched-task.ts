@@ -1,10 +1,8 @@
-import type { TaskOrder } from '../../protocol/regions.js';
 import type { Candidate, Work } from '../../selection/observation.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
 import type { OperatorTask } from '../../runtime/operator-task.js';
+import type { TaskSpec } from '../../runtime/wiring.js';
 import { StateSizes } from './state-sizes.js';
-
-export type Wiring = Pick<TaskOrder, 'id' | 'inputs' | 'outputs'>;
 
 type Totals = Omit<Work, 'step' | 'implementation'>;
 
@@ -13,7 +11,7 @@ function totalsOf({ meter, inFlight }: OperatorTask): Totals {
   return { finished: received - inFlight, bytesIn, bytesOut, syncMs, asyncMs };
 }
 
-/** A running task, with what it has done and what it could change to. */
+/** A running task, with the work that it has done and the implementations that it could switch to. */
 export class WatchedTask {
   /** Since when a switch has been under way. */
   switchingSince: number | undefined;
@@ -24,7 +22,7 @@ export class WatchedTask {
 
   constructor(
     readonly task: OperatorTask,
-    readonly wiring: Wiring,
+    readonly spec: TaskSpec,
     /** The step's implementations that have failed on this node. */
     readonly broken: Set<string>,
   ) {
@@ -36,7 +34,7 @@ export class WatchedTask {
     return this.alternatives().length > 0;
   }
 
-  /** With `weighState`, it works out what each would make of the state, which can be slow. */
+  /** With `weighState`, this estimates the state's size under each implementation, which can be slow. */
   candidates(weighState: boolean): Candidate[] {
     const { task, sizes } = this;
     const others = this.switchingSince === undefined ? this.alternatives() : [];
@@ -47,23 +45,23 @@ export class WatchedTask {
     });
   }
 
-  /** What it has done since the last call. */
+  /** The work done since the last call. */
   takeWork(): Work[] {
-    this.book(this.task.implementation);
+    this.recordWork(this.task.implementation);
     return this.work.splice(0);
   }
 
-  /** Books what was done since the last booking under `implementation`. */
-  book(implementation: string): void {
+  /** Attributes the work done since the last call to `implementation`. */
+  recordWork(implementation: string): void {
     const { task, counted } = this;
     const { received } = task.meter;
     const totals = totalsOf(task);
     const [finished, begun] = [totals.finished - counted.finished, received - counted.received];
-    // Counts begin again with each run.
+    // A negative count means that the meter was reset for a new run.
     if (begun >= 0 && finished <= 0) return;
     this.counted = { ...totals, received };
     if (begun < 0) return;
-    // Input is weighed as it begins, and the rest as it ends.
+    // Input bytes are counted when a call begins, and everything else when it ends.
     if (begun > 0) this.inputBytes = (totals.bytesIn - counted.bytesIn) / begun;
     this.work.push({
       step: task.step.name,

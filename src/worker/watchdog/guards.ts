@@ -8,31 +8,31 @@ export interface HangTerms {
 
 /** The node's side of its watchdog. */
 export class Guards {
-  /** Those that suit all its deployments, or none if it has none. */
-  private terms: HangTerms | undefined;
-  private readonly held = new Set<HangTerms>();
+  /** The most lenient of the active limits, or `undefined` while no region runs. */
+  private limit: HangTerms | undefined;
+  private readonly active = new Set<HangTerms>();
 
-  constructor(private readonly tell: (terms: HangTerms | undefined) => void) {}
+  constructor(private readonly send: (limit: HangTerms | undefined) => void) {}
 
-  /** Shows the watchdog that the event loop runs, and gives it the terms. */
+  /** Shows the watchdog that the event loop runs, and gives it the present limit. */
   answer(): void {
-    this.tell(this.terms);
+    this.send(this.limit);
   }
 
-  /** Has the node watched on these terms until `signal` aborts. */
-  add(terms: HangTerms, signal: AbortSignal): void {
-    this.held.add(terms);
+  /** Has the node watched under this limit until `signal` aborts. */
+  add(limit: HangTerms, signal: AbortSignal): void {
+    this.active.add(limit);
     this.onChange();
     signal.addEventListener('abort', () => {
-      this.held.delete(terms);
+      this.active.delete(limit);
       this.onChange();
     });
   }
 
   private onChange(): void {
-    const all = [...this.held];
-    const limitMs = Math.max(...all.map((terms) => terms.limitMs));
-    this.terms = all.length > 0 ? { limitMs, isVerdict: all.some(({ isVerdict }) => isVerdict) } : undefined;
+    const all = [...this.active];
+    const limitMs = Math.max(...all.map((limit) => limit.limitMs));
+    this.limit = all.length > 0 ? { limitMs, isVerdict: all.some(({ isVerdict }) => isVerdict) } : undefined;
     this.answer();
   }
 }

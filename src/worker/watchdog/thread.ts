@@ -6,7 +6,7 @@ export interface WatchdogSettings {
   logFormat: 'text' | 'json';
 }
 
-/** A watchdog in a thread, for a node that has no process above it. The thread starts with the first deployment. */
+/** A watchdog in a thread, for a node that has no supervising process. The thread starts with the first deployment. */
 export function watchdogThread(workerData: WatchdogSettings): { guards: Guards; stop(): Promise<unknown> } {
   let worker: Worker | undefined;
   const start = (): Worker => {
@@ -18,9 +18,6 @@ export function watchdogThread(workerData: WatchdogSettings): { guards: Guards; 
     started.on('message', () => guards.answer()).unref();
     return started;
   };
-  const guards = new Guards((terms) => (worker ??= start()).postMessage(terms));
-  return {
-    guards,
-    stop: async () => worker?.terminate(),
-  };
+  const guards = new Guards((limit) => (worker ??= start()).postMessage(limit));
+  return { guards, stop: async () => worker?.terminate() };
 }

@@ -1,8 +1,8 @@
-// Turns a step that loops for ever into a crash, whose record region/caution.ts then finds.
+// Turns a step that loops for ever into a crash, so that the poison record search can find its cause.
 // - Only the CPU time of the node's main thread counts, so a stopped process or a stalled machine is not a hang.
 // - The search takes several crashes. So after one hang of the full limit, the next ones are cut short.
 // - The crash that gets a record rejected always takes the full limit, so a slow record is never taken for a loop.
-// It runs outside the node's thread: in the run's process for a local node, and otherwise in a thread of its own.
+// The watchdog runs outside the node's thread: in the run's process for a local node, and otherwise in its own thread.
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import type { HangTerms } from './guards.js';
 
@@ -13,10 +13,10 @@ const SEARCH_MS = 120_000;
 /** The unit of the times in /proc. */
 const TICK_MS = 10;
 
-export interface Watched {
-  /** The CPU time of its main thread, where the system tells it. */
+export interface WatchedNode {
+  /** The CPU time of the node's main thread, where the system reports it. */
   cpuMs(): number | undefined;
-  /** Asks for an answer from its event loop. */
+  /** Asks for an answer from the node's event loop. */
   ping(): void;
   kill(reason: string): void;
   /** A file whose time is that of the last hang. It outlasts the process that hung. */
@@ -34,42 +34,42 @@ export function mainThreadCpuMs(pid: number): number | undefined {
 }
 
 export class Watchdog {
-  private terms: HangTerms | undefined;
+  private limit: HangTerms | undefined;
   private lastCpuMs = 0;
   /** The CPU time since a ping that has no answer yet. */
   private unansweredMs: number | undefined;
 
-  constructor(private readonly node: Watched) {}
+  constructor(private readonly node: WatchedNode) {}
 
-  /** The node has answered a ping, or its terms have changed. */
-  hear(terms: HangTerms | undefined): void {
-    this.terms = terms;
+  /** The node has answered a ping, or its limit has changed. */
+  hear(limit: HangTerms | undefined): void {
+    this.limit = limit;
     this.unansweredMs = undefined;
   }
 
-  /** Call it every `LOOK_MS`. */
+  /** Checks the node. Call this every `LOOK_MS`. */
   look(): void {
-    const { node, terms } = this;
-    if (!terms) return;
+    const { node, limit } = this;
+    if (!limit) return;
     const cpuMs = node.cpuMs() ?? this.lastCpuMs + LOOK_MS;
     // After a pause of the watchdog itself, an answer may be waiting unread.
     const usedMs = Math.min(LOOK_MS, cpuMs - this.lastCpuMs);
     this.lastCpuMs = cpuMs;
-    if (this.unansweredMs !== undefined) return this.judge((this.unansweredMs += usedMs), terms);
+    if (this.unansweredMs !== undefined) return this.killIfHung((this.unansweredMs += usedMs), limit);
     // An idle node is left asleep.
     if (usedMs <= TICK_MS) return;
     this.unansweredMs = 0;
     node.ping();
   }
 
-  private judge(spentMs: number, { limitMs, isVerdict }: HangTerms): void {
-    if (spentMs >= limitMs) this.noteHang(isVerdict);
+  private killIfHung(spentMs: number, { limitMs, isVerdict }: HangTerms): void {
+    if (spentMs >= limitMs) this.recordHang(isVerdict);
     else if (spentMs < SHORT_LIMIT_MS || isVerdict || !this.hasHungLately()) return;
-    this.terms = undefined;
+    this.limit = undefined;
     this.node.kill(`a step has kept its thread busy for ${Math.round(spentMs / 1_000)} s without a break`);
   }
 
-  private noteHang(endsSearch: boolean): void {
+  private recordHang(endsSearch: boolean): void {
     try {
       if (endsSearch) rmSync(this.node.hangFile, { force: true });
       else writeFileSync(this.node.hangFile, '');

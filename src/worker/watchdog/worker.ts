@@ -26,11 +26,11 @@ const watchdog = new Watchdog({
       // A worker's `process.stderr` goes through the main thread.
       writeSync(2, logLine(logFormat, 'error', message));
     } catch {
-      // It must end even if nobody reads its log.
+      // The process must end even if nobody reads its log.
     }
     process.kill(process.pid, 'SIGKILL');
     void exitMainThread();
   },
 });
-parentPort!.on('message', (terms: HangTerms | undefined) => watchdog.hear(terms));
+parentPort!.on('message', (limit: HangTerms | undefined) => watchdog.hear(limit));
 setInterval(() => watchdog.look(), LOOK_MS);

@@ -1,5 +1,6 @@
 import { SourceMap, type SourceMapPayload } from 'node:module';
-import { type Bundle, urlInStacks } from '../api/bundle.js';
+import { ensure } from '../../platform/collections.js';
+import { type Bundle, urlInStacks } from '../../api/bundle.js';
 
 const MAX_KINDS_A_STEP = 20;
 const MAX_MESSAGE = 500;
@@ -12,9 +13,9 @@ export class FirstExceptions {
 
   constructor(private readonly bundle: Bundle) {}
 
-  /** Gives nothing if one of its kind has been described before. */
+  /** Gives `undefined` if an exception of the same kind has been described before. */
   describe(step: string, error: Error): string | undefined {
-    const kinds = this.seen.get(step) ?? this.seen.set(step, new Set()).get(step)!;
+    const kinds = ensure(this.seen, step, () => new Set<string>());
     if (kinds.size >= MAX_KINDS_A_STEP) return undefined;
     const frames = [...String(error.stack).matchAll(FRAME)];
     const url = urlInStacks(this.bundle);

@@ -15,7 +15,7 @@ export interface LeftOut {
 }
 
 /** Decides which results belong to the range: a window by all of its input, and any other by its cause's arrival. */
-export class Judge {
+export class RangeFilter {
   /** By step. */
   readonly coverages = new Map<string, Coverage>();
 
@@ -27,31 +27,31 @@ export class Judge {
   /** For a window, the answer can still change from yes to no, until all input has been read. */
   belongs({ window, at }: ReplayOrigin): boolean {
     return window
-      ? this.coverageOf(window).verdictOn(window) === 'whole'
+      ? this.coverageOf(window).classify(window) === 'whole'
       : sideOf(this.range, at) === 'inside';
   }
 
   /** On which sides of the range the input that made a tuple arrived. */
   sidesOf({ window, at }: ReplayOrigin): readonly Side[] {
     if (!window) return ONLY[sideOf(this.range, at)];
-    const verdict = this.coverageOf(window).verdictOn(window);
-    if (verdict === 'whole') return ONLY.inside;
-    return verdict === 'outside' ? ONLY.before : ['before', 'inside'];
+    const status = this.coverageOf(window).classify(window);
+    if (status === 'whole') return ONLY.inside;
+    return status === 'outside' ? ONLY.before : ['before', 'inside'];
   }
 
-  /** Takes a window as its step emits it. Says whether it may go on to later steps, if only to warm them. */
+  /** Records a window that its step emits. Says whether it may go on to later steps, if only to warm their state. */
   passes(window: WindowId): boolean {
     const coverage = this.coverageOf(window);
-    if (coverage.verdictOn(window) !== 'outside') this.windows.push(window);
+    if (coverage.classify(window) !== 'outside') this.windows.push(window);
     return !coverage.lacksInput(window);
   }
 
-  /** What was left out. Call it when all input has been read. */
+  /** The windows that were left out. Call this when all input has been read. */
   leftOut(): LeftOut[] {
     const tallies = new Map<string, LeftOut>();
     for (const window of this.windows) {
       const { step, start, end } = window;
-      const reason = this.coverageOf(window).verdictOn(window);
+      const reason = this.coverageOf(window).classify(window);
       if (reason !== 'cut' && reason !== 'lost') continue;
       const tally = ensure(tallies, `${step} ${reason}`, () => ({ step, reason, count: 0, start, end }));
       tally.count++;

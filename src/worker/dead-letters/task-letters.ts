@@ -1,18 +1,18 @@
-import type { TaskOrder } from '../protocol/regions.js';
-import { decode } from '../platform/codec.js';
-import { sizeOfLetter } from '../stores/checkpoints/letters.js';
-import type { Rejected } from '../runtime/host.js';
-import type { Task } from '../runtime/task.js';
-import { Tuple } from '../runtime/tuple.js';
-import type { Topology } from '../api/graph.js';
-import { stepOf } from '../api/execution-graph.js';
-import { contentOf, type Letter } from '../api/letter.js';
-import { heirOf } from '../api/renames.js';
+import type { TaskOrder } from '../../protocol/regions.js';
+import { decode } from '../../platform/codec.js';
+import { sizeOfLetter } from '../../stores/checkpoints/letters.js';
+import type { Rejected } from '../../runtime/host.js';
+import type { Task } from '../../runtime/task.js';
+import { Tuple } from '../../runtime/tuple.js';
+import type { Topology } from '../../api/graph.js';
+import { stepOf } from '../../api/execution-graph.js';
+import { contentOf, type Letter } from '../../api/letter.js';
+import { heirOf } from '../../api/renames.js';
 
-/** With this much waiting for a checkpoint, a task takes no input until one has begun. */
+/** With this many bytes of letters waiting for a checkpoint, a task takes no input until a checkpoint has begun. */
 const CROWDED_BYTES = 4 * 2 ** 20;
 
-/** One task's dead letters: those that it has made since its last barrier, and those that it is handed again. */
+/** Collects one task's dead letters between barriers, and hands replayed letters back to the task. */
 export class TaskLetters {
   private letters: Letter[] = [];
   private bytes = 0;
@@ -49,13 +49,13 @@ export class TaskLetters {
     this.onCrowded();
   }
 
-  /** A barrier is on its way, and must get through. */
+  /** Lets the task take input again, because a barrier is coming and must get through. */
   proceed(): void {
     if (this.isHolding) this.task.onPressure((this.isHolding = false));
   }
 
-  /** Gives up the letters to the checkpoint of the barrier that the task is passing. */
-  cut(): Letter[] {
+  /** Removes the letters, for the checkpoint of the barrier that the task is passing. */
+  take(): Letter[] {
     this.proceed();
     this.bytes = 0;
     return this.letters.splice(0);
@@ -63,10 +63,10 @@ export class TaskLetters {
 
   /** Resolves when the task has taken them all, in order. */
   redeliver(letters: readonly Letter[]): Promise<void> {
-    return this.task.interleave(letters.map((letter) => () => this.handOver(letter)));
+    return this.task.interleave(letters.map((letter) => () => this.redeliverOne(letter)));
   }
 
-  private handOver({ value, key, origin, branch, isSpread, heldBy, kind, route }: Letter): void {
+  private redeliverOne({ value, key, origin, branch, isSpread, heldBy, kind, route }: Letter): void {
     const { task, topology, order } = this;
     const tuple = new Tuple(decode(value), key, origin, branch);
     tuple.isSpread = isSpread && order.unit.parallelism > 1;

@@ -2,7 +2,8 @@
 import { ensure } from '../../platform/collections.js';
 import type { Feed, TaskReading } from '../../selection/observation.js';
 import type { OperatorTask } from '../../runtime/operator-task.js';
-import { WatchedTask, type Wiring } from './watched-task.js';
+import type { TaskSpec } from '../../runtime/wiring.js';
+import { WatchedTask } from './watched-task.js';
 
 /** What selection needs of a source's or a buffer's log. */
 export interface LogProgress {
@@ -14,26 +15,29 @@ type Uplink = TaskReading['uplink'];
 
 const unitOf = (task: string): string => task.slice(0, task.lastIndexOf('#'));
 
-function remembered<T>(work: (watched: WatchedTask) => T): (watched: WatchedTask) => T {
+function memoized<T>(work: (watched: WatchedTask) => T): (watched: WatchedTask) => T {
   const known = new Map<WatchedTask, T>();
   return (watched) => ensure(known, watched, () => work(watched));
 }
 
-export class TaskLocator {
+export class WatchedTasks {
   readonly tasks = new Map<string, WatchedTask>();
-  /** By step. */
+  /** By step: the implementations that have failed on this node. */
   private readonly broken = new Map<string, Set<string>>();
 
   constructor(private readonly logs: ReadonlyMap<string, LogProgress>) {}
 
-  add(task: OperatorTask, wiring: Wiring): WatchedTask {
+  add(task: OperatorTask, spec: TaskSpec): WatchedTask {
     const { tasks, broken } = this;
     const { name } = task.step;
-    if (!broken.has(name)) broken.set(name, new Set());
-    const watched = new WatchedTask(task, wiring, broken.get(name)!);
-    tasks.set(wiring.id, watched);
+    const watched = new WatchedTask(
+      task,
+      spec,
+      ensure(broken, name, () => new Set<string>()),
+    );
+    tasks.set(spec.id, watched);
     task.host.context.signal.addEventListener('abort', () => {
-      if (tasks.get(wiring.id) === watched) tasks.delete(wiring.id);
+      if (tasks.get(spec.id) === watched) tasks.delete(spec.id);
     });
     return watched;
   }
@@ -47,9 +51,9 @@ export class TaskLocator {
   }
 
   read({ weighState }: { weighState: boolean }): TaskReading[] {
-    const logsOf: (watched: WatchedTask) => Set<LogProgress> | undefined = remembered(({ wiring }) => {
+    const logsOf: (watched: WatchedTask) => Set<LogProgress> | undefined = memoized(({ spec }) => {
       const found = new Set<LogProgress>();
-      for (const { from, peer } of wiring.inputs) {
+      for (const { from, peer } of spec.inputs) {
         const [log, upstream] = [this.logs.get(unitOf(from)), this.tasks.get(from)];
         const logs = upstream ? logsOf(upstream) : log && [log];
         if (peer || !logs) return undefined;
@@ -57,14 +61,14 @@ export class TaskLocator {
       }
       return found;
     });
-    const uplinkOf: (watched: WatchedTask) => Uplink = remembered(({ wiring }) => {
+    const uplinkOf: (watched: WatchedTask) => Uplink = memoized(({ spec }) => {
       const uplink = { direct: 0, eventual: 0 };
-      for (const { channels } of wiring.outputs) {
+      for (const { channels } of spec.outputs) {
         for (const { to } of channels) {
-          // What goes to another node, a sink or a buffer is taken to leave.
+          // What goes to another node, a sink or a buffer counts as leaving this node.
           const next = this.tasks.get(to);
           if (!next) uplink.direct += 1 / channels.length;
-          uplink.eventual += (next ? growthIn(next.task) * uplinkOf(next).eventual : 1) / channels.length;
+          uplink.eventual += (next ? sizeRatioOf(next.task) * uplinkOf(next).eventual : 1) / channels.length;
         }
       }
       return uplink;
@@ -84,7 +88,7 @@ export class TaskLocator {
   }
 }
 
-function growthIn({ meter }: OperatorTask): number {
+function sizeRatioOf({ meter }: OperatorTask): number {
   return meter.bytesIn > 0 && meter.bytesOut > 0 ? meter.bytesOut / meter.bytesIn : 1;
 }
 

@@ -1,0 +1,66 @@
+import { within } from '../../platform/clock.js';
+import { messageOf } from '../../platform/errors.js';
+import { Throttle } from '../../platform/throttle.js';
+import type { Job } from '../../protocol/membership.js';
+import type { RejectedSample } from '../../protocol/status.js';
+import { prefixFor } from '../../api/simulated.js';
+import type { WorkerContext } from '../context.js';
+import { FirstExceptions } from './exceptions.js';
+import { preview } from '../preview.js';
+
+const MAX_PAYLOAD_BYTES = 1_024;
+const MAX_TEXT = 1_000;
+/** How many rejections may wait while the broker is out of reach. Later ones are not published. */
+const MAX_UNPUBLISHED = 10_000;
+/** The wait is limited, since an unreachable broker must not stall a standalone region. */
+const PUBLISH_WAIT_MS = 2_000;
+const SAMPLES_A_SECOND = 5;
+
+/** A message is shown as it came, and any other tuple as JSON. */
+function describe(value: unknown): Pick<RejectedSample, 'topic' | 'payload' | 'truncated'> {
+  const { topic, sensor, payload } = Object(value) as Record<string, unknown>;
+  const bytes = [payload, value].find((given) => given instanceof Uint8Array);
+  let isCut = false;
+  const shown =
+    bytes ??
+    Buffer.from(typeof value === 'string' ? value : JSON.stringify(preview(value, () => (isCut = true))));
+  return {
+    topic: [topic, sensor].find((given) => typeof given === 'string')?.slice(0, MAX_TEXT) ?? '',
+    payload: Buffer.from(shown.subarray(0, MAX_PAYLOAD_BYTES)).toString('base64'),
+    ...((isCut || shown.length > MAX_PAYLOAD_BYTES) && { truncated: true }),
+  };
+}
+
+/** Reports rejections as they happen: on the `rejected` topic, in the status and in the log. */
+export class RejectionReporter {
+  private readonly topic: string;
+  private readonly exceptions: FirstExceptions;
+  private readonly samples: Throttle;
+  private unpublished = 0;
+
+  constructor(
+    private readonly context: WorkerContext,
+    job: Job,
+    topology: string,
+  ) {
+    this.topic = `${prefixFor(job.simulated)}freshet/${topology}/rejected`;
+    this.exceptions = new FirstExceptions(job.bundle);
+    this.samples = new Throttle(context.clock, SAMPLES_A_SECOND, 1_000);
+  }
+
+  /** Resolves when the broker has the rejection, or is not expected to take it soon. */
+  async report(step: string, value: unknown, cause: unknown): Promise<void> {
+    const { clock, coordinator, platform } = this.context;
+    const first = cause instanceof Error && this.exceptions.describe(step, cause);
+    if (first) coordinator.warn(`${step}: ${first}; see \`freshet rejected list\` for this one and any more`);
+    const rejection = { reason: messageOf(cause).slice(0, MAX_TEXT), ...describe(value), step };
+    if (this.samples.admits()) coordinator.leased?.notify('rejected', { time: clock.now(), ...rejection });
+    if (this.unpublished >= MAX_UNPUBLISHED) return;
+    this.unpublished++;
+    const published = platform.publisher
+      .publish([{ topic: this.topic, payload: JSON.stringify(rejection) }])
+      .catch(() => {})
+      .then(() => void this.unpublished--);
+    if (platform.publisher.connected) await within(clock, PUBLISH_WAIT_MS, published, Error).catch(() => {});
+  }
+}

@@ -1,0 +1,282 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Serial } from '../platform/async.js';
+import type { Cancel } from '../platform/clock.js';
+import { encode } from '../platform/codec.js';
+import { FreshetError, messageOf } from '../platform/errors.js';
+import type {
+  AssignOrder,
+  Echo,
+  Installed,
+  Invitation,
+  Job,
+  LogWithOffset,
+  NodeApi,
+} from '../protocol/membership.js';
+import type { WorkReport } from '../protocol/reports.js';
+import type { TableArchive } from '../stores/checkpoints/tables.js';
+import { ConnectionClosed } from '../transport/rpc.js';
+import type { Peer } from '../transport/endpoint.js';
+import type { LinkProbe } from '../transport/probe.js';
+import { AssignmentStore } from './assignment-store.js';
+import { ClusterClock } from './cluster-clock.js';
+import type { WorkerContext } from './context.js';
+import { CoordinatorSession } from './coordinator-session.js';
+import { LetterOutbox } from './dead-letters/outbox.js';
+import { JobVersion } from './job-version.js';
+import { countUnread } from './logs/job-logs.js';
+import { LogDirectory } from './logs/log-directory.js';
+import { regionOrders, RegionTasks } from './region-tasks.js';
+import { nodeReport, WorkReporter } from './reports.js';
+import { StandaloneDriver } from './standalone.js';
+
+const LEASE_CHECK_MS = 500;
+/** How long standalone regions go on reading a log that the next version has no use for. */
+const DRAIN_MS = 5_000;
+
+/** One job on one node. It carries out a coordinator's orders, and on a remote node goes on without one. */
+export class JobWorker {
+  /** The addresses of the latest coordinator, and of the nodes that it has linked this one to. */
+  readonly peerAddresses = new Set<string>();
+  /** Orders take effect in the order given, even where one of them takes time. */
+  private readonly orders = new Serial();
+  /** The regions that the coordinator drives, by id. */
+  private readonly regions = new Map<string, RegionTasks>();
+  private readonly reporter = new WorkReporter();
+  private readonly store: AssignmentStore;
+  private readonly outbox: LetterOutbox;
+  private current: JobVersion | undefined;
+  /** Installed, and to replace `current` at the next `assign`. */
+  private next: JobVersion | undefined;
+  private standalone: StandaloneDriver | undefined;
+  private lastCoordinator: string | undefined;
+  private cancelReopen: Cancel | undefined;
+
+  constructor(
+    private readonly context: WorkerContext,
+    private readonly probe: LinkProbe,
+    private readonly onNewCoordinator: () => void,
+  ) {
+    this.store = new AssignmentStore(context);
+    this.outbox = new LetterOutbox(context, this.store);
+    this.orders
+      .run(() => this.resume())
+      .catch((error: unknown) => context.coordinator.log('error', `cannot resume: ${messageOf(error)}`));
+  }
+
+  get session(): CoordinatorSession | undefined {
+    return this.context.coordinator.session;
+  }
+
+  /** Says whether the invitation is accepted. A coordinator that is in touch yields only to one that has fenced it. */
+  accept(peer: Peer, invitation: Invitation): boolean {
+    const { context, session } = this;
+    if (session?.peer.incarnation === peer.incarnation) {
+      if (invitation.session <= session.invitation.session) return true;
+    } else if (session?.holdsLease() && invitation.term <= session.invitation.term) return false;
+
+    this.endSession();
+    if (peer.incarnation !== this.lastCoordinator) {
+      this.lastCoordinator = peer.incarnation;
+      for (const meter of this.current?.meters.values() ?? []) meter.reset();
+      if (context.isRemote) context.coordinator.log('info', 'joined its coordinator');
+      this.peerAddresses.clear();
+      this.peerAddresses.add(peer.address);
+      this.onNewCoordinator();
+    }
+    context.coordinator.settings = invitation.settings;
+    context.coordinator.session = new CoordinatorSession(context, peer, invitation, {
+      createApi: (opened) => this.createApi(opened),
+      nodeReport: () => nodeReport(context, this.current),
+      workReport: () => this.workReport(),
+      localTables: async () => (await this.store.openCheckpoints()).tables,
+    });
+    return true;
+  }
+
+  onEcho(echo: Echo, from: Peer): void {
+    const { session, context } = this;
+    if (session?.peer.incarnation !== from.incarnation || session.invitation.session !== echo.session) return;
+    if (context.clock instanceof ClusterClock) context.clock.measure(echo.sentAt, echo.now);
+    session.onEcho(echo);
+  }
+
+  close(): Promise<void> {
+    this.endSession();
+    this.cancelReopen?.();
+    return this.orders.run(() => this.unload());
+  }
+
+  private createApi(session: CoordinatorSession): NodeApi {
+    const { context, store, outbox } = this;
+    const regions = regionOrders(
+      this.regions,
+      (epoch) => new RegionTasks(context, this.current!, session, epoch),
+    );
+    /** Runs an order after all earlier ones, unless its session has ended by then. */
+    const queued = <T>(order: () => T | Promise<T>): Promise<T> =>
+      this.orders.run(() => {
+        if (this.session !== session) throw new ConnectionClosed('the session is over');
+        return order();
+      });
+    /** Starts an order in its turn, and does not make later orders wait for its end. */
+    const started = async <T>(order: () => Promise<T> | undefined): Promise<T> => {
+      const { work } = await queued(() => ({ work: order() }));
+      if (!work) throw new FreshetError(`its region no longer runs on node ${context.node}`);
+      return work;
+    };
+    /** No reply would report this order's failure, so that must end the process. An unhandled rejection would not. */
+    const oneWay = (order: () => unknown): void =>
+      void queued(order).catch((error: unknown) => {
+        if (error instanceof ConnectionClosed) return;
+        context.clock.after(0, () => {
+          throw error;
+        });
+      });
+    return {
+      install: (job) => queued(() => this.install(job)),
+      costs: () => (this.next ?? this.current)!.selector.costs(),
+      measureDelay: ({ peer, pings }) => this.probe.delayTo(peer, pings),
+      measureBandwidth: (peer) => this.probe.bandwidthTo(peer),
+      countUnread: (log) => queued(() => this.countUnread(log)),
+      assign: (order) =>
+        queued(async () => {
+          await this.assign(order, session.tables);
+          session.hasAssigned = true;
+          outbox.forward();
+          session.beatSoon();
+        }),
+      handOver: (scope) =>
+        queued(async () => {
+          const checkpoint = await (await store.openCheckpoints()).load(scope);
+          // Otherwise the next driver could be handed letters that this checkpoint already covers.
+          await outbox.reportReplays();
+          return checkpoint;
+        }),
+      disown: (scope) => queued(() => store.disown(scope)),
+      deploy: (order) =>
+        queued(async () => {
+          for (const { inputs, outputs } of order.tasks) {
+            for (const { peer } of [...inputs, ...outputs.flatMap(({ channels }) => channels)])
+              if (peer) this.peerAddresses.add(peer.address);
+          }
+          await regions.deploy(order);
+          session.beatSoon();
+        }),
+      start: (epoch) => oneWay(() => regions.start(epoch)),
+      barrier: (order) => oneWay(() => regions.barrier(order)),
+      commit: (order) => oneWay(() => regions.commit(order)),
+      proceed: (order) => oneWay(() => regions.proceed(order)),
+      stop: (epoch) => oneWay(() => regions.stop(epoch)),
+      redeliver: (order) => started(() => regions.redeliver(order)),
+      replayLetters: ({ region, letters }) => started(() => this.standalone?.replay(region, letters)),
+      closeSources: () =>
+        queued(async () => {
+          await this.current?.logs.stopSources();
+          this.restartSourcesAfter(session);
+        }),
+      report: () => queued(() => this.workReport()),
+      dismiss: () => oneWay(() => this.dismiss()),
+    };
+  }
+
+  private async resume(): Promise<void> {
+    const stored = await this.store.load();
+    if (!stored || stored.job.simulated) return;
+    await this.install(stored.job);
+    await this.assign({ duties: stored.duties });
+  }
+
+  /** Loads a version beside the one that runs, and says what this node has stored for it. */
+  private async install(job: Job): Promise<Installed> {
+    const { context, store } = this;
+    await this.next?.close();
+    this.next = undefined;
+    if (!this.current || !encode(job).equals(encode(this.current.job)))
+      this.next = new JobVersion(context, job, await context.platform.loadTopology(job.bundle), this.outbox);
+    if (store.isFreshStart(job)) return { held: [], renames: [], leftovers: [], logs: [] };
+    await store.finishPending((this.current ?? this.next)!.topology);
+    return store.describe((this.next ?? this.current)!.topology);
+  }
+
+  /** Switches to the installed version. `tables` has the tables of the order's inheritance. */
+  private async assign(order: AssignOrder, tables?: TableArchive): Promise<void> {
+    const { context, store, outbox, next } = this;
+    const { duties: assignment, stale = [] } = order;
+    const version = (next ?? this.current)!;
+    if (next && this.standalone && store.dropsLog(next.topology, assignment)) {
+      await this.current?.logs.stopSources();
+      await this.stopStandalone(DRAIN_MS);
+    }
+    if (next || stale.length > 0 || !isDeepStrictEqual(assignment.standalone, store.assignment?.standalone))
+      await this.stopStandalone();
+    if (next) await this.current?.close();
+    [this.current, this.next] = [version, undefined];
+
+    if (store.isFreshStart(version.job)) {
+      await outbox.stop();
+      store.deleteAll();
+    }
+    await store.update(version, order, tables);
+    await version.logs.keepOnly(assignment.logs, order.formerLogs);
+    if (assignment.standalone.length === 0 || this.standalone) return;
+    const checkpoints = await store.openCheckpoints();
+    this.standalone = new StandaloneDriver(context, version, checkpoints, outbox, assignment.standalone);
+  }
+
+  private async countUnread(order: LogWithOffset): Promise<number> {
+    const { id, kind } = order.log;
+    const manifest = this.store.checkpoints?.manifest;
+    const isAssigned = this.store.assignment?.logs.some((log) => log.id === id && log.kind === kind);
+    const open = isAssigned ? this.current?.logs.open.get(id) : undefined;
+    if (open) return countUnread(open.log, order, manifest, open.reader?.position);
+    return new LogDirectory(this.context).inspect(order.log, (log) => countUnread(log, order, manifest));
+  }
+
+  private async dismiss(): Promise<void> {
+    this.endSession();
+    if (this.current?.job.simulated) return this.unload();
+    if (!this.context.isRemote) return;
+    this.current?.logs.restartSources();
+    const outlook = this.current?.logs.open.size ? 'sources here go on logging' : 'nothing of it runs here';
+    this.context.coordinator.log('info', `its coordinator has stopped; ${outlook}`);
+  }
+
+  /** If a coordinator dies between closing the sources and dismissing the node, the end of its lease reopens them. */
+  private restartSourcesAfter(session: CoordinatorSession): void {
+    const { context, current } = this;
+    if (!context.isRemote || !current || current.job.simulated) return;
+    this.cancelReopen?.();
+    this.cancelReopen = context.clock.after(LEASE_CHECK_MS, () => {
+      if (session.holdsLease()) this.restartSourcesAfter(session);
+      else void this.orders.run(() => current.logs.restartSources());
+    });
+  }
+
+  private endSession(): void {
+    this.session?.close();
+    for (const tasks of this.regions.values()) tasks.stop();
+    this.regions.clear();
+    this.context.coordinator.session = undefined;
+  }
+
+  private async stopStandalone(drainMs = 0): Promise<void> {
+    await this.standalone?.regions.stop(drainMs);
+    this.standalone = undefined;
+  }
+
+  private async unload(): Promise<void> {
+    await this.current?.logs.stopSources();
+    await this.stopStandalone();
+    await Promise.all([this.current?.close(), this.next?.close()]);
+    await this.outbox.stop();
+    this.current = this.next = undefined;
+  }
+
+  private workReport(): WorkReport | undefined {
+    const { current, standalone } = this;
+    if (!current || !this.session?.hasAssigned) return undefined;
+    const running = [...this.regions.values(), ...(standalone?.running.values() ?? [])];
+    const report = this.reporter.report(current, running, this.context.clock.monotonic());
+    return { ...report, regions: standalone?.regions.status() ?? [] };
+  }
+}

@@ -1,0 +1,67 @@
+import { randomName } from '../../platform/random.js';
+import type { LogName } from '../../protocol/membership.js';
+import type { Folder } from '../../log/folder.js';
+import { Log } from '../../log/log.js';
+import { stepNameOf } from '../../api/execution-graph.js';
+import { withStepName } from '../../api/renames.js';
+import type { WorkerContext } from '../context.js';
+import { logPath, logsIn } from './layout.js';
+
+/** A renamed log holds an empty file, named by this prefix and the name that its step had at first. */
+const FIRST_NAME = 'first-name-';
+
+/** The name that a log's step had when the log was created, if it has been renamed since. */
+export const firstNameIn = (folder: Folder): string | undefined =>
+  folder
+    .list()
+    .find((name) => name.startsWith(FIRST_NAME))
+    ?.slice(FIRST_NAME.length);
+
+/** The folders of one job's logs on this machine, whether or not a step still uses them. */
+export class LogDirectory {
+  constructor(private readonly context: WorkerContext) {}
+
+  list(): LogName[] {
+    return logsIn(this.context.folder, (path) => this.context.platform.listFolders(path));
+  }
+
+  open(log: LogName): Folder {
+    // A buffer may use more of the disk's headroom: a source is trimmed only once the buffer after it is written.
+    return this.context.platform.openFolder(
+      logPath(this.context.folder, log),
+      log.kind === 'source' ? 1 : 0.5,
+    );
+  }
+
+  /** Opens a log that no step has open, for the length of one call. */
+  async inspect<T>(name: LogName, read: (log: Log<unknown>) => T): Promise<T> {
+    const { platform, coordinator } = this.context;
+    const session = randomName(platform.random);
+    const log = Log.open(this.open(name), { maxBytes: Infinity, session, warn: coordinator.warn });
+    try {
+      return read(log);
+    } finally {
+      await log.close();
+    }
+  }
+
+  /** Gives a step that has no log the log that it had under a former name. */
+  async takeOver(log: LogName, formerNames: readonly string[]): Promise<void> {
+    const ids = this.list().flatMap(({ kind, id }) => (kind === log.kind ? id : []));
+    const id = formerNames.map((name) => withStepName(log.id, name)).find((each) => ids.includes(each));
+    if (!id || ids.includes(log.id)) return;
+    const folder = this.open({ ...log, id });
+    try {
+      const marker = FIRST_NAME + (firstNameIn(folder) ?? stepNameOf(id));
+      folder.truncate(marker, 0);
+      await folder.sync([marker]);
+    } finally {
+      folder.close();
+    }
+    this.context.platform.rename(folder.path, logPath(this.context.folder, log));
+  }
+
+  remove(log: LogName): void {
+    this.context.platform.remove(logPath(this.context.folder, log));
+  }
+}

@@ -1,0 +1,129 @@
+// What a heartbeat reports: the node's use of resources, and the totals and recent rates of a job's tasks.
+import type { Meter } from '../platform/metrics/meter.js';
+import type { NodeReport, TaskActivity, TaskTotals, WorkReport } from '../protocol/reports.js';
+import type { EdgeStatus, ResourceUse } from '../protocol/status.js';
+import { OperatorTask } from '../runtime/operator-task.js';
+import { SinkTask } from '../runtime/sink-task.js';
+import type { Task } from '../runtime/task.js';
+import { ClusterClock } from './cluster-clock.js';
+import type { WorkerContext } from './context.js';
+import type { JobVersion } from './job-version.js';
+import type { InboundChannel } from './link.js';
+import { LogReaderTask } from './logs/log-reader-task.js';
+import { preview } from './preview.js';
+import type { RegionTasks } from './region-tasks.js';
+
+/** Rates over a shorter span would be mostly noise. */
+const LEAST_SPAN_MS = 500;
+
+export function nodeReport(
+  { platform, endpoint, clock, coordinator }: WorkerContext,
+  version?: JobVersion,
+): NodeReport {
+  const { cpu, memory } = platform.resources.sample();
+  const percent = (part: number, whole: number): number => Math.round((1_000 * part) / whole) / 10;
+  const use = ({ own, others, limit }: typeof memory, threshold: number): ResourceUse => {
+    return { own: percent(own, limit), others: percent(others, limit), threshold };
+  };
+  return {
+    cpu: use(cpu, coordinator.settings.cpuThreshold),
+    ram: use(memory, coordinator.settings.ramThreshold),
+    rssBytes: memory.own,
+    refused: endpoint.refused,
+    traffic: [...endpoint.traffic].map(([address, { bytes, messages }]) => [address, bytes, messages]),
+    overloaded: version?.selector.overloaded ?? false,
+    clock: clock instanceof ClusterClock ? clock.status() : { offset: 0, uncertainty: 0 },
+  };
+}
+
+function totalsOf(meter: Meter): TaskTotals {
+  const { received, sent, failed, dropped, evicted, expired } = meter;
+  const drops = Object.fromEntries(meter.drops);
+  return { received, sent, failed, dropped, drops, evicted, expired, latency: meter.latency?.toData() };
+}
+
+/** How much a set of counters grew in the latest span that was long enough. */
+interface Growth<Name extends string> {
+  by: Record<Name, number>;
+  spanMs: number;
+  /** The counters and the time at the end of the span. */
+  counters: Record<Name, number>;
+  at: number;
+}
+
+const perSecond = (count: number, spanMs: number): number => (1_000 * count) / spanMs;
+const mean = (sum: number, count: number): number => (count > 0 ? sum / count : 0);
+
+export class WorkReporter {
+  private readonly growth = new WeakMap<Task | InboundChannel, Growth<string>>();
+
+  /** The report shares nothing mutable with the tasks, so it can be compared with a later one. */
+  report(
+    { meters, logs }: JobVersion,
+    running: readonly RegionTasks[],
+    now: number,
+  ): Omit<WorkReport, 'regions'> {
+    const activity = new Map<string, TaskActivity>();
+    for (const [{ id, isHead }, task] of running.flatMap(({ tasks }) => [...tasks])) {
+      // A buffer's two sides share an id and a meter, and the reading side is reported for both.
+      if (isHead || !activity.has(id)) activity.set(id, this.activityOf(task, now));
+    }
+    return {
+      totals: new Map([...meters].map(([task, meter]) => [task, totalsOf(meter)])),
+      activity,
+      edges: running.flatMap(({ inbound }) => inbound.map((channel) => this.edgeOf(channel, now))),
+      logs: [...logs.open].map(([id, log]) => ({ id, ...log.status() })),
+    };
+  }
+
+  private growthOf<Name extends string>(
+    subject: Task | InboundChannel,
+    counters: Record<Name, number>,
+    at: number,
+  ): Growth<Name> {
+    const last = this.growth.get(subject);
+    if (last && at - last.at < LEAST_SPAN_MS) return last;
+    const by = { ...counters };
+    for (const name in by) by[name] = last ? Math.max(0, counters[name] - last.counters[name]!) : 0;
+    const growth = { by, spanMs: last ? at - last.at : LEAST_SPAN_MS, counters, at };
+    this.growth.set(subject, growth);
+    return growth;
+  }
+
+  private activityOf(task: Task, now: number): TaskActivity {
+    const { meter } = task;
+    const { received, sent, waitMs, syncMs, asyncMs, asyncBusyMs, bytesIn, bytesOut } = meter;
+    const counters = { received, sent, waitMs, syncMs, asyncMs, asyncBusyMs, bytesIn, bytesOut };
+    const { by, spanMs } = this.growthOf(task, counters, now);
+    const operator = task instanceof OperatorTask ? task : undefined;
+    const isHead = task instanceof LogReaderTask;
+    return {
+      implementation: operator?.implementation ?? '',
+      inputRate: perSecond(by.received, spanMs),
+      outputRate: perSecond(by.sent, spanMs),
+      queued: task.queued,
+      waitMs: mean(by.waitMs, isHead ? by.sent : by.received),
+      serviceMs: mean(by.syncMs + by.asyncMs, by.received),
+      syncMs: mean(by.syncMs, by.received),
+      busy: Math.min(1, Math.max(by.syncMs, by.asyncBusyMs) / spanMs),
+      outputBytes: isHead ? mean(by.bytesIn, by.received) : mean(by.bytesOut, by.sent),
+      keys: operator?.store?.size ?? 0,
+      outOfTurn: meter.outOfTurn,
+      latest: task instanceof SinkTask ? meter.latest.map((value) => preview(value)) : undefined,
+      stalled: task instanceof SinkTask ? task.stalled : undefined,
+      stateError: operator?.store?.writeError,
+    };
+  }
+
+  private edgeOf(inbound: InboundChannel, now: number): EdgeStatus {
+    const { channel, input, frames, transitMs } = inbound;
+    const { by, spanMs } = this.growthOf(inbound, { tuples: input.taken, frames, transitMs }, now);
+    const rate = perSecond(by.tuples, spanMs);
+    return {
+      from: channel.from,
+      to: channel.to,
+      rate,
+      transitMs: rate > 0 ? mean(by.transitMs, by.frames) : 0,
+    };
+  }
+}
