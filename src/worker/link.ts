@@ -66,6 +66,8 @@ export class RemoteOutputChannel implements OutputChannel {
   private waitingSince = 0;
   private weight = 0;
   private full = false;
+  /** How many items at the front of the queue were found encodable at an earlier barrier. */
+  private checked = 0;
 
   constructor(
     endpoint: Endpoint,
@@ -102,6 +104,7 @@ export class RemoteOutputChannel implements OutputChannel {
       if (item instanceof Tuple) this.weight -= item.weight;
       items.push(item);
     }
+    this.checked = Math.max(0, this.checked - items.length);
     const bytes = this.encode(items);
     if (this.queue.length > 0) this.waitingSince = this.sender.clock.now();
     if (this.full && this.weight <= this.capacity / 2) this.sender.onPressure((this.full = false));
@@ -121,9 +124,10 @@ export class RemoteOutputChannel implements OutputChannel {
   private rejectUnencodable(): void {
     for (let index = 0, { length } = this.queue; index < length; index++) {
       const item = this.queue.shift()!;
-      if (this.checkEncodable(item)) this.queue.push(item);
+      if (index < this.checked || this.checkEncodable(item)) this.queue.push(item);
       else this.weight -= (item as Tuple).weight;
     }
+    this.checked = this.queue.length;
   }
 
   /** Says whether an item can be encoded, and rejects it if not. */

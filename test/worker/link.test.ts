@@ -48,6 +48,17 @@ describe('a link', () => {
     expect(link.rejected).toEqual([expect.stringContaining('cannot be serialised')]);
   });
 
+  it('checks a queued tuple once, however many barriers queue behind it', () => {
+    const link = setUp();
+    let reads = 0;
+    link.output.send(tuple(Object.defineProperty({}, 'field', { enumerable: true, get: () => ++reads })));
+    link.output.send({ barrier: 1, final: false });
+    const readsAtFirstBarrier = reads;
+    link.output.send(tuple(Symbol('no')));
+    link.output.send({ barrier: 2, final: false });
+    expect([reads, link.rejected.length]).toEqual([readsAtFirstBarrier, 1]);
+  });
+
   it.each([
     ['bytes', [Buffer.from([1, 2]), new Uint8Array([3])]],
     ['more bytes than a frame holds', Buffer.alloc(600_000, 'abc').toString('latin1')],
