@@ -65,7 +65,7 @@ export class MqttClient {
     const connect = encodeConnect(settings, options);
     const packets = parser({ protocolVersion: this.version })
       .on('packet', (packet) => (this.paused ? this.inbox.push(packet) : this.handle(packet)))
-      .on('error', (error: Error) => this.destroy(error));
+      .on('error', ({ message }: Error) => this.destroy(new Error(`Malformed Packet: ${message}`)));
     this.socket = openSocket(url, settings)
       .on('error', (error) => this.destroy(error))
       .on('data', (bytes: Buffer) => {
