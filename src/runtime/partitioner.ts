@@ -27,7 +27,7 @@ export class Partitioner {
     topology: Topology,
     to: Step,
     inputIndex: number,
-    /** One for each instance of `to`. */
+    /** A channel to each instance of `to`. */
     private readonly channels: readonly OutputChannel[],
   ) {
     this.to = to.name;

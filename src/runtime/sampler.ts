@@ -6,10 +6,7 @@ import { sizeOf } from './tuple.js';
 const CHEAP_MS = 0.05;
 /** A stream with at least this long between tuples has every tuple timed. */
 const RARE_MS = 2;
-/**
- * One cheap tuple in this many is timed. A prime, so that sampling does not align with a payload's fields or a window's
- * size.
- */
+/** Every nth cheap tuple is timed. A prime cannot fall in step with a payload's fields or a window's size. */
 const CHEAP_INTERVAL = 31;
 
 /** Times some of a task's tuples, leaving out the downstream tasks that it calls. */

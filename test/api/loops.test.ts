@@ -3,10 +3,10 @@ import { fromMqtt, toMqtt, topicLevel } from 'freshet/operators';
 import { describe, expect, it } from 'vitest';
 import { loopWarnings } from '../../src/api/loops.js';
 
-const warningsOf = (source, sink, wiring?) =>
+const warningsOf = (source, sink, run?) =>
   loopWarnings(
     topology('test', (t) => t.source('in', source).sink('out', toMqtt(sink))),
-    wiring,
+    run,
   );
 
 const sensors = fromMqtt('sensors/#');
@@ -23,8 +23,8 @@ describe('a loop through a broker', () => {
     ['sensors/a', gateway, { topic: 'sensors/a' }, { brokerUrls: ['mqtt://gateway:1883'] }],
     ['sensors/a', gateway, { topic: 'sensors/a' }, { simulated: true }],
     ['alarm', sensors, { topic: 'alarm' }, { topicOverride: '#' }],
-  ])('is found on %s', (topic, source, sink, wiring?) => {
-    expect(warningsOf(source, sink, wiring)).toEqual([
+  ])('is found on %s', (topic, source, sink, run?) => {
+    expect(warningsOf(source, sink, run)).toEqual([
       expect.stringContaining(`step "out" can publish to ${topic}, which "in" reads`),
     ]);
   });
@@ -41,8 +41,8 @@ describe('a loop through a broker', () => {
     [sensors, { topic: ([first]) => first }],
     [sensors, { topic: 'sensors/a' }, { topicOverride: 'other/#' }],
     [gateway, { topic: 'sensors/a' }],
-  ])('is not seen where there is none (%#)', (source, sink, wiring?) => {
-    expect(warningsOf(source, sink, wiring)).toEqual([]);
+  ])('is not seen where there is none (%#)', (source, sink, run?) => {
+    expect(warningsOf(source, sink, run)).toEqual([]);
   });
 
   it('may pass through another branch, but must come back', () => {

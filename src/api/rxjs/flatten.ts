@@ -27,7 +27,7 @@ interface Job {
 interface Limits {
   /** The most inner observables that run at once, in the whole task. */
   concurrency: number;
-  /** One at a time for each key. */
+  /** Each key runs one inner observable at a time. */
   isSerial: boolean;
 }
 

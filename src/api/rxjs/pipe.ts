@@ -6,7 +6,7 @@ import { Observable, type Subscription } from 'rxjs';
 import { hashText } from '../../platform/hash.js';
 import { StageTimers } from './stage-timers.js';
 import { findOriginal } from './originals.js';
-import { type DurableOperator, type Upstream, type PipeHost, Stage } from './stage.js';
+import { type DurableOperator, type PipeHost, Stage, type Upstream } from './stage.js';
 
 /** What a step's RxJS operators keep. */
 export interface PipeShape {
@@ -31,9 +31,7 @@ export class Pipe {
   /** Why the pipe cannot run, if it cannot. */
   refusal: string | undefined;
   hasVolatile = false;
-  /**
-   * True while resubscribing after an error that rejected a held value. The current input must then still be finished.
-   */
+  /** Set while resubscribing after a held value was rejected. The current input must then still be finished. */
   isResuming = false;
   /** Above 0 inside an operator that runs RxJS's original code on purpose, such as `volatile`. */
   originalsAllowed = 0;

@@ -112,10 +112,7 @@ export class Stage {
     this.output.next(value);
   }
 
-  /**
-   * Emits a value that was held. If it fails downstream, that value is rejected, not the current input, so it is not
-   * lost.
-   */
+  /** Emits a held value. An error downstream rejects that value, not the current input, so it is not lost. */
   release(value: unknown): void {
     this.host.fork({ value, heldBy: this.id })(() => this.emit(value));
   }
