@@ -14,7 +14,7 @@ const READING_MS = 1_000;
 /** Long enough for the quick first heartbeats to be over. */
 const SETTLE_MS = 2_000;
 const STEADY_MS = 5_000;
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
 export interface Phase {
   /** On the virtual clock: messages take 1 ms, disks up to 4 ms, and computing no time. */
@@ -118,7 +118,7 @@ export async function simulateScale(nodes: number): Promise<ScaleResult> {
     };
   };
   const until = async (isDone: () => boolean): Promise<void> => {
-    if (!(await scheduler.run(PATIENCE_MS, isDone))) throw new Error(`${nodes} nodes never became ready`);
+    if (!(await scheduler.run(TIMEOUT_MS, isDone))) throw new Error(`${nodes} nodes never became ready`);
   };
 
   const deploy = await measure(() => {

@@ -1,6 +1,6 @@
 // Another program, which takes a given share of one core until its parent goes.
 const PERIOD_MS = 10;
-/** It makes up for time that it was kept waiting, but for no more than this. */
+/** The most CPU time that the program makes up for after being kept waiting. */
 const MAX_DEBT_MS = 50;
 
 const share = Number(process.argv[2]);

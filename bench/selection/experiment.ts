@@ -141,7 +141,7 @@ export class Experiment {
     return { load, rate, frames: size.framesAt(rate), selection, fixed };
   }
 
-  /** Not if it is beaten even when idle, or if its codec has run with a faster cipher. */
+  /** A choice cannot win if its idle time is already beaten, or if its codec has run with a faster cipher. */
   private mightWin({ idleMs, pins }: FixedChoice, measured: Map<string, Measured>): boolean {
     return !this.choices.some((other) => {
       const { y } = measured.get(other.name)?.latency.ours ?? {};

@@ -13,7 +13,7 @@ const T_90 = [6.314, 2.92, 2.353, 2.132, 2.015, 1.943, 1.895, 1.86, 1.833];
 
 export const transferMs = (bytes: number, { mbps }: Uplink): number => (bytes * 8) / (mbps * 1_000);
 
-/** Of the last phase's frames, in their order of arrival. Each takes the first link that is free, if there are links. */
+/** The latencies of the last phase's frames, in order of arrival. With an uplink, each takes the first free link. */
 export function latenciesOf(frames: readonly Frame[], uplink: Uplink | undefined): number[] {
   const freeAt = Array<number>(uplink?.links ?? 0).fill(-Infinity);
   const delivered = frames.map((frame) => {

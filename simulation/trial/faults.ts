@@ -1,22 +1,22 @@
 import type { Dice } from '../world/dice.js';
-import { CALM, type Outage } from '../world/network.js';
+import { NO_LOSS, type Outage } from '../world/network.js';
 import type { World } from '../world/world.js';
 import type { Design } from './design.js';
 import { COORDINATOR, type Fleet } from './fleet.js';
-import type { Outside } from './outside.js';
+import type { ExternalSystems } from './external.js';
 
-export interface Scene {
+export interface FaultContext {
   world: World;
   fleet: Fleet;
-  outside: Outside;
+  external: ExternalSystems;
   design: Design;
   dice: Dice;
 }
 
 /** `victim` names the coordinator or a node. A fault that lasts is over after `ms`. */
-type Fault = (scene: Scene, victim: string, ms: number) => unknown;
+type Fault = (context: FaultContext, victim: string, ms: number) => unknown;
 
-function stopCleanly({ fleet, dice }: Scene): void {
+function stopCleanly({ fleet, dice }: FaultContext): void {
   fleet.run.process.after(0, () => void fleet.stopRun(dice.pick([0, 500])));
 }
 
@@ -24,9 +24,9 @@ function stopCleanly({ fleet, dice }: Scene): void {
 export const PLANNED = {
   move: ({ fleet }) => fleet.run.placer?.shuffle(),
   'clean stop': stopCleanly,
-  redeploy(scene) {
-    scene.fleet.changeVersion();
-    stopCleanly(scene);
+  redeploy(context) {
+    context.fleet.changeVersion();
+    stopCleanly(context);
   },
 } satisfies Record<string, Fault>;
 
@@ -39,11 +39,11 @@ export const FAULTS = {
     fleet.changeVersion();
     fleet.run.process.kill();
   },
-  'power cut'({ fleet, outside }, victim) {
+  'power cut'({ fleet, external }, victim) {
     const machine = fleet.machines.get(victim)!;
     for (const [name, process] of fleet.processes) if (fleet.machines.get(name) === machine) process.kill();
     machine.disk.cutPower();
-    outside.onPowerCut(machine.disk);
+    external.onPowerCut(machine.disk);
   },
   'node stop': ({ fleet }, victim) =>
     fleet.processes.get(victim)!.after(0, () => void fleet.stopRemote(victim)),
@@ -53,7 +53,7 @@ export const FAULTS = {
     if (design.layout !== 'remote nodes') return;
     const { process } = fleet.run;
     process.pause(2_000 + ms);
-    // If its rival dies before fencing it, it has every right to go on, and must be ended by hand.
+    // If the rival dies before fencing it, the first coordinator rightly goes on, so it is killed here.
     world.scheduler.after(8_000 + ms, () => process.kill());
     fleet.startRun();
   },
@@ -68,7 +68,7 @@ export const FAULTS = {
       repeat: dice.between(0, 0.2),
       delay: dice.between(0, 0.2),
     };
-    scheduler.after(2 * ms, () => (network.weather = CALM));
+    scheduler.after(2 * ms, () => (network.weather = NO_LOSS));
   },
   'full disk'({ world, fleet }, victim, ms) {
     const { disk } = fleet.machines.get(victim)!;
@@ -80,19 +80,19 @@ export const FAULTS = {
     disk.flakiness = 0.3;
     world.scheduler.after(ms, () => (disk.flakiness = 0));
   },
-  'stalled sinks': ({ world, outside }, _, ms) => (outside.sinksDownUntil = world.scheduler.now + ms),
+  'stalled sinks': ({ world, external }, _, ms) => (external.sinksDownUntil = world.scheduler.now + ms),
 } satisfies Record<string, Fault>;
 
 export type FaultName = keyof typeof FAULTS;
 
 /** Each seed draws on only a few kinds of fault, which then meet each other often. Some strike in quick succession. */
 export function scheduleFaults(
-  scene: Scene,
+  context: FaultContext,
   kinds: FaultName[],
   untilMs: number,
   onFault: (kind: FaultName) => void,
 ) {
-  const { world, fleet, dice } = scene;
+  const { world, fleet, dice } = context;
   const chosen = Array.from({ length: dice.integer(2, 6) }, () => dice.pick(kinds));
   const gap = (): number => dice.between(0, dice.pick([30, 300, 2_000, 2_000]));
   for (let at = dice.between(0, 3_000); at < untilMs; at += gap()) {
@@ -101,7 +101,7 @@ export function scheduleFaults(
     world.scheduler.after(at, () => {
       world.trace('FAULT', `${kind} (${victim}, ${Math.round(ms)} ms)`);
       onFault(kind);
-      (FAULTS[kind] as Fault)(scene, victim, ms);
+      (FAULTS[kind] as Fault)(context, victim, ms);
     });
   }
 }

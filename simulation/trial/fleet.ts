@@ -19,7 +19,7 @@ interface Run {
 }
 
 export class Fleet {
-  /** The latest of each name. */
+  /** The latest process of each name. */
   readonly processes = new Map<string, Process>();
   readonly machines = new Map<string, Machine>();
   run!: Run;
@@ -47,8 +47,8 @@ export class Fleet {
     this.startRun();
   }
 
-  /** Only for local nodes, since a remote one may go on with the regions that stand alone. */
-  isGivenUp({ name, alive }: Process): boolean {
+  /** Never true of a remote node, which may rightly go on with its standalone regions. */
+  isDeclaredDead({ name, alive }: Process): boolean {
     const { coordinator, isStopping } = this.run;
     const member = coordinator.membership.members.get(name);
     return alive && !isStopping && member?.spec.remote === false && member.state === 'down';

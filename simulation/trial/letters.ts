@@ -25,7 +25,7 @@ export function keepReplaying(world: World, fleet: Fleet, dice: Dice): void {
   });
 }
 
-/** As the coordinator's disk has them at this instant. */
+/** The dead letters on the coordinator's disk at this instant. */
 export async function lettersOf(fleet: Fleet): Promise<Letter[]> {
   const { blobs } = fleet.machines.get(COORDINATOR)!.disk;
   const names = [...blobs.keys()].map((name) => name.replace(STORE, '')).sort();

@@ -5,8 +5,8 @@ import type { Letter } from '../../src/api/letter.js';
 import { type Design, GATEWAY } from './design.js';
 import {
   addTo,
-  defeatsKey,
-  defeatsRecount,
+  breaksKeyBy,
+  breaksRecount,
   fold,
   isMalformed,
   isUnwanted,
@@ -21,7 +21,7 @@ import {
 const GARBAGE = 'garbage';
 
 export class Oracle {
-  /** The first promise that was broken. */
+  /** The first guarantee that was broken. */
   violation: string | undefined;
   /** Results that came out more than once. */
   repeats = 0;
@@ -37,9 +37,9 @@ export class Oracle {
   private readonly idsOf = new Map<string, Set<string>>();
   private readonly ownerOf = new Map<string, string>();
 
-  constructor({ homes, nodes, tally, poison }: Design, readings: number) {
+  constructor({ logNodes, nodes, tally, poison }: Design, readings: number) {
     const gateways = nodes.filter(({ tags }) => tags.includes(GATEWAY));
-    const sensors = homes[0] === GATEWAY ? gateways.map(({ id }) => `sensors@${id}`) : ['sensors'];
+    const sensors = logNodes[0] === GATEWAY ? gateways.map(({ id }) => `sensors@${id}`) : ['sensors'];
     const readingsOf = (sensor: string): Reading[] =>
       Array.from({ length: readings }, (_, n) => ({ sensor, n, digest: 0, padding: '' }));
     const [first, second] = [new Map<string, number>(), new Map<string, number>()];
@@ -101,11 +101,11 @@ export class Oracle {
     const { payload, reason } = JSON.parse(message.payload as string) as { payload: string; reason: string };
     const reading = JSON.parse(Buffer.from(payload, 'base64').toString()) as Reading;
     const isExpected = reading.sensor === GARBAGE || this.unusable.has(nameOf(reading));
-    if (!isExpected && !defeatsKey(reading) && !defeatsRecount(reading))
+    if (!isExpected && !breaksKeyBy(reading) && !breaksRecount(reading))
       this.fail(`${nameOf(reading)} is sound, and was rejected because ${reason}`);
   }
 
-  /** For a source to reject. It is sent once, and may be lost only until it is acknowledged. */
+  /** Input for a source to reject. It is sent once, and may be lost only until it is acknowledged. */
   nextGarbage(): Reading {
     return { sensor: GARBAGE, n: this.garbage++, digest: 0, padding: '' };
   }

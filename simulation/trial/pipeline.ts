@@ -8,11 +8,11 @@ import { defineOperator, emitEach, type Stream, topology, type Topology } from '
 import type { Dice } from '../world/dice.js';
 import type { Process } from '../world/process.js';
 import { type Design, GATEWAY, type Version } from './design.js';
-import type { Outside } from './outside.js';
+import type { ExternalSystems } from './external.js';
 import {
   addTo,
-  defeatsKey,
-  defeatsRecount,
+  breaksKeyBy,
+  breaksRecount,
   fold,
   isMalformed,
   isUnwanted,
@@ -68,15 +68,15 @@ const tallying = defineOperator<Reading, Tally, Tally>('tally', {
   },
 });
 
-/** Its totals come right only if each dead letter is replayed exactly once. */
-const recounting = (outside: Outside) =>
+/** The totals are right only if each dead letter is replayed exactly once. */
+const recounting = (external: ExternalSystems) =>
   defineOperator<Reading, Tally, Tally>('recount', {
     state: {},
     implementations: {
       recount: (context) =>
         emitEach((reading, emit) => {
           if (isUnwanted(reading)) return context.drop('unwanted');
-          if (defeatsRecount(reading) && !outside.isMended) throw new Error('it has a bug');
+          if (breaksRecount(reading) && !external.isBugFixed) throw new Error('it has a bug');
           context.state.set(addTo(context.state.get(), reading, context.key));
           emit(context.state.get()!);
         }),
@@ -98,51 +98,56 @@ const lookingUp = (process: Process, dice: Dice) =>
     },
   });
 
-export function pipeline(design: Design, version: Version, outside: Outside, process: Process): Topology {
-  const { homes, bufferOn, tally, checkpointMs, syncMs } = design;
+export function pipeline(
+  design: Design,
+  version: Version,
+  external: ExternalSystems,
+  process: Process,
+): Topology {
+  const { logNodes, bufferOn, tally, checkpointMs, syncMs } = design;
   const check = map((reading: Reading) => {
     if (isMalformed(reading)) throw new Error('it is malformed');
     if (reading.n === design.poison) process.kill();
     return reading;
   });
-  const logOn = (home: string) => ({
-    ...(home === GATEWAY ? { onEach: home } : { on: home }),
-    ...(design.isTight && { maxBytes: LEAST_CAP }),
+  const logOn = (node: string) => ({
+    ...(node === GATEWAY ? { onEach: node } : { on: node }),
+    ...(design.hasSmallLogs && { maxBytes: LEAST_CAP }),
   });
   const early = (step: keyof Version) =>
-    homes[0] === GATEWAY ? { onEach: GATEWAY, parallelism: version[step].parallelism } : version[step];
+    logNodes[0] === GATEWAY ? { onEach: GATEWAY, parallelism: version[step].parallelism } : version[step];
 
   const addTally = (readings: Stream<Reading>, extra: Stream<Reading>): void =>
     readings
       .merge(readings.pipe('hold', holding, version.hold), extra)
       .keyBy(tallyKeyOf)
       .pipe('tally', tallying, version.tally)
-      .sink('tallies', outside.tallies(process), version.tallies);
+      .sink('tallies', external.tallies(process), version.tallies);
 
   return topology(
     'trial',
     (t) => {
       const folded = t
-        .source('sensors', outside.sensors(process), logOn(homes[0]))
+        .source('sensors', external.sensors(process), logOn(logNodes[0]))
         .keyBy(seriesOf)
         .pipe('check', check, early('check'))
         .pipe('fold', folding, early('fold'));
       let path = folded;
-      if (design.hasAsyncStep) path = path.pipe('lookup', lookingUp(process, outside.dice), early('lookup'));
+      if (design.hasAsyncStep) path = path.pipe('lookup', lookingUp(process, external.dice), early('lookup'));
       if (bufferOn) path = path.buffer('buffer', logOn(bufferOn));
       const refolded = path.pipe('refold', folding, version.refold);
-      refolded.sink('ordered', outside.ordered(process), version.ordered);
+      refolded.sink('ordered', external.ordered(process), version.ordered);
       refolded
         .keyBy((reading) => {
-          if (defeatsKey(reading) && !outside.isMended) throw new Error('its key has a bug');
+          if (breaksKeyBy(reading) && !external.isBugFixed) throw new Error('its key has a bug');
           return recountKeyOf(reading);
         })
-        .pipe('recount', recounting(outside), version.ordered)
-        .sink('recounts', outside.tallies(process), version.refold);
+        .pipe('recount', recounting(external), version.ordered)
+        .sink('recounts', external.tallies(process), version.refold);
 
       if (tally === 'none') return;
-      const extra = t.source('extra', outside.sensors(process), logOn(homes[1]));
-      addTally(tally === 'buffered' ? folded.buffer('spill', logOn(homes[0])) : folded, extra);
+      const extra = t.source('extra', external.sensors(process), logOn(logNodes[1]));
+      addTally(tally === 'buffered' ? folded.buffer('spill', logOn(logNodes[0])) : folded, extra);
     },
     { checkpointMs, syncMs },
   );

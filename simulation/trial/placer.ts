@@ -26,8 +26,11 @@ export class RandomPlacer implements Placer {
     for (const unit of units) {
       const nodes = allowed.get(unit.id)!.map(({ id }) => id);
       for (const task of taskIdsOf(unit)) {
-        const seat = this.locations.get(task);
-        locations.set(task, seat && nodes.includes(seat.node) ? seat : { node: this.dice.pick(nodes) });
+        const previous = this.locations.get(task);
+        locations.set(
+          task,
+          previous && nodes.includes(previous.node) ? previous : { node: this.dice.pick(nodes) },
+        );
       }
     }
     this.locations = locations;

@@ -10,7 +10,7 @@ export interface Reading {
   padding: string;
 }
 
-/** Of all that one key has counted. The sum tells one set of readings from another, whatever their order. */
+/** The totals of one key. The sum tells one set of readings from another, whatever their order. */
 export interface Tally {
   key: string;
   count: number;
@@ -25,9 +25,9 @@ export const tallyKeyOf = ({ n }: Reading): string => String(n % 3);
 
 export const isMalformed = ({ n }: Reading): boolean => n % 23 === 11;
 
-/** Until the program is mended, `keyBy` fails on these, and the step `recount` on those. */
-export const defeatsKey = ({ n }: Reading): boolean => n % 13 === 5;
-export const defeatsRecount = ({ n }: Reading): boolean => n % 4 === 3;
+/** Until the bug is fixed, `keyBy` throws on the first kind of reading, and the step `recount` on the second. */
+export const breaksKeyBy = ({ n }: Reading): boolean => n % 13 === 5;
+export const breaksRecount = ({ n }: Reading): boolean => n % 4 === 3;
 
 /** The step `recount` is meant to drop these. */
 export const isUnwanted = ({ n }: Reading): boolean => n % 17 === 2;

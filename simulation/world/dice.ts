@@ -1,6 +1,6 @@
 import { type Random, seededRandom } from '../../src/platform/random.js';
 
-/** Every choice in a simulation comes from one of these, and so from its seed. */
+/** Seeded random choices. Every choice in a simulation is made here, so its seed decides them all. */
 export class Dice {
   readonly random: Random;
 
@@ -25,7 +25,7 @@ export class Dice {
     return choices[this.integer(0, choices.length - 1)]!;
   }
 
-  /** Dice whose use does not disturb these. */
+  /** An independent sequence, whose use does not change this one. */
   fork(): Dice {
     return new Dice(this.integer(0, 2 ** 31));
   }

@@ -18,7 +18,7 @@ export class Disk {
 
   constructor(private readonly dice: Dice) {}
 
-  /** A hole in a source's log is a loss that is allowed, and would leave nothing to compare results with. */
+  /** Source logs lose only their tails: a hole is an allowed loss, but the oracle could not predict the results. */
   cutPower(): void {
     for (const [path, files] of this.folders) files.cutPower(this.dice, basename(path).startsWith('source-'));
   }

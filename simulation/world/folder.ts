@@ -51,7 +51,7 @@ export class Files {
   }
 }
 
-/** Stops somewhere in what is new. The file may have its full length all the same, with zeroes for the rest. */
+/** A torn write, which ends within the unsynced bytes. The file may still have its full length, padded with zeroes. */
 function tear(dice: Dice, written: Buffer, synced: Buffer): Buffer {
   let same = 0;
   while (same < synced.length && written[same] === synced[same]) same++;

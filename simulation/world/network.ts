@@ -3,19 +3,19 @@ import type { Dice } from './dice.js';
 import type { Process } from './process.js';
 import type { Scheduler } from './scheduler.js';
 
-/** The chance of each, for each message. */
-export interface Weather {
+/** The chance of each fault, for each message. */
+export interface LossModel {
   loss: number;
   repeat: number;
-  /** It is held up, so later ones overtake it. */
+  /** The message is held up, so later ones overtake it. */
   delay: number;
 }
 
-export const CALM: Weather = { loss: 0, repeat: 0, delay: 0 };
+export const NO_LOSS: LossModel = { loss: 0, repeat: 0, delay: 0 };
 
 const HOP_MS = 1;
 
-/** `silent` loses both directions and `deaf` and `mute` one, unnoticed. After `dropped`, the client knows. */
+/** `silent` loses both directions, `deaf` inbound and `mute` outbound, all unnoticed. The client notices `dropped`. */
 export type Outage = 'silent' | 'deaf' | 'mute' | 'dropped';
 
 interface Client {
@@ -23,9 +23,9 @@ interface Client {
   listener: BusListener;
 }
 
-/** A broker, and each process's way to it. */
+/** A broker, and each process's connection to it. */
 export class Network {
-  weather = CALM;
+  weather = NO_LOSS;
   /** By name: how much longer than usual a process's messages take to reach the broker. */
   readonly lags = new Map<string, number>();
   private readonly outages = new Map<string, Outage>();

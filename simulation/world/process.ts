@@ -3,15 +3,15 @@ import type { Scheduler } from './scheduler.js';
 
 const WALL_CLOCK_START = Date.UTC(2030, 0);
 
-/** One life of a program. A dead one's code may run on to the end of its event, but touches nothing. */
+/** One run of a program. A dead process's code may run on to the end of its event, but has no effects. */
 export class Process {
   alive = true;
-  /** The real time that its events take, counted once it is set. They never wait, so it is all CPU time. */
+  /** The real time that its events take, counted once this is set. Events never wait, so all of it is CPU time. */
   cpuMs: number | undefined;
   readonly clock: Clock;
   private readonly exitHandlers: (() => void)[] = [];
   private backlog: (() => void)[] | undefined;
-  private fuse = Infinity;
+  private effectsLeft = Infinity;
 
   constructor(
     readonly name: string,
@@ -40,24 +40,24 @@ export class Process {
     };
   }
 
-  /** It never resolves if the process dies first. */
+  /** Never resolves if the process dies first. */
   sleep(ms: number): Promise<void> {
     return new Promise((resolve) => this.after(ms, resolve));
   }
 
-  /** Call it before each effect on the outside world, which must not happen if it gives false. */
+  /** Call this before each effect on the outside world, and skip the effect if it gives false. */
   mayAct(): boolean {
-    if (this.fuse-- === 0) this.kill();
+    if (this.effectsLeft-- === 0) this.kill();
     return this.alive;
   }
 
-  /** Dies between two of its effects, which may be in the middle of a function. */
+  /** Kills the process after this many more effects, which may be in the middle of a function. */
   killAfter(effects: number): void {
-    this.fuse = effects;
+    this.effectsLeft = effects;
   }
 
-  defuse(): void {
-    this.fuse = Infinity;
+  cancelKill(): void {
+    this.effectsLeft = Infinity;
   }
 
   kill(): void {

@@ -3,7 +3,7 @@ import type { Cancel } from '../../src/platform/clock.js';
 
 /** So many events at one instant mean that something spins without waiting. */
 const MOST_AT_ONE_INSTANT = 200_000;
-const EVENTS_BETWEEN_BREATHS = 20_000;
+const EVENTS_BETWEEN_YIELDS = 20_000;
 
 interface Event {
   time: number;
@@ -48,7 +48,7 @@ export class Scheduler {
       this.afterEvent?.();
       this.afterEvent = undefined;
       // The real event loop needs a turn now and then, for the test runner and for Ctrl-C.
-      if (++this.handled % EVENTS_BETWEEN_BREATHS === 0) await new Promise(setImmediate);
+      if (++this.handled % EVENTS_BETWEEN_YIELDS === 0) await new Promise(setImmediate);
     }
     return true;
   }

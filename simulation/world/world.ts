@@ -25,7 +25,7 @@ export interface WorldOptions {
   seed: number;
   /** Stands in for loading a bundle. Each process gets a topology of its own, as it would. */
   load(code: string, process: Process): Topology;
-  /** Small ones put even a little state on disk. */
+  /** Small limits put even a little state on disk. */
   stateLimits?: Partial<StateLimits>;
   onPublish?(message: OutgoingMessage): void;
   /** Gets what every process logs, and what is done to it. */

@@ -36,7 +36,7 @@ describe('the watchdog', () => {
     expect(secondsToKill({ cpuShare: 0 })).toBeUndefined();
   });
 
-  it('hurries the search after a hang, but not its verdict, which ends the hurry', () => {
+  it('shortens the limit after a hang, except for the crash that rejects a record, which restores it', () => {
     const hangFile = join(tempDir(), 'hung');
     const kills = [false, false, false, true, false].map((isVerdict) =>
       secondsToKill({ hangFile, isVerdict }),

@@ -1,4 +1,4 @@
-// What is beyond Freshet's reach and never fails for good: the sensors' queues, and where results go.
+// The systems around Freshet, which never fail for good: the sensors' queues, and the stores that take results.
 import { defineSink, defineSource, type Sink, type Source, type SourceContext } from '../../src/index.js';
 import { pause } from '../../src/platform/clock.js';
 import type { Dice } from '../world/dice.js';
@@ -14,11 +14,11 @@ export const READINGS = 60;
 const BURST = { readings: 3, everyMs: 400 };
 export const LAST_READING_MS = (READINGS / BURST.readings) * BURST.everyMs;
 
-export class Outside {
-  /** Until then, sinks fail or hang. */
+export class ExternalSystems {
+  /** Until this time, sinks fail or hang. */
   sinksDownUntil = 0;
-  /** Until then, some sound readings become dead letters. */
-  isMended = false;
+  /** While this is false, some valid readings become dead letters. */
+  isBugFixed = false;
   /** By sensor: how many readings its source has acknowledged. */
   private readonly acknowledged = new Map<string, { count: number; disk: Disk }>();
 
@@ -30,14 +30,14 @@ export class Outside {
     private readonly fleet: Fleet,
   ) {}
 
-  /** Only a topology that sets `syncMs` may lose acknowledged readings to it. */
+  /** Only a topology that sets `syncMs` may lose acknowledged readings to a power cut. */
   onPowerCut(disk: Disk): void {
     if (this.fleet.design.syncMs === undefined) return;
     for (const [sensor, record] of this.acknowledged)
       if (record.disk === disk) this.acknowledged.delete(sensor);
   }
 
-  /** It goes on from the last reading in its log, so what a power cut took is sent again. */
+  /** The source resumes after the last reading in its log, so readings lost to a power cut are sent again. */
   sensors(process: Process): Source<Reading> {
     return defineSource('sensors', { open: (context) => void this.feed(context, process) });
   }
@@ -86,7 +86,8 @@ export class Outside {
     return defineSink('outside', {
       open: () => ({
         write: async (batch) => {
-          if (this.fleet.isGivenUp(process)) this.oracle.fail(`${process.name} wrote after it was given up`);
+          if (this.fleet.isDeclaredDead(process))
+            this.oracle.fail(`${process.name} wrote after it was given up`);
           const downMs = this.sinksDownUntil - scheduler.now;
           if (downMs > 0 && dice.chance(0.5)) throw new Error('the store is down');
           await process.sleep(Math.max(0, downMs) + dice.between(0, 5));
