@@ -13,7 +13,7 @@ import type { WorkerContext } from './context.js';
 import type { LetterOutbox } from './dead-letters/outbox.js';
 import { RejectionReporter } from './dead-letters/rejections.js';
 import { JobLogs } from './logs/job-logs.js';
-import type { Selector } from './selection/index.js';
+import type { Selector } from './selection/live-selector.js';
 
 const WARNING_WINDOW_MS = 30_000;
 const WARNINGS_FOR_A_STEP = 10;

@@ -9,7 +9,7 @@ import type { BrokerSettings, Publisher } from '../api/context.js';
 import type { Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import type { ResourceMonitor } from './resources/monitor.js';
-import type { createSelector } from './selection/index.js';
+import type { createSelector } from './selection/live-selector.js';
 import type { Guards } from './watchdog/guards.js';
 
 /** Everything that a node uses of its machine, so that the simulation can replace it. */

@@ -15,7 +15,7 @@ import { MqttPublisher } from '../transport/mqtt/publisher.js';
 import { namesIn, trimClosedLogs } from './logs/layout.js';
 import { WorkerNode, type NodeOptions } from './node.js';
 import { ResourceMonitor } from './resources/monitor.js';
-import { createSelector } from './selection/index.js';
+import { createSelector } from './selection/live-selector.js';
 import { createStateCache } from './state-cache.js';
 import { Guards } from './watchdog/guards.js';
 import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';

@@ -1,6 +1,6 @@
 // Which part of a topology a replay can run in a data directory, and on which logs.
 import { FreshetError, UsageError } from '../../platform/errors.js';
-import type { SourceStep, Step, Topology } from '../../api/graph.js';
+import { edgesOf, reachable, type SourceStep, type Step, stepsFrom, type Topology } from '../../api/graph.js';
 import { prefixFor } from '../../api/simulated.js';
 import { jobFolders, logPath, logsIn } from '../../worker/logs/layout.js';
 
@@ -35,23 +35,12 @@ export const isWindow = (step: Step): boolean => step.kind === 'operator' && !!s
 
 const hasState = (step: Step): boolean => step.kind === 'operator' && !!step.operator.state;
 
-/** The steps that are picked, and those that come after one. */
-export function downstreamOf({ steps }: Topology, picks: (step: Step) => boolean): Set<string> {
-  const names = new Set<string>();
-  for (const step of steps)
-    if (picks(step) || step.inputs.some(({ from }) => names.has(from))) names.add(step.name);
-  return names;
-}
+const namesOf = (steps: readonly Step[]): string[] => steps.map(({ name }) => name);
 
-/** The steps that are picked, and those that lead to one. */
-function upstreamOf({ steps }: Topology, picks: (step: Step) => boolean): Set<string> {
-  const names = new Set<string>();
-  for (const step of steps.toReversed()) {
-    if (!picks(step) && !names.has(step.name)) continue;
-    names.add(step.name);
-    for (const { from } of step.inputs) names.add(from);
-  }
-  return names;
+/** These steps, and those that lead to one of them. */
+function upstreamOf(topology: Topology, names: Iterable<string>): Set<string> {
+  const reversed = edgesOf(topology).map(({ from, to }) => ({ from: to, to: from }));
+  return reachable(names, reversed);
 }
 
 /** A source's logs under its present name, or else under the first of its former names that has any. */
@@ -79,7 +68,7 @@ function obstacleOf(step: Step, logs: readonly KeptLog[], { dataDir, effects }: 
 }
 
 export function scopeOf(whole: Topology, choices: Choices): Scope {
-  const sinks = whole.steps.filter(({ kind }) => kind === 'sink').map(({ name }) => name);
+  const sinks = namesOf(whole.steps.filter(({ kind }) => kind === 'sink'));
   const unknown = choices.sinks.find((name) => !sinks.includes(name));
   if (unknown !== undefined) throw new UsageError(`there is no sink "${unknown}", only ${sinks.join(', ')}`);
 
@@ -91,20 +80,21 @@ export function scopeOf(whole: Topology, choices: Choices): Scope {
   const found = find(simulated);
 
   const warnings: string[] = [];
-  const left = new Set(sinks);
+  const fedSinks = new Set(sinks);
   for (const step of whole.steps) {
     const obstacle = obstacleOf(step, found, choices);
     if (!obstacle) continue;
-    const lost = [...downstreamOf(whole, (each) => each === step)].filter((name) => left.delete(name));
-    if (left.size === 0 || lost.some((name) => choices.sinks.includes(name)))
+    const lost = namesOf(stepsFrom(whole, step.name)).filter((name) => fedSinks.delete(name));
+    if (fedSinks.size === 0 || lost.some((name) => choices.sinks.includes(name)))
       throw new FreshetError(obstacle);
     if (lost.length > 0) warnings.push(`${lost.join(', ')} will get no results, since ${obstacle}`);
   }
-  const needed = upstreamOf(whole, ({ name }) => left.has(name));
+  const needed = upstreamOf(whole, fedSinks);
   const topology = { ...whole, steps: whole.steps.filter(({ name }) => needed.has(name)) };
   const logs = found.filter(({ source }) => needed.has(source));
   warnings.push(...checkCopies(topology, logs));
-  return { whole, topology, logs, simulated, warmed: upstreamOf(topology, hasState), warnings };
+  const warmed = upstreamOf(topology, namesOf(topology.steps.filter(hasState)));
+  return { whole, topology, logs, simulated, warmed, warnings };
 }
 
 /** A replay has one task for each step, and only the copies of a source that are in its data directory. */
@@ -113,7 +103,8 @@ function checkCopies(topology: Topology, logs: readonly KeptLog[]): string[] {
   const copied = topology.steps.find((step) => step.onEach && (step.kind === 'sink' || hasState(step)));
   if (copied && nodes.length > 1)
     throw new UsageError(`"${copied.name}" runs on each of ${nodes.join(', ')}: choose one with --node`);
-  const fed = downstreamOf(topology, ({ kind, onEach }) => kind === 'source' && !!onEach);
+  const copiedSources = topology.steps.filter(({ kind, onEach }) => kind === 'source' && onEach);
+  const fed = reachable(namesOf(copiedSources), edgesOf(topology));
   const shared = topology.steps.find((step) => fed.has(step.name) && !step.onEach && hasState(step));
   if (!shared) return [];
   return [

@@ -17,12 +17,12 @@ import { wire } from '../../runtime/wiring.js';
 import { createStateCache } from '../../worker/state-cache.js';
 import { stepNameOf, stepOf } from '../../api/execution-graph.js';
 import type { Publisher, StepContext } from '../../api/context.js';
-import { isStatelessAfter, type SinkStep, type Step } from '../../api/graph.js';
+import { isStatelessAfter, type SinkStep, type Step, stepsFrom } from '../../api/graph.js';
 import type { Sink } from '../../api/parts.js';
 import { RangeFilter } from './range-filter.js';
 import type { Gap } from './kept-input.js';
 import type { Range, ReplayOrigin } from './range.js';
-import { downstreamOf, isWindow, type Scope } from './scope.js';
+import { isWindow, type Scope } from './scope.js';
 import { Spool } from './spool.js';
 import { WindowTask } from './window-task.js';
 
@@ -117,8 +117,8 @@ export class ReplayTasks {
   }
 
   addGap(source: string, gap: Gap): void {
-    for (const step of downstreamOf(this.scope.topology, ({ name }) => name === source))
-      this.filter.coverages.get(step)?.gaps.push(gap);
+    for (const { name } of stepsFrom(this.scope.topology, source))
+      this.filter.coverages.get(name)?.gaps.push(gap);
   }
 
   /** Resolves when the tasks can take more input. Like `catchUp` and `finish`, it throws if a task has failed. */
@@ -191,7 +191,7 @@ export class ReplayTasks {
       const services = { publisher: this.environment.publisher, holdsLease: () => true };
       return new SinkTask({ ...host, clock: systemClock }, this.environment.sinkOf(step), services);
     }
-    // By the whole topology, so that a window amends as it does in a run, whichever steps after it are left out.
+    // Statelessness is judged on the whole topology, so a window amends as in a run even if later steps are left out.
     const { whole } = this.scope;
     return step.kind === 'operator' && isWindow(step)
       ? new WindowTask(host, step, isStatelessAfter(whole, step), this.filter)

@@ -1,10 +1,11 @@
-// Measures one implementation. It is run over its input several times, each time afresh, and the best round counts:
+// Measures one implementation over its input in several rounds, each with a new task. The best round counts, since
 // the first pays for compiling, and any may be disturbed.
+import { performance } from 'node:perf_hooks';
+import { mainThreadCpuMs, waitedForCoresMs } from '../../platform/threads.js';
 import type { Profile } from '../../selection/profile.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
 import { sizeOf, Tuple } from '../../runtime/tuple.js';
 import { ProfiledTask, type ProfileTarget } from './profiled-task.js';
-import { startStopwatch, type Times } from './stopwatch.js';
 
 const MAX_ROUNDS = 12;
 /** An implementation that is measured as too slow is never chosen, and so never corrected. */
@@ -14,10 +15,7 @@ const MAX_OVERRUN = 12;
 /** Memory is rounded down to this unit, since less is the noise of compiling. */
 const RAM_UNIT = 2 ** 20;
 
-interface TrialResult {
-  profile: Profile;
-  outputs: Tuple[];
-}
+type Times = Pick<Profile, 'serviceMs' | 'cpuMs' | 'mainThreadMs'>;
 
 interface Round {
   times: Times;
@@ -28,6 +26,31 @@ interface Round {
 
 export const meanSize = (tuples: readonly Tuple[]): number =>
   tuples.reduce((sum, { value }) => sum + sizeOf(value), 0) / Math.max(1, tuples.length);
+
+function cpuSoFar(): { all: number; main: number } {
+  const { user, system } = process.cpuUsage();
+  return {
+    all: (user + system) / 1_000,
+    main: mainThreadCpuMs() ?? performance.eventLoopUtilization().active,
+  };
+}
+
+/** Times work as it would go on an idle machine, even though other programs are starting beside it. */
+function startStopwatch(): (work: { wasAsync: boolean }) => Times {
+  const waitedBefore = waitedForCoresMs();
+  const before = cpuSoFar();
+  const start = performance.now();
+  return ({ wasAsync }) => {
+    const wallMs = performance.now() - start;
+    const after = cpuSoFar();
+    const cpuMs = after.all - before.all;
+    const mainThreadMs = Math.min(wallMs, cpuMs, after.main - before.main);
+    // What other threads did meanwhile was the compiler's work, and not the operator's.
+    if (!wasAsync) return { serviceMs: mainThreadMs, cpuMs: mainThreadMs, mainThreadMs };
+    const unhinderedMs = wallMs - Math.max(0, waitedForCoresMs() - waitedBefore);
+    return { serviceMs: Math.max(unhinderedMs, Math.min(wallMs, cpuMs)), cpuMs, mainThreadMs };
+  };
+}
 
 function usedBytes(): number {
   const { heapUsed, external } = process.memoryUsage();
@@ -72,7 +95,7 @@ export async function runTrial(
   target: ProfileTarget,
   inputs: readonly Tuple[],
   trialMs: number,
-): Promise<TrialResult> {
+): Promise<{ profile: Profile; outputs: Tuple[] }> {
   const start = performance.now();
   const spent = (): number => (performance.now() - start) / trialMs;
   const first = await runRound(target, inputs, trialMs);

@@ -1,7 +1,6 @@
 // Runs the reasoner over a node's tasks, and applies its switches. It stays idle while no task has a choice.
-import { type Cancel, type Clock } from '../../platform/clock.js';
+import type { Cancel, Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
-import { costsFrom, type Profiling } from '../profiling/index.js';
 import type { Costs } from '../../protocol/costs.js';
 import type { Job, Notice } from '../../protocol/membership.js';
 import type { Limits, ResourceSample, Switch } from '../../selection/observation.js';
@@ -10,7 +9,9 @@ import type { Profiles } from '../../selection/profile.js';
 import { Reasoner, REVIEW_MS } from '../../selection/reasoner.js';
 import type { OperatorTask } from '../../runtime/operator-task.js';
 import type { TaskSpec } from '../../runtime/wiring.js';
-import type { Selector } from './index.js';
+import type { WorkerContext } from '../context.js';
+import { costsFrom, type Profiling, startProfiling } from '../profiling/index.js';
+import { ResourceMonitor } from '../resources/monitor.js';
 import { type LogProgress, WatchedTasks } from './watched-tasks.js';
 
 /** After `afterMs` without a tuple, the selector wakes and reviews less often. */
@@ -20,7 +21,7 @@ const SETTLING_MS = 2_000;
 /** From this share of the RAM threshold, it is worth finding out what converting a state would save. */
 const RAM_TIGHT = 0.9;
 
-export interface SelectorOptions {
+interface SelectorOptions {
   readonly policy: Job['selection'];
   readonly clock: Clock;
   readonly logs: ReadonlyMap<string, LogProgress>;
@@ -31,7 +32,11 @@ export interface SelectorOptions {
   notice(notice: Notice): void;
 }
 
-export class LiveSelector implements Selector {
+/** What a node uses of a selector, so that the simulation can replace it. */
+export type Selector = Pick<LiveSelector, 'overloaded' | 'costs' | 'watch' | 'close'>;
+
+/** Chooses the implementations of one job's tasks on a node. */
+export class LiveSelector {
   private readonly life = new AbortController();
   private readonly watchedTasks: WatchedTasks;
   private profiling: Profiling | undefined;
@@ -43,14 +48,17 @@ export class LiveSelector implements Selector {
     this.watchedTasks = new WatchedTasks(options.logs);
   }
 
+  /** No choice fits under the node's thresholds. */
   get overloaded(): boolean {
     return !!this.cancelReviews && !!this.reasoner?.overloaded;
   }
 
+  /** What the topology's steps cost on this type of device. */
   costs(): Promise<Costs> {
     return costsFrom(this.profiled());
   }
 
+  /** Chooses for a running task, until the signal of its context aborts. */
   watch(task: OperatorTask, spec: TaskSpec): void {
     if (!this.watchedTasks.add(task, spec).hasChoice) return;
     const { findings, done } = this.profiled();
@@ -146,4 +154,24 @@ export class LiveSelector implements Selector {
       watched.switchingSince = undefined;
     }
   }
+}
+
+/** Selects by this machine's own measurements. `logs` are the job's open logs, by unit id. */
+export function createSelector(
+  { clock, dataDir, platform, coordinator }: WorkerContext,
+  { bundle, selection }: Job,
+  logs: ReadonlyMap<string, LogProgress>,
+): Selector {
+  let monitor: ResourceMonitor | undefined;
+  const { notice, warn } = coordinator;
+  return new LiveSelector({
+    policy: selection,
+    clock,
+    logs,
+    sample: () => (monitor ??= new ResourceMonitor()).sample(),
+    profile: (signal) =>
+      startProfiling({ bundle, dataDir, deviceType: platform.resources.deviceType(), warn, signal }),
+    limits: () => coordinator.settings,
+    notice,
+  });
 }
