@@ -155,6 +155,22 @@ describe('check', () => {
   });
 });
 
+it('an edit to the cluster file replaces a node, with no new deployment', async () => {
+  const clusterOf = (...ids) => JSON.stringify({ nodes: ids.map((id) => ({ id })) });
+  const cluster = tempFile('cluster.json', clusterOf('edge', 'old'));
+  const file = tempFile(
+    'mine.ts',
+    topologyOf(".sink('out', toMqtt())").replace('20 })', "20 }), { on: 'edge' }"),
+  );
+  const run = await startRun(file, ['--cluster', cluster]);
+  const nodesUp = ({ nodes }) => nodes.flatMap(({ id, state }) => (state === 'up' ? id : []));
+
+  writeFileSync(cluster, clusterOf('edge', 'new'));
+  await run.until((status) => status.ready && nodesUp(status).join() === 'edge,new');
+  expect(await run.stop()).toBe(0);
+  expect(run.stdout.match(/Plan for mine/g)).toHaveLength(1);
+});
+
 it('--watch outlives a broken save, and deploys the next good one', async () => {
   const saying = (word) => topologyOf(`.pipe('say', map(() => '${word}')).sink('out', toMqtt())`);
   const says = (word) => (status) => status.sinks[0]?.latest.includes(word);

@@ -1,4 +1,4 @@
-import * as dagre from '@dagrejs/dagre';
+import { Graph, layout } from '@dagrejs/dagre';
 import { escapeXml } from '../../formats/escape-xml.js';
 import { evaluate, type Problem } from '../../planner-service/index.js';
 import { FreshetError } from '../../platform/errors.js';
@@ -11,23 +11,6 @@ interface Box {
   height: number;
 }
 type Point = Pick<Box, 'x' | 'y'>;
-type EdgePath = Box & { points: Point[] };
-
-interface LayoutGraph {
-  setGraph(options: object): void;
-  setNode(key: string, size: Partial<Box>): void;
-  setParent(key: string, parent: string): void;
-  setEdge(from: string, to: string, label: Partial<Box>): void;
-  graph(): Box;
-  node(key: string): Box;
-  edge(from: string, to: string): EdgePath;
-}
-
-// Dagre's own declarations do not resolve under Node's rules for modules, so these say what we use of it.
-const { Graph, layout } = dagre as unknown as {
-  Graph: new (options: { compound: boolean }) => LayoutGraph;
-  layout: (graph: LayoutGraph) => void;
-};
 
 /** Layout time grows steeply, and a larger picture is unreadable. */
 const MAX_EDGES = 200;

@@ -4,12 +4,6 @@ import { openSealed } from '../../tools/open.js';
 import { dataDirOption, jsonOption } from '../flags.js';
 import { printJson } from '../output.js';
 
-interface Flags {
-  out: string;
-  dataDir: string;
-  json?: boolean;
-}
-
 export default function (command: Command): void {
   command
     .description('Decrypt and decompress what a topology sealed')
@@ -20,9 +14,9 @@ export default function (command: Command): void {
     .action(run);
 }
 
-async function run(inputs: string[], { out, dataDir, json }: Flags): Promise<void> {
-  for await (const { intoFolder, ...file } of openSealed(inputs, out, dataDir)) {
-    if (json) printJson(file);
+async function run(inputs: string[], flags: { out: string; dataDir: string; json?: boolean }): Promise<void> {
+  for await (const { intoFolder, ...file } of openSealed(inputs, flags.out, flags.dataDir)) {
+    if (flags.json) printJson(file);
     else console.log(printable(intoFolder ? file.path : `${file.path} (sealed as ${file.name})`));
   }
 }

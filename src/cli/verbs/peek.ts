@@ -11,11 +11,8 @@ import { counted } from '../format.js';
 import { outputDrained, printJson } from '../output.js';
 import { stopOnSignal } from '../signals.js';
 
-interface Flags extends BrokerFlags {
+interface Flags extends BrokerFlags, Pick<PeekOptions, 'count' | 'record' | 'timezone'> {
   dataDir: string;
-  count?: number;
-  record?: string;
-  timezone?: string;
   json?: boolean;
 }
 
@@ -43,8 +40,9 @@ async function run(filters: string[], flags: Flags): Promise<void> {
     ...flags,
     filters,
     log,
-    onReading: (topic, reading) => showReading(topic, reading, flags),
-    onProblem: (topic, reason) => showProblem(topic, reason, flags),
+    onReading: flags.json ? (topic, reading) => printJson({ topic, ...reading }) : printReading,
+    onProblem: (topic, reason) =>
+      flags.json ? printJson({ topic, reason }) : console.log(printable(`${topic}: ${reason}`)),
     drained: outputDrained,
   };
   const seen = await peek(
@@ -55,14 +53,7 @@ async function run(filters: string[], flags: Flags): Promise<void> {
   if (flags.record !== undefined) log('info', `recorded ${counted(seen, 'message')} in ${flags.record}`);
 }
 
-function showReading(topic: string, reading: PayloadReading, { json }: Flags): void {
-  if (json) return printJson({ topic, ...reading });
-  const { time, name, value, unit } = reading;
+function printReading(topic: string, { time, name, value, unit }: PayloadReading): void {
   const when = new Date(time).toJSON() ?? time;
   console.log(printable(`${when}  ${topic}  ${name} = ${JSON.stringify(value)}${unit ? ` ${unit}` : ''}`));
-}
-
-function showProblem(topic: string, reason: string, { json }: Flags): void {
-  if (json) printJson({ topic, reason });
-  else console.log(printable(`${topic}: ${reason}`));
 }
