@@ -24,6 +24,7 @@ export default defineConfig({
   },
   test: {
     maxWorkers: 2,
+    setupFiles: ['test/support/vitest-setup.ts'],
     projects: [
       project('unit', ['test/**/*.test.ts', '{examples,templates}/**/*.test.ts'], 60_000, {
         exclude: ['test/{e2e,trials,fixtures}/**'],

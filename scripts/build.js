@@ -13,7 +13,8 @@ import {
 import { dirname, join } from 'node:path';
 import { root } from './setup.js';
 
-const FOLDERS = ['src', 'operators', 'simulation', 'bench'];
+// The benchmarks use the test kit. Only the first two folders are in the package.
+const FOLDERS = ['src', 'operators', 'simulation', 'bench', 'test/support'];
 const full = process.argv.includes('--full');
 
 const targetOf = (file) => join('dist', file.replace(/\.ts$/, '.js'));

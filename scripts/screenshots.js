@@ -1,8 +1,6 @@
 // Takes the picture of the dashboard for the docs, from a real run. It needs `chromium` on the PATH.
 // Given a folder, it instead fills that with whole pages of `stats` and `camera`: wide and narrow, light and dark.
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { chromium } from 'playwright-core';
@@ -10,30 +8,27 @@ import sharp from 'sharp';
 import { root } from './setup.js';
 
 await import('./build.js');
-const { RunProcess } = await import('../dist/bench/support/freshet.js');
+const { programPath } = await import('../dist/test/support/basics.js');
+const { onCleanup, withCleanup } = await import('../dist/test/support/cleanup.js');
+const { startRun } = await import('../dist/test/support/run.js');
 
 const WARM_UP_MS = 8_000;
 const HISTORY_MS = 30_000;
 const VIEWPORTS = { wide: { width: 1440, height: 900 }, narrow: { width: 390, height: 844 } };
 
 /** Gives `use` a page that has watched the topology for long enough to fill its charts. */
-async function watching(topology, use) {
-  const executablePath = execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim();
-  const browser = await chromium.launch({ executablePath });
-  const dataDir = mkdtempSync(join(tmpdir(), 'freshet-'));
-  const run = new RunProcess(topology, ['--simulate'], { dataDir });
-  try {
-    await run.ready();
+function watching(topology, use) {
+  return withCleanup(async () => {
+    const browser = await chromium.launch({ executablePath: programPath('chromium') });
+    onCleanup(() => browser.close());
+    const run = await startRun(topology, ['--simulate']);
     await sleep(WARM_UP_MS);
     const page = await browser.newPage({ viewport: VIEWPORTS.wide, deviceScaleFactor: 2 });
     page.on('pageerror', console.error);
     await page.goto(run.httpUrl);
     await sleep(HISTORY_MS);
     await use(page);
-  } finally {
-    await Promise.all([browser.close(), run.stop()]);
-    rmSync(dataDir, { recursive: true });
-  }
+  });
 }
 
 async function save(picture, path) {

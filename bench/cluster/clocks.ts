@@ -1,17 +1,19 @@
 // Reported latency when the sink's machine has a wrong clock.
-import { NumberedClient } from '../support/numbered.js';
-import { clockAhead } from './faketime.js';
-import { Site, type Table } from './site.js';
+import { withCleanup } from '../../test/support/cleanup.js';
+import { clockAhead } from '../../test/support/clocks.js';
+import { remote } from '../../test/support/cluster.js';
+import { NumberedClient } from '../../test/support/numbered.js';
+import { startCluster, type Table } from './common.js';
 
 const READINGS = 1_000;
 
 function measure(seconds: number): Promise<Table['rows'][number]> {
-  return Site.with(async (site) => {
-    site.node('cloud', [], clockAhead(seconds));
-    const run = site.run('smooth', [{ id: 'edge' }, { id: 'cloud', remote: true }]);
+  return withCleanup(async () => {
+    const { broker, cluster } = await startCluster();
+    cluster.node('cloud', [], { env: clockAhead(seconds) });
+    const run = cluster.run('smooth', [{ id: 'edge' }, ...remote('cloud')]);
     await run.ready();
-    const client = await NumberedClient.connect(site.broker.url);
-    site.atEnd(() => client.close());
+    const client = await NumberedClient.connect(broker.url);
     await client.send(READINGS, { rate: 200 });
     await client.finish();
 
@@ -22,7 +24,7 @@ function measure(seconds: number): Promise<Table['rows'][number]> {
   });
 }
 
-/** Whatever the offset is wrong by goes into every latency. The outside client also sees two more broker hops. */
+/** The offset's error goes into every latency. The outside client also sees two more broker hops. */
 export async function clockError(): Promise<Table> {
   return {
     title: 'Latency with a wrong clock, in ms',

@@ -4,10 +4,11 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { Argument, Command } from 'commander';
 import { integerIn } from '../../src/cli/flags.js';
+import { withCleanup } from '../../test/support/cleanup.js';
 import { markdownTable } from '../support/chart.js';
 import { clockError } from './clocks.js';
+import type { Table } from './common.js';
 import { realGrowth, simulatedGrowth } from './growth.js';
-import type { Table } from './site.js';
 import { wear } from './wear.js';
 
 const sizesUpTo = (most: number, fractions: number[]): number[] => [
@@ -30,13 +31,10 @@ const command = new Command('cluster')
   .parse();
 const flags = command.opts<{ nodes: number; simulated: number; out: string }>();
 
-// Each child process has an exit handler.
-process.setMaxListeners(0);
-
 const sections = [`# Cluster\n\nNode ${process.versions.node} on ${cpus().length} × ${cpus()[0]?.model}.`];
 console.log(`${sections[0]}\n`);
 for (const part of command.args.length > 0 ? command.args : Object.keys(PARTS)) {
-  const { title, header, rows } = await PARTS[part]!();
+  const { title, header, rows } = await withCleanup(PARTS[part]!);
   sections.push(`## ${title}\n\n${markdownTable(header, rows)}`);
   console.log(`${sections.at(-1)}\n`);
 }

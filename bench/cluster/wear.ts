@@ -2,14 +2,14 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import mqtt from 'mqtt';
-import { PACKAGE_ROOT } from '../../src/platform/installation.js';
-import { startMosquitto } from '../support/mosquitto.js';
-import { freePort } from '../support/ports.js';
-import { startRelay } from './relay.js';
-import { Site, type Table } from './site.js';
+import { ROOT, tempFile } from '../../test/support/basics.js';
+import { remote } from '../../test/support/cluster.js';
+import { startMosquitto } from '../../test/support/mosquitto.js';
+import { outsideClient } from '../../test/support/mqtt-client.js';
+import { loopback, startRelay } from '../../test/support/relay.js';
+import { startCluster, type Table } from './common.js';
 
-const EXAMPLE = join(PACKAGE_ROOT, 'examples/gateways/topology.ts');
+const EXAMPLE = join(ROOT, 'examples/gateways/topology.ts');
 /**
  * Both are whole multiples of each period in play. Settling outlasts a connection's packet-size probes, which happen
  * once, and would otherwise count for every minute of the day.
@@ -31,40 +31,34 @@ const SETTINGS = {
 const writtenBy = (pid: number): number =>
   Number(/^write_bytes: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))![1]);
 
-function measure(name: keyof typeof SETTINGS, rate: number): Promise<Table['rows'][number]> {
+async function measure(name: keyof typeof SETTINGS, rate: number): Promise<Table['rows'][number]> {
   const { flags, options } = SETTINGS[name];
-  return Site.with(async (site) => {
-    const [local, port, host] = [await startMosquitto(), await freePort(), '127.0.0.1'];
-    const uplink = await startRelay({ host, port }, { host, port: site.broker.port });
-    const sensors = await mqtt.connectAsync(local.url);
-    site.atEnd(() => uplink.close());
-    site.atEnd(() => Promise.all([sensors.endAsync(true), local.close()]));
+  const [{ broker, cluster }, local] = [await startCluster(), await startMosquitto()];
+  const uplink = await startRelay(loopback(0), loopback(broker.port));
+  const sensors = await outsideClient(local.url);
 
-    const args = ['--tags', 'gateway', '--broker', `mqtt://${host}:${port}`, ...flags];
-    const { pid } = site.node('north', args, { GATEWAY_BROKER: local.url });
-    const source = `import example from ${JSON.stringify(EXAMPLE)};
-      export default { ...example, ...${JSON.stringify(options)} };`;
-    await site
-      .run(site.write('topology.ts', source), [{ id: 'server' }, { id: 'north', remote: true }])
-      .ready();
+  const args = ['--tags', 'gateway', '--broker', `mqtt://127.0.0.1:${uplink.port}`, ...flags];
+  const { pid } = cluster.node('north', args, { env: { GATEWAY_BROKER: local.url } });
+  const source = `import example from ${JSON.stringify(EXAMPLE)};
+    export default { ...example, ...${JSON.stringify(options)} };`;
+  await cluster.run(tempFile('topology.ts', source), [{ id: 'server' }, ...remote('north')]).ready();
 
-    let sent = 0;
-    const publish = (): void => {
-      const temperature = 15 + ((++sent * 7_919) % 1_009) / 100;
-      sensors.publish(`sensors/room${sent % SENSORS}`, JSON.stringify({ temperature }), { qos: 1 });
-    };
-    const timer = rate > 0 ? setInterval(publish, 1_000 / rate) : undefined;
-    const counters = (): number[] => {
-      const { up, down, packets } = uplink.traffic;
-      return [writtenBy(pid) / 1e6, up / 1e6, down / 1e6, packets / 1e3];
-    };
-    await sleep(SETTLE_MS);
-    const [before, start] = [counters(), performance.now()];
-    await sleep(MEASURE_MS);
-    clearInterval(timer);
-    const days = (performance.now() - start) / DAY_MS;
-    return [name, rate, ...counters().map((count, index) => (count - before[index]!) / days)];
-  });
+  let sent = 0;
+  const publish = (): void => {
+    const temperature = 15 + ((++sent * 7_919) % 1_009) / 100;
+    void sensors.publish(`sensors/room${sent % SENSORS}`, { temperature }).catch(() => {});
+  };
+  const timer = rate > 0 ? setInterval(publish, 1_000 / rate) : undefined;
+  const counters = (): number[] => {
+    const { up, down, packets } = uplink.traffic;
+    return [writtenBy(pid) / 1e6, up / 1e6, down / 1e6, packets / 1e3];
+  };
+  await sleep(SETTLE_MS);
+  const [before, start] = [counters(), performance.now()];
+  await sleep(MEASURE_MS);
+  clearInterval(timer);
+  const days = (performance.now() - start) / DAY_MS;
+  return [name, rate, ...counters().map((count, index) => (count - before[index]!) / days)];
 }
 
 export async function wear(): Promise<Table> {

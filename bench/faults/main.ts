@@ -1,6 +1,7 @@
 // `npm run bench -- faults [EXPERIMENT…]`: what crashes, outages and moves cost, beside what they may cost.
 import { Argument, Command } from 'commander';
 import { numberIn } from '../../src/cli/flags.js';
+import { withCleanup } from '../../test/support/cleanup.js';
 import { Report, type Target } from '../support/report.js';
 import { EXPERIMENTS } from './experiments.js';
 
@@ -17,7 +18,7 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.e
 const report = new Report('Faults, at 1,000 numbered readings a second', flags.out);
 for (const name of command.args.length > 0 ? command.args : Object.keys(EXPERIMENTS)) {
   const { title, method, run } = EXPERIMENTS[name]!;
-  const findings = await run({ outageMs: 1_000 * flags.outage });
+  const findings = await withCleanup(() => run({ outageMs: 1_000 * flags.outage }));
   report.add({
     title,
     method,

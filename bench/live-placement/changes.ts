@@ -1,13 +1,14 @@
+import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Status } from '../../src/protocol/status.js';
-import { RunProcess } from '../support/freshet.js';
-import { NumberedClient } from '../support/numbered.js';
+import { tempFile } from '../../test/support/basics.js';
+import { NumberedClient } from '../../test/support/numbered.js';
+import { spawnRun } from '../../test/support/run.js';
 import type { Section } from '../support/report.js';
-import { inScratch } from './scratch.js';
 
 const RATE = 200;
 const CALM_MS = 4_000;
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 
 /** The delay from the edge to each node that may run the sink, and the node that then should. */
 const START = { near: 10, far: 40 };
@@ -25,45 +26,42 @@ const clusterOf = (delays: object) => ({
 const runsSinkOn = (node: string) => (status: Status) =>
   status.ready && status.tasks.some((task) => task.kind === 'sink' && task.node === node);
 
-export function afterChanges(): Promise<Section> {
-  return inScratch(async (scratch) => {
-    const file = scratch.write('cluster.json', clusterOf(START));
-    const run = new RunProcess('smooth', ['--cluster', file], { dataDir: scratch.dir });
-    await run.until(runsSinkOn('near'));
-    const client = await NumberedClient.connect(run.brokerUrl);
-    client.start({ rate: RATE });
+export async function afterChanges(): Promise<Section> {
+  const file = tempFile('cluster.json', clusterOf(START));
+  const run = spawnRun('smooth', ['--cluster', file]);
+  await run.until(runsSinkOn('near'));
+  const client = await NumberedClient.connect(run.brokerUrl);
+  client.start({ rate: RATE });
 
-    const moves = [];
-    for (const { what, delays, best } of CHANGES) {
-      await sleep(CALM_MS);
-      const changedAt = performance.now();
-      scratch.write('cluster.json', clusterOf(delays));
-      const seconds = await run.until(runsSinkOn(best), PATIENCE_MS).then(
-        () => (performance.now() - changedAt) / 1_000,
-        () => Infinity,
-      );
-      await client.more(RATE / 4);
-      moves.push({ what, seconds, gapMs: client.longestGapMs(changedAt) });
-    }
-    const { missing, wrong } = await client.finish(PATIENCE_MS);
-    await Promise.all([client.close(), run.stop()]);
+  const moves = [];
+  for (const { what, delays, best } of CHANGES) {
+    await sleep(CALM_MS);
+    const changedAt = performance.now();
+    writeFileSync(file, JSON.stringify(clusterOf(delays)));
+    const seconds = await run.until(runsSinkOn(best), TIMEOUT_MS).then(
+      () => (performance.now() - changedAt) / 1_000,
+      () => Infinity,
+    );
+    await client.more(RATE / 4);
+    moves.push({ what, seconds, gapMs: client.longestGapMs(changedAt) });
+  }
+  const { missing, wrong } = await client.finish(TIMEOUT_MS);
 
-    return {
-      title: 'Following changes',
-      method:
-        `smooth at ${RATE} readings a second, while its cluster file is edited. The time is from the edit until the ` +
-        `sink runs on the best node. An outside client checked all ${client.sent} results, and saw ${client.repeats} repeats.`,
-      header: ['Change', 'Moved after, s', 'Longest gap in results, ms'],
-      rows: moves.map(({ what, seconds, gapMs }) => [what, seconds, gapMs]),
-      targets: [
-        ...moves.map(({ what, seconds }) => ({
-          what: `seconds to move when ${what}`,
-          figure: seconds,
-          bound: 'at most' as const,
-          limit: 10,
-        })),
-        { what: 'readings lost or wrong', figure: missing + wrong, bound: 'at most', limit: 0 },
-      ],
-    };
-  });
+  return {
+    title: 'Following changes',
+    method:
+      `smooth at ${RATE} readings a second, while its cluster file is edited. The time is from the edit until the ` +
+      `sink runs on the best node. An outside client checked all ${client.sent} results, and saw ${client.repeats} repeats.`,
+    header: ['Change', 'Moved after, s', 'Longest gap in results, ms'],
+    rows: moves.map(({ what, seconds, gapMs }) => [what, seconds, gapMs]),
+    targets: [
+      ...moves.map(({ what, seconds }) => ({
+        what: `seconds to move when ${what}`,
+        figure: seconds,
+        bound: 'at most' as const,
+        limit: 10,
+      })),
+      { what: 'readings lost or wrong', figure: missing + wrong, bound: 'at most', limit: 0 },
+    ],
+  };
 }

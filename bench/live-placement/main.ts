@@ -1,6 +1,7 @@
 // `npm run bench -- live-placement`: whether live plans are predicted well, beat the baselines, and follow changes.
 import { Command } from 'commander';
 import { numberIn } from '../../src/cli/flags.js';
+import { withCleanup } from '../../test/support/cleanup.js';
 import { Report } from '../support/report.js';
 import { afterChanges } from './changes.js';
 import { comparePlacements } from './placements.js';
@@ -13,6 +14,6 @@ const flags = new Command('live-placement')
   .opts<{ seconds: number; out: string }>();
 
 const report = new Report('Live placement', flags.out);
-for (const section of await comparePlacements(flags.seconds)) report.add(section);
-report.add(await afterChanges());
+for (const section of await withCleanup(() => comparePlacements(flags.seconds))) report.add(section);
+report.add(await withCleanup(afterChanges));
 report.finish();

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { SinkStatus, Status } from '../../src/protocol/status.js';
-import { RunProcess } from '../support/freshet.js';
+import { tempDir, tempFile } from '../../test/support/basics.js';
+import { startRun } from '../../test/support/run.js';
 import type { Section } from '../support/report.js';
-import { inScratch } from './scratch.js';
 
 const CLUSTER = 'examples/clusters/edge-fog-cloud.json';
 /** The steps of `stats` that are tied to the edge. */
 const ON_EDGE = ['sensors', 'accumulate', 'charts'];
-/** It is behind a buffer and the timer of `zip`, and publishes no live result. */
+/** This sink is behind a buffer and the timer of `zip`, and publishes no live result. */
 const STORED = 'archive';
 
 const isLive = ({ id }: SinkStatus): boolean => id !== STORED;
@@ -19,31 +19,28 @@ function meanMedian({ sinks }: Status): number {
   return live.reduce((sum, { latency }) => sum + (latency.p50 ?? NaN), 0) / live.length;
 }
 
-export function comparePlacements(seconds: number): Promise<Section[]> {
-  return inScratch(async (scratch) => {
-    async function measure(topology: string, ...args: string[]): Promise<Status> {
-      const all = ['--simulate', '--fresh', '--cluster', CLUSTER, ...args];
-      const run = new RunProcess(topology, all, { dataDir: scratch.dir });
-      try {
-        await run.ready();
-        await sleep(1_000 * seconds);
-        return await run.status();
-      } finally {
-        await run.stop();
-      }
-    }
+export async function comparePlacements(seconds: number): Promise<Section[]> {
+  const dataDir = tempDir();
+  async function measure(topology: string, ...args: string[]): Promise<Status> {
+    const run = await startRun(topology, ['--simulate', '--fresh', '--cluster', CLUSTER, ...args], {
+      dataDir,
+    });
+    await sleep(1_000 * seconds);
+    const status = await run.status();
+    await run.stop();
+    return status;
+  }
 
-    const planned = await measure('stats');
-    const free = planned.tasks.filter(({ operator }) => !ON_EDGE.includes(operator));
-    const inCloud = scratch.write('cloud.json', Object.fromEntries(free.map(({ id }) => [id, 'cloud'])));
-    const baselines = {
-      'all in the cloud': await measure('stats', '--placement', inCloud),
-      'round-robin': await measure('stats', '--algorithm', 'round-robin'),
-    };
-    const runs = { 'stats, DAG*': planned, 'smooth, DAG*': await measure('smooth') };
-    const named = Object.entries(baselines).map(([name, status]) => [`stats, ${name}`, status] as const);
-    return [predictions(Object.entries(runs), named, seconds), comparison(planned, baselines)];
-  });
+  const planned = await measure('stats');
+  const free = planned.tasks.filter(({ operator }) => !ON_EDGE.includes(operator));
+  const inCloud = tempFile('cloud.json', Object.fromEntries(free.map(({ id }) => [id, 'cloud'])));
+  const baselines = {
+    'all in the cloud': await measure('stats', '--placement', inCloud),
+    'round-robin': await measure('stats', '--algorithm', 'round-robin'),
+  };
+  const runs = { 'stats, DAG*': planned, 'smooth, DAG*': await measure('smooth') };
+  const named = Object.entries(baselines).map(([name, status]) => [`stats, ${name}`, status] as const);
+  return [predictions(Object.entries(runs), named, seconds), comparison(planned, baselines)];
 }
 
 type Named = readonly [string, Status];

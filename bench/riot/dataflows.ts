@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cell } from '../support/chart.js';
 import type { Measured } from '../support/load/index.js';
 import type { Section } from '../support/report.js';
-import { freshet, underLoad } from '../support/subject.js';
+import { freshetSubject, underLoad } from '../support/subject.js';
 
 const IN_FLIGHT = 1_000;
 /** Enough rows to fill the windows of STATS, and to give PRED its first models. */
@@ -21,7 +21,7 @@ function rowOf(name: string, steady: Measured, peak: number): Cell[] {
 }
 
 function streaming(job: 'etl' | 'stats' | 'pred', { file, rate, ms }: Settings): Promise<Cell[]> {
-  return underLoad(freshet(job), { job, file }, async (load) => {
+  return underLoad(freshetSubject(job), { job, file }, async (load) => {
     const phases = [
       await load(WARM_UP),
       await load({ rate, ms }),
@@ -34,9 +34,9 @@ function streaming(job: 'etl' | 'stats' | 'pred', { file, rate, ms }: Settings):
   });
 }
 
-/** Its results follow a timer and not an input, so its latency and rate are the ones that Freshet reports. */
+/** TRAIN's results follow a timer and not an input, so its latency and rate are the ones that Freshet reports. */
 function training({ file, rate, ms }: Settings): Promise<Cell[]> {
-  const start = freshet('train', [], { env: { FRESHET_TRAIN_SECONDS: '1' } });
+  const start = freshetSubject('train', [], { env: { FRESHET_TRAIN_SECONDS: '1' } });
   return underLoad(start, { job: 'train', file }, async (load, { run }) => {
     await load(WARM_UP);
     const [steady, { tasks }] = await Promise.all([

@@ -2,6 +2,7 @@
 import { Argument, Command } from 'commander';
 import { integerIn } from '../../src/cli/flags.js';
 import { messageOf } from '../../src/platform/errors.js';
+import { withCleanup } from '../../test/support/cleanup.js';
 import { generatedRows, rowsIn } from '../support/load/rows.js';
 import { Report } from '../support/report.js';
 import { dataflows } from './dataflows.js';
@@ -24,7 +25,7 @@ try {
     `RIoTBench, on ${file === undefined ? 'generated SYS rows' : 'a given file'}`,
     out,
   );
-  if (part !== 'dataflows') report.add(await operators(rows, smoke ? 0 : 750));
+  if (part !== 'dataflows') report.add(await withCleanup(() => operators(rows, smoke ? 0 : 750)));
   if (part !== 'operators') report.add(await dataflows({ file, rate, ms: smoke ? 1_000 : 10_000 }));
   report.finish();
 } catch (error) {

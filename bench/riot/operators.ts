@@ -1,8 +1,6 @@
 // RIoTBench's tasks, each fed with what the one before it made.
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import * as op from 'freshet/operators';
+import { tempDir } from '../../test/support/basics.js';
 import { timeOf } from '../support/load/jobs.js';
 import type { Row } from '../support/load/rows.js';
 import type { Section } from '../support/report.js';
@@ -46,7 +44,7 @@ async function statistics(bench: OperatorBench, readings: op.NumericReading[]): 
   return bench.operator('ACC', op.accumulate(), oneSensor);
 }
 
-/** It learns a row's last number from the three before it. */
+/** The models learn a row's last number from the three before it. */
 async function learning(bench: OperatorBench, rows: op.Row[]): Promise<void> {
   const { values } = rows[0]!;
   const features = Object.keys(values)
@@ -74,16 +72,11 @@ async function storing(bench: OperatorBench, rows: op.Row[], charts: op.Chart[])
 }
 
 export async function operators(given: Row[], ms: number): Promise<Section> {
-  const storeDir = mkdtempSync(join(tmpdir(), 'freshet-bench-'));
-  const bench = new OperatorBench(storeDir, ms);
-  try {
-    const { rows, readings } = await parsing(bench, given);
-    const charts = await statistics(bench, readings);
-    await learning(bench, rows);
-    await storing(bench, rows, charts);
-  } finally {
-    rmSync(storeDir, { recursive: true, force: true });
-  }
+  const bench = new OperatorBench(tempDir(), ms);
+  const { rows, readings } = await parsing(bench, given);
+  const charts = await statistics(bench, readings);
+  await learning(bench, rows);
+  await storing(bench, rows, charts);
   return {
     title: 'Peak throughput of each operator',
     method:

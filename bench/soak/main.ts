@@ -1,17 +1,14 @@
 // `npm run bench -- soak`: `stats` on sensor ids that never repeat, to see memory level off while state grows on disk.
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { integerIn, numberIn } from '../../src/cli/flags.js';
+import { withCleanup } from '../../test/support/cleanup.js';
+import { LONG_QUEUE, startMosquitto } from '../../test/support/mosquitto.js';
+import { type RunProcess, startRun, takenIn } from '../../test/support/run.js';
 import { type Chart, meanOf } from '../support/chart.js';
-import { RunProcess } from '../support/freshet.js';
-import { startMosquitto } from '../support/mosquitto.js';
-import { takenIn } from '../support/numbered-pace.js';
 import { Report, type Section, type Target } from '../support/report.js';
+import { sendFromNewSensors } from './new-sensors.js';
 import { type Sample, sampleOf } from './sample.js';
-import { sendStrangers } from './strangers.js';
 
 const SAMPLES = 100;
 /** Level: the last fifth of the run is no more than this above the fifth before it. */
@@ -48,22 +45,14 @@ async function watch(run: RunProcess): Promise<Sample[]> {
 }
 
 async function soak(): Promise<{ samples: Sample[]; sent: number }> {
-  const dataDir = mkdtempSync(join(tmpdir(), 'freshet-soak-'));
-  const broker = await startMosquitto({ config: ['max_queued_messages 1000000'] });
-  const run = new RunProcess('stats', ['--broker', broker.url], { dataDir });
-  try {
-    await run.ready();
-    const over = new AbortController();
-    const [samples, sent] = await Promise.all([
-      watch(run).finally(() => over.abort()),
-      sendStrangers(broker.url, flags.rate, over.signal),
-    ]);
-    return { samples, sent };
-  } finally {
-    await run.kill();
-    await broker.close();
-    rmSync(dataDir, { recursive: true, force: true });
-  }
+  const broker = await startMosquitto({ config: LONG_QUEUE });
+  const run = await startRun('stats', ['--broker', broker.url]);
+  const over = new AbortController();
+  const [samples, sent] = await Promise.all([
+    watch(run).finally(() => over.abort()),
+    sendFromNewSensors(broker.url, flags.rate, over.signal),
+  ]);
+  return { samples, sent };
 }
 
 function use(samples: Sample[], sent: number): Section {
@@ -121,7 +110,7 @@ function state(samples: Sample[]): Section {
 }
 
 const report = new Report(`Soak, for ${flags.minutes} minutes`, flags.out);
-const { samples, sent } = await soak();
+const { samples, sent } = await withCleanup(soak);
 report.add(use(samples, sent));
 report.add(state(samples));
 report.finish();

@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Status } from '../../src/protocol/status.js';
-import type { RunProcess } from '../support/freshet.js';
+import type { RunProcess } from '../../test/support/run.js';
 import { watchUsage } from '../support/usage.js';
 
 export interface Sample {

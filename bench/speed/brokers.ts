@@ -1,5 +1,5 @@
 import type { Section } from '../support/report.js';
-import { freshet } from '../support/subject.js';
+import { freshetSubject } from '../support/subject.js';
 import { type Effort, inRounds } from './effort.js';
 import { type Figures, HEADER, measure, summary } from './smooth.js';
 
@@ -15,7 +15,7 @@ export async function brokers({ rounds, scale, broker, against }: Effort): Promi
   const checkouts = against ? [undefined, against] : [undefined];
   const sides = SETUPS.flatMap((setup) => checkouts.map((checkout) => ({ ...setup, checkout })));
   const samples = await inRounds(rounds, sides, ({ args, embedded, checkout }) =>
-    measure(freshet('smooth', args, { embedded, checkout }), scale, embedded ? 'embedded' : broker),
+    measure(freshetSubject('smooth', args, { embedded, checkout }), scale, embedded ? 'embedded' : broker),
   );
   const figures = samples.map(summary);
   const rows = sides.flatMap(({ name, checkout }, index) => {

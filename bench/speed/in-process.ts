@@ -69,7 +69,7 @@ export async function inProcess({ rounds, scale }: Effort): Promise<Section> {
     title: 'Inside one process',
     method:
       'Parse → Kalman → average over SYS rows, with no broker or log. The plain loop is `JSON.parse` and one Map: ' +
-      'it validates nothing and keeps no books. Both must reach the same sum.',
+      'it validates nothing and keeps no metrics. Both must reach the same sum.',
     header: ['', 'rows/s'],
     rows: [
       ["Freshet's tasks", ours],

@@ -1,8 +1,9 @@
 import type { Socket } from 'node:net';
 import mqtt from 'mqtt';
 import { pack, unpack } from 'msgpackr';
+import { onCleanup, withCleanup } from '../../test/support/cleanup.js';
+import { startMosquitto } from '../../test/support/mosquitto.js';
 import { median, type Section } from '../support/report.js';
-import { startMosquitto } from '../support/mosquitto.js';
 import { type Effort, inRounds } from './effort.js';
 import { selfTimed } from './self-timed.js';
 import { smallTuple } from './topologies/small-tuple.js';
@@ -13,27 +14,23 @@ const IN_FLIGHT = 200;
 async function messageEach(qos: 0 | 1, { scale, broker: config }: Effort): Promise<number> {
   const broker = await startMosquitto({ config });
   const [sender, receiver] = [await mqtt.connectAsync(broker.url), await mqtt.connectAsync(broker.url)];
+  onCleanup(() => Promise.all([sender.endAsync(true), receiver.endAsync(true)]));
   for (const { stream } of [sender, receiver]) (stream as Socket).setNoDelay(true);
   await receiver.subscribeAsync('link', { qos });
   const count = Math.max(IN_FLIGHT, Math.round(25_000 * scale));
   let [sent, received] = [0, 0];
   const send = (): unknown => sent < count && sender.publish('link', pack(smallTuple(sent++)), { qos });
   const start = performance.now();
-  try {
-    await new Promise<void>((resolve, reject) => {
-      receiver.on('message', (_topic, payload) => {
-        const { value } = unpack(payload) as { value: number };
-        if (value !== smallTuple(received++).value) reject(new Error('a message was lost'));
-        else if (received === count) resolve();
-        else send();
-      });
-      while (sent < IN_FLIGHT) send();
+  await new Promise<void>((resolve, reject) => {
+    receiver.on('message', (_topic, payload) => {
+      const { value } = unpack(payload) as { value: number };
+      if (value !== smallTuple(received++).value) reject(new Error('a message was lost'));
+      else if (received === count) resolve();
+      else send();
     });
-    return (1_000 * count) / (performance.now() - start);
-  } finally {
-    await Promise.all([sender.endAsync(true), receiver.endAsync(true)]);
-    await broker.close();
-  }
+    while (sent < IN_FLIGHT) send();
+  });
+  return (1_000 * count) / (performance.now() - start);
 }
 
 export async function link(effort: Effort): Promise<Section> {
@@ -43,7 +40,7 @@ export async function link(effort: Effort): Promise<Section> {
     'One message each, QoS 1': () => messageEach(1, effort),
     'One message each, QoS 0': () => messageEach(0, effort),
   };
-  const samples = await inRounds(effort.rounds, Object.values(sides), (side) => side());
+  const samples = await inRounds(effort.rounds, Object.values(sides), withCleanup);
   const rates = samples.map(median);
   return {
     title: 'A link between two nodes',

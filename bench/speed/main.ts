@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { Argument, Command } from 'commander';
 import { integerIn } from '../../src/cli/flags.js';
 import { messageOf } from '../../src/platform/errors.js';
+import { withCleanup } from '../../test/support/cleanup.js';
 import { BROKER_CONFIG } from '../support/load/index.js';
 import { Report } from '../support/report.js';
 import { brokers } from './brokers.js';
@@ -57,7 +58,7 @@ const report = new Report(`Speed, on Mosquitto with \`${effort.broker.join('` an
 for (const [name, part] of Object.entries(PARTS)) {
   if (!chosen.includes(name)) continue;
   try {
-    report.add(await part(effort));
+    report.add(await withCleanup(() => part(effort)));
   } catch (error) {
     console.error(`speed: ${name} failed: ${messageOf(error)}`);
     process.exitCode = 1;

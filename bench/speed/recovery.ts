@@ -1,12 +1,13 @@
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RunProcess } from '../support/freshet.js';
+import { tempDir } from '../../test/support/basics.js';
+import { startMosquitto } from '../../test/support/mosquitto.js';
+import { type RunProcess, spawnRun } from '../../test/support/run.js';
 import type { Section } from '../support/report.js';
-import { withSubject } from '../support/subject.js';
+import { memoryMbOf } from '../support/usage.js';
 import type { Effort } from './effort.js';
 import { topologyFile } from './self-timed.js';
 
-const PATIENCE_MS = 900_000;
+const TIMEOUT_MS = 900_000;
 const POLL_MS = 50;
 
 interface Progress {
@@ -15,23 +16,20 @@ interface Progress {
   wrong: number;
 }
 
-const anonymousMbOf = (pid: number): number =>
-  Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]) / 1_024;
-
 export async function recovery({ scale, broker }: Effort): Promise<Section> {
   const count = 5_000_000 * scale;
-  // It is killed once every series has state, and then every series reports again.
+  // The run is killed once every series has state, and then every series reports again.
   const [killAt, tuples] = [1.1 * count, 2.1 * count].map(Math.round) as [number, number];
   const env = { BENCH_SERIES: String(count), BENCH_TUPLES: String(tuples) };
   let peakMb = 0;
 
   async function watch(run: RunProcess, goal: number): Promise<Progress> {
     for (
-      const deadline = performance.now() + PATIENCE_MS;
+      const deadline = performance.now() + TIMEOUT_MS;
       performance.now() < deadline;
       await sleep(POLL_MS)
     ) {
-      peakMb = Math.max(peakMb, anonymousMbOf(run.pid));
+      peakMb = Math.max(peakMb, memoryMbOf(run.pid, 'RssAnon'));
       const last = [...run.stdout.matchAll(/^progress (.*)\n/gm)].at(-1)?.[1];
       const progress = last === undefined ? undefined : (JSON.parse(last) as Progress);
       if (progress && progress.reached >= goal) return progress;
@@ -39,25 +37,18 @@ export async function recovery({ scale, broker }: Effort): Promise<Section> {
     throw new Error(`it did not reach tuple ${goal}: ${run.stderr}`);
   }
 
-  const { resumeS, checked, wrong } = await withSubject(
-    (url, dataDir) => {
-      const start = (): RunProcess =>
-        new RunProcess(topologyFile('recovering'), ['--broker', url, '--nodes', '1'], { dataDir, env });
-      const subject = { start, run: start(), pids: [], kill: (): Promise<void> => subject.run.kill() };
-      return Promise.resolve(subject);
-    },
-    async (subject) => {
-      const before = await watch(subject.run, killAt);
-      await subject.run.kill();
-      const killedAt = performance.now();
-      subject.run = subject.start();
-      await watch(subject.run, 0);
-      const resumeS = (performance.now() - killedAt) / 1_000;
-      const after = await watch(subject.run, tuples);
-      return { resumeS, checked: after.checked, wrong: before.wrong + after.wrong };
-    },
-    broker,
-  );
+  const [{ url }, dataDir] = [await startMosquitto({ config: broker }), tempDir()];
+  const start = (): RunProcess =>
+    spawnRun(topologyFile('recovering'), ['--broker', url, '--nodes', '1'], { dataDir, env });
+  const first = start();
+  const before = await watch(first, killAt);
+  await first.kill();
+  const killedAt = performance.now();
+  const second = start();
+  await watch(second, 0);
+  const resumeS = (performance.now() - killedAt) / 1_000;
+  const after = await watch(second, tuples);
+  const [checked, wrong] = [after.checked, before.wrong + after.wrong];
   return {
     title: 'State larger than memory',
     method:

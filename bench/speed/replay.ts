@@ -1,21 +1,22 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FreshetProcess, RunProcess } from '../support/freshet.js';
+import { tempDir } from '../../test/support/basics.js';
+import { withCleanup } from '../../test/support/cleanup.js';
+import { spawnVerb, type VerbProcess } from '../../test/support/cli.js';
+import { spawnRun } from '../../test/support/run.js';
 import { median, type Section } from '../support/report.js';
+import { memoryMbOf } from '../support/usage.js';
 import { type Effort, inRounds } from './effort.js';
 import { topologyFile } from './self-timed.js';
 
 const SHORT_ROWS = 200_000;
 const LONGER = 4;
 
-const rateIn = ({ stderr }: FreshetProcess): number => Number(/\brate ([\d.]+)\n/.exec(stderr)?.[1]);
+const rateIn = ({ stderr }: VerbProcess): number => Number(/\brate ([\d.]+)\n/.exec(stderr)?.[1]);
 
 /** The most that a process has had resident, or 0 once it has ended. */
 function peakMbOf(pid: number): number {
   try {
-    return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0) / 1_024;
+    return memoryMbOf(pid, 'VmHWM');
   } catch {
     return 0;
   }
@@ -23,28 +24,23 @@ function peakMbOf(pid: number): number {
 
 /** Has a run take `rows` as fast as it can, and then replays them. */
 async function measure(rows: number): Promise<{ live: number; replay: number; memoryMb: number }> {
-  const [file, dataDir] = [topologyFile('replayed'), mkdtempSync(join(tmpdir(), 'freshet-bench-'))];
+  const [file, dataDir] = [topologyFile('replayed'), tempDir()];
   const env = { BENCH_TUPLES: String(rows) };
-  const run = new RunProcess(file, ['--nodes', '1'], { dataDir, env });
-  try {
-    while (!rateIn(run)) await Promise.all([run.ready(), sleep(1_000)]);
-    await run.stop();
-    const replay = new FreshetProcess(['replay', file, '--from', '1h', '--data-dir', dataDir], { env });
-    let memoryMb = 0;
-    const watch = setInterval(() => (memoryMb = Math.max(memoryMb, peakMbOf(replay.pid))), 100);
-    const code = await replay.exited;
-    clearInterval(watch);
-    if (code !== 0 || !rateIn(replay)) throw new Error(`the replay did not read every row: ${replay.stderr}`);
-    return { live: rateIn(run), replay: rateIn(replay), memoryMb };
-  } finally {
-    await run.kill();
-    rmSync(dataDir, { recursive: true, force: true });
-  }
+  const run = spawnRun(file, ['--nodes', '1'], { dataDir, env });
+  while (!rateIn(run)) await Promise.all([run.ready(), sleep(1_000)]);
+  await run.stop();
+  const replay = spawnVerb(['replay', file, '--from', '1h', '--data-dir', dataDir], { env });
+  let memoryMb = 0;
+  const watch = setInterval(() => (memoryMb = Math.max(memoryMb, peakMbOf(replay.pid))), 100);
+  const code = await replay.exited;
+  clearInterval(watch);
+  if (code !== 0 || !rateIn(replay)) throw new Error(`the replay did not read every row: ${replay.stderr}`);
+  return { live: rateIn(run), replay: rateIn(replay), memoryMb };
 }
 
 export async function replay({ rounds, scale }: Effort): Promise<Section> {
   const sizes = [SHORT_ROWS * scale, SHORT_ROWS * scale * LONGER];
-  const samples = await inRounds(rounds, sizes, measure);
+  const samples = await inRounds(rounds, sizes, (rows) => withCleanup(() => measure(rows)));
   const medians = samples.map((side) => ({
     live: median(side.map(({ live }) => live)),
     replay: median(side.map(({ replay }) => replay)),

@@ -1,5 +1,5 @@
 import type { Section } from '../support/report.js';
-import { freshet, underLoad } from '../support/subject.js';
+import { freshetSubject, underLoad } from '../support/subject.js';
 import type { Effort } from './effort.js';
 import { topologyFile } from './self-timed.js';
 
@@ -7,7 +7,7 @@ const [RATE, DELAY_MS] = [500, 20];
 
 function measure(delayMs: number, { scale, broker }: Effort) {
   return underLoad(
-    freshet(topologyFile('delayed'), [], { env: { BENCH_DELAY_MS: String(delayMs) } }),
+    freshetSubject(topologyFile('delayed'), [], { env: { BENCH_DELAY_MS: String(delayMs) } }),
     { job: 'smooth' },
     async (load, { run }) => {
       const { p50, results, faults } = await load({ rate: RATE, ms: 4_000 * scale });

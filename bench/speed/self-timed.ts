@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { PACKAGE_ROOT } from '../../src/platform/installation.js';
-import { freshet, withSubject } from '../support/subject.js';
+import { ROOT } from '../../test/support/basics.js';
+import { freshetSubject, withSubject } from '../support/subject.js';
 import { BURST, type Timing } from './topologies/probe.js';
 
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
-export const topologyFile = (name: string): string => join(PACKAGE_ROOT, `bench/speed/topologies/${name}.ts`);
+export const topologyFile = (name: string): string => join(ROOT, `bench/speed/topologies/${name}.ts`);
 
 export interface Sizes {
   warmUp: number;
@@ -29,9 +29,9 @@ export function selfTimed(
     BENCH_SERIES: String(sizes.series),
   };
   return withSubject(
-    freshet(topologyFile(name), args, { env, checkout }),
+    freshetSubject(topologyFile(name), args, { env, checkout }),
     async ({ run }) => {
-      for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await sleep(50)) {
+      for (const deadline = performance.now() + TIMEOUT_MS; performance.now() < deadline; await sleep(50)) {
         const printed = /^timing (.*)\n/m.exec(run.stdout)?.[1];
         if (!printed) continue;
         const outcome = JSON.parse(printed) as Timing | { error: string };

@@ -1,9 +1,9 @@
 import type { Chart } from '../support/chart.js';
 import { median, type Section, type Target } from '../support/report.js';
-import { type BrokerChoice, freshet, type Start, underLoad } from '../support/subject.js';
+import { type BrokerChoice, freshetSubject, type Start, underLoad } from '../support/subject.js';
 import { type Effort, inRounds } from './effort.js';
+import { bareCallback } from './rivals/bare-callback.js';
 import { installNodeRed, NODE_RED_VERSION, nodeRed } from './rivals/node-red.js';
-import { bareCallback } from './rivals/program.js';
 
 const [RATE, IN_FLIGHT] = [1_000, 200];
 
@@ -18,8 +18,8 @@ export const HEADER = [
 ];
 
 const SIDES = {
-  'Freshet, 1 process': freshet('smooth', ['--nodes', '1']),
-  'Freshet, 3 nodes': freshet('smooth'),
+  'Freshet, 1 process': freshetSubject('smooth', ['--nodes', '1']),
+  'Freshet, 3 nodes': freshetSubject('smooth'),
   'Node-RED': nodeRed({ noDelay: false }),
   'Node-RED, no Nagle': nodeRed({ noDelay: true }),
   'MQTT.js callback': bareCallback('smooth'),

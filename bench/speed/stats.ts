@@ -1,9 +1,9 @@
 import type { Measured } from '../support/load/index.js';
 import { SYS_SENSORS } from '../support/load/rows.js';
 import { median, type Section } from '../support/report.js';
-import { freshet, underLoad } from '../support/subject.js';
+import { freshetSubject, underLoad } from '../support/subject.js';
 import { type Effort, inRounds } from './effort.js';
-import { bareCallback } from './rivals/program.js';
+import { bareCallback } from './rivals/bare-callback.js';
 
 const [TOP_RATE, IN_FLIGHT] = [10_000, 1_000];
 /** Long enough to fill every series' window, so that each later row gives forecasts. */
@@ -11,7 +11,7 @@ const FILL_WINDOWS = { rate: TOP_RATE / 2, ms: 2_000 };
 
 function measureStats({ scale, broker }: Effort) {
   return underLoad(
-    freshet('stats'),
+    freshetSubject('stats'),
     { job: 'stats' },
     async (run) => ({
       filling: await run(FILL_WINDOWS),

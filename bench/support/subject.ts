@@ -1,60 +1,48 @@
-// Something under test, with a broker and a load of its own.
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { type ProcessOptions, RunProcess } from './freshet.js';
+// A program to measure, with a broker and a load of its own.
+import { freePort } from '../../test/support/basics.js';
+import { withCleanup } from '../../test/support/cleanup.js';
+import type { VerbOptions } from '../../test/support/cli.js';
+import { startMosquitto } from '../../test/support/mosquitto.js';
+import { type RunProcess, startRun } from '../../test/support/run.js';
 import { BROKER_CONFIG, Load, type Measured, type Phase } from './load/index.js';
 import type { JobOrder } from './load/jobs.js';
-import { startMosquitto } from './mosquitto.js';
-import { freePort } from './ports.js';
 
 export interface Subject {
   pids: number[];
-  kill(): Promise<unknown>;
 }
 
-/** Resolves once it is subscribed. `folder` is empty, and is removed afterwards. */
-export type Start<S extends Subject = Subject> = (url: string, folder: string) => Promise<S>;
+/** Resolves once the subject has subscribed at the broker. */
+export type Start<S extends Subject = Subject> = (url: string) => Promise<S>;
 
 export interface FreshetSubject extends Subject {
   run: RunProcess;
-  readyMs: number;
 }
 
-/** Mosquitto's settings, or no Mosquitto: the subject is then to listen at the URL that it is given. */
+/** Mosquitto's settings, or no Mosquitto: the subject must then listen at the URL that it is given. */
 export type BrokerChoice = string[] | 'embedded';
 
-export function freshet(
+export function freshetSubject(
   file: string,
   args: string[] = [],
-  { embedded, ...options }: ProcessOptions & { embedded?: boolean } = {},
+  { embedded, ...options }: VerbOptions & { embedded?: boolean } = {},
 ): Start<FreshetSubject> {
-  return async (url, dataDir) => {
-    const start = performance.now();
+  return async (url) => {
     const broker = embedded ? ['--port', new URL(url).port] : ['--broker', url];
-    const run = new RunProcess(file, [...broker, ...args], { dataDir, ...options });
-    const { nodes } = await run.ready();
-    const pids = [run.pid, ...nodes.map(({ pid }) => pid!)];
-    return { run, pids, readyMs: performance.now() - start, kill: () => run.kill() };
+    const run = await startRun(file, [...broker, ...args], options);
+    return { run, pids: await run.pids() };
   };
 }
 
-export async function withSubject<S extends Subject, T>(
+export function withSubject<S extends Subject, T>(
   start: Start<S>,
   use: (subject: S, url: string) => Promise<T>,
   config: BrokerChoice = BROKER_CONFIG,
 ): Promise<T> {
-  const broker = config === 'embedded' ? undefined : await startMosquitto({ config });
-  const url = broker?.url ?? `mqtt://127.0.0.1:${await freePort()}`;
-  const folder = mkdtempSync(join(tmpdir(), 'freshet-bench-'));
-  let subject: S | undefined;
-  try {
-    return await use((subject = await start(url, folder)), url);
-  } finally {
-    await subject?.kill();
-    await broker?.close();
-    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
-  }
+  return withCleanup(async () => {
+    const url =
+      config === 'embedded' ? `mqtt://127.0.0.1:${await freePort()}` : (await startMosquitto({ config })).url;
+    return use(await start(url), url);
+  });
 }
 
 export function underLoad<S extends Subject, T>(
@@ -65,7 +53,7 @@ export function underLoad<S extends Subject, T>(
 ): Promise<T> {
   async function drive(subject: S, url: string): Promise<T> {
     const load = await Load.start({ ...order, url });
-    return use((phase) => load.run(phase, subject.pids), subject).finally(() => load.close());
+    return use((phase) => load.run(phase, subject.pids), subject);
   }
   return withSubject(start, drive, config);
 }

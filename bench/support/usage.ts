@@ -19,8 +19,10 @@ function cpuMsOf(pid: number): number {
   return (Number(fields[11]) + Number(fields[12])) * MS_PER_TICK;
 }
 
-function residentMbOf(pid: number): number {
-  return Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]) / 1_024;
+/** A process's resident memory: all of it, its anonymous part, or its peak. */
+export function memoryMbOf(pid: number, field: 'VmRSS' | 'RssAnon' | 'VmHWM'): number {
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)![1]) / 1_024;
 }
 
 /** Returns a function that gives what the processes have used since. */
@@ -31,7 +33,7 @@ export function watchUsage(pids: readonly number[]): () => Usage {
     return {
       cpuMs,
       cpuShare: (100 * cpuMs) / (performance.now() - start),
-      memoryMb: sum(pids, residentMbOf),
+      memoryMb: sum(pids, (pid) => memoryMbOf(pid, 'VmRSS')),
     };
   };
 }

@@ -2,13 +2,13 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
-import { PACKAGE_ROOT } from '../../src/platform/installation.js';
 import type { Status } from '../../src/protocol/status.js';
+import { ROOT } from '../../test/support/basics.js';
 import { Report } from '../support/report.js';
-import { type FreshetSubject, freshet, withSubject } from '../support/subject.js';
+import { type FreshetSubject, freshetSubject, withSubject } from '../support/subject.js';
 import { watchUsage } from '../support/usage.js';
 
-const EXAMPLE = join(PACKAGE_ROOT, 'examples/vibration/topology.ts');
+const EXAMPLE = join(ROOT, 'examples/vibration/topology.ts');
 /** 16 channels of 2,048 samples at 2 kHz. */
 const BLOCKS_A_SECOND = (16 * 2_000) / 2_048;
 
@@ -33,7 +33,7 @@ async function measure({ run, pids }: FreshetSubject) {
 }
 
 const report = new Report('Vibration', out);
-const figures = await withSubject(freshet(EXAMPLE, ['--simulate']), measure);
+const figures = await withSubject(freshetSubject(EXAMPLE, ['--simulate']), measure);
 report.add({
   title: '16 channels at 2 kHz',
   method:

@@ -3,9 +3,9 @@ import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startDashboard } from '../../src/server/dashboard/server.js';
 import { fleet, HTML, node, status, task } from '../server/dashboard/statuses.js';
-import { findProgram, lacks, until } from '../support/basics.js';
+import { findProgram, lacks, tempFile, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 
 const TOPOLOGY = `
   import { topology } from 'freshet';

@@ -2,15 +2,15 @@ import fc from 'fast-check';
 import { Rejection } from 'freshet';
 import { toInflux, tumblingWindow } from 'freshet/operators';
 import { testContext, testOperator } from 'freshet/testing';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { lacks } from '../support/basics.js';
+import { openScope } from '../support/cleanup.js';
 import { startInfluxdb } from '../support/influxdb.js';
 import { failureOf, openSink } from '../support/open-sink.js';
 
 describe.skipIf(lacks('influxd'))('toInflux on InfluxDB 1.x', () => {
   let server;
-  beforeAll(async () => void (server = await startInfluxdb()));
-  afterAll(() => server?.close());
+  beforeAll(() => openScope(async () => (server = await startInfluxdb())));
 
   const sinkWith = (options) =>
     openSink(toInflux({ url: server.url, database: server.database, ...options }));

@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { FLAWLESS, NumberedClient } from '../../bench/support/numbered.js';
-import { tempDir } from '../support/basics.js';
+import { describe, expect, test } from 'vitest';
+import { tempDir, tempFile } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
-import { startRun, tempFile } from '../support/run.js';
+import { FLAWLESS, NumberedClient } from '../support/numbered.js';
+import { startRun } from '../support/run.js';
 
 const EXAMPLE = 'examples/clusters/edge-fog-cloud.json';
 
@@ -20,7 +20,6 @@ test('tasks follow the cluster as it changes, and no reading is lost', async () 
   const saved = join(tempDir(), 'problem.json');
   const run = await startRun('smooth', ['--cluster', file, '--save-problem', saved]);
   const client = await NumberedClient.connect(run.brokerUrl);
-  onTestFinished(() => client.close());
   client.start({ rate: 50 });
   async function expectSinkOn(node, delays) {
     if (delays) writeFileSync(file, JSON.stringify(clusterOf(delays)));

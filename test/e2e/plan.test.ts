@@ -1,4 +1,3 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
@@ -9,7 +8,7 @@ import WebSocket from 'ws';
 import { generate } from '../../bench/placement/problems.js';
 import { servePlanner } from '../../src/planner-service/service.js';
 import { ROOT, tempDir, until } from '../support/basics.js';
-import { CLI, freshet, jsonLines } from '../support/cli.js';
+import { freshet, jsonLines, spawnVerb } from '../support/cli.js';
 
 const FILE = 'examples/planner/camera.json';
 const text = readFileSync(join(ROOT, FILE), 'utf8');
@@ -38,20 +37,10 @@ describe('freshet plan', () => {
   });
 
   it('serves until it is told to stop', async () => {
-    const child = spawn(process.execPath, [
-      CLI,
-      'plan',
-      '--serve',
-      '--port',
-      '0',
-      '--json',
-      ...NO_TIME_LIMIT,
-    ]);
-    onTestFinished(() => void child.kill('SIGKILL'));
-    const { url } = JSON.parse((await once(child.stdout, 'data'))[0]);
+    const service = spawnVerb(['plan', '--serve', '--port', '0', '--json', ...NO_TIME_LIMIT]);
+    const { url } = await until(() => JSON.parse(service.stdout));
     expect(await call(`${url}/?aggregate=sum`)).toMatchObject({ status: 200, cost: 96, optimal: true });
-    child.kill('SIGTERM');
-    expect(await once(child, 'exit')).toEqual([0, null]);
+    expect(await service.stop('SIGTERM')).toBe(0);
   });
 });
 

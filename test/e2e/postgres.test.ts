@@ -2,17 +2,17 @@ import { connectPostgres, openTableStore, Rejection } from 'freshet';
 import { sessionWindow, tableInsert, toPostgres, tumblingWindow } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import { readFileSync } from 'node:fs';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import * as coldRoom from '../../examples/cold-room/site.js';
 import { tableStoreSuite } from '../stores/table-store-suite.js';
 import { until } from '../support/basics.js';
+import { openScope } from '../support/cleanup.js';
 import { failureOf, openSink } from '../support/open-sink.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';
 
 describe.skipIf(lacksPostgres())('PostgreSQL', () => {
   let server;
-  beforeAll(async () => void (server = await startPostgres()));
-  afterAll(() => server?.close());
+  beforeAll(() => openScope(async () => (server = await startPostgres())));
 
   const sinkTo = (table, options, context) =>
     openSink(toPostgres({ url: server.url, table, ...options }), context);

@@ -1,11 +1,10 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { startProfiling } from '../../src/worker/profiling/index.js';
 import { bundleFile } from '../../src/api/bundle.js';
-import { tempDir } from '../support/basics.js';
+import { startProfiling } from '../../src/worker/profiling/index.js';
+import { tempDir, tempFile } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
-import { tempFile } from '../support/run.js';
 
 /** `half` keeps every other message. Each process that builds it, and any that runs `send`, leaves a line in `trace`. */
 function fixture({ simulator = true, twice = '(text) => text + text' } = {}) {

@@ -3,12 +3,14 @@ import { rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { lacks, tempDir, until } from '../support/basics.js';
+import { LONG_QUEUE } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { FLAWLESS, LONG_QUEUE, numberedScene, variant } from '../support/numbered.js';
+import { FLAWLESS } from '../support/numbered.js';
+import { smoothTestbed, variant } from '../support/smooth-testbed.js';
 
 describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
   test('a tuple that throws, and one that kills its node every time, end in rejected', async () => {
-    const { broker, client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { broker, client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const outside = await outsideClient(broker.url, ['freshet/smooth/rejected']);
     const run = await start(variant(), '--nodes', '2');
     await client.send(20);
@@ -31,7 +33,7 @@ describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
     const tables = tempDir();
     await (await openTableStore(tables, 'readings')).close();
     truncateSync(join(tables, 'readings/data.mdb'), 8_192);
-    const { broker, spawn } = await numberedScene();
+    const { broker, spawn } = await smoothTestbed();
     const outside = await outsideClient(broker.url, ['freshet/etl/rejected']);
     await outside.publish('sensors/a', { temperature: 20 }, { retain: true });
     const run = spawn({ file: 'etl', env: { FRESHET_TABLES: tables } }, '--nodes', '2');
@@ -43,7 +45,7 @@ describe.skipIf(lacks('mosquitto'))('recovery from crashes', () => {
   });
 
   test('a run that starts while the broker is down waits for it', async () => {
-    const { broker, client, spawn } = await numberedScene();
+    const { broker, client, spawn } = await smoothTestbed();
     await broker.stop();
     const run = spawn({}, '--nodes', '1');
     await until(() => run.stderr.includes(broker.url));

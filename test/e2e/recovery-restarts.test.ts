@@ -2,9 +2,11 @@ import { appendFileSync, cpSync, readdirSync, readFileSync, writeFileSync } from
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { lacks, tempDir, until } from '../support/basics.js';
+import { LONG_QUEUE } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { FLAWLESS, GENTLY, LONG_QUEUE, numberedScene, variant } from '../support/numbered.js';
+import { FLAWLESS, LIGHT_LOAD } from '../support/numbered.js';
 import { patientCluster } from '../support/run.js';
+import { smoothTestbed, variant } from '../support/smooth-testbed.js';
 
 const ONE_PROCESS = ['--nodes', '1'];
 
@@ -15,9 +17,9 @@ function newestIn(folder, pattern) {
 
 describe.skipIf(lacks('mosquitto'))('running again on the same data directory', () => {
   test('a second run is refused, and after Ctrl-C under load the next one repeats nothing', async () => {
-    const { client, spawn, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, spawn, start } = await smoothTestbed({ config: LONG_QUEUE });
     const run = await start({}, ...patientCluster());
-    client.start(GENTLY);
+    client.start(LIGHT_LOAD);
 
     const rival = spawn();
     expect(await rival.exited).toBe(1);
@@ -32,7 +34,7 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
   });
 
   test('a torn log tail is cut off, and a corrupt checkpoint gives way to the one before', async () => {
-    const { client, dataDir, start } = await numberedScene();
+    const { client, dataDir, start } = await smoothTestbed();
     const first = await start(variant(), ...ONE_PROCESS);
     await client.send(50);
     await first.until(({ regions }) => regions[0].checkpoint > 0);
@@ -56,7 +58,7 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
   });
 
   test('another checkpoint store is refused until the checkpoints are in it', async () => {
-    const { client, dataDir, spawn, start } = await numberedScene();
+    const { client, dataDir, spawn, start } = await smoothTestbed();
     const first = await start({}, ...ONE_PROCESS);
     await client.send(50);
     await client.finish();
@@ -74,7 +76,7 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
   });
 
   test('state follows step names at any parallelism, and under --watch what does not fit is reported and kept', async () => {
-    const { broker, client, start } = await numberedScene();
+    const { broker, client, start } = await smoothTestbed();
     const counts = await outsideClient(broker.url, ['freshet/smooth/out/counts']);
     async function runWith(shape) {
       const before = counts.messages.length;
@@ -96,7 +98,7 @@ describe.skipIf(lacks('mosquitto'))('running again on the same data directory', 
   });
 
   test('--fresh discards the state, the log and what the broker had queued', async () => {
-    const { broker, start } = await numberedScene();
+    const { broker, start } = await smoothTestbed();
     const outside = await outsideClient(broker.url, ['freshet/smooth/out/smoothed']);
     const send = (value) => outside.publish('sensors/tank', { level: value });
     const first = await start({}, ...ONE_PROCESS);

@@ -7,7 +7,7 @@ import { until } from '../support/basics.js';
 const [CONNECT, PUBLISH] = [1, 3];
 
 test('a result that a broker neither acknowledges nor refuses is sent again', async () => {
-  // As NATS does while it elects a leader, it swallows a message and stays connected.
+  // As NATS does while it elects a leader, this broker swallows a message and stays connected.
   let publishes = 0;
   const broker = createServer((socket) => {
     socket.on('error', () => {});
@@ -31,6 +31,7 @@ test('a result that a broker neither acknowledges nor refuses is sent again', as
   const published = publisher.publish([{ topic: 'out', payload: 'result' }]);
   await until(() => publishes === 1);
   vi.advanceTimersByTime(15_000);
-  await until(() => publishes === 2);
+  // The reconnection waits on timers too.
+  await until(() => vi.advanceTimersByTime(100) && publishes === 2);
   await expect(published).resolves.toBeUndefined();
 });

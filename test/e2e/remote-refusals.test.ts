@@ -2,32 +2,21 @@
 import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { freePort, lacks, ROOT, tempDir, until } from '../support/basics.js';
+import { freePort, lacks, ROOT, tempDir, tempFile, until } from '../support/basics.js';
 import { makeCertificates } from '../support/certificates.js';
 import { freshet } from '../support/cli.js';
-import { fleet, remote } from '../support/hosts-fleet.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { Cluster, remote } from '../support/cluster.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { tempFile } from '../support/run.js';
 
 const PASSWORD = 'correct-horse-battery';
 
 /** The one line with which a process gives up. */
-async function lastWords(child) {
+async function fatalLine(child) {
   expect(await child.exited).toBe(1);
   const lines = child.stderr.split('\n').filter((line) => line && !/ is (joining|up)/.test(line));
   expect(lines).toHaveLength(1);
   return lines[0];
-}
-
-/** The holder of a name has a second to object. If the machine stalls it for longer, the scene is played again. */
-const RACE = { retry: { count: 2, condition: /was not turned away/ } };
-
-async function refusalOf(newcomer) {
-  let hasExited = false;
-  void newcomer.exited.then(() => (hasExited = true));
-  await until(() => hasExited, 30_000).catch(() => expect.unreachable('the newcomer was not turned away'));
-  return lastWords(newcomer);
 }
 
 /** Makes a process take itself for another release of Freshet. */
@@ -38,13 +27,13 @@ function asVersion(version) {
 }
 
 describe.skipIf(lacks('mosquitto'))('a cluster that is set up wrongly', () => {
-  test('each fault of a node gets one line, and no secret shows', RACE, async () => {
+  test('each fault of a node gets one line, and no secret shows', async () => {
     const { files, pem, config } = makeCertificates(tempDir());
     const users = { freshet: PASSWORD, guest: PASSWORD };
     const acl = ['user freshet', 'topic readwrite freshet/#', 'topic read sensors/#'];
-    const url = (await mosquitto({ config, users, acl })).url.replace('mqtt:', 'mqtts:');
+    const url = (await startMosquitto({ config, users, acl })).url.replace('mqtt:', 'mqtts:');
     const login = { FRESHET_BROKER_USERNAME: 'freshet', FRESHET_BROKER_PASSWORD: PASSWORD };
-    const cluster = fleet(['--broker', url], login);
+    const cluster = new Cluster(['--broker', url], login);
     const trust = ['--ca', files.ca];
     const wire = await outsideClient(url, ['freshet/#'], {
       ca: pem.ca,
@@ -59,14 +48,15 @@ describe.skipIf(lacks('mosquitto'))('a cluster that is set up wrongly', () => {
     const denied = cluster.node('c', [...trust, '--username', 'guest']);
     const stranger = cluster.node('d', trust, { env: { FRESHET_KEY: 'ab'.repeat(32) } });
     await run.ready();
-    const twin = cluster.node('edge', trust);
 
-    expect(await refusalOf(twin)).toContain('a node named "edge" is already running');
-    expect(await lastWords(wrongPassword)).toContain('wrong user name or password');
-    expect(await lastWords(untrusting)).toContain('untrusted certificate');
-    expect(await lastWords(denied)).toMatch(/ACL .* denies .* freshet\/_\/node\/c/);
+    expect(await fatalLine(wrongPassword)).toContain('wrong user name or password');
+    expect(await fatalLine(untrusting)).toContain('untrusted certificate');
+    expect(await fatalLine(denied)).toMatch(/ACL .* denies .* freshet\/_\/node\/c/);
     await until(() => stranger.stderr.includes('run/smooth: it has a different cluster key'));
     await until(() => run.stderr.includes('node/d: it has a different cluster key'));
+
+    // The holder of a name has one second to object, so the twin starts only once the others have settled.
+    expect(await fatalLine(cluster.node('edge', trust))).toContain('a node named "edge" is already running');
 
     const status = await run.ready();
     expect(status.nodes.map(({ id }) => id)).toEqual(['edge', 'cloud']);
@@ -90,12 +80,12 @@ describe.skipIf(lacks('mosquitto'))('a cluster that is set up wrongly', () => {
     writeFileSync(join(native, 'package.json'), '{ "name": "serial-probe", "gypfile": true }');
     writeFileSync(join(native, 'index.js'), '');
     const file = join(folder, 'probe.ts');
-    writeFileSync(file, `import 'serial-probe'; export { default } from '${ROOT}topologies/smooth.ts';`);
-    const cluster = fleet(['--broker', (await mosquitto()).url]);
+    writeFileSync(file, `import 'serial-probe'; export { default } from '${ROOT}/topologies/smooth.ts';`);
+    const cluster = new Cluster(['--broker', (await startMosquitto()).url]);
     const withOnly = (id) => [{ id, remote: true, tags: ['edge', 'cloud'] }];
     const runs = [cluster.run(file, withOnly('bare')), cluster.run('stats', withOnly('old'))];
     await Promise.all(runs.map((run) => run.until(() => true)));
-    // From here on, only the coordinator has it.
+    // From here on, only the coordinator has the package.
     rmSync(native, { recursive: true });
     cluster.node('bare');
     cluster.node('old', [], asVersion('0.0.1'));
@@ -106,28 +96,24 @@ describe.skipIf(lacks('mosquitto'))('a cluster that is set up wrongly', () => {
     for (const { stderr } of runs) expect(stderr).not.toContain('deploying');
   });
 
-  test(
-    'a second coordinator is turned away, and one on the same checkpoints fences the first',
-    RACE,
-    async () => {
-      const brokers = await Promise.all([mosquitto(), mosquitto()]);
-      const [here, elsewhere] = brokers.map(({ url }) => fleet(['--broker', url]));
-      const nodes = [{ id: 'edge', tags: ['cloud'] }];
-      const checkpoints = ['--checkpoints', tempDir()];
-      const first = here.run('smooth', nodes, checkpoints);
-      await first.ready();
+  test('a second coordinator is turned away, and one on the same checkpoints fences the first', async () => {
+    const brokers = await Promise.all([startMosquitto(), startMosquitto()]);
+    const [here, elsewhere] = brokers.map(({ url }) => new Cluster(['--broker', url]));
+    const nodes = [{ id: 'edge', tags: ['cloud'] }];
+    const checkpoints = ['--checkpoints', tempDir()];
+    const first = here.run('smooth', nodes, checkpoints);
+    await first.ready();
 
-      const second = here.run('smooth', nodes, checkpoints);
-      expect(await refusalOf(second)).toContain('another coordinator is running "smooth"');
-      await first.ready();
+    const second = here.run('smooth', nodes, checkpoints);
+    expect(await fatalLine(second)).toContain('another coordinator is running "smooth"');
+    await first.ready();
 
-      // To a coordinator that cannot hear the first, it might as well be dead.
-      await elsewhere.run('smooth', nodes, checkpoints).ready();
-      await (await outsideClient(brokers[0].url)).publish('sensors/a', { level: 1 });
-      expect(await first.exited).toBe(1);
-      expect(first.stderr).toContain('another coordinator has taken over this topology');
-    },
-  );
+    // A coordinator on another broker cannot hear the first, and takes it for dead.
+    await elsewhere.run('smooth', nodes, checkpoints).ready();
+    await (await outsideClient(brokers[0].url)).publish('sensors/a', { level: 1 });
+    expect(await first.exited).toBe(1);
+    expect(first.stderr).toContain('another coordinator has taken over this topology');
+  });
 });
 
 test('`freshet key` makes a private key once, and a node asks for one', async () => {

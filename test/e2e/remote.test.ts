@@ -1,18 +1,19 @@
 // Remote nodes and their coordinators, each with its own data directory, on one loopback broker.
 import { describe, expect, test } from 'vitest';
-import { FLAWLESS } from '../../bench/support/numbered.js';
 import { lacks, tempDir, until } from '../support/basics.js';
-import { fleet, numbered, remote, smoothTo } from '../support/hosts-fleet.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { Cluster, remote } from '../support/cluster.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
+import { FLAWLESS, NumberedClient } from '../support/numbered.js';
+import { smoothTo } from '../support/smooth-testbed.js';
 
 const hostsOfRegions = ({ regions }) => regions.map(({ host }) => host);
 
 describe.skipIf(lacks('mosquitto'))('remote nodes', () => {
   test("a step's state follows it into a standalone region, and out again", async () => {
-    const { url } = await mosquitto();
-    const cluster = fleet(['--broker', url]);
-    const client = await numbered(url);
+    const { url } = await startMosquitto();
+    const cluster = new Cluster(['--broker', url]);
+    const client = await NumberedClient.connect(url);
     const server = { dataDir: tempDir() };
     cluster.node('edge');
     cluster.node('cloud');
@@ -38,8 +39,8 @@ describe.skipIf(lacks('mosquitto'))('remote nodes', () => {
   });
 
   test('a gateway joins unlisted, serves two topologies, and works alone after a reboot', async () => {
-    const [central, local] = await Promise.all([mosquitto(), mosquitto()]);
-    const cluster = fleet(['--broker', central.url], { GATEWAY_BROKER: local.url });
+    const [central, local] = await Promise.all([startMosquitto(), startMosquitto()]);
+    const cluster = new Cluster(['--broker', central.url], { GATEWAY_BROKER: local.url });
     const machine = { dataDir: tempDir() };
     const server = { dataDir: tempDir() };
     const runExample = () => cluster.run('examples/gateways/topology.ts', [{ id: 'server' }], [], server);
@@ -47,8 +48,8 @@ describe.skipIf(lacks('mosquitto'))('remote nodes', () => {
     const results = 'freshet/gateways/out/smoothed';
     const site = await outsideClient(local.url, ['site/siren']);
     const watcher = await outsideClient(central.url, [results]);
-    const client = await numbered(central.url, { inputUrl: local.url, results });
-    const neighbour = await numbered(central.url);
+    const client = await NumberedClient.connect(central.url, { inputUrl: local.url, results });
+    const neighbour = await NumberedClient.connect(central.url);
 
     const runs = [runExample(), cluster.run(smoothTo('edge'), remote('north'))];
     const gateway = startGateway();

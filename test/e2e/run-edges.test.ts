@@ -4,10 +4,10 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { tempDir, until } from '../support/basics.js';
+import { tempDir, tempFile, until } from '../support/basics.js';
 import { CLI, freshet, jsonLines } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { spawnRun, startRun, tempFile } from '../support/run.js';
+import { spawnRun, startRun } from '../support/run.js';
 
 const ONE_NODE = ['--nodes', '1'];
 const REFUSING = `() => throwError(() => new Error('no licence'))`;

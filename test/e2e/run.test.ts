@@ -3,10 +3,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { freePort, tempDir, until } from '../support/basics.js';
+import { freePort, tempDir, tempFile, until } from '../support/basics.js';
 import { jsonLines } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { spawnRun, startRun, tempFile } from '../support/run.js';
+import { spawnRun, startRun } from '../support/run.js';
 
 const SMOOTHED = 'freshet/smooth/out/smoothed';
 
@@ -30,10 +30,10 @@ test('--simulate shows the plan, results and latency, and Ctrl-C drains and leav
 
   expect(await run.stop()).toBe(0);
   const { ready, nodes, tasks, plan, latency, sinks } = JSON.parse(readFileSync(report, 'utf8'));
-  const books = Object.fromEntries(tasks.map((task) => [task.id, task]));
+  const byId = Object.fromEntries(tasks.map((task) => [task.id, task]));
   expect(ready).toBe(true);
   expect(plan.algorithm).toBe('dagstar');
-  expect(books['parse#0'].received).toBe(books['sensors#0'].received);
+  expect(byId['parse#0'].received).toBe(byId['sensors#0'].received);
   expect(latency.count).toBe(sinks.reduce((sum, sink) => sum + sink.latency.count, 0));
   expect(latency.p50).toBeLessThanOrEqual(latency.max);
   expect(run.stdout).toContain('End-to-end latency');
@@ -98,10 +98,10 @@ test('latency includes the time in an asynchronous step', async () => {
 });
 
 test('a port that was asked for and is taken gets one line', async () => {
-  const port = await freePort();
-  const squatter = createServer().listen(port, '127.0.0.1');
-  onTestFinished(() => void squatter.close());
-  await once(squatter, 'listening');
+  const occupant = createServer().listen(0, '127.0.0.1');
+  onTestFinished(() => void occupant.close());
+  await once(occupant, 'listening');
+  const { port } = occupant.address();
   for (const flag of ['--port', '--http']) {
     const run = spawnRun('smooth', [flag, String(port)]);
     expect(await run.exited).toBe(1);

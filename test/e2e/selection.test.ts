@@ -4,11 +4,11 @@ import sharp from 'sharp';
 import { expect, it } from 'vitest';
 import { joinParts, splitPayload } from '../../src/formats/split-payload.js';
 import { seededRandom } from '../../src/platform/random.js';
-import { lacks, tempDir, until } from '../support/basics.js';
+import { lacks, tempDir, tempFile, until } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { patientCluster, startRun, tempFile } from '../support/run.js';
+import { patientCluster, startRun } from '../support/run.js';
 
 const BATCH = 500;
 
@@ -70,7 +70,7 @@ function noise(side) {
 it.skipIf(lacks('mosquitto'))(
   'camera seals frames across processes and a 2 MB cap, and rejects bad ones',
   async () => {
-    const broker = await mosquitto({ config: ['max_packet_size 2000000'] });
+    const broker = await startMosquitto({ config: ['max_packet_size 2000000'] });
     const run = await startRun('camera', [
       '--broker',
       broker.url,

@@ -1,13 +1,13 @@
 // test/fixtures/formats/1-run/README.md says what the fixture holds.
 import { cpSync, existsSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { openTableStore } from '../../src/stores/tables/open.js';
-import { ROOT, tempDir, until } from '../support/basics.js';
+import { ROOT, tempDir, tempFile, until } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
+import { clockStartingAt } from '../support/clocks.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 
 const FIXTURE = join(ROOT, 'test/fixtures/formats/1-run');
 const WRITTEN_AT = Date.UTC(2026, 0, 1);
@@ -32,12 +32,7 @@ async function resume(change = () => {}, topology = join(FIXTURE, 'topology.ts')
   const [dataDir, file] = [tempDir(), join(tempDir(), 'results.jsonl')];
   cpSync(join(FIXTURE, 'data'), dataDir, { recursive: true });
   change(join(dataDir, 'meters/logs/source-in'));
-  const env = {
-    RESULTS: file,
-    IDLE_MS: '500',
-    NODE_OPTIONS: `--import ${pathToFileURL(join(ROOT, 'test/support/shifted-clock.js'))}`,
-    CLOCK_SHIFT_MS: String(WRITTEN_AT + HOUR_MS - Date.now()),
-  };
+  const env = { RESULTS: file, IDLE_MS: '500', ...clockStartingAt(WRITTEN_AT + HOUR_MS) };
   const run = await startRun(topology, ['--nodes', '1'], { dataDir, env });
   const results = (count) => until(() => resultsIn(file).length >= count && resultsIn(file));
   return { run, dataDir, results };

@@ -6,7 +6,13 @@ import forge from 'node-forge';
 const DAY = 86_400_000;
 let serial = 0;
 
-function issue(name, extensions, issuer) {
+interface Issued {
+  subject: forge.pki.CertificateField[];
+  key: string;
+  cert: string;
+}
+
+function issue(name: string, extensions: object[], issuer?: Issued): Issued {
   const pem = generateKeyPairSync('rsa', {
     modulusLength: 2048,
     publicKeyEncoding: { type: 'spki', format: 'pem' },
@@ -27,10 +33,10 @@ function issue(name, extensions, issuer) {
 }
 
 /**
- * Writes a new CA, a server's certificate for `addresses` and a client's into `dir`. Gives `files` and `pem`,
+ * Writes a new CA, a server's certificate for `addresses` and a client's into `dir`. Returns `files` and `pem`,
  * each with `ca`, `serverCert`, `serverKey`, `cert` and `key`, and the `config` lines of a Mosquitto listener.
  */
-export function makeCertificates(dir, addresses = ['127.0.0.1']) {
+export function makeCertificates(dir: string, addresses = ['127.0.0.1']) {
   const ca = issue('Test CA', [{ name: 'basicConstraints', cA: true }]);
   const altNames = addresses.map((ip) => ({ type: 7, ip }));
   const server = issue('broker', [{ name: 'subjectAltName', altNames }], ca);
@@ -43,7 +49,7 @@ export function makeCertificates(dir, addresses = ['127.0.0.1']) {
     key: client.key,
   };
   const files = Object.fromEntries(Object.keys(pem).map((name) => [name, join(dir, `${name}.pem`)]));
-  for (const [name, text] of Object.entries(pem)) writeFileSync(files[name], text);
+  for (const [name, text] of Object.entries(pem)) writeFileSync(files[name]!, text);
   const config = [`cafile ${files.ca}`, `certfile ${files.serverCert}`, `keyfile ${files.serverKey}`];
   return { files, pem, config };
 }

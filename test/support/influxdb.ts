@@ -1,14 +1,16 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { findProgram, freePort } from './basics.js';
-import { runServer, serverDir } from './server-process.js';
+import { freePort, programPath, tempDir } from './basics.js';
+import { startServer } from './server.js';
 
-/**
- * Starts InfluxDB 1.x with one database and no passwords. Gives
- * `{ url, database, query(influxql) → rows, stop, start, restart, close }`, with times in ms.
- */
+interface Answer {
+  error?: string;
+  results?: { error?: string; series?: { columns: string[]; values?: unknown[][] }[] }[];
+}
+
+/** Starts InfluxDB 1.x with one database and no passwords. `query` returns rows, with times in ms. */
 export async function startInfluxdb({ database = 'freshet' } = {}) {
-  const dir = serverDir('influxdb');
+  const dir = tempDir();
   const url = `http://127.0.0.1:${await freePort()}`;
   const config = `
     reporting-enabled = false
@@ -25,9 +27,9 @@ export async function startInfluxdb({ database = 'freshet' } = {}) {
     log-enabled = false`;
   writeFileSync(join(dir, 'influxdb.conf'), config);
 
-  async function query(q) {
+  async function query(q: string): Promise<Record<string, unknown>[]> {
     const body = new URLSearchParams({ q, db: database, epoch: 'ms' });
-    const answer = await (await fetch(`${url}/query`, { method: 'POST', body })).json();
+    const answer = (await (await fetch(`${url}/query`, { method: 'POST', body })).json()) as Answer;
     const { error = answer.error, series = [] } = answer.results?.[0] ?? {};
     if (error) throw new Error(error);
     return series.flatMap(({ columns, values = [] }) =>
@@ -35,13 +37,12 @@ export async function startInfluxdb({ database = 'freshet' } = {}) {
     );
   }
 
-  const server = await runServer({
-    program: findProgram('influxd'),
-    args: ['-config', 'influxdb.conf'],
-    dir,
+  const server = await startServer({
+    command: [programPath('influxd'), '-config', 'influxdb.conf'],
+    cwd: dir,
     isReady: () => query(`CREATE DATABASE "${database}"`),
-    // It syncs before it answers, and a gentler stop waits for clients.
+    // InfluxDB syncs before it answers, and a gentler stop waits for clients.
     stopSignal: 'SIGKILL',
   });
-  return { ...server, url, database, query };
+  return Object.assign(server, { url, database, query });
 }

@@ -1,29 +1,36 @@
 import { writeFileSync } from 'node:fs';
-import { connect } from 'node:net';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
-import { findProgram, freePort } from './basics.js';
-import { runServer, serverDir } from './server-process.js';
+import { freePort, programPath, tempDir, until } from './basics.js';
+import type { Host } from './hosts.js';
+import { type Server, startServer } from './server.js';
 
-/** Starts one NATS server on loopback, which ends with the current test. `config` is more lines for its file. */
-export async function natsServer(config = []) {
-  const [dir, port] = [serverDir('nats'), await freePort()];
-  const own = ['server_name: one', 'listen: "127.0.0.1:-1"', `jetstream { store_dir: "${dir}" }`];
-  writeFileSync(
-    join(dir, 'nats.conf'),
-    [...own, `mqtt { listen: "127.0.0.1:${port}", ack_wait: "2s" }`, ...config].join('\n'),
-  );
-  const isReady = () =>
-    new Promise((resolve) => {
-      const socket = connect(port, '127.0.0.1', () => resolve(!!socket.destroy()));
-      socket.on('error', () => resolve(false));
-    });
-  const server = await runServer({
-    program: findProgram('nats-server'),
-    args: ['-c', 'nats.conf'],
-    dir,
-    isReady,
-  });
-  onTestFinished(() => server.close());
-  return { ...server, url: `mqtt://127.0.0.1:${port}` };
+function runNats(lines: string[], wrapper: string[] = []): Promise<Server> {
+  const dir = tempDir();
+  const file = join(dir, 'nats.conf');
+  writeFileSync(file, [`jetstream { store_dir: "${dir}" }`, ...lines].join('\n'));
+  const isReady = (log: string): boolean => log.includes('Server is ready');
+  return startServer({ command: [...wrapper, programPath('nats-server'), '-c', file], isReady });
 }
+
+/** Starts one NATS server with MQTT on loopback. `config` is more lines for its file. */
+export async function startNats(config: string[] = []): Promise<Server & { url: string }> {
+  const address = `127.0.0.1:${await freePort()}`;
+  const own = ['server_name: one', 'listen: "127.0.0.1:-1"', `mqtt { listen: "${address}", ack_wait: "2s" }`];
+  return Object.assign(await runNats([...own, ...config]), { url: `mqtt://${address}` });
+}
+
+/** Starts a NATS cluster of one server on each host, with MQTT on port 1883. */
+export async function startNatsCluster(hosts: Host[]): Promise<Server[]> {
+  const routes = hosts.map(({ address }) => `"nats://${address}:6222"`).join();
+  const start = ({ address, wrapper }: Host, index: number): Promise<Server> => {
+    const cluster = `cluster { name: trial, listen: "${address}:6222", routes: [${routes}] }`;
+    return runNats([`server_name: nats${index}`, cluster, 'mqtt { port: 1883 }'], wrapper);
+  };
+  const servers = await Promise.all(hosts.map(start));
+  await until(() =>
+    servers.some(({ log }) => /JetStream cluster new metadata leader|Self is new JetStream/.test(log)),
+  );
+  return servers;
+}
+
+export { startNats as natsServer };

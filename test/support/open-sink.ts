@@ -1,7 +1,7 @@
 import { testContext } from 'freshet/testing';
 import { onTestFinished } from 'vitest';
 
-/** Opens a sink until the current test ends. `write` numbers its values from 0, so a second call is a replay. */
+/** Opens a sink until the current test ends. `write` numbers its values from 0, so a second call repeats the ids of the first. */
 export async function openSink(sink, context = {}) {
   if (sink.problem) throw new Error(sink.problem);
   const warnings = [];

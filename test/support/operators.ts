@@ -17,9 +17,9 @@ export const valuesOf = (harness) => harness.output.map(({ value }) => value);
 export async function expectSameAcrossRestarts(operator, inputs, options) {
   const steady = await fed(operator, inputs, { now: 0, ...options });
   const restarted = await fed(operator, [], { now: 0, ...options });
-  const stride = Math.floor(inputs.length / 7) + 1;
-  for (let at = 0; at < inputs.length; at += stride) {
-    await restarted.push(...inputs.slice(at, at + stride));
+  const batchSize = Math.floor(inputs.length / 7) + 1;
+  for (let at = 0; at < inputs.length; at += batchSize) {
+    await restarted.push(...inputs.slice(at, at + batchSize));
     await restarted.restart();
   }
   await Promise.all([steady.advance(60_000), restarted.advance(60_000)]);

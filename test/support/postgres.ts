@@ -3,15 +3,17 @@ import { chownSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
-import { findProgram, freePort, lacks } from './basics.js';
-import { runServer, serverDir } from './server-process.js';
+import { findProgram, freePort, lacks, tempDir } from './basics.js';
+import { startServer } from './server.js';
 
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
 const NOBODY = 65534;
 
 /** Debian keeps the server's programs off the PATH. */
-function findInitdb() {
-  const versions = existsSync(DEBIAN_VERSIONS) ? readdirSync(DEBIAN_VERSIONS).sort((a, b) => b - a) : [];
+function findInitdb(): string | undefined {
+  const versions = existsSync(DEBIAN_VERSIONS)
+    ? readdirSync(DEBIAN_VERSIONS).sort((a, b) => Number(b) - Number(a))
+    : [];
   return (
     findProgram('initdb') ??
     versions.map((each) => join(DEBIAN_VERSIONS, each, 'bin/initdb')).find(existsSync)
@@ -19,44 +21,48 @@ function findInitdb() {
 }
 
 /** For `skipIf`, as `lacks` is. */
-export const lacksPostgres = () => !findInitdb() && lacks('initdb');
+export const lacksPostgres = (): boolean => !findInitdb() && lacks('initdb');
 
-/** Gives `{ url, port, password, query(sql, values) → rows, stop, start, restart, close }`. */
 export async function startPostgres() {
-  const dir = serverDir('postgres');
+  const dir = tempDir();
   const data = join(dir, 'data');
   const port = await freePort();
   const password = 'pg-test-secret';
   const url = `postgres://freshet:${password}@127.0.0.1:${port}/postgres`;
 
   // PostgreSQL refuses to run as root.
-  const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
-  if (user.uid) chownSync(dir, user.uid, user.gid);
+  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
+  if (user) chownSync(dir, user.uid, user.gid);
   writeFileSync(join(dir, 'password'), password);
-  const initdb = findInitdb();
+  const initdb = findInitdb()!;
   const setup = ['-D', data, '-U', 'freshet', '--pwfile=password', '-A', 'scram-sha-256', '-E', 'UTF8'];
   await promisify(execFile)(initdb, [...setup, '--no-locale', '--no-sync'], { cwd: dir, ...user });
 
-  async function query(text, values) {
+  async function query(text: string, values?: unknown[]): Promise<unknown[]> {
     const client = new pg.Client(url).on('error', () => {});
     await client.connect();
     return (await client.query(text, values).finally(() => client.end())).rows;
   }
 
   const settings = [
+    `port=${port}`,
     'listen_addresses=127.0.0.1',
     'unix_socket_directories=',
     'shared_buffers=16MB',
     'fsync=off',
   ];
-  const server = await runServer({
-    program: join(dirname(initdb), 'postgres'),
-    args: ['-D', data, '-p', String(port), ...settings.flatMap((setting) => ['-c', setting])],
-    dir,
+  const server = await startServer({
+    command: [
+      join(dirname(initdb), 'postgres'),
+      '-D',
+      data,
+      ...settings.flatMap((setting) => ['-c', setting]),
+    ],
+    cwd: dir,
     isReady: () => query('SELECT 1'),
     // The fast shutdown, which does not wait for clients to leave.
     stopSignal: 'SIGINT',
-    spawnOptions: user,
+    ...user,
   });
-  return { ...server, url, port, password, query };
+  return Object.assign(server, { url, port, password, query });
 }

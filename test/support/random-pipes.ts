@@ -1,10 +1,9 @@
 // Random pipes of the durable operators over numbers, and what RxJS itself makes of them.
 import fc from 'fast-check';
 import { createRequire } from 'node:module';
-import { makers } from '../fixtures/rxjs/pipes.js';
+import { makers, pipeOf } from '../fixtures/rxjs/pipes.js';
 
-export { pipeOf } from '../fixtures/rxjs/pipes.js';
-import { pipeOf } from '../fixtures/rxjs/pipes.js';
+export { pipeOf };
 
 export const original = createRequire(import.meta.url)('rxjs');
 

@@ -1,14 +1,25 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
-import { onTestFinished } from 'vitest';
+import { onCleanup } from './cleanup.js';
 
-/**
- * An HTTP server on loopback, until the current test ends. It keeps `{ method, url, headers, body }` of each
- * request, and answers with the `{ status, headers, body }` that `answer(request)` gives.
- */
-export async function recordingServer(answer = () => ({})) {
-  const requests = [];
+interface Recorded {
+  method?: string;
+  url?: string;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+}
+
+interface Reply {
+  status?: number;
+  headers?: OutgoingHttpHeaders;
+  body?: string | Uint8Array;
+}
+
+/** An HTTP server on loopback that records each request, and replies with what `answer` returns. */
+export async function recordingServer(answer: (request: Recorded) => Reply | Promise<Reply> = () => ({})) {
+  const requests: Recorded[] = [];
   const server = createServer(async (incoming, response) => {
     const { method, url, headers } = incoming;
     const request = { method, url, headers, body: await buffer(incoming).catch(() => Buffer.alloc(0)) };
@@ -18,6 +29,6 @@ export async function recordingServer(answer = () => ({})) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  onTestFinished(close);
-  return { url: `http://127.0.0.1:${server.address().port}`, requests, close };
+  onCleanup(close);
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, requests, close };
 }

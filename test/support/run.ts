@@ -1,43 +1,137 @@
-import { writeFileSync } from 'node:fs';
+// `freshet run` in a child process: starting it, reading its status, and making it fail.
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFailed, onTestFinished } from 'vitest';
-import { FreshetProcess, RunProcess } from '../../bench/support/freshet.js';
-import { tempDir } from './basics.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Status } from '../../src/protocol/status.js';
+import type { RunRecord } from '../../src/server/run-record.js';
+import { tempDir, tempFile } from './basics.js';
+import { onCleanup } from './cleanup.js';
+import { type VerbOptions, VerbProcess } from './cli.js';
 
-function endsWithTest(child) {
-  onTestFinished(() => child.kill());
-  onTestFailed(() => console.error(`--- freshet ${child.args.join(' ')}\n${child.stdout}${child.stderr}`));
-  return child;
+export { tempFile };
+
+const POLL_MS = 25;
+const TIMEOUT_MS = 120_000;
+
+export interface RunOptions extends VerbOptions {
+  /** Default: a new temporary folder. */
+  dataDir?: string;
 }
 
-/** Starts a verb that ends with the current test. Options: `env`, `cwd`, `wrapper`. */
-export const startVerb = (args, options) => endsWithTest(new FreshetProcess(args, options));
+/** A run whose broker and dashboard listen on any free ports, unless `args` name some. */
+export class RunProcess extends VerbProcess {
+  readonly dataDir: string;
+  private found: RunRecord | undefined;
 
-/** Starts `freshet run` on free ports, and does not wait for it. Options: `dataDir` and those of `startVerb`. */
-export const spawnRun = (file, args = [], { dataDir = tempDir(), ...options } = {}) =>
-  endsWithTest(new RunProcess(file, args, { dataDir, ...options }));
+  constructor(file: string, args: string[], { dataDir = tempDir(), ...options }: RunOptions) {
+    const anyPort = (flag: string, ...alternatives: string[]): string[] =>
+      [flag, ...alternatives].some((name) => args.includes(name)) ? [] : [flag, '0'];
+    const ports = [...anyPort('--port', '--broker'), ...anyPort('--http')];
+    super(['run', file, '--data-dir', dataDir, ...ports, ...args], options);
+    this.dataDir = dataDir;
+  }
 
-/** Starts `freshet run`, and resolves when it is ready. */
-export async function startRun(file, args, options) {
+  /** Known once the run has given a status, as `httpUrl` is. */
+  get brokerUrl(): string {
+    return this.record().broker[0]!;
+  }
+
+  get httpUrl(): string {
+    return this.record().http!;
+  }
+
+  async status(): Promise<Status> {
+    return (await (await fetch(`${this.httpUrl}/api/status`)).json()) as Status;
+  }
+
+  /** Polls the status until `holds` is true of it, and returns that status. */
+  async until(holds: (status: Status) => unknown, timeoutMs = TIMEOUT_MS): Promise<Status> {
+    for (const deadline = performance.now() + timeoutMs; ; await sleep(POLL_MS)) {
+      const status = await this.status().catch(() => undefined);
+      if (status && holds(status)) return status;
+      if (this.hasExited) throw new Error(`the run has ended: ${this.stderr}`);
+      if (performance.now() > deadline)
+        throw new Error(`still waiting for ${holds.toString()}: ${JSON.stringify(status)}`);
+    }
+  }
+
+  ready(): Promise<Status> {
+    return this.until(({ ready }) => ready);
+  }
+
+  /** The process ids of the run and its nodes, which must all be local. */
+  async pids(): Promise<number[]> {
+    return [...new Set([this.pid, ...(await this.status()).nodes.map(({ pid }) => pid!)])];
+  }
+
+  /** Signals a local node, and returns its process id. */
+  async signalNode(id: string, signal: NodeJS.Signals): Promise<number> {
+    const { pid } = (await this.status()).nodes.find((node) => node.id === id && !node.remote)!;
+    process.kill(pid!, signal);
+    return pid!;
+  }
+
+  /** Stops a local node with SIGSTOP, and returns the function that lets it continue. */
+  async freezeNode(id: string): Promise<() => void> {
+    const pid = await this.signalNode(id, 'SIGSTOP');
+    let isFrozen = true;
+    const thaw = (): void => {
+      process.off('exit', thaw);
+      try {
+        if (isFrozen) process.kill(pid, 'SIGCONT');
+      } catch {
+        // The run has given the node up and replaced it.
+      }
+      isFrozen = false;
+    };
+    // A frozen node cannot notice that its run has ended, so it would stay for ever.
+    process.once('exit', thaw);
+    onCleanup(thaw);
+    return thaw;
+  }
+
+  /** Kills the run and its nodes, so that none of them sees another end. */
+  async killWithNodes(): Promise<void> {
+    const pids = await this.pids();
+    for (const signal of ['SIGSTOP', 'SIGKILL']) for (const pid of pids) process.kill(pid, signal);
+    await this.exited;
+  }
+
+  private record(): RunRecord {
+    const folder = join(this.dataDir, this.command.includes('--simulate') ? 'simulated' : '');
+    for (const name of this.found ? [] : readdirSync(folder)) {
+      try {
+        const record = JSON.parse(readFileSync(join(folder, name, 'run.json'), 'utf8')) as RunRecord;
+        if (record.pid === this.pid) this.found = record;
+      } catch {
+        continue;
+      }
+    }
+    if (!this.found) throw new Error('the run has not started yet');
+    return this.found;
+  }
+}
+
+/** Starts a run for the current scope, and does not wait for it. */
+export const spawnRun = (file: string, args: string[] = [], options: RunOptions = {}): RunProcess =>
+  new RunProcess(file, args, options).killAtCleanup();
+
+/** Starts a run for the current scope, and resolves when it is ready. */
+export async function startRun(file: string, args?: string[], options?: RunOptions): Promise<RunProcess> {
   const run = spawnRun(file, args, options);
   await run.ready();
   return run;
 }
 
 /**
- * The flags for local nodes that are not given up during a stall of a busy machine, for a test that
- * a replay would upset. Their status is up to 3 s old.
+ * The flags for local nodes with a long time-out, for a test that a recovery would upset: a stall of a busy
+ * machine then does not count as a node's death. The status of such nodes is up to 3 s old.
  */
-export function patientCluster(nodes = [{ id: 'edge' }, { id: 'fog' }, { id: 'cloud' }]) {
-  return [
-    '--cluster',
-    tempFile('cluster.json', { nodes: nodes.map((node) => ({ ...node, timeoutMs: 15_000 })) }),
-  ];
+export function patientCluster(nodes: object[] = [{ id: 'edge' }, { id: 'fog' }, { id: 'cloud' }]): string[] {
+  const cluster = { nodes: nodes.map((node) => ({ ...node, timeoutMs: 15_000 })) };
+  return ['--cluster', tempFile('cluster.json', cluster)];
 }
 
-/** Writes a file for the current test, and gives its path. Anything but text is written as JSON. */
-export function tempFile(name, content) {
-  const path = join(tempDir(), name);
-  writeFileSync(path, typeof content === 'string' ? content : JSON.stringify(content));
-  return path;
-}
+/** The messages that a run's sources have accepted since it began. */
+export const takenIn = ({ tasks }: Status): number =>
+  tasks.reduce((sum, { kind, received }) => sum + (kind === 'source' ? received : 0), 0);

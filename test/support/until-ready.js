@@ -1,4 +1,4 @@
-// Runs a command, and presses Ctrl-C if it says that it is ready, as those do that never end by themselves.
+// Runs a command, and presses Ctrl-C when it says that it is ready. Only commands that never end by themselves say so.
 import { spawn } from 'node:child_process';
 
 const READY = /Ctrl-C stops|is joining through|listening to |"ready":true/;

@@ -1,19 +1,16 @@
 import { parsePayload } from 'freshet/operators';
-import { setTimeout as outage } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { lacks, tempDir, until } from '../support/basics.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';
 import { expectedOf, linesOf, rowsOf } from '../support/riotbench.js';
 import { patientCluster, startRun } from '../support/run.js';
 import { startSeaweedfs } from '../support/seaweedfs.js';
 
-const OUTAGE_MS = 10_000;
-
 /** Runs topologies side by side, on one broker and one data directory. */
 async function startAll(names, env) {
-  const broker = await mosquitto({ config: ['max_queued_messages 0'] });
+  const broker = await startMosquitto({ config: ['max_queued_messages 0'] });
   const [dataDir, runs] = [tempDir(), {}];
   for (const name of names) {
     const options = { dataDir, env: { FRESHET_TRAIN_SECONDS: '2', ...env } };
@@ -72,11 +69,9 @@ test.skipIf(lacks('mosquitto', 'weed') || lacksPostgres())(
   'ETL, TRAIN and PRED lose and duplicate no row while PostgreSQL, and then S3, is stopped',
   async () => {
     const postgres = await startPostgres();
-    onTestFinished(() => postgres.close());
     const s3 = await startSeaweedfs();
-    onTestFinished(() => s3.close());
     const env = { ...s3.env, FRESHET_TABLES: postgres.url, FRESHET_BLOBS: s3.url };
-    const { client, feed, models, predictsWith } = await startAll(['etl', 'train', 'pred'], env);
+    const { runs, client, feed, models, predictsWith } = await startAll(['etl', 'train', 'pred'], env);
 
     let fed = 0;
     const row = (serial) => {
@@ -107,10 +102,14 @@ test.skipIf(lacks('mosquitto', 'weed') || lacksPostgres())(
     await feedRows(300);
     await predictsWith((model) => models().includes(model), probe);
 
-    for (const store of [postgres, s3]) {
+    for (const [store, writer] of [
+      [postgres, runs.etl],
+      [s3, runs.train],
+    ]) {
       await store.stop();
       const predictions = client.texts('freshet/pred/out/class').length;
-      await Promise.all([feedRows(300), outage(OUTAGE_MS)]);
+      await feedRows(300);
+      await until(() => writer.stderr.includes(`ECONNREFUSED 127.0.0.1:${store.port}`));
       await client.received(predictions + 300, 'freshet/pred/out/class');
       const before = new Set(models());
       await store.start();

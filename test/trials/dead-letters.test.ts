@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { tempDir } from '../support/basics.js';
+import { tempDir, tempFile } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 
 const FILE = 'test/fixtures/letters/topology.ts';
 const range = (count) => Array.from({ length: count }, (_, i) => i);
@@ -24,7 +24,7 @@ function setUp() {
   };
 }
 
-test('what a step that always throws has rejected is processed once the step is mended', async () => {
+test('what a step that always throws has rejected is processed once the step is fixed', async () => {
   const { dataDir, rejected, results, list, historyOf, start } = setUp();
   let run = await start({ FAULT: 'throw' });
   expect(existsSync(join(dataDir, 'meters/state/letters'))).toBe(false);

@@ -1,39 +1,35 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
-import { NumberedClient } from '../../bench/support/numbered.js';
+import { expect, test } from 'vitest';
 import { freePort, tempDir, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { FLAWLESS, killEverything } from '../support/numbered.js';
+import { FLAWLESS, NumberedClient } from '../support/numbered.js';
 import { startRun } from '../support/run.js';
 import { smallDisk } from '../support/small-disk.js';
 
-const PATIENCE_MS = 20_000;
-
 /** `smooth` on its own broker, at a port and in a data directory that its restarts share. */
-async function scene(args = [], dataDir = tempDir()) {
+async function embeddedTestbed(args = [], dataDir = tempDir()) {
   const port = await freePort();
   const start = (...more) => startRun('smooth', ['--port', String(port), ...args, ...more], { dataDir });
   const run = await start();
   const url = run.brokerUrl;
   const client = await NumberedClient.connect(url);
-  onTestFinished(() => client.close());
   return { run, url, client, start, dataDir };
 }
 
 test('Ctrl-C under load loses nothing, and counts nothing twice', async () => {
-  const { run, client, start } = await scene();
+  const { run, client, start } = await embeddedTestbed();
   client.start({ rate: 1_000 });
   await client.more(1_000);
   expect(await run.stop()).toBe(0);
   const stopped = client.stop();
   await start();
   await stopped;
-  expect(await client.finish(PATIENCE_MS)).toEqual(FLAWLESS);
+  expect(await client.finish()).toEqual(FLAWLESS);
 });
 
 test('kill -9 of everything at full speed loses nothing that was acknowledged', async () => {
-  const { run, url, client, start } = await scene();
+  const { run, url, client, start } = await embeddedTestbed();
   await client.close();
   const results = await outsideClient(url, 'freshet/smooth/out/#', { clientId: 'results', clean: false });
   const sensor = await outsideClient(url, [], { reconnectPeriod: 0 });
@@ -49,7 +45,7 @@ test('kill -9 of everything at full speed loses nothing that was acknowledged', 
   }
   for (let inFlight = 0; inFlight < 500; inFlight++) keepSending().catch(() => {});
   await until(() => acknowledged.length > 5_000);
-  await killEverything(run);
+  await run.killWithNodes();
 
   await start();
   await (await outsideClient(url)).publish('sensors/a', [{ n: 'level', t: 2e9, v: 1 }]);
@@ -61,9 +57,9 @@ test('kill -9 of everything at full speed loses nothing that was acknowledged', 
 });
 
 test('a full disk holds publishers back, also across a stop', async (context) => {
-  const { run, client, start, dataDir } = await scene(['--nodes', '1'], smallDisk(context));
+  const { run, client, start, dataDir } = await embeddedTestbed(['--nodes', '1'], smallDisk(context));
   await client.send(100);
-  expect(await client.finish(PATIENCE_MS)).toEqual(FLAWLESS);
+  expect(await client.finish()).toEqual(FLAWLESS);
   const ballast = join(dataDir, 'ballast');
   expect(() => writeFileSync(ballast, Buffer.alloc(2 ** 22))).toThrow(/ENOSPC/);
 
@@ -75,17 +71,17 @@ test('a full disk holds publishers back, also across a stop', async (context) =>
   rmSync(ballast);
   await start();
   await sent;
-  expect(await client.finish(PATIENCE_MS)).toEqual(FLAWLESS);
+  expect(await client.finish()).toEqual(FLAWLESS);
 });
 
 test('a persistent subscriber that is away over a restart gets its results, and retained messages stay', async () => {
-  const { run, url, client, start } = await scene(['--nodes', '1']);
+  const { run, url, client, start } = await embeddedTestbed(['--nodes', '1']);
   const session = { clientId: 'away', clean: false };
   const before = await outsideClient(url, 'freshet/smooth/out/#', session);
   await before.publish('config/mode', 'eco', { retain: true });
   await before.client.endAsync();
   await client.send(1_500, { rate: 5_000 });
-  expect(await client.finish(PATIENCE_MS)).toEqual(FLAWLESS);
+  expect(await client.finish()).toEqual(FLAWLESS);
   await run.stop();
 
   await start();
@@ -95,7 +91,7 @@ test('a persistent subscriber that is away over a restart gets its results, and 
 });
 
 test('--fresh loses nothing that was acknowledged while the run before it stopped', async () => {
-  const { run, client, start } = await scene(['--nodes', '1']);
+  const { run, client, start } = await embeddedTestbed(['--nodes', '1']);
   client.start({ rate: 1_000 });
   await client.more(300);
   await run.stop();
@@ -103,5 +99,5 @@ test('--fresh loses nothing that was acknowledged while the run before it stoppe
   await start('--fresh');
   await stopped;
   // Values and ids may differ, since the filter and the log have started again.
-  expect((await client.finish(PATIENCE_MS)).missing).toBe(0);
+  expect((await client.finish()).missing).toBe(0);
 });

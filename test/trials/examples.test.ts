@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { tasmota, zigbee } from '../../examples/cold-room/simulator.js';
 import { lacks, ROOT, until } from '../support/basics.js';
 import { startInfluxdb } from '../support/influxdb.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';
 import { recordingServer } from '../support/recording-server.js';
@@ -33,11 +33,9 @@ test.skipIf(lacks('mosquitto', 'influxd') || lacksPostgres())(
   'the cold room alerts while its databases are stopped, and its history is whole once they are back',
   async () => {
     const postgres = await startPostgres();
-    onTestFinished(() => postgres.close());
     const influx = await startInfluxdb({ database: 'cold_room' });
-    onTestFinished(() => influx.close());
     await postgres.query(readFileSync(join(ROOT, 'examples/cold-room/schema.sql'), 'utf8'));
-    const [broker, webhook] = [await mosquitto(), await recordingServer()];
+    const [broker, webhook] = [await startMosquitto(), await recordingServer()];
     const urls = { POSTGRES_URL: postgres.url, INFLUX_URL: influx.url, WEBHOOK_URL: webhook.url };
     const env = { ...urls, HOLD_MS: '100', WINDOW_MS: '2000' };
     const run = await startRun('examples/cold-room/topology.ts', ['--broker', broker.url], { env });

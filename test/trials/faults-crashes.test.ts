@@ -1,18 +1,19 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { lacks, tempDir, until } from '../support/basics.js';
+import { lacks, tempDir, tempFile, until } from '../support/basics.js';
+import { LONG_QUEUE } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { acceptedBy, FLAWLESS, freeze, GENTLY, killEverything, LONG_QUEUE } from '../support/numbered.js';
-import { numberedScene, takenIn, variant } from '../support/numbered.js';
-import { patientCluster, tempFile } from '../support/run.js';
+import { acceptedBy, FLAWLESS, LIGHT_LOAD } from '../support/numbered.js';
+import { patientCluster, takenIn } from '../support/run.js';
+import { smoothTestbed, variant } from '../support/smooth-testbed.js';
 
 const nodeOf = ({ tasks }, task) => tasks.find(({ id }) => id === task).node;
 const nodeNamed = ({ nodes }, name) => nodes.find(({ id }) => id === name);
 
 describe.skipIf(lacks('mosquitto'))('at 1,000 readings a second', () => {
   test('kill -9 of each node, and then of everything, leaves no result missing or wrong', async () => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const spread = variant({ on: 'fog' });
     const run = await start(spread);
     client.start();
@@ -25,17 +26,17 @@ describe.skipIf(lacks('mosquitto'))('at 1,000 readings a second', () => {
       await run.until((status) => status.ready && nodeNamed(status, node).pid !== pid);
     }
     await client.more(1_000);
-    await killEverything(run);
+    await run.killWithNodes();
     await start(spread);
     await client.more(3_000);
     expect(await client.finish()).toEqual(FLAWLESS);
   });
 
   test('a restart of the broker loses nothing', async () => {
-    const { broker, client, start } = await numberedScene({ config: ['persistence true', ...LONG_QUEUE] });
+    const { broker, client, start } = await smoothTestbed({ config: ['persistence true', ...LONG_QUEUE] });
     await start();
     for (let restarts = 0; restarts < 2; restarts++) {
-      // A reading that the client had to send again would be a new one, so it has none in flight. Freshet has.
+      // Only Freshet has messages in flight: a reading that the client sent again would count as a new one.
       await client.send(1_500);
       await broker.restart();
       await client.subscribe();
@@ -46,12 +47,12 @@ describe.skipIf(lacks('mosquitto'))('at 1,000 readings a second', () => {
 
   test('a broker that is killed and forgets everything costs no accepted reading', async () => {
     const config = ['log_type information', 'log_type subscribe'];
-    const { broker, client, start } = await numberedScene({ config });
+    const { broker, client, start } = await smoothTestbed({ config });
     const run = await start();
     const pace = { accepted: acceptedBy(run) };
     await client.send(1_000, pace);
     await client.finish();
-    const thaw = await freeze(run, 'cloud');
+    const thaw = await run.freezeNode('cloud');
     await client.send(2_000, pace);
     await run.until((status) => takenIn(status) === client.sent);
 
@@ -67,7 +68,7 @@ describe.skipIf(lacks('mosquitto'))('at 1,000 readings a second', () => {
   });
 
   test('moving a stateful task changes no value, and repeats none', async () => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const placement = tempFile('placement.json', { kalman: 'edge' });
     const run = await start({}, '--placement', placement, ...patientCluster());
     client.start();
@@ -82,12 +83,12 @@ describe.skipIf(lacks('mosquitto'))('at 1,000 readings a second', () => {
   });
 
   test('a node whose event loop was blocked is replaced, and does no harm when it returns', async () => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const blockDir = tempDir();
     const nodes = [
       { id: 'edge', tags: ['edge'] },
-      { id: 'east', tags: ['cloud'] },
-      { id: 'west', tags: ['cloud'] },
+      { id: 'east', tags: ['cloud'], timeoutMs: 2_500 },
+      { id: 'west', tags: ['cloud'], timeoutMs: 2_500 },
     ];
     const cluster = tempFile('cluster.json', { nodes });
     const run = await start(variant({ on: 'cloud', blockDir }), '--cluster', cluster, '--no-replan');
@@ -127,7 +128,7 @@ describe.skipIf(lacks('mosquitto'))('under a light load', () => {
       export default topology('opening', (t) =>
         t.source('in', fromMqtt('in'), { on: 'edge' }).sink('out', defineSink('out', { open }), { on: 'cloud' }));`,
     );
-    const { broker, spawn } = await numberedScene();
+    const { broker, spawn } = await smoothTestbed();
     await (await outsideClient(broker.url)).publish('in', 'sound', { retain: true });
     const run = spawn({ file }, '--nodes', '2');
     // A deadly record would be rejected after six.
@@ -137,9 +138,9 @@ describe.skipIf(lacks('mosquitto'))('under a light load', () => {
   });
 
   test('one process takes over from three that were killed, with no result missing or wrong', async () => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const run = await start();
-    client.start(GENTLY);
+    client.start(LIGHT_LOAD);
     await run.until(({ regions }) => regions[0].checkpoint > 0);
 
     const pid = await run.signalNode('edge', 'SIGKILL');
@@ -147,7 +148,7 @@ describe.skipIf(lacks('mosquitto'))('under a light load', () => {
     await client.more(50);
     expect(run.stderr).toContain('node edge is down');
 
-    await killEverything(run);
+    await run.killWithNodes();
     await start({}, '--nodes', '1');
     await client.more(50);
     expect(await client.finish()).toEqual(FLAWLESS);

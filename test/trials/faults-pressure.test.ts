@@ -1,48 +1,49 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { lacks, until } from '../support/basics.js';
+import { lacks, tempFile, until } from '../support/basics.js';
+import { KEEPALIVE_EXPIRED, LONG_QUEUE } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { acceptedBy, FLAWLESS, freeze, hindered, LONG_QUEUE } from '../support/numbered.js';
-import { numberedScene, takenIn } from '../support/numbered.js';
-import { tempFile } from '../support/run.js';
+import { acceptedBy, FLAWLESS } from '../support/numbered.js';
+import { takenIn } from '../support/run.js';
 import { smallDisk } from '../support/small-disk.js';
+import { hindered, smoothTestbed } from '../support/smooth-testbed.js';
 
 const KIB = 1_024;
 const WIDE_WINDOW = { protocolVersion: 5, properties: { receiveMaximum: 65_535 } };
 
 const sumOf = ({ tasks }, field) => tasks.reduce((sum, task) => sum + task[field], 0);
 
-/** A status from a heartbeat that `edge` sent after this call. Each brings new readings, and the first may be on its way. */
+/** A status from a heartbeat that `edge` sent after this call. Each heartbeat changes the node's entry, but the first may predate the call. */
 async function freshStatus(run) {
-  const readingsOf = ({ nodes }) => JSON.stringify(nodes.find(({ id }) => id === 'edge'));
+  const entryOf = ({ nodes }) => JSON.stringify(nodes.find(({ id }) => id === 'edge'));
   let status = await run.status();
   for (let beats = 0; beats < 2; beats++) {
-    const before = readingsOf(status);
-    status = await run.until((now) => readingsOf(now) !== before);
+    const before = entryOf(status);
+    status = await run.until((now) => entryOf(now) !== before);
   }
   return status;
 }
 
 describe.skipIf(lacks('mosquitto'))("on Mosquitto's default queue limits", () => {
-  test("nothing is lost while the sink's node is frozen for 30 s", async () => {
-    const { client, start } = await numberedScene();
+  test("nothing is lost while the sink's node is frozen for longer than the broker waits", async () => {
+    const { broker, client, start } = await smoothTestbed();
     const run = await start();
     client.start({ accepted: acceptedBy(run) });
     await client.more(1_000);
 
-    const thaw = await freeze(run, 'cloud');
+    const thaw = await run.freezeNode('cloud');
     const sentBefore = client.sent;
-    await Promise.all([sleep(30_000), until(() => client.sent > sentBefore + 5_000)]);
+    await run.until(({ nodes }) => nodes.some(({ id, state }) => id === 'cloud' && state === 'down'));
     await run.until(({ logs }) => logs[0].backlog > 0);
+    await until(() => client.sent > sentBefore + 5_000 && KEEPALIVE_EXPIRED.test(broker.log));
     thaw();
     await client.more(5_000);
     expect(await client.finish()).toEqual(FLAWLESS);
   });
 
   test('what a sink ten times too slow cannot take waits on disk', async () => {
-    const { client, start } = await numberedScene();
+    const { client, start } = await smoothTestbed();
     const slowFile = tempFile('slow', '');
     const run = await start(hindered({ slowFile }));
     client.start({ accepted: acceptedBy(run) });
@@ -55,7 +56,7 @@ describe.skipIf(lacks('mosquitto'))("on Mosquitto's default queue limits", () =>
   });
 
   test('a stalled sink behind a buffer holds up no other branch, and gets everything later', async () => {
-    const { broker, client, start } = await numberedScene();
+    const { broker, client, start } = await smoothTestbed();
     const outside = await outsideClient(broker.url, ['freshet/smooth/out/#'], WIDE_WINDOW);
     const archiveStallFile = tempFile('stall', '');
     const run = await start(hindered({ archiveStallFile }));
@@ -78,7 +79,7 @@ describe.skipIf(lacks('mosquitto'))('a log at its cap', () => {
   const maxBytes = 128 * KIB;
 
   test('takes no input until there is room, by default', async () => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const stallFile = tempFile('stall', '');
     const run = await start(hindered({ stallFile, log: { maxBytes } }));
     client.start({ rate: 3_000 });
@@ -95,7 +96,7 @@ describe.skipIf(lacks('mosquitto'))('a log at its cap', () => {
   });
 
   test('drops the oldest if told to, and counts each one', async () => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE });
     const stallFile = tempFile('stall', '');
     const run = await start(
       hindered({ stallFile, log: { maxBytes, whenFull: 'dropOldest' } }),
@@ -118,7 +119,7 @@ describe.skipIf(lacks('mosquitto'))('a full disk', () => {
   const DISK_ERROR = /cannot write its log \(.*\), so it takes no input/;
 
   test('stops intake with a clear error, and corrupts nothing', async (context) => {
-    const { client, dataDir, spawn, start } = await numberedScene({
+    const { client, dataDir, spawn, start } = await smoothTestbed({
       config: LONG_QUEUE,
       dataDir: smallDisk(context),
     });
@@ -149,7 +150,7 @@ describe.skipIf(lacks('mosquitto'))('a full disk', () => {
   });
 
   test('clears by itself when it was the log that filled it', async (context) => {
-    const { client, start } = await numberedScene({ config: LONG_QUEUE, dataDir: smallDisk(context) });
+    const { client, start } = await smoothTestbed({ config: LONG_QUEUE, dataDir: smallDisk(context) });
     const stallFile = tempFile('stall', '');
     const run = await start(hindered({ stallFile, log: { maxBytes: 1_024 * KIB } }));
     client.start({ rate: 3_000, accepted: acceptedBy(run) });

@@ -7,7 +7,7 @@ import { spawnRun, startRun } from '../support/run.js';
 
 const MOODS = 'test/fixtures/faults/moods.ts';
 
-test('a stalled sink and a step that rejects a burst make a run fail, until each is well again', async () => {
+test('a stalled sink and a step that rejects a burst make a run fail, until each has recovered', async () => {
   const down = join(tempDir(), 'down');
   writeFileSync(down, '');
   const run = await startRun(MOODS, ['--nodes', '1'], { env: { SINK_DOWN: down } });
@@ -43,7 +43,7 @@ test('a record that makes a step loop is rejected, and a node in a loop ends wit
   const sender = await outsideClient(first.brokerUrl);
   await Promise.all(['before', 'loop', 'after'].map((order) => sender.publish('orders', order)));
   await until(() => first.stderr.includes('looping'));
-  // It resolves only when the nodes have ended too.
+  // `kill` resolves only when the nodes have ended too.
   await first.kill();
 
   const run = spawnRun(MOODS, ['--nodes', '2'], { dataDir });
@@ -54,4 +54,4 @@ test('a record that makes a step loop is rejected, and a node in a loop ends wit
   );
   expect(rejected.map(({ payload }) => atob(payload))).toEqual(['loop']);
   await run.until(({ ready, health }) => ready && health.state === 'ok');
-}, 300_000);
+});

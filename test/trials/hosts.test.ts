@@ -1,20 +1,20 @@
 // Clusters whose machines are network namespaces, each with its own data directory.
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { clockAhead } from '../../bench/cluster/faketime.js';
-import { FLAWLESS } from '../../bench/support/numbered.js';
+import { describe, expect, test } from 'vitest';
 import { LOBBY } from '../../src/protocol/membership.js';
-import { lacks, ROOT, tempDir, until } from '../support/basics.js';
+import { lacks, ROOT, tempDir, tempFile, until } from '../support/basics.js';
 import { jsonLines } from '../support/cli.js';
-import { fleet, numbered, OWN_KALMAN, remote, smoothTo } from '../support/hosts-fleet.js';
-import { runOn, startDeployedBroker } from '../support/hosts-site.js';
+import { clockAhead } from '../support/clocks.js';
+import { Cluster, remote } from '../support/cluster.js';
+import { startDeployedBroker } from '../support/host-brokers.js';
 import { addHosts, lacksNamespaces } from '../support/hosts.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { startNats } from '../support/nats.js';
-import { tempFile } from '../support/run.js';
+import { startNatsCluster } from '../support/nats-server.js';
+import { FLAWLESS, NumberedClient } from '../support/numbered.js';
 import { startSeaweedfs } from '../support/seaweedfs.js';
+import { OWN_KALMAN, smoothTo } from '../support/smooth-testbed.js';
 
 const results = 'freshet/stats/out/own';
 /** How far a process lets its precise clock stray from its wall clock. */
@@ -27,7 +27,7 @@ function statsWithOwnOperator(copy = join(tempDir(), 'own.jsonl')) {
     own.sink('own', toMqtt(), { on: 'cloud' });
     own.sink('copy', toJsonLines({ path: '${copy}' }), { on: 'cloud' });`;
   const source = readFileSync(join(ROOT, 'topologies/stats.ts'), 'utf8')
-    .replace("'./support/", `'${ROOT}topologies/support/`)
+    .replace("'./support/", `'${ROOT}/topologies/support/`)
     .replace('  toMqtt,', '$& toJsonLines,')
     .replace('const averages =', `${branch}\n$&`);
   return tempFile('stats.ts', OWN_KALMAN + source);
@@ -40,15 +40,20 @@ describe.skipIf(noNamespaces || lacks('mosquitto'))('on Mosquitto with TLS and A
     const [server, gateway, ...spares] = addHosts(4);
     const { cluster, ca, urlFor } = await startDeployedBroker(server);
     const file = statsWithOwnOperator();
-    const run = await runOn(server, cluster, file, [{ id: 'cloud' }, ...remote('edge', 'w0', 'w1')]);
+    const run = await server.run(cluster, file, [{ id: 'cloud' }, ...remote('edge', 'w0', 'w1')]);
     await run.until(() => true);
     rmSync(file);
     cluster.node('edge', [], gateway);
-    const workers = spares.map((host, index) => cluster.node(`w${index}`, ['--tags', 'worker'], host));
+    const flags = ['--tags', 'worker', '--timeout-ms', '2500'];
+    const workers = spares.map((host, index) => cluster.node(`w${index}`, flags, host));
     await run.ready();
 
     const reader = await outsideClient(urlFor('reader'), ['freshet/#'], { ca });
-    const client = await numbered(urlFor('reader'), { inputUrl: urlFor('sensor'), results, ca });
+    const client = await NumberedClient.connect(urlFor('reader'), {
+      inputUrl: urlFor('sensor'),
+      results,
+      ca,
+    });
     client.start({ rate: 100 });
     await client.more(200);
     const topics = () => new Set(reader.messages.map(({ topic }) => topic));
@@ -68,10 +73,10 @@ describe.skipIf(noNamespaces || lacks('mosquitto'))('on Mosquitto with TLS and A
   test.skipIf(lacks('faketime'))('latency is right with a clock 5 s ahead', async () => {
     const [server, gateway] = addHosts(2);
     const { cluster, ca, urlFor } = await startDeployedBroker(server);
-    const run = await runOn(server, cluster, 'smooth', [{ id: 'edge' }, ...remote('cloud')]);
+    const run = await server.run(cluster, 'smooth', [{ id: 'edge' }, ...remote('cloud')]);
     cluster.node('cloud', [], { ...gateway, env: clockAhead(5) });
     await run.ready();
-    const client = await numbered(urlFor('reader'), { inputUrl: urlFor('sensor'), ca });
+    const client = await NumberedClient.connect(urlFor('reader'), { inputUrl: urlFor('sensor'), ca });
     await client.send(200, { rate: 100 });
     expect(await client.finish()).toEqual(FLAWLESS);
 
@@ -88,12 +93,12 @@ test.skipIf(noNamespaces || lacks('nats-server'))(
   'on three NATS servers, killing one loses nothing',
   async () => {
     const hosts = addHosts(3);
-    const servers = await startNats(hosts);
+    const servers = await startNatsCluster(hosts);
     // The first server is the one to die. All but `edge` start on it.
     const urls = hosts.map(({ address }) => `mqtt://${address}:1883`);
-    const cluster = fleet(['--broker', urls.join()]);
+    const cluster = new Cluster(['--broker', urls.join()]);
     const copy = join(tempDir(), 'own.jsonl');
-    const run = await runOn(hosts[0], cluster, statsWithOwnOperator(copy), [
+    const run = await hosts[0].run(cluster, statsWithOwnOperator(copy), [
       { id: 'cloud' },
       ...remote('edge', 'worker'),
     ]);
@@ -101,17 +106,19 @@ test.skipIf(noNamespaces || lacks('nats-server'))(
     cluster.node('worker', [], hosts[2]);
     await run.ready();
 
-    const client = await numbered(`mqtt://127.0.0.1:${await hosts[2].expose(1883)}`, { results });
+    const client = await NumberedClient.connect(`mqtt://127.0.0.1:${await hosts[2].expose(1883)}`, {
+      results,
+    });
     client.start({ rate: 10 });
     await client.more(20);
-    await servers[0].kill();
+    await servers[0].stop('SIGKILL');
     const before = await run.status();
     const accepted = taskOf(before, 'sensors').received + 50;
     await run.until((status) => taskOf(status, 'own').sent >= accepted, 240_000);
     // A checkpoint needs every sink's acknowledgements, so none of them is stuck.
     await run.until(({ regions }) => regions[0].checkpoint > before.regions[0].checkpoint + 10, 240_000);
 
-    // Around an election NATS may drop, repeat and reorder its clients' messages, so the judge is a file.
+    // Around an election NATS may drop, repeat and reorder its clients' messages, so the results are read from a file.
     const written = () =>
       new Map(jsonLines(readFileSync(copy, 'utf8').replace(/.*$/, '')).map((result) => [result.id, result]));
     await until(() => written().size >= accepted);
@@ -129,9 +136,8 @@ test.skipIf(noNamespaces || lacks('nats-server'))(
 test.skipIf(lacks('mosquitto', 'weed'))(
   'a coordinator resumes elsewhere from checkpoints in S3',
   async () => {
-    const [store, { url }] = await Promise.all([startSeaweedfs(), mosquitto()]);
-    onTestFinished(store.close);
-    const cluster = fleet(['--broker', url]);
+    const [store, { url }] = await Promise.all([startSeaweedfs(), startMosquitto()]);
+    const cluster = new Cluster(['--broker', url]);
     const report = join(tempDir(), 'report.json');
     const runElsewhere = () =>
       cluster.run(
@@ -146,7 +152,7 @@ test.skipIf(lacks('mosquitto', 'weed'))(
     cluster.node('edge');
     const first = runElsewhere();
     await first.ready();
-    const client = await numbered(url);
+    const client = await NumberedClient.connect(url);
     client.start({ rate: 100 });
     await client.more(100);
     const { checkpoint } = (await first.status()).regions[0];
@@ -168,9 +174,9 @@ test.skipIf(lacks('mosquitto', 'weed'))(
 test.skipIf(lacks('mosquitto'))(
   'a topology that is withdrawn stops, and carries on when it returns',
   async () => {
-    const { url } = await mosquitto();
-    const cluster = fleet(['--broker', url]);
-    const client = await numbered(url);
+    const { url } = await startMosquitto();
+    const cluster = new Cluster(['--broker', url]);
+    const client = await NumberedClient.connect(url);
     const [server, edge] = [{ dataDir: tempDir() }, { dataDir: tempDir() }];
     const node = cluster.node('edge', [], edge);
     const leaving = cluster.run(smoothTo('edge'), remote('edge'), ['--withdraw'], server);
@@ -180,7 +186,7 @@ test.skipIf(lacks('mosquitto'))(
     expect(await leaving.stop()).toBe(0);
     expect(leaving.stderr).toContain('withdrawn from node edge');
 
-    // An idle node announces itself ever more slowly, which gives one that still had the topology time to answer.
+    // An idle node announces itself ever more slowly, so a node that still had the topology would have time to give results.
     const lobby = await outsideClient(url, [`freshet/_/${LOBBY}`]);
     const announcements = (count) => lobby.received(lobby.messages.length + count);
     await client.send(50);

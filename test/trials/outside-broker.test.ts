@@ -1,11 +1,12 @@
 import { appendFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { lacks, tempDir, until } from '../support/basics.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { lacks, tempDir, tempFile, until } from '../support/basics.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { natsServer } from '../support/nats-server.js';
-import { FLAWLESS, freeze, killEverything, numberedScene, takenIn } from '../support/numbered.js';
-import { patientCluster, spawnRun, startRun, tempFile } from '../support/run.js';
+import { startNats } from '../support/nats-server.js';
+import { FLAWLESS } from '../support/numbered.js';
+import { patientCluster, spawnRun, startRun, takenIn } from '../support/run.js';
+import { smoothTestbed } from '../support/smooth-testbed.js';
 
 const RIVAL = /another coordinator is running "smooth"|a second run has started "smooth"/;
 const alone = ({ url }, ...more) => ['--broker', url, '--nodes', '1', ...more];
@@ -23,25 +24,25 @@ export default topology('crossing', (t) => {
 
 describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   test("nothing is lost of 5,000 readings that arrive while the source's node stalls", async () => {
-    const { client, start } = await numberedScene();
+    const { client, start } = await smoothTestbed();
     const run = await start({}, ...patientCluster());
-    const thaw = await freeze(run, 'edge');
+    const thaw = await run.freezeNode('edge');
     await client.send(5_000, { rate: 50_000 });
     thaw();
-    expect(await client.finish(15_000)).toEqual(FLAWLESS);
+    expect(await client.finish()).toEqual(FLAWLESS);
   });
 
   test('nothing is lost of a burst of 100,000', async () => {
-    const { client, start } = await numberedScene();
+    const { client, start } = await smoothTestbed();
     const run = await start({}, ...patientCluster());
     await client.send(100_000, { rate: 1e6 });
     // Results are counted at the sink, since Mosquitto drops some for a subscriber that is this busy.
-    const status = await run.until(({ sinks }) => sinks[0].latency.count >= 100_000, 60_000);
+    const status = await run.until(({ sinks }) => sinks[0].latency.count >= 100_000);
     expect([takenIn(status), (await client.finish(1_000)).wrong]).toEqual([100_000, 0]);
   });
 
   test.each(['5', '3.1.1'])('70 kB payloads cross nodes under max_packet_size (MQTT %s)', async (version) => {
-    const broker = await mosquitto({ config: ['max_packet_size 131072'] });
+    const broker = await startMosquitto({ config: ['max_packet_size 131072'] });
     const outside = await outsideClient(broker.url, 'out');
     const flags = ['--broker', broker.url, '--mqtt-version', version, '--client-id', 'plant'];
     await startRun(tempFile('crossing.ts', CROSSING), [...flags, ...patientCluster()]);
@@ -54,7 +55,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   });
 
   test('runs that started while the broker was down are told of each other', async () => {
-    const broker = await mosquitto();
+    const broker = await startMosquitto();
     await broker.stop();
     const runs = [spawnRun('smooth', alone(broker)), spawnRun('smooth', alone(broker))];
     await until(() => runs.every(({ stderr }) => stderr.includes('cannot reach the broker')));
@@ -65,7 +66,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
 
   test('a run does not take the version before a redeployment for a rival', async () => {
     const file = tempFile('crossing.ts', CROSSING);
-    const run = await startRun(file, alone(await mosquitto(), '--watch'));
+    const run = await startRun(file, alone(await startMosquitto(), '--watch'));
     const before = (await run.status()).startedAt;
     appendFileSync(file, 'globalThis.edited = true;');
     await run.until(({ ready, startedAt }) => ready && startedAt > before);
@@ -73,8 +74,8 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   });
 
   test('a run starts after a kill, and beside a simulated one or one with other input', async () => {
-    const [broker, dataDir] = [await mosquitto(), tempDir()];
-    await killEverything(await startRun('smooth', alone(broker), { dataDir }));
+    const [broker, dataDir] = [await startMosquitto(), tempDir()];
+    await (await startRun('smooth', alone(broker), { dataDir })).killWithNodes();
     const runs = await Promise.all([
       startRun('smooth', alone(broker), { dataDir }),
       startRun('smooth', alone(broker, '--simulate')),
@@ -91,8 +92,8 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
 });
 
 test.for([
-  ['mosquitto', mosquitto],
-  ['nats-server', natsServer],
+  ['mosquitto', startMosquitto],
+  ['nats-server', startNats],
 ])('a second run with the same input is refused, on %s', async ([program, startBroker], { skip }) => {
   if (lacks(program)) skip();
   const broker = await startBroker();

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { lacks, shared, tempDir, until } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { expectedOf } from '../support/riotbench.js';
 import { patientCluster, startRun } from '../support/run.js';
@@ -17,7 +17,7 @@ describe.skipIf(lacks('mosquitto', 'mosquitto_pub', 'shared'))('with outside too
       const client = await outsideClient(run.brokerUrl, [SMOOTHED]);
       const reading = (i) => client.publish(`sensors/${i % 7}`, [{ n: 'level', t: 1e9 + i, v: Math.sin(i) }]);
       await Promise.all(Array.from({ length: 200 }, (_, i) => reading(i)));
-      // A replay may repeat a result, with the same id.
+      // A recovery may repeat a result, with the same id.
       const results = () => [...new Map(client.json().map((result) => [result.id, result])).values()];
       await until(() => results().length >= 200);
       await run.stop();
@@ -26,7 +26,7 @@ describe.skipIf(lacks('mosquitto', 'mosquitto_pub', 'shared'))('with outside too
     const alone = await smoothed(['--nodes', '1']);
     expect(new Set(alone.map(({ value }) => value)).size).toBe(200);
     expect(await smoothed([])).toEqual(alone);
-    expect(await smoothed(['--broker', (await mosquitto()).url])).toEqual(alone);
+    expect(await smoothed(['--broker', (await startMosquitto()).url])).toEqual(alone);
   });
 
   test('stats takes a fed file and mosquitto_pub, and open turns its archive into charts', async () => {

@@ -63,7 +63,7 @@ it('works when installed from a tarball, beside another rxjs', async () => {
 
   await shell(`npm install '${source}'/freshet-*.tgz`, { cwd: project, env });
   const installed = (path) => existsSync(join(project, 'node_modules/freshet', path));
-  expect(['dist/src/deleted.js', 'dist/bench', 'src', 'test'].filter(installed)).toEqual([]);
+  expect(['dist/src/deleted.js', 'dist/bench', 'dist/test', 'src', 'test'].filter(installed)).toEqual([]);
   await expectWorkingProject(project);
 
   // Without Freshet's types, this would pass as `any`.

@@ -1,7 +1,8 @@
 import { writeFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
-import { FLAWLESS, NumberedClient } from '../../bench/support/numbered.js';
-import { startRun, tempFile } from '../support/run.js';
+import { expect, test } from 'vitest';
+import { tempFile } from '../support/basics.js';
+import { FLAWLESS, NumberedClient } from '../support/numbered.js';
+import { startRun } from '../support/run.js';
 
 const nodeOf = ({ tasks }, id) => tasks.find((task) => task.id === id).node;
 const told = (text) => (status) => status.events.some(({ message }) => message.includes(text));
@@ -9,7 +10,6 @@ const told = (text) => (status) => status.events.some(({ message }) => message.i
 async function underLoad(args) {
   const run = await startRun('smooth', args);
   const client = await NumberedClient.connect(run.brokerUrl);
-  onTestFinished(() => client.close());
   client.start({ rate: 100 });
   await client.more(20);
   return { run, client };

@@ -1,13 +1,14 @@
 // The manual's recipe: a tenfold error, its correction, and a replay of yesterday beside the live run.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it } from 'vitest';
 import { read } from '../../scripts/docs/pages.js';
-import { ROOT, tempDir, until } from '../support/basics.js';
+import { tempDir, tempFile, until } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
+import { clockStartingAt } from '../support/clocks.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;
@@ -17,7 +18,6 @@ it.skipIf(lacksPostgres())("corrects yesterday's totals while the run goes on", 
   const manual = read('docs/replay.md');
   const right = read('examples/energy/topology.ts');
   const postgres = await startPostgres();
-  onTestFinished(() => postgres.close());
   await postgres.query(/CREATE TABLE .*/.exec(manual)[0]);
   const totals = async () =>
     (await postgres.query('SELECT kwh FROM totals ORDER BY hour, meter')).map(({ kwh }) => Number(kwh));
@@ -43,10 +43,7 @@ it.skipIf(lacksPostgres())("corrects yesterday's totals while the run goes on", 
   }
 
   writeFileSync(file, right.replace('WH_PER_KWH = 1_000', 'WH_PER_KWH = 100'));
-  const lastEvening = {
-    NODE_OPTIONS: `--import ${join(ROOT, 'test/support/shifted-clock.js')}`,
-    CLOCK_SHIFT_MS: String(today - HOUR / 4 - Date.now()),
-  };
+  const lastEvening = clockStartingAt(today - HOUR / 4);
   const faulty = await startRun(file, [], { dataDir, env: { ...env, ...lastEvening } });
   await report(faulty, yesterday, today);
   await until(async () => (await totals()).length === 46);

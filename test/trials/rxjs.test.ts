@@ -3,11 +3,11 @@ import { testTopology } from 'freshet/testing';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { topologyOf } from '../fixtures/rxjs/topology.js';
-import { tempDir, until } from '../support/basics.js';
+import { tempDir, tempFile, until } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { recipes } from '../support/random-pipes.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 
 const FILE = 'test/fixtures/rxjs/topology.ts';
 

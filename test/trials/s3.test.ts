@@ -1,9 +1,10 @@
 import { openBlobStore, Rejection } from 'freshet';
 import { blobUpload } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { blobStoreSuite } from '../stores/blob-store-suite.js';
 import { lacks, until } from '../support/basics.js';
+import { openScope } from '../support/cleanup.js';
 import { failureOf } from '../support/open-sink.js';
 import { startSeaweedfs } from '../support/seaweedfs.js';
 
@@ -13,11 +14,12 @@ describe.skipIf(lacks('weed'))('a blob store on SeaweedFS', () => {
   let stores = 0;
   const freshUrl = () => `s3://freshet/store ${++stores}?endpoint=${server.endpoint}`;
 
-  beforeAll(async () => {
-    server = await startSeaweedfs();
-    for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value);
-  });
-  afterAll(() => server?.close());
+  beforeAll(() =>
+    openScope(async () => {
+      server = await startSeaweedfs();
+      for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value);
+    }),
+  );
 
   blobStoreSuite(() => openBlobStore(freshUrl()));
 

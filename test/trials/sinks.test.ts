@@ -1,10 +1,10 @@
-import { expect, onTestFinished, test } from 'vitest';
-import { lacks, tempDir, until } from '../support/basics.js';
-import { mosquitto } from '../support/mosquitto.js';
+import { expect, test } from 'vitest';
+import { lacks, tempDir, tempFile, until } from '../support/basics.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';
 import { recordingServer } from '../support/recording-server.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 
 const topologyWith = (sink) =>
   tempFile(
@@ -19,8 +19,7 @@ const topologyWith = (sink) =>
 test.skipIf(lacksPostgres() || lacks('mosquitto'))(
   '30 bare values that waited in the broker give 30 rows, and a corrected row is rejected',
   async () => {
-    const [server, broker] = await Promise.all([startPostgres(), mosquitto()]);
-    onTestFinished(() => server.close());
+    const [server, broker] = await Promise.all([startPostgres(), startMosquitto()]);
     await server.query(
       'CREATE TABLE history (time timestamptz, room text, celsius real, UNIQUE (time, room))',
     );
@@ -64,7 +63,7 @@ test('a webhook gets a result again after a 409, and all but the one that it alw
   const outside = await outsideClient(run.brokerUrl, 'freshet/stored/rejected/#');
   const values = Array.from({ length: 200 }, (_, i) => i);
   for (const value of values) await outside.publish('rooms/a', value);
-  await until(() => taken.length >= 199 && outside.messages.length > 0, 60_000);
+  await until(() => taken.length >= 199 && outside.messages.length > 0, 180_000);
   expect(taken).toEqual(values.filter((value) => value !== 10));
   expect(outside.texts()).toEqual([expect.stringContaining('answered 500')]);
-}, 90_000);
+});

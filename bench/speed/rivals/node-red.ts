@@ -3,16 +3,15 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FreshetError } from '../../../src/platform/errors.js';
-import { PACKAGE_ROOT } from '../../../src/platform/installation.js';
+import { freePort, ROOT, tempDir } from '../../../test/support/basics.js';
+import { startProgram } from '../../../test/support/program.js';
 import type { Start } from '../../support/subject.js';
-import { freePort } from '../../support/ports.js';
-import { startProgram } from './program.js';
 
 export const NODE_RED_VERSION = '4.1.18';
-const HOME = join(PACKAGE_ROOT, 'bench/results/node-red', NODE_RED_VERSION);
+const HOME = join(ROOT, 'bench/results/node-red', NODE_RED_VERSION);
 const ENTRY = join(HOME, 'node_modules/node-red/red.js');
 
-// Its state is in a Map, which is quicker than the context store.
+// The flow's state is in a Map, which is quicker than the context store.
 const KALMAN = `
 const beliefs = context.get('beliefs');
 const results = [];
@@ -60,7 +59,8 @@ export function installNodeRed(): void {
 }
 
 export function nodeRed({ noDelay }: { noDelay: boolean }): Start {
-  return async (url, folder) => {
+  return async (url) => {
+    const folder = tempDir();
     const settings = {
       uiHost: '127.0.0.1',
       uiPort: await freePort(),
@@ -71,6 +71,7 @@ export function nodeRed({ noDelay }: { noDelay: boolean }): Start {
     const file = join(folder, 'settings.js');
     writeFileSync(file, `${noDelay ? NO_DELAY : ''}\nmodule.exports = ${JSON.stringify(settings)};`);
     writeFileSync(join(folder, settings.flowFile), JSON.stringify(flowFor(url)));
-    return startProgram([ENTRY, '--userDir', folder, '--settings', file], 'Connected to broker');
+    const command = [process.execPath, ENTRY, '--userDir', folder, '--settings', file];
+    return { pids: [(await startProgram(command, /Connected to broker/)).pid] };
   };
 }

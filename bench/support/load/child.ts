@@ -8,8 +8,8 @@ import type { Phase } from './index.js';
 import { inputAt, jobFor, type JobOrder } from './jobs.js';
 import type { Schedule } from './pacer.js';
 
-/** It gives up on results after this long without any. */
-const PATIENCE_MS = 5_000;
+/** The load gives up on results after this long without any. */
+const SILENCE_MS = 5_000;
 const SETTLE_MS = 200;
 const LEAD_MS = 50;
 /** The time of a message's last result, which lies within this many bytes of its end. */
@@ -61,7 +61,7 @@ async function keepInFlight(first: number, inFlight: number, ms: number): Promis
 async function drain(inputs: number): Promise<void> {
   const sentAt = now();
   const silence = (): number => now() - Math.max(sentAt, arrivals.at(-1)?.at ?? 0);
-  while (job.pace && (handled() ?? 0) < inputs && silence() < PATIENCE_MS) await sleep(10);
+  while (job.pace && (handled() ?? 0) < inputs && silence() < SILENCE_MS) await sleep(10);
   do await sleep(SETTLE_MS / 4);
   while (job.checks && silence() < SETTLE_MS);
 }

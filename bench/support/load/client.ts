@@ -1,4 +1,4 @@
-// The least of MQTT 3.1.1 that a load needs. It shares the cores with what it measures, so it must be cheap.
+// The least of MQTT 3.1.1 that a load needs. The load shares the cores with what it measures, so it must be cheap.
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { encodePubacks, encodePublish, type Publication } from '../../../src/transport/mqtt/packets.js';
@@ -27,7 +27,7 @@ function bodyOf(bytes: Buffer, start: number): [from: number, to: number] | unde
 /** Publishes and receives at QoS 1. */
 export class LoadClient {
   onMessage: (topic: string, payload: Buffer) => void = () => {};
-  /** Follows the messages of one read. */
+  /** Called after the messages of each read. */
   onRead = (): void => {};
   private readonly socket: Socket;
   private rest: Buffer = Buffer.alloc(0);

@@ -1,4 +1,4 @@
-// RIoTBench's statistics, written plainly and apart from the operators, to check them and to race them.
+// RIoTBench's statistics, written plainly and apart from the operators, to check the operators' results and to compare their speed.
 
 /** Each of these gives a function that takes one series' values in turn. */
 export type Statistic = (value: number) => number | undefined;

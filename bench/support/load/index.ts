@@ -1,6 +1,7 @@
 // A load in a process of its own. It publishes a job's input at QoS 1, and times and checks the results.
 import { type ChildProcess, fork } from 'node:child_process';
 import { on } from 'node:events';
+import { onCleanup } from '../../../test/support/cleanup.js';
 import { type Usage, watchUsage } from '../usage.js';
 import type { Outcome } from './audit.js';
 import type { JobOrder } from './jobs.js';
@@ -18,10 +19,11 @@ export class Load {
   private readonly answers: AsyncIterator<unknown[], undefined>;
 
   private constructor(order: JobOrder) {
-    // A large young generation keeps its own pauses out of the latencies.
+    // A large young generation keeps the load's own pauses out of the latencies.
     const execArgv = ['--min-semi-space-size=64', '--max-semi-space-size=64'];
     this.child = fork(new URL('./child.js', import.meta.url), { execArgv, serialization: 'advanced' });
     this.answers = on(this.child, 'message', { close: ['exit'] });
+    onCleanup(() => this.child.kill('SIGKILL'));
     this.child.send(order);
   }
 
@@ -39,10 +41,6 @@ export class Load {
     const usage = used();
     const outcome = (await this.answer()) as Outcome;
     return { ...outcome, ...usage, cpuUsEach: (1_000 * usage.cpuMs) / outcome.inputs };
-  }
-
-  close(): void {
-    this.child.kill('SIGKILL');
   }
 
   private async answer(): Promise<unknown> {

@@ -1,7 +1,7 @@
 // Rows in RIoTBench's SenML, with their times left open.
 import { citySensors } from '../../../operators/index.js';
-import { linePayloads } from '../../../src/tools/feed/payloads.js';
 import { FreshetError } from '../../../src/platform/errors.js';
+import { linePayloads } from '../../../src/tools/feed/payloads.js';
 
 /** As in RIoTBench's SYS sample. */
 export const SYS_SENSORS = 788;

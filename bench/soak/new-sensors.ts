@@ -11,7 +11,7 @@ function rowOf(number: number): string {
 }
 
 /** Publishes `rate` rows a second until `signal` aborts, and gives their number. */
-export async function sendStrangers(url: string, rate: number, signal: AbortSignal): Promise<number> {
+export async function sendFromNewSensors(url: string, rate: number, signal: AbortSignal): Promise<number> {
   const client = await mqtt.connectAsync(url);
   let sent = 0;
   for (const start = performance.now(); !signal.aborted; await sleep(TICK_MS)) {

@@ -5,7 +5,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { filter } from 'rxjs';
 
-/** Given as JSON in `HINDRANCE`. Each file hinders for as long as it exists. */
+/** Given as JSON in `HINDRANCE`. Each file takes effect for as long as it exists. */
 export interface Hindrance {
   /** Keeps the sink to 100 results a second. */
   slowFile?: string;
