@@ -18,11 +18,6 @@ const brokenSteps = files.filter(
   ({ ext, name }) => ext === '.failed' && !failed.some(({ step }) => step === name),
 );
 
-for (const { step, fullName, failureMessages } of passed.filter((test) => test.failureMessages?.length)) {
-  console.log(
-    `passed only when tried again, in ${step}: ${fullName}\n  ${failureMessages[0].split('\n')[0].slice(0, 300)}`,
-  );
-}
 for (const { step, status, fullName } of failed) console.log(`${status}, in ${step}: ${fullName}`);
 for (const { name } of brokenSteps) console.log(`failed: ${name}`);
 
