@@ -1,10 +1,10 @@
 # From the root of a checkout: docker build -f deploy/Dockerfile -t freshet .
-FROM node:20-bookworm-slim AS build
+FROM node:26-slim AS build
 WORKDIR /opt/freshet
 COPY . .
-RUN npm ci --ignore-scripts && node scripts/build.js && npm prune --omit=dev --ignore-scripts
+RUN npm ci --omit=dev --ignore-scripts && node scripts/build.js
 
-FROM node:20-bookworm-slim
+FROM node:26-slim
 WORKDIR /opt/freshet
 COPY --from=build /opt/freshet/package.json ./
 COPY --from=build /opt/freshet/node_modules node_modules
