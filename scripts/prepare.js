@@ -2,14 +2,16 @@
 import { existsSync } from 'node:fs';
 
 const has = (path) => existsSync(new URL(`../${path}`, import.meta.url));
-const TSC = 'node_modules/typescript/bin/tsc';
 
 // An installed package has no source, and nothing to build.
 if (has('src')) {
-  const { install, isInstalled, runNode } = await import('./setup.js');
-  // A checkout that was installed with --omit=dev can run without types. A package must have them.
-  const isPacking = ['pack', 'publish'].includes(process.env.npm_command);
-  if (isPacking ? !isInstalled({ devTools: true }) : !has('node_modules/esbuild')) install();
+  const { install, isInstalled, runNode, TSC } = await import('./setup.js');
+  const { npm_command: command, npm_config_omit: omit = '', NODE_ENV } = process.env;
+  const isPacking = ['pack', 'publish'].includes(command);
+  // Whatever depends on Freshet needs its types, unless npm was told to leave the dev tools out.
+  const devTools = isPacking || !(omit.includes('dev') || NODE_ENV === 'production');
+  const isReady = isPacking ? isInstalled({ devTools }) : has(devTools ? TSC : 'node_modules/esbuild');
+  if (!isReady) install({ devTools });
 
   runNode('scripts/build.js', '--full');
   if (has(TSC)) runNode(TSC, '--project', 'tsconfig.types.json');

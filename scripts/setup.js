@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('..', import.meta.url));
+export const TSC = 'node_modules/typescript/bin/tsc';
 
 function packagesIn(lockFile) {
   const path = join(root, lockFile);
@@ -29,15 +30,17 @@ function orExit(command, args, options) {
 
 export const runNode = (...args) => orExit(process.execPath, args);
 
-export function install() {
+export function install({ devTools }) {
   console.error('Installing dependencies…');
   // An npm command that runs this script passes its own flags down.
-  const overrides = ['--include=dev', '--no-global', '--no-dry-run', '--prefix=.'];
-  orExit('npm', ['ci', '--ignore-scripts', ...overrides], { shell: process.platform === 'win32' });
+  const overrides = ['--no-global', '--no-dry-run', '--prefix=.'];
+  const dev = devTools ? '--include=dev' : '--omit=dev';
+  orExit('npm', ['ci', '--ignore-scripts', dev, ...overrides], { shell: process.platform === 'win32' });
 }
 
 export function setUp({ devTools = true } = {}) {
-  if (!isInstalled({ devTools })) install();
+  // An install replaces node_modules, and must not take away tools that were there.
+  if (!isInstalled({ devTools })) install({ devTools: devTools || existsSync(join(root, TSC)) });
   // In a process of its own, so that the compiler's memory is not part of the run.
   runNode('scripts/build.js');
 }

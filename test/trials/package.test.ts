@@ -92,6 +92,15 @@ it('works when installed from a git URL', async () => {
   );
 });
 
+it('a first start installs no dev tools, and a project that links the clone still gets its types', async () => {
+  const [clone, project] = [copyOfCheckout(), tempDir()];
+  const output = await shell(`npm start -- init '${project}'`, { cwd: clone, env });
+  expect(output).toContain('Installing dependencies');
+  expect(output).not.toContain('EBADENGINE');
+  expect(existsSync(join(clone, 'node_modules/eslint'))).toBe(false);
+  await shell('npm install\nnpm run typecheck', { cwd: project, env });
+});
+
 it('the lock file names no registry', () => {
   const { packages } = readJson(ROOT, 'package-lock.json');
   expect(Object.values(packages).filter(({ resolved }) => resolved)).toEqual([]);
