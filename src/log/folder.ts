@@ -67,6 +67,8 @@ export class DiskFolder implements Folder {
   private namesChanged = true;
   /** How much may be written before the free space is checked again. */
   private claimed = 0;
+  /** The free space beyond the headroom, when it was last measured. */
+  private spare = 0;
 
   constructor(
     readonly path: string,
@@ -95,14 +97,17 @@ export class DiskFolder implements Folder {
 
   claim(length: number): void {
     if (length > this.claimed) {
-      const space = spaceAt(this.path);
-      if (!space) return;
-      const headroom = this.headroomFactor * space.headroom;
-      const spare = space.free - headroom;
-      if (length > spare) throw new Error(`the disk that holds ${this.path} is full`);
-      this.claimed = Math.min(spare, length + RECHECK_SHARE * headroom);
+      const headroom = this.measureSpare();
+      if (length > this.spare) throw new Error(`the disk that holds ${this.path} is full`);
+      this.claimed = Math.min(this.spare, length + RECHECK_SHARE * headroom);
     }
     this.claimed -= length;
+  }
+
+  /** Whether `length` bytes could be claimed. A yes may rest on the last claim's measurement. */
+  canSpare(length: number): boolean {
+    if (length > this.spare) this.measureSpare();
+    return length <= this.spare;
   }
 
   shortfall(): number {
@@ -148,6 +153,14 @@ export class DiskFolder implements Folder {
   close(): void {
     for (const name of this.descriptors.keys()) this.closeFile(name);
     this.unlock();
+  }
+
+  /** Updates `spare`, and returns the headroom that this folder leaves. */
+  private measureSpare(): number {
+    const space = spaceAt(this.path);
+    const headroom = this.headroomFactor * (space?.headroom ?? 0);
+    this.spare = (space?.free ?? Infinity) - headroom;
+    return headroom;
   }
 
   private async syncFile(name: string): Promise<void> {

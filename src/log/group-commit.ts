@@ -7,12 +7,16 @@ import { Serial } from '../platform/async.js';
 import { type Cancel, type Clock, oncePerTurn } from '../platform/clock.js';
 import type { Log } from './log.js';
 
-/** One turn can bring megabytes of a broker's queue, which would overshoot a cap or never fit on the disk. */
-const MAX_BATCH_RECORDS = 512;
+/**
+ * A batch is written early at either limit. One turn can bring megabytes, and a batch is written whole or not at all,
+ * so a larger batch would overshoot a cap, or never fit on a nearly full disk.
+ */
+const MAX_BATCH = { records: 512, payloadBytes: 2 ** 18 };
 
 export abstract class GroupCommitLog<R> {
   /** Appended, but not yet written. */
   protected pending: R[] = [];
+  private pendingPayloadBytes = 0;
   protected closed = false;
   /** The `onSynced` callbacks of pending records. */
   protected readonly awaitingWrite: (() => void)[] = [];
@@ -66,10 +70,13 @@ export abstract class GroupCommitLog<R> {
   protected repairWrite?(): boolean;
 
   /** Adds a record to this turn's batch. `onSynced` is called once the record would survive a power cut. */
-  append(record: R, onSynced?: () => void): void {
+  append(record: R, payloadBytes: number, onSynced?: () => void): void {
     this.pending.push(record);
     if (onSynced) this.awaitingWrite.push(onSynced);
-    if (this.pending.length >= MAX_BATCH_RECORDS && !this.cancelWriteRetry) this.writePending();
+    this.pendingPayloadBytes += payloadBytes;
+    const isFull =
+      this.pending.length >= MAX_BATCH.records || this.pendingPayloadBytes >= MAX_BATCH.payloadBytes;
+    if (isFull && !this.cancelWriteRetry) this.writePending();
     else this.writeSoon();
   }
 
@@ -89,6 +96,7 @@ export abstract class GroupCommitLog<R> {
         return this.onFailure(error, wasFailing);
       }
     }
+    this.pendingPayloadBytes = 0;
     for (const onSynced of this.awaitingWrite) this.awaitingSync.push(onSynced);
     this.awaitingWrite.length = 0;
     this.onWritten(log.bytes - bytesBefore);

@@ -161,6 +161,18 @@ describe("a source's log", () => {
     expect([acknowledged, log.full, valuesOf(log)]).toEqual([true, false, ['reading']]);
   });
 
+  it('writes a burst of large messages in pieces, so that a nearly full disk takes some', async () => {
+    const { log, scheduler, folder } = setUp(SourceLog);
+    let room = 2 ** 19;
+    folder.claim = (bytes) => {
+      if (bytes > room) throw new Error('the disk is full');
+      room -= bytes;
+    };
+    for (let i = 0; i < 40; i++) void log.accept({ topic: 'a', payload: Buffer.alloc(50_000) });
+    await scheduler.run(1);
+    expect([log.readable > 0, log.full]).toEqual([true, true]);
+  });
+
   it('rejects a value that cannot be stored, and keeps those beside it', async () => {
     const { log, scheduler, rejected } = setUp(SourceLog);
     for (const value of [1, Symbol('no'), 2]) void log.accept(value);

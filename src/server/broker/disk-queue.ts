@@ -65,10 +65,8 @@ export class DiskQueue {
   }
 
   push({ topic, payload, retain = false }: Publication, idOffset: number, onSynced?: () => void): void {
-    this.journal.append(
-      [((this.journal.position + idOffset) % 0xffff) + 1, topic, payload, retain],
-      onSynced,
-    );
+    const packetId = ((this.journal.position + idOffset) % 0xffff) + 1;
+    this.journal.append([packetId, topic, payload, retain], payload.length, onSynced);
   }
 
   /** The written messages that are not yet acknowledged. */

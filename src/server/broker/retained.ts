@@ -55,7 +55,7 @@ export class RetainedMessages {
       message = [topic, new Uint8Array(), qos];
     }
     this.apply(message);
-    this.journal.append(message, onSynced);
+    this.journal.append(message, sizeOf(message), onSynced);
     if (!this.compacting && this.journal.log.bytes > 3 * this.bytes + SLACK_BYTES) this.compact();
   }
 
@@ -94,9 +94,9 @@ export class RetainedMessages {
     const { journal } = this;
     const start = journal.position;
     this.compacting = true;
-    for (const message of this.byTopic.values()) journal.append(message);
+    for (const message of this.byTopic.values()) journal.append(message, sizeOf(message));
     // No message has the empty topic, so this record changes nothing. It marks the end of the copy.
-    journal.append(['', new Uint8Array(), 0], () => {
+    journal.append(['', new Uint8Array(), 0], 0, () => {
       this.compacting = false;
       try {
         journal.log.trim(start);

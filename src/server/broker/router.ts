@@ -6,6 +6,7 @@ import { Throttle } from '../../platform/throttle.js';
 import { isShared, matches } from '../../formats/topics.js';
 import { DiskFolder } from '../../log/folder.js';
 import { memorySizeOf } from './memory-queue.js';
+import { MAX_IN_FLIGHT } from './disk-queue.js';
 import type { Client, Publish, Subscriptions } from './client.js';
 import { type RetainedLimits, RetainedMessages } from './retained.js';
 import type { PersistentSession } from './session.js';
@@ -253,7 +254,9 @@ export class Router {
     if (isAwaited) return this.holdFor('a source has not subscribed');
     return sessions.every(({ session, qos }) => {
       if (isInput && session.servesSource)
-        return this.hasRoom(session) && this.diskHasRoom(session, memorySizeOf(publish));
+        return (
+          this.hasRoom(session) && this.diskHasRoom(session, memorySizeOf(publish)) && this.canDrain(session)
+        );
       return Math.min(qos, publish.qos) === 0 || this.diskHasRoom(session, 0);
     });
   }
@@ -276,6 +279,16 @@ export class Router {
       this.warnOfWait(messageOf(error));
     }
     if (this.evictions.admits()) this.sessions.makeRoom();
+    return false;
+  }
+
+  /**
+   * A queue shrinks only once its source has copied the messages into its own log. So a queue must leave as much of
+   * the disk free as it can have in flight, or neither could go on.
+   */
+  private canDrain(source: PersistentSession): boolean {
+    if (this.disk.canSpare(Math.min(source.queue.bytes, MAX_IN_FLIGHT.bytes))) return true;
+    this.warnOfWait(`its disk has no room to queue more for the source of ${source.filters.join(', ')}`);
     return false;
   }
 

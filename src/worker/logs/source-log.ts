@@ -23,6 +23,12 @@ export type SourceRecord = [value: unknown, at: number, receipt: unknown];
 
 const loggedValueOf = ([value, , receipt]: SourceRecord): LoggedValue<unknown> => ({ value, receipt });
 
+/** The size of a broker's message. Other values count as 0, since measuring them would cost too much. */
+function payloadBytesOf(value: unknown): number {
+  const payload = (value as { payload?: unknown } | null | undefined)?.payload;
+  return payload instanceof Uint8Array ? payload.length : 0;
+}
+
 export class SourceLog extends StepLog<SourceRecord> {
   override connected = false;
   /** Warnings that input may have been lost before it reached the source. */
@@ -52,7 +58,7 @@ export class SourceLog extends StepLog<SourceRecord> {
   accept(value: unknown, receipt?: unknown): Promise<void> {
     this.host.meter.received++;
     this.lastArrival = nextArrival(this.host.clock.now(), this.lastArrival);
-    const written = this.write([value, this.lastArrival, receipt]);
+    const written = this.write([value, this.lastArrival, receipt], payloadBytesOf(value));
     if (written !== this.latest.written) {
       const synced = this.host.syncMs === undefined ? written.then(() => this.synced()) : written;
       this.latest = { written, durable: synced.then(() => this.deadLetter) };

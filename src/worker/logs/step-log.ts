@@ -150,9 +150,9 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   protected retain?(segment: Segment): void;
 
   /** Resolves when the record is written, which is before it is synced. The records of one batch share the promise. */
-  protected write(record: R): Promise<void> {
+  protected write(record: R, payloadBytes = 0): Promise<void> {
     const { promise } = (this.written ??= deferred());
-    this.append(record);
+    this.append(record, payloadBytes);
     return promise;
   }
 
