@@ -39,10 +39,7 @@ type BrokerOption = z.output<typeof brokerOption>;
 export const urlOf = (option: BrokerOption): string | undefined =>
   typeof option === 'object' ? option.url : option;
 
-/**
- * The settings of a step's own broker, or `undefined` for the cluster's. Simulated data always uses the cluster's
- * broker.
- */
+/** A step's own broker, or `undefined` for the cluster's. Simulated data always uses the cluster's broker. */
 export function ownBroker(option: BrokerOption, context: StepContext): BrokerSettings | undefined {
   if (option === undefined || context.simulated) return undefined;
   if (typeof option === 'string') return mqtt.readBrokerSettings({ url: option });

@@ -3,6 +3,7 @@
 // - A filter that starts with a wildcard matches no topic that starts with `$`.
 // - `$share/GROUP/FILTER` matches what FILTER matches, but each message goes to only one member of the group.
 const MAX_TOPIC_BYTES = 65_535;
+const [HASH, DOLLAR, PLUS] = Buffer.from('#$+');
 const SHARE_PREFIX = /^\$share\/[^/]+\//;
 
 /** Characters that make a broker close the connection. */
@@ -38,8 +39,7 @@ export function filterProblem(filter: string): string | undefined {
 }
 
 /** The `$share/GROUP/` that a filter starts with, or the empty string if it is not shared. */
-export const sharePrefixOf = (filter: string): string =>
-  (filter.startsWith('$share/') && SHARE_PREFIX.exec(filter)?.[0]) || '';
+export const sharePrefixOf = (filter: string): string => SHARE_PREFIX.exec(filter)?.[0] ?? '';
 
 export const isShared = (filter: string): boolean => sharePrefixOf(filter) !== '';
 
@@ -47,17 +47,19 @@ export const withoutSharePrefix = (filter: string): string => filter.slice(share
 
 /** Whether `filter` matches `topic`. It runs for every message, so it scans in place and allocates nothing. */
 export function matches(filter: string, topic: string): boolean {
-  const start = sharePrefixOf(filter).length;
-  if (topic[0] === '$' && filter[start] !== '$') return false;
+  const start = filter.charCodeAt(0) === DOLLAR ? sharePrefixOf(filter).length : 0;
+  if (topic.charCodeAt(0) === DOLLAR && filter.charCodeAt(start) !== DOLLAR) return false;
   let at = 0;
   for (let i = start; i < filter.length; i++) {
-    const char = filter[i];
-    if (char === '#') return true;
-    if (char === '+') {
+    const code = filter.charCodeAt(i);
+    if (code === HASH) return true;
+    if (code === PLUS) {
       // `covers` passes a filter as the topic, and one level does not cover a `#`.
-      while (at < topic.length && topic[at] !== '/') if (topic[at++] === '#') return false;
-    } else if (char === topic[at]) at++;
-    else return at === topic.length && char === '/' && filter[i + 1] === '#';
+      if (topic[at] === '#') return false;
+      const slash = topic.indexOf('/', at);
+      at = slash < 0 ? topic.length : slash;
+    } else if (at === topic.length) return filter.startsWith('/#', i);
+    else if (code !== topic.charCodeAt(at++)) return false;
   }
   return at === topic.length;
 }

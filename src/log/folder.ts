@@ -72,10 +72,7 @@ export class DiskFolder implements Folder {
 
   constructor(
     readonly path: string,
-    /**
-     * The multiple of the headroom that this folder leaves free. On a filling disk, a higher factor stops writing
-     * sooner.
-     */
+    /** The multiple of the headroom that this folder leaves free. A higher factor stops writing sooner. */
     private readonly headroomFactor = 1,
     private readonly maxOpenFiles = MAX_OPEN_FILES,
   ) {

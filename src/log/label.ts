@@ -16,9 +16,7 @@ const CHECKSUM_BYTES = 4;
 export interface LogMetadata {
   id: string;
   released: number;
-  /**
-   * Every record before this position has been synced. After a power cut the value may be too low, but never too high.
-   */
+  /** The records before this position are synced. After a power cut it may be too low, but never too high. */
   synced: number;
 }
 

@@ -325,10 +325,7 @@ export class Log<R> {
     );
   }
 
-  /**
-   * Finds the log's end. Damage after `synced` is a torn write, and is cut off. Damage before it is loss, and leaves a
-   * gap.
-   */
+  /** Finds the log's end. Damage after `synced` is a torn write, and is cut off. Earlier damage leaves a gap. */
   private recoverTail(synced: number | undefined): void {
     const segment = this.segments.at(-1)!;
     const last = lastBatchOf(segment);

@@ -2,7 +2,7 @@ import { type Cancel, oncePerTurn, systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Batch } from '../../log/segment.js';
 import { encodePublish, type Publication } from '../../transport/mqtt/packets.js';
-import { Journal, type JournalEvents } from './journal.js';
+import { Journal } from './journal.js';
 
 /** How much may be sent and not yet acknowledged. The window is wide, since a source acknowledges only after a sync. */
 export const MAX_IN_FLIGHT = { messages: 8_192, bytes: 16 * 2 ** 20 };
@@ -24,8 +24,7 @@ interface Receiver {
 }
 
 /** A persistent session's QoS 1 messages. A message is sent once it is written, without waiting for the sync. */
-export class DiskQueue {
-  private readonly journal: Journal<StoredMessage>;
+export class DiskQueue extends Journal<StoredMessage> {
   private receiver: Receiver | undefined;
   /** The messages that are sent and not yet acknowledged, by packet id, oldest first. */
   private readonly inFlight = new Map<number, { position: number; bytes: number }>();
@@ -35,16 +34,12 @@ export class DiskQueue {
   /** Messages before this position may have been sent already, so they carry the DUP flag. */
   private sentEnd: number;
   private batch: Batch<StoredMessage> | undefined;
-  private open = true;
   private cancelSave: Cancel | undefined;
   private readonly sendSoon = oncePerTurn(systemClock, () => this.send());
 
-  constructor(
-    path: string,
-    private readonly events: JournalEvents,
-  ) {
-    this.journal = new Journal(path, { ...events, onWritten: () => this.send() });
-    const { log } = this.journal;
+  constructor(path: string, warn: (message: string) => void) {
+    super(path, warn);
+    const { log } = this;
     this.next = Math.max(log.released, log.start);
     this.sentEnd = log.end;
     // After a power cut the saved position can lie past the end, where new messages are about to go.
@@ -53,25 +48,21 @@ export class DiskQueue {
 
   /** How many messages are not yet acknowledged. */
   get length(): number {
-    return this.journal.position - this.firstUnacknowledged;
+    return this.position - this.firstUnacknowledged;
   }
 
   get bytes(): number {
-    return this.length === 0 ? 0 : this.journal.log.bytes;
-  }
-
-  get failing(): boolean {
-    return this.journal.failing;
+    return this.length === 0 ? 0 : this.log.bytes;
   }
 
   push({ topic, payload, retain = false }: Publication, idOffset: number, onSynced?: () => void): void {
-    const packetId = ((this.journal.position + idOffset) % 0xffff) + 1;
-    this.journal.append([packetId, topic, payload, retain], payload.length, onSynced);
+    const packetId = ((this.position + idOffset) % 0xffff) + 1;
+    this.append([packetId, topic, payload, retain], payload.length, onSynced);
   }
 
   /** The written messages that are not yet acknowledged. */
   *backlog(): Generator<Publication> {
-    for (const record of this.journal.log.recordsFrom(this.firstUnacknowledged)) yield publicationOf(record);
+    for (const record of this.log.recordsFrom(this.firstUnacknowledged)) yield publicationOf(record);
   }
 
   /** Sends to `receiver` from now on, beginning with the messages that the previous receiver did not acknowledge. */
@@ -80,7 +71,7 @@ export class DiskQueue {
     this.inFlight.clear();
     this.inFlightBytes = 0;
     this.batch = undefined;
-    this.receiver = this.open ? receiver : undefined;
+    this.receiver = receiver;
     this.sendSoon();
   }
 
@@ -89,55 +80,46 @@ export class DiskQueue {
     if (!sent) return;
     this.inFlight.delete(packetId);
     this.inFlightBytes -= sent.bytes;
-    if (this.next < this.journal.log.end) this.sendSoon();
+    if (this.next < this.log.end) this.sendSoon();
     this.cancelSave ??= systemClock.after(SAVE_AFTER_MS, () => this.savePosition());
   }
 
-  /**
-   * Saves the position up to which messages are acknowledged, without a sync, and trims the log. Returns false on
-   * failure.
-   */
+  /** Saves the acknowledged position, without a sync, and trims the log. Returns false on failure. */
   savePosition(): boolean {
     this.cancelSave?.();
     this.cancelSave = undefined;
-    if (!this.open) return true;
+    if (this.closed) return true;
     try {
       const position = this.firstUnacknowledged;
-      this.journal.log.releaseLazily(position);
-      this.journal.log.trim(position);
+      this.log.releaseLazily(position);
+      this.log.trim(position);
       return true;
     } catch (error) {
-      this.events.warn(`cannot note what a subscriber has acknowledged: ${messageOf(error)}`);
+      this.warn(`cannot note what a subscriber has acknowledged: ${messageOf(error)}`);
       return false;
     }
   }
 
-  flush(): Promise<boolean> {
-    return this.journal.flush();
-  }
-
-  close(): Promise<void> {
+  override close(): Promise<void> {
     this.savePosition();
-    this.stop();
-    return this.journal.close();
+    return super.close();
   }
 
-  discard(): Promise<void> {
-    this.stop();
-    return this.journal.discard();
+  protected override onWritten(): void {
+    this.send();
+    super.onWritten();
+  }
+
+  protected onFailure(error: unknown, wasFailing: boolean): void {
+    if (!wasFailing) this.warn(`the embedded broker makes publishers wait: ${messageOf(error)}`);
   }
 
   private get firstUnacknowledged(): number {
     return this.inFlight.values().next().value?.position ?? this.next;
   }
 
-  private stop(): void {
-    this.open = false;
-    this.receiver = undefined;
-  }
-
   private send(): void {
-    if (!this.receiver) return;
+    if (!this.receiver || this.closed) return;
     const packets: Buffer[] = [];
     while (this.inFlight.size < MAX_IN_FLIGHT.messages && this.inFlightBytes < MAX_IN_FLIGHT.bytes) {
       const record = this.peek();
@@ -153,7 +135,7 @@ export class DiskQueue {
 
   private peek(): StoredMessage | undefined {
     if (!this.batch || this.next >= this.batch.first + this.batch.records.length) {
-      this.batch = this.journal.log.read(this.next);
+      this.batch = this.log.read(this.next);
       if (!this.batch) return undefined;
       // The log skips damaged records, and reports them.
       this.next = Math.max(this.next, this.batch.first);

@@ -13,24 +13,15 @@ const RETRY_MS = 250;
 /** While publishes overlap, a sync waits this long for this many. A lone publisher that awaits each answer never waits. */
 const LINGER = { ms: 5, records: 8 };
 
-export interface JournalEvents {
-  warn(message: string): void;
-  /** Records have been written, though not yet synced. */
-  onWritten?(): void;
-  /** Writing has begun to fail. The journal keeps its records and tries again. */
-  onFailure(message: string): void;
-}
-
 /** One of the broker's logs. It syncs as soon as a publisher waits for that. */
-export class Journal<R> extends GroupCommitLog<R> {
+export abstract class Journal<R> extends GroupCommitLog<R> {
   /** Whether more than one publish was waiting when the last sync ended. */
   private publishesOverlap = false;
 
   constructor(
     path: string,
-    private readonly events: JournalEvents,
+    protected readonly warn: (message: string) => void,
   ) {
-    const warn = (message: string): void => events.warn(message);
     const settings = { maxBytes: LOG_BYTES, session: randomName(systemRandom), warn };
     super(Log.open(new DiskFolder(path, HEADROOM_FACTOR), settings), systemClock, RETRY_MS);
   }
@@ -44,7 +35,7 @@ export class Journal<R> extends GroupCommitLog<R> {
 
   async close(): Promise<void> {
     this.writePending();
-    await this.closeLog().catch((error: unknown) => this.events.warn(messageOf(error)));
+    await this.closeLog().catch((error: unknown) => this.warn(messageOf(error)));
   }
 
   /** Closes a journal that is about to be deleted, and releases the publishes that wait for it. */
@@ -54,17 +45,12 @@ export class Journal<R> extends GroupCommitLog<R> {
   }
 
   protected onWritten(): void {
-    this.events.onWritten?.();
     this.scheduleSync();
   }
 
   protected override onSynced(count: number): void {
     this.publishesOverlap = count + this.awaitingSync.length > 1;
     this.scheduleSync();
-  }
-
-  protected onFailure(error: unknown, wasFailing: boolean): void {
-    if (!wasFailing) this.events.onFailure(messageOf(error));
   }
 
   private scheduleSync(): void {

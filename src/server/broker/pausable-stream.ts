@@ -6,9 +6,7 @@ import { joined, packetSizeGuard } from '../../transport/mqtt/packets.js';
 const MAX_PACKET_BYTES = 32 * 2 ** 20;
 const LINGER_MS = 1_000;
 
-/**
- * Wraps a socket for aedes, so that the broker can stop reading, limit the packet size, and close without a TCP reset.
- */
+/** Wraps a socket for aedes, so that the broker can stop reading, cap packets, and close without a TCP reset. */
 export class PausableStream extends Duplex {
   private paused = false;
   /** Whether aedes is ready for more input. */

@@ -1,4 +1,5 @@
 import { systemClock } from '../../platform/clock.js';
+import { messageOf } from '../../platform/errors.js';
 import { Throttle } from '../../platform/throttle.js';
 import { quoteTopic } from '../../formats/topics.js';
 import { Journal } from './journal.js';
@@ -9,37 +10,29 @@ export interface RetainedLimits {
 }
 
 /** An empty payload deletes the topic's message. */
-export type Retained = [topic: string, payload: Uint8Array, qos: number];
+type Retained = [topic: string, payload: Uint8Array, qos: number];
 
 const SLACK_BYTES = 4 * 2 ** 20;
 const sizeOf = (message?: Retained): number =>
   message ? 16 + Buffer.byteLength(message[0]) + message[1].length : 0;
 
 /** The retained messages. They are held in memory, with a changelog that is compacted once it is mostly stale. */
-export class RetainedMessages {
+export class RetainedMessages extends Journal<Retained> {
   private readonly byTopic = new Map<string, Retained>();
   private bytes = 0;
-  private readonly journal: Journal<Retained>;
   private compacting = false;
   private readonly warnings = new Throttle(systemClock, 1, 60_000);
 
   constructor(
     path: string,
     private readonly limits: RetainedLimits,
-    private readonly warn: (message: string) => void,
+    warn: (message: string) => void,
   ) {
-    this.journal = new Journal(path, {
-      warn,
-      onFailure: (message) => warn(`publishers of retained messages wait, because ${message}`),
-    });
-    const { log } = this.journal;
+    super(path, warn);
+    const { log } = this;
     for (let batch = log.read(log.start); batch; batch = log.read(batch.first + batch.records.length)) {
       for (const message of batch.records) this.apply(message);
     }
-  }
-
-  get failing(): boolean {
-    return this.journal.failing;
   }
 
   values(): Iterable<Retained> {
@@ -55,16 +48,12 @@ export class RetainedMessages {
       message = [topic, new Uint8Array(), qos];
     }
     this.apply(message);
-    this.journal.append(message, sizeOf(message), onSynced);
-    if (!this.compacting && this.journal.log.bytes > 3 * this.bytes + SLACK_BYTES) this.compact();
+    this.append(message, sizeOf(message), onSynced);
+    if (!this.compacting && this.log.bytes > 3 * this.bytes + SLACK_BYTES) this.compact();
   }
 
-  flush(): Promise<boolean> {
-    return this.journal.flush();
-  }
-
-  close(): Promise<void> {
-    return this.journal.close();
+  protected onFailure(error: unknown, wasFailing: boolean): void {
+    if (!wasFailing) this.warn(`publishers of retained messages wait, because ${messageOf(error)}`);
   }
 
   private fits(message: Retained): boolean {
@@ -91,15 +80,14 @@ export class RetainedMessages {
   }
 
   private compact(): void {
-    const { journal } = this;
-    const start = journal.position;
+    const start = this.position;
     this.compacting = true;
-    for (const message of this.byTopic.values()) journal.append(message, sizeOf(message));
+    for (const message of this.byTopic.values()) this.append(message, sizeOf(message));
     // No message has the empty topic, so this record changes nothing. It marks the end of the copy.
-    journal.append(['', new Uint8Array(), 0], 0, () => {
+    this.append(['', new Uint8Array(), 0], 0, () => {
       this.compacting = false;
       try {
-        journal.log.trim(start);
+        this.log.trim(start);
       } catch {
         // The next compaction trims the log.
       }

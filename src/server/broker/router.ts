@@ -5,9 +5,9 @@ import { makeFolderSync } from '../../platform/files.js';
 import { Throttle } from '../../platform/throttle.js';
 import { isShared, matches } from '../../formats/topics.js';
 import { DiskFolder } from '../../log/folder.js';
-import { memorySizeOf } from './memory-queue.js';
-import { MAX_IN_FLIGHT } from './disk-queue.js';
 import type { Client, Publish, Subscriptions } from './client.js';
+import { MAX_IN_FLIGHT } from './disk-queue.js';
+import { memorySizeOf } from './memory-queue.js';
 import { type RetainedLimits, RetainedMessages } from './retained.js';
 import type { PersistentSession } from './session.js';
 import { type SessionLimits, SessionStore } from './session-store.js';
@@ -27,9 +27,7 @@ const LIMITS: Limits = {
   retainedBytes: 64 * 2 ** 20,
 };
 
-/**
- * The broker leaves more of the disk free than a source's log does, so that the log has room for what is queued here.
- */
+/** The broker stops short of where a source's log stops, so that the log has room for what is queued here. */
 const HEADROOM_FACTOR = 1.25;
 const RETRY_MS = 20;
 /** A source whose queue is full, and that has been disconnected this long, may have moved to a new session. */
@@ -80,10 +78,8 @@ export class Router {
     makeFolderSync(path);
     this.disk = new DiskFolder(path, HEADROOM_FACTOR);
     this.retained = new RetainedMessages(join(path, 'retained'), this.limits, warn);
-    this.sessions = new SessionStore(join(path, 'sessions'), this.limits, {
-      warn,
-      onEnded: () => this.recipientsCache.clear(),
-    });
+    const onSessionEnded = (): void => this.recipientsCache.clear();
+    this.sessions = new SessionStore(join(path, 'sessions'), this.limits, warn, onSessionEnded);
     this.sources = new SourceSessions(this.sessions, warn);
     this.cancelLimitChecks = every(systemClock, LIMIT_CHECK.ms, () => this.sessions.enforceLimits());
   }

@@ -15,11 +15,6 @@ export interface SessionLimits {
   awayMs: number;
 }
 
-interface SessionEvents {
-  warn(message: string): void;
-  onEnded(): void;
-}
-
 /** The limit on `queuedBytes` when the disk is full: a quarter of the headroom that logs leave. */
 const QUEUED_ON_FULL_DISK = { bytes: 16 * 2 ** 20, share: 1 / 64 };
 const FOLDER_NAME = /^[0-9a-f]{32}-[0-9a-z]{8}$/;
@@ -34,7 +29,8 @@ export class SessionStore {
   constructor(
     private readonly path: string,
     private readonly limits: SessionLimits,
-    private readonly events: SessionEvents,
+    private readonly warn: (message: string) => void,
+    private readonly onSessionEnded: () => void,
   ) {
     makeFolderSync(path);
     for (const name of readdirSync(path)) {
@@ -42,7 +38,7 @@ export class SessionStore {
       if (!FOLDER_NAME.test(name)) continue;
       const session = this.open(join(path, name));
       if (session.clientId !== undefined) continue;
-      events.warn(
+      warn(
         `the subscriptions in ${session.path} are damaged: the ${session.queue.length} messages there are kept, ` +
           'and no more are queued until that client subscribes again',
       );
@@ -103,15 +99,15 @@ export class SessionStore {
     this.byHash.delete(hashIn(session.path));
     const { clientId, queue, client, path } = session;
     if (reason) {
-      this.events.warn(
+      this.warn(
         `the embedded broker has ended the session of ${JSON.stringify(clientId ?? path)}, ` +
           `with ${queue.length} messages undelivered: ${reason}`,
       );
     }
     client?.disconnect();
-    this.events.onEnded();
+    this.onSessionEnded();
     const removal = this.remove(session)
-      .catch((error: unknown) => this.events.warn(`cannot remove ${path}: ${messageOf(error)}`))
+      .catch((error: unknown) => this.warn(`cannot remove ${path}: ${messageOf(error)}`))
       .finally(() => this.removals.delete(removal));
     this.removals.add(removal);
   }
@@ -130,10 +126,7 @@ export class SessionStore {
   }
 
   private open(path: string): PersistentSession {
-    const session = new PersistentSession(path, {
-      warn: (message) => this.events.warn(message),
-      onFailure: (message) => this.events.warn(`the embedded broker makes publishers wait: ${message}`),
-    });
+    const session = new PersistentSession(path, this.warn);
     this.byHash.set(hashIn(path), session);
     return session;
   }

@@ -7,7 +7,6 @@ import { systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
 import { replaceFileSync } from '../../platform/files.js';
 import type { Publication } from '../../transport/mqtt/packets.js';
-import type { JournalEvents } from './journal.js';
 import type { Client, Subscriptions } from './client.js';
 import { DiskQueue, MAX_IN_FLIGHT } from './disk-queue.js';
 
@@ -30,9 +29,7 @@ export class PersistentSession {
   readonly queue: DiskQueue;
   /** Whether one of the topology's sources has ever used this session. */
   ofSource: boolean;
-  /**
-   * Whether a source of the running version uses this session. If so, it is never ended, and publishers wait for it.
-   */
+  /** Whether a source of the running version uses this session. No limit then ends it: publishers wait. */
   servesSource = false;
   /** Whether the client has connected since this version of the topology was deployed. */
   hasConnected = false;
@@ -46,7 +43,7 @@ export class PersistentSession {
 
   constructor(
     readonly path: string,
-    events: JournalEvents,
+    warn: (message: string) => void,
   ) {
     const record = readSessionFile(path);
     this.clientId = record?.clientId;
@@ -54,16 +51,14 @@ export class PersistentSession {
     this.ofSource = record?.ofSource ?? false;
     // A power cut can lose messages that were sent before their sync. New messages must not reuse their packet ids.
     this.idOffset = record ? (record.idOffset + MAX_IN_FLIGHT.messages) % 0xffff : 0;
-    this.queue = new DiskQueue(path, events);
+    this.queue = new DiskQueue(path, warn);
   }
 
   get filters(): string[] {
     return [...this.subscriptions.keys()];
   }
 
-  /**
-   * Whether new messages are queued. A source that has not reconnected gets none: it may have been replaced or removed.
-   */
+  /** Whether new messages are queued. A source that has not reconnected gets none, since it may be gone. */
   get isActive(): boolean {
     return this.hasConnected || !this.ofSource;
   }

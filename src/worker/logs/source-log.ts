@@ -19,7 +19,7 @@ const RECENT_VALUES = 1_024;
 /** The most messages that MQTT can have in flight. */
 const MAX_UNCONFIRMED = 65_535;
 
-export type SourceRecord = [value: unknown, at: number, receipt: unknown];
+type SourceRecord = [value: unknown, at: number, receipt: unknown];
 
 const loggedValueOf = ([value, , receipt]: SourceRecord): LoggedValue<unknown> => ({ value, receipt });
 

@@ -11,17 +11,21 @@ import type { Tuple } from '../../runtime/tuple.js';
 import type { Sending } from '../../api/context.js';
 import type { LogLimits } from '../../api/graph.js';
 import type { Offset } from '../../api/snapshot.js';
-import { RangeSet } from './range-set.js';
 
 const DISK_RETRY_MS = 1_000;
-/**
- * The longest that a write waits for a sync. It exceeds the default `checkpointMs`, so a checkpoint usually syncs
- * first.
- */
+/** The longest wait for a sync. It exceeds the default `checkpointMs`, so a checkpoint usually syncs first. */
 const LAZY_SYNC_MS = 1_500;
 
 /** A value and the time at which its source logged it, followed by the fields of a source's or a buffer's record. */
 export type LogRecord = [value: unknown, at: number, ...rest: unknown[]];
+
+/** Positions from `from` up to, but not including, `to`. */
+type Range = [from: number, to: number];
+
+const clip = (ranges: readonly Range[], start: number, end: number): Range[] =>
+  ranges
+    .map(([from, to]): Range => [Math.max(from, start), Math.min(to, end)])
+    .filter(([from, to]) => from < to);
 
 export interface LogHost {
   readonly clock: Clock;
@@ -41,9 +45,7 @@ export interface LogReader {
   noteChange(): void;
 }
 
-/**
- * The log of a source or a buffer, kept within its cap. The log outlives its readers: each epoch attaches a new reader.
- */
+/** The log of a source or a buffer, kept within its cap. Each epoch attaches a new reader to it. */
 export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupCommitLog<R> {
   reader: LogReader | undefined;
   /** The position at which the last reader stopped, if it stopped at a final barrier. */
@@ -56,14 +58,14 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   /** The position of the last checkpoint that trimmed the log. */
   private checkpointed = 0;
   /** Records that were read, and then dropped at the cap. They are lost only if a recovery needs them. */
-  private readonly droppedAfterReading = new RangeSet();
+  private droppedAfterReading: Range[] = [];
 
   constructor(
     log: Log<R>,
     protected readonly host: LogHost,
   ) {
     super(log, host.clock, DISK_RETRY_MS);
-    if (host.limits.whenFull === 'dropOldest') this.droppedAfterReading.add(0, log.start);
+    if (host.limits.whenFull === 'dropOldest') this.droppedAfterReading.push([0, log.start]);
     // The previous process may have died before its sync was due.
     this.syncLazily();
   }
@@ -91,9 +93,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     return this.space.until(() => !this.full);
   }
 
-  /**
-   * The position from which a reader recovers to a checkpoint. Records that it needs and that were dropped are counted.
-   */
+  /** Where a reader starts when it recovers to a checkpoint. Counts the dropped records that it needed. */
   resumeFrom(offset: Offset | undefined): number {
     const known = this.log.positionOf(offset);
     if (offset && known === undefined)
@@ -101,7 +101,11 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
         'its log is not the one that was last read, so this one is read from its start, and the rest of that one is not',
       );
     const position = known ?? 0;
-    const lost = this.droppedAfterReading.takeFrom(position);
+    const lost = clip(this.droppedAfterReading, position, Infinity).reduce(
+      (sum, [from, to]) => sum + to - from,
+      0,
+    );
+    this.droppedAfterReading = clip(this.droppedAfterReading, 0, position);
     if (lost > 0) {
       this.host.meter.drop('log full before a replay', lost);
       this.host.warn(`${lost} records cannot be read again, since its log dropped them at its cap`);
@@ -113,7 +117,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     const position = this.log.positionOf(offset);
     if (position === undefined) return;
     this.checkpointed = Math.max(this.checkpointed, position);
-    this.droppedAfterReading.deleteBefore(position);
+    this.droppedAfterReading = clip(this.droppedAfterReading, position, Infinity);
     this.log.trim(this.full ? position : Math.min(position, this.retainFrom), (segment) =>
       this.retain?.(segment),
     );
@@ -195,8 +199,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   }
 
   protected onSpaceChange(): void {
-    // A record is trimmed only by the second checkpoint after it, and a full log brings no input to trigger a
-    // checkpoint.
+    // Trimming takes two checkpoints, and a full log brings no input that would trigger them.
     if (this.full) this.reader?.noteChange();
     else this.space.notify();
   }
@@ -210,12 +213,12 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     const { maxBytes, whenFull } = host.limits;
     while (whenFull === 'dropOldest' && log.bytes > maxBytes && log.nextStart !== undefined) {
       const unread = log.nextStart - this.firstUnread;
-      const read = [
-        Math.max(log.start, this.checkpointed),
-        Math.min(log.nextStart, this.firstUnread),
-      ] as const;
+      const from = Math.max(log.start, this.checkpointed);
+      const to = Math.min(log.nextStart, this.firstUnread);
       log.trim(log.nextStart);
-      this.droppedAfterReading.add(...read);
+      const last = this.droppedAfterReading.at(-1);
+      if (from < to && last?.[1] === from) last[1] = to;
+      else if (from < to) this.droppedAfterReading.push([from, to]);
       if (unread <= 0) continue;
       host.meter.drop('log full', unread);
       host.warn(`its log is at its cap of ${maxBytes} bytes, so the oldest records are dropped`);
