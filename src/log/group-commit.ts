@@ -8,8 +8,8 @@ import { type Cancel, type Clock, oncePerTurn } from '../platform/clock.js';
 import type { Log } from './log.js';
 
 /**
- * A batch is written early at either limit. One turn can bring megabytes, and a batch is written whole or not at all,
- * so a larger batch would overshoot a cap, or never fit on a nearly full disk.
+ * A batch takes no more records once it reaches either limit. One turn can bring megabytes, and a batch is written
+ * whole or not at all, so a larger batch would overshoot a cap, or never fit on a nearly full disk.
  */
 const MAX_BATCH = { records: 512, payloadBytes: 2 ** 18 };
 
@@ -71,13 +71,17 @@ export abstract class GroupCommitLog<R> {
 
   /** Adds a record to this turn's batch. `onSynced` is called once the record would survive a power cut. */
   append(record: R, payloadBytes: number, onSynced?: () => void): void {
+    this.writeFullBatch();
     this.pending.push(record);
-    if (onSynced) this.awaitingWrite.push(onSynced);
     this.pendingPayloadBytes += payloadBytes;
+    if (onSynced) this.awaitingWrite.push(onSynced);
+    this.writeSoon();
+  }
+
+  protected writeFullBatch(): void {
     const isFull =
       this.pending.length >= MAX_BATCH.records || this.pendingPayloadBytes >= MAX_BATCH.payloadBytes;
     if (isFull && !this.cancelWriteRetry) this.writePending();
-    else this.writeSoon();
   }
 
   protected writePending(): void {

@@ -155,8 +155,10 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
 
   /** Resolves when the record is written, which is before it is synced. The records of one batch share the promise. */
   protected write(record: R, payloadBytes = 0): Promise<void> {
-    const { promise } = (this.written ??= deferred());
     this.append(record, payloadBytes);
+    const { promise } = (this.written ??= deferred());
+    // Writing now lets the caller see a full disk before it adds another record to the batch.
+    this.writeFullBatch();
     return promise;
   }
 
