@@ -7,6 +7,8 @@ import { lockFolder } from '../platform/lock.js';
 /** The file operations that a log needs, so that a simulation can stand in for the disk. */
 export interface Folder {
   readonly path: string;
+  /** What logs leave free on this disk, if its size is known. */
+  headroom?(): number | undefined;
   list(): string[];
   size(name: string): number;
   /** Returns fewer than `length` bytes at the end of the file. The result may be a view of `spare`. */
@@ -105,6 +107,10 @@ export class DiskFolder implements Folder {
   canSpare(length: number): boolean {
     if (length > this.spare) this.measureSpare();
     return length <= this.spare;
+  }
+
+  headroom(): number | undefined {
+    return spaceAt(this.path)?.headroom;
   }
 
   shortfall(): number {

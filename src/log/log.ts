@@ -23,6 +23,8 @@ import { type Batch, type BatchHeader, decodeBatch, Segment } from './segment.js
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
 /** The log is trimmed a segment at a time, so a small cap needs small segments. */
 const MIN_SEGMENTS = 8;
+/** The last two segments outlast checkpoints, so on a small disk each takes at most this share of the headroom. */
+const MAX_HEADROOM_SHARE = 1 / 8;
 const MAX_CACHED_BYTES = 2 ** 20;
 const MAX_TAIL_SEGMENTS = 16;
 
@@ -82,7 +84,11 @@ export class Log<R> {
     private readonly settings: LogSettings,
   ) {
     this.session = settings.session;
-    this.segmentBytes = Math.min(MAX_SEGMENT_BYTES, settings.maxBytes / MIN_SEGMENTS);
+    this.segmentBytes = Math.min(
+      MAX_SEGMENT_BYTES,
+      settings.maxBytes / MIN_SEGMENTS,
+      MAX_HEADROOM_SHARE * (folder.headroom?.() ?? Infinity),
+    );
     const metadata = readMetadata(folder);
     this.segments = Segment.findAll(folder);
     const isNew = !metadata && this.segments.length === 0;

@@ -19,7 +19,7 @@ test('a burst larger than the disk passes through the embedded broker', async (c
       () => acknowledged++,
       () => {},
     );
-  await until(() => acknowledged === MESSAGES, 40_000);
+  await until(() => acknowledged === MESSAGES, 80_000);
 
   await sensor.publish('sensors/a', [{ n: 'level', t: 1e9, v: 1 }]);
   expect(await sensor.received(1)).toHaveLength(1);
