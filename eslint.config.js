@@ -20,9 +20,20 @@ const LAYERS = [
   ['platform'],
 ];
 
-const forbid = (files, regex, message) => ({
+/** What a folder may not import, besides the layers above it. */
+const ALSO_FORBIDDEN = {
+  cli: {
+    regex: '^node:(child_process|net|http|worker_threads)$|/(worker|checkpoint|runtime|state|log)/',
+    allowTypeImports: true,
+    message: 'The command line only parses flags and prints. Put this in src/server or src/tools.',
+  },
+  planner: { regex: '^node:', message: 'The solvers are pure, and do no I/O.' },
+  selection: { regex: '^node:', message: 'The solvers are pure, and do no I/O.' },
+};
+
+const forbid = (files, ...patterns) => ({
   files,
-  rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
+  rules: { 'no-restricted-imports': ['error', { patterns }] },
 });
 
 const importsPointDown = LAYERS.flatMap((row, depth) =>
@@ -32,7 +43,8 @@ const importsPointDown = LAYERS.flatMap((row, depth) =>
       .filter((other) => other !== folder)
       .concat('operators');
     const regex = `^(\\.\\./)+(${notBelow.join('|')})/|^freshet($|/)`;
-    return forbid([`src/${folder}/**`], regex, 'Imports point down: see LAYERS in eslint.config.js.');
+    const message = 'Imports point down: see LAYERS in eslint.config.js.';
+    return forbid([`src/${folder}/**`], { regex, message }, ...[ALSO_FORBIDDEN[folder] ?? []].flat());
   }),
 );
 
@@ -47,5 +59,8 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
   },
   importsPointDown,
-  forbid(['{operators,topologies,examples}/**'], '/src/', "Use the public API: import from 'freshet'."),
+  forbid(['{operators,topologies,examples}/**'], {
+    regex: '/src/',
+    message: "Use the public API: import from 'freshet'.",
+  }),
 );

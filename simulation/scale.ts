@@ -1,6 +1,6 @@
 // How deploying, re-planning and control traffic grow with a cluster: many gateways that feed one server.
 import { map } from 'rxjs';
-import type { NodeSpec } from '../src/coordinator/cluster.js';
+import type { NodeSpec } from '../src/coordinator/membership/cluster.js';
 import { LivePlacer } from '../src/coordinator/placement/live-placer.js';
 import type { Placer, PlacerHost } from '../src/coordinator/placement/placer.js';
 import { LIVE_AGGREGATE } from '../src/coordinator/placement/strategy.js';

@@ -25,7 +25,7 @@ export const declaration = declarePart({
       .boolean()
       .default(true)
       .describe(
-        'Take the retained messages that a filter brings when it is first used. Later copies never count',
+        'Take the retained messages that a filter brings when it is first used. Retained messages that are resent later are ignored',
       ),
     maxBytes: z
       .int()

@@ -89,7 +89,7 @@ export const sharedOptions = {
     .min(1)
     .max(100_000)
     .default(2_000)
-    .describe('Open windows a key. Past it, the longest unused closes early.'),
+    .describe('The most open windows for one key. Beyond that, the least recently used closes early.'),
   amend: z
     .boolean()
     .optional()

@@ -1,5 +1,5 @@
 // What a seed runs: a cluster, the shape of a topology, and the versions of it that are deployed in turn.
-import type { NodeSpec } from '../../src/coordinator/cluster.js';
+import type { NodeSpec } from '../../src/coordinator/membership/cluster.js';
 import type { Dice } from '../world/dice.js';
 
 export type ClusterLayout = 'one process' | 'local nodes' | 'mixed' | 'remote nodes' | 'gateways';

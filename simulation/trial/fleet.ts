@@ -1,5 +1,5 @@
 // Keeps a design's processes running, as `freshet run`, its supervisors and systemd do.
-import type { NodeSpec } from '../../src/coordinator/cluster.js';
+import type { NodeSpec } from '../../src/coordinator/membership/cluster.js';
 import type { Coordinator } from '../../src/coordinator/coordinator.js';
 import type { WorkerNode } from '../../src/worker/node.js';
 import type { Dice } from '../world/dice.js';

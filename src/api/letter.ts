@@ -5,7 +5,7 @@ import type { Sending } from './context.js';
 import type { Step, Topology } from './graph.js';
 import { type Region, taskId } from './execution-graph.js';
 import { groupOf, NO_KEY, ownerOf } from './keys.js';
-import { heirOf } from './renames.js';
+import { currentStepOf } from './renames.js';
 
 const MAX_REASON = 4_000;
 
@@ -59,13 +59,13 @@ export function contentOf(
 /** Why the letter cannot be replayed into this topology, or `undefined` if it can. */
 export function whyNotReplayable(topology: Topology, letter: Letter): string | undefined {
   const { kind, route, task } = letter;
-  const step = heirOf(topology, letter.step);
+  const step = currentStepOf(topology, letter.step);
   if (!step) return `there is no step "${letter.step}": if it was renamed, give it { was: '${letter.step}' }`;
   if (kind === 'text') return 'the value could not be encoded, so only a description of it was kept';
   if (kind === 'internal') return `the value is a timer or a partial result of "${step.name}", not an input`;
   if (kind === 'unlogged' && !(step.kind === 'source' && step.source.readmit))
     return `the source "${step.name}" cannot take back what it has rejected`;
-  if (route && !heirOf(topology, route.to)?.inputs.some(({ from }) => from === step.name))
+  if (route && !currentStepOf(topology, route.to)?.inputs.some(({ from }) => from === step.name))
     return `"${step.name}" no longer feeds "${route.to}"`;
   if (step.kind !== 'buffer' && task.isHead !== (step.kind === 'source'))
     return `"${step.name}" is now another kind of step`;
@@ -74,7 +74,7 @@ export function whyNotReplayable(topology: Topology, letter: Letter): string | u
 
 /** The task that gets a replayed letter, if that task is in this region. */
 export function taskFor(topology: Topology, { heads, body }: Region, letter: Letter): string | undefined {
-  const step = heirOf(topology, letter.step);
+  const step = currentStepOf(topology, letter.step);
   const unit = (letter.task.isHead ? heads : body).find(
     ({ step: name, copyOn }) => name === step?.name && (copyOn ?? letter.task.node) === letter.task.node,
   );

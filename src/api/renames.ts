@@ -3,19 +3,20 @@ import type { Step, Topology } from './graph.js';
 import { stepNameOf } from './execution-graph.js';
 
 /** The step that has this name now, or lists it in `was`. */
-export function heirOf({ steps }: Topology, name: string): Step | undefined {
+export function currentStepOf({ steps }: Topology, name: string): Step | undefined {
   return steps.find((step) => step.name === name || step.was?.includes(name));
 }
 
 /** The step's name in the id of a unit or of a log's reader. */
-export const stepNameOfPart = (id: string): string => stepNameOf(id.replace(/^</, ''));
+export const stepNameOfUnitOrReader = (id: string): string => stepNameOf(id.replace(/^</, ''));
 
 /** The same id with another step's name. */
-export const withStepName = (id: string, name: string): string => id.replace(stepNameOfPart(id), name);
+export const withStepName = (id: string, name: string): string =>
+  id.replace(stepNameOfUnitOrReader(id), name);
 
 /** The id that a unit or a log's reader has after renames. */
 export function currentIdOf(topology: Topology, id: string): string {
-  const step = heirOf(topology, stepNameOfPart(id));
+  const step = currentStepOf(topology, stepNameOfUnitOrReader(id));
   return step ? withStepName(id, step.name) : id;
 }
 

@@ -26,7 +26,7 @@ import type { Checkpoint } from '../stores/checkpoints/store.js';
 import { scopeOf } from '../api/execution-graph.js';
 import { type StoredLetter, taskFor } from '../api/letter.js';
 import type { Offset, TaskSnapshot } from '../api/snapshot.js';
-import { assembleCheckpoint, pick, shareOf } from './assembly.js';
+import { assembleCheckpoint, pick, assignState } from './state-assignment.js';
 import type { RegionHost } from './host.js';
 import { ordersFor, type RegionPlan, type Worker } from './plan.js';
 import type { Redelivery } from './redelivery.js';
@@ -71,14 +71,20 @@ export class CheckpointCoordinator {
   }
 
   /** Restores the latest checkpoint, and deploys each worker's tasks with the state assigned to them. */
-  async deploy(options?: Pick<DeployOrder, 'awaitSinks' | 'isVerdict'>): Promise<void> {
+  async deploy(options?: Pick<DeployOrder, 'awaitSinks' | 'isLastAttempt'>): Promise<void> {
     const { store, topology, startedAt } = this.host;
     this.epoch = await this.unlessFailed(store.epochs.claim());
     const restored = await this.unlessFailed(store.load(scopeOf(this.plan.region)));
     this.lastOffsets = restored.read;
     const deployments = [...this.orders].map(([worker, tasks]) =>
       worker
-        .deploy({ ...this.ref, ...options, tasks, startedAt, restore: shareOf(topology, restored, tasks) })
+        .deploy({
+          ...this.ref,
+          ...options,
+          tasks,
+          startedAt,
+          restore: assignState(topology, restored, tasks),
+        })
         .catch((error: unknown) => {
           throw worker.lost
             ? new WorkerLost(worker.node)

@@ -115,7 +115,7 @@ export class RegionDriver {
     const isLastAttempt = this.crashes.isLastAttempt(logs);
     // Awaiting the sinks keeps a crash while a sink is opening from being blamed on a record.
     if (isSearching())
-      await this.inTurn(() => coordinator.deploy({ awaitSinks: true, isVerdict: isLastAttempt }));
+      await this.inTurn(() => coordinator.deploy({ awaitSinks: true, isLastAttempt: isLastAttempt }));
     else await coordinator.deploy();
     if (isSearching()) await this.searchForPoison(coordinator, logs, isLastAttempt);
     if (!isSearching()) {

@@ -9,8 +9,8 @@ import {
 } from '../stores/checkpoints/store.js';
 import type { Topology } from '../api/graph.js';
 import { stepNameOf } from '../api/execution-graph.js';
-import { currentIdOf, heirOf } from '../api/renames.js';
-import { stateIdOf } from './assembly.js';
+import { currentIdOf, currentStepOf } from '../api/renames.js';
+import { stateIdOf } from './state-assignment.js';
 
 export interface StateReview {
   renames: Required<StateChange>[];
@@ -23,7 +23,7 @@ function incompatibilityOf(
   topology: Topology,
   { unit, operator, version, pipe }: StateId,
 ): string | undefined {
-  const step = heirOf(topology, stepNameOf(unit));
+  const step = currentStepOf(topology, stepNameOf(unit));
   if (!step) return 'no step has that name now';
   const now = stateIdOf(topology, { id: unit, step: step.name });
   if (step.kind !== 'operator') return `"${step.name}" is a ${step.kind}`;

@@ -11,20 +11,20 @@ import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
 import type { BlobStore } from '../stores/blob-store.js';
-import { listedOf, purgeLetters } from '../stores/checkpoints/letter-reader.js';
+import { stillListed, purgeLetters } from '../stores/checkpoints/letter-reader.js';
 import { totalOf } from '../stores/checkpoints/letters.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
-import { tablesIn } from '../stores/checkpoints/tables.js';
+import { sstablesIn } from '../stores/checkpoints/sstables.js';
 import { mainSourceOf, type Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
-import { unitsOn } from './allotment.js';
-import { checkTags, type Cluster } from './cluster.js';
+import { unitsOn } from './scheduling/job-assignment.js';
+import { checkTags, type Cluster } from './membership/cluster.js';
 import { HealthMonitor } from './health/monitor.js';
 import { summariseReports } from './health/snapshot.js';
 import { acquireLeadership, watchForFencing } from './leadership.js';
 import { replayLetters } from './letter-replay.js';
-import type { Member } from './member.js';
+import type { Member } from './membership/member.js';
 import { Membership, type MembershipListener } from './membership/membership.js';
 import type { WorkerSession } from './membership/worker-session.js';
 import type { Placer, PlacerHost } from './placement/placer.js';
@@ -308,13 +308,13 @@ export class Coordinator {
     const { timeline, options } = this;
     const maxBytes = options.topology.maxDeadLetterBytes;
     return {
-      tables: tablesIn(options.blobs),
+      tables: sstablesIn(options.blobs),
       apiFor: (node) => ({
         ...this.scheduler.regions.reports,
         notice: (notice) => timeline.add({ ...notice, node }),
         rejected: (sample) => timeline.addRejection(sample),
         collectLetters: (transfer) => this.store.changeLetters({ transfer: { ...transfer, node }, maxBytes }),
-        listedLetters: (ids) => listedOf(this.store, ids),
+        listedLetters: (ids) => stillListed(this.store, ids),
         fault: (message) => this.fault(message, node),
       }),
       onJoin: (member, session) =>

@@ -6,15 +6,15 @@ import type { Regions } from '../checkpoint/regions.js';
 import {
   type LetterFilter,
   lettersIn,
-  listedOf,
+  stillListed,
   selectLetters,
 } from '../stores/checkpoints/letter-reader.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import type { Topology } from '../api/graph.js';
 import type { Region } from '../api/execution-graph.js';
 import { type StoredLetter, taskFor, whyNotReplayable } from '../api/letter.js';
-import { heirOf } from '../api/renames.js';
-import type { Member } from './member.js';
+import { currentStepOf } from '../api/renames.js';
+import type { Member } from './membership/member.js';
 import type { Membership } from './membership/membership.js';
 
 /** A running region. `redeliver` passes letters to its driver, and returns how many have left the list. */
@@ -30,7 +30,7 @@ export async function replayLetters(
   membership: Membership,
   filter: LetterFilter,
 ): Promise<ReplayOutcome> {
-  const steps = filter.steps?.flatMap((name) => [name, ...(heirOf(topology, name)?.was ?? [])]);
+  const steps = filter.steps?.flatMap((name) => [name, ...(currentStepOf(topology, name)?.was ?? [])]);
   let replayed = 0;
   const left = new Map<string, number>();
   const leave = (why: string, count = 1): void => void left.set(why, (left.get(why) ?? 0) + count);
@@ -73,7 +73,7 @@ function targetsOf(store: CheckpointStore, regions: Regions, members: Member[]):
       regions.redeliver(region.id, {
         async choose() {
           const ids = letters.map(({ id }) => id);
-          const listed = new Set(await listedOf(store, ids));
+          const listed = new Set(await stillListed(store, ids));
           return letters.filter(({ id }) => listed.has(id));
         },
         recordAs: 'removed',

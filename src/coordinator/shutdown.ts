@@ -1,7 +1,7 @@
 import { pause, within } from '../platform/clock.js';
 import type { LogStatus } from '../protocol/status.js';
 import type { Endpoint } from '../transport/endpoint.js';
-import type { Member } from './member.js';
+import type { Member } from './membership/member.js';
 import type { Membership } from './membership/membership.js';
 import type { WorkerSession } from './membership/worker-session.js';
 import type { JobScheduler } from './scheduling/job-scheduler.js';

@@ -1,5 +1,5 @@
 // What the parsers refuse. docs/payloads.md states these.
-import { Rejection } from '../platform/failures.js';
+import { Rejection } from '../platform/errors.js';
 
 export const MAX_PAYLOAD_BYTES = 8 * 2 ** 20;
 export const MAX_DEPTH = 128;

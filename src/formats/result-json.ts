@@ -1,4 +1,4 @@
-import { Rejection } from '../platform/failures.js';
+import { Rejection } from '../platform/errors.js';
 
 /** What `JSON.stringify` makes of a typed array, of a Buffer, and of a Map or Set. */
 const MAY_BE_MANGLED = /\{(?:"0":|"type":"Buffer"|\})/;

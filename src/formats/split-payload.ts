@@ -4,7 +4,7 @@
 //   7  the format's version, 1                        28  the number of parts (4 bytes)
 //   8  the first 16 bytes of the whole's SHA-256      32  the length of this part's data (4 bytes), then the data
 import { createHash } from 'node:crypto';
-import { Rejection } from '../platform/failures.js';
+import { Rejection } from '../platform/errors.js';
 
 const MAGIC = Buffer.from('\x89FRPART', 'latin1');
 const VERSION = 1;

@@ -1,7 +1,7 @@
 // A segment is one file of a log. It is named after its first position, and holds a series of batches, format 1:
 //   crc32 of the rest (4) | version (1) | body length (4) | first position (6) | count (4) | session (8) | msgpack body
 import { crc32 } from 'node:zlib';
-import { decode, encodeOnLoan } from '../platform/codec.js';
+import { decode, encodeTransient } from '../platform/codec.js';
 import { FreshetError } from '../platform/errors.js';
 import type { Folder } from './folder.js';
 
@@ -70,7 +70,7 @@ export class Segment {
 
   /** Writes all of the batch, or throws and leaves none of it. */
   append({ first, session, records }: Batch<unknown>): BatchHeader {
-    const body = encodeOnLoan(records);
+    const body = encodeTransient(records);
     const bytes = Buffer.allocUnsafe(HEADER_BYTES + body.length);
     bytes.writeUInt8(FORMAT, 4);
     bytes.writeUInt32LE(body.length, 5);

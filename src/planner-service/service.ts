@@ -9,7 +9,7 @@ import { messageOf } from '../platform/errors.js';
 import { isTrustedRequest } from '../platform/http-guard.js';
 import { decodeText } from '../platform/text.js';
 import { isObject, parseJson } from '../planner/fields.js';
-import { settle, type PlanOptions } from '../planner/options.js';
+import { resolveSettings, type PlanOptions } from '../planner/options.js';
 import { LIMITS, PlanningError, type Change, type Problem } from '../planner/problem.js';
 import { PlannerThread } from './thread.js';
 
@@ -38,14 +38,14 @@ class HttpError extends Error {
 
 export async function servePlanner(options: ServiceOptions): Promise<PlannerService> {
   const { port, maxBytes = LIMITS.bytes, maxClients = 16 } = options;
-  const defaults = settle(options.planning ?? {});
+  const defaults = resolveSettings(options.planning ?? {});
   const threads = new Set<PlannerThread>();
 
   function admit(request: IncomingMessage, connection: ServerResponse | Duplex): PlannerThread {
     if (!isTrustedRequest(request)) throw new HttpError(403, 'requests from other sites are refused');
     if (threads.size >= maxClients)
       throw new HttpError(503, `the planner is busy with ${maxClients} clients`);
-    const asked = settle({ ...defaults, ...optionsIn(request) });
+    const asked = resolveSettings({ ...defaults, ...optionsIn(request) });
     const thread = new PlannerThread({
       ...asked,
       timeLimitMs: Math.min(asked.timeLimitMs, defaults.timeLimitMs),

@@ -3,7 +3,7 @@ import { Worker } from 'node:worker_threads';
 import { deferred, type Deferred } from '../platform/async.js';
 import { asError, messageOf } from '../platform/errors.js';
 import { PACKAGE_ROOT } from '../platform/installation.js';
-import { settle, type PlanOptions, type Settings } from '../planner/options.js';
+import { resolveSettings, type PlanOptions, type Settings } from '../planner/options.js';
 import { PlanningError, type Change, type Plan, type Problem } from '../planner/problem.js';
 import type { Reply, Request } from './worker.js';
 
@@ -22,7 +22,7 @@ export class PlannerThread {
   private isClosed = false;
 
   constructor(options: PlanOptions = {}) {
-    this.settings = settle(options);
+    this.settings = resolveSettings(options);
   }
 
   update(problem: Problem): Promise<Plan> {

@@ -33,7 +33,7 @@ export const DEFAULTS: Settings = {
   fromScratch: false,
 };
 
-export function settle(options: PlanOptions): Settings {
+export function resolveSettings(options: PlanOptions): Settings {
   const given = object(options, 'the options');
   onlyFields(given, 'the options object', Object.keys(DEFAULTS));
   const defined = Object.entries(given).filter(([, value]) => value !== undefined);

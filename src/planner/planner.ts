@@ -10,7 +10,7 @@ import type { Choices, Draft } from './draft.js';
 import { quickBound } from './heuristics/index.js';
 import { anneal, completeGreedily, consolidate } from './local-search.js';
 import { compile, findConfig, type Model } from './model.js';
-import { settle, type PlanOptions, type Settings } from './options.js';
+import { resolveSettings, type PlanOptions, type Settings } from './options.js';
 import { PlanningError, type Change, type Plan, type Problem } from './problem.js';
 import { checkCapacity, noPlanFits } from './capacity-errors.js';
 
@@ -46,7 +46,7 @@ export class Planner {
     options: PlanOptions = {},
     private readonly clock: Pick<Clock, 'monotonic'> = systemClock,
   ) {
-    this.settings = settle(options);
+    this.settings = resolveSettings(options);
   }
 
   /** The problem as last planned. */

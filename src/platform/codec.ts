@@ -12,7 +12,7 @@ const MAX_KEPT_BYTES = 16 * 2 ** 20;
 let scratch = Buffer.alloc(0);
 
 /** The next encoding overwrites the returned bytes, so the caller must use or copy them at once. */
-export function encodeOnLoan(value: unknown): Buffer {
+export function encodeTransient(value: unknown): Buffer {
   // By default msgpackr fills one buffer after another, and they live so long that only a full collection frees them.
   // `useBuffer` cannot prevent that safely, because all users of msgpackr in a process write to the same buffer.
   const bytes = packr.pack(value, RESET_BUFFER_MODE);
@@ -21,14 +21,14 @@ export function encodeOnLoan(value: unknown): Buffer {
 }
 
 export function encode(value: unknown): Buffer {
-  return Buffer.from(encodeOnLoan(value));
+  return Buffer.from(encodeTransient(value));
 }
 
 /** Encodes each value separately. The results are slices of one buffer. */
 export function encodeEach(values: readonly unknown[]): Buffer[] {
   let length = 0;
   const ends = values.map((value) => {
-    const bytes = encodeOnLoan(value);
+    const bytes = encodeTransient(value);
     if (length + bytes.length > scratch.length)
       scratch = Buffer.concat([scratch], 2 * (length + bytes.length));
     return (length += bytes.copy(scratch, length));
@@ -51,7 +51,7 @@ export function decodeInPlace<T>(bytes: Uint8Array): T {
 /** Why a value cannot be encoded, if it cannot. */
 export function encodingProblem(value: unknown): string | undefined {
   try {
-    encodeOnLoan(value);
+    encodeTransient(value);
     return undefined;
   } catch (error) {
     return `it cannot be serialised: ${error instanceof RangeError ? 'it is circular or too deep' : messageOf(error)}`;

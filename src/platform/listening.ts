@@ -53,7 +53,7 @@ export function hostInUrl(host: string): string {
 }
 
 /** Compares in constant time, so that timing reveals nothing about the secret. */
-export function isSame(given: Uint8Array, secret: string): boolean {
+export function matchesSecret(given: Uint8Array, secret: string): boolean {
   const digest = (value: Uint8Array | string): Buffer => createHash('sha256').update(value).digest();
   return timingSafeEqual(digest(given), digest(secret));
 }

@@ -19,7 +19,7 @@ import type { NodeReport, WorkReport } from './reports.js';
 import type { RejectedSample, TimelineEvent } from './status.js';
 
 /** Where nodes that belong to no single run announce themselves. */
-export const LOBBY = 'lobby';
+export const DISCOVERY_ADDRESS = 'lobby';
 
 export const remoteNodeAddress = (id: string): string => `node/${id}`;
 
@@ -29,13 +29,13 @@ export const PORTS = {
   hello: 'hello',
   invite: 'invite',
   decline: 'decline',
-  beat: 'beat',
-  echo: 'echo',
+  heartbeat: 'beat',
+  heartbeatAck: 'echo',
   bye: 'bye',
 } as const;
 
 /** Heartbeats in each `timeoutMs`. A node is idle while it has nothing new to report. */
-export const BEATS_PER_TIMEOUT = { busy: 5, idle: 3 };
+export const HEARTBEATS_PER_TIMEOUT = { busy: 5, idle: 3 };
 
 /** What the cluster file, or the node's own flags, can set. */
 export interface NodeSettings {
@@ -74,11 +74,11 @@ export interface Invitation {
   job: string;
   session: number;
   /** The coordinator's fencing token. A coordinator with a higher token has deposed one with a lower. */
-  term: number;
+  fencingToken: number;
   settings: NodeSettings;
 }
 
-export interface Beat {
+export interface Heartbeat {
   session: number;
   /** On the node's monotonic clock. */
   sentAt: number;
@@ -87,7 +87,7 @@ export interface Beat {
   work?: WorkReport;
 }
 
-export interface Echo {
+export interface HeartbeatAck {
   job: string;
   session: number;
   sentAt: number;
@@ -152,7 +152,7 @@ export type FormerLogs = Map<string, string[]>;
 export interface AssignOrder {
   duties: Assignment;
   /** The state of the standalone parts that the node does not hold yet. */
-  inheritance?: Checkpoint;
+  restore?: Checkpoint;
   formerLogs?: FormerLogs;
   /** Parts whose copies on the node are out of date, because they have run elsewhere since. */
   stale?: string[];
@@ -160,7 +160,7 @@ export interface AssignOrder {
 }
 
 /** A log, with the offsets up to which the coordinator's checkpoints have read and written it. */
-export interface LogWithOffset {
+export interface LogWithOffsets {
   log: LogName;
   read: Offset[];
   written: Offset[];
@@ -174,7 +174,7 @@ export interface NodeApi extends RegionOrders {
   measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;
   /** In Mbit/s, or null if the probe is not answered. */
   measureBandwidth(peer: Peer): Promise<number | null>;
-  countUnread(log: LogWithOffset): Promise<number>;
+  countUnread(log: LogWithOffsets): Promise<number>;
   /** Switches to the installed job, and runs the assignment. */
   assign(order: AssignOrder): Promise<void>;
   /** Returns the state of parts that are no longer standalone. The node keeps its copy until `disown`. */

@@ -45,7 +45,7 @@ export interface DeployOrder extends EpochRef {
   /** Respond only once the sinks have opened, or the wait for them has timed out. */
   awaitSinks?: boolean;
   /** The next crash rejects a record as poison, so the watchdog must allow a step its full time limit. */
-  isVerdict?: boolean;
+  isLastAttempt?: boolean;
 }
 
 export interface BarrierOrder extends EpochRef {

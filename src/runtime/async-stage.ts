@@ -3,7 +3,7 @@ import { Queue } from '../platform/queue.js';
 import type { AsyncCall, AsyncOptions } from '../api/context.js';
 import { Pipe } from '../api/rxjs/pipe.js';
 import type { Stage } from '../api/rxjs/stage.js';
-import { DEFAULT_TIMEOUT_MS, persistently, withTimeout } from './attempts.js';
+import { DEFAULT_TIMEOUT_MS, withRetries, withTimeout } from './attempts.js';
 import type { Task } from './task.js';
 import { sizeOf, type Tuple } from './tuple.js';
 import type { Turns } from './turns.js';
@@ -88,7 +88,7 @@ export class AsyncStage<I, O> {
       );
     const start = clock.monotonic();
     try {
-      const result = await (this.options.retry ? persistently(host, attempt) : attempt());
+      const result = await (this.options.retry ? withRetries(host, attempt) : attempt());
       meter.bytesOut += sizeOf(result);
       call.outcome = { result };
     } catch (error) {

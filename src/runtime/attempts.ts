@@ -1,7 +1,6 @@
 // Time-outs and retries, for asynchronous operators and for sinks alike.
 import { backoffMs, pause } from '../platform/clock.js';
-import { asError, messageOf } from '../platform/errors.js';
-import { Rejection, RetryLater } from '../platform/failures.js';
+import { asError, messageOf, Rejection, RetryLater } from '../platform/errors.js';
 import type { TaskHost } from './host.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
@@ -38,7 +37,7 @@ export function withTimeout<T>(
 }
 
 /** Repeats `attempt` until it succeeds. Fails only with a `Rejection`, or once the task has stopped. */
-export async function persistently<T>(
+export async function withRetries<T>(
   { clock, context }: Pick<TaskHost, 'clock' | 'context'>,
   attempt: () => T | Promise<T>,
   onError?: (error: unknown) => void,

@@ -6,11 +6,10 @@
 // limits its rate or fails at random), the chance that only the probe gets through is at most 1 in n. Such a round is
 // therefore log2(n) bits of evidence, and the suspect is rejected once the chance of a mistake is below 1 in 100,000.
 import { pause } from '../platform/clock.js';
-import { messageOf } from '../platform/errors.js';
+import { messageOf, Rejection, RetryLater } from '../platform/errors.js';
 import { PoisonRecordSearch, type SearchPolicy } from '../platform/poison-record-search.js';
 import { type Random, seededRandom } from '../platform/random.js';
 import type { Delivery, SinkWriter } from '../api/context.js';
-import { Rejection, RetryLater } from '../platform/failures.js';
 import { arrivalOf } from './arrival.js';
 import { askedDelayMs, waitToRetry, withTimeout } from './attempts.js';
 import type { TaskHost } from './host.js';

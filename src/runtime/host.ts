@@ -1,13 +1,13 @@
 import type { Meter } from '../platform/metrics/meter.js';
 import type { Clock } from '../platform/clock.js';
-import type { StateDisk } from '../state/tables.js';
+import type { StateDisk } from '../state/lsm-tree.js';
 import type { StepContext } from '../api/context.js';
 import type { Letter } from '../api/letter.js';
 import type { TaskSnapshot } from '../api/snapshot.js';
 import type { Partitioner } from './partitioner.js';
 import type { Barrier, Tuple } from './tuple.js';
 
-export interface Rejected {
+export interface RejectionDetails {
   tuple: Tuple;
   /** A reason, or what was thrown. */
   cause: unknown;
@@ -27,7 +27,7 @@ export interface TaskHost {
   /** Without a disk, state stays in memory however large it grows. */
   readonly disk?: StateDisk;
   /** Records a dead letter. Resolves when the letter is as safe as it can be before a checkpoint, and never fails. */
-  reject(value: unknown, reason: string, details: Rejected): Promise<void>;
+  reject(value: unknown, reason: string, details: RejectionDetails): Promise<void>;
   /** Takes the dead letters made since the last barrier. A host without this method keeps no letters. */
   cutLetters?(): Letter[];
   /** The task has passed a barrier. */

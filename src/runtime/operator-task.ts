@@ -85,8 +85,8 @@ export class OperatorTask extends Task {
     super.reject(tuple, cause, partitioner);
   }
 
-  override takeAgain(tuple: Tuple): void {
-    if (tuple.heldBy === undefined) return super.takeAgain(tuple);
+  override replayInput(tuple: Tuple): void {
+    if (tuple.heldBy === undefined) return super.replayInput(tuple);
     this.meter.received++;
     this.turns.triggerTime = tuple.origin.at;
     if (this.runner.reinsert(tuple)) this.flushIfDue();

@@ -4,7 +4,7 @@ import { Queue } from '../platform/queue.js';
 import type { Publisher, SinkWriter } from '../api/context.js';
 import type { Sink } from '../api/parts.js';
 import type { TaskSnapshot } from '../api/snapshot.js';
-import { DEFAULT_TIMEOUT_MS, persistently } from './attempts.js';
+import { DEFAULT_TIMEOUT_MS, withRetries } from './attempts.js';
 import { BatchWriter } from './batch-writer.js';
 import { CatchUp } from './catch-up.js';
 import type { TaskHost } from './host.js';
@@ -73,7 +73,7 @@ export class SinkTask extends Task {
       }
     };
     try {
-      writer = await persistently(this.host, () => this.sink.open(context), this.recordError);
+      writer = await withRetries(this.host, () => this.sink.open(context), this.recordError);
       this.lastError = undefined;
     } catch (error) {
       if (!this.stopped) this.host.onFailure(error);

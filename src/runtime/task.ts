@@ -23,7 +23,7 @@ export abstract class Task {
   readonly meter: Meter;
   readonly clock: Clock;
   protected readonly inputChannels: InputChannel[] = [];
-  protected readonly routes: Partitioner[] = [];
+  protected readonly partitioners: Partitioner[] = [];
   /** The minimum of the input channels' watermarks. */
   watermark = -Infinity;
   /** Schedules `work`. */
@@ -86,11 +86,11 @@ export abstract class Task {
   }
 
   addOutput(partitioner: Partitioner): void {
-    this.routes.push(partitioner);
+    this.partitioners.push(partitioner);
   }
 
-  routesTo(step: string): Partitioner[] {
-    return this.routes.filter(({ to }) => to === step);
+  partitionersTo(step: string): Partitioner[] {
+    return this.partitioners.filter(({ to }) => to === step);
   }
 
   /** Takes no more input until the matching `release`. */
@@ -187,13 +187,13 @@ export abstract class Task {
   }
 
   /** Replays the dead letter of an input. */
-  takeAgain(tuple: Tuple): void {
+  replayInput(tuple: Tuple): void {
     this.meter.received++;
     this.process(tuple);
   }
 
   /** Replays the dead letter of an output for which `partitioner` could not compute a key. */
-  sendAgain(tuple: Tuple, partitioner: Partitioner): void {
+  replayOutput(tuple: Tuple, partitioner: Partitioner): void {
     let key: string;
     try {
       key = partitioner.keyFor(tuple.value, tuple.key);
@@ -210,7 +210,7 @@ export abstract class Task {
     this.sampler.pause(value);
     let key = cause.key;
     let keyedBy: Partitioner['keyOf'];
-    for (const partitioner of this.routes) {
+    for (const partitioner of this.partitioners) {
       try {
         // The branches of one keyed stream share its key.
         if (partitioner.keyOf !== keyedBy) key = partitioner.keyFor(value, cause.key);
@@ -240,7 +240,7 @@ export abstract class Task {
   protected advance(): void {
     if (!this.isBehindWatermark || !this.fireTimers() || this.inFlight > 0) return;
     const watermark = (this.forwardedWatermark = this.watermark);
-    for (const partitioner of this.routes)
+    for (const partitioner of this.partitioners)
       if (partitioner.carriesWatermarks) partitioner.sendToAll({ watermark });
   }
 
@@ -254,7 +254,7 @@ export abstract class Task {
           this.host.onSnapshot(barrier, letters?.length ? { ...snapshot, letters } : snapshot),
         (error) => this.stopped || this.host.onFailure(error),
       );
-      for (const partitioner of this.routes) partitioner.sendToAll(barrier);
+      for (const partitioner of this.partitioners) partitioner.sendToAll(barrier);
       // Taken after forwarding the barrier, because a channel may reject tuples that it holds ahead of the barrier.
       const letters = this.host.cutLetters?.();
       if (barrier.final) return;

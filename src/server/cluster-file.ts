@@ -1,7 +1,7 @@
 // Which nodes a run has: the default three, `--nodes N`, or those of a `--cluster` file.
 import { readFileSync, statSync } from 'node:fs';
 import { z } from 'zod';
-import type { NodeSpec } from '../coordinator/cluster.js';
+import type { NodeSpec } from '../coordinator/membership/cluster.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { decodeText } from '../platform/text.js';
 import { describeIssues } from '../api/declaration.js';

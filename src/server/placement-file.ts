@@ -1,6 +1,6 @@
 // The file of `--placement`: a node for each of some tasks or steps.
 import { z } from 'zod';
-import type { NodeSpec } from '../coordinator/cluster.js';
+import type { NodeSpec } from '../coordinator/membership/cluster.js';
 import type { Pins } from '../coordinator/placement/pins.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Topology } from '../api/graph.js';

@@ -3,16 +3,16 @@ export interface StateLimits {
   /** The memory for the rows of all tasks on a node. */
   cacheBytes: number;
   /** The limits of one task's memtable. Past either one it is flushed to a table, which takes tens of ms. */
-  changelogRows: number;
-  changelogBytes: number;
+  memtableRows: number;
+  memtableBytes: number;
   /** A table is closed at this size. Tables are uploaded and fetched whole. */
   tableBytes: number;
 }
 
 const DEFAULT_LIMITS: StateLimits = {
   cacheBytes: 32 * 2 ** 20,
-  changelogRows: 16_384,
-  changelogBytes: 4 * 2 ** 20,
+  memtableRows: 16_384,
+  memtableBytes: 4 * 2 ** 20,
   tableBytes: 4 * 2 ** 20,
 };
 

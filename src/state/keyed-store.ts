@@ -34,7 +34,7 @@ import {
   type Slot,
 } from './row.js';
 import { RowStore } from './row-store.js';
-import { RETRY_MS, type StateDisk, type TaskServices } from './tables.js';
+import { RETRY_MS, type StateDisk, type TaskServices } from './lsm-tree.js';
 
 /**
  * The backend's time index also lists rows that have since changed. One search skips at most this many blocks of them.

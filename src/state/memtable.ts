@@ -169,7 +169,7 @@ export class Memtable {
 
   /** A huge row counts for only a share of the limit, or every tuple would cause a flush. */
   private account({ bytes }: Row, sign: number): void {
-    this.bytes += sign * Math.min(bytes, this.cache.limits.changelogBytes / 16);
+    this.bytes += sign * Math.min(bytes, this.cache.limits.memtableBytes / 16);
     this.weight += sign * this.cache.weightOf(bytes);
   }
 }

@@ -1,10 +1,10 @@
-import { encodeOnLoan, encodingProblem } from '../platform/codec.js';
+import { encodeTransient, encodingProblem } from '../platform/codec.js';
 import type { RunHandle, StateChunk } from '../api/snapshot.js';
 import type { StateBackend } from './backend.js';
 import { type CacheClient, StateCache } from './cache.js';
 import { Memtable } from './memtable.js';
 import { maskOf, Row } from './row.js';
-import { LsmTree, type StateDisk, type TaskServices } from './tables.js';
+import { LsmTree, type StateDisk, type TaskServices } from './lsm-tree.js';
 
 /** Between snapshots, one row is measured every so many turns, unless it is already known to be large. */
 const MEASURE = { everyTurns: 128, upToBytes: 64 * 2 ** 10 };
@@ -160,7 +160,7 @@ export class RowStore implements CacheClient {
     let chunks = this.isFull ? undefined : this.encode();
     // Only encoding shows how large the rows have grown. If a flush fails, they are saved as chunks after all.
     const bytes = chunks?.reduce((sum, chunk) => sum + chunk.bytes.length, 0) ?? Infinity;
-    if (this.backend && (this.isFull || bytes > this.cache.limits.changelogBytes) && this.tryFlush())
+    if (this.backend && (this.isFull || bytes > this.cache.limits.memtableBytes) && this.tryFlush())
       chunks = undefined;
     chunks ??= this.encode();
     for (const row of this.memtable.commit(chunks)) if (row.deleted && !row.inTable) this.uncache(row);
@@ -184,11 +184,11 @@ export class RowStore implements CacheClient {
 
   private get isFull(): boolean {
     if (!this.backend) return false;
-    const { changelogRows, changelogBytes } = this.cache.limits;
+    const { memtableRows, memtableBytes } = this.cache.limits;
     if (this.cache.isOverfull && this.evictableBytes <= 0) this.cache.trim();
     const isCrowded = this.cache.isOverfull && this.evictableBytes <= 0;
     const share = FLUSH_SHARE[isCrowded ? 'crowded' : this.cache.hasOverflowed ? 'overflowed' : 'usual'];
-    return this.memtable.size >= share * changelogRows || this.memtable.bytes >= share * changelogBytes;
+    return this.memtable.size >= share * memtableRows || this.memtable.bytes >= share * memtableBytes;
   }
 
   private encode(): StateChunk[] {
@@ -222,7 +222,7 @@ export class RowStore implements CacheClient {
     const row = this.lastChanged;
     if (!row || row.deleted || row.bytes > MEASURE.upToBytes) return;
     try {
-      this.typicalBytes = row.key.length + encodeOnLoan([row.value, row.named]).length;
+      this.typicalBytes = row.key.length + encodeTransient([row.value, row.named]).length;
       this.resize(row, this.typicalBytes);
     } catch {
       // The next snapshot handles a value that cannot be encoded.

@@ -6,7 +6,7 @@
 //
 // Rows of equal rank share a block, so finding a key takes one read. Only the index is kept in memory.
 import { crc32 } from 'node:zlib';
-import { decode, encodeOnLoan } from '../platform/codec.js';
+import { decode, encodeTransient } from '../platform/codec.js';
 import { FreshetError } from '../platform/errors.js';
 import type { TableHandle } from '../api/snapshot.js';
 import type { TimeField } from './backend.js';
@@ -269,7 +269,7 @@ export class TableWriter {
   add(row: Row): number {
     const { key, isPage, deleted, value, wakeAt, named } = row;
     const valueOnly = wakeAt === undefined && !named;
-    const content = encodeOnLoan(valueOnly ? value : [value, wakeAt, row.cause, named]);
+    const content = encodeTransient(valueOnly ? value : [value, wakeAt, row.cause, named]);
     const hasTimes = !isPage && !deleted;
     const touchedAt = hasTimes ? row.touchedAt : Infinity;
     const dueAt = hasTimes ? row.dueAt : Infinity;
@@ -311,7 +311,7 @@ export class TableWriter {
       lastRank: this.lastRank,
       filter,
     };
-    const encoded = encodeOnLoan(index);
+    const encoded = encodeTransient(index);
     const footer = Buffer.alloc(FOOTER_BYTES, MAGIC, 'latin1');
     footer.writeUInt32LE(encoded.length, 0);
     footer.writeUInt32LE(crc32(encoded), 4);

@@ -1,6 +1,5 @@
 import type { DatabaseError, Pool, PoolClient } from 'pg';
-import { FreshetError, messageOf } from '../platform/errors.js';
-import { Rejection } from '../platform/failures.js';
+import { FreshetError, messageOf, Rejection } from '../platform/errors.js';
 
 export interface SqlStatement {
   text: string;

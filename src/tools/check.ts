@@ -1,6 +1,6 @@
 import { expand, regionsOf } from '../api/execution-graph.js';
 import { loopWarnings } from '../api/loops.js';
-import { checkTags } from '../coordinator/cluster.js';
+import { checkTags } from '../coordinator/membership/cluster.js';
 import { type ClusterConfig, clusterSetupFrom } from '../server/cluster-file.js';
 import { readTopology } from '../server/topology-file.js';
 

@@ -4,11 +4,10 @@ import { join, sep } from 'node:path';
 import { CannotOpen, unseal } from '../formats/sealed/sealed.js';
 import { unpack } from '../formats/sealed/unpack.js';
 import { isPart, joinParts } from '../formats/split-payload.js';
-import { FreshetError } from '../platform/errors.js';
+import { FreshetError, Rejection } from '../platform/errors.js';
 import { replaceFile } from '../platform/files.js';
 import { DirectoryBlobStore } from '../stores/blobs/directory.js';
 import { sealKeyIn } from '../stores/keys.js';
-import { Rejection } from '../platform/failures.js';
 import { dataDirFor } from '../api/simulated.js';
 
 export interface OpenedFile {

@@ -1,8 +1,7 @@
 import { MAX_PAYLOAD_BYTES } from '../formats/limits.js';
 import { parsePayload } from '../formats/payload/index.js';
 import type { PayloadReading } from '../formats/values.js';
-import { FreshetError } from '../platform/errors.js';
-import { Rejection } from '../platform/failures.js';
+import { FreshetError, Rejection } from '../platform/errors.js';
 import { readLines } from '../platform/text.js';
 import { readWhole } from './read-whole.js';
 

@@ -1,6 +1,6 @@
 import { createSecretKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '../platform/clock.js';
-import { decodeInPlace, encodeOnLoan } from '../platform/codec.js';
+import { decodeInPlace, encodeTransient } from '../platform/codec.js';
 import type { Bus, OpenBus } from './bus.js';
 import { readDatagram, ReplayWindow, type Unreadable, writeDatagram } from './datagram.js';
 
@@ -81,7 +81,7 @@ export class Endpoint {
       from: incarnation,
       to: to.incarnation,
       counter,
-      body: encodeOnLoan([port, message]),
+      body: encodeTransient([port, message]),
     };
     const bytes = writeDatagram(this.key, datagram, to.compress ?? false);
 

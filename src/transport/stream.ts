@@ -28,7 +28,7 @@ type Ack = [received: number, credited: number, seq: number, serial: number];
 export interface Outgoing {
   bytes: Uint8Array;
   /** No poll follows this message, so its loss is found only by the next message. */
-  casual?: boolean;
+  skipsPoll?: boolean;
 }
 
 export class StreamSender {
@@ -91,7 +91,7 @@ export class StreamSender {
         ++sinceAckRequest.segments >= this.windowSegments / 2 ||
         sinceAckRequest.bytes >= this.windowBytes / 4;
       this.transmit(this.seq, wantsAck || this.isFull, more, bytes);
-      if (!message.casual || this.isFull) this.pollLater();
+      if (!message.skipsPoll || this.isFull) this.pollLater();
     }
   }
 

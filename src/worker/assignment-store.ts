@@ -5,7 +5,7 @@ import { changesFor, reviewState, type StateReview } from '../checkpoint/leftove
 import type { BlobStore } from '../stores/blob-store.js';
 import { MetadataFile } from '../stores/checkpoints/metadata-file.js';
 import { CheckpointStore, holdsCheckpoints, type StateChange } from '../stores/checkpoints/store.js';
-import type { TableArchive } from '../stores/checkpoints/tables.js';
+import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
 import type { Topology } from '../api/graph.js';
 import { scopeOf } from '../api/execution-graph.js';
 import { currentIdOf } from '../api/renames.js';
@@ -91,8 +91,8 @@ export class AssignmentStore {
   /** Stores a new assignment, and adopts, renames and deletes state and logs to match it. */
   async update(
     { job, topology }: { job: Job; topology: Topology },
-    { duties: assignment, inheritance, stale = [], discard }: AssignOrder,
-    inheritedTables?: TableArchive,
+    { duties: assignment, restore, stale = [], discard }: AssignOrder,
+    inheritedTables?: SSTableStorage,
   ): Promise<void> {
     const changes = changesFor(await this.review(topology), discard?.steps ?? []);
     const isStale = ({ to }: StateChange): boolean => to !== undefined && stale.includes(to);
@@ -105,8 +105,8 @@ export class AssignmentStore {
     );
     const held = new Set([...kept, ...assignment.standalone.flatMap(scopeOf)]);
     if (stale.length > 0) await (await this.openCheckpoints()).discard(stale);
-    if (inheritance && held.size > kept.size)
-      await (await this.openCheckpoints()).adopt(inheritance, inheritedTables!);
+    if (restore && held.size > kept.size)
+      await (await this.openCheckpoints()).importState(restore, inheritedTables!);
 
     const isRenamed = heldBefore.some((part) => !held.has(part));
     const pending = isRenamed || states.length + logs.length > 0 ? { states, logs } : undefined;
@@ -124,7 +124,9 @@ export class AssignmentStore {
     if (!this.stored?.pending) return;
     const { pending, ...rest } = this.stored;
     if (this.file)
-      await (await this.openCheckpoints()).revise(pending.states, (unit) => currentIdOf(topology, unit));
+      await (
+        await this.openCheckpoints()
+      ).migrateState(pending.states, (unit) => currentIdOf(topology, unit));
     for (const log of pending.logs) this.logs.remove(log);
     await this.save(rest);
   }

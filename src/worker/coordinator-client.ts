@@ -42,7 +42,7 @@ export class CoordinatorClient {
   };
 
   /** Brings the next heartbeat forward. */
-  readonly reportSoon = (): void => this.session?.beatSoon();
+  readonly reportSoon = (): void => this.session?.heartbeatSoon();
 
   /** A local node shares its coordinator's log, which must not get a message twice. */
   private logIfNeeded(level: Level, message: string): void {

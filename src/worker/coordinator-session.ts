@@ -1,34 +1,34 @@
 // The node's side of the lease. Its invariants:
-// - Only the echo of a heartbeat renews the lease, and only to `timeoutMs` after that heartbeat was sent. The
+// - Only the ack of a heartbeat renews the lease, and only to `timeoutMs` after that heartbeat was sent. The
 //   coordinator counts the same time-out from when the heartbeat arrived, which is later. So the lease ends here
 //   before the coordinator can declare this node dead and give its tasks to another.
 // - The lease is measured on the node's monotonic clock, so a step of either wall clock cannot extend it.
-// - A session starts without a lease and loses it on closing. An echo from any other session is ignored.
+// - A session starts without a lease and loses it on closing. An ack from any other session is ignored.
 // - Without the lease, the sinks of the coordinator's regions do not write and no work is reported. Sources go on
 //   logging, and standalone regions need no lease.
 import { isDeepStrictEqual } from 'node:util';
 import type { Cancel } from '../platform/clock.js';
 import {
-  type Beat,
-  BEATS_PER_TIMEOUT,
+  type Heartbeat,
+  HEARTBEATS_PER_TIMEOUT,
   type CoordinatorApi,
-  type Echo,
+  type HeartbeatAck,
   type Invitation,
   type NodeApi,
   PORTS,
 } from '../protocol/membership.js';
 import type { RegionReports } from '../protocol/regions.js';
 import type { NodeReport, WorkReport } from '../protocol/reports.js';
-import { RemoteTables } from '../protocol/tables.js';
-import { type TableArchive, tablesIn } from '../stores/checkpoints/tables.js';
+import { RemoteSSTables } from '../protocol/sstables.js';
+import { type SSTableStorage, sstablesIn } from '../stores/checkpoints/sstables.js';
 import { RpcConnection } from '../transport/rpc.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 import type { WorkerContext } from './context.js';
 import type { DriverHandle } from './region-tasks.js';
 
 /** The first heartbeats come quickly, to set the cluster clock. */
-const FIRST_BEATS = 8;
-const FIRST_BEAT_MS = 100;
+const FIRST_HEARTBEATS = 8;
+const FIRST_HEARTBEAT_MS = 100;
 const SOON_MS = 20;
 
 export interface SessionHandlers {
@@ -36,10 +36,10 @@ export interface SessionHandlers {
   nodeReport(): NodeReport;
   workReport(): WorkReport | undefined;
   /** The tables of the node's own checkpoint store, which the coordinator may fetch. */
-  localTables(): Promise<TableArchive>;
+  localTables(): Promise<SSTableStorage>;
 }
 
-/** One session with a coordinator: its calls, its heartbeats, and the lease that their echoes renew. */
+/** One session with a coordinator: its calls, its heartbeats, and the lease that their acks renew. */
 export class CoordinatorSession implements DriverHandle {
   /** Whether the job that runs here came from this session, and was not left by an earlier one. */
   hasAssigned = false;
@@ -50,12 +50,12 @@ export class CoordinatorSession implements DriverHandle {
     snapshot: (report) => this.connection.notify('snapshot', report),
     failed: (report) => this.connection.notify('failed', report),
   };
-  readonly tables: TableArchive;
+  readonly tables: SSTableStorage;
   private readonly endpoint: Endpoint;
-  private readonly remoteTables: RemoteTables;
+  private readonly remoteTables: RemoteSSTables;
   private leaseEnd = -Infinity;
-  private beats = 0;
-  private nextBeat: { at: number; cancel: Cancel } | undefined;
+  private heartbeatsSent = 0;
+  private nextHeartbeat: { at: number; cancel: Cancel } | undefined;
   private latest: { report: WorkReport; firstSentAt: number; isDelivered: boolean } | undefined;
 
   constructor(
@@ -68,56 +68,58 @@ export class CoordinatorSession implements DriverHandle {
     this.endpoint = endpoint;
     this.peer = { ...peer, compress: invitation.settings.compress };
     this.connection = new RpcConnection(endpoint, this.peer, id, handlers.createApi(this));
-    this.remoteTables = new RemoteTables(endpoint, this.peer, id, () => handlers.localTables());
-    this.tables = platform.checkpoints ? tablesIn(platform.checkpoints) : this.remoteTables;
-    this.beatWithin(0);
+    this.remoteTables = new RemoteSSTables(endpoint, this.peer, id, () => handlers.localTables());
+    this.tables = platform.checkpoints ? sstablesIn(platform.checkpoints) : this.remoteTables;
+    this.heartbeatWithin(0);
   }
 
   holdsLease(): boolean {
     return this.endpoint.clock.monotonic() < this.leaseEnd;
   }
 
-  onEcho({ sentAt }: Echo): void {
+  onHeartbeatAck({ sentAt }: HeartbeatAck): void {
     const hadLease = this.holdsLease();
     this.leaseEnd = Math.max(this.leaseEnd, sentAt + this.invitation.settings.timeoutMs);
     if (this.latest && sentAt >= this.latest.firstSentAt) this.latest.isDelivered = true;
-    if (!hadLease && this.holdsLease()) this.beatSoon();
+    if (!hadLease && this.holdsLease()) this.heartbeatSoon();
   }
 
-  beatSoon(): void {
-    if (this.nextBeat) this.beatWithin(SOON_MS);
+  heartbeatSoon(): void {
+    if (this.nextHeartbeat) this.heartbeatWithin(SOON_MS);
   }
 
   close(): void {
-    this.nextBeat?.cancel();
-    this.nextBeat = undefined;
+    this.nextHeartbeat?.cancel();
+    this.nextHeartbeat = undefined;
     this.leaseEnd = -Infinity;
     this.connection.close();
     this.remoteTables.close();
   }
 
-  private beatWithin(ms: number): void {
+  private heartbeatWithin(ms: number): void {
     const { clock } = this.endpoint;
     const at = clock.monotonic() + ms;
-    if (this.nextBeat && this.nextBeat.at <= at) return;
-    this.nextBeat?.cancel();
-    this.nextBeat = { at, cancel: clock.after(ms, () => this.beat()) };
+    if (this.nextHeartbeat && this.nextHeartbeat.at <= at) return;
+    this.nextHeartbeat?.cancel();
+    this.nextHeartbeat = { at, cancel: clock.after(ms, () => this.sendHeartbeat()) };
   }
 
-  private beat(): void {
+  private sendHeartbeat(): void {
     const { session, settings } = this.invitation;
     const [node, work] = [this.handlers.nodeReport(), this.undeliveredReport()];
-    const periodMs = settings.timeoutMs / BEATS_PER_TIMEOUT[this.latest?.isDelivered ? 'idle' : 'busy'];
-    this.nextBeat = undefined;
-    this.beatWithin(++this.beats < FIRST_BEATS ? Math.min(FIRST_BEAT_MS, periodMs) : periodMs);
+    const periodMs = settings.timeoutMs / HEARTBEATS_PER_TIMEOUT[this.latest?.isDelivered ? 'idle' : 'busy'];
+    this.nextHeartbeat = undefined;
+    this.heartbeatWithin(
+      ++this.heartbeatsSent < FIRST_HEARTBEATS ? Math.min(FIRST_HEARTBEAT_MS, periodMs) : periodMs,
+    );
     const sentAt = this.endpoint.clock.monotonic();
-    this.endpoint.send(this.peer, PORTS.beat, { session, sentAt, node, work } satisfies Beat);
+    this.endpoint.send(this.peer, PORTS.heartbeat, { session, sentAt, node, work } satisfies Heartbeat);
   }
 
   /** The work report, unless the coordinator is known to have an equal one. */
   private undeliveredReport(): WorkReport | undefined {
     const report = this.holdsLease() ? this.handlers.workReport() : undefined;
-    // If this heartbeat carries no report, its echo must not mark an earlier report as delivered.
+    // If this heartbeat carries no report, its ack must not mark an earlier report as delivered.
     if (!report) return (this.latest = undefined);
     if (!this.latest || !isDeepStrictEqual(report, this.latest.report))
       this.latest = { report, firstSentAt: this.endpoint.clock.monotonic(), isDelivered: false };

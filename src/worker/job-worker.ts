@@ -5,15 +5,15 @@ import { encode } from '../platform/codec.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type {
   AssignOrder,
-  Echo,
+  HeartbeatAck,
   Installed,
   Invitation,
   Job,
-  LogWithOffset,
+  LogWithOffsets,
   NodeApi,
 } from '../protocol/membership.js';
 import type { WorkReport } from '../protocol/reports.js';
-import type { TableArchive } from '../stores/checkpoints/tables.js';
+import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
 import { ConnectionClosed } from '../transport/rpc.js';
 import type { Peer } from '../transport/endpoint.js';
 import type { LinkProbe } from '../transport/probe.js';
@@ -22,7 +22,7 @@ import { ClusterClock } from './cluster-clock.js';
 import type { WorkerContext } from './context.js';
 import { CoordinatorSession } from './coordinator-session.js';
 import { LetterOutbox } from './dead-letters/outbox.js';
-import { JobVersion } from './job-version.js';
+import { LoadedJob } from './loaded-job.js';
 import { countUnread } from './logs/job-logs.js';
 import { LogDirectory } from './logs/log-directory.js';
 import { regionOrders, RegionTasks } from './region-tasks.js';
@@ -44,9 +44,9 @@ export class JobWorker {
   private readonly reporter = new WorkReporter();
   private readonly store: AssignmentStore;
   private readonly outbox: LetterOutbox;
-  private current: JobVersion | undefined;
+  private current: LoadedJob | undefined;
   /** Installed, and to replace `current` at the next `assign`. */
-  private next: JobVersion | undefined;
+  private next: LoadedJob | undefined;
   private standalone: StandaloneDriver | undefined;
   private lastCoordinator: string | undefined;
   private cancelReopen: Cancel | undefined;
@@ -72,7 +72,8 @@ export class JobWorker {
     const { context, session } = this;
     if (session?.peer.incarnation === peer.incarnation) {
       if (invitation.session <= session.invitation.session) return true;
-    } else if (session?.holdsLease() && invitation.term <= session.invitation.term) return false;
+    } else if (session?.holdsLease() && invitation.fencingToken <= session.invitation.fencingToken)
+      return false;
 
     this.endSession();
     if (peer.incarnation !== this.lastCoordinator) {
@@ -93,11 +94,11 @@ export class JobWorker {
     return true;
   }
 
-  onEcho(echo: Echo, from: Peer): void {
+  onHeartbeatAck(ack: HeartbeatAck, from: Peer): void {
     const { session, context } = this;
-    if (session?.peer.incarnation !== from.incarnation || session.invitation.session !== echo.session) return;
-    if (context.clock instanceof ClusterClock) context.clock.measure(echo.sentAt, echo.now);
-    session.onEcho(echo);
+    if (session?.peer.incarnation !== from.incarnation || session.invitation.session !== ack.session) return;
+    if (context.clock instanceof ClusterClock) context.clock.measure(ack.sentAt, ack.now);
+    session.onHeartbeatAck(ack);
   }
 
   close(): Promise<void> {
@@ -143,7 +144,7 @@ export class JobWorker {
           await this.assign(order, session.tables);
           session.hasAssigned = true;
           outbox.forward();
-          session.beatSoon();
+          session.heartbeatSoon();
         }),
       handOver: (scope) =>
         queued(async () => {
@@ -160,7 +161,7 @@ export class JobWorker {
               if (peer) this.peerAddresses.add(peer.address);
           }
           await regions.deploy(order);
-          session.beatSoon();
+          session.heartbeatSoon();
         }),
       start: (epoch) => oneWay(() => regions.start(epoch)),
       barrier: (order) => oneWay(() => regions.barrier(order)),
@@ -192,14 +193,14 @@ export class JobWorker {
     await this.next?.close();
     this.next = undefined;
     if (!this.current || !encode(job).equals(encode(this.current.job)))
-      this.next = new JobVersion(context, job, await context.platform.loadTopology(job.bundle), this.outbox);
+      this.next = new LoadedJob(context, job, await context.platform.loadTopology(job.bundle), this.outbox);
     if (store.isFreshStart(job)) return { held: [], renames: [], leftovers: [], logs: [] };
     await store.finishPending((this.current ?? this.next)!.topology);
     return store.describe((this.next ?? this.current)!.topology);
   }
 
   /** Switches to the installed version. `tables` has the tables of the order's inheritance. */
-  private async assign(order: AssignOrder, tables?: TableArchive): Promise<void> {
+  private async assign(order: AssignOrder, tables?: SSTableStorage): Promise<void> {
     const { context, store, outbox, next } = this;
     const { duties: assignment, stale = [] } = order;
     const version = (next ?? this.current)!;
@@ -223,7 +224,7 @@ export class JobWorker {
     this.standalone = new StandaloneDriver(context, version, checkpoints, outbox, assignment.standalone);
   }
 
-  private async countUnread(order: LogWithOffset): Promise<number> {
+  private async countUnread(order: LogWithOffsets): Promise<number> {
     const { id, kind } = order.log;
     const manifest = this.store.checkpoints?.manifest;
     const isAssigned = this.store.assignment?.logs.some((log) => log.id === id && log.kind === kind);

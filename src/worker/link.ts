@@ -108,7 +108,7 @@ export class RemoteOutputChannel implements OutputChannel {
     const bytes = this.encode(items);
     if (this.queue.length > 0) this.waitingSince = this.sender.clock.now();
     if (this.full && this.weight <= this.capacity / 2) this.sender.onPressure((this.full = false));
-    return { bytes, casual: items.length === 1 && 'watermark' in items[0]! };
+    return { bytes, skipsPoll: items.length === 1 && 'watermark' in items[0]! };
   }
 
   private encode(items: Item[]): Uint8Array {

@@ -6,10 +6,10 @@ import type { Logger } from '../platform/logger.js';
 import { Throttle } from '../platform/throttle.js';
 import {
   DEFAULT_SETTINGS,
-  type Echo,
+  type HeartbeatAck,
   type Hello,
   type Invitation,
-  LOBBY,
+  DISCOVERY_ADDRESS,
   type NodeSettings,
   PORTS,
   remoteNodeAddress,
@@ -71,7 +71,9 @@ export class WorkerNode {
     this.endpoint.onRefusal = (refusal) => this.warn(explainRefusal(refusal));
     this.endpoint.bind(PORTS.call, (_, from) => this.onCall(from));
     this.endpoint.bind<Invitation>(PORTS.invite, (invitation, from) => this.onInvite(invitation, from));
-    this.endpoint.bind<Echo>(PORTS.echo, (echo, from) => this.jobs.get(echo.job)?.onEcho(echo, from));
+    this.endpoint.bind<HeartbeatAck>(PORTS.heartbeatAck, (ack, from) =>
+      this.jobs.get(ack.job)?.onHeartbeatAck(ack, from),
+    );
     this.endpoint.bind<string>(PORTS.decline, (reason) => this.warn(reason));
   }
 
@@ -113,7 +115,7 @@ export class WorkerNode {
       this.state = 'open';
     }
     if (this.state !== 'open') return;
-    for (const { session } of this.jobs.values()) session?.beatSoon();
+    for (const { session } of this.jobs.values()) session?.heartbeatSoon();
     this.announceMs = EAGER_ANNOUNCE_MS;
     this.announce();
   }
@@ -132,7 +134,11 @@ export class WorkerNode {
     const { local } = this.options;
     const isServing = [...this.jobs.values()].some(({ session }) => session?.holdsLease());
     if (!local || !isServing) {
-      this.endpoint.send({ address: local?.coordinator ?? LOBBY, incarnation: ANYONE }, PORTS.announce, null);
+      this.endpoint.send(
+        { address: local?.coordinator ?? DISCOVERY_ADDRESS, incarnation: ANYONE },
+        PORTS.announce,
+        null,
+      );
     }
     this.cancelAnnounce?.();
     this.cancelAnnounce = this.platform.clock.after(this.announceMs, () => this.announce());

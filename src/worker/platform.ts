@@ -10,7 +10,7 @@ import type { Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import type { ResourceMonitor } from './resources/monitor.js';
 import type { createSelector } from './selection/live-selector.js';
-import type { Guards } from './watchdog/guards.js';
+import type { WatchdogClient } from './watchdog/client.js';
 
 /** Everything that a node uses of its machine, so that the simulation can replace it. */
 export interface NodePlatform {
@@ -26,7 +26,7 @@ export interface NodePlatform {
   /** The coordinator's checkpoint store, where this node can reach it directly. */
   readonly checkpoints?: BlobStore;
   /** Ends the process if a step loops for ever. */
-  readonly watchdog?: Guards;
+  readonly watchdog?: WatchdogClient;
   /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
   openFolder(path: string, restraint: number, maxOpenFiles?: number): Folder;
   openBlobs(path: string): BlobStore;

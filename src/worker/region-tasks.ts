@@ -10,7 +10,7 @@ import type {
   RegionReports,
   TaskOrder,
 } from '../protocol/regions.js';
-import type { TableArchive } from '../stores/checkpoints/tables.js';
+import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
 import type { TaskHost } from '../runtime/host.js';
 import { OperatorTask } from '../runtime/operator-task.js';
 import { SinkTask } from '../runtime/sink-task.js';
@@ -19,7 +19,7 @@ import { wire } from '../runtime/wiring.js';
 import { isStatelessAfter, type Step } from '../api/graph.js';
 import type { WorkerContext } from './context.js';
 import { TaskLetters } from './dead-letters/task-letters.js';
-import type { JobVersion } from './job-version.js';
+import type { LoadedJob } from './loaded-job.js';
 import { type InboundChannel, RemoteOutputChannel, receiveLink } from './link.js';
 import type { BufferLog } from './logs/buffer-log.js';
 import { BufferTask } from './logs/buffer-task.js';
@@ -34,7 +34,7 @@ const HANG = { timeouts: 4, leastMs: 20_000 };
 export interface DriverHandle {
   readonly reports: RegionReports;
   /** The tables of the driver's checkpoint store. */
-  readonly tables: TableArchive;
+  readonly tables: SSTableStorage;
   holdsLease(): boolean;
 }
 
@@ -48,7 +48,7 @@ export class RegionTasks {
 
   constructor(
     private readonly context: WorkerContext,
-    private readonly version: JobVersion,
+    private readonly version: LoadedJob,
     private readonly driver: DriverHandle,
     readonly epoch: EpochRef,
   ) {
@@ -85,7 +85,7 @@ export class RegionTasks {
     for (const [spec, task] of [...this.tasks].reverse())
       if (task instanceof OperatorTask) selector.watch(task, spec);
     const limitMs = Math.max(HANG.leastMs, HANG.timeouts * coordinator.settings.timeoutMs);
-    platform.watchdog?.add({ limitMs, isVerdict: !!order.isVerdict }, signal);
+    platform.watchdog?.add({ limitMs, isLastAttempt: !!order.isLastAttempt }, signal);
     if (order.awaitSinks) await Promise.race([wired.sinksOpened, pause(clock, SINK_OPEN_MS, signal)]);
   }
 

@@ -7,7 +7,7 @@ import { SinkTask } from '../runtime/sink-task.js';
 import type { Task } from '../runtime/task.js';
 import { ClusterClock } from './cluster-clock.js';
 import type { WorkerContext } from './context.js';
-import type { JobVersion } from './job-version.js';
+import type { LoadedJob } from './loaded-job.js';
 import type { InboundChannel } from './link.js';
 import { LogReaderTask } from './logs/log-reader-task.js';
 import { preview } from './preview.js';
@@ -18,7 +18,7 @@ const LEAST_SPAN_MS = 500;
 
 export function nodeReport(
   { platform, endpoint, clock, coordinator }: WorkerContext,
-  version?: JobVersion,
+  version?: LoadedJob,
 ): NodeReport {
   const { cpu, memory } = platform.resources.sample();
   const percent = (part: number, whole: number): number => Math.round((1_000 * part) / whole) / 10;
@@ -59,7 +59,7 @@ export class WorkReporter {
 
   /** The report shares nothing mutable with the tasks, so it can be compared with a later one. */
   report(
-    { meters, logs }: JobVersion,
+    { meters, logs }: LoadedJob,
     running: readonly RegionTasks[],
     now: number,
   ): Omit<WorkReport, 'regions'> {

@@ -4,7 +4,7 @@ import { type Region, taskIdsOf, unitsOf } from '../api/execution-graph.js';
 import type { StoredLetter } from '../api/letter.js';
 import type { WorkerContext } from './context.js';
 import type { LetterOutbox } from './dead-letters/outbox.js';
-import type { JobVersion } from './job-version.js';
+import type { LoadedJob } from './loaded-job.js';
 import { regionOrders, RegionTasks } from './region-tasks.js';
 
 /** Drives and checkpoints the regions that lie wholly on this node, so that they need no coordinator. */
@@ -14,7 +14,7 @@ export class StandaloneDriver {
 
   constructor(
     context: WorkerContext,
-    version: JobVersion,
+    version: LoadedJob,
     store: CheckpointStore,
     private readonly outbox: LetterOutbox,
     regions: readonly Region[],

@@ -17,7 +17,7 @@ import { WorkerNode, type NodeOptions } from './node.js';
 import { ResourceMonitor } from './resources/monitor.js';
 import { createSelector } from './selection/live-selector.js';
 import { createStateCache } from './state-cache.js';
-import { Guards } from './watchdog/guards.js';
+import { WatchdogClient } from './watchdog/client.js';
 import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';
 
 const DISK_CHECK_MS = 5_000;
@@ -29,7 +29,7 @@ export interface SystemOptions {
   /** The coordinator's checkpoint store, for a node on its machine. */
   checkpoints?: BlobStore;
   /** The client of a watchdog in another process, or the settings for a watchdog thread in this one. */
-  watchdog: Guards | WatchdogSettings;
+  watchdog: WatchdogClient | WatchdogSettings;
 }
 
 /** Starts a node on this machine's clock, disk and broker. */
@@ -45,7 +45,7 @@ export function startNode(
   });
   publisher.start();
   const watchdog =
-    system.watchdog instanceof Guards
+    system.watchdog instanceof WatchdogClient
       ? { guards: system.watchdog, stop: () => Promise.resolve() }
       : watchdogThread(system.watchdog);
   const node = new WorkerNode(options, {

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { progressLine, summaryLines } from '../../src/cli/run/text.js';
+import { progressLine, resultLines, summaryLines } from '../../src/cli/run/text.js';
 import { status, task } from '../server/dashboard/statuses.js';
 
 it('does not call what a source has skipped a loss', () => {
@@ -12,4 +12,9 @@ it('does not call what a source has skipped a loss', () => {
     '  in#0 skipped 1: excluded',
     '  in#0 dropped 3: log full',
   ]);
+});
+
+it("shortens a result's decimals, and keeps its time", () => {
+  const latest = [{ value: 21.123456789, time: 1798677912345.678 }];
+  expect(resultLines([{ id: 'out', latest }])[0]).toContain('{"value":21.1235,"time":1798677912346}');
 });

@@ -28,10 +28,10 @@ describe('the state of a standalone region', () => {
     const blobs = memoryBlobs();
     const first = await startCoordinator(blobs, 'first');
     await first.ownership.take(['<in']);
-    await first.store.adopt(at(2));
+    await first.store.importState(at(2));
     const gateway = node([]);
     await first.ownership.assign(gateway, ALONE);
-    expect(gateway.calls.assign.inheritance).toEqual(at(2));
+    expect(gateway.calls.assign.restore).toEqual(at(2));
 
     const second = await startCoordinator(blobs, 'second');
     await second.ownership.assign(gateway, NOTHING);
@@ -42,7 +42,7 @@ describe('the state of a standalone region', () => {
     const blobs = memoryBlobs();
     const first = await startCoordinator(blobs, 'first');
     await first.ownership.take(['<in']);
-    await first.store.adopt(at(9));
+    await first.store.importState(at(9));
 
     const second = await startCoordinator(blobs, 'second');
     const gateway = node(['<in']);

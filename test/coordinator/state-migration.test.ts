@@ -4,7 +4,7 @@ import { RandomPlacer } from '../../simulation/trial/placer.js';
 import { World } from '../../simulation/world/world.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { inspectPipe, uninspected, withFindings } from '../../src/api/inspect.js';
-import { keyPrintsOf } from '../../src/api/key-prints.js';
+import { keyFingerprintsOf } from '../../src/coordinator/key-fingerprints.js';
 
 const RXJS = { skip: skip(0), take: take(100) };
 
@@ -347,7 +347,7 @@ describe('a topology', () => {
   });
 
   it('has the same keys however its keyBy is written, and others if it does something else', () => {
-    const printOf = (keyOf) => keyPrintsOf(build(keyOf)).get('second');
+    const printOf = (keyOf) => keyFingerprintsOf(build(keyOf)).get('second');
     expect(printOf((r) => `${r.site}/${r.id}`)).toBe(printOf(({ id, site }) => site + '/' + id));
     expect(printOf(() => Math.random())).toBe(printOf(() => Math.random()));
     const others = [

@@ -4,7 +4,7 @@ import { fromMqtt, joinParts, toMqtt, topicLevel } from 'freshet/operators';
 import { describe, expect, it } from 'vitest';
 import { disjointCover } from '../../operators/mqtt/disjoint-cover.js';
 import { PartJoiner, splitPayload } from '../../src/formats/split-payload.js';
-import { testContext } from '../../src/testing/context.js';
+import { testContext } from '../../src/testing/index.js';
 import { encodePublish, packetSizeGuard } from '../../src/transport/mqtt/packets.js';
 
 const payload = Buffer.from('1');

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { pack, unpack } from 'msgpackr';
 import { expect, test } from 'vitest';
-import { decode, decodeInPlace, encode, encodeEach, encodeOnLoan } from '../../src/platform/codec.js';
+import { decode, decodeInPlace, encode, encodeEach, encodeTransient } from '../../src/platform/codec.js';
 
 test("encoding overwrites no earlier result, its own or another msgpackr user's", () => {
   const texts = [10, 3_000, 70_000, 17 * 2 ** 20, 10, 9_000].map((size, i) => String(i).repeat(size));
@@ -14,8 +14,8 @@ test("encoding overwrites no earlier result, its own or another msgpackr user's"
 
 test('repeated encoding reuses one buffer', () => {
   const text = 'x'.repeat(3_000);
-  encodeOnLoan(text);
-  const buffers = Array.from({ length: 10_000 }, () => encodeOnLoan(text).buffer);
+  encodeTransient(text);
+  const buffers = Array.from({ length: 10_000 }, () => encodeTransient(text).buffer);
   expect(new Set(buffers).size).toBeLessThanOrEqual(2);
 });
 

@@ -17,7 +17,7 @@ import { groupOf, NO_KEY, ownerOf } from '../../src/api/keys.js';
 import { until } from '../support/basics.js';
 import { memoryBlobs } from '../support/simulated.js';
 
-const TINY = { cacheBytes: 20_000, changelogRows: 24, changelogBytes: 4_000, tableBytes: 3_000 };
+const TINY = { cacheBytes: 20_000, memtableRows: 24, memtableBytes: 4_000, tableBytes: 3_000 };
 const ID = { unit: 'step', operator: 'step', version: 1, implementations: ['only'] };
 
 /** A step's instances on one node. */

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
-import { shareOf } from '../../src/checkpoint/assembly.js';
+import { assignState } from '../../src/checkpoint/state-assignment.js';
 import { Fenced } from '../../src/stores/checkpoints/epochs.js';
 import { listMetadataFiles, MetadataFile } from '../../src/stores/checkpoints/metadata-file.js';
 import { CheckpointStore } from '../../src/stores/checkpoints/store.js';
@@ -55,7 +55,7 @@ describe('the checkpoint store', () => {
   it('forgets every group of a state that it adopts in place of its own', async () => {
     const [{ store, takeOver }, other] = [await setUp(1), await setUp()];
     await commit(other.store, 2, { group: 7 });
-    await store.adopt(await other.store.load(SCOPE));
+    await store.importState(await other.store.load(SCOPE));
     expect(await contentOf(await takeOver())).toEqual({ position: 2, state: [2] });
   });
 
@@ -164,7 +164,7 @@ describe('state that no longer fits', () => {
     for (const position of [2, 3, 4]) await commit(store, position, { version: 2 });
     const stored = await (await takeOver()).load(SCOPE);
     const restoredAt = (version) =>
-      shareOf(withStep('sum', version), stored, [{ unit: { id: 'sum', step: 'sum' } }]).states.map(
+      assignState(withStep('sum', version), stored, [{ unit: { id: 'sum', step: 'sum' } }]).states.map(
         ({ chunks }) => chunks[0].bytes[0],
       );
     expect([restoredAt(1), restoredAt(2), restoredAt(3)]).toEqual([[1], [4], []]);

@@ -9,7 +9,7 @@ import { systemClock } from '../../src/platform/clock.js';
 import { randomName, systemRandom } from '../../src/platform/random.js';
 import { DiskFolder } from '../../src/log/folder.js';
 import { Log } from '../../src/log/log.js';
-import { testContext } from '../../src/testing/context.js';
+import { testContext } from '../../src/testing/index.js';
 import { tempDir, until } from './basics.js';
 
 /** A way to a broker on which what clients send can be lost. */

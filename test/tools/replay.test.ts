@@ -6,7 +6,7 @@ import { map } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { trimClosedLogs } from '../../src/worker/logs/layout.js';
 import { replay } from '../../src/tools/replay/replay.js';
-import { scopeOf } from '../../src/tools/replay/scope.js';
+import { replayScopeOf } from '../../src/tools/replay/scope.js';
 import { DiskFolder } from '../../src/log/folder.js';
 import { History } from '../../src/log/history.js';
 import { Log } from '../../src/log/log.js';
@@ -48,7 +48,7 @@ const readings = (from, to, skew = 0) =>
   ]);
 
 async function replayed(build, dataDir, from, to, { warmFrom = -Infinity, ...choices } = {}) {
-  const scope = scopeOf(topology('site', build), { dataDir, sinks: [], effects: false, ...choices });
+  const scope = replayScopeOf(topology('site', build), { dataDir, sinks: [], effects: false, ...choices });
   const seen = { results: [], gaps: [], rejected: [], warnings: scope.warnings };
   const outcome = await replay(scope, {
     from: minute(from),

@@ -2,7 +2,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { LOBBY } from '../../src/protocol/membership.js';
+import { DISCOVERY_ADDRESS } from '../../src/protocol/membership.js';
 import { lacks, ROOT, tempDir, tempFile, until } from '../support/basics.js';
 import { jsonLines } from '../support/cli.js';
 import { clockAhead } from '../support/clocks.js';
@@ -187,7 +187,7 @@ test.skipIf(lacks('mosquitto'))(
     expect(leaving.stderr).toContain('withdrawn from node edge');
 
     // An idle node announces itself ever more slowly, so a node that still had the topology would have time to give results.
-    const lobby = await outsideClient(url, [`freshet/_/${LOBBY}`]);
+    const lobby = await outsideClient(url, [`freshet/_/${DISCOVERY_ADDRESS}`]);
     const announcements = (count) => lobby.received(lobby.messages.length + count);
     await client.send(50);
     await announcements(2);

@@ -8,10 +8,10 @@ function secondsToKill({
   hangFile = join(tempDir(), 'hung'),
   cpuShare = 1,
   answersEvery = Infinity,
-  isVerdict = false,
+  isLastAttempt = false,
 }) {
   let [second, killedAt] = [0, undefined];
-  const limit = { limitMs: 20_000, isVerdict };
+  const limit = { limitMs: 20_000, isLastAttempt };
   const watchdog = new Watchdog({
     hangFile,
     cpuMs: () => 1_000 * second * cpuShare,
@@ -19,8 +19,8 @@ function secondsToKill({
     kill: () => (killedAt = second),
   });
   for (; second < 300 && !killedAt; second++) {
-    if (second % answersEvery === 0) watchdog.hear(limit);
-    watchdog.look();
+    if (second % answersEvery === 0) watchdog.onAnswer(limit);
+    watchdog.check();
   }
   return killedAt;
 }
@@ -38,8 +38,8 @@ describe('the watchdog', () => {
 
   it('shortens the limit after a hang, except for the crash that rejects a record, which restores it', () => {
     const hangFile = join(tempDir(), 'hung');
-    const kills = [false, false, false, true, false].map((isVerdict) =>
-      secondsToKill({ hangFile, isVerdict }),
+    const kills = [false, false, false, true, false].map((isLastAttempt) =>
+      secondsToKill({ hangFile, isLastAttempt }),
     );
     expect(kills).toEqual([21, 3, 3, 21, 21]);
   });

@@ -11,7 +11,7 @@ export const formatOptions = {
     .string()
     .length(1)
     .optional()
-    .describe('What parts the cells. Default: whichever of comma, semicolon, tab and `|` fits.'),
+    .describe('The cell separator. Default: whichever of comma, semicolon, tab and `|` fits.'),
   decimal: z
     .enum(['.', ','])
     .optional()

@@ -1,6 +1,6 @@
 // `plan TOPOLOGY`: a dry run's plan as text, JSON or a picture.
 import { writeFile } from 'node:fs/promises';
-import { describeOverload } from '../../coordinator/placement/payoff.js';
+import { describeOverload } from '../../coordinator/placement/move-benefit.js';
 import { BROKER } from '../../coordinator/placement/problem.js';
 import { evaluate } from '../../planner-service/index.js';
 import { stderrLogger } from '../../platform/logger.js';

@@ -86,9 +86,7 @@ export function progressLine(status: Status): string {
 export function resultLines(sinks: Status['sinks']): string[] {
   const shortened = (value: unknown): string => {
     const text = printable(
-      JSON.stringify(value, (_, field: unknown) =>
-        typeof field === 'number' && !Number.isInteger(field) ? +field.toPrecision(6) : field,
-      ),
+      JSON.stringify(value, (_, field: unknown) => (typeof field === 'number' ? rounded(field) : field)),
     );
     return text.length > MAX_RESULT_CHARS ? `${text.slice(0, MAX_RESULT_CHARS)}…` : text;
   };
@@ -125,3 +123,7 @@ export function summaryLines(status: Status): string[] {
       : []),
   ];
 }
+
+/** Drops decimals beyond six significant digits. Whole digits always stay, or a time would be off by hours. */
+const rounded = (value: number): number =>
+  Math.abs(value) < 1e6 ? +value.toPrecision(6) : Math.round(value);

@@ -4,7 +4,7 @@ import { FreshetError, UsageError } from '../../platform/errors.js';
 import { stderrLogger } from '../../platform/logger.js';
 import { DEFAULT_RATE, DEFAULT_TOPIC, feed, type FeedOptions, isStream } from '../../tools/feed/feed.js';
 import { findTarget } from '../../tools/feed/target.js';
-import { shown } from '../../transport/mqtt/faults.js';
+import { redactUrl } from '../../transport/mqtt/faults.js';
 import { addBrokerFlags, type BrokerFlags, describeBroker } from '../broker-flags.js';
 import { checkedBy, dataDirOption, integerIn, jsonOption, numberIn } from '../flags.js';
 import { counted } from '../format.js';
@@ -50,6 +50,8 @@ async function run(file: string | undefined, flags: Flags): Promise<void> {
   const { published, failed } = await feed(file, target, flags, stderrLogger(), stop);
   if (flags.json) printJson({ published, failed });
   else
-    console.log(`published ${counted(published, 'message')} to ${target.broker.urls.map(shown).join(', ')}`);
+    console.log(
+      `published ${counted(published, 'message')} to ${target.broker.urls.map(redactUrl).join(', ')}`,
+    );
   if (failed > 0) throw new FreshetError(`${failed} could not be published`);
 }

@@ -65,7 +65,7 @@ export default function (command: Command): void {
       'the RAM use to stay under (default: 85)',
       numericSetting('ramThreshold'),
     )
-    .option('--uplink-mbps <n>', 'what its outgoing link carries', numericSetting('uplinkMbps'))
+    .option('--uplink-mbps <n>', 'the bandwidth of its outgoing link', numericSetting('uplinkMbps'))
     .addOption(keyFileOption())
     .addOption(dataDirOption())
     .addOption(logFormatOption());

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { UsageError } from '../../platform/errors.js';
-import { scopeOf } from '../../tools/replay/scope.js';
+import { replayScopeOf } from '../../tools/replay/scope.js';
 import { addBrokerFlags, type BrokerFlags, describeBroker } from '../broker-flags.js';
 import { dataDirOption, jsonOption, repeatable } from '../flags.js';
 import { sendConsoleToStderr, stopOnClosedOutput } from '../output.js';
@@ -48,7 +48,7 @@ async function run(file: string, flags: Flags): Promise<void> {
   if (warmFrom > from) throw new UsageError('--warm-from must not be after --from');
   sendConsoleToStderr();
   const dataDir = resolve(flags.dataDir);
-  const scope = scopeOf((await readTopology(file)).topology, { dataDir, sinks, effects, node });
+  const scope = replayScopeOf((await readTopology(file)).topology, { dataDir, sinks, effects, node });
   const config = { from, to, warmFrom, dataDir, sinks, broker: describeBroker(flags, process.env) };
   const report = new ReplayReport(scope, config, sinks);
   await runReplay(scope, config, report, stopOnClosedOutput(stopOnSignal())).finally(exitSoon);

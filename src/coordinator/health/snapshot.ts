@@ -1,7 +1,7 @@
 import { stepNameOf, taskIdsOf } from '../../api/execution-graph.js';
 import type { TaskActivity } from '../../protocol/reports.js';
 import type { LogStatus, NodeStatus, RegionStatus, RejectedSample } from '../../protocol/status.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 import type { JobScheduler } from '../scheduling/job-scheduler.js';
 import type { MetricsAggregator } from '../status/metrics-aggregator.js';
 

@@ -11,18 +11,18 @@ import { type Cancel, every } from '../../platform/clock.js';
 import { VERSION } from '../../platform/installation.js';
 import { Throttle } from '../../platform/throttle.js';
 import {
-  type Beat,
+  type Heartbeat,
   type CoordinatorApi,
-  type Echo,
+  type HeartbeatAck,
   type Hello,
-  LOBBY,
+  DISCOVERY_ADDRESS,
   PORTS,
   remoteNodeAddress,
 } from '../../protocol/membership.js';
-import type { TableArchive } from '../../stores/checkpoints/tables.js';
+import type { SSTableStorage } from '../../stores/checkpoints/sstables.js';
 import { ANYONE, type Endpoint, type Peer } from '../../transport/endpoint.js';
-import type { Cluster, NodeSpec } from '../cluster.js';
-import { Member } from '../member.js';
+import type { Cluster, NodeSpec } from './cluster.js';
+import { Member } from './member.js';
 import { WorkerSession } from './worker-session.js';
 
 const TICK_MS = 500;
@@ -33,7 +33,7 @@ const MAX_NODES = 5_000;
 export interface MembershipListener {
   apiFor(node: string): CoordinatorApi;
   /** Served to nodes that cannot reach the checkpoint store themselves. */
-  readonly tables: TableArchive;
+  readonly tables: SSTableStorage;
   /** A session has opened, and the node has confirmed it. */
   onJoin(member: Member, session: WorkerSession): void;
   onWorkReport(member: Member): void;
@@ -55,7 +55,7 @@ export class Membership {
   private sessions = 0;
   private ticks = 0;
   private cancelTicks: Cancel | undefined;
-  private leader = { job: '', term: 0 };
+  private leader = { job: '', fencingToken: 0 };
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -63,21 +63,21 @@ export class Membership {
     private readonly listener: MembershipListener,
   ) {
     this.unauthenticatedCalls = new Throttle(endpoint.clock, UNAUTHENTICATED_CALLS_PER_MINUTE, 60_000);
-    for (const spec of cluster.nodes) this.enlist(spec);
+    for (const spec of cluster.nodes) this.add(spec);
   }
 
   get all(): Member[] {
     return [...this.members.values()];
   }
 
-  enlist(spec: NodeSpec): Member {
+  add(spec: NodeSpec): Member {
     const member = new Member(spec, true);
     this.members.set(spec.id, member);
     return member;
   }
 
   /** Removes a local node from the cluster permanently. */
-  discharge(member: Member, reason: string): void {
+  remove(member: Member, reason: string): void {
     if (member.peer) this.retired.add(member.peer.incarnation);
     this.members.delete(member.id);
     this.lose(member, reason);
@@ -85,11 +85,11 @@ export class Membership {
 
   open(job: string, fencingToken: number): void {
     const { endpoint } = this;
-    this.leader = { job, term: fencingToken };
-    if (this.cluster.open) endpoint.listenAt(LOBBY);
+    this.leader = { job, fencingToken };
+    if (this.cluster.open) endpoint.listenAt(DISCOVERY_ADDRESS);
     endpoint.bind(PORTS.announce, (_, from) => this.sessionOf(from) ?? endpoint.send(from, PORTS.call, null));
     endpoint.bind<Hello>(PORTS.hello, (hello, from) => this.onHello(hello, from));
-    endpoint.bind<Beat>(PORTS.beat, (beat, from) => this.onHeartbeat(beat, from));
+    endpoint.bind<Heartbeat>(PORTS.heartbeat, (heartbeat, from) => this.onHeartbeat(heartbeat, from));
     endpoint.bind(PORTS.bye, (_, from) => this.onBye(from));
     endpoint.bind<string>(PORTS.decline, (reason) => this.listener.onDecline(undefined, reason));
     this.cancelTicks = every(endpoint.clock, TICK_MS, () => this.tick());
@@ -173,14 +173,14 @@ export class Membership {
     return undefined;
   }
 
-  private onHeartbeat({ session: number, sentAt, node, work }: Beat, from: Peer): void {
+  private onHeartbeat({ session: number, sentAt, node, work }: Heartbeat, from: Peer): void {
     const { endpoint } = this;
     const session = this.sessionOf(from);
     // The sender's session was lost, so it must join again.
     if (!session) return endpoint.send(from, PORTS.call, null);
     if (session.invitation.session !== number) return;
-    const ack: Echo = { job: this.leader.job, session: number, sentAt, now: endpoint.clock.now() };
-    endpoint.send(from, PORTS.echo, ack);
+    const ack: HeartbeatAck = { job: this.leader.job, session: number, sentAt, now: endpoint.clock.now() };
+    endpoint.send(from, PORTS.heartbeatAck, ack);
 
     const member = this.members.get(session.node)!;
     session.silentMs = 0;

@@ -6,9 +6,9 @@ import type {
   Invitation,
   NodeApi,
 } from '../../protocol/membership.js';
-import { RemoteTables } from '../../protocol/tables.js';
+import { RemoteSSTables } from '../../protocol/sstables.js';
 import type { Worker } from '../../checkpoint/plan.js';
-import type { TableArchive } from '../../stores/checkpoints/tables.js';
+import type { SSTableStorage } from '../../stores/checkpoints/sstables.js';
 import { RpcConnection } from '../../transport/rpc.js';
 import type { Endpoint, Peer } from '../../transport/endpoint.js';
 
@@ -16,7 +16,7 @@ import type { Endpoint, Peer } from '../../transport/endpoint.js';
 export class WorkerSession implements Worker {
   readonly connection: RpcConnection<NodeApi>;
   /** The SSTables in the node's own checkpoint store. */
-  readonly tables: RemoteTables;
+  readonly tables: RemoteSSTables;
   lost = false;
   /** The node has sent a heartbeat. */
   confirmed = false;
@@ -42,11 +42,11 @@ export class WorkerSession implements Worker {
     readonly peer: Peer,
     readonly invitation: Invitation,
     api: CoordinatorApi,
-    ownTables: TableArchive,
+    ownTables: SSTableStorage,
   ) {
     const id = `${endpoint.self.incarnation}${invitation.session}`;
     this.connection = new RpcConnection(endpoint, peer, id, api);
-    this.tables = new RemoteTables(endpoint, peer, id, () => ownTables);
+    this.tables = new RemoteSSTables(endpoint, peer, id, () => ownTables);
   }
 
   readonly deploy: Worker['deploy'] = (order) => this.connection.call('deploy', order);

@@ -5,7 +5,7 @@ import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
 import type { Step, Topology } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 import { RecentSamples } from './recent-samples.js';
 
 /** For one input tuple. */

@@ -3,8 +3,8 @@ import { sum } from '../../platform/collections.js';
 import { bytesPerMs, type Path } from '../../transport/links.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
-import { RESOURCES, type NodeModel } from './site.js';
-import { type Flow, seated, type WorkflowVertex } from './workflow.js';
+import { RESOURCES, type NodeModel } from './node-model.js';
+import { type Flow, placedAt, type WorkflowVertex } from './workflow.js';
 
 /** To encode, sign, check and decode a tuple. */
 const CODEC = { ms: 0.02, bytesPerMs: 100_000 };
@@ -39,7 +39,7 @@ export function forecast(
   network: Network,
   checkpointMs: number,
 ): Forecast {
-  const places = new Map(tasks.map((task) => [task, seated(task, locations.get(task.id)!)]));
+  const places = new Map(tasks.map((task) => [task, placedAt(task, locations.get(task.id)!)]));
   const nodeOf = (task: WorkflowVertex): NodeModel => places.get(task)!.node;
 
   // Output leaves a node only after its main thread has done all the work that one input causes there.
@@ -87,7 +87,7 @@ export function forecast(
 }
 
 function fullestOf(
-  places: Map<WorkflowVertex, ReturnType<typeof seated>>,
+  places: Map<WorkflowVertex, ReturnType<typeof placedAt>>,
   network: Network,
 ): Forecast['fullest'] {
   const shares = new Map<string, number>();

@@ -6,14 +6,14 @@ import type { Problem } from '../../planner/problem.js';
 import { type Cancel, every } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { LinkSpec } from '../../transport/links.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 import { type Forecast, forecast } from './forecast.js';
 import { Measurements } from './measurements.js';
 import { checkPins, pinOf, type Pins } from './pins.js';
 import type { Locations, Placement, PlacementRequest, Placer, PlacerHost } from './placer.js';
 import { problemOf } from './problem.js';
 import { Rebalancer, type WorkflowSnapshot } from './rebalancer.js';
-import type { NodeModel } from './site.js';
+import type { NodeModel } from './node-model.js';
 import { hasChoice, type LiveAlgorithm, roundRobin, type Solution, solve, type Solver } from './strategy.js';
 import { type WorkflowVertex, workflowOf } from './workflow.js';
 
@@ -182,7 +182,7 @@ export class LivePlacer implements Placer {
       units: request.units,
       costs: this.measurements.costs,
       running: (task) => activityOf(task)?.implementation ?? this.locations.get(task)?.implementation,
-      sitesFor: (unit, task) => {
+      nodesFor: (unit, task) => {
         const all = request.allowed.get(unit.id)!.map((member) => models.get(member)!);
         const staying = all.filter(({ id }) => !this.draining.has(id));
         const eligible = staying.length > 0 ? staying : all;

@@ -3,12 +3,12 @@ import { type Clock, pause } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
 import type { Topology } from '../../api/graph.js';
 import type { LinkSpec } from '../../transport/links.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 import { CostModel } from './cost-model.js';
 import { Network } from './network.js';
 import type { PlacementRequest } from './placer.js';
 import { Prober } from './prober.js';
-import { type NodeModel, siteOf } from './site.js';
+import { type NodeModel, nodeModelOf } from './node-model.js';
 
 /** How long the first plan waits for measurements. Those that come later can trigger a new plan. */
 const FIRST_PLAN_WAIT_MS = 900;
@@ -97,7 +97,7 @@ export class Measurements {
     const now = this.clock.monotonic();
     const isSaturated = ({ id }: Member): boolean =>
       now < (this.overloads.get(id)?.saturatedUntil ?? -Infinity);
-    return new Map(nodes.map((member) => [member, siteOf(member, isSaturated(member))]));
+    return new Map(nodes.map((member) => [member, nodeModelOf(member, isSaturated(member))]));
   }
 
   close(): void {

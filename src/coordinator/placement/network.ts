@@ -2,7 +2,7 @@
 import { ensure } from '../../platform/collections.js';
 import { type LinkSpec, type Path, pathsFrom } from '../../transport/links.js';
 import { RecentSamples } from './recent-samples.js';
-import type { NodeModel } from './site.js';
+import type { NodeModel } from './node-model.js';
 
 /** A link's delay is the minimum over this many rounds of probes, since load and noise only add to it. */
 const ROUNDS = 4;

@@ -4,7 +4,7 @@ import type { Notice } from '../../protocol/membership.js';
 import type { Status } from '../../protocol/status.js';
 import type { Topology } from '../../api/graph.js';
 import type { Unit } from '../../api/execution-graph.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 
 export interface PlacementRequest {
   /** The units that can run now, each after its inputs. A buffer has no inputs while its writers cannot run. */

@@ -1,9 +1,9 @@
 // Has nodes measure their links. Beyond `FULL_PACE_NODES`, the total rate of probes does not grow with the cluster.
 import { type Clock, pause } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 import type { LinkEstimate, Network } from './network.js';
-import { type NodeModel, siteOf } from './site.js';
+import { type NodeModel, nodeModelOf } from './node-model.js';
 
 /** Up to this many nodes, each pair is probed too. */
 const SMALL_CLUSTER = 8;
@@ -55,7 +55,7 @@ export class Prober {
    * Probes should be `frequent` only while input flows and some task has a choice of nodes.
    */
   async probe(members: readonly Member[], { frequent }: { frequent: boolean }): Promise<void> {
-    const pairs = this.pairsAmong(members.map((member) => ({ member, node: siteOf(member, false) })));
+    const pairs = this.pairsAmong(members.map((member) => ({ member, node: nodeModelOf(member, false) })));
     this.links = [...pairs.keys()];
     const slowdown = Math.max(1, members.length / FULL_PACE_NODES);
     for (const [link, [from, to]] of pairs) {

@@ -5,7 +5,7 @@ import { bytesPerMs, type Path } from '../../transport/links.js';
 import { codecMs } from './forecast.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
-import { type Load, RESOURCES, type NodeModel } from './site.js';
+import { type Load, RESOURCES, type NodeModel } from './node-model.js';
 import { type Flow, type WorkflowVertex } from './workflow.js';
 
 /** No node can have this name. */

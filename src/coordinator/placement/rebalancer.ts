@@ -3,10 +3,10 @@ import { sum } from '../../platform/collections.js';
 import type { Forecast } from './forecast.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
-import { Baseline, describeOverload, type Gain, pauseMs, reliefOf, speedUpOf } from './payoff.js';
-import type { NodeModel } from './site.js';
+import { Baseline, describeOverload, type Gain, pauseMs, reliefOf, speedUpOf } from './move-benefit.js';
+import type { NodeModel } from './node-model.js';
 import type { Solution } from './strategy.js';
-import { seated, type WorkflowVertex } from './workflow.js';
+import { placedAt, type WorkflowVertex } from './workflow.js';
 
 /** The cooldown after a first move. Costs and loads fluctuate on a busy machine, and a move itself changes them. */
 const COOLDOWN_MS = { cluster: 2_000, costs: 30_000 };
@@ -109,7 +109,9 @@ export class Rebalancer {
 
   private gainFrom({ locations }: Solution, snapshot: WorkflowSnapshot, now: Forecast): Gain | undefined {
     const moves = snapshot.tasks.flatMap((task) => {
-      const [from, to] = [snapshot.locations, locations].map((each) => seated(task, each.get(task.id)!).node);
+      const [from, to] = [snapshot.locations, locations].map(
+        (each) => placedAt(task, each.get(task.id)!).node,
+      );
       return from === to ? [] : { task, nodes: [from!, to!] };
     });
     if (moves.length === 0) return undefined;
@@ -123,7 +125,7 @@ export class Rebalancer {
     const feeders = moves.flatMap(({ task }) => task.inputs.slice(0, 1));
     const involved = new Set([
       ...moves.flatMap(({ nodes }) => nodes),
-      ...feeders.map(({ from }) => seated(from, snapshot.locations.get(from.id)!).node),
+      ...feeders.map(({ from }) => placedAt(from, snapshot.locations.get(from.id)!).node),
     ]);
     // Count only the gain from moving: a node can switch implementations by itself, with no pause.
     const next = snapshot.forecast(new Map([...locations].map(([task, { node }]) => [task, { node }])));

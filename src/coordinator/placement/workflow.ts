@@ -5,7 +5,7 @@ import type { Step, Topology } from '../../api/graph.js';
 import { regionsOf, taskIdsOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { Cost, CostModel } from './cost-model.js';
 import type { PlannedLocation } from './placer.js';
-import { type Load, megabytes, type NodeModel } from './site.js';
+import { type Load, megabytes, type NodeModel } from './node-model.js';
 
 /** An implementation is an alternative to the usual one if it saves this much time, CPU or memory. */
 const WORTHWHILE = { share: 0.8, ms: 0.05, bytes: 2 ** 20 };
@@ -46,7 +46,7 @@ interface WorkflowInput {
   topology: Topology;
   units: readonly Unit[];
   costs: CostModel;
-  sitesFor(unit: Unit, task: string): NodeModel[];
+  nodesFor(unit: Unit, task: string): NodeModel[];
   /** The implementation that a task is running now. */
   running?(task: string): string | undefined;
 }
@@ -75,7 +75,7 @@ export function workflowOf(input: WorkflowInput): WorkflowVertex[] {
       const byType = new Map<string, Choice[]>();
       const choicesOn = ({ deviceType }: NodeModel): Choice[] =>
         ensure(byType, deviceType, () => choicesFor(step, costs, deviceType, rate, input.running?.(id)));
-      const nodes = input.sitesFor(unit, id);
+      const nodes = input.nodesFor(unit, id);
       return { id, unit, step, region: regions.get(unit.id) ?? '', nodes, inputs, rate, choicesOn };
     });
     const size = bytes ?? inputs[0]?.bytes ?? 0;
@@ -88,7 +88,10 @@ export function workflowOf(input: WorkflowInput): WorkflowVertex[] {
 }
 
 /** The node at a task's location, and the task's cost there. */
-export function seated(task: WorkflowVertex, location: PlannedLocation): { node: NodeModel; choice: Choice } {
+export function placedAt(
+  task: WorkflowVertex,
+  location: PlannedLocation,
+): { node: NodeModel; choice: Choice } {
   const node = task.nodes.find(({ id }) => id === location.node)!;
   const choices = task.choicesOn(node);
   const choice = choices.find(({ implementation }) => implementation === location.implementation);

@@ -94,13 +94,13 @@ export class CheckpointOwnership {
     const held = session.heldParts!.filter((part) => (this.holders.get(part) ?? node) === node);
     const stale = session.heldParts!.filter((part) => !held.includes(part));
     await this.setHolder(wanted, node);
-    const inheritance = await this.store.load(wanted.filter((part) => !held.includes(part)));
+    const restore = await this.store.load(wanted.filter((part) => !held.includes(part)));
     const formerLogs = new Map(assignment.logs.map(({ id }) => [id, this.logIdsOf(id)]));
-    await connection.call('assign', { duties: assignment, inheritance, formerLogs, stale, discard });
+    await connection.call('assign', { duties: assignment, restore, formerLogs, stale, discard });
 
     const surplus = held.filter((part) => !wanted.includes(part));
     if (surplus.length > 0)
-      await this.store.adopt(await connection.call('handOver', surplus), session.tables);
+      await this.store.importState(await connection.call('handOver', surplus), session.tables);
     await this.take(
       [...this.holders].flatMap(([part, at]) => (at === node && !wanted.includes(part) ? part : [])),
     );

@@ -11,12 +11,12 @@ import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
 import type { Topology } from '../../api/graph.js';
 import { type Region, scopeOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
-import { allot, type JobAssignment, unitsOn } from '../allotment.js';
-import { LogAssignments } from '../log-assignments.js';
-import type { Member } from '../member.js';
+import { assignJob, type JobAssignment, unitsOn } from './job-assignment.js';
+import { LogAssignments } from './log-assignments.js';
+import type { Member } from '../membership/member.js';
 import type { WorkerSession } from '../membership/worker-session.js';
 import type { Placement, Placer, PlacerHost } from '../placement/placer.js';
-import { requestFor } from '../placement/request.js';
+import { requestFor } from './placement-request.js';
 import { CheckpointOwnership } from './checkpoint-ownership.js';
 import type { LeftoverPolicy } from './leftover-policy.js';
 import { StateMigration } from './state-migration.js';
@@ -145,8 +145,8 @@ export class JobScheduler {
     const { topology } = context;
     const members = [...context.members.values()];
     const units = unitsOn(topology, members);
-    await logs.settle(units);
-    const assignment = (this.assignment = allot(topology, units, members, logs));
+    await logs.assign(units);
+    const assignment = (this.assignment = assignJob(topology, units, members, logs));
     this.isWaitingForRegion = false;
     await migration.reviewBlocked(assignment);
     const nodes = members.filter((member) => {

@@ -3,7 +3,7 @@ import { FreshetError } from '../../platform/errors.js';
 import type { Leftover } from '../../protocol/membership.js';
 import type { Topology } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
-import { heirOf } from '../../api/renames.js';
+import { currentStepOf } from '../../api/renames.js';
 
 export interface LeftoverPolicy {
   /** The steps whose leftovers are deleted. */
@@ -46,7 +46,7 @@ function describeRemedies(topology: Topology, name: string, leftovers: LocatedLe
   const logs = leftovers.filter(({ isLog }) => isLog);
   const stop = logs.some(({ node }) => node) ? ', and stop it with --withdraw' : '';
   return [
-    heirOf(topology, name)
+    currentStepOf(topology, name)
       ? 'To keep that, undo the change'
       : `If the step was renamed, give it { was: '${name}' }`,
     ...(logs.length > 0

@@ -5,7 +5,7 @@
 // - A region does not start until the nodes that hold parts of its state have handed them over.
 import { isDeepStrictEqual } from 'node:util';
 import type { LogName } from '../../protocol/membership.js';
-import { stateIdOf } from '../../checkpoint/assembly.js';
+import { stateIdOf } from '../../checkpoint/state-assignment.js';
 import {
   changesFor,
   hasOwnState,
@@ -14,12 +14,12 @@ import {
   type StateReview,
 } from '../../checkpoint/leftovers.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
-import { keyPrintsOf } from '../../api/key-prints.js';
+import { keyFingerprintsOf } from '../key-fingerprints.js';
 import { hasLog, readerOf, type Region, stepNameOf } from '../../api/execution-graph.js';
-import { currentIdOf, heirOf, renameKeys, stepNameOfPart } from '../../api/renames.js';
-import { type JobAssignment, unitsOn } from '../allotment.js';
-import type { LogAssignments } from '../log-assignments.js';
-import type { Member } from '../member.js';
+import { currentIdOf, currentStepOf, renameKeys, stepNameOfUnitOrReader } from '../../api/renames.js';
+import { type JobAssignment, unitsOn } from './job-assignment.js';
+import type { LogAssignments } from './log-assignments.js';
+import type { Member } from '../membership/member.js';
 import type { WorkerSession } from '../membership/worker-session.js';
 import type { CheckpointOwnership } from './checkpoint-ownership.js';
 import type { SchedulerContext } from './job-scheduler.js';
@@ -70,7 +70,7 @@ export class StateMigration {
     const sessions = inspections.map(({ session }) => session);
     await this.ownership.register(sessions, topology);
     const changes = changesFor({ renames, leftovers: inStore }, policy.discard);
-    await store.revise(changes, (unit) => currentIdOf(topology, unit));
+    await store.migrateState(changes, (unit) => currentIdOf(topology, unit));
     for (const inspection of inspections) this.markAdmitted(inspection);
     await this.warnOfChangedKeys();
   }
@@ -98,7 +98,7 @@ export class StateMigration {
       ...[...standalone].flatMap(([region, driver]) => this.partsAwaitedBy(region, driver)),
     ];
     for (const part of awaited) {
-      const [node, step] = [this.ownership.holderOf(part), stepNameOfPart(part)];
+      const [node, step] = [this.ownership.holderOf(part), stepNameOfUnitOrReader(part)];
       // A node's own copy of an `onEach` step runs nowhere else, so discarding its state would gain nothing.
       if (!node || members.get(node)?.session || part.endsWith(`@${node}`)) continue;
       if (policy.discard.includes(step)) {
@@ -184,7 +184,7 @@ export class StateMigration {
   /** Why no step will use a log on this member's machine, or `undefined` if a step will. */
   private whyAbandoned({ kind, id }: LogName, logs: LogName[], member: Member): string | undefined {
     const { topology, members } = this.context;
-    const step = heirOf(topology, stepNameOf(id));
+    const step = currentStepOf(topology, stepNameOf(id));
     if (!step) return 'no step has that name now';
     if (step.kind !== kind) return `"${step.name}" is not a ${kind}`;
     const wasCopy = id !== stepNameOf(id);
@@ -208,7 +208,7 @@ export class StateMigration {
   private async warnOfChangedKeys(): Promise<void> {
     const { topology, store, members, warn } = this.context;
     const file = new MetadataFile<Map<string, string>>(store.blobs, 'keys', warn);
-    const [stored, now] = [(await file.read()) ?? new Map<string, string>(), keyPrintsOf(topology)];
+    const [stored, now] = [(await file.read()) ?? new Map<string, string>(), keyFingerprintsOf(topology)];
     const before = renameKeys(topology, stored);
     const onNodes = unitsOn(topology, [...members.values()]).filter(({ id }) => this.ownership.holderOf(id));
     const withState = new Set([

@@ -13,7 +13,7 @@ import { stepOf, taskIdsOf, type Unit } from '../../api/execution-graph.js';
 import type { Endpoint } from '../../transport/endpoint.js';
 import { healthOf } from '../health/monitor.js';
 import type { MetricsAggregator } from './metrics-aggregator.js';
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 import type { Placement } from '../placement/placer.js';
 
 interface StatusInput {

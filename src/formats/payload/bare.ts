@@ -1,5 +1,5 @@
 // A payload that is one value, such as `21.5` or `ON`.
-import { Rejection } from '../../platform/failures.js';
+import { Rejection } from '../../platform/errors.js';
 import { numberOrText, type PayloadReading } from '../values.js';
 
 export const NON_NUMBER = /^[+-]?(?:nan|inf|infinity)$/i;

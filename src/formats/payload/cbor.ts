@@ -1,6 +1,6 @@
 // SenML in CBOR (RFC 8428, section 6; RFC 8949). It is decoded here because general decoders trust the lengths
 // that a payload claims and expand its shared references, so a few bytes could cost seconds.
-import { Rejection } from '../../platform/failures.js';
+import { Rejection } from '../../platform/errors.js';
 import { checkDepth } from '../limits.js';
 import { setOwn, type JsonObject } from '../values.js';
 

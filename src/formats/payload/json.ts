@@ -1,5 +1,5 @@
 // JSON.parse does the work. The rest is for what it refuses or forgets, and runs only then.
-import { Rejection } from '../../platform/failures.js';
+import { Rejection } from '../../platform/errors.js';
 import { checkDepth } from '../limits.js';
 
 /** The closing quote is optional so that a string which never ends is passed over once, not at each quote. */

@@ -1,5 +1,5 @@
 // SenML: the packs of RFC 8428, and the `{"e": [...]}` packs of its early drafts, which RIoTBench uses.
-import { Rejection } from '../../platform/failures.js';
+import { Rejection } from '../../platform/errors.js';
 import { checkCount, checkLength, quote } from '../limits.js';
 import { FIRST_ABSOLUTE_SECOND, LAST_MS, LAST_SECOND } from '../time.js';
 import { isObject, type JsonObject, type PayloadReading } from '../values.js';

@@ -11,7 +11,7 @@
 import { Readable } from 'node:stream';
 import type { Aedes, AedesOptions, Client as AedesClient } from 'aedes';
 import { messageOf } from '../../platform/errors.js';
-import { type Credentials, isSame } from '../../platform/listening.js';
+import { type Credentials, matchesSecret } from '../../platform/listening.js';
 import { Client, type Subscriptions } from './client.js';
 import { PausableStream } from './pausable-stream.js';
 import type { Router } from './router.js';
@@ -88,7 +88,7 @@ export async function createAedes(
   ) =>
     answer(
       null,
-      !credentials || (isSame(password, credentials.password) && username === credentials.username),
+      !credentials || (matchesSecret(password, credentials.password) && username === credentials.username),
     );
 
   const authorizePublish: AedesOptions['authorizePublish'] = (from, packet, proceed) => {

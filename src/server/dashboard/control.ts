@@ -2,7 +2,7 @@
 import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { FreshetError } from '../../platform/errors.js';
-import { isSame } from '../../platform/listening.js';
+import { matchesSecret } from '../../platform/listening.js';
 import { plain, refuse, type Reply } from './reply.js';
 
 const MAX_BODY_BYTES = 2 ** 20;
@@ -20,7 +20,7 @@ export async function answerCommand(
 ): Promise<Reply> {
   const { headers, method } = request;
   if (headers.origin !== undefined) return refuse(403, 'commands from web pages are refused');
-  if (!isSame(Buffer.from(headers.authorization ?? ''), `Bearer ${token}`))
+  if (!matchesSecret(Buffer.from(headers.authorization ?? ''), `Bearer ${token}`))
     return refuse(401, "a command needs the run's token", { 'www-authenticate': 'Bearer' });
   if (method !== 'POST') return refuse(405, 'a command must be a POST', { allow: 'POST' });
   if (!Object.hasOwn(commands, name)) return refuse(404, 'there is no such command');

@@ -6,7 +6,7 @@ import {
   type Credentials,
   hostInUrl,
   isLoopback,
-  isSame,
+  matchesSecret,
   listen,
   type ListenOptions,
 } from '../../platform/listening.js';
@@ -114,5 +114,5 @@ function refusalOf(request: IncomingMessage, { credentials }: DashboardOptions):
 
 function isLoggedIn({ headers }: IncomingMessage, { username, password }: Credentials): boolean {
   const given = /^basic +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
-  return isSame(Buffer.from(given, 'base64'), `${username}:${password}`);
+  return matchesSecret(Buffer.from(given, 'base64'), `${username}:${password}`);
 }

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { FreshetError } from '../../platform/errors.js';
 import type { BlobStore } from '../../stores/blob-store.js';
 import { openBlobStore } from '../../stores/blobs/open.js';
-import { sectionOf } from '../../stores/blobs/section.js';
+import { withPrefix } from '../../stores/blobs/prefixed.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import { holdsCheckpoints } from '../../stores/checkpoints/store.js';
 import { type JobFolder, pathIn } from '../job-folder.js';
@@ -16,7 +16,7 @@ const defaultFolderOf = (folder: JobFolder): string => pathIn(folder, 'state');
 
 export function openCheckpoints(folder: JobFolder, url: string | undefined): BlobStore {
   if (url === undefined) return openBlobStore(defaultFolderOf(folder));
-  return sectionOf(openBlobStore(url), `${folder.name}/`, STORE_TIMEOUT_MS);
+  return withPrefix(openBlobStore(url), `${folder.name}/`, STORE_TIMEOUT_MS);
 }
 
 const locationFileOf = (

@@ -1,9 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { hasLog } from '../../api/execution-graph.js';
-import { checkTags, type NodeSpec } from '../../coordinator/cluster.js';
+import { checkTags, type NodeSpec } from '../../coordinator/membership/cluster.js';
 import type { Coordinator } from '../../coordinator/coordinator.js';
-import type { Member } from '../../coordinator/member.js';
+import type { Member } from '../../coordinator/membership/member.js';
 import type { LivePlacer } from '../../coordinator/placement/live-placer.js';
 import type { Pins } from '../../coordinator/placement/pins.js';
 import { pause, systemClock } from '../../platform/clock.js';
@@ -125,7 +125,7 @@ export class ConfigWatcher {
   /** New nodes join first, so that they can take the tasks of the nodes that leave. */
   private async changeNodes(added: NodeSpec[], removed: NodeSpec[]): Promise<void> {
     const { membership } = this.coordinator;
-    const joining = added.map((spec) => this.nodes.add(membership.enlist(spec)));
+    const joining = added.map((spec) => this.nodes.add(membership.add(spec)));
     await this.waitUntil(() => removed.length === 0 || joining.every(({ isPresent }) => isPresent));
     await Promise.all(removed.map(({ id }) => this.removeNode(membership.members.get(id)!)));
   }
@@ -138,7 +138,7 @@ export class ConfigWatcher {
       return ready && !tasks.some(({ node }) => node === member.id);
     });
     if (this.signal.aborted) return;
-    this.coordinator.membership.discharge(member, 'it has left the cluster file');
+    this.coordinator.membership.remove(member, 'it has left the cluster file');
     await this.nodes.remove(member);
     endDrain();
   }

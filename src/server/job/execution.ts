@@ -16,7 +16,7 @@ import { wrapKey } from '../../protocol/secrets.js';
 import type { Status } from '../../protocol/status.js';
 import { sealKeyIn } from '../../stores/keys.js';
 import { inProcessBus } from '../../transport/in-process-bus.js';
-import { shown } from '../../transport/mqtt/faults.js';
+import { redactUrl } from '../../transport/mqtt/faults.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
 import { busOn } from '../bus.js';
@@ -84,7 +84,7 @@ export class Execution {
       blobs: checkpoints,
       fresh: !!config.fresh,
       leftovers: { discard: config.discard ?? [], onlyWarn: !!config.watch || simulated },
-      brokerUrl: broker.urls.map(shown).join(','),
+      brokerUrl: broker.urls.map(redactUrl).join(','),
       clock: systemClock,
       random: systemRandom,
       log,

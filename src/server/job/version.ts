@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
 import { mainSourceOf } from '../../api/graph.js';
 import { prefixFor } from '../../api/simulated.js';
-import { checkTags, type Cluster } from '../../coordinator/cluster.js';
+import { checkTags, type Cluster } from '../../coordinator/membership/cluster.js';
 import type { Pins } from '../../coordinator/placement/pins.js';
 import { FreshetError, UsageError } from '../../platform/errors.js';
 import type { BlobStore } from '../../stores/blob-store.js';

@@ -2,7 +2,7 @@
 // arguments. The process ends when the IPC channel closes.
 import type { NodeOptions } from '../../worker/node.js';
 import { startNode } from '../../worker/system.js';
-import { Guards, type HangTerms } from '../../worker/watchdog/guards.js';
+import { WatchdogClient, type HangLimit } from '../../worker/watchdog/client.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Level, Logger } from '../../platform/logger.js';
 import type { LinkSpec } from '../../transport/links.js';
@@ -23,12 +23,12 @@ export interface LocalNodeConfig {
 
 export type ToLocalNode = LocalNodeConfig | Pick<LocalNodeConfig, 'links'> | 'stop' | 'ping';
 export type FromLocalNode =
-  { level: Level; message: string } | { fatal: string } | { hangTerms: HangTerms | undefined };
+  { level: Level; message: string } | { fatal: string } | { hangTerms: HangLimit | undefined };
 
 const send = (message: FromLocalNode): void => void process.send!(message, () => {});
 const log: Logger = (level, message) => send({ level, message });
 const onFatal = (fatal: string): void => send({ fatal });
-const watchdog = new Guards((hangTerms) => send({ hangTerms }));
+const watchdog = new WatchdogClient((hangTerms) => send({ hangTerms }));
 
 let running: ReturnType<typeof startNode> | undefined;
 let shaper: LinkShaper | undefined;

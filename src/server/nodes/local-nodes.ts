@@ -1,6 +1,6 @@
 import type { BrokerSettings } from '../../api/context.js';
 import type { Coordinator } from '../../coordinator/coordinator.js';
-import type { Member } from '../../coordinator/member.js';
+import type { Member } from '../../coordinator/membership/member.js';
 import type { Logger } from '../../platform/logger.js';
 import type { OpenBus } from '../../transport/bus.js';
 import type { LinkSpec } from '../../transport/links.js';

@@ -8,7 +8,7 @@ import { FreshetError } from '../../platform/errors.js';
 import { lockFolder } from '../../platform/lock.js';
 import type { Logger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
-import { shown } from '../../transport/mqtt/faults.js';
+import { redactUrl } from '../../transport/mqtt/faults.js';
 import type { NodeOptions } from '../../worker/node.js';
 import { startNode } from '../../worker/system.js';
 import { busOn } from '../bus.js';
@@ -45,7 +45,7 @@ export async function runRemoteNode(config: RemoteNodeConfig, log: Logger, stop:
   const resumed = running.resume();
   try {
     const jobs = await resumed;
-    log('info', `node ${node.id} is joining through ${broker.urls.map(shown).join(', ')}`);
+    log('info', `node ${node.id} is joining through ${broker.urls.map(redactUrl).join(', ')}`);
     if (jobs.length > 0) log('info', `resuming ${jobs.join(', ')}`);
     await ended.promise;
   } finally {

@@ -1,6 +1,6 @@
 import { type ChildProcess, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { LOOK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
+import { CHECK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
 import { backoffMs, type Cancel, every, systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import type { FromLocalNode, LocalNodeConfig, ToLocalNode } from './local-node.js';
@@ -104,7 +104,7 @@ export class ProcessSupervisor {
         child.kill('SIGKILL');
       },
     });
-    const stopWatching = every(systemClock, LOOK_MS, () => watchdog.look());
+    const stopWatching = every(systemClock, CHECK_MS, () => watchdog.check());
     const onEnd = (reason: string): void => {
       stopWatching();
       if (this.child !== child) return;
@@ -117,7 +117,7 @@ export class ProcessSupervisor {
     child.on('error', (error) => onEnd(`its process failed: ${error.message}`));
     child.on('exit', (code, signal) => onEnd(hang ?? describeExit(code, signal)));
     child.on('message', (message: FromLocalNode) => {
-      if ('hangTerms' in message) watchdog.hear(message.hangTerms);
+      if ('hangTerms' in message) watchdog.onAnswer(message.hangTerms);
       else if ('fatal' in message) options.onFatal(message.fatal);
       else options.log(message.level, message.message);
     });

@@ -1,8 +1,7 @@
 import { readdir, readFile, rm, rmdir, stat, unlink } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { codeOf } from '../../platform/errors.js';
+import { codeOf, Rejection } from '../../platform/errors.js';
 import { createFile, DRAFT_PREFIX, replaceFile } from '../../platform/files.js';
-import { Rejection } from '../../platform/failures.js';
 import type { DatedBlobStore } from '../blob-store.js';
 import { type DiskSpace, spaceAt } from '../../log/folder.js';
 import { namesOfPaths, pathOfName, pathOfPrefix } from './names.js';

@@ -1,6 +1,6 @@
 // Maps a blob's name to a relative path that is safe in a folder and in a URL. Ordinary names stay as they are.
 // Stored blobs depend on this mapping: never change it.
-import { Rejection } from '../../platform/failures.js';
+import { Rejection } from '../../platform/errors.js';
 
 /** S3's limit. */
 const MAX_NAME_BYTES = 1024;

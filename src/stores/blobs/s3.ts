@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { backoffMs, pause, systemClock } from '../../platform/clock.js';
-import { FreshetError, messageOf } from '../../platform/errors.js';
-import { Rejection } from '../../platform/failures.js';
+import { FreshetError, messageOf, Rejection } from '../../platform/errors.js';
 import type { DatedBlobStore } from '../blob-store.js';
 import { nameOfPath, pathOfName, pathOfPrefix } from './names.js';
 import { accessTo, DEFAULT_REGION, type BucketLocation } from './s3-settings.js';

@@ -5,7 +5,7 @@
 // The CRC is seeded with the version minus one, so that a damaged version is not mistaken for a newer format.
 // The field names of the interfaces below are stored, and must not change.
 import { crc32 } from 'node:zlib';
-import { decode, encodeOnLoan } from '../../platform/codec.js';
+import { decode, encodeTransient } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
 import type { Offset, SpilledState, StateChunk } from '../../api/snapshot.js';
 import type { LetterIndex } from './letters.js';
@@ -50,7 +50,7 @@ export class CorruptFile extends FreshetError {}
 const checksumOf = (body: Uint8Array, version: number): number => crc32(body, (version - 1) & 0xff);
 
 export function encodeFile(content: unknown, format = 1): Buffer {
-  const body = encodeOnLoan(content);
+  const body = encodeTransient(content);
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   header.writeUInt8(format, 4);
   header.writeUInt32LE(checksumOf(body, format), 5);

@@ -68,7 +68,7 @@ export const lettersIn = (store: CheckpointStore): LetterSource => ({
 });
 
 /** Those of `ids` that are in the list. */
-export async function listedOf(store: CheckpointStore, ids: number[]): Promise<number[]> {
+export async function stillListed(store: CheckpointStore, ids: number[]): Promise<number[]> {
   const listed: number[] = [];
   for await (const batch of selectLetters(lettersIn(store), { ids }))
     for (const { id } of batch) listed.push(id);

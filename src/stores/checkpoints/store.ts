@@ -41,7 +41,7 @@ import {
   withLetters,
 } from './letters.js';
 import { renameOffsets, withOffsets } from './offsets.js';
-import { readTable, type TableArchive, TABLES_FOLDER, tablesIn, tablesOf } from './tables.js';
+import { readSSTable, type SSTableStorage, SSTABLES_FOLDER, sstablesIn, sstablesOf } from './sstables.js';
 
 const FOLDER = 'checkpoints/';
 
@@ -94,7 +94,7 @@ const filesOf = ({ states }: Manifest): string[] =>
   [...states.values()].flatMap(({ files }) => files.map(({ name }) => name));
 
 const tableNamesOf = ({ states }: Manifest): string[] =>
-  tablesOf(states.values()).map(({ name }) => TABLES_FOLDER + name);
+  sstablesOf(states.values()).map(({ name }) => SSTABLES_FOLDER + name);
 
 const groupsOf = (chunks: readonly StateChunk[]): bigint =>
   chunks.reduce((groups, { group }) => groups | (1n << BigInt(group)), 0n);
@@ -110,7 +110,7 @@ function withChunks(files: StateRecord['files'], name: string, chunks: StateChun
 
 export class CheckpointStore {
   readonly epochs: Epochs;
-  readonly tables: TableArchive;
+  readonly tables: SSTableStorage;
   private latest: Manifest = { checkpoint: 0, states: new Map(), read: new Map(), written: new Map() };
   private latestName: string | undefined;
   private lastNumber = 0;
@@ -128,7 +128,7 @@ export class CheckpointStore {
     private readonly warn: (message: string) => void,
   ) {
     this.epochs = new Epochs(blobs, owner);
-    this.tables = tablesIn(blobs);
+    this.tables = sstablesIn(blobs);
     this.quota = new LetterQuota(blobs);
   }
 
@@ -189,7 +189,7 @@ export class CheckpointStore {
   /** Makes the next checkpoint delete the SSTables that an epoch stored for a checkpoint that never completed. */
   dropUnusedTables(epochTag: string): void {
     if (tableNamesOf(this.latest).length === 0) return;
-    this.blobs.list(TABLES_FOLDER + epochTag).then(
+    this.blobs.list(SSTABLES_FOLDER + epochTag).then(
       (names) => this.queue.run(() => names.forEach((name) => this.stored.add(name))),
       // The next owner finds and deletes them.
       () => {},
@@ -197,16 +197,16 @@ export class CheckpointStore {
   }
 
   /** Replaces these units' state with what `load` returned in another store, whose SSTables are in `source`. */
-  adopt(checkpoint: Checkpoint, source: TableArchive): Promise<void> {
+  importState(checkpoint: Checkpoint, source: SSTableStorage): Promise<void> {
     return this.queue.run(async () => {
-      for (const table of tablesOf(checkpoint.states))
-        await this.tables.put(table.name, await readTable(source, table));
+      for (const table of sstablesOf(checkpoint.states))
+        await this.tables.put(table.name, await readSSTable(source, table));
       await this.write(checkpoint, { replaces: true });
     });
   }
 
   /** Atomically renames and deletes state, and moves offsets to the ids that `idOf` gives. It is idempotent. */
-  revise(changes: readonly StateChange[], idOf = (unit: string) => unit): Promise<void> {
+  migrateState(changes: readonly StateChange[], idOf = (unit: string) => unit): Promise<void> {
     return this.queue.run(async () => {
       const { states, read, written } = this.latest;
       const base = {
@@ -231,7 +231,7 @@ export class CheckpointStore {
   /** Deletes all the state of these units. */
   discard(units: readonly string[]): Promise<void> {
     const records = [...this.latest.states.values()].filter(({ unit }) => units.includes(unit));
-    return this.revise(records.map((state) => ({ state })));
+    return this.migrateState(records.map((state) => ({ state })));
   }
 
   private get letterBytes(): number {
@@ -345,18 +345,18 @@ export class CheckpointStore {
 
   /** Checks the SSTables that the previous checkpoint lacks. For a shared one, falling back would not help. */
   private async checkNewTables({ states }: Manifest, before: string | undefined): Promise<void> {
-    const tables = tablesOf(states.values());
+    const tables = sstablesOf(states.values());
     if (tables.length === 0) return;
     const older = before === undefined ? undefined : await this.readFile(before).catch(() => undefined);
     const shared = new Set(older && tableNamesOf(older.manifest));
     for (const table of tables)
-      if (!shared.has(TABLES_FOLDER + table.name)) await readTable(this.tables, table);
+      if (!shared.has(SSTABLES_FOLDER + table.name)) await readSSTable(this.tables, table);
   }
 
   private async findLatest(): Promise<void> {
     const names = await this.blobs.list(FOLDER);
     const others = await Promise.all(
-      [TABLES_FOLDER, LETTERS_FOLDER].map((folder) => this.blobs.list(folder)),
+      [SSTABLES_FOLDER, LETTERS_FOLDER].map((folder) => this.blobs.list(folder)),
     );
     this.stored = new Set([...names, ...others.flat()]);
     for (const name of names.toReversed().slice(0, 2)) {

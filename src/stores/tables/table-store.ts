@@ -1,7 +1,6 @@
 // The user's tables of rows, behind `openTableStore`. They have nothing to do with the SSTables of keyed state.
 import { hash } from 'node:crypto';
-import { messageOf } from '../../platform/errors.js';
-import { Rejection } from '../../platform/failures.js';
+import { messageOf, Rejection } from '../../platform/errors.js';
 
 /** Names the layout of `TableRecord`, and must change when that does. */
 export const FORMAT = 'freshet table 1';

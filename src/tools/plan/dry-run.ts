@@ -1,24 +1,24 @@
 // The plan that `run` would start with, computed without starting a node. Every node is assumed to be like this machine.
 import { resolve } from 'node:path';
-import { allot, unitsOn } from '../../coordinator/allotment.js';
-import { checkTags } from '../../coordinator/cluster.js';
-import { LogAssignments } from '../../coordinator/log-assignments.js';
-import { Member } from '../../coordinator/member.js';
+import { assignJob, unitsOn } from '../../coordinator/scheduling/job-assignment.js';
+import { checkTags } from '../../coordinator/membership/cluster.js';
+import { LogAssignments } from '../../coordinator/scheduling/log-assignments.js';
+import { Member } from '../../coordinator/membership/member.js';
 import { CostModel } from '../../coordinator/placement/cost-model.js';
 import { type Forecast, forecast } from '../../coordinator/placement/forecast.js';
 import { Network } from '../../coordinator/placement/network.js';
 import { checkPins, pinOf, type Pins } from '../../coordinator/placement/pins.js';
 import type { PlacementRequest } from '../../coordinator/placement/placer.js';
 import { problemOf } from '../../coordinator/placement/problem.js';
-import { requestFor } from '../../coordinator/placement/request.js';
-import { siteOf } from '../../coordinator/placement/site.js';
+import { requestFor } from '../../coordinator/scheduling/placement-request.js';
+import { nodeModelOf } from '../../coordinator/placement/node-model.js';
 import {
   type LiveAlgorithm,
   roundRobin,
   type Solution,
   solve,
 } from '../../coordinator/placement/strategy.js';
-import { seated, workflowOf } from '../../coordinator/placement/workflow.js';
+import { placedAt, workflowOf } from '../../coordinator/placement/workflow.js';
 import { ResourceMonitor } from '../../worker/resources/monitor.js';
 import type { PlanOptions } from '../../planner/options.js';
 import { Planner } from '../../planner/planner.js';
@@ -59,10 +59,10 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
   const monitor = new ResourceMonitor();
   const [deviceType, { cpu, memory }] = [monitor.deviceType(), monitor.sample()];
   const machine = { cores: cpu.limit, memoryBytes: memory.limit };
-  const sites = new Map(
+  const models = new Map(
     request.nodes.map((member, index) => {
       member.hello = { id: member.id, tags: [], pid: 0, version: VERSION, deviceType, machine, settings: {} };
-      return [member, { ...siteOf(member, false), local: !cluster.nodes[index]!.remote }];
+      return [member, { ...nodeModelOf(member, false), local: !cluster.nodes[index]!.remote }];
     }),
   );
 
@@ -79,18 +79,18 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
     topology,
     units: request.units,
     costs,
-    sitesFor(unit, task) {
+    nodesFor(unit, task) {
       const pin = pinOf(pins, unit, task);
       return request.allowed
         .get(unit.id)!
-        .flatMap((node) => ((pin ?? node.id) === node.id ? sites.get(node)! : []));
+        .flatMap((node) => ((pin ?? node.id) === node.id ? models.get(node)! : []));
     },
   });
   const network = new Network(cluster.links);
   const { locations, plan } = solver ? await solve(tasks, network, solver) : roundRobin(tasks);
   for (const task of tasks) {
     const location = locations.get(task.id)!;
-    location.implementation = seated(task, location).choice.implementation;
+    location.implementation = placedAt(task, location).choice.implementation;
   }
   const problem = problemOf(tasks, network, { locations });
   return {
@@ -115,7 +115,7 @@ async function requestOn(topology: Topology, { nodes }: ClusterSetup): Promise<P
     () => {},
   );
   const units = unitsOn(topology, members);
-  await logAssignments.settle(units);
-  return requestFor(topology, allot(topology, units, members, logAssignments), logAssignments, members)
+  await logAssignments.assign(units);
+  return requestFor(topology, assignJob(topology, units, members, logAssignments), logAssignments, members)
     .request;
 }

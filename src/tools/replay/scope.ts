@@ -11,7 +11,7 @@ export interface KeptLog {
   node?: string;
 }
 
-export interface Choices {
+export interface ScopeOptions {
   dataDir: string;
   /** The sinks to write to. */
   sinks: readonly string[];
@@ -44,7 +44,7 @@ function upstreamOf(topology: Topology, names: Iterable<string>): Set<string> {
 }
 
 /** A source's logs under its present name, or else under the first of its former names that has any. */
-function logsOf(source: SourceStep, job: string, { dataDir, node: only }: Choices): KeptLog[] {
+function logsOf(source: SourceStep, job: string, { dataDir, node: only }: ScopeOptions): KeptLog[] {
   for (const name of [source.name, ...(source.was ?? [])]) {
     const logs = jobFolders(dataDir, job).flatMap((folder) =>
       logsIn(folder).flatMap((log) => {
@@ -59,7 +59,11 @@ function logsOf(source: SourceStep, job: string, { dataDir, node: only }: Choice
 }
 
 /** Why a step cannot run, whatever comes before it. */
-function obstacleOf(step: Step, logs: readonly KeptLog[], { dataDir, effects }: Choices): string | undefined {
+function obstacleOf(
+  step: Step,
+  logs: readonly KeptLog[],
+  { dataDir, effects }: ScopeOptions,
+): string | undefined {
   if (step.kind === 'source' && !logs.some(({ source }) => source === step.name))
     return `"${step.name}" has no log in ${dataDir}: if it is on a remote node, replay there, with that node's --data-dir`;
   if (step.kind === 'operator' && step.operator.effects && !effects)
@@ -67,7 +71,7 @@ function obstacleOf(step: Step, logs: readonly KeptLog[], { dataDir, effects }: 
   return undefined;
 }
 
-export function scopeOf(whole: Topology, choices: Choices): Scope {
+export function replayScopeOf(whole: Topology, choices: ScopeOptions): Scope {
   const sinks = namesOf(whole.steps.filter(({ kind }) => kind === 'sink'));
   const unknown = choices.sinks.find((name) => !sinks.includes(name));
   if (unknown !== undefined) throw new UsageError(`there is no sink "${unknown}", only ${sinks.join(', ')}`);

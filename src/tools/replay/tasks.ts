@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pause, systemClock } from '../../platform/clock.js';
 import { TableFiles } from '../../state/table-files.js';
-import type { StateDisk } from '../../state/tables.js';
+import type { StateDisk } from '../../state/lsm-tree.js';
 import { DiskFolder } from '../../log/folder.js';
 import type { TaskHost } from '../../runtime/host.js';
 import { createLocalTask, localHost, localSpecs, withSingleInstances } from '../../runtime/local-wiring.js';

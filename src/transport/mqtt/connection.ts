@@ -4,7 +4,7 @@ import { messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import type { BrokerSettings } from '../../api/context.js';
 import type { ConnectOptions, MqttClient } from './client.js';
-import { describeFatal, describeTransient, isHangUp, isUnsupportedVersion, shown } from './faults.js';
+import { describeFatal, describeTransient, isHangUp, isUnsupportedVersion, redactUrl } from './faults.js';
 import type { Version } from './packets.js';
 import { randomClientId } from './settings.js';
 
@@ -59,7 +59,7 @@ export class BrokerConnection {
 
   /** The broker in use, without secrets. */
   get url(): string {
-    return shown(this.settings.urls[this.urlIndex] ?? '');
+    return redactUrl(this.settings.urls[this.urlIndex] ?? '');
   }
 
   /** Whether an attempt has failed since the last connection ended. Read it in `onOpen`. */
@@ -185,7 +185,7 @@ export class BrokerConnection {
   }
 
   private get allUrls(): string {
-    return this.settings.urls.map(shown).join(', ');
+    return this.settings.urls.map(redactUrl).join(', ');
   }
 
   private beginOutage(cause: string): void {

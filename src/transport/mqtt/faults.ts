@@ -53,7 +53,7 @@ export const isHangUp = (error: unknown): boolean =>
   error === undefined || ['ECONNRESET', 'EPIPE'].includes(codeOf(error) ?? '');
 
 /** A URL that is safe to print: without its login, or its query, which can hold a token. */
-export function shown(url: string): string {
+export function redactUrl(url: string): string {
   return url.replace(/\/\/[^/]*@/, '//').replace(/\?.*/s, '');
 }
 

@@ -1,6 +1,6 @@
 import type { IConnackPacket } from 'mqtt-packet';
 import { type Cancel, every, oncePerTurn, systemClock } from '../../platform/clock.js';
-import { Rejection } from '../../platform/failures.js';
+import { Rejection } from '../../platform/errors.js';
 import { Queue } from '../../platform/queue.js';
 import { quoteTopic, topicProblem } from '../../formats/topics.js';
 import type { BrokerSettings, OutgoingMessage, Publisher } from '../../api/context.js';

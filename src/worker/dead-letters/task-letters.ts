@@ -1,13 +1,13 @@
 import type { TaskOrder } from '../../protocol/regions.js';
 import { decode } from '../../platform/codec.js';
 import { sizeOfLetter } from '../../stores/checkpoints/letters.js';
-import type { Rejected } from '../../runtime/host.js';
+import type { RejectionDetails } from '../../runtime/host.js';
 import type { Task } from '../../runtime/task.js';
 import { Tuple } from '../../runtime/tuple.js';
 import type { Topology } from '../../api/graph.js';
 import { stepOf } from '../../api/execution-graph.js';
 import { contentOf, type Letter } from '../../api/letter.js';
-import { heirOf } from '../../api/renames.js';
+import { currentStepOf } from '../../api/renames.js';
 
 /** With this many bytes of letters waiting for a checkpoint, a task takes no input until a checkpoint has begun. */
 const CROWDED_BYTES = 4 * 2 ** 20;
@@ -27,7 +27,7 @@ export class TaskLetters {
     private readonly onCrowded: () => void,
   ) {}
 
-  add(reason: string, { tuple, route }: Rejected): void {
+  add(reason: string, { tuple, route }: RejectionDetails): void {
     const { task, order } = this;
     const { value, key, origin, branch, isSpread, isInternal, heldBy } = tuple;
     const { instance, isHead, unit } = order;
@@ -39,7 +39,7 @@ export class TaskLetters {
       ...contentOf(value, reason, kind),
       ...{ key, origin, branch, isSpread, heldBy },
       task: { node: task.host.context.node, instance, parallelism: unit.parallelism, isHead },
-      route: route && { to: route.to, index: task.routesTo(route.to).indexOf(route) },
+      route: route && { to: route.to, index: task.partitionersTo(route.to).indexOf(route) },
     };
     this.letters.push(letter);
     const wasCrowded = this.bytes >= CROWDED_BYTES;
@@ -72,8 +72,8 @@ export class TaskLetters {
     tuple.isSpread = isSpread && order.unit.parallelism > 1;
     tuple.heldBy = heldBy;
     if (route) {
-      const routes = task.routesTo(heirOf(topology, route.to)!.name);
-      return task.sendAgain(tuple, routes[route.index] ?? routes[0]!);
+      const routes = task.partitionersTo(currentStepOf(topology, route.to)!.name);
+      return task.replayOutput(tuple, routes[route.index] ?? routes[0]!);
     }
     const step = stepOf(topology, order.unit);
     try {
@@ -82,6 +82,6 @@ export class TaskLetters {
       this.unlogged.add(tuple);
       return task.reject(tuple, error);
     }
-    task.takeAgain(tuple);
+    task.replayInput(tuple);
   }
 }

@@ -1,5 +1,5 @@
 import { randomName } from '../../platform/random.js';
-import type { Assignment, FormerLogs, LogName, LogWithOffset } from '../../protocol/membership.js';
+import type { Assignment, FormerLogs, LogName, LogWithOffsets } from '../../protocol/membership.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
 import { Log } from '../../log/log.js';
 import { stepOf, taskId } from '../../api/execution-graph.js';
@@ -7,7 +7,7 @@ import { type BufferStep, mainSourceOf, type SourceStep } from '../../api/graph.
 import type { Offset } from '../../api/snapshot.js';
 import type { WorkerContext } from '../context.js';
 import type { LetterOutbox } from '../dead-letters/outbox.js';
-import type { JobVersion } from '../job-version.js';
+import type { LoadedJob } from '../loaded-job.js';
 import { BufferLog } from './buffer-log.js';
 import { firstNameIn, LogDirectory } from './log-directory.js';
 import { SourceLog } from './source-log.js';
@@ -32,7 +32,7 @@ export class JobLogs {
 
   constructor(
     private readonly context: WorkerContext,
-    private readonly version: JobVersion,
+    private readonly version: LoadedJob,
     private readonly outbox: LetterOutbox,
   ) {
     this.directory = new LogDirectory(context);
@@ -125,7 +125,7 @@ export class JobLogs {
  */
 export function countUnread(
   log: Pick<Log<unknown>, 'start' | 'end' | 'released' | 'positionOf'>,
-  { log: { id, kind }, read, written }: LogWithOffset,
+  { log: { id, kind }, read, written }: LogWithOffsets,
   own: CheckpointStore['manifest'] | undefined,
   readerPosition = 0,
 ): number {

@@ -46,7 +46,7 @@ export class LogReaderTask extends Task implements LogReader {
   start(): void {
     this.stopAt = Infinity;
     if (this.source.full) this.noteChange();
-    if (this.routes.some((route) => route.carriesWatermarks)) this.tickAfter(WATERMARK_MS.busy);
+    if (this.partitioners.some((route) => route.carriesWatermarks)) this.tickAfter(WATERMARK_MS.busy);
     this.wake();
   }
 

@@ -1,7 +1,7 @@
 import { Condition } from '../../platform/async.js';
 import type { Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
-import { persistently } from '../../runtime/attempts.js';
+import { withRetries } from '../../runtime/attempts.js';
 import { sizeOf } from '../../runtime/tuple.js';
 import type { SourceContext, StepContext } from '../../api/context.js';
 import type { Source } from '../../api/parts.js';
@@ -84,7 +84,7 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
     },
     fail: (message) => host.onFault(message),
   };
-  persistently(host, () => source.open(context)).then(
+  withRetries(host, () => source.open(context)).then(
     // A source that never calls `setConnected` counts as connected once it is open.
     () => reportsConnection || setConnected(true),
     (error: unknown) => signal.aborted || host.onFault(messageOf(error)),

@@ -1,5 +1,5 @@
 import { Worker } from 'node:worker_threads';
-import { Guards } from './guards.js';
+import { WatchdogClient } from './client.js';
 
 export interface WatchdogSettings {
   hangFile: string;
@@ -7,7 +7,10 @@ export interface WatchdogSettings {
 }
 
 /** A watchdog in a thread, for a node that has no supervising process. The thread starts with the first deployment. */
-export function watchdogThread(workerData: WatchdogSettings): { guards: Guards; stop(): Promise<unknown> } {
+export function watchdogThread(workerData: WatchdogSettings): {
+  guards: WatchdogClient;
+  stop(): Promise<unknown>;
+} {
   let worker: Worker | undefined;
   const start = (): Worker => {
     const started = new Worker(new URL('./worker.js', import.meta.url), {
@@ -18,6 +21,6 @@ export function watchdogThread(workerData: WatchdogSettings): { guards: Guards; 
     started.on('message', () => guards.answer()).unref();
     return started;
   };
-  const guards = new Guards((limit) => (worker ??= start()).postMessage(limit));
+  const guards = new WatchdogClient((limit) => (worker ??= start()).postMessage(limit));
   return { guards, stop: async () => worker?.terminate() };
 }

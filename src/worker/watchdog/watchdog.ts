@@ -4,9 +4,9 @@
 // - The crash that gets a record rejected always takes the full limit, so a slow record is never taken for a loop.
 // The watchdog runs outside the node's thread: in the run's process for a local node, and otherwise in its own thread.
 import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import type { HangTerms } from './guards.js';
+import type { HangLimit } from './client.js';
 
-export const LOOK_MS = 1_000;
+export const CHECK_MS = 1_000;
 const SHORT_LIMIT_MS = 1_500;
 /** For how long after a hang the limit is short. */
 const SEARCH_MS = 120_000;
@@ -34,7 +34,7 @@ export function mainThreadCpuMs(pid: number): number | undefined {
 }
 
 export class Watchdog {
-  private limit: HangTerms | undefined;
+  private limit: HangLimit | undefined;
   private lastCpuMs = 0;
   /** The CPU time since a ping that has no answer yet. */
   private unansweredMs: number | undefined;
@@ -42,18 +42,18 @@ export class Watchdog {
   constructor(private readonly node: WatchedNode) {}
 
   /** The node has answered a ping, or its limit has changed. */
-  hear(limit: HangTerms | undefined): void {
+  onAnswer(limit: HangLimit | undefined): void {
     this.limit = limit;
     this.unansweredMs = undefined;
   }
 
   /** Checks the node. Call this every `LOOK_MS`. */
-  look(): void {
+  check(): void {
     const { node, limit } = this;
     if (!limit) return;
-    const cpuMs = node.cpuMs() ?? this.lastCpuMs + LOOK_MS;
+    const cpuMs = node.cpuMs() ?? this.lastCpuMs + CHECK_MS;
     // After a pause of the watchdog itself, an answer may be waiting unread.
-    const usedMs = Math.min(LOOK_MS, cpuMs - this.lastCpuMs);
+    const usedMs = Math.min(CHECK_MS, cpuMs - this.lastCpuMs);
     this.lastCpuMs = cpuMs;
     if (this.unansweredMs !== undefined) return this.killIfHung((this.unansweredMs += usedMs), limit);
     // An idle node is left asleep.
@@ -62,9 +62,9 @@ export class Watchdog {
     node.ping();
   }
 
-  private killIfHung(spentMs: number, { limitMs, isVerdict }: HangTerms): void {
-    if (spentMs >= limitMs) this.recordHang(isVerdict);
-    else if (spentMs < SHORT_LIMIT_MS || isVerdict || !this.hasHungLately()) return;
+  private killIfHung(spentMs: number, { limitMs, isLastAttempt }: HangLimit): void {
+    if (spentMs >= limitMs) this.recordHang(isLastAttempt);
+    else if (spentMs < SHORT_LIMIT_MS || isLastAttempt || !this.hasHungLately()) return;
     this.limit = undefined;
     this.node.kill(`a step has kept its thread busy for ${Math.round(spentMs / 1_000)} s without a break`);
   }

@@ -2,9 +2,9 @@
 import { writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
 import { logLine } from '../../platform/logger.js';
-import type { HangTerms } from './guards.js';
+import type { HangLimit } from './client.js';
 import type { WatchdogSettings } from './thread.js';
-import { LOOK_MS, mainThreadCpuMs, Watchdog } from './watchdog.js';
+import { CHECK_MS, mainThreadCpuMs, Watchdog } from './watchdog.js';
 
 const { hangFile, logFormat } = workerData as WatchdogSettings;
 
@@ -32,5 +32,5 @@ const watchdog = new Watchdog({
     void exitMainThread();
   },
 });
-parentPort!.on('message', (limit: HangTerms | undefined) => watchdog.hear(limit));
-setInterval(() => watchdog.look(), LOOK_MS);
+parentPort!.on('message', (limit: HangLimit | undefined) => watchdog.onAnswer(limit));
+setInterval(() => watchdog.check(), CHECK_MS);

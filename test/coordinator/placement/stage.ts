@@ -1,8 +1,8 @@
 // A placer among fake nodes, in virtual time.
 import { map } from 'rxjs';
 import { Scheduler } from '../../../simulation/world/scheduler.js';
-import { unitsOn } from '../../../src/coordinator/allotment.js';
-import { Member } from '../../../src/coordinator/member.js';
+import { unitsOn } from '../../../src/coordinator/scheduling/job-assignment.js';
+import { Member } from '../../../src/coordinator/membership/member.js';
 import { LivePlacer } from '../../../src/coordinator/placement/live-placer.js';
 import { LIVE_AGGREGATE } from '../../../src/coordinator/placement/strategy.js';
 import { defineSink, defineSource } from '../../../src/index.js';

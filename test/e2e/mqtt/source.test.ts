@@ -4,7 +4,7 @@ import { fromMqtt, toMqtt } from 'freshet/operators';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { splitPayload } from '../../../src/formats/split-payload.js';
 import { deferred } from '../../../src/platform/async.js';
-import { testContext } from '../../../src/testing/context.js';
+import { testContext } from '../../../src/testing/index.js';
 import { lacks, until } from '../../support/basics.js';
 import { embedded } from '../../support/embedded.js';
 import { mosquitto } from '../../support/mosquitto.js';

@@ -1,6 +1,6 @@
 import { createServer } from 'node:net';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { Rejection } from '../../../src/platform/failures.js';
+import { Rejection } from '../../../src/platform/errors.js';
 import { mqttBus } from '../../../src/transport/mqtt/bus.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';

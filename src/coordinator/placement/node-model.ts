@@ -1,4 +1,4 @@
-import type { Member } from '../member.js';
+import type { Member } from '../membership/member.js';
 
 /** `mainThread` and `cpu` are in cores, and `ram` in MB. A node's tasks share its main thread, and may use others. */
 export type Load = Record<'mainThread' | 'cpu' | 'ram', number>;
@@ -25,7 +25,7 @@ export const megabytes = (bytes: number): number => bytes / 2 ** 20;
  * Other programs' use varies, so it reduces the capacity only of a `saturated` node, whose tasks have not fitted.
  * It is ignored for local nodes, since it affects all of them equally.
  */
-export function siteOf({ id, hello, spec, settings, report }: Member, saturated: boolean): NodeModel {
+export function nodeModelOf({ id, hello, spec, settings, report }: Member, saturated: boolean): NodeModel {
   const { cores, memoryBytes } = hello?.machine ?? UNKNOWN_MACHINE;
   const { cpuThreshold, ramThreshold } = settings;
   const others = saturated && spec.remote ? report : undefined;

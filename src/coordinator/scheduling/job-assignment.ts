@@ -1,6 +1,6 @@
 // Expands a topology over the current nodes, and assigns each node its logs and standalone regions.
-import type { Assignment } from '../protocol/membership.js';
-import type { Topology } from '../api/graph.js';
+import type { Assignment } from '../../protocol/membership.js';
+import type { Topology } from '../../api/graph.js';
 import {
   expand,
   hasLog,
@@ -9,9 +9,9 @@ import {
   stepOf,
   type Unit,
   unitsOf,
-} from '../api/execution-graph.js';
+} from '../../api/execution-graph.js';
 import type { LogAssignments } from './log-assignments.js';
-import type { Member } from './member.js';
+import type { Member } from '../membership/member.js';
 
 export interface JobAssignment {
   units: Unit[];
@@ -28,7 +28,7 @@ export function unitsOn(topology: Topology, members: readonly Member[]): Unit[] 
   return expand(topology, (tag) => nodesWith(tag).sort());
 }
 
-export function allot(
+export function assignJob(
   topology: Topology,
   units: Unit[],
   members: readonly Member[],

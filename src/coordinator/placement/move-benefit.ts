@@ -4,8 +4,8 @@ import type { Path } from '../../transport/links.js';
 import type { Forecast } from './forecast.js';
 import { differs, type Network } from './network.js';
 import type { Locations } from './placer.js';
-import type { NodeModel } from './site.js';
-import { seated, type WorkflowVertex } from './workflow.js';
+import type { NodeModel } from './node-model.js';
+import { placedAt, type WorkflowVertex } from './workflow.js';
 
 const COST_SHIFT = { factor: 10, minMs: 0.1 };
 const MAX_PAIRED_NODES = 64;
@@ -35,7 +35,8 @@ export class Baseline {
         this.links.set(`the link between ${from.id} and ${to.id}`, network.between(from, to));
       }
     }
-    for (const task of tasks) this.costs.set(task.id, seated(task, locations.get(task.id)!).choice.serviceMs);
+    for (const task of tasks)
+      this.costs.set(task.id, placedAt(task, locations.get(task.id)!).choice.serviceMs);
   }
 
   /** Describes the first link that has changed enough to justify a new plan. */

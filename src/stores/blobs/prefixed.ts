@@ -1,7 +1,7 @@
 import type { BlobStore } from '../blob-store.js';
 
 /** The blobs under one prefix, as a store of their own. A call that has no signal times out after `timeoutMs`. */
-export function sectionOf(store: BlobStore, prefix: string, timeoutMs: number): BlobStore {
+export function withPrefix(store: BlobStore, prefix: string, timeoutMs: number): BlobStore {
   const limit = (): AbortSignal => AbortSignal.timeout(timeoutMs);
   return {
     put: (name, bytes, signal = limit()) => store.put(prefix + name, bytes, signal),

@@ -22,7 +22,7 @@ const TABLE_RESTRAINT = 0.25;
 const MAX_OPEN_TABLES = 2_048;
 
 /** One loaded version of a job: its topology, and what its sources and tasks share from one epoch to the next. */
-export class JobVersion {
+export class LoadedJob {
   readonly startedAt: number;
   readonly logs: JobLogs;
   /** By task id. */

@@ -1,6 +1,6 @@
-import { FreshetError } from '../platform/errors.js';
-import type { NodeSettings } from '../protocol/membership.js';
-import type { Topology } from '../api/graph.js';
+import { FreshetError } from '../../platform/errors.js';
+import type { NodeSettings } from '../../protocol/membership.js';
+import type { Topology } from '../../api/graph.js';
 
 export interface NodeSpec {
   id: string;

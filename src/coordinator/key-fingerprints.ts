@@ -1,7 +1,7 @@
 // Detects a changed `keyBy`. A function's text changes with each bundling and hides what it closes over, so the
 // function is called with a proxy instead. Its fingerprint is the fields it reads, the methods it calls and the key it
 // returns.
-import type { Input, Topology } from './graph.js';
+import type { Input, Topology } from '../api/graph.js';
 
 /** The proxy has every field, so a function that walks it might never end. */
 const MAX_READS = 200;
@@ -37,7 +37,7 @@ function fingerprintOf(keyOf: NonNullable<Input['keyOf']>): string {
 }
 
 /** For each stateful step, a fingerprint of the `keyBy` functions that give its tuples their keys. */
-export function keyPrintsOf({ steps }: Topology): Map<string, string> {
+export function keyFingerprintsOf({ steps }: Topology): Map<string, string> {
   const fingerprints = new Map<string, string[]>();
   const stateful = new Map<string, string>();
   for (const step of steps) {

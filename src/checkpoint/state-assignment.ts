@@ -44,7 +44,7 @@ export function assembleCheckpoint(
 }
 
 /** The part of a checkpoint that is assigned to one worker's tasks. State that does not fit its step stays in the store. */
-export function shareOf(
+export function assignState(
   topology: Topology,
   { states, read, written }: Checkpoint,
   tasks: TaskOrder[],

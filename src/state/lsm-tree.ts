@@ -1,7 +1,7 @@
 import { backoffMs, type Clock, oncePerTurn, pause } from '../platform/clock.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { CorruptFile } from '../stores/checkpoints/format.js';
-import { readTable, type TableArchive } from '../stores/checkpoints/tables.js';
+import { readSSTable, type SSTableStorage } from '../stores/checkpoints/sstables.js';
 import type { RunHandle, TableHandle } from '../api/snapshot.js';
 import type { StateBackend, TimeField } from './backend.js';
 import type { StateCache } from './cache.js';
@@ -19,7 +19,7 @@ export interface StateDisk {
   readonly cache: StateCache;
   readonly files: TableFiles;
   /** The checkpoint store's copies. */
-  readonly archive: TableArchive;
+  readonly archive: SSTableStorage;
   /** Returns a table name that has never been used. It starts with the epoch's tag. */
   nextName(): string;
   /** Called when state cannot be read. Must stop the task before it returns, and have the region recovered. */
@@ -157,7 +157,7 @@ export class LsmTree implements StateBackend {
     try {
       let table = Table.open(files, handle);
       if (!table) {
-        const bytes = await readTable(archive, handle).catch((error: unknown) => {
+        const bytes = await readSSTable(archive, handle).catch((error: unknown) => {
           if (!(error instanceof CorruptFile)) throw error;
           throw new FreshetError(
             `${error.message}: restore the checkpoints from a backup, or start anew with --fresh`,

@@ -1,10 +1,10 @@
-import { sum } from '../platform/collections.js';
-import { DEFAULT_SETTINGS, type Hello, type NodeSettings } from '../protocol/membership.js';
-import type { NodeReport, TaskActivity, WorkReport } from '../protocol/reports.js';
-import type { NodeState, NodeStatus } from '../protocol/status.js';
-import type { Peer } from '../transport/endpoint.js';
+import { sum } from '../../platform/collections.js';
+import { DEFAULT_SETTINGS, type Hello, type NodeSettings } from '../../protocol/membership.js';
+import type { NodeReport, TaskActivity, WorkReport } from '../../protocol/reports.js';
+import type { NodeState, NodeStatus } from '../../protocol/status.js';
+import type { Peer } from '../../transport/endpoint.js';
 import { type NodeSpec, tagsOf } from './cluster.js';
-import type { WorkerSession } from './membership/worker-session.js';
+import type { WorkerSession } from './worker-session.js';
 
 /** Silence is counted in coarse ticks, so a shorter one is no evidence of a fault. */
 const MIN_SUSPECT_MS = 1_000;

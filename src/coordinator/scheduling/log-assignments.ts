@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { hasLog, stepOf, type Unit } from '../api/execution-graph.js';
-import type { MetadataFile } from '../stores/checkpoints/metadata-file.js';
-import type { Topology } from '../api/graph.js';
-import { renameKeys } from '../api/renames.js';
-import type { Member } from './member.js';
+import { hasLog, stepOf, type Unit } from '../../api/execution-graph.js';
+import type { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
+import type { Topology } from '../../api/graph.js';
+import { renameKeys } from '../../api/renames.js';
+import type { Member } from '../membership/member.js';
 
 /** Stored in place of a local node's id. Local nodes share one folder, so any of them can open another's log. */
 const LOCAL = '';
@@ -33,7 +33,7 @@ export class LogAssignments {
     return unit.copyOn ? this.members.get(unit.copyOn) : this.owners.get(unit.id);
   }
 
-  /** Which node would own each log if `settle` were called now. */
+  /** Which node would own each log if `assign` were called now. */
   preview(units: readonly Unit[]): Map<string, Member> {
     const owners = new Map(this.owners);
     const stored = renameKeys(this.topology, this.stored);
@@ -46,7 +46,7 @@ export class LogAssignments {
   }
 
   /** Assigns each log that has no owner, and stores the choice before anything is written to that log. */
-  async settle(units: readonly Unit[]): Promise<void> {
+  async assign(units: readonly Unit[]): Promise<void> {
     const stored = renameKeys(this.topology, this.stored);
     for (const [id, owner] of this.preview(units)) {
       const [before, now] = [stored.get(id), owner.spec.remote ? owner.id : LOCAL];

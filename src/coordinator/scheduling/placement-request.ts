@@ -1,9 +1,9 @@
 import type { Topology } from '../../api/graph.js';
 import { hasLog, reachedFrom, type Region, stepOf, type Unit, unitsOf } from '../../api/execution-graph.js';
-import type { JobAssignment } from '../allotment.js';
-import type { LogAssignments } from '../log-assignments.js';
-import type { Member } from '../member.js';
-import type { PlacementRequest } from './placer.js';
+import type { JobAssignment } from './job-assignment.js';
+import type { LogAssignments } from './log-assignments.js';
+import type { Member } from '../membership/member.js';
+import type { PlacementRequest } from '../placement/placer.js';
 
 /**
  * What can run on `nodes`. A region runs without an unreachable log, since that log keeps its records.

@@ -1,5 +1,5 @@
 // SSTables travel one at a time on a connection of their own, so that no control message waits behind a large file.
-import type { TableArchive } from '../stores/checkpoints/tables.js';
+import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
 import { RpcConnection } from '../transport/rpc.js';
 import type { Endpoint, Peer } from '../transport/endpoint.js';
 
@@ -9,14 +9,14 @@ interface SSTablesApi {
 }
 
 /** The SSTables in a peer's checkpoint store. It also serves the peer's requests from `own`. */
-export class RemoteTables implements TableArchive {
+export class RemoteSSTables implements SSTableStorage {
   private readonly connection: RpcConnection<SSTablesApi>;
 
   constructor(
     endpoint: Endpoint,
     peer: Peer,
     sessionId: string,
-    own: () => Promise<TableArchive> | TableArchive,
+    own: () => Promise<SSTableStorage> | SSTableStorage,
   ) {
     this.connection = new RpcConnection(endpoint, peer, `${sessionId}t`, {
       get: async (name) => (await own()).get(name),

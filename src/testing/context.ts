@@ -1,1 +1,0 @@
-export { standInContext as testContext } from '../api/stand-in-context.js';
