@@ -82,7 +82,7 @@ export class SourceSession {
 
   async open(): Promise<void> {
     const { context, broker, descriptor, metadata } = this;
-    context.onStop((deadline?: AbortSignal) => this.close(deadline));
+    context.onStop((deadline) => this.close(deadline));
     const { clientId: before, filters: filtersBefore } = metadata.content;
     if (before && before !== descriptor.clientId) {
       if (metadata.content.logId === context.logId) context.warnOfLoss(LOSS.renamed(before));
@@ -123,8 +123,8 @@ export class SourceSession {
     );
   }
 
-  private async close(deadline: AbortSignal | undefined): Promise<void> {
-    const expired = new Promise((resolve) => deadline?.addEventListener('abort', resolve));
+  private async close(deadline: AbortSignal): Promise<void> {
+    const expired = new Promise((resolve) => deadline.addEventListener('abort', resolve));
     const monitorClosed = this.dropMonitor?.close();
     // A full disk blocks the last acknowledgements, and the connection must end all the same.
     await Promise.race([this.receiver.finish(), expired]);

@@ -1,4 +1,4 @@
-import { LABEL_FILE } from '../../src/log/label.js';
+import { METADATA_FILE } from '../../src/log/metadata.js';
 import type { Dice } from './dice.js';
 
 export const NO_BYTES = Buffer.alloc(0);
@@ -40,7 +40,7 @@ export class Files {
       let left: Buffer | undefined;
       if (!written) left = !inOrder && dice.chance(0.5) ? synced : undefined;
       else if (written === synced) left = written;
-      else if (name === LABEL_FILE) left = dice.pick([written, synced]);
+      else if (name === METADATA_FILE) left = dice.pick([written, synced]);
       else if (hasLost && inOrder) left = synced;
       else left = dice.pick([written, synced, tear(dice, written, synced ?? NO_BYTES)]);
       hasLost ||= !!written && left !== written;

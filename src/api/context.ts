@@ -221,8 +221,8 @@ export interface SourceContext<T> extends StepContext {
   confirm(position: number): void;
   /** Returns the values after the confirmed position (up to 65,535), oldest first. Use them to detect redeliveries. */
   unconfirmed(): Iterable<LoggedValue<T>>;
-  /** Runs `work` when `signal` aborts, and keeps the log open until it ends. Send your last acknowledgements there. */
-  onStop(work: () => Promise<void>): void;
+  /** Runs `work` when `signal` aborts, and keeps the log open until it ends or `deadline` aborts. Send your last acknowledgements there. */
+  onStop(work: (deadline: AbortSignal) => Promise<void>): void;
   /** Counts an input as dropped on purpose. */
   drop(reason: string): void;
   /**

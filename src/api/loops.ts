@@ -1,4 +1,5 @@
 // Finds sinks whose results can come back to them through a broker.
+import { withoutSharePrefix } from '../formats/topics.js';
 import { edgesOf, mainSourceOf, reachable, type SinkStep, type SourceStep, type Topology } from './graph.js';
 
 export interface RunSettings {
@@ -56,7 +57,7 @@ function sharedTopic(
   };
   const override = source === mainSourceOf(topology) ? run.topicOverride : undefined;
   return (override ? [override] : subscription.filters)
-    .map((filter) => filter.replace(/^\$share\/[^/]+\//, '').replace(/[+#]/g, ANY))
+    .map((filter) => withoutSharePrefix(filter).replace(/[+#]/g, ANY))
     .flatMap((input) => [ANY, input].flatMap(topicFor))
     .find((topic) => subscription.takes(topic, override));
 }

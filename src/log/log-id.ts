@@ -4,7 +4,7 @@
 // also recognises its own offsets by what its segments hold.
 import type { Offset } from '../api/snapshot.js';
 import type { Folder } from './folder.js';
-import type { StoredMetadata } from './label.js';
+import type { StoredMetadata } from './metadata.js';
 import type { Segment } from './segment.js';
 
 const ID_PREFIX = 'id-';

@@ -17,7 +17,7 @@ import { Queue } from '../platform/queue.js';
 import type { Offset } from '../api/snapshot.js';
 import type { Folder } from './folder.js';
 import { LogId } from './log-id.js';
-import { type LogMetadata, LABEL_FILE, readMetadata, writeMetadata } from './label.js';
+import { type LogMetadata, METADATA_FILE, readMetadata, writeMetadata } from './metadata.js';
 import { type Batch, type BatchHeader, decodeBatch, Segment } from './segment.js';
 
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
@@ -100,10 +100,10 @@ export class Log<R> {
     const opening = { session: this.session, metadata, segments: [...this.segments], end: this.end };
     this.logId = new LogId(folder, opening, (message) => settings.warn(message));
     this.metadata = { released: 0, synced: 0, ...metadata, id: this.logId.value };
-    if (!metadata) folder.truncate(LABEL_FILE, 0);
+    if (!metadata) folder.truncate(METADATA_FILE, 0);
     if (metadata?.synced === undefined) this.saveMetadata();
     if (!metadata && !isNew && this.end > 0)
-      settings.warn(`${folder.path}/${LABEL_FILE} was missing or damaged, and has been rebuilt`);
+      settings.warn(`${folder.path}/${METADATA_FILE} was missing or damaged, and has been rebuilt`);
     // What the previous process wrote may not have been synced.
     for (const { name } of this.segments.slice(-2)) this.unsyncedFiles.add(name);
   }
@@ -143,7 +143,7 @@ export class Log<R> {
     writeMetadata(this.folder, this.metadata);
   }
 
-  mark(position: number): Offset {
+  offsetAt(position: number): Offset {
     return { logId: this.id, session: this.session, position };
   }
 
@@ -163,7 +163,7 @@ export class Log<R> {
   }
 
   /** Records that these positions are lost. Returns how many are newly lost, so that a recovery counts none twice. */
-  noteLoss(from: number, to: number): number {
+  recordLoss(from: number, to: number): number {
     const count = Math.max(0, to - Math.max(from, this.lossCountedTo));
     if (count > 0) this.lossCountedTo = to;
     return count;
@@ -279,7 +279,7 @@ export class Log<R> {
   async close(): Promise<void> {
     try {
       await this.sync();
-      this.unsyncedFiles.add(LABEL_FILE);
+      this.unsyncedFiles.add(METADATA_FILE);
       await this.sync();
     } finally {
       this.folder.close();
@@ -379,6 +379,6 @@ export class Log<R> {
 
   private saveMetadata(): void {
     writeMetadata(this.folder, this.metadata);
-    this.unsyncedFiles.add(LABEL_FILE);
+    this.unsyncedFiles.add(METADATA_FILE);
   }
 }

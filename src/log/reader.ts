@@ -6,7 +6,7 @@ import { codeOf } from '../platform/errors.js';
 import type { Folder } from './folder.js';
 import { keptAmong } from './history.js';
 import { type Batch, type BatchHeader, decodeBatch, Segment, segmentsAmong } from './segment.js';
-import { decodeOpenPeriods, OPEN_PERIODS_FILE, type Uptime } from './uptimes.js';
+import { decodeOpenPeriods, OPEN_PERIODS_FILE, type OpenPeriod } from './open-periods.js';
 
 /** A value and when it arrived. */
 export type TimedRecord = [value: unknown, at: number, ...rest: unknown[]];
@@ -61,7 +61,7 @@ export class HistoryReader {
 
   constructor(readonly path: string) {}
 
-  uptimes(): Uptime[] {
+  openPeriods(): OpenPeriod[] {
     const file = join(this.path, OPEN_PERIODS_FILE);
     return existsSync(file) ? decodeOpenPeriods(readFileSync(file)) : [];
   }

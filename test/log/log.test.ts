@@ -148,7 +148,7 @@ describe('a log', () => {
     const { log, open, files } = setUp(800);
     appendEach(log, range(0, 20));
     log.trim(10);
-    const offset = open().mark(15);
+    const offset = open().offsetAt(15);
     files.current.delete(`id-${log.id}`);
     files.current.set('label', metadata);
     expect(open().positionOf({ logId: 'stranger', session: 'stranger', position: 3 })).toBeUndefined();
@@ -222,7 +222,7 @@ describe('a log', () => {
   it('takes no offset from another log, and none beyond what it found on opening', () => {
     const { log, open, files } = setUp();
     appendEach(log, [0, 1]);
-    const offset = log.mark(2);
+    const offset = log.offsetAt(2);
     files.truncate(FIRST, 29);
     const reopened = open();
     reopened.append([5, 6]);

@@ -11,7 +11,7 @@ import { DiskFolder } from '../../src/log/folder.js';
 import { History } from '../../src/log/history.js';
 import { Log } from '../../src/log/log.js';
 import { HistoryReader } from '../../src/log/reader.js';
-import { recordUptime } from '../../src/log/uptimes.js';
+import { recordOpenPeriod } from '../../src/log/open-periods.js';
 import { standInContext } from '../../src/api/stand-in-context.js';
 import { tempDir } from '../support/basics.js';
 
@@ -33,7 +33,7 @@ function openLog(dataDir, source = 'in') {
 /** Writes `[value, at]` records, of a run that was up in `uptimes`. */
 function logged(records, { dataDir = tempDir(), source, uptimes = [[T0, minute(1_000)]], lost = [] } = {}) {
   const log = openLog(dataDir, source);
-  for (const [from, until] of uptimes) recordUptime(log.folder, from)(until);
+  for (const [from, until] of uptimes) recordOpenPeriod(log.folder, from)(until);
   for (const record of records) log.append([record]);
   log.folder.close();
   for (const position of lost) rmSync(join(log.folder.path, `${String(position).padStart(16, '0')}.log`));
@@ -267,7 +267,7 @@ it('holds state and windows for more keys than stay in memory', async () => {
   const KEYS = 17_000;
   const dataDir = tempDir();
   const log = openLog(dataDir);
-  recordUptime(log.folder, T0)(minute(100));
+  recordOpenPeriod(log.folder, T0)(minute(100));
   for (const n of [0, 1])
     log.append(Array.from({ length: KEYS }, (_, key) => [{ key, time: minute(n), value: key }, minute(n)]));
   log.folder.close();

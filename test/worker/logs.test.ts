@@ -40,7 +40,7 @@ describe("a source's log", () => {
     expect([log.log.start, meter.dropped]).toEqual([0, 0]);
     expect(warnings).toEqual([expect.stringContaining('takes no input until there is room')]);
     const room = log.room();
-    log.trim(log.log.mark(30));
+    log.trim(log.log.offsetAt(30));
     await room;
     expect(log.full).toBe(false);
   });
@@ -75,14 +75,14 @@ describe("a source's log", () => {
       const { log, meter } = await overrun();
       const skipped = meter.drops.get('log full');
       expect([skipped > 20, meter.dropped]).toEqual([true, skipped]);
-      const offset = position === undefined ? undefined : log.log.mark(position);
+      const offset = position === undefined ? undefined : log.log.offsetAt(position);
       for (let recovery = 0; recovery < 2; recovery++) expect(log.resumeFrom(offset)).toBe(log.log.start);
       expect(meter.drops.get(LOST)).toBe(log.log.start - Math.min(position ?? 0, 100) - skipped);
     });
 
     it('counts nothing that a later checkpoint covers', async () => {
       const { log, meter } = await overrun();
-      expect(log.resumeFrom(log.log.mark(390))).toBe(390);
+      expect(log.resumeFrom(log.log.offsetAt(390))).toBe(390);
       expect(meter.drops.has(LOST)).toBe(false);
     });
 
@@ -90,7 +90,7 @@ describe("a source's log", () => {
       const first = await overrun();
       first.folder.close();
       const { log, meter } = setUp(SourceLog, 'dropOldest', first);
-      const start = log.resumeFrom(first.log.log.mark(300));
+      const start = log.resumeFrom(first.log.log.offsetAt(300));
       expect([...meter.drops]).toEqual([[LOST, start - 300]]);
     });
   });
@@ -120,7 +120,7 @@ describe("a source's log", () => {
       void log.flush();
       await scheduler.run(1);
     }
-    expect([log.readable, syncs.length, safe]).toEqual([3, 1, []]);
+    expect([log.highWaterMark, syncs.length, safe]).toEqual([3, 1, []]);
     syncs[0]();
     await scheduler.run(1);
     expect([syncs.length, safe]).toEqual([2, [1]]);
@@ -144,7 +144,7 @@ describe("a source's log", () => {
       await scheduler.run(1);
     }
     log.confirm(12);
-    log.trim(log.log.mark(50));
+    log.trim(log.log.offsetAt(50));
     expect([log.log.start > 0, [...log.unconfirmed()].length]).toEqual([true, 38]);
   });
 
@@ -154,7 +154,7 @@ describe("a source's log", () => {
     disk.full = true;
     void log.accept('reading').then(() => (acknowledged = true));
     await scheduler.run(5_000);
-    expect([acknowledged, log.full, log.readable]).toEqual([false, true, 0]);
+    expect([acknowledged, log.full, log.highWaterMark]).toEqual([false, true, 0]);
     expect(warnings[0]).toMatch(/cannot write its log \(no space/);
     disk.full = false;
     await scheduler.run(5_000);
@@ -170,7 +170,7 @@ describe("a source's log", () => {
     };
     for (let i = 0; i < 40; i++) void log.accept({ topic: 'a', payload: Buffer.alloc(50_000) });
     await scheduler.run(1);
-    expect([log.readable > 0, log.full]).toEqual([true, true]);
+    expect([log.highWaterMark > 0, log.full]).toEqual([true, true]);
   });
 
   it('rejects a value that cannot be stored, and keeps those beside it', async () => {
@@ -208,9 +208,9 @@ describe("a buffer's log", () => {
     const sealed = log.seal();
     void log.add(tuple('taken back'));
     await scheduler.run(10);
-    expect([log.readable, log.log.end]).toEqual([0, 2]);
+    expect([log.highWaterMark, log.log.end]).toEqual([0, 2]);
     log.rewind(await sealed);
-    expect([log.readable, log.log.end]).toEqual([1, 1]);
+    expect([log.highWaterMark, log.log.end]).toEqual([1, 1]);
     expect(log.tupleAt(log.log.read(0), 0)).toEqual(tuple('kept'));
   });
 
@@ -242,7 +242,7 @@ describe("a buffer's log", () => {
       await scheduler.run(1);
     }
     expect(log.full).toBe(false);
-    log.release(log.log.mark(log.log.end));
+    log.release(log.log.offsetAt(log.log.end));
     expect(log.full).toBe(true);
   });
 });
@@ -257,7 +257,7 @@ describe("a source's history", () => {
     for (let i = 0; i < count; i++) {
       void log.accept(KILOBYTE);
       await scheduler.run(1);
-      log.trim(log.log.mark(log.log.end));
+      log.trim(log.log.offsetAt(log.log.end));
       each();
     }
   }
@@ -317,7 +317,7 @@ describe("a source's history", () => {
       if (bytesOf(scene) > CAP / 2) throw new Error('the disk is full');
     };
     await process(scene, 1);
-    expect([scene.log.readable, scene.warnings]).toEqual([61, []]);
+    expect([scene.log.highWaterMark, scene.warnings]).toEqual([61, []]);
   });
 
   it('is not read again by a recovery that has no checkpoint', async () => {

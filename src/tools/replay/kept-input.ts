@@ -1,7 +1,7 @@
 import { isLocked } from '../../platform/lock.js';
 import { HistoryReader, type TimedRecord } from '../../log/reader.js';
 import type { Batch } from '../../log/segment.js';
-import type { Uptime } from '../../log/uptimes.js';
+import type { OpenPeriod } from '../../log/open-periods.js';
 import { Tuple } from '../../runtime/tuple.js';
 import { NO_KEY } from '../../api/keys.js';
 import type { KeptLog } from './scope.js';
@@ -69,14 +69,14 @@ function lastArrivalIn(reader: HistoryReader): number {
 export class KeptInput {
   readonly cursors: Cursor[];
   /** When a run had the logs open, oldest first. */
-  readonly uptimes: Uptime[];
+  readonly uptimes: OpenPeriod[];
   /** The last time at which a run is known to have been up. */
   readonly lastUp: number;
 
   /** Reading starts at `time`, or a little before. */
   constructor(logs: readonly KeptLog[], time: number) {
     this.cursors = logs.map((log) => new Cursor(log));
-    this.uptimes = this.cursors.flatMap(({ reader }) => reader.uptimes()).sort((a, b) => a.from - b.from);
+    this.uptimes = this.cursors.flatMap(({ reader }) => reader.openPeriods()).sort((a, b) => a.from - b.from);
     const arrivals = this.cursors.map(({ reader }) => lastArrivalIn(reader));
     this.lastUp = Math.max(...this.uptimes.map(({ until }) => until), ...arrivals);
     for (const { reader } of this.cursors) reader.seek(time);

@@ -14,6 +14,8 @@ import { nextPacketId, type Version } from './packets.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const DISCONNECT_TIMEOUT_MS = 1_000;
+/** A paused client reads this much further, because a socket reports its end only after the data before it. */
+const MAX_READ_AHEAD_BYTES = 64 * 1024;
 /** Receive Maximum is the most that MQTT allows. Mosquitto drops what exceeds it and its queue, 1,000 by default. */
 const PERSISTENT_SESSION = { sessionExpiryInterval: 0xffff_ffff, receiveMaximum: 65_535 };
 
@@ -37,7 +39,7 @@ export class MqttClient {
   answered = false;
   /** The connection was ended because the broker had stopped answering. */
   timedOut = false;
-  /** While a returned promise is pending, nothing more is read. */
+  /** While a returned promise is pending, no further packet is handled. */
   onMessage: (packet: IPublishPacket) => void | Promise<void> = () => {};
   /** Gets the PUBACKs for packets that were sent with `write`. */
   onPuback: (packetId: number, reason: number) => void = () => {};
@@ -51,6 +53,7 @@ export class MqttClient {
   private lastPacketId = 0;
   private lastDataAt = 0;
   private paused = false;
+  private readAheadBytes = 0;
   /** Cancels the time-out for CONNACK, and later the keep-alive. */
   private cancelTimer: Cancel;
 
@@ -72,6 +75,7 @@ export class MqttClient {
         this.lastDataAt = systemClock.monotonic();
         this.onData();
         packets.parse(bytes);
+        if (this.paused && (this.readAheadBytes += bytes.length) > MAX_READ_AHEAD_BYTES) this.socket.pause();
       });
     this.ended = new Promise((resolve) => this.socket.once('close', () => resolve(this.release())));
     this.cancelTimer = systemClock.after(CONNECT_TIMEOUT_MS, () => this.timeOut());
@@ -193,11 +197,12 @@ export class MqttClient {
 
   private async pauseUntil(ready: Promise<void>): Promise<void> {
     this.paused = true;
-    this.socket.pause();
     await ready;
     this.paused = false;
     while (!this.paused && this.inbox.length > 0) this.handle(this.inbox.shift()!);
-    if (!this.paused) this.socket.resume();
+    if (this.paused) return;
+    this.readAheadBytes = 0;
+    this.socket.resume();
   }
 
   private release(): void {

@@ -1,6 +1,6 @@
 import type { IConnackPacket } from 'mqtt-packet';
 import { oncePerTurn, systemClock } from '../../platform/clock.js';
-import { quoteTopic } from '../../formats/topics.js';
+import { isShared, quoteTopic } from '../../formats/topics.js';
 import type { BrokerSettings } from '../../api/context.js';
 import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
@@ -106,7 +106,7 @@ export class MqttSubscriber {
   private async subscribe(client: MqttClient, { properties }: IConnackPacket): Promise<void> {
     const { filters, staleFilters = [] } = this.options;
     // A broker that has announced that it lacks shared subscriptions hangs up on such a filter.
-    const shared = filters.find((filter) => filter.startsWith('$share/'));
+    const shared = filters.find(isShared);
     if (shared && properties?.sharedSubscriptionAvailable === false) return this.refuse(shared, 158);
 
     const unsubscribed = staleFilters.length > 0 && client.unsubscribe(staleFilters);

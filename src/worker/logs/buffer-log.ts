@@ -43,12 +43,12 @@ export class BufferLog extends StepLog<BufferRecord> {
   private previousHighWaterMark = 0;
   private recovery: Recovery | undefined;
 
-  get readable(): number {
+  get highWaterMark(): number {
     return this.log.released;
   }
 
   get watermark(): number {
-    const holdsNothingBack = this.readable === this.log.end && this.pending.length === 0;
+    const holdsNothingBack = this.highWaterMark === this.log.end && this.pending.length === 0;
     return holdsNothingBack ? this.writerWatermark : this.releasedWatermark;
   }
 
@@ -60,7 +60,7 @@ export class BufferLog extends StepLog<BufferRecord> {
 
   /** Syncs the log, and returns its end for a checkpoint. No record may be pending. */
   async seal(): Promise<Offset> {
-    const offset = this.log.mark(this.log.end);
+    const offset = this.log.offsetAt(this.log.end);
     // `replayingFrom` is the name in stored checkpoints.
     if (this.recovery) offset.replayingFrom = this.recovery.from;
     this.sealedWatermark = this.writerWatermark;
@@ -86,7 +86,7 @@ export class BufferLog extends StepLog<BufferRecord> {
     this.log.extendTo(offset);
     this.release(offset);
     this.pending = [];
-    this.log.truncate(this.readable);
+    this.log.truncate(this.highWaterMark);
     this.recovery = this.recoveryFrom(offset);
     this.onSpaceChange();
   }
@@ -105,17 +105,21 @@ export class BufferLog extends StepLog<BufferRecord> {
   }
 
   private recoveryFrom(offset: Offset | undefined): Recovery | undefined {
-    const { log, readable, host } = this;
+    const { log, highWaterMark, host } = this;
     const position = log.positionOf(offset) ?? 0;
     const from = Math.min(
-      readable,
-      Math.max(Math.min(position, offset?.replayingFrom ?? position), log.start, readable - MAX_DUPLICATES),
+      highWaterMark,
+      Math.max(
+        Math.min(position, offset?.replayingFrom ?? position),
+        log.start,
+        highWaterMark - MAX_DUPLICATES,
+      ),
     );
     if (from > position)
       host.warn(
         `the steps before it go back past ${from - position} records that it has let go, which those after it may get again`,
       );
-    if (from === readable) return undefined;
+    if (from === highWaterMark) return undefined;
 
     const ids = new Set<string>();
     for (const record of log.recordsFrom(from)) ids.add(tupleOf(record).id);

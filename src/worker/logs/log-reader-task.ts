@@ -55,9 +55,9 @@ export class LogReaderTask extends Task implements LogReader {
     this.pendingBarrier = order;
     if (step?.head === this.unit && this.peek()) {
       if (step.skip) this.skip();
-      else this.stopAt = Math.min(this.source.readable, this.position + step.records);
+      else this.stopAt = Math.min(this.source.highWaterMark, this.position + step.records);
     } else if (drainMs && this.stopAt === Infinity) {
-      this.stopAt = this.source.readable;
+      this.stopAt = this.source.highWaterMark;
       this.cancelDeadline = this.clock.after(drainMs, () => this.sendBarrier());
     } else {
       return this.sendBarrier();
@@ -75,7 +75,7 @@ export class LogReaderTask extends Task implements LogReader {
       this.noteChange();
       this.meter.waitMs += Math.max(0, now + clusterOffset - tuple.origin.at);
       this.process(tuple);
-      if (this.position < this.source.readable && (now = this.clock.monotonic()) - start > SLICE_MS) {
+      if (this.position < this.source.highWaterMark && (now = this.clock.monotonic()) - start > SLICE_MS) {
         return this.wake();
       }
     }
@@ -88,7 +88,7 @@ export class LogReaderTask extends Task implements LogReader {
 
   protected async snapshot(): Promise<TaskSnapshot> {
     // Records dropped ahead of the reader are already counted, and a recovery must not count them again.
-    const read = this.source.log.mark(Math.max(this.position, this.source.log.start));
+    const read = this.source.log.offsetAt(Math.max(this.position, this.source.log.start));
     // A log is trimmed to this checkpoint only by the next, and a full log takes no input that would trigger that.
     if (this.source.full) this.noteChange();
     await this.source.sync();
@@ -98,13 +98,13 @@ export class LogReaderTask extends Task implements LogReader {
   /** The next record, if there is one to read. Dropped and damaged records are skipped. */
   private peek(): Tuple | undefined {
     const { source } = this;
-    while (this.position < source.readable) {
+    while (this.position < source.highWaterMark) {
       const { batch } = this;
       // Records that were counted as dropped must not be read, even from a batch that is already in memory.
       this.position = Math.max(this.position, source.log.start);
       if (batch && batch.first <= this.position && this.position < batch.first + batch.records.length)
         return source.tupleAt(batch, this.position);
-      if (this.position >= source.readable) break;
+      if (this.position >= source.highWaterMark) break;
       try {
         this.batch = source.log.read(this.position)!;
       } catch (error) {
@@ -112,14 +112,15 @@ export class LogReaderTask extends Task implements LogReader {
         this.host.onFailure(error);
         break;
       }
-      if (this.batch.first > this.position) this.stepOverGap(Math.min(this.batch.first, source.readable));
+      if (this.batch.first > this.position)
+        this.stepOverGap(Math.min(this.batch.first, source.highWaterMark));
     }
     return undefined;
   }
 
   private countMissing(offset: Offset | undefined): void {
     const { log } = this.source;
-    const gone = log.noteLoss(log.positionOf(offset) ?? 0, log.start);
+    const gone = log.recordLoss(log.positionOf(offset) ?? 0, log.start);
     if (gone === 0) return;
     this.meter.drop('gone before a recovery', gone);
     this.host.context.warn(
@@ -128,7 +129,7 @@ export class LogReaderTask extends Task implements LogReader {
   }
 
   private stepOverGap(end: number): void {
-    const lost = this.source.log.noteLoss(this.position, end);
+    const lost = this.source.log.recordLoss(this.position, end);
     if (lost > 0) this.meter.drop('log damaged', lost);
     this.position = end;
     this.noteChange();

@@ -3,7 +3,7 @@ import { messageOf } from '../../platform/errors.js';
 import { History } from '../../log/history.js';
 import type { Log } from '../../log/log.js';
 import type { Segment } from '../../log/segment.js';
-import { recordUptime } from '../../log/uptimes.js';
+import { recordOpenPeriod } from '../../log/open-periods.js';
 import type { LogHost, LogRecord } from './step-log.js';
 
 /** How often retention is enforced, since time passes and other writers fill the disk even with no input. */
@@ -22,7 +22,7 @@ export class Retention {
   ) {
     const { clock } = host;
     this.history = new History(log.folder);
-    this.extendOpenPeriod = recordUptime(log.folder, clock.now());
+    this.extendOpenPeriod = recordOpenPeriod(log.folder, clock.now());
     this.extendOpenPeriod(clock.now());
     this.cancelChecks = every(clock, CHECK_MS, () => this.enforce());
   }

@@ -46,7 +46,7 @@ export class SourceLog extends StepLog<SourceRecord> {
     this.retention = new Retention(log, host);
   }
 
-  get readable(): number {
+  get highWaterMark(): number {
     return this.log.end;
   }
 

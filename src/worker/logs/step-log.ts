@@ -71,7 +71,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   }
 
   /** The high-water mark: the position that a reader may not pass. */
-  abstract get readable(): number;
+  abstract get highWaterMark(): number;
 
   /** The watermark of a reader that has reached the high-water mark. */
   abstract get watermark(): number;
@@ -86,7 +86,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     const { log, host } = this;
     if (this.failing) return true;
     if (host.limits.whenFull !== 'wait' || log.bytes < host.limits.maxBytes) return false;
-    return (log.nextStart ?? Infinity) <= this.readable;
+    return (log.nextStart ?? Infinity) <= this.highWaterMark;
   }
 
   room(): Promise<void> {

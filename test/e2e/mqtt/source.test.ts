@@ -94,7 +94,7 @@ describe.for([
       await until(() => log.full || log.position === sent.length);
       expect(log.log.end - taken.length).toBeLessThan(sent.length);
       taken.push(...node.texts().slice(taken.length - log.log.start));
-      log.trim(log.log.mark(taken.length));
+      log.trim(log.log.offsetAt(taken.length));
     }
     expect(taken).toEqual(sent);
   });

@@ -7,7 +7,7 @@ import { FreshetError } from '../platform/errors.js';
 import type { Folder } from './folder.js';
 
 /** The name on disk is part of the stored format. */
-export const LABEL_FILE = 'label';
+export const METADATA_FILE = 'label';
 const FORMAT = 2;
 const FILE_BYTES = 25;
 const FORMAT_1_BYTES = 15;
@@ -25,8 +25,8 @@ export type StoredMetadata = Omit<LogMetadata, 'synced'> & Partial<LogMetadata>;
 
 /** Returns `undefined` if the file is missing or damaged. */
 export function readMetadata(folder: Folder): StoredMetadata | undefined {
-  if (!folder.list().includes(LABEL_FILE)) return undefined;
-  const bytes = folder.read(LABEL_FILE, 0, folder.size(LABEL_FILE));
+  if (!folder.list().includes(METADATA_FILE)) return undefined;
+  const bytes = folder.read(METADATA_FILE, 0, folder.size(METADATA_FILE));
   if (bytes.length < FORMAT_1_BYTES) return undefined;
   const metadata = { id: bytes.toString('latin1', 1, 9), released: bytes.readUIntLE(9, 6) };
   if (bytes[0] === 1 && bytes.length === FORMAT_1_BYTES)
@@ -45,5 +45,5 @@ export function writeMetadata(folder: Folder, { id, released, synced }: LogMetad
   bytes.writeUIntLE(released, 9, 6);
   bytes.writeUIntLE(synced, 15, 6);
   bytes.writeUInt32LE(crc32(bytes.subarray(0, -CHECKSUM_BYTES)), FILE_BYTES - CHECKSUM_BYTES);
-  folder.write(LABEL_FILE, 0, bytes);
+  folder.write(METADATA_FILE, 0, bytes);
 }

@@ -10,15 +10,15 @@ const SLOTS = 256;
 const SLOT_BYTES = 16;
 const TIME_BYTES = 6;
 
-export interface Uptime {
+export interface OpenPeriod {
   from: number;
   until: number;
   slot: number;
 }
 
 /** The last 256 periods, oldest first. */
-export function decodeOpenPeriods(bytes: Buffer): Uptime[] {
-  const periods: Uptime[] = [];
+export function decodeOpenPeriods(bytes: Buffer): OpenPeriod[] {
+  const periods: OpenPeriod[] = [];
   for (let slot = 0; (slot + 1) * SLOT_BYTES <= bytes.length; slot++) {
     const times = bytes.subarray(slot * SLOT_BYTES, slot * SLOT_BYTES + 2 * TIME_BYTES);
     if (crc32(times) !== bytes.readUInt32LE(slot * SLOT_BYTES + times.length)) continue;
@@ -32,7 +32,7 @@ export function decodeOpenPeriods(bytes: Buffer): Uptime[] {
 }
 
 /** Begins a period at `from`. Returns a function that extends the period to `until`. */
-export function recordUptime(folder: Folder, from: number): (until: number) => void {
+export function recordOpenPeriod(folder: Folder, from: number): (until: number) => void {
   let slot: number | undefined;
   return (until) => {
     try {
