@@ -16,7 +16,7 @@ interface Ends {
 
 /** Every task of a topology that is one line of steps, in this process. Input waits in memory, in place of a log. */
 export class Chain implements LogProgress {
-  readable = 0;
+  highWaterMark = 0;
   readonly operators = new Map<OperatorTask, TaskSpec>();
   private readonly life = new AbortController();
   private source!: { meter: TaskHost['meter']; input: OutputChannel };
@@ -50,7 +50,7 @@ export class Chain implements LogProgress {
   }
 
   accept(value: unknown, at: number): void {
-    this.source.input.send(new Tuple(value, NO_KEY, { log: 'bench', position: this.readable++, at }, 0));
+    this.source.input.send(new Tuple(value, NO_KEY, { log: 'bench', position: this.highWaterMark++, at }, 0));
   }
 
   stop(): void {

@@ -80,7 +80,7 @@ export async function runTrial({ topology, findings, inputs }: Bench, plan: Tria
     for (const { rate, frames } of plan.phases) {
       const startedAt = dueAt;
       for (let frame = 0; frame < frames; frame++) {
-        chain.accept(inputs[chain.readable % inputs.length], dueAt);
+        chain.accept(inputs[chain.highWaterMark % inputs.length], dueAt);
         dueAt += 1_000 / rate;
         while (clock.monotonic() < dueAt) await pause(clock, dueAt - clock.monotonic());
       }

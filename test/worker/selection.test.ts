@@ -134,7 +134,7 @@ it('spares memory and takes it back, with work in flight, and keeps every tuple 
   const { chain, task, selector, memory, results, notices, pass } = await node(spec, {
     times: { full: 1, lean: 1 },
   });
-  const feed = () => chain.accept(chain.readable + 1, 0);
+  const feed = () => chain.accept(chain.highWaterMark + 1, 0);
   const inUseAt = async (usedMib) => {
     memory.others = (usedMib - 100) * MIB;
     await pass(5, () => {
@@ -150,6 +150,6 @@ it('spares memory and takes it back, with work in flight, and keeps every tuple 
   expect(await inUseAt(640)).toEqual(['lean', false]);
   expect(await inUseAt(500)).toEqual(['full', false]);
   expect(notices).toHaveLength(2);
-  await until(() => results.length >= chain.readable);
-  expect(results).toEqual(Array.from({ length: chain.readable }, (_, n) => [n + 1, n + 1]));
+  await until(() => results.length >= chain.highWaterMark);
+  expect(results).toEqual(Array.from({ length: chain.highWaterMark }, (_, n) => [n + 1, n + 1]));
 });

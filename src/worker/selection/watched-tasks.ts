@@ -7,7 +7,7 @@ import { WatchedTask } from './watched-task.js';
 
 /** What selection needs of a source's or a buffer's log. */
 export interface LogProgress {
-  readonly readable: number;
+  readonly highWaterMark: number;
   readonly reader: { readonly position: number } | undefined;
 }
 
@@ -46,7 +46,7 @@ export class WatchedTasks {
   get traffic(): number {
     let count = 0;
     for (const { task } of this.tasks.values()) count += task.meter.received;
-    for (const { readable } of this.logs.values()) count += readable;
+    for (const { highWaterMark } of this.logs.values()) count += highWaterMark;
     return count;
   }
 
@@ -95,9 +95,9 @@ function sizeRatioOf({ meter }: OperatorTask): number {
 function feedOf(logs: Set<LogProgress> | undefined): Feed | undefined {
   if (!logs) return undefined;
   const feed = { accepted: 0, read: 0 };
-  for (const { readable, reader } of logs) {
-    feed.accepted += readable;
-    feed.read += Math.min(readable, reader?.position ?? readable);
+  for (const { highWaterMark, reader } of logs) {
+    feed.accepted += highWaterMark;
+    feed.read += Math.min(highWaterMark, reader?.position ?? highWaterMark);
   }
   return feed;
 }
