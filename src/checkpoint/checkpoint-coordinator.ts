@@ -1,4 +1,5 @@
-// Coordinates the checkpoints of one epoch: one deployment of one region, from a restore to a final barrier or a failure.
+// Deploys one epoch and coordinates its checkpoints. An epoch is one deployment of one region, from a restore to a
+// final barrier or a failure.
 //
 // To take a checkpoint, the coordinator has the log readers put a barrier among their records. Each task sends a
 // snapshot when the barrier has reached it on all inputs, and the snapshots are stored together. The invariants:

@@ -12,7 +12,7 @@ import { isSamePlan, type RegionPlan, workersOf } from './plan.js';
 import { Redeliveries, type Redelivery } from './redelivery.js';
 
 /** How long one batch of a region's search for a poison record may keep other regions' searches waiting. */
-const SEARCH_TURN_MS = 5_000;
+const SEARCH_LOCK_MS = 5_000;
 /** How long a stop waits for a store that is down. */
 const LAST_WRITE_MS = 2_000;
 
@@ -32,8 +32,8 @@ export class RegionDriver {
   constructor(
     private readonly host: RegionHost,
     readonly id: string,
-    /** Regions that search for a poison record take turns, so that a crash is not blamed on the wrong region. */
-    private readonly searchTurns: Serial,
+    /** One region at a time searches for a poison record, so that a crash is not blamed on the wrong region. */
+    private readonly searchLock: Serial,
   ) {
     // `caution` is the stored name of the tracker's files.
     this.crashes = new CrashTracker(new MetadataFile(host.store.blobs, `caution/${id}`));
@@ -115,7 +115,7 @@ export class RegionDriver {
     const isLastAttempt = this.crashes.isLastAttempt(logs);
     // Awaiting the sinks keeps a crash while a sink is opening from being blamed on a record.
     if (isSearching())
-      await this.inTurn(() => coordinator.deploy({ awaitSinks: true, isLastAttempt: isLastAttempt }));
+      await this.withSearchLock(() => coordinator.deploy({ awaitSinks: true, isLastAttempt }));
     else await coordinator.deploy();
     if (isSearching()) await this.searchForPoison(coordinator, logs, isLastAttempt);
     if (!isSearching()) {
@@ -152,15 +152,15 @@ export class RegionDriver {
       const { advanced } = await coordinator.triggerCheckpoint({ final: false, step: batch });
       await coordinator.unlessFailed(this.crashes.onBatchRead(batch, advanced));
     };
-    while (this.crashes.nextBatch(logs) && !coordinator.finishing) await this.inTurn(readBatch);
+    while (this.crashes.nextBatch(logs) && !coordinator.finishing) await this.withSearchLock(readBatch);
   }
 
-  /** Work that outlasts its turn is not cancelled: it goes on beside the next region's work. */
-  private async inTurn(work: () => Promise<void>): Promise<void> {
+  /** Slow work loses the lock but is not cancelled: it goes on beside the next region's work. */
+  private async withSearchLock(work: () => Promise<void>): Promise<void> {
     let begun: Promise<void> | undefined;
-    await this.searchTurns
+    await this.searchLock
       .run(() =>
-        within(this.host.clock, SEARCH_TURN_MS, (begun = work()), () => new Error('its turn is over')),
+        within(this.host.clock, SEARCH_LOCK_MS, (begun = work()), () => new Error('the lock has expired')),
       )
       .catch(() => begun);
   }

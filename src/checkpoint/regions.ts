@@ -13,7 +13,7 @@ import type { Redelivery } from './redelivery.js';
 /** The regions that one process drives from one checkpoint store. */
 export class Regions {
   private readonly drivers = new Map<string, RegionDriver>();
-  private readonly searchTurns = new Serial();
+  private readonly searchLock = new Serial();
 
   constructor(private readonly host: RegionHost) {}
 
@@ -29,7 +29,7 @@ export class Regions {
   want(plans: readonly RegionPlan[]): void {
     const byId = new Map(plans.map((plan) => [plan.region.id, plan]));
     for (const id of byId.keys())
-      ensure(this.drivers, id, () => new RegionDriver(this.host, id, this.searchTurns));
+      ensure(this.drivers, id, () => new RegionDriver(this.host, id, this.searchLock));
     for (const [id, driver] of this.drivers) driver.want(byId.get(id));
   }
 

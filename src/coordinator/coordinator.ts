@@ -6,7 +6,7 @@ import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Logger } from '../platform/logger.js';
 import { type Random, randomName } from '../platform/random.js';
 import type { Commands } from '../protocol/control.js';
-import type { Job } from '../protocol/membership.js';
+import type { JobSpec } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
@@ -47,7 +47,7 @@ export interface CoordinatorOptions {
   topology: Topology;
   /** The topology's folder in a data directory. */
   name: string;
-  job: Omit<Job, 'freshId'>;
+  job: Omit<JobSpec, 'freshId'>;
   cluster: Cluster;
   /** In an open cluster, every coordinator of this topology must use the same address. */
   address: string;
@@ -81,7 +81,7 @@ export class Coordinator {
   private readonly commandQueue = new Serial();
   private readonly startedAt: number;
   /** Set once this coordinator leads. No node can join before that. */
-  private leader: { job: Job; store: CheckpointStore; scheduler: JobScheduler } | undefined;
+  private leader: { job: JobSpec; store: CheckpointStore; scheduler: JobScheduler } | undefined;
   private finalLogs: LogStatus[] | undefined;
   private isReadinessDue = false;
   private stopWatchingStore: Cancel | undefined;

@@ -5,7 +5,7 @@
 // An invitation opens a session, and each ack renews the node's lease. A node that has been declared lost needs a
 // new session, and drops the tasks of the old one. The coordinator's membership.ts states the lease's invariants.
 //
-// A remote node stores `Job`, `Assignment` and `LogName` on disk, so their field names must not change.
+// A remote node stores `JobSpec`, `Assignment` and `LogName` on disk, so their field names must not change.
 import type { LetterTransfer } from '../stores/checkpoints/letters.js';
 import type { Checkpoint, StateChange, StateId } from '../stores/checkpoints/store.js';
 import type { Bundle } from '../api/bundle.js';
@@ -96,7 +96,7 @@ export interface HeartbeatAck {
 }
 
 /** A topology, with the options of this run. */
-export interface Job {
+export interface JobSpec {
   bundle: Bundle;
   simulated: boolean;
   topicOverride?: string;
@@ -150,7 +150,7 @@ export interface Assignment {
 export type FormerLogs = Map<string, string[]>;
 
 export interface AssignOrder {
-  duties: Assignment;
+  assignment: Assignment;
   /** The state of the standalone parts that the node does not hold yet. */
   restore?: Checkpoint;
   formerLogs?: FormerLogs;
@@ -168,7 +168,7 @@ export interface LogWithOffsets {
 
 export interface NodeApi extends RegionOrders {
   /** Loads the topology, and changes nothing that runs. */
-  install(job: Job): Promise<Installed>;
+  install(job: JobSpec): Promise<Installed>;
   costs(nothing: null): Promise<Costs>;
   /** One way, in ms, to another node or through the broker to this node. Null if the probe is not answered. */
   measureDelay(order: { peer: Peer; pings: number }): Promise<number | null>;

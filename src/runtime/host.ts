@@ -12,7 +12,7 @@ export interface RejectionDetails {
   /** A reason, or what was thrown. */
   cause: unknown;
   /** Set if the tuple is an output for which this partitioner could not compute a key. */
-  route?: Partitioner;
+  partitioner?: Partitioner;
 }
 
 /** What a task needs from its environment: a node, a replay or the test harness. */
@@ -29,7 +29,7 @@ export interface TaskHost {
   /** Records a dead letter. Resolves when the letter is as safe as it can be before a checkpoint, and never fails. */
   reject(value: unknown, reason: string, details: RejectionDetails): Promise<void>;
   /** Takes the dead letters made since the last barrier. A host without this method keeps no letters. */
-  cutLetters?(): Letter[];
+  takeLetters?(): Letter[];
   /** The task has passed a barrier. */
   onSnapshot(barrier: Barrier, snapshot: TaskSnapshot): void;
   /** The task has something new to checkpoint. Called at most once between two barriers. */

@@ -12,7 +12,7 @@ import type { Partitioner } from './partitioner.js';
 import { Sampler } from './sampler.js';
 import { type Barrier, forkBranch, type Item, Tuple } from './tuple.js';
 
-/** How long a task may keep the thread before timers and sockets get a turn. */
+/** How long a task may keep the thread before it yields to timers and sockets. */
 export const SLICE_MS = 4;
 
 /** The task takes no input while this many of its rejections wait for the host to record them. */
@@ -163,7 +163,7 @@ export abstract class Task {
     this.noteChange();
     this.beginWork();
     if (++this.rejections === MAX_UNCONFIRMED_REJECTIONS) this.hold();
-    void this.host.reject(tuple.value, messageOf(cause), { tuple, cause, route: partitioner }).then(() => {
+    void this.host.reject(tuple.value, messageOf(cause), { tuple, cause, partitioner }).then(() => {
       if (this.rejections-- === MAX_UNCONFIRMED_REJECTIONS) this.release();
       this.endWork();
     });
@@ -256,7 +256,7 @@ export abstract class Task {
       );
       for (const partitioner of this.partitioners) partitioner.sendToAll(barrier);
       // Taken after forwarding the barrier, because a channel may reject tuples that it holds ahead of the barrier.
-      const letters = this.host.cutLetters?.();
+      const letters = this.host.takeLetters?.();
       if (barrier.final) return;
       for (const channel of this.inputChannels) channel.atBarrier = false;
       this.release();

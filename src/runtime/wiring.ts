@@ -46,17 +46,12 @@ export interface Wiring<Spec extends TaskSpec> {
   startError?(step: Step, cause: unknown): Error;
 }
 
-export interface WiredTasks<Spec> {
-  tasks: Map<Spec, Task>;
-  sinksOpened: Promise<unknown>;
-}
-
 /** `specs` must list each task after those that feed it. Gives `undefined` if `wiring.signal` aborts first. */
 export async function wire<Spec extends TaskSpec>(
   topology: Topology,
   specs: readonly Spec[],
   wiring: Wiring<Spec>,
-): Promise<WiredTasks<Spec> | undefined> {
+): Promise<{ sinksOpened: Promise<unknown> } | undefined> {
   const prepared = [];
   for (const spec of specs) {
     const step = stepOf(topology, spec.unit);
@@ -91,7 +86,7 @@ export async function wire<Spec extends TaskSpec>(
       throw wiring.startError?.(step, error) ?? error;
     }
   }
-  return { tasks, sinksOpened: Promise.all(openings) };
+  return { sinksOpened: Promise.all(openings) };
 }
 
 function connect<Spec extends TaskSpec>(

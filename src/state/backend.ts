@@ -7,6 +7,7 @@ export type TimeField = 'touchedAt' | 'dueAt';
 /**
  * Stores the rows of one task that have left the memtable. `LsmTree` is the only implementation. Another backend would
  * implement this interface and be created in `RowStore`; the cache, timers, collections and changelog stay as they are.
+ * Checkpoints store a snapshot as `RunHandle`s, so a backend must be able to describe its state as immutable files.
  *
  * Reads are synchronous and never throw: a backend that cannot read stops its task. Sets of key groups are bit masks.
  */

@@ -4,7 +4,7 @@
 import { createHmac, type KeyObject, timingSafeEqual } from 'node:crypto';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 
-export const WIRE_FORMAT = 1;
+const WIRE_FORMAT = 1;
 const SIGNED_FROM = 17;
 const HEADER_BYTES = 41;
 const WORTH_DEFLATING = 200;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { Serial } from '../platform/async.js';
-import type { AssignOrder, Assignment, Installed, Job, LogName } from '../protocol/membership.js';
+import type { AssignOrder, Assignment, Installed, JobSpec, LogName } from '../protocol/membership.js';
 import { changesFor, reviewState, type StateReview } from '../checkpoint/leftovers.js';
 import type { BlobStore } from '../stores/blob-store.js';
 import { MetadataFile } from '../stores/checkpoints/metadata-file.js';
@@ -15,7 +15,7 @@ import type { NodePlatform } from './platform.js';
 
 /** What a remote node stores of a job, so that it can go on after a reboot with no coordinator. */
 export interface StoredAssignment {
-  job: Job;
+  job: JobSpec;
   /** `duties` is the stored name of the assignment. */
   duties: Assignment;
   /** The parts whose latest checkpoints are here, and not with the coordinator. */
@@ -66,7 +66,7 @@ export class AssignmentStore {
   }
 
   /** Each `--fresh` is honoured once, even if coordinators with other ids, or with none, take turns. */
-  isFreshStart({ freshId }: Job): boolean {
+  isFreshStart({ freshId }: JobSpec): boolean {
     return !!freshId && !!this.stored && !this.freshIds.includes(freshId);
   }
 
@@ -90,8 +90,8 @@ export class AssignmentStore {
 
   /** Stores a new assignment, and adopts, renames and deletes state and logs to match it. */
   async update(
-    { job, topology }: { job: Job; topology: Topology },
-    { duties: assignment, restore, stale = [], discard }: AssignOrder,
+    { job, topology }: { job: JobSpec; topology: Topology },
+    { assignment, restore, stale = [], discard }: AssignOrder,
     inheritedTables?: SSTableStorage,
   ): Promise<void> {
     const changes = changesFor(await this.review(topology), discard?.steps ?? []);

@@ -8,7 +8,7 @@ import type {
   HeartbeatAck,
   Installed,
   Invitation,
-  Job,
+  JobSpec,
   LogWithOffsets,
   NodeApi,
 } from '../protocol/membership.js';
@@ -49,7 +49,7 @@ export class JobWorker {
   private next: LoadedJob | undefined;
   private standalone: StandaloneDriver | undefined;
   private lastCoordinator: string | undefined;
-  private cancelReopen: Cancel | undefined;
+  private cancelSourceRestart: Cancel | undefined;
 
   constructor(
     private readonly context: WorkerContext,
@@ -67,7 +67,7 @@ export class JobWorker {
     return this.context.coordinator.session;
   }
 
-  /** Says whether the invitation is accepted. A coordinator that is in touch yields only to one that has fenced it. */
+  /** Returns whether the invitation is accepted. During a lease, another coordinator needs a higher fencing token. */
   accept(peer: Peer, invitation: Invitation): boolean {
     const { context, session } = this;
     if (session?.peer.incarnation === peer.incarnation) {
@@ -103,7 +103,7 @@ export class JobWorker {
 
   close(): Promise<void> {
     this.endSession();
-    this.cancelReopen?.();
+    this.cancelSourceRestart?.();
     return this.orders.run(() => this.unload());
   }
 
@@ -119,13 +119,13 @@ export class JobWorker {
         if (this.session !== session) throw new ConnectionClosed('the session is over');
         return order();
       });
-    /** Starts an order in its turn, and does not make later orders wait for its end. */
+    /** Starts an order after all earlier ones, and does not make later orders wait for its end. */
     const started = async <T>(order: () => Promise<T> | undefined): Promise<T> => {
       const { work } = await queued(() => ({ work: order() }));
       if (!work) throw new FreshetError(`its region no longer runs on node ${context.node}`);
       return work;
     };
-    /** No reply would report this order's failure, so that must end the process. An unhandled rejection would not. */
+    /** For an order with no reply. Its failure is thrown from a timer, since an unhandled rejection would not end the node. */
     const oneWay = (order: () => unknown): void =>
       void queued(order).catch((error: unknown) => {
         if (error instanceof ConnectionClosed) return;
@@ -184,11 +184,11 @@ export class JobWorker {
     const stored = await this.store.load();
     if (!stored || stored.job.simulated) return;
     await this.install(stored.job);
-    await this.assign({ duties: stored.duties });
+    await this.assign({ assignment: stored.duties });
   }
 
   /** Loads a version beside the one that runs, and says what this node has stored for it. */
-  private async install(job: Job): Promise<Installed> {
+  private async install(job: JobSpec): Promise<Installed> {
     const { context, store } = this;
     await this.next?.close();
     this.next = undefined;
@@ -199,10 +199,10 @@ export class JobWorker {
     return store.describe((this.next ?? this.current)!.topology);
   }
 
-  /** Switches to the installed version. `tables` has the tables of the order's inheritance. */
+  /** Switches to the installed version. `tables` has the SSTables that `order.restore` lists. */
   private async assign(order: AssignOrder, tables?: SSTableStorage): Promise<void> {
     const { context, store, outbox, next } = this;
-    const { duties: assignment, stale = [] } = order;
+    const { assignment, stale = [] } = order;
     const version = (next ?? this.current)!;
     if (next && this.standalone && store.dropsLog(next.topology, assignment)) {
       await this.current?.logs.stopSources();
@@ -242,12 +242,12 @@ export class JobWorker {
     this.context.coordinator.log('info', `its coordinator has stopped; ${outlook}`);
   }
 
-  /** If a coordinator dies between closing the sources and dismissing the node, the end of its lease reopens them. */
+  /** If a coordinator dies between closing the sources and dismissing the node, the end of its lease restarts them. */
   private restartSourcesAfter(session: CoordinatorSession): void {
     const { context, current } = this;
     if (!context.isRemote || !current || current.job.simulated) return;
-    this.cancelReopen?.();
-    this.cancelReopen = context.clock.after(LEASE_CHECK_MS, () => {
+    this.cancelSourceRestart?.();
+    this.cancelSourceRestart = context.clock.after(LEASE_CHECK_MS, () => {
       if (session.holdsLease()) this.restartSourcesAfter(session);
       else void this.orders.run(() => current.logs.restartSources());
     });

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Meter } from '../platform/metrics/meter.js';
 import { ensure } from '../platform/collections.js';
 import { Throttle } from '../platform/throttle.js';
-import type { Job } from '../protocol/membership.js';
+import type { JobSpec } from '../protocol/membership.js';
 import { unwrapKey } from '../protocol/secrets.js';
 import { TableFiles } from '../state/table-files.js';
 import type { StepContext } from '../api/context.js';
@@ -35,7 +35,7 @@ export class LoadedJob {
 
   constructor(
     private readonly context: WorkerContext,
-    readonly job: Job,
+    readonly job: JobSpec,
     readonly topology: Topology,
     outbox: LetterOutbox,
   ) {

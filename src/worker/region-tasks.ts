@@ -139,7 +139,7 @@ export class RegionTasks {
         this.letters.get(id)!.add(reason, details);
         return version.rejections.report(unit.step, value, details.cause);
       },
-      cutLetters: () => this.letters.get(id)!.take(),
+      takeLetters: () => this.letters.get(id)!.take(),
       onSnapshot: (_, snapshot) => reports.snapshot({ ...epoch, task: id, snapshot }),
       onChange: () => reports.changed(epoch),
       onFailure,

@@ -96,7 +96,7 @@ export class CheckpointOwnership {
     await this.setHolder(wanted, node);
     const restore = await this.store.load(wanted.filter((part) => !held.includes(part)));
     const formerLogs = new Map(assignment.logs.map(({ id }) => [id, this.logIdsOf(id)]));
-    await connection.call('assign', { duties: assignment, restore, formerLogs, stale, discard });
+    await connection.call('assign', { assignment, restore, formerLogs, stale, discard });
 
     const surplus = held.filter((part) => !wanted.includes(part));
     if (surplus.length > 0)

@@ -74,7 +74,7 @@ export class ConfigWatcher {
   }
 
   private applyPlacement(path: string): void {
-    const specs = [...this.coordinator.membership.members.values()].map(({ spec }) => spec);
+    const specs = this.coordinator.membership.all.map(({ spec }) => spec);
     const pins = readPlacementFile(path, this.version.topology, specs);
     if (!isDeepStrictEqual(pins, this.pins)) this.placer.pin(pins);
     this.pins = pins;

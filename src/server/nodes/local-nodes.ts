@@ -36,7 +36,7 @@ export class LocalNodes {
 
   async start(): Promise<void> {
     const { coordinator, sharedBus } = this.options;
-    const members = [...coordinator.membership.members.values()].filter(({ spec }) => !spec.remote);
+    const members = coordinator.membership.all.filter(({ spec }) => !spec.remote);
     if (sharedBus) await (this.inProcess = this.startInProcess(members[0]!, sharedBus));
     else for (const member of members) this.add(member);
   }

@@ -23,8 +23,8 @@ export function sstablesOf(states: Iterable<Pick<SavedState, 'spilled'>>): Table
   return [...new Map(runs.flatMap(({ tables }) => tables).map((table) => [table.name, table])).values()];
 }
 
-export async function readSSTable(archive: SSTableStorage, { name, crc }: TableHandle): Promise<Uint8Array> {
-  const bytes = await archive.get(name);
+export async function readSSTable(storage: SSTableStorage, { name, crc }: TableHandle): Promise<Uint8Array> {
+  const bytes = await storage.get(name);
   if (bytes && crc32(bytes) === crc) return bytes;
   throw new CorruptFile(`${SSTABLES_FOLDER}${name} is ${bytes ? 'corrupt' : 'missing'}`);
 }

@@ -3,7 +3,7 @@ import { within } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
 import { messageOf } from '../../platform/errors.js';
 import { Throttle } from '../../platform/throttle.js';
-import type { Job } from '../../protocol/membership.js';
+import type { JobSpec } from '../../protocol/membership.js';
 import type { RejectedSample } from '../../protocol/status.js';
 import { type Bundle, urlInStacks } from '../../api/bundle.js';
 import { prefixFor } from '../../api/simulated.js';
@@ -77,7 +77,7 @@ export class RejectionReporter {
 
   constructor(
     private readonly context: WorkerContext,
-    job: Job,
+    job: JobSpec,
     topology: string,
   ) {
     this.topic = `${prefixFor(job.simulated)}freshet/${topology}/rejected`;

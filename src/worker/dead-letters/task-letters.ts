@@ -27,7 +27,7 @@ export class TaskLetters {
     private readonly onCrowded: () => void,
   ) {}
 
-  add(reason: string, { tuple, route }: RejectionDetails): void {
+  add(reason: string, { tuple, partitioner }: RejectionDetails): void {
     const { task, order } = this;
     const { value, key, origin, branch, isSpread, isInternal, heldBy } = tuple;
     const { instance, isHead, unit } = order;
@@ -39,7 +39,10 @@ export class TaskLetters {
       ...contentOf(value, reason, kind),
       ...{ key, origin, branch, isSpread, heldBy },
       task: { node: task.host.context.node, instance, parallelism: unit.parallelism, isHead },
-      route: route && { to: route.to, index: task.partitionersTo(route.to).indexOf(route) },
+      route: partitioner && {
+        to: partitioner.to,
+        index: task.partitionersTo(partitioner.to).indexOf(partitioner),
+      },
     };
     this.letters.push(letter);
     const wasCrowded = this.bytes >= CROWDED_BYTES;
@@ -72,8 +75,8 @@ export class TaskLetters {
     tuple.isSpread = isSpread && order.unit.parallelism > 1;
     tuple.heldBy = heldBy;
     if (route) {
-      const routes = task.partitionersTo(currentStepOf(topology, route.to)!.name);
-      return task.replayOutput(tuple, routes[route.index] ?? routes[0]!);
+      const partitioners = task.partitionersTo(currentStepOf(topology, route.to)!.name);
+      return task.replayOutput(tuple, partitioners[route.index] ?? partitioners[0]!);
     }
     const step = stepOf(topology, order.unit);
     try {

@@ -2,7 +2,7 @@
 import type { Cancel, Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Costs } from '../../protocol/costs.js';
-import type { Job, Notice } from '../../protocol/membership.js';
+import type { JobSpec, Notice } from '../../protocol/membership.js';
 import type { Limits, ResourceSample, Switch } from '../../selection/observation.js';
 import { fastestWhenIdle } from '../../selection/pricing.js';
 import type { Profiles } from '../../selection/profile.js';
@@ -22,7 +22,7 @@ const SETTLING_MS = 2_000;
 const RAM_TIGHT = 0.9;
 
 interface SelectorOptions {
-  readonly policy: Job['selection'];
+  readonly policy: JobSpec['selection'];
   readonly clock: Clock;
   readonly logs: ReadonlyMap<string, LogProgress>;
   /** Each sample covers the time since the last, so the selector needs a monitor of its own. */
@@ -159,7 +159,7 @@ export class LiveSelector {
 /** Selects by this machine's own measurements. `logs` are the job's open logs, by unit id. */
 export function createSelector(
   { clock, dataDir, platform, coordinator }: WorkerContext,
-  { bundle, selection }: Job,
+  { bundle, selection }: JobSpec,
   logs: ReadonlyMap<string, LogProgress>,
 ): Selector {
   let monitor: ResourceMonitor | undefined;
