@@ -21,6 +21,8 @@ export interface JobVersion extends TopologyFile {
   clusterKey: Uint8Array;
   pins: Pins | undefined;
   checkpoints: BlobStore;
+  /** With `--watch`: when each source file had last changed, just before this version was built. */
+  changedAt?: Map<string, number | undefined>;
 }
 
 /** Refuses what cannot run, before anything is started. */
@@ -62,5 +64,5 @@ export const withoutDeletions = (config: JobConfig): JobConfig => ({ ...config, 
 /** `good` again, in place of `failed`. The files of both are watched, since the fix may be saved in either. */
 export function rollbackVersion(good: JobVersion, failed: JobVersion): JobVersion {
   const files = [...new Set([...good.files, ...failed.files])];
-  return { ...good, files, config: withoutDeletions(good.config) };
+  return { ...good, files, changedAt: failed.changedAt, config: withoutDeletions(good.config) };
 }
