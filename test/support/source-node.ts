@@ -82,7 +82,8 @@ export async function sourceNode(url, settings = {}) {
       async crash() {
         path.isCut = true;
         for (const socket of path.sockets.splice(0)) socket.destroy();
-        await until(() => !log.connected);
+        // A source with a full log does not read its socket, so only its keep-alive would notice the cut.
+        await until(() => !log.connected || log.full);
         await stop();
       },
     });
