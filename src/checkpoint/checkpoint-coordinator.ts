@@ -108,7 +108,7 @@ export class CheckpointCoordinator {
 
   /** Resolves to whether any log offset advanced, and to the number of redelivered letters that the checkpoint covers. */
   async triggerCheckpoint(
-    order: Pick<BarrierOrder, 'final' | 'drainMs' | 'step'>,
+    order: Pick<BarrierOrder, 'final' | 'drainMs' | 'batch'>,
     redelivery?: Redelivery,
   ): Promise<{ advanced: boolean; redelivered: number }> {
     this.snapshots = new Map();

@@ -16,7 +16,7 @@ const POLICY: SearchPolicy = {
   evidenceToConvict: 2,
 };
 
-type Batch = NonNullable<BarrierOrder['step']>;
+type Batch = NonNullable<BarrierOrder['batch']>;
 
 /** The logs that are being read, each with its search's limit at the time. A crash counts against these logs. */
 type Reads = Map<string, number>;

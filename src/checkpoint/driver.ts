@@ -149,7 +149,7 @@ export class RegionDriver {
       if (!deployedAsLastAttempt && this.crashes.isLastAttempt(logs)) return coordinator.finish();
       const batch = this.crashes.nextBatch(logs)!;
       await coordinator.unlessFailed(this.crashes.beginReading([batch.head]));
-      const { advanced } = await coordinator.triggerCheckpoint({ final: false, step: batch });
+      const { advanced } = await coordinator.triggerCheckpoint({ final: false, batch });
       await coordinator.unlessFailed(this.crashes.onBatchRead(batch, advanced));
     };
     while (this.crashes.nextBatch(logs) && !coordinator.finishing) await this.withSearchLock(readBatch);

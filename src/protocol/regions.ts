@@ -54,7 +54,7 @@ export interface BarrierOrder extends EpochRef {
   /** Read what is in the logs first, for up to this long. */
   drainMs?: number;
   /** While log readers are paused: `head` first reads this many records, or with `skip` rejects the next unread. */
-  step?: { head: string; records: number; skip: boolean };
+  batch?: { head: string; records: number; skip: boolean };
 }
 
 export interface CommitOrder extends EpochRef {

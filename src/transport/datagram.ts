@@ -4,7 +4,8 @@
 import { createHmac, type KeyObject, timingSafeEqual } from 'node:crypto';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 
-const WIRE_FORMAT = 1;
+/** Raise it when a message changes its fields, so that processes of different releases refuse each other by name. */
+const WIRE_FORMAT = 2;
 const SIGNED_FROM = 17;
 const HEADER_BYTES = 41;
 const WORTH_DEFLATING = 200;

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { CrashTracker } from '../../src/checkpoint/crash-tracker.js';
 import { MetadataFile } from '../../src/stores/checkpoints/metadata-file.js';
-import { memoryBlobs } from '../support/simulated.js';
+import { memoryBlobs } from '../support/in-process/simulated.js';
 
 async function load(file = new MetadataFile(memoryBlobs(), 'caution')) {
   const tracker = new CrashTracker(file);

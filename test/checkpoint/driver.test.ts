@@ -1,7 +1,7 @@
 import { map } from 'rxjs';
 import { expect, it } from 'vitest';
 import { defineOperator } from '../../src/index.js';
-import { simulatedSite } from '../support/site.js';
+import { simulatedCluster } from '../support/in-process/simulated-cluster.js';
 
 const count = defineOperator('count', {
   state: {},
@@ -9,62 +9,62 @@ const count = defineOperator('count', {
 });
 
 it('does not take stops behind a stalled sink for crashes', async () => {
-  const site = simulatedSite((input) => input.pipe('count', count));
-  site.isSinkUp = false;
-  site.send('reading');
+  const cluster = simulatedCluster((input) => input.pipe('count', count));
+  cluster.isSinkUp = false;
+  cluster.send('reading');
   for (let stops = 0; stops < 8; stops++) {
-    await site.start();
-    await site.stop();
+    await cluster.start();
+    await cluster.stop();
   }
-  site.isSinkUp = true;
-  await site.start();
-  expect([site.results, site.rejected]).toEqual([[1], []]);
+  cluster.isSinkUp = true;
+  await cluster.start();
+  expect([cluster.results, cluster.rejected]).toEqual([[1], []]);
 });
 
 it('ends a run whose checkpoint has become corrupt, and the next one loses nothing', async () => {
-  const site = simulatedSite((input) => input.pipe('count', count));
-  await site.start();
+  const cluster = simulatedCluster((input) => input.pipe('count', count));
+  await cluster.start();
   for (const reading of 'abc') {
-    site.send(reading);
-    await site.pass(3_000);
+    cluster.send(reading);
+    await cluster.pass(3_000);
   }
-  const { blobs } = site.disk;
+  const { blobs } = cluster.disk;
   const newest = [...blobs.keys()]
     .filter((name) => name.includes('/checkpoints/'))
     .sort()
     .at(-1);
   blobs.set(newest, Buffer.from('rubbish'));
-  site.killNode();
-  site.startNode();
-  await site.pass(20_000);
-  expect(site.failure).toMatch(/is corrupt: start again/);
+  cluster.killNode();
+  cluster.startNode();
+  await cluster.pass(20_000);
+  expect(cluster.failure).toMatch(/is corrupt: start again/);
 
-  await site.stop();
-  site.send('d');
-  await site.start();
-  expect(site.results).toEqual([1, 2, 3, 3, 4]);
+  await cluster.stop();
+  cluster.send('d');
+  await cluster.start();
+  expect(cluster.results).toEqual([1, 2, 3, 3, 4]);
 });
 
 it('counts nothing twice when a source goes to another disk and returns', async () => {
-  const site = simulatedSite((input) => input.pipe('count', count));
-  for (const machine of [undefined, site.addMachine(), undefined]) {
-    site.send('reading');
-    await site.start(machine);
-    await site.stop();
+  const cluster = simulatedCluster((input) => input.pipe('count', count));
+  for (const machine of [undefined, cluster.addMachine(), undefined]) {
+    cluster.send('reading');
+    await cluster.start(machine);
+    await cluster.stop();
   }
-  expect(site.results).toEqual([1, 2, 3]);
-  expect(site.lines.filter((line) => /coordinator.*not the one that was last read/.test(line))).toHaveLength(
-    1,
-  );
+  expect(cluster.results).toEqual([1, 2, 3]);
+  expect(
+    cluster.lines.filter((line) => /coordinator.*not the one that was last read/.test(line)),
+  ).toHaveLength(1);
 });
 
 it('refuses to remove a buffer that still holds records', async () => {
-  const site = simulatedSite((input) => input.pipe('count', count).buffer('spill'));
-  site.isSinkUp = false;
-  for (const reading of 'abc') site.send(reading);
-  await site.start();
-  await site.stop();
-  site.build = (input) => input.pipe('count', count);
-  await site.start();
-  expect(site.failure).toMatch(/"spill" leaves 3 unread records/);
+  const cluster = simulatedCluster((input) => input.pipe('count', count).buffer('spill'));
+  cluster.isSinkUp = false;
+  for (const reading of 'abc') cluster.send(reading);
+  await cluster.start();
+  await cluster.stop();
+  cluster.build = (input) => input.pipe('count', count);
+  await cluster.start();
+  expect(cluster.failure).toMatch(/"spill" leaves 3 unread records/);
 });

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { CheckpointOwnership } from '../../src/coordinator/scheduling/checkpoint-ownership.js';
 import { CheckpointStore } from '../../src/stores/checkpoints/store.js';
-import { memoryBlobs } from '../support/simulated.js';
+import { memoryBlobs } from '../support/in-process/simulated.js';
 
 const ALONE = { logs: [], standalone: [{ id: 'in', heads: [{ id: 'in' }], body: [] }] };
 const NOTHING = { logs: [], standalone: [] };

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { checkNpmFlags } from '../../dist/src/cli/arguments.js';
 import { programWith, VERBS } from '../../dist/src/cli/program.js';
-import { ROOT, tempDir, until } from '../support/basics.js';
+import { ROOT, tempDir, tempFile, until } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
-import { startRun, tempFile } from '../support/run.js';
+import { startRun } from '../support/run.js';
 import { shell, usersEnv } from '../support/shell.js';
 
 const program = await programWith(VERBS);

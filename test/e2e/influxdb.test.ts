@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, it } from 'vitest';
 import { lacks } from '../support/basics.js';
 import { openScope } from '../support/cleanup.js';
 import { startInfluxdb } from '../support/influxdb.js';
-import { failureOf, openSink } from '../support/open-sink.js';
+import { failureOf, openSink } from '../support/in-process/open-sink.js';
 
 describe.skipIf(lacks('influxd'))('toInflux on InfluxDB 1.x', () => {
   let server;

@@ -7,7 +7,7 @@ import * as coldRoom from '../../examples/cold-room/site.js';
 import { tableStoreSuite } from '../stores/table-store-suite.js';
 import { until } from '../support/basics.js';
 import { openScope } from '../support/cleanup.js';
-import { failureOf, openSink } from '../support/open-sink.js';
+import { failureOf, openSink } from '../support/in-process/open-sink.js';
 import { lacksPostgres, startPostgres } from '../support/postgres.js';
 
 describe.skipIf(lacksPostgres())('PostgreSQL', () => {

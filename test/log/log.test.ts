@@ -4,7 +4,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { DiskFolder } from '../../src/log/folder.js';
 import { Log } from '../../src/log/log.js';
 import { tempDir } from '../support/basics.js';
-import { simulated } from '../support/simulated.js';
+import { simulated } from '../support/in-process/simulated.js';
 
 const FIRST = '0000000000000000.log';
 const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);

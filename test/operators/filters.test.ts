@@ -1,7 +1,7 @@
 import { bloomFilter, interpolate, join, rangeFilter, series, split } from 'freshet/operators';
 import { describe, expect, test } from 'vitest';
 import { lacks } from '../support/basics.js';
-import { expectSameAcrossRestarts, fed, readingsOf, valuesOf } from '../support/operators.js';
+import { expectSameAcrossRestarts, fed, readingsOf, valuesOf } from '../support/in-process/operators.js';
 import { expectedOf, rowsOf } from '../support/riotbench.js';
 
 describe('rangeFilter', () => {

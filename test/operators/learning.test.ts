@@ -13,7 +13,7 @@ import {
 } from 'freshet/operators';
 import { testTopology } from 'freshet/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { expectSameAcrossRestarts, fed, valuesOf } from '../support/operators.js';
+import { expectSameAcrossRestarts, fed, valuesOf } from '../support/in-process/operators.js';
 
 const rowOf = (values, sensor = 's') => ({ sensor, time: 0, values });
 const rowWith = ([a, b, c]) => rowOf({ a, b, c });

@@ -6,7 +6,7 @@ import { toInflux, toJsonLines, toPostgres, toWebhook } from 'freshet/operators'
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { tempDir } from '../support/basics.js';
 import { jsonLines } from '../support/cli.js';
-import { failureOf, openSink } from '../support/open-sink.js';
+import { failureOf, openSink } from '../support/in-process/open-sink.js';
 import { recordingServer } from '../support/recording-server.js';
 
 const reading = { sensor: 'cold room', name: 't', value: 4.5, time: 1_700_000_000_000.25 };

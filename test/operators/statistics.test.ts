@@ -11,7 +11,7 @@ import {
 import { describe, expect, test } from 'vitest';
 import { allowedImplementations } from '../../src/runtime/implementations.js';
 import { lacks } from '../support/basics.js';
-import { expectSameAcrossRestarts, fed, readingsOf, valuesOf } from '../support/operators.js';
+import { expectSameAcrossRestarts, fed, readingsOf, valuesOf } from '../support/in-process/operators.js';
 import { expectedOf, rowsOf } from '../support/riotbench.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));

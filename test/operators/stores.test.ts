@@ -5,7 +5,7 @@ import { blobDownload, blobUpload, remoteZip, tableInsert, tableLookup, tableRan
 import { testOperator } from 'freshet/testing';
 import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { tempDir, until } from '../support/basics.js';
-import { openSink } from '../support/open-sink.js';
+import { openSink } from '../support/in-process/open-sink.js';
 
 const file = (name) => ({ name, bytes: Buffer.from(`content of ${name}`) });
 const row = (sensor, time) => ({ sensor, time, values: { t: time } });

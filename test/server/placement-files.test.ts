@@ -3,7 +3,7 @@ import { readClusterFile } from '../../src/server/cluster-file.js';
 import { readPlacementFile } from '../../src/server/placement-file.js';
 import { topology } from '../../src/index.js';
 import { same, sink, source } from '../coordinator/placement/stage.js';
-import { tempFile } from '../support/run.js';
+import { tempFile } from '../support/basics.js';
 
 const fleet = topology('fleet', (t) =>
   t

@@ -3,7 +3,7 @@ import { map } from 'rxjs';
 import { expect, it } from 'vitest';
 import { Dice } from '../../simulation/world/dice.js';
 import { defineOperator } from '../../src/index.js';
-import { simulatedSite } from '../support/site.js';
+import { simulatedCluster } from '../support/in-process/simulated-cluster.js';
 
 const SEEDS = Number(process.env.DAMAGE_SEEDS ?? 40);
 const SMALL_LOG = { maxBytes: 2 ** 18 };
@@ -22,9 +22,9 @@ const count = defineOperator('count', {
 });
 
 /** `pinned` puts the steps before the buffer on the gateway, which then keeps their checkpoints. */
-async function runningSite(pinned) {
+async function runningCluster(pinned) {
   const on = pinned ? { on: 'gateway' } : {};
-  const site = simulatedSite(
+  const cluster = simulatedCluster(
     (input) =>
       input
         .pipe('before', count, on)
@@ -33,32 +33,32 @@ async function runningSite(pinned) {
     {},
     { ...on, ...SMALL_LOG },
   );
-  site.sent = 0;
-  site.sendNext = () => site.send({ n: site.sent++, counts: [], padding: PADDING });
-  site.feed = async (readings) => {
+  cluster.sent = 0;
+  cluster.sendNext = () => cluster.send({ n: cluster.sent++, counts: [], padding: PADDING });
+  cluster.feed = async (readings) => {
     for (let i = 0; i < readings; i++) {
-      site.sendNext();
-      await site.pass(200);
+      cluster.sendNext();
+      await cluster.pass(200);
     }
   };
-  await site.start();
-  await site.feed(30);
-  return site;
+  await cluster.start();
+  await cluster.feed(30);
+  return cluster;
 }
 
-async function stoppedSite(pinned) {
-  const site = await runningSite(pinned);
-  site.isSinkUp = false;
-  await site.feed(10);
-  await site.stop();
-  site.isSinkUp = true;
+async function stoppedCluster(pinned) {
+  const cluster = await runningCluster(pinned);
+  cluster.isSinkUp = false;
+  await cluster.feed(10);
+  await cluster.stop();
+  cluster.isSinkUp = true;
   for (let batch = 0; batch < 4; batch++) {
-    for (let i = 0; i < 4; i++) site.sendNext();
-    site.startNode();
-    await site.pass(2_000);
-    site.killNode();
+    for (let i = 0; i < 4; i++) cluster.sendNext();
+    cluster.startNode();
+    await cluster.pass(2_000);
+    cluster.killNode();
   }
-  return site;
+  return cluster;
 }
 
 /** Every stored file, as its path and the map that holds it. */
@@ -83,21 +83,21 @@ const DAMAGES = {
 };
 
 /** Starts again, and gives the counts of a last reading, beside what was sent less what the status says was dropped. */
-async function resume(site) {
-  site.lines.length = 0;
-  await site.start();
-  await site.pass(5_000);
-  if (site.failure) return { refusal: site.failure };
-  await site.feed(1);
-  await site.pass(5_000);
-  const { tasks } = site.status();
+async function resume(cluster) {
+  cluster.lines.length = 0;
+  await cluster.start();
+  await cluster.pass(5_000);
+  if (cluster.failure) return { refusal: cluster.failure };
+  await cluster.feed(1);
+  await cluster.pass(5_000);
+  const { tasks } = cluster.status();
   const dropped = (step) => tasks.find(({ id }) => id === `${step}#0`).dropped;
   const all = tasks.reduce((sum, task) => sum + task.dropped, 0);
-  const last = site.results.at(-1);
+  const last = cluster.results.at(-1);
   return {
     n: last.n,
     counts: last.counts,
-    expected: [site.sent - dropped('in'), site.sent - all],
+    expected: [cluster.sent - dropped('in'), cluster.sent - all],
     dropped: all,
   };
 }
@@ -106,15 +106,15 @@ it.each(Array.from({ length: SEEDS }, (_, seed) => seed))(
   'accounts for damage to any file: seed %i',
   async (seed) => {
     const dice = new Dice(seed);
-    const site = await stoppedSite(dice.chance(0.5));
-    const { path, name, within } = dice.pick(filesOf(site));
+    const cluster = await stoppedCluster(dice.chance(0.5));
+    const { path, name, within } = dice.pick(filesOf(cluster));
     const kind = dice.pick(Object.keys(DAMAGES));
     const damaged = DAMAGES[kind](Buffer.from(within.get(name)), dice);
     if (damaged) within.set(name, damaged);
     else within.delete(name);
 
-    const { refusal, n, counts, expected, dropped } = await resume(site);
-    const story = `${path} was ${kind}\n${site.lines.join('\n')}`;
+    const { refusal, n, counts, expected, dropped } = await resume(cluster);
+    const story = `${path} was ${kind}\n${cluster.lines.join('\n')}`;
     if (refusal) {
       // Both checkpoints need the file.
       expect([path, refusal], story).toEqual([
@@ -123,7 +123,7 @@ it.each(Array.from({ length: SEEDS }, (_, seed) => seed))(
       ]);
       return;
     }
-    expect([n, counts], story).toEqual([site.sent - 1, expected]);
+    expect([n, counts], story).toEqual([cluster.sent - 1, expected]);
     if (dropped > 0) expect(story).toMatch(new RegExp(`warn: .*\\b${dropped} records`));
     if (!/\.log$|\/checkpoints\//.test(path)) expect(dropped, story).toBe(0);
   },
@@ -132,33 +132,34 @@ it.each(Array.from({ length: SEEDS }, (_, seed) => seed))(
 it.each([false, true])(
   'counts nothing twice behind a buffer when the newest checkpoint is lost (pinned: %s)',
   async (pinned) => {
-    const site = await runningSite(pinned);
-    const { blobs } = pinned ? site.gatewayDisk : site.disk;
+    const cluster = await runningCluster(pinned);
+    const { blobs } = pinned ? cluster.gatewayDisk : cluster.disk;
     const checkpoints = () => [...blobs].filter(([name]) => name.includes('/checkpoints/'));
-    await site.pass(3_000);
+    await cluster.pass(3_000);
     const older = checkpoints();
-    for (let i = 0; i < 10; i++) site.sendNext();
-    await site.pass(3_000);
-    site.killNode();
-    await site.stop();
-    expect(site.results).toHaveLength(40);
+    for (let i = 0; i < 10; i++) cluster.sendNext();
+    await cluster.pass(3_000);
+    cluster.killNode();
+    await cluster.stop();
+    expect(cluster.results).toHaveLength(40);
 
     for (const [name] of checkpoints()) blobs.delete(name);
     for (const [name, bytes] of older) blobs.set(name, bytes);
-    expect(await resume(site)).toMatchObject({ counts: [41, 41], dropped: 0 });
+    expect(await resume(cluster)).toMatchObject({ counts: [41, 41], dropped: 0 });
   },
 );
 
 it('says how many readings the state lacks when every checkpoint is deleted after the logs were trimmed', async () => {
-  const site = await stoppedSite(false);
-  for (const { path, name, within } of filesOf(site)) if (path.includes('/checkpoints/')) within.delete(name);
+  const cluster = await stoppedCluster(false);
+  for (const { path, name, within } of filesOf(cluster))
+    if (path.includes('/checkpoints/')) within.delete(name);
   const [fromSource, fromBuffer] = ['source-in', 'buffer-spill'].map((log) =>
-    site.gatewayDisk.firstPositionOf(log),
+    cluster.gatewayDisk.firstPositionOf(log),
   );
-  const { counts } = await resume(site);
+  const { counts } = await resume(cluster);
   expect(fromSource).toBeGreaterThan(0);
-  expect(counts).toEqual([site.sent - fromSource, site.sent - fromBuffer]);
-  const drops = site
+  expect(counts).toEqual([cluster.sent - fromSource, cluster.sent - fromBuffer]);
+  const drops = cluster
     .status()
     .tasks.filter(({ dropped }) => dropped > 0)
     .map(({ id, drops }) => [id, drops]);
@@ -166,7 +167,7 @@ it('says how many readings the state lacks when every checkpoint is deleted afte
     ['in#0', { 'gone before a recovery': fromSource }],
     ['spill#0', { 'gone before a recovery': fromBuffer }],
   ]);
-  expect(site.lines).toContainEqual(
+  expect(cluster.lines).toContainEqual(
     expect.stringContaining(`${fromSource} records that no checkpoint covers`),
   );
 });

@@ -15,7 +15,7 @@ import { CheckpointStore } from '../../src/stores/checkpoints/store.js';
 import { DiskFolder } from '../../src/log/folder.js';
 import { groupOf, NO_KEY, ownerOf } from '../../src/api/keys.js';
 import { until } from '../support/basics.js';
-import { memoryBlobs } from '../support/simulated.js';
+import { memoryBlobs } from '../support/in-process/simulated.js';
 
 const TINY = { cacheBytes: 20_000, memtableRows: 24, memtableBytes: 4_000, tableBytes: 3_000 };
 const ID = { unit: 'step', operator: 'step', version: 1, implementations: ['only'] };

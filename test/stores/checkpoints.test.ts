@@ -5,7 +5,7 @@ import { assignState } from '../../src/checkpoint/state-assignment.js';
 import { Fenced } from '../../src/stores/checkpoints/epochs.js';
 import { listMetadataFiles, MetadataFile } from '../../src/stores/checkpoints/metadata-file.js';
 import { CheckpointStore } from '../../src/stores/checkpoints/store.js';
-import { memoryBlobs } from '../support/simulated.js';
+import { memoryBlobs } from '../support/in-process/simulated.js';
 
 const SCOPE = ['<in', 'sum'];
 

@@ -54,5 +54,3 @@ export async function startMosquitto({ config = [], users, acl }: MosquittoOptio
   ]);
   return Object.assign(server, { url: `mqtt://127.0.0.1:${port}`, port });
 }
-
-export { startMosquitto as mosquitto };

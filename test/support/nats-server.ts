@@ -32,5 +32,3 @@ export async function startNatsCluster(hosts: Host[]): Promise<Server[]> {
   );
   return servers;
 }
-
-export { startNats as natsServer };

@@ -8,8 +8,6 @@ import { tempDir, tempFile } from './basics.js';
 import { onCleanup } from './cleanup.js';
 import { type VerbOptions, VerbProcess } from './cli.js';
 
-export { tempFile };
-
 const POLL_MS = 25;
 const TIMEOUT_MS = 120_000;
 

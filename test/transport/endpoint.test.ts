@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { ReplayWindow } from '../../src/transport/datagram.js';
 import { Endpoint } from '../../src/transport/endpoint.js';
-import { KEY, simulated } from '../support/simulated.js';
+import { KEY, simulated } from '../support/in-process/simulated.js';
 
 /** An endpoint whose bus is in the test's hands. */
 function tapped(address, { key = KEY, incarnation = address.padEnd(8, '0') } = {}) {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { RpcConnection, ConnectionClosed } from '../../src/transport/rpc.js';
 import { StreamReceiver, StreamSender } from '../../src/transport/stream.js';
-import { simulated } from '../support/simulated.js';
+import { simulated } from '../support/in-process/simulated.js';
 
 const WINDOW = 8;
 const STORM = { loss: 0.2, repeat: 0.2, delay: 0.2 };

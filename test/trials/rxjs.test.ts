@@ -6,7 +6,7 @@ import { topologyOf } from '../fixtures/rxjs/topology.js';
 import { tempDir, tempFile, until } from '../support/basics.js';
 import { freshet } from '../support/cli.js';
 import { outsideClient } from '../support/mqtt-client.js';
-import { recipes } from '../support/random-pipes.js';
+import { recipes } from '../support/in-process/random-pipes.js';
 import { startRun } from '../support/run.js';
 
 const FILE = 'test/fixtures/rxjs/topology.ts';

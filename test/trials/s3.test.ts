@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { blobStoreSuite } from '../stores/blob-store-suite.js';
 import { lacks, until } from '../support/basics.js';
 import { openScope } from '../support/cleanup.js';
-import { failureOf } from '../support/open-sink.js';
+import { failureOf } from '../support/in-process/open-sink.js';
 import { startSeaweedfs } from '../support/seaweedfs.js';
 
 describe.skipIf(lacks('weed'))('a blob store on SeaweedFS', () => {

@@ -3,7 +3,7 @@ import { tumblingWindow } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import { filter, map } from 'rxjs';
 import { expect, it } from 'vitest';
-import { simulatedSite } from '../support/site.js';
+import { simulatedCluster } from '../support/in-process/simulated-cluster.js';
 
 const count = defineOperator('count', {
   state: {},
@@ -23,7 +23,7 @@ it('goes on counting after 8 days switched off', async () => {
 
 it('counts each of 150,000 sensors twice, through a crash of their node', async () => {
   const SENSORS = 150_000;
-  const site = simulatedSite((input) =>
+  const cluster = simulatedCluster((input) =>
     input
       .pipe(
         'sensors',
@@ -38,21 +38,21 @@ it('counts each of 150,000 sensors twice, through a crash of their node', async 
         filter((n) => n === 2),
       ),
   );
-  await site.start();
+  await cluster.start();
   const report = async () => {
-    for (let first = 0; first < SENSORS; first += 1_000) site.send(first);
-    await site.pass(20_000);
+    for (let first = 0; first < SENSORS; first += 1_000) cluster.send(first);
+    await cluster.pass(20_000);
   };
   await report();
-  site.killNode();
-  site.startNode();
-  await site.pass(20_000);
+  cluster.killNode();
+  cluster.startNode();
+  await cluster.pass(20_000);
   await report();
-  expect([site.results.length, site.status().tasks.find(({ id }) => id === 'count#0').keys]).toEqual([
+  expect([cluster.results.length, cluster.status().tasks.find(({ id }) => id === 'count#0').keys]).toEqual([
     SENSORS,
     SENSORS,
   ]);
-  expect([...site.disk.blobs.keys()].some((name) => name.includes('/tables/'))).toBe(true);
+  expect([...cluster.disk.blobs.keys()].some((name) => name.includes('/tables/'))).toBe(true);
 });
 
 it('lets an unkeyed tuple in a parallel step read what was broadcast, and not write', async () => {
@@ -63,7 +63,7 @@ it('lets an unkeyed tuple in a parallel step read what was broadcast, and not wr
         map(({ factor, n }) => (factor ? (state.set(factor), 'set') : n * state.common())),
     },
   });
-  const site = simulatedSite((input) =>
+  const cluster = simulatedCluster((input) =>
     input
       .pipe(
         'models',
@@ -78,18 +78,20 @@ it('lets an unkeyed tuple in a parallel step read what was broadcast, and not wr
       )
       .pipe('scale', scale, { parallelism: 2 }),
   );
-  await site.start();
+  await cluster.start();
   for (const value of [{ isModel: true, factor: 10 }, { factor: 3 }]) {
-    site.send(value);
-    await site.pass(3_000);
+    cluster.send(value);
+    await cluster.pass(3_000);
   }
-  site.killNode();
-  site.startNode();
-  await site.pass(20_000);
-  for (const n of [1, 1]) site.send({ n });
-  await site.pass(3_000);
-  expect(site.results).toEqual(['set', 'set', 10, 10]);
-  expect(site.rejected).toMatchObject([{ reason: expect.stringContaining('can only read state.common()') }]);
+  cluster.killNode();
+  cluster.startNode();
+  await cluster.pass(20_000);
+  for (const n of [1, 1]) cluster.send({ n });
+  await cluster.pass(3_000);
+  expect(cluster.results).toEqual(['set', 'set', 10, 10]);
+  expect(cluster.rejected).toMatchObject([
+    { reason: expect.stringContaining('can only read state.common()') },
+  ]);
 });
 
 const keysUpTo = emitEach((count, emit) => {
@@ -97,7 +99,7 @@ const keysUpTo = emitEach((count, emit) => {
 });
 
 it('closes a window for each sensor when their timers are on disk', async () => {
-  const site = simulatedSite((input) =>
+  const cluster = simulatedCluster((input) =>
     input
       .pipe(
         'sensors',
@@ -108,27 +110,29 @@ it('closes a window for each sensor when their timers are on disk', async () => 
       .keyBy(({ sensor }) => sensor)
       .pipe('window', tumblingWindow({ sizeMs: 10_000 })),
   );
-  await site.start();
-  for (let first = 0; first < 20_000; first += 1_000) site.send(first);
-  await site.pass(120_000);
-  expect([site.results.length, new Set(site.results.map(({ key }) => key)).size]).toEqual([20_000, 20_000]);
+  await cluster.start();
+  for (let first = 0; first < 20_000; first += 1_000) cluster.send(first);
+  await cluster.pass(120_000);
+  expect([cluster.results.length, new Set(cluster.results.map(({ key }) => key)).size]).toEqual([
+    20_000, 20_000,
+  ]);
 });
 
 it('takes state on disk from a standalone region to the coordinator, and back', async () => {
   const KEYS = 17_000;
   const buildOn = (on) => (input) => input.pipe('keys', keysUpTo, on).keyBy(String).pipe('count', count, on);
   const gateway = { on: 'gateway' };
-  const site = simulatedSite(undefined, gateway);
+  const cluster = simulatedCluster(undefined, gateway);
   const hosts = [];
   for (const [round, on] of [gateway, {}, gateway].entries()) {
-    site.build = buildOn(on);
-    await site.start();
-    site.send(KEYS);
-    await site.pass(10_000);
-    expect(site.results.splice(0)).toEqual(Array(KEYS).fill(round + 1));
-    hosts.push(site.status().regions[0].host);
-    await site.stop();
+    cluster.build = buildOn(on);
+    await cluster.start();
+    cluster.send(KEYS);
+    await cluster.pass(10_000);
+    expect(cluster.results.splice(0)).toEqual(Array(KEYS).fill(round + 1));
+    hosts.push(cluster.status().regions[0].host);
+    await cluster.stop();
   }
   expect(hosts[1]).not.toBe(hosts[0]);
-  expect([...site.disk.blobs.keys()].some((name) => name.includes('/tables/'))).toBe(true);
+  expect([...cluster.disk.blobs.keys()].some((name) => name.includes('/tables/'))).toBe(true);
 });

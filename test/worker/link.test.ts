@@ -3,7 +3,7 @@ import { RemoteOutputChannel, receiveLink } from '../../src/worker/link.js';
 import { InputChannel } from '../../src/runtime/input-channel.js';
 import { Partitioner } from '../../src/runtime/partitioner.js';
 import { Tuple } from '../../src/runtime/tuple.js';
-import { simulated } from '../support/simulated.js';
+import { simulated } from '../support/in-process/simulated.js';
 
 const ORIGIN = { log: 'abcdefgh', position: 7, at: 1_700_000_000_000.25 };
 const tuple = (value, key = 'key') => new Tuple(value, key, ORIGIN, -5);

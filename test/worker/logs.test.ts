@@ -4,7 +4,7 @@ import { BufferLog } from '../../src/worker/logs/buffer-log.js';
 import { SourceLog } from '../../src/worker/logs/source-log.js';
 import { Log } from '../../src/log/log.js';
 import { Tuple } from '../../src/runtime/tuple.js';
-import { simulated } from '../support/simulated.js';
+import { simulated } from '../support/in-process/simulated.js';
 
 const CAP = 2 ** 16;
 const LAZY_SYNC_MS = 1_500;

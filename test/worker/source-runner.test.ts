@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { runSource } from '../../src/worker/logs/source-runner.js';
-import { simulated } from '../support/simulated.js';
+import { simulated } from '../support/in-process/simulated.js';
 
 it.each([
   ['gives up at the deadline', (deadline) => new Promise((resolve) => (deadline.onabort = resolve)), []],

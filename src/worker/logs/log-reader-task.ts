@@ -51,11 +51,11 @@ export class LogReaderTask extends Task implements LogReader {
   }
 
   barrier(order: BarrierOrder): void {
-    const { step, drainMs } = order;
+    const { batch, drainMs } = order;
     this.pendingBarrier = order;
-    if (step?.head === this.unit && this.peek()) {
-      if (step.skip) this.skip();
-      else this.stopAt = Math.min(this.source.highWaterMark, this.position + step.records);
+    if (batch?.head === this.unit && this.peek()) {
+      if (batch.skip) this.skip();
+      else this.stopAt = Math.min(this.source.highWaterMark, this.position + batch.records);
     } else if (drainMs && this.stopAt === Infinity) {
       this.stopAt = this.source.highWaterMark;
       this.cancelDeadline = this.clock.after(drainMs, () => this.sendBarrier());

@@ -8,7 +8,7 @@ import { runInNewContext } from 'node:vm';
 import { describe, expect, it, vi } from 'vitest';
 import { deferred } from '../../../src/platform/async.js';
 import { declaresIndex } from '../../../src/api/rxjs/stateful.js';
-import { original } from '../../support/random-pipes.js';
+import { original } from '../../support/in-process/random-pipes.js';
 import { until } from '../../support/basics.js';
 
 const byLetter = { keyBy: (value) => value[0] };

@@ -1,7 +1,7 @@
 // RxJS's original operators are recognised by its internal names on the call stack, which an upgrade could change.
 import { testOperator } from 'freshet/testing';
 import { expect, it } from 'vitest';
-import { original as rx } from '../../support/random-pipes.js';
+import { original as rx } from '../../support/in-process/random-pipes.js';
 
 it.each([
   ['scan', () => rx.scan(Math.max)],

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import * as durable from 'rxjs';
 import { expect, it } from 'vitest';
-import { expectedOf, pipeOf, recipes } from '../../support/random-pipes.js';
+import { expectedOf, pipeOf, recipes } from '../../support/in-process/random-pipes.js';
 import { ScaledStep } from './scaled-step.js';
 
 /** Durations differ from whole ticks, and from each other, so that RxJS's order of simultaneous timers cannot matter. */

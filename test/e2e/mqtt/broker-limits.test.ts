@@ -10,10 +10,10 @@ import { mqttBus } from '../../../src/transport/mqtt/bus.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { randomClientId } from '../../../src/transport/mqtt/settings.js';
 import { lacks, until } from '../../support/basics.js';
-import { mosquitto } from '../../support/mosquitto.js';
+import { startMosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
-import { natsServer } from '../../support/nats-server.js';
-import { KEY } from '../../support/simulated.js';
+import { startNats } from '../../support/nats-server.js';
+import { KEY } from '../../support/in-process/simulated.js';
 
 function clientOn(settings, lines = []) {
   const say = (...words) => lines.push(words.at(-1));
@@ -72,7 +72,7 @@ describe.skipIf(lacks('mosquitto'))('on a Mosquitto with limits', () => {
     ['max_qos 0', 5],
     ['max_keepalive 10', 5],
   ])('nodes exchange large messages under %s (protocol %i)', async (limit, protocolVersion) => {
-    const { url } = await mosquitto({ config: [limit] });
+    const { url } = await startMosquitto({ config: [limit] });
     await expectToCarryLargeMessages({ urls: [url], protocolVersion });
   });
 
@@ -81,7 +81,7 @@ describe.skipIf(lacks('mosquitto'))('on a Mosquitto with limits', () => {
     ['message_size_limit 1000', { payload: 'x'.repeat(2_000) }, /too large/],
     ['retain_available false', { payload: 'x', retain: true }, /no retained messages/],
   ])('only the result that breaks %s is rejected', async (limit, message, cause) => {
-    const { url } = await mosquitto({ config: [limit] });
+    const { url } = await startMosquitto({ config: [limit] });
     const outside = await outsideClient(url, 'out');
     const outcomes = await openPublisher({ urls: [url] }).outcomes([
       { payload: 'a' },
@@ -96,7 +96,7 @@ describe.skipIf(lacks('mosquitto'))('on a Mosquitto with limits', () => {
 
   it('results go at QoS 0 where that is all there is, and count as sent only once the broker has read them', async () => {
     const config = ['max_qos 0', 'max_queued_messages 0'];
-    const [first, second] = [await mosquitto({ config }), await mosquitto({ config })];
+    const [first, second] = [await startMosquitto({ config }), await startMosquitto({ config })];
     const outside = await outsideClient(second.url, 'out');
     const { outcomes, lines } = openPublisher({ urls: [first.url, second.url] });
     await outcomes([{ payload: 'hello' }]);
@@ -111,7 +111,7 @@ describe.skipIf(lacks('mosquitto'))('on a Mosquitto with limits', () => {
   });
 
   it('a sink connects with the client id that it is given', async () => {
-    const broker = await mosquitto();
+    const broker = await startMosquitto();
     const sinks = [
       [{ clientId: 'plant' }, {}],
       [{ clientId: 'plant' }, { instance: 1, onEach: true, node: 'gate' }],
@@ -132,7 +132,7 @@ describe.skipIf(lacks('mosquitto'))('on a Mosquitto with limits', () => {
 it.skipIf(lacks('nats-server'))(
   'nodes exchange large messages on a NATS with a small max_payload',
   async () => {
-    const { url } = await natsServer(['max_payload: 20000']);
+    const { url } = await startNats(['max_payload: 20000']);
     await expectToCarryLargeMessages({ urls: [url] });
   },
 );

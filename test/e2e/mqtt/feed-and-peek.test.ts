@@ -8,8 +8,8 @@ import { Timeline } from '../../../src/tools/feed/timeline.js';
 import { findRun, writeRunRecord } from '../../../src/server/run-record.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { freshet, jsonLines } from '../../support/cli.js';
-import { embedded } from '../../support/embedded.js';
-import { mosquitto } from '../../support/mosquitto.js';
+import { embedded } from '../../support/in-process/embedded.js';
+import { startMosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
 
 const record = (url, more) => ({
@@ -97,7 +97,7 @@ it('ends with one line when the broker is unreachable', async () => {
 });
 
 it.skipIf(lacks('mosquitto'))('ends with one line when an ACL denies the topic', async () => {
-  const { url } = await mosquitto({ users: { me: 'secret' }, acl: ['user me', 'topic read #'] });
+  const { url } = await startMosquitto({ users: { me: 'secret' }, acl: ['user me', 'topic read #'] });
   const env = { FRESHET_BROKER_USERNAME: 'me', FRESHET_BROKER_PASSWORD: 'secret' };
   expect(await freshet(['feed', '-', '--broker', url], { input: '1\n2\n', env })).toMatchObject({
     code: 1,

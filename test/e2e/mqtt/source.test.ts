@@ -6,19 +6,19 @@ import { splitPayload } from '../../../src/formats/split-payload.js';
 import { deferred } from '../../../src/platform/async.js';
 import { testContext } from '../../../src/testing/index.js';
 import { lacks, until } from '../../support/basics.js';
-import { embedded } from '../../support/embedded.js';
-import { mosquitto } from '../../support/mosquitto.js';
+import { embedded } from '../../support/in-process/embedded.js';
+import { startMosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
-import { natsServer } from '../../support/nats-server.js';
-import { sourceNode } from '../../support/source-node.js';
+import { startNats } from '../../support/nats-server.js';
+import { sourceNode } from '../../support/in-process/source-node.js';
 
 const numbered = (count) => Array.from({ length: count }, (_, i) => String(i));
 
 describe.for([
   ['the embedded broker', embedded, { embedded: true }],
-  ['Mosquitto', mosquitto, {}, 'mosquitto'],
-  ['Mosquitto under MQTT 3.1.1', mosquitto, { protocolVersion: 4 }, 'mosquitto'],
-  ['NATS', natsServer, {}, 'nats-server'],
+  ['Mosquitto', startMosquitto, {}, 'mosquitto'],
+  ['Mosquitto under MQTT 3.1.1', startMosquitto, { protocolVersion: 4 }, 'mosquitto'],
+  ['NATS', startNats, {}, 'nats-server'],
 ])('fromMqtt on %s', ([, startBroker, settings, program]) => {
   const missing = program && lacks(program);
   async function setUp({ skip }) {
@@ -121,13 +121,13 @@ describe.for([
     await send(['last']);
     await node.through('last', 'old');
     // NATS ends a queue with its subscription.
-    expect(node.texts('old')).toEqual(startBroker === natsServer ? ['last'] : ['between', 'last']);
+    expect(node.texts('old')).toEqual(startBroker === startNats ? ['last'] : ['between', 'last']);
   });
 
   it('reads through a shared subscription, or says that the broker has none', async (test) => {
     const { node, send } = await setUp(test);
     const { failure } = await node.open(fromMqtt('$share/group/in'));
-    if (startBroker !== mosquitto) return expect(failure).toMatch(/no shared subscriptions/);
+    if (startBroker !== startMosquitto) return expect(failure).toMatch(/no shared subscriptions/);
     await send(['shared']);
     expect([failure, await node.through('shared')]).toEqual([undefined, ['shared']]);
   });
@@ -171,7 +171,7 @@ describe.for([
 });
 
 it.skipIf(lacks('mosquitto'))("passes a frame in parts through a step's own capped broker", async () => {
-  const { url } = await mosquitto({ config: ['max_packet_size 2000000'], users: { camera: 'secret' } });
+  const { url } = await startMosquitto({ config: ['max_packet_size 2000000'], users: { camera: 'secret' } });
   process.env.CAMERA_PASSWORD = 'secret';
   onTestFinished(() => void delete process.env.CAMERA_PASSWORD);
   const broker = { url, username: 'camera', passwordEnv: 'CAMERA_PASSWORD' };
@@ -188,7 +188,7 @@ it.skipIf(lacks('mosquitto'))("passes a frame in parts through a step's own capp
 
 describe.skipIf(lacks('mosquitto'))('fromMqtt, on a Mosquitto', () => {
   async function setUp(config, settings) {
-    const broker = await mosquitto({ config });
+    const broker = await startMosquitto({ config });
     const outside = await outsideClient(broker.url);
     const send = (payloads) => Promise.all(payloads.map((payload) => outside.publish('in', payload)));
     return { broker, send, node: await sourceNode(broker.url, settings) };

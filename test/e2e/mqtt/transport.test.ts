@@ -5,8 +5,8 @@ import { mqttBus } from '../../../src/transport/mqtt/bus.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { makeCertificates } from '../../support/certificates.js';
-import { embedded } from '../../support/embedded.js';
-import { mosquitto } from '../../support/mosquitto.js';
+import { embedded } from '../../support/in-process/embedded.js';
+import { startMosquitto } from '../../support/mosquitto.js';
 import { outsideClient } from '../../support/mqtt-client.js';
 
 let clients = 0;
@@ -60,7 +60,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
     const { pem, config } = makeCertificates(tempDir());
     const [tls, mutual, ws, wss] = [await freePort(), await freePort(), await freePort(), await freePort()];
     const webSockets = ['protocol websockets', 'socket_domain ipv4'];
-    await mosquitto({
+    await startMosquitto({
       config: [
         [`listener ${tls} 127.0.0.1`, ...config],
         [`listener ${mutual} 127.0.0.1`, ...config, 'require_certificate true'],
@@ -80,7 +80,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   });
 
   it('names a wrong password and a denial by ACL', async () => {
-    const { url } = await mosquitto({
+    const { url } = await startMosquitto({
       users: { node: 'right', guest: 'right' },
       acl: ['user node', 'topic readwrite freshet/#', 'user guest', 'topic read freshet/#'],
     });
@@ -101,7 +101,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   });
 
   it('starts while the broker is down, with one line each way, and fails over', async () => {
-    const [first, second] = [await mosquitto(), await mosquitto()];
+    const [first, second] = [await startMosquitto(), await startMosquitto()];
     await Promise.all([first.stop(), second.stop()]);
     const { bus, lines } = openBus({ urls: [first.url, second.url] });
     await until(() => lines.length);
@@ -117,7 +117,10 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   });
 
   it('sends again, in order, what a dead broker never acknowledged, but not what was aborted', async () => {
-    const [first, second] = [await mosquitto(), await mosquitto({ config: ['max_queued_messages 0'] })];
+    const [first, second] = [
+      await startMosquitto(),
+      await startMosquitto({ config: ['max_queued_messages 0'] }),
+    ];
     const outside = await outsideClient(second.url, 'out');
     const { publisher } = openPublisher({ urls: [first.url, second.url] });
     await publisher.publish(to('out', ['hello']));
@@ -135,7 +138,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
   });
 
   it.each([4, 5])('rejects only the message that is over the cap (protocol %i)', async (protocolVersion) => {
-    const { url } = await mosquitto({ config: ['max_packet_size 1000'] });
+    const { url } = await startMosquitto({ config: ['max_packet_size 1000'] });
     const outside = await outsideClient(url, 'out');
     const { publisher } = openPublisher({ urls: [url], protocolVersion });
     const results = await Promise.allSettled(

@@ -5,8 +5,8 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { BrokerConnection } from '../../../src/transport/mqtt/connection.js';
 import { MqttPublisher } from '../../../src/transport/mqtt/publisher.js';
 import { lacks, until } from '../../support/basics.js';
-import { mosquitto } from '../../support/mosquitto.js';
-import { natsServer } from '../../support/nats-server.js';
+import { startMosquitto } from '../../support/mosquitto.js';
+import { startNats } from '../../support/nats-server.js';
 
 /** Gives the version of each connection that opens, and all that is said to the user. */
 function open(url, protocolVersion?) {
@@ -52,27 +52,27 @@ async function firstOpen(url, protocolVersion?) {
 
 describe.skipIf(lacks('mosquitto'))('the version of MQTT', () => {
   it('is 5 unless one is given', async () => {
-    expect(await firstOpen((await mosquitto()).url)).toMatchObject({ versions: [5], lines: [] });
-    expect(await firstOpen((await mosquitto()).url, 4)).toMatchObject({ versions: [4], lines: [] });
+    expect(await firstOpen((await startMosquitto()).url)).toMatchObject({ versions: [5], lines: [] });
+    expect(await firstOpen((await startMosquitto()).url, 4)).toMatchObject({ versions: [4], lines: [] });
   });
 
   it('is 3.1.1 where the broker hangs up on 5, and finding that out leaves no session', async () => {
-    const url = await proxyTo(await mosquitto(), (version) => version === 4);
+    const url = await proxyTo(await startMosquitto(), (version) => version === 4);
     expect(await firstOpen(url)).toEqual({ versions: [4], resumed: [false], lines: [] });
   });
 
   it.each([1, 2, 3, 4, 5])('stays 5 when an outage behind a proxy ends after %i attempts', async (down) => {
-    const url = await proxyTo(await mosquitto(), (_version, count) => count > down);
+    const url = await proxyTo(await startMosquitto(), (_version, count) => count > down);
     expect((await firstOpen(url)).versions).toEqual([5]);
   });
 
   it('stays 5 behind a load balancer that alternates with a dead server', async () => {
-    const url = await proxyTo(await mosquitto(), (_version, count) => count % 2 === 0 || count > 4);
+    const url = await proxyTo(await startMosquitto(), (_version, count) => count % 2 === 0 || count > 4);
     expect((await firstOpen(url)).versions).toEqual([5]);
   });
 
   it('becomes 5 once the broker has it', async () => {
-    const broker = await mosquitto();
+    const broker = await startMosquitto();
     let upgraded = false;
     const seen = await firstOpen(await proxyTo(broker, (version) => upgraded || version === 4));
     upgraded = true;
@@ -83,7 +83,7 @@ describe.skipIf(lacks('mosquitto'))('the version of MQTT', () => {
 });
 
 it.skipIf(lacks('nats-server'))('NATS, which refuses MQTT 5 by its code, gets 3.1.1', async () => {
-  expect(await firstOpen((await natsServer()).url)).toMatchObject({ versions: [4], lines: [] });
+  expect(await firstOpen((await startNats()).url)).toMatchObject({ versions: [4], lines: [] });
 });
 
 it('keeps to the Receive Maximum of a broker that enforces it', async () => {

@@ -6,7 +6,7 @@ import { expect, it, onTestFinished, vi } from 'vitest';
 import { DiskQueue } from '../../../src/server/broker/disk-queue.js';
 import { MemoryQueue } from '../../../src/server/broker/memory-queue.js';
 import { until } from '../../support/basics.js';
-import { embedded } from '../../support/embedded.js';
+import { embedded } from '../../support/in-process/embedded.js';
 
 const SUBSCRIBE = { cmd: 'subscribe', messageId: 1, subscriptions: [{ topic: 'a', qos: 1 }] };
 const publish = (payload, qos, messageId = 7) => ({ cmd: 'publish', topic: 'a', payload, qos, messageId });

@@ -6,7 +6,7 @@ import { deferred } from '../../../src/platform/async.js';
 import { DiskFolder } from '../../../src/log/folder.js';
 import { encodePubacks, encodePublish } from '../../../src/transport/mqtt/packets.js';
 import { tempDir, until } from '../../support/basics.js';
-import { embedded } from '../../support/embedded.js';
+import { embedded } from '../../support/in-process/embedded.js';
 import { outsideClient } from '../../support/mqtt-client.js';
 
 const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => String(from + i));

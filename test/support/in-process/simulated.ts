@@ -1,9 +1,9 @@
-import { Dice } from '../../simulation/world/dice.js';
-import { Disk } from '../../simulation/world/disk.js';
-import { Network } from '../../simulation/world/network.js';
-import { Process } from '../../simulation/world/process.js';
-import { Scheduler } from '../../simulation/world/scheduler.js';
-import { Endpoint } from '../../src/transport/endpoint.js';
+import { Dice } from '../../../simulation/world/dice.js';
+import { Disk } from '../../../simulation/world/disk.js';
+import { Network } from '../../../simulation/world/network.js';
+import { Process } from '../../../simulation/world/process.js';
+import { Scheduler } from '../../../simulation/world/scheduler.js';
+import { Endpoint } from '../../../src/transport/endpoint.js';
 
 export const KEY = Buffer.alloc(32, 7);
 

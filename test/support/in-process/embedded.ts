@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { startEmbeddedBroker } from '../../src/server/broker/server.js';
-import { tempDir } from './basics.js';
+import { startEmbeddedBroker } from '../../../src/server/broker/server.js';
+import { tempDir } from '../basics.js';
 
 /** An embedded broker that ends with the current test. `lines` is what it has logged. */
 export async function embedded(more = {}) {

@@ -1,10 +1,10 @@
-import { RandomPlacer } from '../../simulation/trial/placer.js';
-import { World } from '../../simulation/world/world.js';
-import { defineSink, defineSource, topology } from '../../src/index.js';
+import { RandomPlacer } from '../../../simulation/trial/placer.js';
+import { World } from '../../../simulation/world/world.js';
+import { defineSink, defineSource, topology } from '../../../src/index.js';
 
 /** A real coordinator and one remote node on virtual time. `build` gets the input's stream, and gives the output's. */
-export function simulatedSite(build, ends = {}, log = {}) {
-  const site = { build, results: [], rejected: [], lines: [], isSinkUp: true, failure: undefined };
+export function simulatedCluster(build, ends = {}, log = {}) {
+  const cluster = { build, results: [], rejected: [], lines: [], isSinkUp: true, failure: undefined };
   /** What a broker would hold for the source until it opens. */
   const queued = [];
   let [intake, coordinator, process] = [];
@@ -15,25 +15,25 @@ export function simulatedSite(build, ends = {}, log = {}) {
     },
   });
   async function write(batch) {
-    if (!site.isSinkUp) throw new Error('the store is down');
-    site.results.push(...batch.map(({ value }) => value));
+    if (!cluster.isSinkUp) throw new Error('the store is down');
+    cluster.results.push(...batch.map(({ value }) => value));
   }
   const sink = defineSink('out', { open: () => ({ write }) });
   const world = new World({
     seed: 1,
-    trace: (line) => site.lines.push(line),
+    trace: (line) => cluster.lines.push(line),
     load: () =>
       topology('site', (t) =>
-        site.build(t.source('in', source, { ...ends, ...log })).sink('out', sink, ends),
+        cluster.build(t.source('in', source, { ...ends, ...log })).sink('out', sink, ends),
       ),
-    onPublish: ({ payload }) => site.rejected.push(JSON.parse(payload)),
+    onPublish: ({ payload }) => cluster.rejected.push(JSON.parse(payload)),
   });
   const server = world.addMachine();
   const usual = world.addMachine();
   const pass = (ms) => world.scheduler.run(ms);
   let node;
 
-  return Object.assign(site, {
+  return Object.assign(cluster, {
     pass,
     disk: server.disk,
     gatewayDisk: usual.disk,
@@ -46,14 +46,14 @@ export function simulatedSite(build, ends = {}, log = {}) {
     killNode: () => node.kill(),
     addMachine: () => world.addMachine(),
     async start(gateway) {
-      site.startNode(gateway);
+      cluster.startNode(gateway);
       process = world.spawn('coordinator', server);
       coordinator = world.startCoordinator(process, server, {
         code: '',
         cluster: { nodes: [{ id: 'gateway', tags: ['gateway'], remote: true, settings: {} }] },
         createPlacer: (host) => new RandomPlacer(host, world.dice.fork()),
       });
-      const onFailure = (error) => (site.failure = error.message);
+      const onFailure = (error) => (cluster.failure = error.message);
       coordinator.open().catch(onFailure);
       coordinator.failure.catch(onFailure);
       await pass(5_000);

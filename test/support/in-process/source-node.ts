@@ -2,15 +2,15 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { Meter } from '../../src/platform/metrics/meter.js';
-import { runSource } from '../../src/worker/logs/source-runner.js';
-import { SourceLog } from '../../src/worker/logs/source-log.js';
-import { systemClock } from '../../src/platform/clock.js';
-import { randomName, systemRandom } from '../../src/platform/random.js';
-import { DiskFolder } from '../../src/log/folder.js';
-import { Log } from '../../src/log/log.js';
-import { testContext } from '../../src/testing/index.js';
-import { tempDir, until } from './basics.js';
+import { Meter } from '../../../src/platform/metrics/meter.js';
+import { runSource } from '../../../src/worker/logs/source-runner.js';
+import { SourceLog } from '../../../src/worker/logs/source-log.js';
+import { systemClock } from '../../../src/platform/clock.js';
+import { randomName, systemRandom } from '../../../src/platform/random.js';
+import { DiskFolder } from '../../../src/log/folder.js';
+import { Log } from '../../../src/log/log.js';
+import { testContext } from '../../../src/testing/index.js';
+import { tempDir, until } from '../basics.js';
 
 /** A way to a broker on which what clients send can be lost. */
 async function lossyPathTo(url) {

@@ -1,7 +1,7 @@
 // Random pipes of the durable operators over numbers, and what RxJS itself makes of them.
 import fc from 'fast-check';
 import { createRequire } from 'node:module';
-import { makers, pipeOf } from '../fixtures/rxjs/pipes.js';
+import { makers, pipeOf } from '../../fixtures/rxjs/pipes.js';
 
 export { pipeOf };
 
