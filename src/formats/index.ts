@@ -36,3 +36,4 @@ export { FIRST_ABSOLUTE_SECOND, LAST_SECOND, readTime, TIME_KEYS, type TimeFrame
 export { TopicPattern } from './topic-pattern.js';
 export { isShared, matches, overlaps, sharePrefixOf, withoutSharePrefix } from './topics.js';
 export { getOwn, isInexactId, type JsonObject, numberOrText, type PayloadReading, setOwn } from './values.js';
+export * from './csv/index.js';
