@@ -1,47 +1,60 @@
-// Text as editors, spreadsheets and shells save it.
+// Turns bytes into text. A byte order mark gives the encoding, or else the caller does. The default is UTF-8.
 import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
-import { codeOf, FreshetError, messageOf } from './errors.js';
+import { createRequire } from 'node:module';
+import type * as Encodings from '@exodus/bytes/encoding.js';
+import { codeOf, FreshetError, messageOf, Rejection } from './errors.js';
 
-/** How much of a text without a byte order mark is looked at to tell UTF-16. */
-const SAMPLE_BYTES = 512;
 /** Keeps a file without line breaks from filling the memory. */
 const MAX_LINE_LENGTH = 2 ** 24;
+const LINE_END = /\r\n?|\n/;
 const BYTE_ORDER_MARK = 0xfeff;
+const REPLACEMENT_CHARACTER = '\ufffd';
 
-/** Decodes UTF-8 or UTF-16, with or without a byte order mark. What is neither is read as Windows-1252. */
-export function decodeText(bytes: Uint8Array): string {
-  const buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-  const utf16 = detectUtf16(buffer);
-  return utf16 ? new TextDecoder(utf16).decode(buffer) : decodeNarrow(buffer);
+let loaded: typeof Encodings | undefined;
+
+/** Loaded on first use, which a run that reads only UTF-8 never reaches. Node 20 gets Windows-1252 wrong. */
+const encodings = (): typeof Encodings =>
+  (loaded ??= createRequire(import.meta.url)('@exodus/bytes/encoding.js') as typeof Encodings);
+
+/** Whether `label` names an encoding of the WHATWG Encoding Standard, as `windows-1252` and `shift_jis` do. */
+export function isEncoding(label: string): boolean {
+  return (encodings().normalizeEncoding(label) ?? 'replacement') !== 'replacement';
 }
 
-function decodeNarrow(bytes: Buffer): string {
-  if (!isUtf8(bytes)) {
-    // Without `stream`, some releases of Node take a short cut that reads this encoding as Latin-1.
-    return new TextDecoder('windows-1252').decode(bytes, { stream: true });
-  }
-  const text = bytes.toString();
-  return text.charCodeAt(0) === BYTE_ORDER_MARK ? text.slice(1) : text;
+function encodingOf(start: Uint8Array, label = 'utf-8'): string {
+  if (!isEncoding(label))
+    throw new FreshetError(`unknown encoding "${label}": try utf-8, utf-16le, windows-1252 or shift_jis`);
+  return encodings().getBOMEncoding(start) ?? encodings().normalizeEncoding(label)!;
 }
 
-/** Without a mark, UTF-16 shows in its ASCII characters: their zero bytes all fall on one side. */
-function detectUtf16(bytes: Buffer): 'utf-16le' | 'utf-16be' | undefined {
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le';
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return 'utf-16be';
-  if (!bytes.includes(0)) return undefined;
+/** Thrown for bytes that are not text in their encoding. `problem` is the message without its advice. */
+export class InvalidText extends Rejection {
+  readonly problem: string;
 
-  let end = Math.min(bytes.length, SAMPLE_BYTES);
-  // Devices pad their messages with zeros.
-  while (end > 0 && bytes[end - 1] === 0) end--;
-  let little = 0;
-  let big = 0;
-  for (let i = 0; i + 1 < end; i += 2) {
-    if (bytes[i + 1] === 0) little++;
-    if (bytes[i] === 0) big++;
+  constructor(encoding: string, line?: number) {
+    const problem = `${line ? `line ${line} is ` : ''}not valid ${encoding.toUpperCase()} text`;
+    super(`${problem}: if it is in another encoding, such as windows-1252, name that in the encoding option`);
+    this.problem = problem;
   }
-  if (Math.abs(little - big) * 8 <= end) return undefined;
-  return little > big ? 'utf-16le' : 'utf-16be';
+}
+
+/** Decodes `bytes` by their byte order mark, or else as `encoding`. Throws `Rejection` if they are not valid text. */
+export function decodeText(bytes: Uint8Array, encoding?: string): string {
+  if (encoding === undefined && isUtf8(bytes)) {
+    const buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    const text = buffer.toString();
+    return text.charCodeAt(0) === BYTE_ORDER_MARK ? text.slice(1) : text;
+  }
+  const name = encodingOf(bytes, encoding);
+  const { TextDecoder } = encodings();
+  try {
+    return new TextDecoder(name, { fatal: true }).decode(bytes);
+  } catch {
+    const lines = new TextDecoder(name).decode(bytes).trimEnd().split(LINE_END);
+    const line = lines.findIndex((text) => text.includes(REPLACEMENT_CHARACTER)) + 1;
+    throw new InvalidText(name, lines.length > 1 ? line : undefined);
+  }
 }
 
 export interface Line {
@@ -53,58 +66,92 @@ export interface Line {
   truncated: boolean;
 }
 
-/** Streams the lines of a file, or of standard input for `-`. They may end in LF, CRLF or CR. */
-export async function* readLines(path: string): AsyncGenerator<Line> {
+/**
+ * Streams the lines of a file, or of standard input for `-`. They may end in LF, CRLF or CR.
+ * A line that is not valid text goes to `onInvalid`. Without that, it fails the stream after the last line.
+ */
+export async function* readLines(
+  path: string,
+  encoding?: string,
+  onInvalid?: (problem: string) => void,
+): AsyncGenerator<Line> {
   let decoder: LineDecoder | undefined;
   let number = 0;
   let pending = '';
   let endedInCr = false;
-  const take = (): Line => {
-    const text = decoder?.line(pending.slice(0, MAX_LINE_LENGTH)) ?? '';
-    const line = { number: ++number, text, truncated: pending.length > MAX_LINE_LENGTH };
+  let firstProblem: string | undefined;
+  let skipped = 0;
+  const take = (): Line | undefined => {
+    const truncated = pending.length > MAX_LINE_LENGTH;
+    const text = decoder!.line(pending.slice(0, MAX_LINE_LENGTH));
+    number++;
     pending = '';
-    return line;
+    if (text !== undefined || truncated) return { number, text: text ?? '', truncated };
+    const { message } = new InvalidText(decoder!.encoding, number);
+    firstProblem ??= message;
+    skipped++;
+    onInvalid?.(message);
+    return undefined;
   };
 
-  for await (const chunk of withWholeStart(readChunks(path))) {
-    decoder ??= lineDecoderFor(chunk);
+  for await (const chunk of withWholeMark(readChunks(path))) {
+    decoder ??= lineDecoderFor(encodingOf(chunk, encoding));
     const text = decoder.chunk(chunk);
     if (text === '') continue;
-    const pieces = text.slice(endedInCr && text.startsWith('\n') ? 1 : 0).split(/\r\n?|\n/);
+    const pieces = text.slice(endedInCr && text.startsWith('\n') ? 1 : 0).split(LINE_END);
     endedInCr = text.endsWith('\r');
     for (const [index, piece] of pieces.entries()) {
-      if (index > 0) yield take();
+      const line = index > 0 && take();
+      if (line) yield line;
       if (pending.length <= MAX_LINE_LENGTH) pending += piece;
     }
   }
-  if (pending !== '') yield take();
+  pending += decoder?.chunk() ?? '';
+  const last = pending !== '' && take();
+  if (last) yield last;
+  if (firstProblem && !onInvalid)
+    throw new FreshetError(`${path}: ${firstProblem} (skipped ${skipped} of ${number} lines)`);
 }
 
 /** Decodes in two stages: enough of each chunk to find the line ends, then the rest of each line. */
 interface LineDecoder {
-  chunk(bytes: Buffer): string;
-  line(text: string): string;
+  encoding: string;
+  /** Is given no bytes at the end of the input. */
+  chunk(bytes?: Buffer): string;
+  /** Gives `undefined` for a line that is not valid text. */
+  line(text: string): string | undefined;
 }
 
-function lineDecoderFor(start: Buffer): LineDecoder {
-  const utf16 = detectUtf16(start);
-  if (utf16) {
-    const decoder = new TextDecoder(utf16);
-    return { chunk: (bytes) => decoder.decode(bytes, { stream: true }), line: (text) => text };
+function lineDecoderFor(encoding: string): LineDecoder {
+  const isWide = encoding.startsWith('utf-16');
+  const decoder = new (encodings().TextDecoder)(encoding, { fatal: !isWide });
+  if (isWide) {
+    return {
+      encoding,
+      chunk: (bytes) => decoder.decode(bytes, { stream: bytes !== undefined }),
+      line: (text) => (text.includes(REPLACEMENT_CHARACTER) ? undefined : text),
+    };
   }
-  // Line by line, so that one which is not UTF-8 does not change how its neighbours are read.
+  // Every other encoding ends its lines as ASCII does, so a bad line cannot spoil its neighbours.
   return {
-    chunk: (bytes) => bytes.toString('latin1'),
-    line: (text) => (/[\x80-\xff]/.test(text) ? decodeNarrow(Buffer.from(text, 'latin1')) : text),
+    encoding,
+    chunk: (bytes) => bytes?.toString('latin1') ?? '',
+    line(text) {
+      try {
+        return decoder.decode(Buffer.from(text, 'latin1'));
+      } catch {
+        return undefined;
+      }
+    },
   };
 }
 
-/** Holds back the first bytes of a slow pipe until there are enough to tell the encoding. */
-async function* withWholeStart(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+/** Holds back the first bytes of a slow pipe while they may be part of a byte order mark. */
+async function* withWholeMark(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let start: Buffer | undefined = Buffer.alloc(0);
   for await (const chunk of chunks) {
     const bytes: Buffer = start ? Buffer.concat([start, chunk]) : chunk;
-    start = start && bytes.length < SAMPLE_BYTES && !bytes.includes('\n') ? bytes : undefined;
+    start = start && bytes.length < 3 && !bytes.includes('\n') ? bytes : undefined;
     if (!start) yield bytes;
   }
   if (start) yield start;

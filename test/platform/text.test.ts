@@ -1,23 +1,21 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { Rejection } from '../../src/platform/errors.js';
 import { decodeText, readLines } from '../../src/platform/text.js';
 import { tempDir } from '../support/basics.js';
 
 const ENCODINGS = {
   'UTF-8': (text) => Buffer.from(text),
   'UTF-8 with a BOM': (text) => Buffer.from(`\ufeff${text}`),
-  'UTF-16LE': (text) => Buffer.from(text, 'utf16le'),
   'UTF-16LE with a BOM': (text) => Buffer.from(`\ufeff${text}`, 'utf16le'),
-  'UTF-16BE': (text) => Buffer.from(text, 'utf16le').swap16(),
   'UTF-16BE with a BOM': (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16(),
 };
 
-async function linesOf(bytes) {
+async function linesOf(bytes, encoding?, onInvalid?, lines = []) {
   const path = join(tempDir(), 'lines');
   writeFileSync(path, bytes);
-  const lines = [];
-  for await (const line of readLines(path)) lines.push(line);
+  for await (const line of readLines(path, encoding, onInvalid)) lines.push(line);
   return lines;
 }
 
@@ -38,14 +36,34 @@ describe.each(Object.entries(ENCODINGS))('%s', (_, encode) => {
   });
 });
 
-test('zeros at the end do not make a text UTF-16', () => {
-  expect(decodeText(Buffer.from('215\0\0\0\0\0'))).toBe('215\0\0\0\0\0');
+test.each([
+  ['windows-1252', [0x80, 0xfc], '€ü'],
+  ['windows-1251', [0xc4, 0xe0], 'Да'],
+  ['Shift_JIS', [0x89, 0xb7, 0x93, 0x78], '温度'],
+  ['utf-16be', [0, 0x4f, 0, 0x4e], 'ON'],
+  ['windows-1252', [0xef, 0xbb, 0xbf, 0xc3, 0xbc], 'ü'],
+])('%s is read when it is named, unless a byte order mark says otherwise', async (encoding, bytes, text) => {
+  expect(decodeText(Uint8Array.from(bytes), encoding)).toBe(text);
+  expect(await linesOf(Buffer.from(bytes), encoding)).toMatchObject([{ text }]);
 });
 
-test('a line that is not UTF-8 is Windows-1252, and leaves the others alone', async () => {
-  const lines = await linesOf(Buffer.concat([Buffer.from([0x80, 0xfc, 0x0a]), Buffer.from('ü')]));
-  expect(lines.map(({ text }) => text)).toEqual(['€ü', 'ü']);
+test('bytes that are not text are rejected, with their line and the option', () => {
+  expect(() => decodeText(Buffer.of(0xfc))).toThrow(Rejection);
+  expect(() => decodeText(Buffer.of(0xfc))).toThrow(/^not valid UTF-8 text: .* encoding option/);
+  expect(() => decodeText(Buffer.from('a\r\nb\r\nü\r\n', 'latin1'))).toThrow(/^line 3 is not valid UTF-8/);
+  expect(() => decodeText(Buffer.of(1), 'klingon')).toThrow('unknown encoding "klingon"');
 });
+
+test.each([Buffer.from('a\nb\xe2\nc', 'latin1'), Buffer.from('\ufeffa\nb\ud800\nc', 'utf16le')])(
+  'a line that is not text is reported, and the others are read',
+  async (bytes) => {
+    const [lines, problems] = [[], []];
+    await expect(linesOf(bytes, undefined, undefined, lines)).rejects.toThrow(/line 2 is not valid.*1 of 3/);
+    expect(lines.map(({ number, text }) => `${number}:${text}`)).toEqual(['1:a', '3:c']);
+    expect(await linesOf(bytes, undefined, (problem) => problems.push(problem))).toEqual(lines);
+    expect(problems).toEqual([expect.stringMatching(/^line 2 is not valid/)]);
+  },
+);
 
 test('a file that cannot be read is named', async () => {
   await expect(readLines(tempDir()).next()).rejects.toThrow(/cannot read .*: it is a folder/);
