@@ -1,6 +1,15 @@
 // The options that the parsers share, and whose readings a message holds.
 import { Rejection, z } from 'freshet';
-import { checkLength, getOwn, isInexactId, quote, TimeZone, unknownZone } from 'freshet/formats';
+import {
+  checkLength,
+  DATE_ORDERS,
+  getOwn,
+  isInexactId,
+  quote,
+  TIME_UNITS,
+  TimeZone,
+  unknownZone,
+} from 'freshet/formats';
 import type { Message } from '../reading.js';
 
 /** The fields that hold the sensor's id in RIoTBench's SYS, TAXI and FIT data. */
@@ -26,6 +35,26 @@ export const parserOptions = z.strictObject({
     .enum(['payload', 'arrival'])
     .default('payload')
     .describe("With `arrival`, the payload's times are ignored: for devices whose clocks cannot be trusted."),
+  timeField: z
+    .union([z.string().min(1), z.literal(false)])
+    .optional()
+    .describe(
+      'The field that holds the time, such as `meta.sent`, or `false` if none does. Default: one with a name such as `time` or `timestamp`.',
+    ),
+  timeUnit: z.enum(TIME_UNITS).optional().describe('The unit of epoch times. Default: told by their size.'),
+  timeFormat: z
+    .string()
+    .regex(/[yk]/, 'it must have a year, as in dd/MM/yyyy HH:mm:ss')
+    .optional()
+    .describe("How times are written, in Luxon's tokens, such as `dd/MM/yyyy HH:mm:ss`."),
+  dateOrder: z
+    .enum(DATE_ORDERS)
+    .optional()
+    .describe('The order of day, month and year in a date such as `01/02/2024`.'),
+  encoding: z
+    .string()
+    .optional()
+    .describe('The encoding of text without a byte order mark, such as `windows-1252`. Default: UTF-8.'),
 });
 
 interface NamedValue {

@@ -13,7 +13,6 @@ export {
   type ParseOptions,
   parseParts,
   parsePayload,
-  timeFrame,
   withChosenTime,
   withoutPadding,
 } from './payload/index.js';
@@ -32,7 +31,21 @@ export {
   splitPayload,
 } from './split-payload.js';
 export { TimeZone, unknownZone } from './time-zone.js';
-export { FIRST_ABSOLUTE_SECOND, LAST_SECOND, readTime, TIME_KEYS, type TimeFrame } from './time.js';
+export {
+  DATE_ORDERS,
+  type DateOrder,
+  dateOrderOf,
+  FIRST_ABSOLUTE_SECOND,
+  isTimeKey,
+  LAST_SECOND,
+  readTime,
+  requireTime,
+  TIME_KEYS,
+  TIME_UNITS,
+  timeFrame,
+  type TimeFrame,
+  type TimeOptions,
+} from './time.js';
 export { TopicPattern } from './topic-pattern.js';
 export { isShared, matches, overlaps, sharePrefixOf, withoutSharePrefix } from './topics.js';
 export { getOwn, isInexactId, type JsonObject, numberOrText, type PayloadReading, setOwn } from './values.js';

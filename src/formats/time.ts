@@ -1,72 +1,188 @@
-// Times as devices write them. Results are whole milliseconds since the epoch.
-import type { TimeZone } from './time-zone.js';
+// Times as devices and people write them. Results are whole milliseconds since the epoch.
+import { Rejection } from '../platform/errors.js';
+import { quote } from './limits.js';
+import { luxon, memoized } from './on-demand.js';
+import { TimeZone, unknownZone } from './time-zone.js';
 
-/** What a payload's times are read against. */
-export interface TimeFrame {
-  /** When the payload arrived. */
+export const TIME_UNITS = ['s', 'ms', 'us', 'ns'] as const;
+export const DATE_ORDERS = ['dmy', 'mdy', 'ymd'] as const;
+export type DateOrder = (typeof DATE_ORDERS)[number];
+
+export interface TimeOptions {
+  /** When the payload arrived, in ms since the epoch: the time of readings that have none. */
   now: number;
-  /** The zone of times that name none. UTC if absent. */
-  zone?: TimeZone;
+  /** The IANA zone of times that name none. Default UTC. */
+  timezone?: string;
+  /** The name or path of the value that holds the time, or `false` if none does. Default: a time key. */
+  timeField?: string | false;
+  /** The unit of epoch times. Default: told by their size. */
+  timeUnit?: (typeof TIME_UNITS)[number];
+  /** How times are written, in Luxon's tokens. */
+  timeFormat?: string;
+  /** How to read a date such as `01/02/2024`. */
+  dateOrder?: DateOrder;
 }
 
-/** July 1978. Anything earlier is an offset, an uptime counter or a clock that was never set. */
+/** What a payload's times are read against. */
+export interface TimeFrame extends Omit<TimeOptions, 'timezone'> {
+  zone?: TimeZone | null;
+}
+
+export function timeFrame(options: TimeOptions): TimeFrame {
+  const { now, timezone, timeField, timeUnit, timeFormat, dateOrder } = options;
+  const zone = timezone === undefined ? undefined : TimeZone.named(timezone);
+  if (zone === null) throw new RangeError(unknownZone(timezone!));
+  return { now, zone, timeField, timeUnit, timeFormat, dateOrder };
+}
+
+/** July 1978. SenML reads anything earlier as an offset. */
 export const FIRST_ABSOLUTE_SECOND = 2 ** 28;
 /** The year 5138. A larger number is in a finer unit than seconds. */
 export const LAST_SECOND = 1e11;
 /** The end of what a Date holds. */
 export const LAST_MS = 8.64e15;
+const YEAR_2000 = Date.UTC(2000, 0);
+const YEAR_MS = 366 * 86_400_000;
 
 /** The names under which devices send their time, most preferred first. */
-export const TIME_KEYS: readonly string[] = [
-  'time',
-  'Time',
-  'ts',
-  'timestamp',
-  'Timestamp',
-  'tst',
-  'dateTime',
-  'received_at',
-  'last_seen',
+export const TIME_KEYS: readonly string[] = 'time ts timestamp tst datetime received_at last_seen'.split(' ');
+const TIME_KEY =
+  /^(?:(time)|(ts)|(time[ _-]?stamp)|(tst)|(date[ _-]?time)|(received[ _-]?at)|(last[ _-]?seen))$/i;
+
+/** A time key's place in the order of preference, from 1. Any other name gives 0. */
+export const timeKeyRank = (name: string): number => TIME_KEY.exec(name)?.lastIndexOf(name) ?? 0;
+export const isTimeKey = (name: string): boolean => TIME_KEY.test(name);
+
+const COUNT = /^-?\d+(?:\.\d+)?$/;
+const ZONE = String.raw` ?(Z|UTC|GMT)?(?:([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?(?: UTC)?$`;
+/** Both give a date, hours, minutes, seconds, a fraction, AM or PM, and the parts of `ZONE`. */
+const WITH_COLONS = new RegExp(
+  String.raw`^(.{6,32}?)(?:(?:T|,? +| at )([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?:\s?([AP])\.?M\.?)?${ZONE}|$)`,
+  'i',
+);
+const COMPACT = new RegExp(
+  String.raw`^((?:19|20)\d{6})(?:[T _-]?([01]\d|2[0-3])([0-5]\d)(?:([0-5]\d)(?:[.,]|(?=\d{3}$)|(?!\d))(\d+)?)?()${ZONE}|$)`,
+  'i',
+);
+const YEAR_FIRST = /^\d{4}/;
+
+/** The time under a time key. `undefined` if it is none, or looks like a counter or a clock that was never set. */
+export function readTime(value: unknown, frame: TimeFrame): number | undefined {
+  const time = timeOf(value, frame, true);
+  return isLikely(time, frame) ? time : undefined;
+}
+
+/**
+ * The time in a time column or in `timeField`, in any spelling. Throws `Rejection` if there is none, or if a
+ * number looks like a counter and no option says that it is a time.
+ */
+export function requireTime(value: unknown, frame: TimeFrame): number {
+  const time = timeOf(value, frame, false);
+  const text = typeof value === 'string' ? value.trim() : JSON.stringify(value);
+  const isBelieved = frame.timeField || frame.timeUnit || frame.timeFormat || !COUNT.test(text);
+  if (isBelieved ? Math.abs(time) <= LAST_MS : isLikely(time, frame)) return time;
+  let problem =
+    'is not a usable time: give the option "timeFormat" or "timeUnit", or set "timeField" to false';
+  if (frame.timeFormat) problem = `is not a time in the format ${quote(frame.timeFormat)}`;
+  else if (frame.dateOrder && dateOrderOf(text)) problem = `is not a date in the order ${frame.dateOrder}`;
+  else if (dateOrderOf(text)) problem = 'is an ambiguous date: set the option "dateOrder" to dmy, mdy or ymd';
+  throw new Rejection(`${quote(text)} ${problem}`);
+}
+
+/** The order that a date such as `14/11/2023` proves. `undefined` for any text that needs none. */
+export function dateOrderOf(text: string): DateOrder | 'ambiguous' | undefined {
+  const { any, ...byOrder } = midnightsOf(WITH_COLONS.exec(text.trim())?.[1] ?? '');
+  const [order, other] = Object.keys(byOrder) as DateOrder[];
+  return other ? (any === undefined ? 'ambiguous' : undefined) : order;
+}
+
+const isLikely = (time: number, { now }: TimeFrame): boolean => time >= YEAR_2000 && time <= now + YEAR_MS;
+
+/** `NaN` if it is no time. With `inFull`, a date must have its year first and a time of day with seconds. */
+function timeOf(value: unknown, frame: TimeFrame, inFull: boolean): number {
+  if (typeof value !== 'string' && typeof value !== 'number') return NaN;
+  const text = String(value).trim();
+  if (frame.timeFormat) return fromFormat(text, frame.timeFormat, frame);
+  const isCount = typeof value === 'number' || COUNT.test(text);
+  const parts =
+    isCount && frame.timeUnit ? null : (COMPACT.exec(text) ?? (isCount ? null : WITH_COLONS.exec(text)));
+  const time = parts && (!inFull || (parts[4] && YEAR_FIRST.test(text))) ? fromParts(parts, frame) : NaN;
+  return Math.round(isCount && Number.isNaN(time) ? fromEpoch(Number(value), frame) : time);
+}
+
+function fromEpoch(count: number, { timeUnit }: TimeFrame): number {
+  let step = timeUnit ? TIME_UNITS.indexOf(timeUnit) : 0;
+  if (!timeUnit) while (step < 3 && Math.abs(count) > LAST_SECOND * 1000 ** step) step++;
+  return step === 0 ? count * 1000 : count / 1000 ** (step - 1);
+}
+
+/** Luxon reads each date once, and the time of day is added here: that is many times as fast. */
+function fromParts(parts: RegExpExecArray, { now, zone, dateOrder }: TimeFrame): number {
+  const [
+    ,
+    date = '',
+    hours = 0,
+    minutes = 0,
+    seconds = 0,
+    fraction,
+    half,
+    utc,
+    sign,
+    zoneHours,
+    zoneMinutes = 0,
+  ] = parts;
+  const midnights = midnightsOf(date);
+  const midnight =
+    (dateOrder && !YEAR_FIRST.test(date) && !/[a-z]/i.test(date) ? midnights[dateOrder] : midnights.any) ??
+    NaN;
+  if (Number.isNaN(midnight) || (half && Number(hours) > 12)) return NaN;
+  const hour = half ? (Number(hours) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hours);
+  const wall = midnight + ((hour * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000;
+  const ms = fraction ? Number(fraction.slice(0, 4).padEnd(4, '0')) / 10 : 0;
+  if (sign)
+    return wall + ms - (sign === '-' ? -1 : 1) * (Number(zoneHours) * 60 + Number(zoneMinutes)) * 60_000;
+  return (zone && !utc ? zone.instantOf(wall, now) : wall) + ms;
+}
+
+/** The formats of a date whose separators are spaces, by its shape. Under `any` are those that need no order. */
+const DATE_FORMATS: [shape: RegExp, formats: Partial<Record<DateOrder | 'any', string>>][] = [
+  [/^\d{8}$/, { any: 'yyyyMMdd' }],
+  [/^\d{4} \d\d? \d\d?$/, { any: 'yyyy M d' }],
+  [/^\d{4} [a-z]{3} \d\d?$/, { any: 'yyyy MMM d' }],
+  [/^\d\d? [a-z]{3} \d\d(\d\d)?$/, { any: 'd MMM yy' }],
+  [/^[a-z]{3} \d\d? \d\d(\d\d)?$/, { any: 'MMM d yy' }],
+  [/^\d\d? \d\d? \d{4}$/, { dmy: 'd M yyyy', mdy: 'M d yyyy' }],
+  [/^\d\d? \d\d? \d\d$/, { dmy: 'd M yy', mdy: 'M d yy', ymd: 'yy M d' }],
 ];
 
-const EPOCH = /^\d+(?:\.\d+)?$/;
-const ISO_8601 = /^(\d{4})-(\d\d)-(\d\d)[T ](\d\d):(\d\d):(\d\d)(?:\.(\d+))?(Z|[+-]\d\d:?\d\d)?$/;
+/** The start of a date in UTC, by each order that makes it a real one, and under `any` if there is no doubt. */
+const midnightsOf = memoized((date: string) => {
+  const words = date
+    .toLowerCase()
+    .replace(/^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(?:st|nd|rd|th)\b/g, '')
+    .replace(/(?<=\b[a-z]{3})[a-z]+/, '')
+    .replace(/[-/., ]+/g, ' ');
+  const formats = DATE_FORMATS.find(([shape]) => shape.test(words))?.[1] ?? {};
+  const midnights: Partial<Record<DateOrder | 'any', number>> = {};
+  for (const [order, format] of Object.entries(formats)) {
+    const day = parse(words, format);
+    if (!Number.isNaN(day)) midnights[order as DateOrder] = day;
+  }
+  const [first, ...others] = Object.values(midnights);
+  // Nobody who puts the month first writes 01.02.2024.
+  if (others.every((other) => other === first) || /\.\d{4}$/.test(date)) midnights.any = first;
+  return midnights;
+});
 
-/** Reads ISO 8601, or epoch time in s, ms, µs or ns. `undefined` if the value is not a usable time. */
-export function readTime(value: unknown, frame: TimeFrame): number | undefined {
-  let ms = NaN;
-  if (typeof value === 'number') ms = fromEpoch(value);
-  else if (typeof value === 'string')
-    ms = EPOCH.test(value) ? fromEpoch(Number(value)) : fromIso(value, frame);
-  return ms >= FIRST_ABSOLUTE_SECOND * 1000 && ms <= LAST_MS ? Math.round(ms) : undefined;
+/** A token for a zone, outside quotes. */
+const NAMES_ZONE = /^(?:[^']|'[^']*')*z/i;
+
+function fromFormat(text: string, format: string, { now, zone }: TimeFrame): number {
+  const time = parse(text, format);
+  return zone && !Number.isNaN(time) && !NAMES_ZONE.test(format) ? zone.instantOf(time, now) : time;
 }
 
-function fromEpoch(count: number): number {
-  if (count <= LAST_SECOND) return count * 1000;
-  if (count <= LAST_SECOND * 1e3) return count;
-  return count <= LAST_SECOND * 1e6 ? count / 1e3 : count / 1e6;
-}
-
-function fromIso(text: string, { now, zone }: TimeFrame): number {
-  const parts = ISO_8601.exec(text);
-  if (!parts) return NaN;
-  const [year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0] = parts.slice(1, 7).map(Number);
-  const [fraction = '', offset] = parts.slice(7);
-  const midnight = Date.UTC(year, month - 1, day);
-  // Date.UTC carries 30 February into March, and takes the year 0099 for 1999.
-  const isRealDate = year >= 100 && day >= 1 && month >= 1 && month <= 12 && midnight < Date.UTC(year, month);
-  if (!isRealDate || hour > 23 || minute > 59 || second > 59) return NaN;
-
-  const wall = midnight + ((hour * 60 + minute) * 60 + second) * 1000;
-  const ms = Number(fraction.slice(0, 4).padEnd(4, '0')) / 10;
-  if (offset) return wall - offsetMs(offset) + ms;
-  return (zone ? zone.instantOf(wall, now) : wall) + ms;
-}
-
-function offsetMs(offset: string): number {
-  if (offset === 'Z') return 0;
-  const hours = Number(offset.slice(1, 3));
-  const minutes = Number(offset.slice(-2));
-  if (hours > 23 || minutes > 59) return NaN;
-  return (offset.startsWith('-') ? -1 : 1) * (hours * 60 + minutes) * 60_000;
-}
+const IN_ENGLISH = { locale: 'en-US', zone: 'utc' };
+const parserOf = memoized((format: string) => luxon().DateTime.buildFormatParser(format, IN_ENGLISH));
+const parse = (text: string, format: string): number =>
+  luxon().DateTime.fromFormatParser(text, parserOf(format), IN_ENGLISH).toMillis();

@@ -1,8 +1,7 @@
 // Tells a payload's format and reads it. docs/payloads.md gives the rules.
 import { decodeText } from '../../platform/text.js';
 import { checkSize } from '../limits.js';
-import type { TimeFrame } from '../time.js';
-import { TimeZone, unknownZone } from '../time-zone.js';
+import { timeFrame, type TimeFrame, type TimeOptions } from '../time.js';
 import { isInexactId, type PayloadReading } from '../values.js';
 import { readBare } from './bare.js';
 import { decodeCborPack, isCbor } from './cbor.js';
@@ -10,11 +9,9 @@ import { inDocumentOrder, parseJson, withNumbersAsText, type JsonDocument } from
 import { readPlain, type PlainRules } from './plain.js';
 import { isLegacyPack, isPack, readLegacyPack, readPack } from './senml.js';
 
-export interface ParseOptions {
-  /** When the payload arrived, in ms since the epoch: the time of readings that have none. */
-  now: number;
-  /** The IANA zone of times that name none. Default UTC. */
-  timezone?: string;
+export interface ParseOptions extends TimeOptions {
+  /** The encoding of text without a byte order mark. Default UTF-8. */
+  encoding?: string;
   /** With `arrival`, every reading's time is `now`. Default `payload`. */
   time?: 'payload' | 'arrival';
 }
@@ -44,12 +41,6 @@ export function parseParts(
 export function withChosenTime(parts: PayloadReading[][], { now, time }: ParseOptions): PayloadReading[][] {
   if (time === 'arrival') for (const reading of parts.flat()) reading.time = now;
   return parts;
-}
-
-export function timeFrame({ now, timezone }: ParseOptions): TimeFrame {
-  const zone = timezone === undefined ? undefined : TimeZone.named(timezone);
-  if (timezone !== undefined && !zone) throw new RangeError(unknownZone(timezone));
-  return { now, zone };
 }
 
 function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {

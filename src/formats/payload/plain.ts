@@ -1,10 +1,8 @@
 // Plain JSON: each leaf is a reading, named by its path.
 import { checkCount, checkLength } from '../limits.js';
-import { readTime, TIME_KEYS, type TimeFrame } from '../time.js';
+import { readTime, timeKeyRank, type TimeFrame } from '../time.js';
 import { isObject, numberOrText, type JsonObject, type PayloadReading } from '../values.js';
 import type { OrderedJson } from './json.js';
-
-const TIME_KEY_RANKS = new Map(TIME_KEYS.map((key, rank) => [key, rank]));
 
 /** What an operator needs beyond the rules that `freshet parse` shows. */
 export interface PlainRules {
@@ -27,8 +25,8 @@ export function readPlain(
   function findTime(object: JsonObject): { key: string; time: number } | undefined {
     let best: { key: string; time: number; rank: number } | undefined;
     for (const key in object) {
-      const rank = TIME_KEY_RANKS.get(nameOf(key));
-      if (rank === undefined || (best && best.rank <= rank)) continue;
+      const rank = timeKeyRank(nameOf(key));
+      if (rank === 0 || (best && best.rank <= rank)) continue;
       const time = readTime(object[key], frame);
       if (time !== undefined) best = { key, time, rank };
     }
