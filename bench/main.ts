@@ -1,6 +1,7 @@
 // `npm run bench -- SUITE …` runs bench/SUITE/main.ts, which reads the remaining arguments itself.
 const SUITES = [
   'speed',
+  'parsing',
   'faults',
   'soak',
   'placement',

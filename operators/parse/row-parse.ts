@@ -17,37 +17,28 @@ export const declaration = declarePart({
 });
 
 export function rowParse(options?: OptionsOf<typeof declaration>) {
-  return declaration.operator(
-    options,
-    ({ sensorField, timezone, time, keepNulls }): OperatorSpec<Message, Row> => {
-      const idFields = [sensorField].flat();
-      const senderOf = senderFinder(idFields);
-      return {
-        implementations: {
-          json: (ctx) =>
-            emitEach((message, emit) => {
-              const now = ctx.arrival;
-              const rows: Row[] = [];
-              const parts = parseParts(message.payload, {
-                now,
-                timezone,
-                idFields,
-                keepNulls,
-                timesEnvelope: true,
-              });
-              for (const part of bySender(parts, idFields)) {
-                for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
-              }
-              // Only now, since even a wrong clock shows which values belong together.
-              if (time === 'arrival') for (const row of rows) row.time = now;
-              if (rows.length === 0) ctx.drop('no readings');
-              keepApart(rows, now, ({ sensor }) => sensor);
-              for (const row of rows) emit(row);
-            }),
-        },
-      };
-    },
-  );
+  return declaration.operator(options, ({ sensorField, time, ...rules }): OperatorSpec<Message, Row> => {
+    const idFields = [sensorField].flat();
+    const senderOf = senderFinder(idFields);
+    return {
+      implementations: {
+        json: (ctx) =>
+          emitEach((message, emit) => {
+            const now = ctx.arrival;
+            const rows: Row[] = [];
+            const parts = parseParts(message.payload, { now, idFields, timesEnvelope: true, ...rules });
+            for (const part of bySender(parts, idFields)) {
+              for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
+            }
+            // Only now, since even a wrong clock shows which values belong together.
+            if (time === 'arrival') for (const row of rows) row.time = now;
+            if (rows.length === 0) ctx.drop('no readings');
+            keepApart(rows, now, ({ sensor }) => sensor);
+            for (const row of rows) emit(row);
+          }),
+      },
+    };
+  });
 }
 
 /** One row for each time, and another wherever a name repeats at that time. */

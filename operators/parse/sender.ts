@@ -4,6 +4,7 @@ import {
   checkLength,
   DATE_ORDERS,
   getOwn,
+  isEncoding,
   isInexactId,
   quote,
   TIME_UNITS,
@@ -53,6 +54,7 @@ export const parserOptions = z.strictObject({
     .describe('The order of day, month and year in a date such as `01/02/2024`.'),
   encoding: z
     .string()
+    .refine(isEncoding, 'it is not an encoding: try utf-16le, windows-1252 or shift_jis')
     .optional()
     .describe('The encoding of text without a byte order mark, such as `windows-1252`. Default: UTF-8.'),
 });

@@ -11,11 +11,11 @@ export const declaration = declarePart({
 });
 
 export function senmlParse(options?: OptionsOf<typeof declaration>) {
-  return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Reading> => ({
+  return declaration.operator(options, ({ sensorField, ...rules }): OperatorSpec<Message, Reading> => ({
     implementations: {
       json: (ctx) =>
         readingsOf(ctx, sensorField, (payload, idFields) =>
-          parseParts(payload, { now: ctx.arrival, timezone, time, idFields }),
+          parseParts(payload, { now: ctx.arrival, idFields, ...rules }),
         ),
     },
   }));

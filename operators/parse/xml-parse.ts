@@ -20,12 +20,12 @@ export const declaration = declarePart({
 });
 
 export function xmlParse(options?: OptionsOf<typeof declaration>) {
-  return declaration.operator(options, ({ sensorField, timezone, time }): OperatorSpec<Message, Reading> => {
+  return declaration.operator(options, ({ sensorField, ...rules }): OperatorSpec<Message, Reading> => {
     let readXml: XmlReader;
 
     function parse(payload: Uint8Array, idFields: readonly string[], options: ParseOptions) {
       checkSize(payload);
-      const text = withoutPadding(decodeText(payload));
+      const text = withoutPadding(decodeText(payload, options.encoding));
       if (text === '') return [];
       if (!text.startsWith('<')) throw new Rejection('payload is not XML');
       return withChosenTime(readPlain(readXml(text), timeFrame(options), { idFields }), options);
@@ -37,7 +37,7 @@ export function xmlParse(options?: OptionsOf<typeof declaration>) {
           load: async () => (readXml = await loadXmlReader()),
           build: (ctx) =>
             readingsOf(ctx, sensorField, (payload, idFields) =>
-              parse(payload, idFields, { now: ctx.arrival, timezone, time }),
+              parse(payload, idFields, { now: ctx.arrival, ...rules }),
             ),
         },
       },

@@ -1,4 +1,5 @@
 // 'freshet/formats': the parsers and encodings that the shipped operators are built from.
+export { isEncoding } from '../platform/text.js';
 export { escapeXml } from './escape-xml.js';
 export {
   distinctNames,

@@ -1,12 +1,17 @@
 // Work that is put off until a payload needs it.
 import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import type * as Cborg from 'cborg';
 import type * as Luxon from 'luxon';
 
 const require = createRequire(import.meta.url);
 const MAX_REMEMBERED = 4096;
 
-let loaded: typeof Luxon | undefined;
-export const luxon = (): typeof Luxon => (loaded ??= require('luxon') as typeof Luxon);
+const loaded: { luxon?: typeof Luxon; cborg?: typeof Cborg } = {};
+export const luxon = () => (loaded.luxon ??= require('luxon') as typeof Luxon);
+/** By its path, since cborg offers its name only to `import`. */
+export const cborg = () =>
+  (loaded.cborg ??= require(fileURLToPath(import.meta.resolve('cborg'))) as typeof Cborg);
 
 /** Remembers recent results, since a stream repeats its keys and dates. */
 export function memoized<K, V extends NonNullable<unknown> | null>(compute: (key: K) => V): (key: K) => V {

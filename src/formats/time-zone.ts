@@ -3,6 +3,9 @@ import { luxon, memoized } from './on-demand.js';
 
 const DAY_MS = 86_400_000;
 
+/** Some offsets before 1972 have seconds, which the boundaries of stored windows leave out. */
+const inWholeMinutes = (ms: number): number => ms - (ms % 60_000);
+
 /** Turns wall-clock times into instants, by the rules of one IANA zone. */
 export class TimeZone {
   /** `null` if there is no such zone. */
@@ -14,7 +17,7 @@ export class TimeZone {
   /** A day's offset in ms, or `null` near a change of clocks. Asking the zone for each time is slow. */
   private readonly steadyOffset = memoized((day: number) => {
     const minutes = this.zone.offset((day - 1) * DAY_MS);
-    return minutes === this.zone.offset((day + 2) * DAY_MS) ? Math.trunc(minutes) * 60_000 : null;
+    return minutes === this.zone.offset((day + 2) * DAY_MS) ? inWholeMinutes(minutes * 60_000) : null;
   });
 
   private constructor(private readonly zone: IANAZone) {}
@@ -30,7 +33,7 @@ export class TimeZone {
       .DateTime.fromMillis(Math.floor(wall), { zone: 'utc' })
       .setZone(this.zone, { keepLocalTime: true })
       .getPossibleOffsets()
-      .map((time) => time.toMillis() + (wall - Math.floor(wall)));
+      .map((time) => wall - inWholeMinutes(Math.floor(wall) - time.toMillis()));
     const shift = second - first;
     return now > second - shift / 2 && now < second + shift ? second : first;
   }

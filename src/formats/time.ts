@@ -46,12 +46,15 @@ const YEAR_MS = 366 * 86_400_000;
 
 /** The names under which devices send their time, most preferred first. */
 export const TIME_KEYS: readonly string[] = 'time ts timestamp tst datetime received_at last_seen'.split(' ');
-const TIME_KEY =
-  /^(?:(time)|(ts)|(time[ _-]?stamp)|(tst)|(date[ _-]?time)|(received[ _-]?at)|(last[ _-]?seen))$/i;
+const TIME_WORDS = TIME_KEYS.map((key) => key.replace('_', ''));
+const LONGEST_TIME_KEY = 'received_at'.length;
+const rankOf = memoized(
+  (name: string) => TIME_WORDS.indexOf(name.toLowerCase().replace(/(?<=..)[ _-](?=..)/, '')) + 1,
+);
 
-/** A time key's place in the order of preference, from 1. Any other name gives 0. */
-export const timeKeyRank = (name: string): number => TIME_KEY.exec(name)?.lastIndexOf(name) ?? 0;
-export const isTimeKey = (name: string): boolean => TIME_KEY.test(name);
+/** A time key's place in the order of preference, from 1, in any case and with any separator. Otherwise 0. */
+export const timeKeyRank = (name: string): number => (name.length > LONGEST_TIME_KEY ? 0 : rankOf(name));
+export const isTimeKey = (name: string): boolean => timeKeyRank(name) > 0;
 
 const COUNT = /^-?\d+(?:\.\d+)?$/;
 const ZONE = String.raw` ?(Z|UTC|GMT)?(?:([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?(?: UTC)?$`;
@@ -96,24 +99,31 @@ export function dateOrderOf(text: string): DateOrder | 'ambiguous' | undefined {
   return other ? (any === undefined ? 'ambiguous' : undefined) : order;
 }
 
-const isLikely = (time: number, { now }: TimeFrame): boolean => time >= YEAR_2000 && time <= now + YEAR_MS;
+/** A gateway whose own clock is not yet set cannot tell what lies in the future. */
+const isLikely = (time: number, { now }: TimeFrame): boolean =>
+  time >= YEAR_2000 && time <= (now < YEAR_2000 ? LAST_MS : now + YEAR_MS);
 
 /** `NaN` if it is no time. With `inFull`, a date must have its year first and a time of day with seconds. */
 function timeOf(value: unknown, frame: TimeFrame, inFull: boolean): number {
   if (typeof value !== 'string' && typeof value !== 'number') return NaN;
+  if (frame.timeFormat) return fromFormat(String(value).trim(), frame.timeFormat, frame);
+  if (typeof value === 'number' && !maySpellDate(value)) return fromEpoch(value, frame);
   const text = String(value).trim();
-  if (frame.timeFormat) return fromFormat(text, frame.timeFormat, frame);
-  const isCount = typeof value === 'number' || COUNT.test(text);
-  const parts =
-    isCount && frame.timeUnit ? null : (COMPACT.exec(text) ?? (isCount ? null : WITH_COLONS.exec(text)));
+  const isCount = COUNT.test(text);
+  if (isCount && frame.timeUnit) return fromEpoch(Number(text), frame);
+  const parts = COMPACT.exec(text) ?? (isCount ? null : WITH_COLONS.exec(text));
   const time = parts && (!inFull || (parts[4] && YEAR_FIRST.test(text))) ? fromParts(parts, frame) : NaN;
-  return Math.round(isCount && Number.isNaN(time) ? fromEpoch(Number(value), frame) : time);
+  return isCount && Number.isNaN(time) ? fromEpoch(Number(text), frame) : Math.round(time);
 }
 
+/** Whether its digits start with a year, as those of 20231114221000 do. */
+const maySpellDate = (count: number): boolean =>
+  [1e4, 1e8, 1e10].some((scale) => count >= 1900 * scale && count < 2100 * scale);
+
 function fromEpoch(count: number, { timeUnit }: TimeFrame): number {
-  let step = timeUnit ? TIME_UNITS.indexOf(timeUnit) : 0;
-  if (!timeUnit) while (step < 3 && Math.abs(count) > LAST_SECOND * 1000 ** step) step++;
-  return step === 0 ? count * 1000 : count / 1000 ** (step - 1);
+  if (timeUnit ? timeUnit === 's' : count <= LAST_SECOND) return Math.round(count * 1000);
+  if (timeUnit ? timeUnit === 'ms' : count <= LAST_SECOND * 1e3) return Math.round(count);
+  return Math.round(count / ((timeUnit ? timeUnit === 'us' : count <= LAST_SECOND * 1e6) ? 1e3 : 1e6));
 }
 
 /** Luxon reads each date once, and the time of day is added here: that is many times as fast. */

@@ -14,8 +14,8 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** Leaves out leading zeros, exponents and long runs of digits, which mark an id. */
-const PLAIN_DECIMAL = /^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?$/;
+/** Leaves out what marks an id: an exponent, a long run of digits, or leading zeros with no decimal point. */
+const PLAIN_DECIMAL = /^\s*-?(?:0|[1-9]\d{0,14}|\d{0,15}\.\d+)\s*$/;
 
 export function numberOrText(text: string): number | string {
   return PLAIN_DECIMAL.test(text) ? Number(text) : text;

@@ -16,8 +16,11 @@ export function readBare(text: string, now: number): PayloadReading[] {
 function valueOf(text: string): PayloadReading['value'] {
   if (JSON_NUMBER.test(text)) return Number(text);
   if (text === 'true' || text === 'false') return text === 'true';
-  if (NOT_IN_TEXT.test(text)) throw new Rejection('payload is binary, and is not SenML in CBOR');
-  if (!text.startsWith('"')) return text;
+  if (NOT_IN_TEXT.test(text))
+    throw new Rejection(
+      'payload is binary, and is not SenML in CBOR: if it is text, give the encoding option',
+    );
+  if (!text.startsWith('"')) return numberOrText(text);
   try {
     return numberOrText(JSON.parse(text) as string);
   } catch {

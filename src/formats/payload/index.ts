@@ -6,6 +6,7 @@ import { isInexactId, type PayloadReading } from '../values.js';
 import { readBare } from './bare.js';
 import { decodeCborPack, isCbor } from './cbor.js';
 import { inDocumentOrder, parseJson, withNumbersAsText, type JsonDocument } from './json.js';
+import { withNamedTime } from './named-time.js';
 import { readPlain, type PlainRules } from './plain.js';
 import { isLegacyPack, isPack, readLegacyPack, readPack } from './senml.js';
 
@@ -33,13 +34,16 @@ export function parseParts(
   const frame = timeFrame(options);
   let parts: PayloadReading[][];
   if (typeof payload === 'string') parts = readText(payload, frame, options);
-  else if (isCbor(payload)) parts = [readPack(decodeCborPack(payload), frame.now)];
-  else parts = readText(decodeText(payload), frame, options);
+  else if (!options.encoding && isCbor(payload)) parts = [readPack(decodeCborPack(payload), frame.now)];
+  else parts = readText(decodeText(payload, options.encoding), frame, options);
   return withChosenTime(parts, options);
 }
 
-export function withChosenTime(parts: PayloadReading[][], { now, time }: ParseOptions): PayloadReading[][] {
-  if (time === 'arrival') for (const reading of parts.flat()) reading.time = now;
+/** Applies the options that overrule a format's own times. */
+export function withChosenTime(parts: PayloadReading[][], options: ParseOptions): PayloadReading[][] {
+  const { now, time, timeField } = options;
+  if (timeField) parts = parts.map((part) => withNamedTime(part, timeField, timeFrame(options)));
+  if (time === 'arrival' || timeField === false) for (const reading of parts.flat()) reading.time = now;
   return parts;
 }
 
@@ -48,7 +52,9 @@ function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadR
   if (text === '') return [];
   const rowTime = ROW_TIME.exec(text)?.[0];
   const body = rowTime ? text.slice(rowTime.length + 1) : text;
-  if (!body.startsWith('{') && !body.startsWith('[')) return [readBare(body, frame.now)];
+  // A NUL there is UTF-16 without its mark.
+  if ((!body.startsWith('{') && !body.startsWith('[')) || body[1] === '\0')
+    return [readBare(body, frame.now)];
 
   const json = parseJson(body);
   if (isPack(json.value)) return [readPack(json.value, frame.now)];

@@ -3,6 +3,7 @@ import { checkCount, checkLength } from '../limits.js';
 import { readTime, timeKeyRank, type TimeFrame } from '../time.js';
 import { isObject, numberOrText, type JsonObject, type PayloadReading } from '../values.js';
 import type { OrderedJson } from './json.js';
+import { isTimeField } from './named-time.js';
 
 /** What an operator needs beyond the rules that `freshet parse` shows. */
 export interface PlainRules {
@@ -35,7 +36,8 @@ export function readPlain(
 
   function visit(node: unknown, path: string | undefined, time: number | undefined, out: PayloadReading[]) {
     if (typeof node !== 'object' || (node === null && keepNulls && path !== undefined)) {
-      const mayBeNumber = typeof node === 'string' && !idFields?.includes(path ?? '');
+      const mayBeNumber =
+        typeof node === 'string' && !idFields?.includes(path ?? '') && !isTimeField(path ?? '', frame);
       const value = mayBeNumber ? numberOrText(node) : (node as PayloadReading['value']);
       // A number such as 1e999 is `inf` by another name.
       if (value === Infinity || value === -Infinity) return;
@@ -47,7 +49,7 @@ export function readPlain(
     if (Array.isArray(node)) {
       node.forEach((item, index) => visit(item, prefix + index, time, out));
     } else if (isObject(node)) {
-      const own = time === undefined ? findTime(node) : undefined;
+      const own = time === undefined && frame.timeField === undefined ? findTime(node) : undefined;
       for (const key in node) {
         if (key !== own?.key) visit(node[key], prefix + nameOf(key), time ?? own?.time, out);
       }

@@ -3,9 +3,11 @@ import { Rejection } from '../../platform/errors.js';
 import { checkCount, checkLength, quote } from '../limits.js';
 import { FIRST_ABSOLUTE_SECOND, LAST_MS, LAST_SECOND } from '../time.js';
 import { isObject, type JsonObject, type PayloadReading } from '../values.js';
+import { LABELS } from './cbor.js';
 
 const NEWEST_VERSION = 10;
-const TELLING_LABELS = ['n', 'bn', 'v', 'vs', 'vb', 'vd'];
+const KNOWN_LABELS = new Set([...LABELS, 'vlo']);
+const TELLING_LABELS = ['n', 'v', 'vs', 'vb', 'vd'];
 /** The RFC's rule, and a leading slash for LwM2M paths. */
 const NAME = /^[A-Za-z0-9/][A-Za-z0-9:./_-]*$/;
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
@@ -53,7 +55,7 @@ class SenmlRecord {
       case 'v': this.setValue(asNumber(label, given, legacy)); break;
       case 't': this.t = asNumber(label, given, legacy); break;
       case 's': this.s = asNumber(label, given, legacy); break;
-      case 'vs': case 'vd': this.setValue(asString(label, given)); break;
+      case 'vs': case 'vd': case 'vlo': this.setValue(asString(label, given)); break;
       case 'vb': this.setValue(asBoolean(label, given)); break;
       case 'sv': if (legacy) this.setValue(asString(label, given)); break;
       case 'bv': if (legacy) this.setValue(asBoolean(label, given)); else this.bv = asNumber(label, given); break;
@@ -74,9 +76,14 @@ class SenmlRecord {
 }
 
 export function isPack(value: unknown): value is unknown[] {
+  return Array.isArray(value) && value.some((item) => isObject(item) && isRecord(item));
+}
+
+/** A row of a plain batch may have a count `n` or a voltage `v`, beside keys that SenML lacks. */
+function isRecord(item: JsonObject): boolean {
+  if (typeof item.n === 'string' || typeof item.bn === 'string') return true;
   return (
-    Array.isArray(value) &&
-    value.some((item) => isObject(item) && TELLING_LABELS.some((label) => label in item))
+    TELLING_LABELS.some((label) => label in item) && Object.keys(item).every((key) => KNOWN_LABELS.has(key))
   );
 }
 

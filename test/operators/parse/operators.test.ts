@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import {
+  annotate,
   citySensors,
   cityLookup,
   csvParse,
@@ -25,6 +26,24 @@ async function run(operator, ...values) {
   await h.close();
   return h;
 }
+
+test.each([
+  [senmlParse, '{"id":"00.10","m":{"at":5000},"é":" 2.0"}'],
+  [rowParse, '{"id":"00.10","m":{"at":5000},"é":" 2.0"}'],
+  [xmlParse, '<r id="00.10"><m at="5000"/><é> 2.0</é></r>'],
+])('a parser takes a named time and an encoding, and keeps the id as written (%#)', async (parser, text) => {
+  const options = { sensorField: 'id', timeField: 'm.at', timeUnit: 'ms', encoding: 'windows-1252' };
+  const { output } = await run(parser(options), message(Buffer.from(text, 'latin1')));
+  const values = parser === rowParse ? { values: { id: '00.10', é: 2 } } : { name: 'é', value: 2 };
+  expect(output).toEqual([{ sensor: '00.10', time: 5000, ...values }]);
+  await expect(run(parser({ encoding: 'klingon' }))).rejects.toThrow(/not an encoding/);
+});
+
+test('a lookup finds a key that has leading zeros', async () => {
+  const rows = await run(rowParse(), message('{"room":"01.20"}'));
+  const { output } = await run(annotate({ by: 'room', table: { '01.20': { floor: 1 } } }), ...rows.output);
+  expect(output[0].values.floor).toBe(1);
+});
 
 test.each([
   [senmlParse, '[{"n":"t","v":1},{"n":"h","v":9},{"n":"t","v":2}]', [0, 0, 1]],
