@@ -2,7 +2,7 @@ import { declarePart, Rejection, z, type OperatorSpec, type OptionsOf } from 'fr
 import { safeStem, timeStamp } from 'freshet/formats';
 import { map } from 'rxjs';
 import type { NamedBytes } from '../reading.js';
-import { drawChart, type Chart } from './chart.js';
+import type { Chart, drawChart } from './chart.js';
 
 export const declaration = declarePart({
   name: 'plot',
@@ -23,16 +23,20 @@ export function plot(options?: OptionsOf<typeof declaration>) {
       if (total > maxPoints) throw new Rejection(`${total} points is over the limit of ${maxPoints}`);
     }
 
+    let draw: typeof drawChart;
     return {
       implementations: {
-        svg: (ctx) =>
-          map((chart) => {
-            checkLimits(chart);
-            return {
-              name: `${safeStem(chart.title)}-${timeStamp(ctx.now)}.svg`,
-              bytes: Buffer.from(drawChart(chart)),
-            };
-          }),
+        svg: {
+          load: async () => void (draw = (await import('./chart.js')).drawChart),
+          build: (ctx) =>
+            map((chart) => {
+              checkLimits(chart);
+              return {
+                name: `${safeStem(chart.title)}-${timeStamp(ctx.now)}.svg`,
+                bytes: Buffer.from(draw(chart)),
+              };
+            }),
+        },
       },
     };
   });

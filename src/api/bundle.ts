@@ -1,14 +1,24 @@
 // A topology file and everything that it imports, as one module that any node can load.
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
-import { createRequire, isBuiltin } from 'node:module';
-import { dirname, join, relative, resolve } from 'node:path';
+import { SourceMap, type SourceMapPayload } from 'node:module';
+import { join, relative, resolve } from 'node:path';
+import { unescape } from 'node:querystring';
 import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
+import type * as Esbuild from 'esbuild';
 import type { BuildFailure, Plugin } from 'esbuild';
 import { Serial } from '../platform/async.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
+import { changeTimeOf } from '../platform/change-time.js';
 import { PACKAGE_ROOT } from '../platform/installation.js';
+import {
+  COMMONJS,
+  type Externals,
+  externalsPlugin,
+  linkExternals,
+  listedPackages,
+  unfitPackages,
+} from './externals.js';
 import type { OperatorStep, Topology } from './graph.js';
 import { type PipeFindings, uninspected, withFindings } from './inspect.js';
 import { RXJS_STEP } from './parts.js';
@@ -17,47 +27,54 @@ import { validate } from './validate.js';
 const MAX_BUNDLE_BYTES = 64 * 2 ** 20;
 const INSPECT_WORKER = join(PACKAGE_ROOT, 'dist/src/api/inspect-worker.js');
 const INSPECT_TIMEOUT_MS = 30_000;
+/** Enough to reach the topology's own code from deep inside a package. */
+const STACK_FRAMES = { usual: Error.stackTraceLimit, loading: 100 };
 
-/** The engine and the topology must share one copy of these packages. */
-const PROVIDED = /^(freshet|rxjs)(\/|$)/;
-const NATIVE_TOOLING = /^(bindings|node-gyp-build|prebuild-install|node-addon-api|nan|detect-libc)|-linux-/;
-/** A topology gets the durable forms of RxJS's operators. */
-const DURABLE = /^rxjs(\/operators)?$/;
-const EXTERNAL = 'freshet-external:';
-
-export interface Bundle {
+export interface Bundle extends Externals {
   /** The topology file's path on the machine that made the bundle. */
   file: string;
   code: string;
   /** As JSON, without the sources' text. */
   sourceMap?: string;
-  /** Packages that each node must have installed. */
-  externals: string[];
   /** The state that the steps' RxJS operators need. The first `loadBundle` fills this in. */
   findings?: PipeFindings;
 }
 
-function isNative(specifier: string, importer: string): boolean {
-  const name = /^(@[^/]+\/)?[^/]+/.exec(specifier)![0];
-  const folders = createRequire(join(importer, 'any.js')).resolve.paths(name) ?? [];
-  const manifest = folders.map((folder) => join(folder, name, 'package.json')).find(existsSync);
-  if (!manifest) return false;
-  const fields = JSON.parse(readFileSync(manifest, 'utf8')) as Record<string, object | undefined>;
-  const needs = Object.keys({ ...fields.dependencies, ...fields.optionalDependencies });
-  return !!fields.gypfile || needs.some((need) => NATIVE_TOOLING.test(need));
+interface Build {
+  bundle: Bundle;
+  /** The files that went into the bundle. */
+  sources: string[];
+  /** When each of them had last changed, just before it was read. */
+  changedAt: Map<string, number | undefined>;
 }
 
-function externalsPlugin(externals: Set<string>): Plugin {
+function changeTimesPlugin(changedAt: Build['changedAt']): Plugin {
   return {
-    name: 'externals',
+    name: 'change times',
     setup: (build) =>
-      build.onResolve({ filter: /^[@\w]/ }, ({ path, resolveDir, kind }) => {
-        if (kind === 'entry-point' || isBuiltin(path)) return undefined;
-        if (!PROVIDED.test(path) && !isNative(path, resolveDir)) return undefined;
-        externals.add(path);
-        return { path: EXTERNAL + path, external: true };
-      }),
+      build.onLoad(
+        { filter: /./, namespace: 'file' },
+        ({ path }) => void changedAt.set(path, changeTimeOf(path)),
+      ),
   };
+}
+
+function emptyFilesPlugin(files: string[]): Plugin {
+  return {
+    name: 'empty files',
+    setup: (build) =>
+      build.onLoad({ filter: /./ }, ({ path }) =>
+        files.includes(path) ? { contents: 'module.exports = {};' } : undefined,
+      ),
+  };
+}
+
+/** The files of packages that a build failed on, as it does on the import of an optional package that is absent. */
+function packageFilesIn(error: unknown): string[] {
+  const { errors = [] } = error as Partial<BuildFailure>;
+  return errors.flatMap(({ location }) =>
+    location?.file.includes('node_modules/') ? resolve(location.file) : [],
+  );
 }
 
 function buildError(file: string, error: unknown): FreshetError {
@@ -71,43 +88,28 @@ function buildError(file: string, error: unknown): FreshetError {
 /** Builds run one at a time, because each ends by stopping esbuild's shared process. */
 const builds = new Serial();
 
-/** Bundles a topology file. `sources` are the files that went into the bundle. */
-export function bundleFile(path: string): Promise<{ bundle: Bundle; sources: string[] }> {
+export function bundleFile(path: string): Promise<Build> {
   return builds.run(() => buildBundle(path));
 }
 
-async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: string[] }> {
+async function buildBundle(path: string): Promise<Build> {
   const file = resolve(path);
-  const externals = new Set<string>();
   const esbuild = await import('esbuild');
   try {
-    const { outputFiles, metafile } = await esbuild.build({
-      entryPoints: [file],
-      bundle: true,
-      write: false,
-      // This file is never written, but the paths in the source map are relative to it.
-      outfile: 'topology.js',
-      sourcemap: 'external',
-      sourcesContent: false,
-      metafile: true,
-      platform: 'node',
-      format: 'esm',
-      target: 'node20',
-      logLevel: 'silent',
-      loader: { '.csv': 'binary', '.tsv': 'binary', '.txt': 'binary' },
-      define: { 'import.meta.url': JSON.stringify(pathToFileURL(file).href) },
-      // Bundled CommonJS packages still require Node's own modules.
-      banner: {
-        js: "const require = process.getBuiltinModule('module').createRequire(process.cwd() + '/');",
-      },
-      plugins: [externalsPlugin(externals)],
+    const listed = listedPackages(file);
+    let broken: string[] = [];
+    const whole = await buildWithout(listed, file, esbuild).catch((error: unknown) => {
+      broken = packageFilesIn(error);
+      if (broken.length === 0) throw error;
+      // This build only shows which of the topology's imports lead to those files.
+      return buildWithout(listed, file, esbuild, [emptyFilesPlugin(broken)]);
     });
-    const textOf = (ending: string): string => outputFiles.find(({ path }) => path.endsWith(ending))!.text;
-    const [code, sourceMap] = [textOf('.js'), textOf('.js.map')];
-    if (code.length > MAX_BUNDLE_BYTES)
+    const unfit = await unfitPackages(whole.metafile, broken, esbuild.transform);
+    const isFinal = broken.length === 0 && unfit.length === 0;
+    const { bundle, changedAt } = isFinal ? whole : await buildWithout([...listed, ...unfit], file, esbuild);
+    if (bundle.code.length > MAX_BUNDLE_BYTES)
       throw new Error(`with its imports it is over ${MAX_BUNDLE_BYTES / 2 ** 20} MB`);
-    const sources = Object.keys(metafile.inputs).map((source) => resolve(source));
-    return { bundle: { file, code, sourceMap, externals: [...externals].sort() }, sources };
+    return { bundle, changedAt, sources: [...changedAt.keys()] };
   } catch (error) {
     throw buildError(path, error);
   } finally {
@@ -115,24 +117,60 @@ async function buildBundle(path: string): Promise<{ bundle: Bundle; sources: str
   }
 }
 
-function resolveExternal(name: string, { file }: Bundle): string {
-  const here = import.meta.url;
-  for (const from of PROVIDED.test(name)
-    ? [here]
-    : [join(dirname(file), 'any.js'), resolve('any.js'), here]) {
-    try {
-      return createRequire(from).resolve(DURABLE.test(name) ? `freshet/${name}` : name);
-    } catch {
-      continue;
-    }
-  }
-  throw new FreshetError(
-    `the package "${name}" is not installed here, and cannot be sent because it has native code`,
-  );
+async function buildWithout(
+  packages: string[],
+  file: string,
+  esbuild: typeof Esbuild,
+  plugins: Plugin[] = [],
+) {
+  const found: Required<Externals> = { externals: [], entries: {} };
+  const changedAt: Build['changedAt'] = new Map();
+  const { outputFiles, metafile } = await esbuild.build({
+    entryPoints: [file],
+    bundle: true,
+    write: false,
+    // This file is never written, but the paths in the source map are relative to it.
+    outfile: 'topology.js',
+    sourcemap: 'external',
+    sourcesContent: false,
+    metafile: true,
+    platform: 'node',
+    format: 'esm',
+    target: 'node20',
+    logLevel: 'silent',
+    loader: { '.csv': 'binary', '.tsv': 'binary', '.txt': 'binary' },
+    define: { 'import.meta.url': JSON.stringify(pathToFileURL(file).href) },
+    // Bundled CommonJS packages still require Node's own modules.
+    banner: {
+      js: "const require = process.getBuiltinModule('module').createRequire(process.cwd() + '/');",
+    },
+    plugins: [externalsPlugin(packages, found), changeTimesPlugin(changedAt), ...plugins],
+  });
+  const textOf = (ending: string): string => outputFiles.find(({ path }) => path.endsWith(ending))!.text;
+  const [code, sourceMap] = [textOf('.js'), textOf('.js.map')];
+  found.externals.sort();
+  return { bundle: { file, code, sourceMap, ...found }, changedAt, metafile };
 }
 
 /** What stack traces call the bundle's code. */
 export const urlInStacks = ({ file }: Bundle): string => encodeURI(relative('.', file));
+
+/** Where `error` was thrown, as `file:line:column`. The project's own code is preferred to a package's. */
+function placeOf(error: unknown, bundle: Bundle): string | undefined {
+  if (!(error instanceof Error) || !bundle.sourceMap) return undefined;
+  const map = new SourceMap(JSON.parse(bundle.sourceMap) as SourceMapPayload);
+  const frames = String(error.stack)
+    .split(`${urlInStacks(bundle)}:`)
+    .slice(1);
+  const places = frames.flatMap((frame) => {
+    const [, line, column = 1] = /^(\d+)(?::(\d+))?/.exec(frame) ?? [];
+    if (!line) return [];
+    const entry = map.findEntry(Number(line) - 1, Number(column) - 1);
+    if (!('originalSource' in entry) || entry.originalSource.startsWith(COMMONJS)) return [];
+    return `${unescape(entry.originalSource)}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
+  });
+  return places.find((place) => !place.includes('node_modules/')) ?? places[0];
+}
 
 /** Runs the bundle and returns the topology that it exports. */
 export async function loadBundle(bundle: Bundle): Promise<Topology> {
@@ -143,15 +181,9 @@ export async function loadBundle(bundle: Bundle): Promise<Topology> {
 
 /** As `loadBundle`, but the steps do not yet have the state that their RxJS operators need. */
 export async function importBundle(bundle: Bundle): Promise<Topology> {
-  let { code } = bundle;
-  for (const name of bundle.externals) {
-    const path = resolveExternal(name, bundle);
-    code = code
-      .replaceAll(`require("${EXTERNAL}${name}")`, () => `require(${JSON.stringify(path)})`)
-      .replaceAll(`"${EXTERNAL}${name}"`, () => JSON.stringify(pathToFileURL(path).href));
-  }
-  const shown = relative('.', bundle.file);
+  const code = linkExternals(bundle);
   const source = Buffer.from(`${code}\n//# sourceURL=${urlInStacks(bundle)}`).toString('base64');
+  Error.stackTraceLimit = STACK_FRAMES.loading;
   try {
     const { default: exported } = (await import(`data:text/javascript;base64,${source}`)) as {
       default?: Topology;
@@ -159,9 +191,12 @@ export async function importBundle(bundle: Bundle): Promise<Topology> {
     if (exported?.kind === 'topology') return validate(exported);
     throw new Error('it needs a default export: export default topology(name, (t) => { … })');
   } catch (error) {
+    const place = placeOf(error, bundle) ?? relative('.', bundle.file);
     throw new FreshetError(
-      `${shown}: ${messageOf(error).replace(/data:text\/javascript\S*/g, 'the topology')}`,
+      `${place}: ${messageOf(error).replace(/data:text\/javascript\S*/g, 'the topology')}`,
     );
+  } finally {
+    Error.stackTraceLimit = STACK_FRAMES.usual;
   }
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { FreshetError, UsageError } from '../platform/errors.js';
-import { printable } from '../platform/logger.js';
+import { printableLines } from '../platform/logger.js';
 import { checkNpmFlags, withImpliedRun } from './arguments.js';
 import { guardOutput, sendConsoleToStderr } from './output.js';
 import { programWith, VERBS } from './program.js';
@@ -21,7 +21,8 @@ async function main(typed: string[]): Promise<void> {
 function exitCodeFor(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   const isSystemError = error instanceof Error && 'syscall' in error;
-  if (error instanceof FreshetError || isSystemError) console.error(`freshet: ${printable(error.message)}`);
+  if (error instanceof FreshetError || isSystemError)
+    console.error(`freshet: ${printableLines(error.message)}`);
   else console.error(error);
   return error instanceof UsageError ? 2 : 1;
 }

@@ -7,8 +7,8 @@ import { WebSocketServer, type WebSocket } from 'ws';
 import { Serial } from '../platform/async.js';
 import { messageOf } from '../platform/errors.js';
 import { isTrustedRequest } from '../platform/http-guard.js';
-import { decodeText } from '../platform/text.js';
-import { isObject, parseJson } from '../planner/fields.js';
+import { parseJsonFile } from '../platform/json.js';
+import { isObject } from '../planner/fields.js';
 import { resolveSettings, type PlanOptions } from '../planner/options.js';
 import { LIMITS, PlanningError, type Change, type Problem } from '../planner/problem.js';
 import { PlannerThread } from './thread.js';
@@ -67,7 +67,7 @@ export async function servePlanner(options: ServiceOptions): Promise<PlannerServ
     try {
       const thread = admit(request, response);
       if (request.method !== 'POST') throw new HttpError(405, 'POST a problem as JSON, or open a WebSocket');
-      reply(200, await thread.update(parseJson(decodeText(await readBody(request, maxBytes))) as Problem));
+      reply(200, await thread.update(parseJson(await readBody(request, maxBytes)) as Problem));
     } catch (error) {
       reply(statusOf(error), failureOf(error));
     }
@@ -104,7 +104,7 @@ function answerMessages(client: WebSocket, thread: PlannerThread): void {
   const turns = new Serial();
   let unanswered = 0;
   const answer = async (data: Buffer): Promise<object> => {
-    const message = parseJson(decodeText(data));
+    const message = parseJson(data);
     const isChange = isObject(message) && ['scale', 'leave', 'join'].some((key) => key in message);
     return isChange ? thread.apply(message as Change) : thread.update(message as Problem);
   };
@@ -155,6 +155,14 @@ function readBody(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
     });
     request.on('end', () => resolve(Buffer.concat(chunks))).on('error', reject);
   });
+}
+
+function parseJson(bytes: Buffer): unknown {
+  try {
+    return parseJsonFile(bytes);
+  } catch (error) {
+    throw new PlanningError(messageOf(error));
+  }
 }
 
 function statusOf(error: unknown): number {

@@ -1,5 +1,4 @@
 // Checks of single JSON values. `what` names the value in the user's terms, as in `the cost of "parse"`.
-import { messageOf } from '../platform/errors.js';
 import { LIMITS, PlanningError } from './problem.js';
 
 export type Fields = Record<string, unknown>;
@@ -58,12 +57,4 @@ export function amount(value: unknown, what: string): number {
   if (typeof value === 'number' && value >= 0 && value <= LIMITS.number) return value;
   if (typeof value === 'number' && value < 0) throw new PlanningError(`${what} is negative: ${value}`);
   return refuse(what, `a number from 0 to ${LIMITS.number.toExponential()}`, value);
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new PlanningError(`not JSON: ${messageOf(error)}`);
-  }
 }

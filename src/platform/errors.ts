@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 
-/** A failure that the user can act on. The command line prints it as one line, with no stack trace. */
+/** A failure that the user can act on. The command line prints its message, with no stack trace. */
 export class FreshetError extends Error {}
 
 /** A command that was typed wrongly: exit status 2. */

@@ -57,6 +57,15 @@ export function decodeText(bytes: Uint8Array, encoding?: string): string {
   }
 }
 
+/** Decodes a file that has no `encoding` option. */
+export function decodeUnicode(bytes: Uint8Array): string {
+  try {
+    return decodeText(bytes);
+  } catch (error) {
+    throw error instanceof InvalidText ? new FreshetError(`${error.problem}: save it as UTF-8`) : error;
+  }
+}
+
 export interface Line {
   /** From 1. Blank lines are counted, and given. */
   number: number;

@@ -44,6 +44,8 @@ export interface TaskCounters {
   sent: number;
   /** Rejected as dead letters. */
   failed: number;
+  /** Inputs that led to nothing: no result, rejection, drop or use of state. */
+  filtered: number;
   dropped: number;
   /** Why tuples were dropped. */
   drops: Record<string, number>;

@@ -23,10 +23,14 @@ export class OperatorTask extends Task {
   implementation = '';
   readonly store: KeyedStore | undefined;
   private readonly turns = new Turns(this.host);
-  private readonly runner = new PipeRunner(this, this.turns, (value, cause) => this.emit(value, cause));
+  private readonly runner = new PipeRunner(this, this.turns, (value, cause) => {
+    this.turns.markUsed(cause);
+    this.emit(value, cause);
+  });
   private readonly view: StateView;
   private readonly timers: TimerService | undefined;
   private readonly rejected = new WeakSet<Tuple>();
+  private isProcessing = false;
 
   constructor(
     host: TaskHost,
@@ -80,6 +84,7 @@ export class OperatorTask extends Task {
   /** An input makes one dead letter, however many of its parts fail: replaying each letter would repeat every part. */
   override reject(part: Tuple, cause: unknown, partitioner?: Partitioner): void {
     const tuple = part.whole ?? part;
+    this.turns.markUsed(tuple);
     if (this.rejected.has(tuple)) return;
     if (!tuple.isInternal) this.rejected.add(tuple);
     super.reject(tuple, cause, partitioner);
@@ -93,11 +98,19 @@ export class OperatorTask extends Task {
     else this.reject(tuple, 'the RxJS operators of the step are no longer those that held it');
   }
 
+  override endWork(): void {
+    if (this.inFlight === 1 && !this.isProcessing) this.countFiltered();
+    super.endWork();
+  }
+
   protected process(tuple: Tuple): void {
     if (this.runner.isCompleted) return this.meter.drop('step completed');
     this.turns.triggerTime = tuple.origin.at;
     this.timers?.fireForKey(tuple.key, tuple.origin.at);
+    this.isProcessing = true;
     this.turns.runInput(tuple, this.runner);
+    this.isProcessing = false;
+    if (this.inFlight === 0) this.countFiltered();
     this.flushIfDue();
   }
 
@@ -112,6 +125,12 @@ export class OperatorTask extends Task {
 
   /** Lets a subclass observe `context.windowed`. */
   protected onWindowed?(tuple: Tuple, time: number): void;
+
+  /** Call with no work in flight, since an input that has led to nothing by then never will. */
+  private countFiltered(): void {
+    const unused = this.turns.takeUnused();
+    if (unused > 0 && !this.runner.holdsValues) this.meter.filtered += unused;
+  }
 
   private flushIfDue(): void {
     const { store } = this;
@@ -165,7 +184,10 @@ export class OperatorTask extends Task {
       wakes: this.view.wakes,
       id: () => turns.current.id,
       windowed: (time) => this.onWindowed?.(turns.current, time),
-      drop: (reason) => this.meter.drop(reason),
+      drop: (reason) => {
+        turns.markUsed(turns.current);
+        this.meter.drop(reason);
+      },
       reject: (reason, { held } = {}) =>
         this.reject(held === undefined ? turns.current : internalTuple(held, turns.current), reason),
       async: (work, options) => new AsyncStage(this, turns, work, options).operator,

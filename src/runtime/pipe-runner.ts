@@ -46,6 +46,11 @@ export class PipeRunner implements PipeHost {
     this.pipe.open();
   }
 
+  /** Whether the pipe may hold values outside its state, and emit them at any time. */
+  get holdsValues(): boolean {
+    return this.pipe.hasVolatile || this.task.meter.outOfTurn;
+  }
+
   push(value: unknown): void {
     this.pipe.beforeInput();
     const { subscribers } = this;

@@ -22,6 +22,8 @@ export class Tuple {
   heldBy: string | undefined = undefined;
   /** The input from which `mergeMap` or the like split this tuple. An error rejects that input. */
   whole: Tuple | undefined = undefined;
+  /** The tuple is an input that has so far led to nothing. */
+  isUnused = false;
   queuedAt = 0;
   weight = 0;
 

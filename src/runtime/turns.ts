@@ -14,6 +14,8 @@ export class Turns implements KeyContext {
   inTurn = false;
   /** The time of the input or watermark that the task is reacting to. A timer's own time can be earlier. */
   triggerTime = 0;
+  /** How many inputs have led to nothing since the last `takeUnused`. */
+  private unused = 0;
   private readonly forkSalt: number;
   /** Following calls through timers and promises slows the whole process, so it starts at the first late result. */
   private tracing: { calls: AsyncLocalStorage<Tuple>; inputs: WeakMap<object, Tuple> } | undefined;
@@ -24,8 +26,10 @@ export class Turns implements KeyContext {
     host.context.signal.addEventListener('abort', () => this.tracing?.calls.disable());
   }
 
+  /** The key whose state is to be used. */
   key(): string {
     if (!this.inTurn) throw new Error('state can be used only while a tuple or timer is being handled');
+    this.markUsed(this.current);
     return this.current.key;
   }
 
@@ -44,11 +48,27 @@ export class Turns implements KeyContext {
 
   /** Passes a new input to `pipe` in a turn of its own. */
   runInput(tuple: Tuple, pipe: { push(value: unknown): void }): void {
+    tuple.isUnused = true;
+    this.unused++;
     this.current = tuple;
     this.inTurn = true;
     if (this.tracing) this.pushTraced(tuple, pipe);
     else pipe.push(tuple.value);
     this.inTurn = false;
+  }
+
+  /** Notes that an input, or a part of one, has led to a result, a rejection, a drop or a use of state. */
+  markUsed(part: Tuple): void {
+    const input = part.whole ?? part;
+    if (input.isUnused && this.unused > 0) this.unused--;
+    input.isUnused = false;
+  }
+
+  /** Counts the inputs that have led to nothing, and starts again from zero. */
+  takeUnused(): number {
+    const { unused } = this;
+    this.unused = 0;
+    return unused;
   }
 
   /** Runs `action` as part of handling `tuple`, and then returns to the turn that it interrupted, if any. */

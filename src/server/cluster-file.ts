@@ -3,7 +3,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import type { NodeSpec } from '../coordinator/membership/cluster.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
-import { decodeText } from '../platform/text.js';
+import { parseJsonFile } from '../platform/json.js';
 import { describeIssues } from '../api/declaration.js';
 import type { Topology } from '../api/graph.js';
 import { nameSchema } from '../api/options.js';
@@ -78,7 +78,7 @@ export function clusterSetupFrom(
 
 export function readJsonFile(path: string): unknown {
   if (statSync(path).size > MAX_FILE_BYTES) throw new Error(`it is over ${MAX_FILE_BYTES} bytes`);
-  return JSON.parse(decodeText(readFileSync(path)));
+  return parseJsonFile(readFileSync(path));
 }
 
 export function readClusterFile(path: string): ClusterSetup {

@@ -13,6 +13,8 @@ export interface TopologyFile {
   bundle: Bundle;
   /** The files that went into the bundle. */
   files: string[];
+  /** When each file had last changed, just before it was read. */
+  changedAt?: Map<string, number | undefined>;
 }
 
 /** `given` is a path, or the name of a shipped topology. */
@@ -26,7 +28,7 @@ function pathOf(given: string): string {
 }
 
 export async function readTopology(given: string): Promise<TopologyFile> {
-  const { bundle, sources } = await bundleFile(pathOf(given));
+  const { bundle, sources, changedAt } = await bundleFile(pathOf(given));
   const topology = await loadBundle(bundle);
   for (const step of topology.steps) {
     try {
@@ -35,5 +37,5 @@ export async function readTopology(given: string): Promise<TopologyFile> {
       refuse(step.name, messageOf(error));
     }
   }
-  return { source: given, topology, bundle, files: sources };
+  return { source: given, topology, bundle, files: sources, changedAt };
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf, FreshetError, messageOf } from '../platform/errors.js';
 import { PACKAGE_ROOT } from '../platform/installation.js';
-import { decodeText } from '../platform/text.js';
+import { decodeUnicode } from '../platform/text.js';
 import { describeIssues } from '../api/declaration.js';
 
 const TEMPLATE = join(PACKAGE_ROOT, 'templates', 'project');
@@ -73,7 +73,7 @@ function completed(manifest: Manifest): Manifest {
 
 function readManifest(path: string): { manifest: Manifest; indent?: string } {
   try {
-    const text = decodeText(readFileSync(path));
+    const text = decodeUnicode(readFileSync(path));
     const manifest: unknown = JSON.parse(text);
     const { error } = manifestSchema.safeParse(manifest);
     if (error) throw new Error(describeIssues(error));

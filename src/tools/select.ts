@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type { Logger } from '../platform/logger.js';
-import { decodeText } from '../platform/text.js';
+import { parseJsonFile } from '../platform/json.js';
 import { type Selection, solveMmkp } from '../selection/mmkp.js';
 import { parseProblem, type Problem } from '../selection/problem.js';
 
@@ -23,8 +23,8 @@ export async function solveSelection(
 
 async function readProblem(file: string): Promise<Problem> {
   try {
-    return parseProblem(JSON.parse(decodeText(await readFile(file))));
+    return parseProblem(parseJsonFile(await readFile(file)));
   } catch (error) {
-    throw new FreshetError(`${file}: ${error instanceof SyntaxError ? 'not JSON: ' : ''}${messageOf(error)}`);
+    throw new FreshetError(`${file}: ${messageOf(error)}`);
   }
 }

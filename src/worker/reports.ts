@@ -37,9 +37,19 @@ export function nodeReport(
 }
 
 function totalsOf(meter: Meter): TaskTotals {
-  const { received, sent, failed, dropped, evicted, expired } = meter;
+  const { received, sent, failed, filtered, dropped, evicted, expired } = meter;
   const drops = Object.fromEntries(meter.drops);
-  return { received, sent, failed, dropped, drops, evicted, expired, latency: meter.latency?.toData() };
+  return {
+    received,
+    sent,
+    failed,
+    filtered,
+    dropped,
+    drops,
+    evicted,
+    expired,
+    latency: meter.latency?.toData(),
+  };
 }
 
 /** How much a set of counters grew in the latest span that was long enough. */

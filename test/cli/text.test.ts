@@ -18,3 +18,12 @@ it("shortens a result's decimals, and keeps its time", () => {
   const latest = [{ value: 21.123456789, time: 1798677912345.678 }];
   expect(resultLines([{ id: 'out', latest }])[0]).toContain('{"value":21.1235,"time":1798677912346}');
 });
+
+it('says where a filtered reading went', () => {
+  const source = task('in#0', 'edge', { kind: 'source', received: 1 });
+  const lines = summaryLines(
+    status({ tasks: [source, task('numeric#0', 'edge', { received: 1, filtered: 1 })] }),
+  );
+  expect(lines[0]).toContain('took in 1 message.');
+  expect(lines).toContain('  numeric#0 filtered out 1 of 1');
+});

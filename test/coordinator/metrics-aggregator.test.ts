@@ -6,7 +6,7 @@ it("keeps the sums of a node's dead processes, and not each one's counters", () 
   const metrics = new MetricsAggregator();
   const histogram = new Histogram();
   histogram.record(3);
-  const counts = { received: 2, sent: 1, failed: 0, dropped: 1, evicted: 0, expired: 0 };
+  const counts = { received: 2, sent: 1, failed: 0, filtered: 0, dropped: 1, evicted: 0, expired: 0 };
   const report = new Map([['out', { ...counts, drops: { late: 1 }, latency: histogram.toData() }]]);
   for (let life = 0; life < 100; life++) {
     for (const now of [0, 1]) metrics.record('edge', `life${life}`, report, now);

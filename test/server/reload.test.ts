@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -28,6 +28,7 @@ async function twoVersions() {
     topology: { name: 'mine' },
     bundle: { file, code: readFileSync(file, 'utf8') },
     files: [file],
+    changedAt: new Map([[file, statSync(file).ctimeMs]]),
   }));
   writeFileSync(file, 'v1');
   const first = read();

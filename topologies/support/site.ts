@@ -5,7 +5,13 @@ import { readFile } from 'node:fs/promises';
 import { identity, type OperatorFunction } from 'rxjs';
 
 async function idsIn(file: string): Promise<string[]> {
-  const lines = decodeText(await readFile(file)).split(/[\r\n]/);
+  const bytes = await readFile(file);
+  let lines: string[];
+  try {
+    lines = decodeText(bytes).split(/[\r\n]/);
+  } catch (cause) {
+    throw new Error(`${file} is not valid text: save it as UTF-8`, { cause });
+  }
   const ids = lines.map((line) => line.trim()).filter(Boolean);
   if (ids.length === 0) throw new Error(`${file} lists no sensor`);
   return ids;

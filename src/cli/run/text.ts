@@ -9,6 +9,7 @@ const MAX_RESULT_CHARS = 110;
 const SKIPS = ['redelivered', 'retained', 'excluded'];
 
 const count = (value: number): string => Math.round(value).toLocaleString('en-US');
+const countOf = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 
 function ms(value: number | null): string {
   if (value === null) return '-';
@@ -60,7 +61,11 @@ function whyNoResults(status: Status): string {
   if (failed > 0 && failed >= received)
     return `input is being rejected: ${printable(rejected.at(-1)?.reason ?? '')}`;
   const stalled = status.tasks.find(({ kind, queued }) => kind === 'sink' && queued > 0);
-  return stalled ? `${stalled.id} is waiting to write` : 'input is arriving, and a window is still filling';
+  if (stalled) return `${stalled.id} is waiting to write`;
+  const filter = status.tasks.find(({ filtered, received }) => filtered > 0 && filtered === received);
+  return filter
+    ? `${filter.id} has filtered out all its input`
+    : 'input is arriving, and a window is still filling';
 }
 
 export function progressLine(status: Status): string {
@@ -102,22 +107,25 @@ export function summaryLines(status: Status): string[] {
   };
   const losses = status.tasks.flatMap(({ id, failed, drops, expired, evicted }) => [
     ...(failed > 0 ? [`  ${id} rejected ${count(failed)}`] : []),
-    ...(expired > 0 ? [`  ${id} forgot ${count(expired)} keys: unused for longer than ttlMs`] : []),
-    ...(evicted > 0 ? [`  ${id} forgot ${count(evicted)} keys: over maxKeys`] : []),
+    ...(expired > 0 ? [`  ${id} forgot ${countOf(expired, 'key')}: unused for longer than ttlMs`] : []),
+    ...(evicted > 0 ? [`  ${id} forgot ${countOf(evicted, 'key')}: over maxKeys`] : []),
     ...Object.entries(drops).map(
       ([reason, dropped]) =>
         `  ${id} ${SKIPS.includes(reason) ? 'skipped' : 'dropped'} ${count(dropped)}: ${printable(reason)}`,
     ),
   ]);
+  const filters = status.tasks.flatMap(({ id, filtered, received }) =>
+    filtered > 0 ? `  ${id} filtered out ${count(filtered)} of ${count(received)}` : [],
+  );
   const left = backlogOf(status);
   return [
-    `${status.topology} took in ${count(sum(status, 'received', 'source'))} messages. End-to-end latency, in ms:`,
+    `${status.topology} took in ${countOf(sum(status, 'received', 'source'), 'message')}. End-to-end latency, in ms:`,
     ...table([
       ['sink', 'results', 'p50', 'p99', 'max', 'predicted'],
       ...status.sinks.map(({ id, latency, predicted }) => row(id, latency, predicted)),
       ...(status.sinks.length > 1 ? [row('all', status.latency, null)] : []),
     ]),
-    ...losses.slice(0, MAX_ROWS),
+    ...[...losses, ...filters].slice(0, MAX_ROWS),
     ...(left > 0
       ? [`${count(left)} ${left === 1 ? 'record is' : 'records are'} still in the logs, for the next run.`]
       : []),

@@ -9,7 +9,7 @@ const RECENT_MS = 5_000;
 const PROCESSES_PER_NODE = 2;
 /** The key under which the totals of older processes are merged. */
 const FORMER = '';
-const COUNTS = ['received', 'sent', 'failed', 'dropped', 'evicted', 'expired'] as const;
+const COUNTS = ['received', 'sent', 'failed', 'filtered', 'dropped', 'evicted', 'expired'] as const;
 
 function summarise(histogram: Histogram): LatencySummary {
   const { count, sum } = histogram;
@@ -18,7 +18,7 @@ function summarise(histogram: Histogram): LatencySummary {
 }
 
 function sumOf(all: readonly TaskTotals[]): Omit<TaskTotals, 'latency'> {
-  const sum = { received: 0, sent: 0, failed: 0, dropped: 0, evicted: 0, expired: 0 };
+  const sum = { received: 0, sent: 0, failed: 0, filtered: 0, dropped: 0, evicted: 0, expired: 0 };
   const drops = new Map<string, number>();
   for (const totals of all) {
     for (const name of COUNTS) sum[name] += totals[name];

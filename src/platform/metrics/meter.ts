@@ -9,6 +9,7 @@ export class Meter {
   received = 0;
   sent = 0;
   failed = 0;
+  filtered = 0;
   dropped = 0;
   readonly drops = new Map<string, number>();
   /** Keys forgotten because of `maxKeys`, and because of `ttlMs`. */

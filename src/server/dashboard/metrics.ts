@@ -88,6 +88,7 @@ function ofTasks({ tasks }: Status): Metric[] {
     task('task_received_total', 'Tuples received.', (t) => t.received),
     task('task_sent_total', 'Tuples sent on, or delivered by a sink.', (t) => t.sent),
     task('task_failed_total', 'Tuples rejected.', (t) => t.failed),
+    task('task_filtered_total', 'Tuples filtered out.', (t) => t.filtered),
     task('task_dropped_total', 'Tuples dropped.', (t) => t.dropped),
     drop('task_drops_total', 'Tuples dropped, by reason.', (d) => d.count),
     task('task_queued_tuples', 'Tuples that wait for it in memory.', (t) => t.queued),

@@ -1,27 +1,13 @@
 // `--watch`: builds a new version of a job when its source files change.
-import { existsSync, statSync, unwatchFile, watchFile } from 'node:fs';
+import { changeTimeOf } from '../../platform/change-time.js';
+import { pause, systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import { readTopology } from '../topology-file.js';
 import { createVersion, type JobVersion, withoutDeletions } from './version.js';
 
+/** Files are polled, because editors save by replacing a file, which would end an `fs.watch`. */
 const POLL_MS = 250;
-
-const changeTimeOf = (file: string): number | undefined =>
-  existsSync(file) ? statSync(file).ctimeMs : undefined;
-
-/** Polls, because editors save by replacing a file, which would end an `fs.watch`. */
-function nextChange(files: readonly string[], signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const end = (): void => {
-      for (const file of files) unwatchFile(file, end);
-      signal.removeEventListener('abort', end);
-      resolve();
-    };
-    for (const file of files) watchFile(file, { interval: POLL_MS }, end);
-    signal.addEventListener('abort', end);
-  });
-}
 
 /** Resolves to the next saved version that is valid. An invalid version is logged and skipped. */
 export async function nextSavedVersion(
@@ -30,19 +16,17 @@ export async function nextSavedVersion(
   signal: AbortSignal,
 ): Promise<JobVersion | undefined> {
   const files = current.files.filter((file) => !file.includes('node_modules'));
-  // A file may have been saved while `current` was being built, or while the version before it was draining.
-  const isOutdated = [...(current.changedAt ?? [])].some(([file, time]) => changeTimeOf(file) !== time);
-  let change = isOutdated ? undefined : nextChange(files, signal);
-  for (await change; !signal.aborted; await change) {
-    // Watching goes on during a build, in case this save is invalid and the next one mends it.
-    change = nextChange(files, signal);
+  // Times from the build show a save made while `current` was starting, or the version before it was draining.
+  let seen = files.map((file) => current.changedAt?.get(file) ?? changeTimeOf(file));
+  for (; !signal.aborted; await pause(systemClock, POLL_MS, signal)) {
+    const times = files.map(changeTimeOf);
+    if (times.every((time, index) => time === seen[index])) continue;
+    seen = times;
     try {
-      const changedAt = new Map(files.map((file) => [file, changeTimeOf(file)]));
       const file = await readTopology(current.bundle.file);
       if (file.topology.name !== current.topology.name) throw new Error('a new name needs a new run');
       if (file.bundle.code === current.bundle.code) continue;
-      const version = createVersion({ ...file, source: current.source }, withoutDeletions(current.config));
-      return { ...version, changedAt };
+      return createVersion({ ...file, source: current.source }, withoutDeletions(current.config));
     } catch (error) {
       log('error', `${messageOf(error)}; the version before goes on running`);
     }

@@ -1,10 +1,9 @@
-import { parseJson } from '../../planner/fields.js';
 import type { PlanOptions } from '../../planner/options.js';
 import { Planner } from '../../planner/planner.js';
 import { LIMITS, PlanningError, type Change, type Plan, type Problem } from '../../planner/problem.js';
 import { assertChange } from '../../planner/validate.js';
-import { FreshetError } from '../../platform/errors.js';
-import { decodeText } from '../../platform/text.js';
+import { FreshetError, messageOf } from '../../platform/errors.js';
+import { parseJsonFile, parseJsonLines } from '../../platform/json.js';
 import { readWhole } from '../read-whole.js';
 
 /** Runs `work`, and puts the file or line `where` before the message of any planning error. */
@@ -18,26 +17,27 @@ function withLocation<T>(where: string, work: () => T): T {
   }
 }
 
-async function readText(path: string): Promise<string> {
+async function readWith<T>(parse: (bytes: Uint8Array) => T, path: string): Promise<T> {
   const bytes = await readWhole(path, LIMITS.bytes);
   if (bytes.length > LIMITS.bytes)
     throw new FreshetError(`${path} is over the limit of ${LIMITS.bytes / 2 ** 20} MiB`);
-  return decodeText(bytes);
+  try {
+    return parse(bytes);
+  } catch (error) {
+    throw new PlanningError(`${path}: ${messageOf(error)}`);
+  }
 }
 
 /** Only parses: the planner validates the problem. */
 export async function readProblem(path: string): Promise<Problem> {
-  const text = await readText(path);
-  return withLocation(path, () => parseJson(text) as Problem);
+  return (await readWith(parseJsonFile, path)) as Problem;
 }
 
 /** Reads one change a line, all before any planning, so that a mistake on the last line shows at once. */
 async function readChanges(path: string): Promise<{ where: string; change: Change }[]> {
-  return (await readText(path)).split(/\r\n?|\n/).flatMap((line, index) => {
-    if (line.trim() === '') return [];
-    const where = `${path}, line ${index + 1}`;
+  return (await readWith(parseJsonLines, path)).map(({ line, value: change }) => {
+    const where = `${path}, line ${line}`;
     return withLocation(where, () => {
-      const change = parseJson(line);
       assertChange(change);
       return { where, change };
     });

@@ -38,6 +38,7 @@ export const task = (id, node, more = {}) => ({
   received: 100,
   sent: 100,
   failed: 0,
+  filtered: 0,
   dropped: 0,
   drops: {},
   inputRate: 10,

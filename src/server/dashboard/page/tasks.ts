@@ -15,7 +15,7 @@ export function showTasks({ tasks }: Status): void {
   const none = h(
     'tr',
     {},
-    h('td.empty', { colspan: 13 }, tasks.length > 0 ? 'No task matches.' : 'No tasks yet.'),
+    h('td.empty', { colspan: 14 }, tasks.length > 0 ? 'No task matches.' : 'No tasks yet.'),
   );
   patch(byId('tasks'), shown.length > 0 ? shown.map(row) : none);
 }
@@ -45,6 +45,7 @@ function row(task: TaskStatus): Element {
     figure(task.waitMs, duration),
     figure(task.serviceMs, duration),
     figure(task.received, count),
+    figure(task.filtered, count),
     figure(task.failed, count, { alarming: task.failed > 0 }),
     figure(task.dropped, count, { note: drops.join(', ') }),
     figure(task.keys, count, { note: forgotten.filter(Boolean).join(', ') }),
