@@ -14,7 +14,7 @@ function coldRoom(t: TopologyBuilder): void {
     .source('probes', fromMqtt(TOPICS, { exclude: 'zigbee2mqtt/bridge/#' }), { on: 'edge' })
     .pipe('parse', senmlParse({ sensorField: 'device', timezone: site.timezone }))
     .pipe('temperatures', filter(site.isTemperature))
-    .pipe('rooms', annotate({ table: rooms, onMiss: 'drop' }))
+    .pipe('rooms', annotate({ table: rooms, select: ['room'], onMiss: 'drop' }))
     .keyBy((reading) => reading.sensor);
 
   const alerts = readings

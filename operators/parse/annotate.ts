@@ -9,11 +9,9 @@ import {
   type OperatorSpec,
   type OptionsOf,
 } from 'freshet';
-import { getOwn, quote } from 'freshet/formats';
+import { type Cell, getOwn, loadCsvSplitter, quote } from 'freshet/formats';
 import type { Reading, Row } from '../reading.js';
-import { formatOptions, type Cell } from './csv/cells.js';
-import { loadCsvSplitter } from './csv/split.js';
-import { columnNames } from './csv/table.js';
+import { columnNames, formatOptions } from './csv-options.js';
 import {
   lookupFromObject,
   lookupFromText,
@@ -21,6 +19,7 @@ import {
   type Annotation,
   type LookupTable,
 } from './lookup-table.js';
+import { parserOptions } from './sender.js';
 
 const MAX_TABLE_BYTES = 64 * 2 ** 20;
 
@@ -57,13 +56,23 @@ export const declaration = declarePart({
         .describe(
           'For a table without a header, as `key,a,b` or `key:a,b`: the names of the columns after the key.',
         ),
+      select: columnNames
+        .optional()
+        .describe(
+          'The columns of CSV to add, under these names. The header may have them in any letter case, and must have them all. Default: all but the key, as the header writes them.',
+        ),
       onMiss: z
         .enum(['pass', 'drop', 'reject'])
         .default('pass')
         .describe('What becomes of a tuple whose key is not in the table. `pass` leaves it unchanged.'),
       ...formatOptions,
+      encoding: parserOptions.shape.encoding,
     })
-    .refine(({ table, file }) => (table === undefined) !== (file === undefined), 'give either table or file'),
+    .refine(({ table, file }) => (table === undefined) !== (file === undefined), 'give either table or file')
+    .refine(
+      ({ table, select }) => !select || !tableObject.safeParse(table).success,
+      'select is for CSV, and not for an object',
+    ),
 });
 
 type Options = z.output<typeof declaration.options>;
@@ -73,7 +82,7 @@ export function annotate<T extends Row | Reading>(options: OptionsOf<typeof decl
     let lookup: LookupTable;
     return {
       // A file is on the step's node, and can be read only there.
-      check: o.table === undefined ? undefined : () => loadTable(o),
+      check: o.table === undefined ? undefined : async () => ({ addedNames: namesIn(await loadTable(o)) }),
       implementations: {
         map: {
           load: async () => (lookup = await loadTable(o)),
@@ -83,6 +92,8 @@ export function annotate<T extends Row | Reading>(options: OptionsOf<typeof decl
     };
   });
 }
+
+const namesIn = (lookup: LookupTable): string[] => Object.keys(lookup.values().next().value?.values ?? {});
 
 function lookUp<T extends Row | Reading>(ctx: OperatorContext, lookup: LookupTable, { by, onMiss }: Options) {
   let hasWarned = false;
@@ -131,7 +142,7 @@ async function loadTable(o: Options): Promise<LookupTable> {
     const table = o.table ?? (await readTableFile(o.file ?? ''));
     if (typeof table !== 'string' && !(table instanceof Uint8Array)) return lookupFromObject(table);
     checkTableSize(table.length);
-    const text = decodeText(typeof table === 'string' ? Buffer.from(table) : table);
+    const text = typeof table === 'string' ? decodeText(Buffer.from(table)) : decodeText(table, o.encoding);
     if (/^[^\n]*\.[ct]sv$/i.test(text)) throw new Rejection('it is a path: give that as the option "file"');
     return lookupFromText(text, await loadCsvSplitter(), o);
   } catch (cause) {

@@ -1,10 +1,21 @@
 // The table that `annotate` looks keys up in.
 import { Rejection } from 'freshet';
-import { numberOrText, quote } from 'freshet/formats';
-import { cellReader, type Cell } from './csv/cells.js';
-import type { CsvLine, CsvSplitter } from './csv/split.js';
-import { checkWidth, columnOf, findTable, inLine, type Table } from './csv/table.js';
-import { withUnits } from './csv/units.js';
+import {
+  type Cell,
+  cellReader,
+  checkWidth,
+  columnOf,
+  type CsvLine,
+  type CsvSplitter,
+  findTable,
+  inLine,
+  numberOrText,
+  quote,
+  survey,
+  type Table,
+  type Trait,
+  withUnits,
+} from 'freshet/formats';
 
 /** One key's columns, ready to add to a row and to a reading. */
 export interface Annotation {
@@ -18,6 +29,7 @@ export interface LookupFormat {
   by?: string;
   keyColumn?: string;
   columns?: readonly string[];
+  select?: readonly string[];
   delimiter?: string;
   decimal?: '.' | ',';
 }
@@ -51,7 +63,14 @@ export function lookupFromText(text: string, split: CsvSplitter, format: LookupF
   if (names.filter(Boolean).length < 2) throw new Rejection('it has one column, and needs a key and a value');
   const keyColumn = findKeyColumn(names, format);
   const table = withUnits(found, [keyColumn], -1);
-  const readCell = cellReader(table, delimiter, format.decimal);
+  const traits = names.map((): Trait[] => []);
+  survey(traits, table.lines);
+  const added =
+    format.select?.map((name) => ({ name, column: requireColumn(names, name) })) ??
+    names
+      .map((name, column) => ({ name, column }))
+      .filter(({ name, column }) => name && column !== keyColumn);
+  const readCell = cellReader(traits, delimiter, format.decimal);
 
   const lookup: LookupTable = new Map();
   for (const line of table.lines) {
@@ -60,11 +79,10 @@ export function lookupFromText(text: string, split: CsvSplitter, format: LookupF
       const key = line.cells[keyColumn];
       if (!key) throw new Rejection('its key is empty');
       const annotation = annotationOf(
-        names.flatMap((name, column): Entry[] => {
+        added.map(({ name, column }): Entry => {
           const cell = line.cells[column] ?? '';
-          if (name === '' || column === keyColumn) return [];
           const value = readCell(cell, column);
-          return [[name, value, typeof value === 'number' && cell.includes(',') ? String(value) : cell]];
+          return [name, value, typeof value === 'number' && cell.includes(',') ? String(value) : cell];
         }),
       );
       const earlier = lookup.get(key);
@@ -93,19 +111,28 @@ export function numericKeys(lookup: LookupTable): Map<number, string[]> {
 }
 
 function findKeyColumn(names: readonly string[], { keyColumn, by = 'sensor' }: LookupFormat): number {
-  const column = columnOf(names, keyColumn ?? by);
+  if (keyColumn !== undefined) return requireColumn(names, keyColumn);
+  const column = columnOf(names, by);
+  return column >= 0 ? column : names.findIndex(Boolean);
+}
+
+function requireColumn(names: readonly string[], name: string): number {
+  const column = columnOf(names, name);
   if (column >= 0) return column;
-  if (keyColumn === undefined) return names.findIndex(Boolean);
-  throw new Rejection(`it has no column ${quote(keyColumn)}, only ${names.map(quote).join(', ')}`);
+  throw new Rejection(`it has no column ${quote(name)}, only ${names.map(quote).join(', ')}`);
 }
 
 const hasKeyPrefix = ({ cells }: CsvLine): boolean => /.:./.test(cells[0] ?? '');
 
-function withHeader(lines: CsvLine[], { keyColumn, by = 'sensor' }: LookupFormat): Table {
+function withHeader(lines: CsvLine[], { keyColumn, by = 'sensor', select = [] }: LookupFormat): Table {
   if (lines.length > 0 && lines.every(hasKeyPrefix)) {
     throw new Rejection('it has no header: name the columns after the key with the option "columns"');
   }
-  return findTable(lines, undefined, keyColumn ? { named: [keyColumn] } : { named: [], leading: [by, 'id'] });
+  return findTable(
+    lines,
+    undefined,
+    keyColumn ? { named: [keyColumn] } : { named: select, leading: [by, 'id'] },
+  );
 }
 
 /** Reads `key,a,b`, and RIoTBench's `key:a,b`, which is one cell short. */

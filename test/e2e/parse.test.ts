@@ -1,4 +1,7 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { tempDir } from '../support/basics.js';
 import { freshet, jsonLines } from '../support/cli.js';
 
 const NOW = 1_700_000_000_000;
@@ -29,4 +32,32 @@ test('an unknown time zone is wrong usage', async () => {
     code: 2,
     stderr: expect.stringContaining('IANA'),
   });
+});
+
+test('reads CSV as a table', async () => {
+  const text = 'sep=;\nFridge log\n\nTIME;TEMP\n;°C\n;\n01/02/2023 10:00;4,5\n';
+  expect(jsonLines((await parse(text, '--date-order', 'dmy')).stdout)).toEqual([
+    { name: 'temp', value: 4.5, unit: '°C', time: Date.UTC(2023, 1, 1, 10) },
+  ]);
+  expect((await parse(text)).stderr).toMatch(/line 7: "01\/02\/2023 10:00" .*dateOrder/);
+});
+
+test('check names a column that the topology reads in another letter case', async () => {
+  const file = join(tempDir(), 'rooms.ts');
+  const check = (name) => {
+    const code = `import { topology } from 'freshet';
+      import { annotate, fromMqtt, senmlParse, toMqtt } from 'freshet/operators';
+      export default topology('rooms', (t) => {
+        t.source('in', fromMqtt('a')).pipe('parse', senmlParse())
+          .pipe('rooms', annotate({ table: 'Sensor,Room\\na,dairy' }))
+          .keyBy((reading) => reading.fields!.${name}!).sink('out', toMqtt({ topic: 'b' }));
+      });`;
+    writeFileSync(file, code);
+    return freshet(['check', file]);
+  };
+  expect(await check('room')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('the column "Room"'),
+  });
+  expect((await check('Room')).code).toBe(0);
 });

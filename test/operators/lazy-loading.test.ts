@@ -37,7 +37,7 @@ it('loads a library only for the operator that is in use', () => {
     'await testOperator(parts.kalman())': ['msgpackr', 'rxjs', 'tinyqueue', 'zod'],
     'parts.compressImage(), parts.xmlParse(), parts.toPostgres({ table: "t" })': [],
     'await testOperator(parts.encrypt())': [],
-    'await testOperator(parts.csvParse())': ['csv-parse'],
+    'await testOperator(parts.csvParse())': ['papaparse'],
     'parts.parsePayload(`{"ts":1699999800,"a":1}`, { now: 17e11 })': [],
     'parts.parsePayload(`{"ts":"2023-11-14T22:10:00Z","a":1}`, { now: 17e11 })': ['luxon'],
     'parts.parsePayload(Uint8Array.of(0x80), { now: 17e11 })': ['cborg'],

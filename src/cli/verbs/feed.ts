@@ -2,12 +2,14 @@ import { type Command, Option } from 'commander';
 import { topicProblem } from '../../formats/topics.js';
 import { FreshetError, UsageError } from '../../platform/errors.js';
 import { stderrLogger } from '../../platform/logger.js';
-import { DEFAULT_RATE, DEFAULT_TOPIC, feed, type FeedOptions, isStream } from '../../tools/feed/feed.js';
+import { DEFAULT_RATE, DEFAULT_TOPIC, feed, type FeedOptions } from '../../tools/feed/feed.js';
 import { findTarget } from '../../tools/feed/target.js';
+import { isStream } from '../../tools/input-file.js';
 import { redactUrl } from '../../transport/mqtt/faults.js';
 import { addBrokerFlags, type BrokerFlags, describeBroker } from '../broker-flags.js';
 import { checkedBy, dataDirOption, integerIn, jsonOption, numberIn } from '../flags.js';
 import { counted } from '../format.js';
+import { addInputFlags } from '../input-flags.js';
 import { printJson } from '../output.js';
 import { stopOnSignal } from '../signals.js';
 
@@ -21,8 +23,8 @@ export default function (command: Command): void {
   const speed = new Option('--speed <x>', "follow the rows' timestamps, x times as fast");
   const simulate = new Option('--simulate', 'publish simulated sensors in place of a file');
   command
-    .description("Publish a file's lines over MQTT, at QoS 1")
-    .argument('[file]', 'one payload a line, or a recording made by peek; - for standard input')
+    .description("Publish a file's lines or rows over MQTT, at QoS 1")
+    .argument('[file]', 'one payload a line, CSV, or a recording made by peek; - for standard input')
     .option(
       '--topic <topic>',
       `where to publish (default: ${DEFAULT_TOPIC}, or as recorded)`,
@@ -32,10 +34,16 @@ export default function (command: Command): void {
     .addOption(speed.argParser(numberIn(1e-6)).conflicts('rate'))
     .option('--loop <n>', 'go through the file n times', integerIn(1), 1)
     .option('--whole', 'publish the whole file as one payload, such as an image')
+    .addOption(
+      new Option(
+        '--rows <form>',
+        'publish the rows of CSV for csvParse, or as JSON for senmlParse and rowParse (default: csv)',
+      ).choices(['csv', 'json']),
+    )
     .option('--split', 'send a payload over 1.9 MB in parts, which Freshet joins')
     .addOption(simulate.conflicts(['speed', 'loop', 'whole', 'split']))
     .option('--duration <s>', 'stop after this many seconds', numberIn(0, 2_000_000));
-  addBrokerFlags(command).addOption(dataDirOption()).addOption(jsonOption()).action(run);
+  addBrokerFlags(addInputFlags(command)).addOption(dataDirOption()).addOption(jsonOption()).action(run);
 }
 
 async function run(file: string | undefined, flags: Flags): Promise<void> {

@@ -1,4 +1,3 @@
-import { statSync } from 'node:fs';
 import { splitPayload } from '../../formats/split-payload.js';
 import { TopicPattern } from '../../formats/topic-pattern.js';
 import { every, systemClock } from '../../platform/clock.js';
@@ -6,7 +5,7 @@ import { FreshetError } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import { PacedPublisher } from '../../server/paced-publisher.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
-import { type Payload, payloadsIn } from './payloads.js';
+import { type Payload, type PayloadOptions, payloadsIn } from './payloads.js';
 import type { BrokerTarget } from './target.js';
 import { Timeline } from './timeline.js';
 
@@ -17,7 +16,7 @@ const PROGRESS_MS = 5_000;
 /** After a stop, messages in flight have this long to be acknowledged, so that the count is right. */
 const LAST_ACKS_MS = 2_000;
 
-export interface FeedOptions {
+export interface FeedOptions extends PayloadOptions {
   topic?: string;
   /** Messages a second, or 0 for no limit. */
   rate?: number;
@@ -31,13 +30,6 @@ export interface FeedOptions {
 }
 
 type TopicMapper = (topic: string) => string;
-
-/** Whether `file` can be read only once. */
-export function isStream(file: string): boolean {
-  if (file === '-') return true;
-  const stats = statSync(file, { throwIfNoEntry: false });
-  return !!stats && (stats.isFIFO() || stats.isSocket() || stats.isCharacterDevice());
-}
 
 /** Publishes `file`, or simulated sensors if there is no file. It ends when `stop` aborts, and aborts it on ending. */
 export async function feed(
@@ -71,7 +63,7 @@ export async function feed(
   );
   try {
     publisher.start();
-    if (file) await feedFile(file, options, paced, mapTopic);
+    if (file) await feedFile(file, options, paced, mapTopic, log);
     else {
       log('info', 'publishing simulated sensors');
       await paced.simulate(simulator!, options.rate === 0 ? Infinity : options.rate, mapTopic);
@@ -94,10 +86,15 @@ async function feedFile(
   options: FeedOptions,
   paced: PacedPublisher,
   mapTopic: TopicMapper,
+  log: Logger,
 ): Promise<void> {
   for (let pass = 0; pass < options.loop; pass++) {
-    const timeline = new Timeline();
-    for await (const row of payloadsIn(file, !!options.whole, (problem) => paced.countFailure(problem))) {
+    const timeline = new Timeline(options);
+    const onHint = (hint: string) => pass === 0 && log('info', hint);
+    for await (const row of payloadsIn(file, !!options.whole, (problem) => paced.countFailure(problem), {
+      ...options,
+      onHint,
+    })) {
       await paced.turn(gapBefore(row, timeline, options));
       if (paced.signal.aborted) return;
       const topic = mapTopic(row.topic ?? DEFAULT_TOPIC);
@@ -109,7 +106,7 @@ async function feedFile(
 
 /** A recording keeps its own pace unless it is given another. */
 function gapBefore(row: Payload, timeline: Timeline, { rate, speed }: FeedOptions): number {
-  const byTimestamps = speed !== undefined || (row.time !== undefined && rate === undefined);
+  const byTimestamps = speed !== undefined || (row.topic !== undefined && rate === undefined);
   if (byTimestamps) return timeline.gapBefore(row) / (speed ?? 1);
   return rate === 0 ? 0 : 1_000 / (rate ?? DEFAULT_RATE);
 }

@@ -1,9 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { csvParse, senmlParse } from 'freshet/operators';
+import { testOperator } from 'freshet/testing';
 import { expect, it } from 'vitest';
 import { brokerFrom } from '../../../src/cli/broker-flags.js';
 import { PacedPublisher } from '../../../src/server/paced-publisher.js';
+import { linePayloads } from '../../../src/tools/feed/payloads.js';
 import { Timeline } from '../../../src/tools/feed/timeline.js';
 import { findRun, writeRunRecord } from '../../../src/server/run-record.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
@@ -37,6 +40,67 @@ it('feeds a UTF-16 file with CRLF and blank lines to the run in the data directo
   await outside.received(4);
   expect(outside.texts('sensors/feed')).toEqual(['21 °C', 'two', '21 °C', 'two']);
 });
+
+async function parsed(parser, payloads) {
+  const h = await testOperator(parser, { now: Date.UTC(2024, 0) });
+  await h.push(...payloads.map((payload) => ({ topic: 'a', payload: Buffer.from(payload) })));
+  await h.close();
+  expect(h.rejected).toEqual([]);
+  return h.output;
+}
+
+async function payloadsOf(text, options?) {
+  const file = join(tempDir(), 'rows.csv');
+  writeFileSync(file, text);
+  const payloads = [];
+  for await (const { payload } of linePayloads(file, expect.unreachable, options)) payloads.push(payload);
+  return payloads;
+}
+
+const TABLE = 'time,t\n01/02/2023,1.234\n13/02/2023,4.5\n';
+const ROWS = [
+  { time: Date.UTC(2023, 1, 1), values: { t: 1.234 } },
+  { time: Date.UTC(2023, 1, 13), values: { t: 4.5 } },
+];
+
+it('feeds CSV a row at a time, and says how to feed it to the other parsers', async () => {
+  const { url, dir } = await running();
+  const outside = await outsideClient(url, '#');
+  const { stderr } = await freshet(['feed', '-', '--data-dir', dir], { input: `Log\n${TABLE}` });
+  expect(stderr).toContain('--rows json');
+  await outside.received(2);
+  expect(await parsed(csvParse(), outside.texts('sensors/feed'))).toMatchObject(ROWS);
+});
+
+it.each([
+  `Fridge 1, north\n\n${TABLE}`,
+  TABLE.replace('\n', '\n,°C\n,\n'),
+  `sep=;\n${TABLE.replaceAll(',', ';').replaceAll('.', ',')}`,
+  TABLE.replaceAll(',', '\t').toUpperCase(),
+])('feeds %j as the clean file', async (text) => {
+  const payloads = await payloadsOf(text);
+  expect(await parsed(csvParse(), payloads)).toMatchObject(ROWS);
+  const renamed = await parsed(csvParse({ columns: ['ts', 'c'] }), payloads);
+  expect(renamed).toMatchObject(ROWS.map(({ time, values }) => ({ time, values: { c: values.t } })));
+  const readings = await parsed(senmlParse(), await payloadsOf(text, { rows: 'json' }));
+  expect(readings).toMatchObject(ROWS.map(({ time, values }) => ({ time, name: 't', value: values.t })));
+});
+
+it("reads a long file's first date by its last, and keeps quoted lines together", async () => {
+  const note = `${'x'.repeat(999)}\n`.repeat(7) + 'end';
+  const payloads = await payloadsOf(`time,note\n${`01/02/2023,"${note}"\n`.repeat(50)}01/13/2023,last`);
+  const rows = await parsed(csvParse(), payloads);
+  expect(rows.slice(0, -1)).toEqual(
+    Array(50).fill({ sensor: 'a', time: Date.UTC(2023, 0, 2), values: { note } }),
+  );
+});
+
+it.each([
+  '1422748800000,{"e":[{"n":"a","v":"1"}]}\n1422748800001,{"e":[]}',
+  '1,a,2\n3,b,4',
+  'ON\nOFF',
+  '21,5\n22,5',
+])('feeds %j line by line', async (text) => expect(await payloadsOf(text)).toEqual(text.split('\n')));
 
 it('counts what is in flight when its time is up', async () => {
   const { url, dir } = await running();

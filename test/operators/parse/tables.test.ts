@@ -27,7 +27,6 @@ const SAVED_AS = {
     '\ufeffid\troom\tlimit\n0012\tKühlraum, east\t1,200.5\np2\tDock\t−18',
     'utf16le',
   ),
-  'Windows-1252': Buffer.from(CLEAN, 'latin1'),
   'a BOM, quotes and spaces':
     '\ufeff"id", "room", "limit"\r"0012", "Kühlraum, east", "1200.5"\r p2 , Dock , -18',
   'a title and empty rows': `Rooms,,\nExported:,2024-01-01\n\n${CLEAN.replace('p2', ',,\n\np2')}`,
@@ -132,6 +131,38 @@ describe('csvParse', () => {
     expect(output.map(({ values }) => values.event)).toEqual(['sync', 'boot']);
   });
 
+  test.each([
+    [['14/11/2023 22:13:20'], {}, NOW],
+    [['11/14/2023 10:13:20 PM'], {}, NOW],
+    [['14 Nov 2023 22:13:20'], {}, NOW],
+    [['01/02/2023', '13/02/2023'], {}, Date.UTC(2023, 1, 1)],
+    [['01/02/2023', '01/13/2023'], {}, Date.UTC(2023, 0, 2)],
+    [['01/02/2023'], { dateOrder: 'mdy' }, Date.UTC(2023, 0, 2)],
+  ])('reads the first of the dates %j', async (dates, options, time) => {
+    const h = await csv(`Station,North\ntime,t\n${dates.join(',1\n')},1`, options);
+    expect(h.rejected).toEqual([]);
+    expect(h.output[0]).toEqual({ ...row('logs', { t: 1 }), time });
+  });
+
+  test.each([
+    ['1,5;2,5', { a: 1.5, b: 2.5 }],
+    ['"A" wing,5" pipe', { a: '"A" wing', b: '5" pipe' }],
+    ['"x, ""y"" z" , "1"', { a: 'x, "y" z', b: 1 }],
+    ['Log\nA,B\n1,2', { a: 1, b: 2 }],
+  ])('splits %j into its columns', async (text, values) => {
+    expect((await csv(text, { columns: ['a', 'b'] })).output).toEqual([row('logs', values)]);
+  });
+
+  test('reads the encoding that it is given, as annotate does', async () => {
+    const table = Buffer.from(CLEAN, 'latin1');
+    const encoding = 'windows-1252';
+    expect((await csv(table)).rejected[0].reason).toContain('encoding');
+    expect((await csv(table, { encoding })).output[0].values.room).toBe('Kühlraum, east');
+    expect((await run(annotate({ table, encoding }), row('0012'))).output[0].values.room).toBe(
+      'Kühlraum, east',
+    );
+  });
+
   test('names a bad line, and keeps the others', async () => {
     const h = await csv('a,b\n"1\n",2\n\n3\n4,5\n6,7,8');
     expect(h.output.map(({ values }) => values.b)).toEqual([2, 5]);
@@ -140,10 +171,10 @@ describe('csvParse', () => {
 
   test.each([
     ['a,b\n"1,234",x', /thousands separator/],
-    ['time,a\n01/02/2024 10:00,1', /line 2: "01\/02\/2024 10:00" is not a usable time/],
+    ['time,a\n01/02/2024 10:00,1', /line 2: "01\/02\/2024 10:00" is an ambiguous date.*dateOrder/],
     ['1,2\n3,4', /not a header/],
     ['a,a\n1,2', /twice/],
-    ['a,b\n1,"2', /Quote Not Closed/],
+    ['a,b\n1,"2', /line 2 opens a quote/],
     ['PK\x03\x04', /save it as CSV/],
     ['\n'.repeat(250_001), /more than 250000 lines/],
   ])('names the cause of fault %#', async (text, reason) => {
@@ -176,6 +207,14 @@ describe('annotate', () => {
     ['mac,type\na,sensor\nb,gateway', {}, { type: 'sensor' }],
   ])('finds the header of %j', async (table, options, values) => {
     expect((await run(annotate({ table, ...options }), row('a'))).output).toEqual([row('a', values)]);
+  });
+
+  test('adds columns as they are written, or as they are selected', async () => {
+    const added = async (select?) =>
+      (await run(annotate({ table: 'Sensor,Room,CO2\na,dairy,5', select }), row('a'))).output;
+    expect(await added()).toEqual([row('a', { Room: 'dairy', CO2: 5 })]);
+    expect(await added(['room'])).toEqual([row('a', { room: 'dairy' })]);
+    await expect(added(['floor'])).rejects.toThrow('no column "floor"');
   });
 
   test('finds a number under the key that spells it, unless two do', async () => {

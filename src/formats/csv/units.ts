@@ -1,6 +1,6 @@
 // Tells a line of units below a header from a first row of data. In doubt it is data: a line of units that is
 // taken for a row can be seen, but a row that is taken for units is lost.
-import { checkLength } from 'freshet/formats';
+import { checkLength } from '../limits.js';
 import { isMissing, isMissingName } from './cells.js';
 import { hasNumbers, isNumberOrDate, type Table } from './table.js';
 

@@ -1,30 +1,26 @@
 // Finds the table in a CSV file: its header below any title, and the lines that belong to it.
-import { Rejection, z } from 'freshet';
-import { checkLength, quote, TIME_KEYS } from 'freshet/formats';
+import { Rejection } from '../../platform/errors.js';
+import { checkLength, quote } from '../limits.js';
+import { isTimeKey } from '../time.js';
 import type { CsvLine } from './split.js';
 
 export interface Table {
   /** A column that has neither a name nor any content is `''`. */
   names: readonly string[];
-  /** The names were read from the text, and not given by an option. */
+  /** The text has a line of names, below which there may be one of units. */
   hasHeader?: boolean;
   /** For each column, from a line of units below the header. */
   units?: readonly string[];
   lines: CsvLine[];
 }
 
-export const columnNames = z
-  .array(z.string().min(1))
-  .min(1)
-  .refine((names) => new Set(names).size === names.length, 'a name is given twice')
-  .readonly();
-
 const MAX_CELLS = 4_000_000;
 /** How far down a header is looked for. */
 const MAX_TITLE_LINES = 50;
 /** As in `1.3.2024`. */
 const MIN_TIME_LENGTH = 8;
-const NUMBER_OR_DATE = /^[-+]?\d[\d.,:/ TZ+-]*$/;
+const NUMBER_OR_DATE =
+  /^(?:[-+]?\d|(?:\d\d?[ -][A-Za-z]{3,9}[ -]|[A-Za-z]{3,9} \d\d?, )\d\d)[\d.,:/ TZ+-]*(?: [AP]M| UTC)?$/;
 
 /** Names that mark a line as the header, besides those of a time. */
 export interface HeaderHints {
@@ -41,11 +37,13 @@ export function findTable(
 ): Table {
   if (columns) {
     const header = lines.findIndex((line) => repeats(line, columns));
-    const isTitle = (line: CsvLine): boolean => filled(line) < columns.length;
-    return tableOf(
-      columns,
-      header > 0 && lines.slice(0, header).every(isTitle) ? lines.slice(header) : lines,
-    );
+    const isTitle = (line: CsvLine): boolean => filled(line) < columns.length || isComment(line);
+    const hasHeader = header >= 0 && lines.slice(0, header).every(isTitle);
+    return {
+      names: columns,
+      hasHeader,
+      lines: tableOf(columns, hasHeader ? lines.slice(header) : lines).lines,
+    };
   }
   const top = lines.slice(0, MAX_TITLE_LINES);
   const start = headerByNames(top, headerByShape(top), hints);
@@ -53,10 +51,14 @@ export function findTable(
   if (!header) return { names: [], lines: [] };
   checkHeader(header);
   const table = tableOf(header.cells, lines.slice(start + 1));
-  const isUsed = (column: number): boolean => table.lines.some(({ cells }) => cells[column]);
-  const names = header.cells.map((name, column) => name || (isUsed(column) ? `column${column + 1}` : ''));
-  return { names, hasHeader: true, lines: table.lines };
+  return { names: withUsedColumns(table), hasHeader: true, lines: table.lines };
 }
+
+/** Names each column that has content and no name. */
+export const withUsedColumns = ({ names, lines }: Table): string[] =>
+  names.map(
+    (name, column) => name || (lines.some(({ cells }) => cells[column]) ? `column${column + 1}` : ''),
+  );
 
 /** Says what is wrong with a line that does not have one cell for each column. */
 export function checkWidth({ cells }: CsvLine, names: readonly string[]): void {
@@ -66,14 +68,14 @@ export function checkWidth({ cells }: CsvLine, names: readonly string[]): void {
   throw new Rejection(`it has ${cells.length} cells for ${needed} columns${hint}`);
 }
 
-function tableOf(names: readonly string[], lines: CsvLine[]): Table {
+export function tableOf(names: readonly string[], lines: CsvLine[]): Table {
   if (lines.length * names.length > MAX_CELLS) throw new Rejection(`it has more than ${MAX_CELLS} cells`);
   // Files that were joined, and loggers that restart, repeat the header.
   return { names, lines: lines.filter((line) => !repeats(line, names) && !isComment(line)) };
 }
 
 const repeats = ({ cells }: CsvLine, names: readonly string[]): boolean =>
-  names.every((name, column) => cells[column] === name);
+  names.every((name, column) => cells[column]?.toLowerCase() === name.toLowerCase());
 
 const filled = (line: CsvLine): number => line.cells.filter(Boolean).length;
 
@@ -108,7 +110,7 @@ function headerByShape(lines: CsvLine[]): number {
 /** Corrects a guess by shape, to which a title that holds the delimiter looks like a header. */
 function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }: HeaderHints): number {
   const guessed = lines[guess];
-  if (!guessed || (!hasNumbers(guessed) && guessed.cells.some(isTimeName))) return guess;
+  if (!guessed || (!hasNumbers(guessed) && guessed.cells.some(isTimeKey))) return guess;
 
   // A line that starts with a number is a row, so no header below it is the first.
   const firstRow = lines.findIndex(({ cells }, index) => index >= guess && isNumberOrDate(cells[0] ?? ''));
@@ -125,7 +127,7 @@ function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }:
     candidates.push(above);
 
   function namesTime(line: CsvLine): boolean {
-    const column = line.cells.findIndex(isTimeName);
+    const column = line.cells.findIndex(isTimeKey);
     const below = lines.slice(lines.indexOf(line) + 1).map(({ cells }) => cells[column] ?? '');
     return below.some((cell) => cell.length >= MIN_TIME_LENGTH && isNumberOrDate(cell));
   }
@@ -138,7 +140,7 @@ function headerByNames(lines: CsvLine[], guess: number, { named, leading = [] }:
 
 function checkHeader({ number, cells }: CsvLine): void {
   const value = cells.find(isNumberOrDate);
-  if (value !== undefined && !cells.some(isTimeName)) {
+  if (value !== undefined && !cells.some(isTimeKey)) {
     throw new Rejection(
       `line ${number} holds ${quote(value)}, so it is not a header: add one, or give the option "columns"`,
     );
@@ -149,10 +151,6 @@ function checkHeader({ number, cells }: CsvLine): void {
     seen.add(checkLength(name, 'name'));
   }
 }
-
-const TIME_NAMES = new Set(TIME_KEYS.map((key) => key.toLowerCase()));
-
-export const isTimeName = (name: string): boolean => TIME_NAMES.has(name.toLowerCase());
 
 /** Finds a column that an option names. A header's letter case does not matter. */
 export function columnOf(names: readonly string[], wanted: string): number {

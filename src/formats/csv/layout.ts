@@ -1,0 +1,51 @@
+// All that is needed to read one line of a table apart from the others.
+import { Rejection } from '../../platform/errors.js';
+import { quote } from '../limits.js';
+import { DATE_ORDERS, isTimeKey, requireTime, type TimeFrame } from '../time.js';
+import { settled, survey, type Trait } from './cells.js';
+import type { CsvLine, Grid } from './split.js';
+import { columnOf, findTable } from './table.js';
+import { withUnits } from './units.js';
+
+export interface Layout {
+  delimiter: string;
+  names: readonly string[];
+  units?: readonly string[];
+  traits: Trait[][];
+}
+
+export interface LayoutHints {
+  columns?: readonly string[];
+  idFields: readonly string[];
+  timeField?: string | false;
+}
+
+/** Finds the table in `grid`: its layout, and the lines that are rows. */
+export function findLayout(grid: Grid, { columns, idFields, timeField }: LayoutHints): [Layout, CsvLine[]] {
+  const found = findTable(grid.lines, columns, { named: idFields.concat(timeField || []) });
+  if (!columns && found.hasHeader && found.lines.length === 0) {
+    throw new Rejection('there are no rows below the header: if it has no header, give the option "columns"');
+  }
+  const idColumns = idFields.map((field) => columnOf(found.names, field));
+  const { names, units, lines } = withUnits(found, idColumns, timeColumnOf(found.names, timeField));
+  const traits = names.map((): Trait[] => []);
+  survey(traits, lines);
+  return [{ delimiter: grid.delimiter, names, units, traits }, lines];
+}
+
+/** -1 if there is none. */
+function timeColumnOf(names: readonly string[], timeField?: string | false): number {
+  if (timeField === false) return -1;
+  return timeField === undefined ? names.findIndex(isTimeKey) : columnOf(names, timeField);
+}
+
+/** Finds the column of times, and returns it with the reader of a line's time. */
+export function timeReader({ names, traits }: Layout, given: TimeFrame) {
+  const timeColumn = timeColumnOf(names, given.timeField);
+  if (timeColumn < 0 && given.timeField && names.length > 0)
+    throw new Rejection(`there is no column ${quote(given.timeField)}`);
+  const frame = { ...given, dateOrder: given.dateOrder ?? settled(DATE_ORDERS, traits[timeColumn]) };
+  const timeOf = ({ cells }: CsvLine): number =>
+    cells[timeColumn] ? requireTime(cells[timeColumn], frame) : frame.now;
+  return { timeColumn, timeOf };
+}
