@@ -47,32 +47,32 @@ class PackReader {
     const { type, value } = this.token();
     if (type === Type.array) {
       const items = [];
-      while (this.hasMore(items.length, value)) items.push(this.item(depth + 1));
+      while (this.hasMore(items.length, value as number)) items.push(this.item(depth + 1));
       return items;
     }
     if (type === Type.map) {
       const map: JsonObject = {};
-      for (let i = 0; this.hasMore(i, value); i++)
+      for (let i = 0; this.hasMore(i, value as number); i++)
         setOwn(map, labelOf(this.item(depth + 1)), this.item(depth + 1));
       return map;
     }
-    if (type === Type.tag) return tagged(value, this.item(depth + 1));
+    if (type === Type.tag) return tagged(value as number, this.item(depth + 1));
     if (type === Type.break) throw new Error('an item is missing');
-    if (type === Type.bytes) return Buffer.from(value).toString('base64url');
+    if (type === Type.bytes) return Buffer.from(value as Uint8Array).toString('base64url');
     return typeof value === 'bigint' ? Number(value) : value;
   }
 
-  private token(): Token {
+  private token(): { type: Token['type']; value: unknown } {
     const head = this.tokens.data[this.tokens.pos()];
     if (head !== Head.bytesInPieces && head !== Head.textInPieces) return this.tokens.next();
-    const { Token, Tokenizer, Type } = cborg();
+    const { Tokenizer, Type } = cborg();
     const type = head === Head.textInPieces ? Type.string : Type.bytes;
     const pieces = [];
     this.tokens = new Tokenizer(this.tokens.data.subarray(this.tokens.pos() + 1), OPTIONS);
     while (this.hasMore(0, Infinity)) pieces.push(this.tokens.next());
     if (pieces.some((piece) => piece.type !== type)) throw new Error('a string has a piece of another type');
-    const values = pieces.map(({ value }) => value);
-    return new Token(type, type === Type.string ? values.join('') : Buffer.concat(values));
+    const values = pieces.map(({ value }): unknown => value);
+    return { type, value: type === Type.string ? values.join('') : Buffer.concat(values as Uint8Array[]) };
   }
 
   /** Passes over the break that ends an indefinite length. */
