@@ -45,11 +45,10 @@ const YEAR_2000 = Date.UTC(2000, 0);
 const YEAR_MS = 366 * 86_400_000;
 
 /** The names under which devices send their time, most preferred first. */
-export const TIME_KEYS: readonly string[] = 'time ts timestamp tst datetime received_at last_seen'.split(' ');
-const TIME_WORDS = TIME_KEYS.map((key) => key.replace('_', ''));
+const TIME_KEYS = ['time', 'ts', 'timestamp', 'tst', 'datetime', 'receivedat', 'lastseen'];
 const LONGEST_TIME_KEY = 'received_at'.length;
 const rankOf = memoized(
-  (name: string) => TIME_WORDS.indexOf(name.toLowerCase().replace(/(?<=..)[ _-](?=..)/, '')) + 1,
+  (name: string) => TIME_KEYS.indexOf(name.toLowerCase().replace(/(?<=..)[ _-](?=..)/, '')) + 1,
 );
 
 /** A time key's place in the order of preference, from 1, in any case and with any separator. Otherwise 0. */

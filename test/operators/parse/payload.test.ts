@@ -1,11 +1,14 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Encoder } from 'cbor-x';
 import fc from 'fast-check';
 import { Rejection } from 'freshet';
 import { describe, expect, test } from 'vitest';
 import { parsePayload } from '../../../src/formats/payload/index.js';
 import { dateOrderOf } from '../../../src/formats/time.js';
-import { lacks, shared } from '../../support/basics.js';
+import { FreshetError } from '../../../src/platform/errors.js';
+import { parseFile } from '../../../src/tools/parse.js';
+import { lacks, shared, tempDir } from '../../support/basics.js';
 import { jsonLines } from '../../support/cli.js';
 
 const NOW = 1_700_000_000_000;
@@ -16,15 +19,27 @@ const timeOf = (time, options?) => parse(JSON.stringify({ time, a: 1 }), options
 const hex = (digits) => Buffer.from(digits.replaceAll(' ', ''), 'hex');
 
 describe.skipIf(lacks('shared'))('reference data', () => {
-  test.each(['senml', 'devices', 'reported'])('every case in %s.jsonl', (file) => {
-    for (const { id, payload, readings, includes } of jsonLines(
-      readFileSync(shared('inputs', `${file}.jsonl`), 'utf8'),
-    )) {
-      if (readings) expect(parse(payload), id).toStrictEqual(readings);
-      else if (includes) expect(parse(payload), id).toEqual(expect.arrayContaining(includes));
-      else expect(() => parse(payload), id).toThrow(Rejection);
-    }
-  });
+  test.each(['senml', 'devices', 'reported'])(
+    '`freshet parse` reads every case in %s.jsonl',
+    async (name) => {
+      const file = join(tempDir(), 'payload');
+      for (const { id, payload, readings, includes } of jsonLines(
+        readFileSync(shared('inputs', `${name}.jsonl`), 'utf8'),
+      )) {
+        writeFileSync(file, payload);
+        const found = [];
+        const run = parseFile(file, {
+          whole: true,
+          now: NOW,
+          onReadings: (some) => void found.push(...some),
+        });
+        if (readings || includes) await run;
+        else await expect(run, id).rejects.toThrow(FreshetError);
+        if (includes) expect(found, id).toEqual(expect.arrayContaining(includes));
+        else expect(found, id).toStrictEqual(readings ?? []);
+      }
+    },
+  );
 
   test.each([
     ['SYS', 8000],
