@@ -1,10 +1,13 @@
 // What a node tells the coordinator with its heartbeats.
 import type { HistogramData } from '../platform/metrics/histogram.js';
+import type { LinkEstimate } from '../transport/link-estimator.js';
 import type { TaskCounters, EdgeStatus, LogStatus, NodeStatus, RegionStatus, TaskStatus } from './status.js';
 
 export type NodeReport = Pick<NodeStatus, 'cpu' | 'ram' | 'rssBytes' | 'overloaded' | 'clock' | 'refused'> & {
   /** What the node has sent, by destination. */
   traffic: [address: string, bytes: number, messages: number][];
+  /** For each node that this node sends frames to, by that node's address. */
+  links: [address: string, estimate: LinkEstimate][];
 };
 
 /** Counted since the run or the node's process began, for any task that has been on the node. */
@@ -29,6 +32,11 @@ export type TaskActivity = Pick<
   outputBytes: number;
   /** The part of `serviceMs` that is spent on the main thread. */
   syncMs: number;
+  /** The limit on calls in flight, if the task has one. */
+  concurrency?: number;
+  /** Squared coefficients of variation of the gaps between arrivals, and of service times: 0 if even, 1 if random. */
+  arrivalVariability: number;
+  serviceVariability: number;
   latest?: unknown[];
   /** For a sink with results waiting: since when it has delivered none, and why. */
   stalled?: { since: number; cause: string };

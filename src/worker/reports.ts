@@ -31,6 +31,7 @@ export function nodeReport(
     rssBytes: memory.own,
     refused: endpoint.refused,
     traffic: [...endpoint.traffic].map(([address, { bytes, messages }]) => [address, bytes, messages]),
+    links: [],
     overloaded: version?.selector.overloaded ?? false,
     clock: clock instanceof ClusterClock ? clock.status() : { offset: 0, uncertainty: 0 },
   };
@@ -115,6 +116,8 @@ export class WorkReporter {
       waitMs: mean(by.waitMs, isHead ? by.sent : by.received),
       serviceMs: mean(by.syncMs + by.asyncMs, by.received),
       syncMs: mean(by.syncMs, by.received),
+      arrivalVariability: 1,
+      serviceVariability: 1,
       busy: Math.min(1, Math.max(by.syncMs, by.asyncBusyMs) / spanMs),
       outputBytes: isHead ? mean(by.bytesIn, by.received) : mean(by.bytesOut, by.sent),
       keys: operator?.store?.size ?? 0,
