@@ -12,7 +12,7 @@ const LAYERS = [
   ['checkpoint', 'planner-service'],
   ['protocol'],
   ['runtime', 'transport', 'planner', 'selection'],
-  ['state'],
+  ['model', 'state'],
   ['stores'],
   ['log'],
   ['api'],
@@ -27,6 +27,7 @@ const ALSO_FORBIDDEN = {
     allowTypeImports: true,
     message: 'The command line only parses flags and prints. Put this in src/server or src/tools.',
   },
+  model: { regex: '^node:', message: 'The model is pure, and does no I/O.' },
   planner: { regex: '^node:', message: 'The solvers are pure, and do no I/O.' },
   selection: { regex: '^node:', message: 'The solvers are pure, and do no I/O.' },
 };

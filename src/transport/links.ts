@@ -14,8 +14,6 @@ export interface Path {
   mbps: number;
 }
 
-export const bytesPerMs = (mbps: number): number => mbps * 125;
-
 /**
  * By node: the direct link to that node if there is one, or else the chain of links with the least delay. A node that no chain
  * reaches is absent. `via` is the first hop.

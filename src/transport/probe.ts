@@ -1,7 +1,7 @@
 // Measures the delay and bandwidth to another endpoint, or through the broker and back to the same endpoint.
 import { pause } from '../platform/clock.js';
 import type { Endpoint, Peer } from './endpoint.js';
-import { bytesPerMs } from './links.js';
+import { bytesPerMs } from '../model/link.js';
 
 const PORTS = { ping: 'ping', pong: 'pong' };
 const TIMEOUT_MS = 10_000;

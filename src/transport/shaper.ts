@@ -3,7 +3,8 @@ import type { Cancel, Clock } from '../platform/clock.js';
 import { ensure } from '../platform/collections.js';
 import { Queue } from '../platform/queue.js';
 import type { Bus, OpenBus } from './bus.js';
-import { bytesPerMs, type LinkSpec, pathsFrom } from './links.js';
+import { bytesPerMs } from '../model/link.js';
+import { type LinkSpec, pathsFrom } from './links.js';
 
 /** Past this a link drops, as a router would. */
 const MAX_QUEUED_BYTES = 16 * 2 ** 20;

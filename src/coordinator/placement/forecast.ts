@@ -1,6 +1,7 @@
 // Predicts the effect of a placement: each sink's latency, and the utilisation of the busiest node or link.
 import { sum } from '../../platform/collections.js';
-import { bytesPerMs, type Path } from '../../transport/links.js';
+import { bytesPerMs } from '../../model/link.js';
+import type { Path } from '../../transport/links.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
 import { RESOURCES, type NodeModel } from './node-model.js';

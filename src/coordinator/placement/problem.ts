@@ -1,7 +1,8 @@
 // Turns a workflow and a network into the planner's input, whose size does not grow with the number of gateways.
 import type { Configuration, Device, Edge, Link, Operator, Problem } from '../../planner/problem.js';
 import { sum } from '../../platform/collections.js';
-import { bytesPerMs, type Path } from '../../transport/links.js';
+import { bytesPerMs } from '../../model/link.js';
+import type { Path } from '../../transport/links.js';
 import { codecMs } from './forecast.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
