@@ -1,5 +1,5 @@
 // Predicts the effect of a placement: each sink's latency, and the utilisation of the busiest node or link.
-import { sum } from '../../platform/collections.js';
+import { ensure, sum } from '../../platform/collections.js';
 import { bytesPerMs } from '../../model/link.js';
 import type { Path } from '../../transport/links.js';
 import type { Network } from './network.js';
@@ -12,13 +12,25 @@ const CODEC = { ms: 0.02, bytesPerMs: 100_000 };
 /** Gives an idle input some weight in a mean. */
 const IDLE_WEIGHT = 1e-6;
 
+export interface ResourceLoad {
+  /** A `task` is limited by its calls in flight. */
+  kind: 'task' | 'mainThread' | 'cpu' | 'ram' | 'link';
+  /** For users, such as "the main thread of node edge". */
+  name: string;
+  /** With a share above 1, the resource cannot keep up. */
+  share: number;
+  /** The tasks that use the resource. For a link, those that send over it. */
+  tasks: string[];
+}
+
 export interface Forecast {
   /** By sink step, in ms. */
   latencies: Map<string, number>;
   /** The same without the waits in buffers, which no placement changes. */
   costs: Map<string, number>;
-  /** The busiest resource. With a share above 1, it cannot keep up. */
-  fullest: { name: string; share: number };
+  /** The fullest first. */
+  loads: ResourceLoad[];
+  fullest: ResourceLoad;
 }
 
 export const codecMs = (bytes: number): number => CODEC.ms + bytes / CODEC.bytesPerMs;
@@ -84,32 +96,44 @@ export function forecast(
       costs.get(name)! + (meanOf(own, (task) => times.get(task)!.buffers) * checkpointMs) / 2,
     );
   }
-  return { latencies, costs, fullest: fullestOf(places, network) };
+  const loads = loadsOf(places, network);
+  return { latencies, costs, loads, fullest: loads[0]! };
 }
 
-function fullestOf(
-  places: Map<WorkflowVertex, ReturnType<typeof placedAt>>,
-  network: Network,
-): Forecast['fullest'] {
-  const shares = new Map<string, number>();
+function loadsOf(places: Map<WorkflowVertex, ReturnType<typeof placedAt>>, network: Network): ResourceLoad[] {
+  const loads = new Map<string, ResourceLoad>();
+  const use = (kind: ResourceLoad['kind'], task: string, name: string, share: number): void => {
+    const load = ensure(loads, name, () => ({ kind, name, share: 0, tasks: [] }));
+    load.share += share;
+    load.tasks.push(task);
+  };
   const names = { mainThread: 'main thread', cpu: 'CPU', ram: 'memory' };
-  for (const [{ inputs }, { node, choice }] of places) {
+  for (const [{ id, inputs }, { node, choice }] of places) {
     for (const resource of RESOURCES) {
       const isShared = node.local && resource !== 'mainThread';
       const owner = isShared ? 'this machine' : `node ${node.id}`;
-      add(shares, `the ${names[resource]} of ${owner}`, choice.load[resource] / node.capacity[resource]);
+      use(
+        resource,
+        id,
+        `the ${names[resource]} of ${owner}`,
+        choice.load[resource] / node.capacity[resource],
+      );
     }
     for (const { from, rate, bytes } of inputs) {
       const sender = places.get(from)!.node;
       if (sender === node) continue;
       const shareOf = ({ mbps }: Path): number => (rate * bytes) / 1_000 / bytesPerMs(mbps);
-      add(shares, `the link from ${sender.id} to ${node.id}`, shareOf(network.between(sender, node)));
+      use(
+        'link',
+        from.id,
+        `the link from ${sender.id} to ${node.id}`,
+        shareOf(network.between(sender, node)),
+      );
       for (const end of [sender, node])
-        add(shares, `the uplink of node ${end.id}`, shareOf(network.toBroker(end)));
+        use('link', from.id, `the uplink of node ${end.id}`, shareOf(network.toBroker(end)));
     }
   }
-  const [name, share] = [...shares].reduce((a, b) => (b[1] > a[1] ? b : a));
-  return { name, share };
+  return [...loads.values()].sort((a, b) => b.share - a.share);
 }
 
 function add(totals: Map<string, number>, key: string, amount: number): void {

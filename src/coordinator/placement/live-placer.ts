@@ -7,7 +7,7 @@ import { type Cancel, every } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { Member } from '../membership/member.js';
-import { type Forecast, forecast } from './forecast.js';
+import { type Forecast, forecast, type ResourceLoad } from './forecast.js';
 import { Measurements } from './measurements.js';
 import { checkPins, pinOf, type Pins } from './pins.js';
 import type { Locations, Placement, PlacementRequest, Placer, PlacerHost } from './placer.js';
@@ -36,6 +36,7 @@ export interface LivePlacerOptions {
 }
 
 export class LivePlacer implements Placer {
+  overloads: ResourceLoad[] = [];
   private readonly measurements: Measurements;
   private readonly rebalancer: Rebalancer;
   /** A task that cannot run for now keeps its location, and returns to it. */
@@ -68,6 +69,10 @@ export class LivePlacer implements Placer {
       PROBE_TICK_MS,
       () => this.request && this.measurements.probe(this.request),
     );
+  }
+
+  get costs(): Placer['costs'] {
+    return this.measurements.costs;
   }
 
   /** Profiling is slow, so it starts as soon as there is a second node to choose from. */
@@ -225,10 +230,11 @@ export class LivePlacer implements Placer {
   }
 
   private predict(tasks: WorkflowVertex[], known?: Forecast): void {
-    const { latencies, costs } =
+    const { latencies, costs, loads } =
       known ?? forecast(tasks, this.locations, this.measurements.network, this.host.topology.checkpointMs);
     const rounded = (ms: number): number => Math.round(ms * 1_000) / 1_000;
     for (const [sink, ms] of latencies) this.predicted.set(sink, rounded(ms));
+    this.overloads = loads.filter(({ share }) => share > 1);
     this.plan.cost = rounded(Math.max(0, ...costs.values()));
   }
 

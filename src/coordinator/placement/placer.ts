@@ -5,6 +5,8 @@ import type { Status } from '../../protocol/status.js';
 import type { Topology } from '../../api/graph.js';
 import type { Unit } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
+import type { CostModel } from './cost-model.js';
+import type { ResourceLoad } from './forecast.js';
 
 export interface PlacementRequest {
   /** The units that can run now, each after its inputs. A buffer has no inputs while its writers cannot run. */
@@ -41,6 +43,10 @@ export interface PlacerHost {
 }
 
 export interface Placer {
+  /** The measured rates and costs. */
+  readonly costs?: Omit<CostModel, 'addProfile' | 'observe'>;
+  /** Every resource that is asked for more than it may give, the fullest first. Refreshed about once a second. */
+  readonly overloads?: readonly ResourceLoad[];
   /** A node has loaded the topology, and can be measured. */
   onNodeJoined?(member: Member): void;
   /**
