@@ -25,6 +25,8 @@ export class AsyncStage<I, O> {
   /** Calls that have not started. A full stage holds its task, so these all come from one input. */
   private readonly waiting = new Queue<PendingCall<I, O>>();
   private readonly concurrency: number;
+  /** Unset on an inner observable, which `mergeMap` or the like times as a whole. */
+  private recordCall: ((ms: number) => void) | undefined;
   private subscriber: Subscriber<O> | undefined;
   private isHolding = false;
   private isEnding = false;
@@ -44,6 +46,7 @@ export class AsyncStage<I, O> {
       this.subscriber = subscriber;
       this.isEnding = false;
       const pipe = Pipe.subscribing;
+      if (pipe) this.recordCall ??= this.task.addStage(this.concurrency);
       const from = pipe?.upstream.length ?? 0;
       let ownStage: Stage | undefined;
       const subscription = source.subscribe({
@@ -94,7 +97,7 @@ export class AsyncStage<I, O> {
     } catch (error) {
       call.outcome = { error };
     }
-    meter.asyncMs += clock.monotonic() - start;
+    this.recordCall?.(clock.monotonic() - start);
     this.emitFinished();
   }
 

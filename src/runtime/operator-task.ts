@@ -144,6 +144,7 @@ export class OperatorTask extends Task {
   private use(name: string, convertState: boolean): void {
     const implementation = this.step.operator.implementations[name]!;
     const context = this.createContext();
+    this.clearStages();
     const output = implementation.build(context)(this.runner.input);
     this.store?.adoptWith(implementation.adopt, convertState);
     this.implementation = name;

@@ -1,6 +1,7 @@
 import type { Meter } from '../platform/metrics/meter.js';
 import type { Clock } from '../platform/clock.js';
-import { sizeOf } from './tuple.js';
+import { Moments } from './moments.js';
+import { sizeOf, type Tuple } from './tuple.js';
 
 /** For tuples cheaper than this, reading the clock each time would be a noticeable cost. */
 const CHEAP_MS = 0.05;
@@ -11,12 +12,16 @@ const CHEAP_INTERVAL = 31;
 
 /** Times some of a task's tuples, leaving out the downstream tasks that it calls. */
 export class Sampler {
+  /** The times between arrivals. They are known only while every tuple is timed. */
+  readonly gaps = new Moments();
+  readonly times = new Moments();
   private interval = 1;
   private skipped = 0;
   private timing = false;
   private since = 0;
   private elapsed = 0;
   private lastSampleAt = -Infinity;
+  private lastArrivalAt = Infinity;
 
   constructor(
     private readonly clock: Clock,
@@ -24,13 +29,16 @@ export class Sampler {
   ) {}
 
   /** Returns whether this tuple is timed, in which case `end` must follow. */
-  begin(input: unknown): boolean {
+  begin(input: Tuple): boolean {
     if (++this.skipped < this.interval) return false;
     this.skipped = 0;
-    this.meter.bytesIn += sizeOf(input) * this.interval;
+    this.meter.bytesIn += sizeOf(input.value) * this.interval;
     this.timing = true;
     this.elapsed = 0;
     this.since = this.clock.monotonic();
+    const arrivedAt = input.queuedAt || this.since;
+    if (this.interval === 1 && arrivedAt >= this.lastArrivalAt) this.gaps.add(arrivedAt - this.lastArrivalAt);
+    this.lastArrivalAt = arrivedAt;
     return true;
   }
 
@@ -48,6 +56,7 @@ export class Sampler {
     this.timing = false;
     this.elapsed += this.clock.monotonic() - this.since;
     this.meter.syncMs += this.elapsed * this.interval;
+    this.times.add(this.elapsed);
     const isRare = this.since - this.lastSampleAt > RARE_MS * this.interval;
     this.lastSampleAt = this.since;
     this.interval = this.elapsed < CHEAP_MS && !isRare ? CHEAP_INTERVAL : 1;

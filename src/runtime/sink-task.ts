@@ -50,6 +50,11 @@ export class SinkTask extends Task {
     return super.queued + this.waiting.length;
   }
 
+  /** In results, since a write's duration counts once for each result in it. */
+  override get concurrency(): number {
+    return (this.sink.concurrency ?? 1) * this.maxBatch;
+  }
+
   /** While results wait: the cluster time of the last progress, and the last error since then. */
   get stalled(): { since: number; cause: string } | undefined {
     if (!this.hasResults) return undefined;

@@ -2,12 +2,14 @@
 // has delivered it and no work is in flight. Until then it takes nothing from behind the barrier.
 import type { Meter } from '../platform/metrics/meter.js';
 import { type Clock, oncePerTurn, pause } from '../platform/clock.js';
+import { sum } from '../platform/collections.js';
 import { messageOf } from '../platform/errors.js';
 import { hashText } from '../platform/hash.js';
 import { NO_KEY } from '../api/keys.js';
 import type { TaskSnapshot } from '../api/snapshot.js';
 import type { TaskHost } from './host.js';
 import { InputChannel } from './input-channel.js';
+import { Moments, variabilityOf } from './moments.js';
 import type { Partitioner } from './partitioner.js';
 import { Sampler } from './sampler.js';
 import { type Barrier, forkBranch, type Item, Tuple } from './tuple.js';
@@ -30,6 +32,8 @@ export abstract class Task {
   readonly wake: () => void;
   private readonly salt: number;
   private readonly sampler: Sampler;
+  /** For each stage that makes asynchronous calls: its limit on calls in flight, and how long they take. */
+  private readonly stages: { limit: number; times: Moments }[] = [];
   private forwardedWatermark = -Infinity;
   private nextChannel = 0;
   private holds = 0;
@@ -79,6 +83,40 @@ export abstract class Task {
     return this.inputChannels.reduce((sum, channel) => sum + channel.length, 0);
   }
 
+  /** The limit on calls in flight, if there are calls. For several stages, it is that of one stage as fast as the slowest. */
+  get concurrency(): number | undefined {
+    const { stages } = this;
+    if (stages.length < 2) return stages[0]?.limit;
+    const totalMs = ({ times }: (typeof stages)[number]): number => times.count * times.mean;
+    const slowest = Math.max(...stages.map((stage) => totalMs(stage) / stage.limit));
+    return slowest > 0 ? sum(stages, totalMs) / slowest : undefined;
+  }
+
+  /** The squared coefficient of variation of the time between recent arrivals. */
+  get arrivalVariability(): number {
+    return variabilityOf(this.sampler.gaps);
+  }
+
+  /** The squared coefficient of variation of recent service times. */
+  get serviceVariability(): number {
+    return variabilityOf(this.sampler.times, ...this.stages.map(({ times }) => times));
+  }
+
+  /** Registers a stage that has up to `limit` calls in flight. Returns a function that records each call's duration. */
+  addStage(limit: number): (ms: number) => void {
+    const times = new Moments();
+    this.stages.push({ limit, times });
+    return (ms) => {
+      this.meter.asyncMs += ms;
+      times.add(ms);
+    };
+  }
+
+  /** Call when the stages are replaced. */
+  protected clearStages(): void {
+    this.stages.length = 0;
+  }
+
   addInput(onPressure: (full: boolean) => void): InputChannel {
     const channel = new InputChannel(this, this.clock, onPressure);
     this.inputChannels.push(channel);
@@ -123,7 +161,7 @@ export abstract class Task {
       this.meter.received++;
       channel.taken++;
       item.isSpread = channel.isShared && item.key === NO_KEY;
-      const timed = this.sampler.begin(item.value);
+      const timed = this.sampler.begin(item);
       this.process(item);
       if (timed) this.sampler.end();
     } else if ('watermark' in item) {

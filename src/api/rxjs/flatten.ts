@@ -49,6 +49,7 @@ class Flattener {
    * If stateful operators follow, a key's results keep their input's order, so that a recovery repeats them exactly.
    */
   private readonly isOrdered: boolean;
+  private recordCall: ((ms: number) => void) | undefined;
   private unfinished = 0;
   private running = 0;
   private isStarting = false;
@@ -114,8 +115,12 @@ class Flattener {
       fail = (error) => link.error(error);
       this.subscriptions.add(link);
       from(job.project()).subscribe(link);
-      if (!link.closed)
-        return stage.host.task.clock.after(TIMEOUT_MS, () => fail(endless(`${TIMEOUT_MS / 1000} s`)));
+      if (link.closed) return;
+      const { task } = stage.host;
+      const recordCall = (this.recordCall ??= task.addStage(this.limits.concurrency));
+      const startedAt = task.clock.monotonic();
+      link.add(() => recordCall(task.clock.monotonic() - startedAt));
+      return task.clock.after(TIMEOUT_MS, () => fail(endless(`${TIMEOUT_MS / 1000} s`)));
     });
     this.running++;
     job.turn(() =>

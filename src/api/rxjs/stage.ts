@@ -10,7 +10,13 @@ export type Turn = (action: () => void) => void;
 export interface PipeHost {
   readonly context: OperatorContext;
   /** A barrier waits for work between `beginWork` and `endWork`. `onPressure(true)` holds input back. */
-  readonly task: { beginWork(): void; endWork(): void; onPressure(full: boolean): void; clock: Clock };
+  readonly task: {
+    beginWork(): void;
+    endWork(): void;
+    onPressure(full: boolean): void;
+    addStage(limit: number): (ms: number) => void;
+    clock: Clock;
+  };
   isInTurn(): boolean;
   /** The turn of the tuple that most likely caused a value that arrives between turns. */
   lateTurn(value: unknown): Turn;
