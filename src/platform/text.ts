@@ -41,6 +41,7 @@ export class InvalidText extends Rejection {
 
 /** Decodes `bytes` by their byte order mark, or else as `encoding`. Throws `Rejection` if they are not valid text. */
 export function decodeText(bytes: Uint8Array, encoding?: string): string {
+  // The library gives the same result for UTF-8, but takes six times as long for a typical message.
   if (encoding === undefined && isUtf8(bytes)) {
     const buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     const text = buffer.toString();
