@@ -15,5 +15,6 @@ export type {
   Plan,
   Problem,
   Resources,
+  WeightedEdge,
 } from '../planner/problem.js';
 export { PlannerThread } from './thread.js';

@@ -78,8 +78,9 @@ export class Draft {
   arrivalAs(operator: Vertex, config: Config): number {
     let latest = 0;
     for (const arc of operator.inputs) {
-      const input = this.arrivals[arc.from.index]! + delay(arc, this.deviceOf(arc.from), config.device);
-      latest = this.combine(latest, input);
+      const { size, device } = this.configOf(arc.from);
+      const input = this.arrivals[arc.from.index]! + delay(arc, size, device, config.device);
+      latest = this.combine(latest, input, arc.weight);
     }
     return config.cost + latest;
   }
@@ -89,7 +90,7 @@ export class Draft {
   }
 
   delayOn(arc: Arc): number {
-    return delay(arc, this.deviceOf(arc.from), this.deviceOf(arc.to));
+    return delay(arc, this.configOf(arc.from).size, this.deviceOf(arc.from), this.deviceOf(arc.to));
   }
 
   /** The cost of a complete plan. */
@@ -100,7 +101,8 @@ export class Draft {
 
   costOfArrivals(): number {
     let cost = 0;
-    for (const sink of this.model.sinks) cost = this.combine(cost, this.arrivals[sink.index]!);
+    for (const { index, weight } of this.model.operators)
+      cost = this.combine(cost, this.arrivals[index]!, weight);
     return cost;
   }
 
@@ -109,8 +111,9 @@ export class Draft {
     const traffic = new Map<number, number>();
     for (const arc of this.model.flows) {
       if (!this.isPlaced(arc.from) || !this.isPlaced(arc.to)) continue;
-      for (const link of arc.routes.linksBetween(this.deviceOf(arc.from), this.deviceOf(arc.to))) {
-        traffic.set(link, (traffic.get(link) ?? 0) + arc.traffic);
+      const { size, device } = this.configOf(arc.from);
+      for (const link of arc.routes[size]!.linksBetween(device, this.deviceOf(arc.to))) {
+        traffic.set(link, (traffic.get(link) ?? 0) + arc.traffic[size]!);
       }
     }
     return traffic;
@@ -128,8 +131,8 @@ export class Draft {
     return total;
   }
 
-  private combine(a: number, b: number): number {
-    return this.aggregate === 'sum' ? a + b : Math.max(a, b);
+  private combine(total: number, time: number, weight: number): number {
+    return this.aggregate === 'sum' ? total + weight * time : Math.max(total, time);
   }
 
   private addLoad({ device, load }: Config, sign: 1 | -1): void {

@@ -11,6 +11,8 @@ export interface Config {
   cost: number;
   /** By the index of the resource. */
   load: readonly number[];
+  /** The index of its output factor among the operator's `outputFactors`. */
+  size: number;
 }
 
 /** An operator of the problem, with its configurations and edges. */
@@ -23,7 +25,11 @@ export interface Vertex {
   firstOn: Int32Array;
   inputs: Arc[];
   outputs: Arc[];
-  /** The number of paths from here to the end: how often `sum` counts this operator and its inputs. */
+  /** The distinct output factors of its configurations. */
+  outputFactors: number[];
+  /** How much `sum` counts this operator's own `R`. */
+  weight: number;
+  /** The weighted number of paths from here to the end: how often `sum` counts this operator's cost. */
   paths: number;
   blocking: boolean | undefined;
 }
@@ -32,10 +38,12 @@ export interface Vertex {
 export interface Arc {
   from: Vertex;
   to: Vertex;
-  routes: Routes;
+  /** By the `size` of the sender's configuration. */
+  routes: Routes[];
+  /** Bytes per unit of time, also by `size`. */
+  traffic: number[];
   hopCost: number;
-  /** Bytes per unit of time. */
-  traffic: number;
+  weight: number;
 }
 
 export interface Model {
@@ -61,7 +69,6 @@ export function compile(problem: Problem): Model {
   const links = problem.links ?? [];
   const edges = problem.edges ?? [];
   if (problem.operators.length === 0) throw new PlanningError('the problem has no operators');
-  atMost(edges.length * (problem.devices.length + links.length), LIMITS.work, 'edges × (devices + links)');
 
   const devices = problem.devices.map(({ id }) => id);
   const deviceIndex = indexOf(devices, 'device');
@@ -87,38 +94,52 @@ export function compile(problem: Problem): Model {
   const operators = topologicalOrder(ids, edges).map((id, index) => {
     const operator = problem.operators[declared.get(id)!]!;
     const usualLoad = loadOf(id, operator.load, resources);
-    const configs = configurationsOf(operator).map(({ device, implementation, cost, load }) => ({
-      device: findDevice(device, () => `operator ${quote(id)}`),
-      implementation,
-      cost,
-      load: load === undefined ? usualLoad : loadOf(id, load, resources),
-    }));
+    const sizes = new Map<number, number>();
+    const sizeOf = (factor = 1): number => sizes.get(factor) ?? sizes.set(factor, sizes.size).size - 1;
+    const configs = configurationsOf(operator).map(
+      ({ device, implementation, cost, load, outputFactor }) => ({
+        device: findDevice(device, () => `operator ${quote(id)}`),
+        implementation,
+        cost,
+        load: load === undefined ? usualLoad : loadOf(id, load, resources),
+        size: sizeOf(outputFactor),
+      }),
+    );
     atMost((configCount += configs.length), LIMITS.configurations, 'configurations');
-    return vertex(operator, index, configs, devices);
+    return vertex(operator, index, configs, [...sizes.keys()], devices);
   });
 
   const byId = new Map(operators.map((operator) => [operator.id, operator]));
-  const arcs = edges.map(({ from, to, bytes = 0, rate = 0, hopCost = problem.hopCost ?? 0 }) => {
-    const routes = network.routesFor(bytes);
-    const arc = { from: byId.get(from)!, to: byId.get(to)!, routes, hopCost, traffic: rate * bytes };
+  const sizedEdges = edges.reduce((sum, { from }) => sum + byId.get(from)!.outputFactors.length, 0);
+  atMost(sizedEdges * (devices.length + links.length), LIMITS.work, 'edges × (devices + links)');
+  const arcs = edges.map(({ from, to, bytes = 0, rate = 0, weight = 1, hopCost = problem.hopCost ?? 0 }) => {
+    const sizes = byId.get(from)!.outputFactors.map((factor) => bytes * factor);
+    const routes = sizes.map((size) => network.routesFor(size));
+    const traffic = sizes.map((size) => rate * size);
+    const arc = { from: byId.get(from)!, to: byId.get(to)!, routes, traffic, hopCost, weight };
     arc.from.outputs.push(arc);
     arc.to.inputs.push(arc);
     return arc;
   });
   for (const operator of operators.toReversed()) {
-    operator.paths = operator.outputs.reduce((paths, { to }) => paths + to.paths, 0) || 1;
+    const { id, outputs } = operator;
+    operator.weight = problem.operators[declared.get(id)!]!.weight ?? (outputs.length === 0 ? 1 : 0);
+    operator.paths = outputs.reduce((paths, { to, weight }) => paths + weight * to.paths, operator.weight);
+    if (operator.paths > LIMITS.pathWeight) {
+      throw new PlanningError(`the paths from operator ${quote(id)} weigh over ${LIMITS.pathWeight}`);
+    }
   }
 
   const sinks = operators.filter(({ outputs }) => outputs.length === 0);
-  const flows = wires.some((wire) => wire.bandwidth < Infinity) ? arcs.filter((arc) => arc.traffic > 0) : [];
+  const flows = network.hasBandwidths ? arcs.filter((arc) => arc.traffic.some((bytes) => bytes > 0)) : [];
   const model = { devices, resources, capacity, network, operators, sinks, arcs, flows };
   checkConnected(model);
   return model;
 }
 
-/** The time that a tuple on `arc` takes between two devices. */
-export function delay(arc: Arc, from: number, to: number): number {
-  return from === to ? 0 : arc.hopCost + arc.routes.from(from)[to]!;
+/** The time that a tuple on `arc` takes between two devices, from a sender whose configuration has that `size`. */
+export function delay(arc: Arc, size: number, from: number, to: number): number {
+  return from === to ? 0 : arc.hopCost + arc.routes[size]!.from(from)[to]!;
 }
 
 /** The indexes of an operator's configurations on one device. */
@@ -176,7 +197,13 @@ function configurationsOf({ costs, configurations }: Operator): Configuration[] 
   ];
 }
 
-function vertex({ id, blocking }: Operator, index: number, configs: Config[], devices: string[]): Vertex {
+function vertex(
+  { id, blocking }: Operator,
+  index: number,
+  configs: Config[],
+  outputFactors: number[],
+  devices: string[],
+): Vertex {
   if (configs.length === 0) {
     throw new PlanningError(`operator ${quote(id)} has nowhere to run: it has a cost on no device`);
   }
@@ -195,7 +222,18 @@ function vertex({ id, blocking }: Operator, index: number, configs: Config[], de
       throw new PlanningError(`${what()} has over ${LIMITS.implementations} implementations`);
     }
   });
-  return { id, index, configs, firstOn, inputs: [], outputs: [], paths: 1, blocking };
+  return {
+    id,
+    index,
+    configs,
+    firstOn,
+    inputs: [],
+    outputs: [],
+    outputFactors,
+    weight: 0,
+    paths: 0,
+    blocking,
+  };
 }
 
 const named = (given: Resources = {}): Record<string, number> =>

@@ -24,7 +24,7 @@ const CACHED_ENTRIES = 4_000_000;
 export class Network {
   readonly linksAt: number[][];
   private readonly routesBySize = new Map<number, Routes>();
-  private readonly hasBandwidths: boolean;
+  readonly hasBandwidths: boolean;
   private cachedEntries = 0;
 
   constructor(
@@ -83,35 +83,41 @@ export class Routes {
     return links;
   }
 
-  /** Sets `out[d]` to the least `values[e] + time(e, d)` over the devices `e` other than `d`. */
-  bestElsewhere(values: Float64Array, out: Float64Array): void {
+  /** Sets `out[d]` to the least `values[e] + weight × time(e, d)` over the devices `e` other than `d`. */
+  bestElsewhere(values: Float64Array, weight: number, out: Float64Array): void {
     out.fill(Infinity);
-    if (values.length <= SMALL_NETWORK || this.network.isDirect) this.scanPairs(values, out);
-    else this.searchFromAll(values, out);
+    if (values.length <= SMALL_NETWORK || this.network.isDirect) this.scanPairs(values, weight, out);
+    else this.searchFromAll(values, weight, out);
   }
 
   forget(): void {
     this.trees = [];
   }
 
-  private scanPairs(values: Float64Array, out: Float64Array): void {
+  private scanPairs(values: Float64Array, weight: number, out: Float64Array): void {
     for (let e = 0; e < values.length; e++) {
       const value = values[e]!;
       if (value === Infinity) continue;
       const times = this.from(e);
       const own = out[e]!;
-      for (let d = 0; d < out.length; d++) if (value + times[d]! < out[d]!) out[d] = value + times[d]!;
+      for (let d = 0; d < out.length; d++) {
+        const total = value + weight * times[d]!;
+        if (total < out[d]!) out[d] = total;
+      }
       out[e] = own;
     }
   }
 
-  private searchFromAll(values: Float64Array, out: Float64Array): void {
-    const { time, origin } = this.search(values);
+  private searchFromAll(values: Float64Array, weight: number, out: Float64Array): void {
+    const { time, origin } = this.search(values, weight);
     for (let d = 0; d < out.length; d++) if (origin[d] !== d) out[d] = time[d]!;
     // If a device is its own best start, its second best lies across a link into the set of devices nearest to it.
     const enter = (inside: number, outside: number, link: Wire): void => {
       const home = origin[inside]!;
-      out[home] = Math.min(out[home]!, time[outside]! + this.timeOn(link) + time[inside]! - values[home]!);
+      out[home] = Math.min(
+        out[home]!,
+        time[outside]! + weight * this.timeOn(link) + time[inside]! - values[home]!,
+      );
     };
     for (const link of this.network.links) {
       if (origin[link.from] === origin[link.to]) continue;
@@ -130,7 +136,7 @@ export class Routes {
   }
 
   /** Dijkstra's algorithm, started at once from every device whose start time is finite. */
-  private search(starts: Float64Array): RouteTree {
+  private search(starts: Float64Array, weight = 1): RouteTree {
     const { network } = this;
     const time = starts.slice();
     const via = new Int32Array(network.size).fill(-1);
@@ -141,7 +147,7 @@ export class Routes {
       if (next.at > time[next.device]! || (network.isDirect && via[next.device]! >= 0)) continue;
       for (const link of network.linksAt[next.device]!) {
         const device = network.across(link, next.device);
-        const at = next.at + this.timeOn(network.links[link]!);
+        const at = next.at + weight * this.timeOn(network.links[link]!);
         if (at >= time[device]!) continue;
         time[device] = at;
         via[device] = link;

@@ -26,6 +26,8 @@ export interface Configuration {
   cost: number;
   /** Replaces the operator's own `load`. */
   load?: Resources;
+  /** Multiplies the `bytes` of the operator's outgoing edges. Default 1. */
+  outputFactor?: number;
 }
 
 /** An operator may run as any entry of `costs` (by device) or of `configurations`. */
@@ -34,6 +36,8 @@ export interface Operator {
   costs?: Record<string, number>;
   configurations?: Configuration[];
   load?: Resources;
+  /** How much its `R` counts in a plan's cost under `sum`. Default 1 for a sink, and 0 for the others. */
+  weight?: number;
   /** Read by the Governor baseline alone. By default, an operator with several inputs is blocking. */
   blocking?: boolean;
 }
@@ -49,13 +53,21 @@ export interface Edge {
   hopCost?: number;
 }
 
+export interface WeightedEdge extends Edge {
+  /**
+   * Under `sum`, multiplies what this edge adds to the `R` of `to`. Default 1. If the weights of an
+   * operator's inputs are their shares of its tuples, its `R` is the mean latency of those tuples.
+   */
+  weight?: number;
+}
+
 export interface Problem {
   version?: 1;
   description?: string;
   devices: Device[];
   links?: Link[];
   operators: Operator[];
-  edges?: Edge[];
+  edges?: WeightedEdge[];
   /** Added once to each edge whose operators are on different devices. */
   hopCost?: number;
   /** No device passes tuples on, so each two that can run operators need a link of their own. */
@@ -105,10 +117,15 @@ export const LIMITS = {
   /** Of one operator on one device. */
   implementations: 16,
   resources: 8,
-  /** Edges × (devices + links): the work of one iteration, which the time limit cannot interrupt. */
+  /**
+   * Edges × (devices + links), with an edge counted once for each `outputFactor` of its sender: the work of
+   * one iteration, which the time limit cannot interrupt.
+   */
   work: 10_000_000,
   nameLength: 256,
   number: 1e15,
+  /** The weights of all paths from one operator to the end, which multiply along a path. */
+  pathWeight: 1e250,
   /** Of the JSON, in a file or a request. */
   bytes: 32 * 2 ** 20,
 } as const;

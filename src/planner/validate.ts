@@ -56,7 +56,8 @@ function checkLink(value: unknown, index: number): void {
 function checkOperator(value: unknown, index: number): void {
   const operator = object(value, `operators[${index}]`);
   const what = `operator ${quote(name(operator.id, `the id of operators[${index}]`))}`;
-  onlyFields(operator, what, ['id', 'costs', 'configurations', 'load', 'blocking']);
+  onlyFields(operator, what, ['id', 'costs', 'configurations', 'load', 'weight', 'blocking']);
+  if (operator.weight !== undefined) amount(operator.weight, `the weight of ${what}`);
   checkResources(operator.load, `the load of ${what}`);
   if (typeof (operator.blocking ?? false) !== 'boolean') {
     refuse(`"blocking" of ${what}`, 'true or false', operator.blocking);
@@ -76,7 +77,8 @@ function checkOperator(value: unknown, index: number): void {
 function checkConfiguration(value: unknown, operator: string): void {
   const config = object(value, `a configuration of ${operator}`);
   const what = `${operator} on ${quote(name(config.device, `the device in a configuration of ${operator}`))}`;
-  onlyFields(config, what, ['device', 'implementation', 'cost', 'load']);
+  onlyFields(config, what, ['device', 'implementation', 'cost', 'load', 'outputFactor']);
+  if (config.outputFactor !== undefined) amount(config.outputFactor, `the outputFactor of ${what}`);
   if (config.implementation !== undefined) name(config.implementation, `the implementation of ${what}`);
   amount(config.cost, `the cost of ${what}`);
   checkResources(config.load, `the load of ${what}`);
@@ -85,7 +87,7 @@ function checkConfiguration(value: unknown, operator: string): void {
 function checkEdge(value: unknown, index: number): void {
   const edge = object(value, `edges[${index}]`);
   const what = `the edge ${ends(edge, `edges[${index}]`)}`;
-  const amounts = ['bytes', 'rate', 'hopCost'];
+  const amounts = ['bytes', 'rate', 'weight', 'hopCost'];
   onlyFields(edge, what, ['from', 'to', ...amounts]);
   for (const field of amounts) if (edge[field] !== undefined) amount(edge[field], `"${field}" of ${what}`);
 }

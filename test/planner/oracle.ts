@@ -4,10 +4,11 @@ import fc from 'fast-check';
 const range = (length) => Array.from({ length }, (_, index) => index);
 const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined, freq: 2 });
 const time = fc.integer({ min: 0, max: 60 }).map((tenths) => tenths / 10);
+const factor = maybe(fc.constantFrom(0, 0.1, 0.5, 3));
 const resources = (max) => fc.record({ cpu: fc.nat(max), ram: fc.nat(max) }, { requiredKeys: [] });
 const distinct = (key) => (items) => [...new Map(items.map((item) => [key(item), item])).values()];
 
-/** Several sources and sinks, routers, capacities, implementations, tuple sizes and hop costs. */
+/** Several sources and sinks, routers, capacities, implementations, tuple sizes, weights and hop costs. */
 export const problems = fc
   .tuple(fc.integer({ min: 1, max: 4 }), fc.integer({ min: 1, max: 5 }))
   .chain(([devices, operators]) => {
@@ -18,11 +19,13 @@ export const problems = fc
       device,
       implementation: fc.constantFrom('a', 'b'),
       cost: time,
+      outputFactor: factor,
       load: maybe(resources(6)),
     });
     const edge = fc.record({
       ends: fc.tuple(fc.nat(operators - 1), fc.nat(operators - 1)).map((ends) => ends.toSorted()),
       bytes: maybe(fc.nat(8)),
+      weight: factor,
       hopCost: maybe(time),
     });
     return fc.record({
@@ -49,6 +52,7 @@ export const problems = fc
           fc.record({
             id: fc.constant(`o${index}`),
             load: maybe(resources(6)),
+            weight: factor,
             costs: fc.dictionary(device, time, { minKeys: 1, maxKeys: devices }),
             configurations: fc
               .array(configuration, { maxLength: 2 })
@@ -98,8 +102,11 @@ function travelTimes({ devices, links, direct }, bytes) {
 /** `Infinity` if nothing fits. */
 export function optimum(problem, aggregate) {
   const combine = (values) => values.reduce((a, b) => (aggregate === 'max' ? Math.max(a, b) : a + b), 0);
-  const edges = problem.edges.map((edge) => ({ ...edge, times: travelTimes(problem, edge.bytes ?? 0) }));
-  const sinks = problem.operators.filter(({ id }) => edges.every(({ from }) => from !== id));
+  const weigh = (time, weight) => (aggregate === 'max' ? time : time * weight);
+  const { edges, operators } = problem;
+  const tables = new Map();
+  const timesFor = (bytes) => tables.get(bytes) ?? tables.set(bytes, travelTimes(problem, bytes)).get(bytes);
+  const isSink = (id) => edges.every(({ from }) => from !== id);
   const fits = (chosen) =>
     problem.devices.every(({ id, capacity = {} }) =>
       Object.entries(capacity).every(
@@ -109,19 +116,26 @@ export function optimum(problem, aggregate) {
     );
   const search = (placed, [operator, ...rest]) => {
     if (!fits(Object.values(placed))) return Infinity;
-    if (!operator) return combine(sinks.map(({ id }) => placed[id].arrival));
+    if (!operator)
+      return combine(
+        operators.map(({ id, weight = isSink(id) ? 1 : 0 }) => weigh(placed[id].arrival, weight)),
+      );
     const configs = [
       ...Object.entries(operator.costs).map(([device, cost]) => ({ device, cost })),
       ...(operator.configurations ?? []),
     ];
-    const costs = configs.map(({ device, cost, load = operator.load }) => {
+    const costs = configs.map(({ device, cost, load = operator.load, outputFactor = 1 }) => {
       const inputs = edges
         .filter(({ to }) => to === operator.id)
-        .map(({ from, times, hopCost = 0 }) => {
+        .map(({ from, bytes = 0, weight = 1, hopCost = 0 }) => {
           const input = placed[from];
-          return input.arrival + (input.device === device ? 0 : hopCost + times[input.device][device]);
+          const travel = timesFor(bytes * input.outputFactor)[input.device][device];
+          return weigh(input.arrival + (input.device === device ? 0 : hopCost + travel), weight);
         });
-      return search({ ...placed, [operator.id]: { device, load, arrival: cost + combine(inputs) } }, rest);
+      return search(
+        { ...placed, [operator.id]: { device, load, outputFactor, arrival: cost + combine(inputs) } },
+        rest,
+      );
     });
     return Math.min(...costs);
   };

@@ -2,6 +2,18 @@ import type { Draft } from '../draft.js';
 import type { Arc, Model, Vertex } from '../model.js';
 import { tableFor } from './heuristic.js';
 
+/** A call of `carry`, for those configurations of the sender that have one `size`. */
+interface Step {
+  draft: Draft;
+  arc: Arc;
+  size: number;
+  far: Vertex;
+  near: Vertex;
+  values: Float64Array;
+  weight: number;
+  result: Float64Array;
+}
+
 /** The step that both link-aware heuristics repeat: carrying a table of costs over one edge. */
 export class Crossing {
   private readonly byDevice: Float64Array;
@@ -16,36 +28,34 @@ export class Crossing {
 
   /**
    * Given a value for each configuration of `far`, one end of `arc`, returns for each configuration of
-   * the other end the least value plus delay. The two share a device only where both fit on it.
-   * The result is valid until the next call.
+   * the other end the least value plus `weight` times the delay. The two share a device only where both fit
+   * on it. The result is valid until the next call.
    */
-  carry(draft: Draft, arc: Arc, far: Vertex, values: Float64Array): Float64Array {
+  carry(draft: Draft, arc: Arc, far: Vertex, values: Float64Array, weight = 1): Float64Array {
     const near = far === arc.to ? arc.from : arc.to;
-    const result = this.results[near.index]!;
-    if (draft.isPlaced(far)) fromPlaced(draft, arc, far, near, values, result);
-    else if (draft.isPlaced(near)) toPlaced(draft, arc, far, near, values, result);
-    else this.betweenUnplaced(draft, arc, far, near, values, result);
+    const result = this.results[near.index]!.fill(Infinity);
+    for (let size = 0; size < arc.routes.length; size++) {
+      const step = { draft, arc, size, far, near, values, weight, result };
+      if (draft.isPlaced(far)) fromPlaced(step);
+      else if (draft.isPlaced(near)) toPlaced(step);
+      else this.betweenUnplaced(step);
+    }
     return result;
   }
 
-  private betweenUnplaced(
-    draft: Draft,
-    arc: Arc,
-    far: Vertex,
-    near: Vertex,
-    values: Float64Array,
-    result: Float64Array,
-  ): void {
+  private betweenUnplaced({ draft, arc, size, far, near, values, weight, result }: Step): void {
     const { byDevice, elsewhere } = this;
     byDevice.fill(Infinity);
     for (let f = 0; f < values.length; f++) {
-      const { device } = far.configs[f]!;
-      if (values[f]! < byDevice[device]!) byDevice[device] = values[f]!;
+      const config = far.configs[f]!;
+      if (far === arc.from && config.size !== size) continue;
+      if (values[f]! < byDevice[config.device]!) byDevice[config.device] = values[f]!;
     }
-    arc.routes.bestElsewhere(byDevice, elsewhere);
+    arc.routes[size]!.bestElsewhere(byDevice, weight, elsewhere);
     for (let c = 0; c < result.length; c++) {
       const config = near.configs[c]!;
-      let best = elsewhere[config.device]! + arc.hopCost;
+      if (near === arc.from && config.size !== size) continue;
+      let best = Math.min(result[c]!, elsewhere[config.device]! + weight * arc.hopCost);
       if (byDevice[config.device]! < best) {
         for (let f = far.firstOn[config.device]!; f < values.length; f++) {
           if (far.configs[f]!.device !== config.device) break;
@@ -57,49 +67,40 @@ export class Crossing {
   }
 }
 
-function fromPlaced(
-  draft: Draft,
-  arc: Arc,
-  far: Vertex,
-  near: Vertex,
-  values: Float64Array,
-  result: Float64Array,
-): void {
+function fromPlaced({ draft, arc, size, far, near, values, weight, result }: Step): void {
+  if (far === arc.from && draft.configOf(far).size !== size) return;
   const home = draft.deviceOf(far);
-  const times = arc.routes.from(home);
+  const times = arc.routes[size]!.from(home);
   const value = values[draft.choices[far.index]!]!;
   for (let c = 0; c < result.length; c++) {
-    const { device } = near.configs[c]!;
-    result[c] = device === home ? value : value + arc.hopCost + times[device]!;
+    const config = near.configs[c]!;
+    if (near === arc.from && config.size !== size) continue;
+    result[c] = config.device === home ? value : value + weight * (arc.hopCost + times[config.device]!);
   }
 }
 
-function toPlaced(
-  draft: Draft,
-  arc: Arc,
-  far: Vertex,
-  near: Vertex,
-  values: Float64Array,
-  result: Float64Array,
-): void {
+function toPlaced({ draft, arc, size, far, near, values, weight, result }: Step): void {
+  if (near === arc.from && draft.configOf(near).size !== size) return;
   const home = draft.deviceOf(near);
-  const times = arc.routes.from(home);
-  let best = Infinity;
+  const times = arc.routes[size]!.from(home);
+  let best = result[draft.choices[near.index]!]!;
   for (let f = 0; f < values.length; f++) {
-    const { device } = far.configs[f]!;
-    best = Math.min(best, device === home ? values[f]! : values[f]! + arc.hopCost + times[device]!);
+    const config = far.configs[f]!;
+    if (far === arc.from && config.size !== size) continue;
+    const delay = config.device === home ? 0 : arc.hopCost + times[config.device]!;
+    best = Math.min(best, values[f]! + weight * delay);
   }
   result[draft.choices[near.index]!] = best;
 }
 
-/** Fills `costs` with the cost of each configuration that `draft` leaves open, and `Infinity` for the rest. */
-export function openCosts(draft: Draft, operator: Vertex, costs: Float64Array): void {
+/** Fills `costs` with `weight` times the cost of each configuration that `draft` leaves open, and `Infinity` for the rest. */
+export function openCosts(draft: Draft, operator: Vertex, costs: Float64Array, weight = 1): void {
   if (draft.isPlaced(operator)) {
-    costs.fill(Infinity)[draft.choices[operator.index]!] = draft.configOf(operator).cost;
+    costs.fill(Infinity)[draft.choices[operator.index]!] = weight * draft.configOf(operator).cost;
     return;
   }
   for (let c = 0; c < costs.length; c++) {
     const config = operator.configs[c]!;
-    costs[c] = draft.fits(config) ? config.cost : Infinity;
+    costs[c] = draft.fits(config) ? weight * config.cost : Infinity;
   }
 }

@@ -7,7 +7,7 @@ import { LinksSumHeuristic } from './links-sum.js';
 import { PaperHeuristic } from './paper.js';
 
 export function heuristicFor(model: Model, aggregate: Aggregate, name: 'paper' | 'links'): Heuristic {
-  if (name === 'paper') return new PaperHeuristic(model);
+  if (name === 'paper') return new PaperHeuristic(model, aggregate);
   return aggregate === 'max' ? new LinksMaxHeuristic(model) : new LinksSumHeuristic(model);
 }
 

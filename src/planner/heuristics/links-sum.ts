@@ -4,7 +4,7 @@ import { Crossing, openCosts } from './crossing.js';
 import { least, tableFor, type Branching, type Heuristic } from './heuristic.js';
 
 /**
- * For `sum`, where a plan's cost is that of each operator and its inputs, times its paths to the end.
+ * For `sum`, where a plan's cost is that of each operator and its inputs, times its weighted paths to the end.
  * Going backwards, an operator's cost-to-go is shared equally among its inputs from unplaced operators,
  * and each share takes its own cheapest device. The shares add up to the whole, and a real plan must use
  * one device for all of them, so no plan costs less.
@@ -12,7 +12,6 @@ import { least, tableFor, type Branching, type Heuristic } from './heuristic.js'
 export class LinksSumHeuristic implements Heuristic {
   readonly placesPinnedFirst = true;
   private readonly crossing: Crossing;
-  /** For one path through the operator: multiply by `paths` for its part of the plan's cost. */
   private readonly toGo: Float64Array[];
   private readonly zeros: Float64Array[];
 
@@ -24,7 +23,7 @@ export class LinksSumHeuristic implements Heuristic {
 
   branch(draft: Draft, _cutoff: number, preferred?: Vertex): Branching {
     const { operators } = this.model;
-    for (const operator of operators) openCosts(draft, operator, this.toGo[operator.index]!);
+    for (const operator of operators) openCosts(draft, operator, this.toGo[operator.index]!, operator.paths);
     let bound = 0;
     let heaviest: Vertex | undefined;
     for (let index = operators.length - 1; index >= 0; index--) {
@@ -37,7 +36,7 @@ export class LinksSumHeuristic implements Heuristic {
     const estimates = this.toGo[operator.index]!;
     const cheapest = least(estimates);
     for (let c = 0; c < estimates.length; c++) {
-      estimates[c] = bound < Infinity ? bound + (estimates[c]! - cheapest) * operator.paths : Infinity;
+      estimates[c] = bound < Infinity ? bound + (estimates[c]! - cheapest) : Infinity;
     }
     return { operator, estimates, bound };
   }
@@ -48,20 +47,24 @@ export class LinksSumHeuristic implements Heuristic {
     let shares = 0;
     for (const arc of operator.inputs) {
       if (!draft.isPlaced(arc.from)) shares++;
-      else add(toGo, this.crossing.carry(draft, arc, arc.from, this.zeros[arc.from.index]!), 1);
+      else
+        add(
+          toGo,
+          this.crossing.carry(draft, arc, arc.from, this.zeros[arc.from.index]!, arc.weight * operator.paths),
+        );
     }
-    if (shares === 0) return least(toGo) * operator.paths;
+    if (shares === 0) return least(toGo);
 
     for (let c = 0; c < toGo.length; c++) toGo[c]! /= shares;
     for (const arc of operator.inputs) {
       if (draft.isPlaced(arc.from)) continue;
-      const carried = this.crossing.carry(draft, arc, operator, toGo);
-      add(this.toGo[arc.from.index]!, carried, operator.paths / arc.from.paths);
+      const carried = this.crossing.carry(draft, arc, operator, toGo, arc.weight * operator.paths);
+      add(this.toGo[arc.from.index]!, carried);
     }
     return 0;
   }
 }
 
-function add(totals: Float64Array, values: Float64Array, weight: number): void {
-  for (let c = 0; c < totals.length; c++) totals[c]! += values[c]! * weight;
+function add(totals: Float64Array, values: Float64Array): void {
+  for (let c = 0; c < totals.length; c++) totals[c]! += values[c]!;
 }

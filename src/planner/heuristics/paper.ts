@@ -1,11 +1,13 @@
 import type { Draft } from '../draft.js';
 import type { Model, Vertex } from '../model.js';
+import type { Aggregate } from '../problem.js';
 import { tableFor, type Branching, type Heuristic } from './heuristic.js';
 
 /**
  * The DAG* paper's estimate: the largest `R` plus the smallest `h` among the operators with no placed
  * successor, where `h` is the longest path to the end with every operator at its cheapest and links free.
- * The operator with that `R` has at least that `h` still ahead of it, under either aggregate.
+ * The operator with that `R` has at least that `h` still ahead of it, under either aggregate. Weights
+ * may make `sum` count a path less than once, so the estimate is scaled by the least that any path counts.
  */
 export class PaperHeuristic implements Heuristic {
   readonly placesPinnedFirst = false;
@@ -14,8 +16,14 @@ export class PaperHeuristic implements Heuristic {
   /** The paper lets any ready operator go next. We take the one with the longest way to go. */
   private readonly byUrgency: Vertex[];
 
-  constructor(private readonly model: Model) {
+  private readonly scale: number;
+
+  constructor(
+    private readonly model: Model,
+    aggregate: Aggregate,
+  ) {
     const { operators } = model;
+    this.scale = aggregate === 'sum' ? leastPathWeight(operators) : 1;
     const cheapest = operators.map(({ configs }) =>
       configs.reduce((min, c) => Math.min(min, c.cost), Infinity),
     );
@@ -43,9 +51,18 @@ export class PaperHeuristic implements Heuristic {
     const estimates = this.estimates[operator.index]!;
     operator.configs.forEach((config, c) => {
       estimates[c] = draft.fits(config)
-        ? Math.max(largest, draft.arrivalAs(operator, config)) + toGo
+        ? this.scale * (Math.max(largest, draft.arrivalAs(operator, config)) + toGo)
         : Infinity;
     });
     return { operator, estimates, bound: 0 };
   }
+}
+
+function leastPathWeight(operators: Vertex[]): number {
+  const least = new Float64Array(operators.length);
+  for (const { index, outputs, weight } of operators.toReversed()) {
+    const onward = outputs.map((arc) => Math.min(1, arc.weight) * least[arc.to.index]!);
+    least[index] = Math.min(1, ...(outputs.length > 0 ? onward : [weight]));
+  }
+  return Math.min(...least);
 }
