@@ -30,6 +30,10 @@ const MAX_BLOCK_LENGTH = 2 ** 23;
 const BLOCK_MS = 200;
 /** JSON, with or without RIoTBench's leading time. */
 const JSON_START = /^\s*(?:\d+,)?(?:\{|\[\s*(?:[[\]{"\d-]|$))/;
+/** Text that was copied from Markdown may still have these around it. */
+const CODE_FENCE = /^```\w*\s*$/;
+/** Among lines of JSON, these are remarks. Elsewhere they may be bare values, or rows. */
+const COMMENT = /^\s*(?:\/\/|#)/;
 const ONE_NUMBER = /^\s*-?\d+(?:[.,]\d+)?\s*$/;
 const HAS_DELIMITER = /[,;\t|]|^"?sep=/;
 const OPENS_QUOTE = /(?:^|[,;\t|]) *"/;
@@ -53,26 +57,29 @@ export async function openInput(
   options: InputOptions,
   onBad: (problem: string) => void,
 ): Promise<Input> {
-  const source = readLines(file, options.encoding, onBad);
   const format = options.format ?? (options.columns || options.delimiter ? 'csv' : undefined);
-  if (format === 'lines') return { lines: source };
+  if (format === 'lines') return { lines: readLines(file, options.encoding, onBad) };
 
+  const read = (onInvalid: typeof onBad) => without(CODE_FENCE, readLines(file, options.encoding, onInvalid));
+  const source = read(onBad);
   const first = await source.next();
   if (first.done) return { lines: source };
   const lines = prepend([first.value], source);
   const isPayload = ({ text }: Line): boolean => JSON_START.test(text);
-  if (!format && (isPayload(first.value) || ONE_NUMBER.test(first.value.text))) return { lines };
+  if (!format && isPayload(first.value)) return { lines: without(COMMENT, lines) };
+  if (!format && ONE_NUMBER.test(first.value.text)) return { lines };
 
   const blocks = blocksOf(lines, isStream(file));
   const head: Line[] = [];
-  const asLines = (notTable?: string): Input => ({ lines: flatten(prepend([head], blocks)), notTable });
+  const allLines = () => flatten(prepend([head], blocks));
+  const asLines = (notTable?: string): Input => ({ lines: allLines(), notTable });
   // A slow pipe may have sent only a header so far.
   do {
     const next = await blocks.next();
     if (next.done) break;
     for (const line of next.value) head.push(line);
-    if (!format && (head.some(isPayload) || !head.some(({ text }) => HAS_DELIMITER.test(text))))
-      return asLines();
+    if (!format && head.some(isPayload)) return { lines: without(COMMENT, allLines()) };
+    if (!format && !head.some(({ text }) => HAS_DELIMITER.test(text))) return asLines();
   } while (
     head.length < 50 &&
     !head.some(({ text }, index) => index > 0 && /(?:^|[,;\t|]) *"?-?\d/.test(text))
@@ -110,7 +117,7 @@ export async function openInput(
   // The last row of a file may settle how its first is read, so a file is surveyed to its end, and then read again.
   for await (const surveyed of rowsOf(blocks)) void surveyed;
   const again = blocksOf(
-    readLines(file, options.encoding, () => {}),
+    read(() => {}),
     false,
   );
   await again.next();
@@ -154,6 +161,10 @@ async function* blocksOf(lines: AsyncIterator<Line>, isLive: boolean): AsyncGene
     }
     yield block;
   }
+}
+
+async function* without(pattern: RegExp, lines: AsyncIterable<Line>): AsyncGenerator<Line> {
+  for await (const line of lines) if (!pattern.test(line.text)) yield line;
 }
 
 async function* prepend<T>(first: T[], rest: AsyncIterable<T>): AsyncGenerator<T> {

@@ -18,6 +18,20 @@ test('names a bad line, goes on, and fails at the end', async () => {
   expect(code).toBe(1);
 });
 
+test.each([
+  ['comments among JSON', '// exported today\n{"t":4}\n# the end\n'],
+  ['a fence around JSON', '```jsonl\n{"t":4}\n```\n'],
+  ['a fence around CSV', '```csv\nt,u\n4,\n```\n'],
+])('skips %s', async (_, text) => {
+  expect(await parse(text)).toMatchObject({ code: 0, stdout: `{"name":"t","value":4,"time":${NOW}}\n` });
+});
+
+test('takes a line that starts with # as a value in a file without JSON', async () => {
+  expect(jsonLines((await parse('#ff8800\n')).stdout)).toEqual([
+    { name: 'value', value: '#ff8800', time: NOW },
+  ]);
+});
+
 test('suggests --whole for a pretty-printed file, which then reads it', async () => {
   const pretty = JSON.stringify({ t: 4 }, null, 2);
   expect((await parse(pretty)).stderr).toContain('add --whole');
