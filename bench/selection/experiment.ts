@@ -1,16 +1,18 @@
 // The paper's experiment on one device: selection against fixed choices, at rising rates.
+import { transferMs } from '../../src/model/link.js';
 import type { Limits } from '../../src/selection/observation.js';
 import type { Profiles } from '../../src/selection/profile.js';
 import { type Estimate, meanOf } from '../support/chart.js';
 import type { Device } from './device.js';
-import { latenciesOf, summarise, transferMs, type Uplink } from './latency.js';
+import { latenciesOf, summarise } from './latency.js';
 import type { Phase, TrialResult } from './trial.js';
+import type { Uplink } from './uplink.js';
 
 export const THRESHOLD = 85;
 /** A fixed choice that needs more than this many times the free CPU would only take long to show that. */
 const HOPELESS = 2;
-/** Frames before those that count: selection starts from the first implementation, whatever the load. */
-const SETTLING_S = { selection: 2.5, fixed: 0.4 };
+/** For every contender, frames count only after this long. */
+const SETTLING_S = 2.5;
 
 /** `ours` counts the time on the uplink, and `paper` the response time alone. */
 export type Model = 'ours' | 'paper';
@@ -68,7 +70,7 @@ export function fixedChoices(profiles: Profiles, uplink: Uplink): FixedChoice[] 
         name: `${compress} + ${encrypt}`,
         pins: { compress, encrypt },
         cpuMs: codec.cpuMs + cipher.cpuMs * share,
-        idleMs: { paper, ours: paper + transferMs(codec.outputBytes, uplink) },
+        idleMs: { paper, ours: paper + transferMs(codec.outputBytes, uplink.mbps) },
       };
     }),
   );
@@ -81,7 +83,7 @@ const limitsFor = (uplink: Uplink | undefined): Limits => ({
   cpuThreshold: THRESHOLD,
   ramThreshold: THRESHOLD,
   uplinkMbps: uplink?.mbps,
-  uplinks: uplink?.links,
+  uplinks: uplink?.ports.length,
 });
 
 const lasting = (seconds: number, rate: number): Phase => ({ rate, frames: Math.ceil(seconds * rate) });
@@ -110,7 +112,7 @@ export class Experiment {
   steps(): Promise<TrialResult> {
     const [low, high] = [this.rateAt(this.size.loads[0]!, 0), this.rateAt(this.size.loads.at(-1)!, 0)];
     const phases = [low, high, low].flatMap((rate) => [lasting(3, rate), lasting(2, rate)]);
-    return this.device.run({ phases, pins: {}, limits: limitsFor(this.uplink) });
+    return this.device.run({ phases, pins: {}, limits: limitsFor(this.uplink), ports: this.uplink.ports });
   }
 
   private rateAt(load: number, rival: number): number {
@@ -130,13 +132,12 @@ export class Experiment {
     ])) {
       const isHopeless = (rate * choice.cpuMs) / 1_000 > HOPELESS * device.cores.length * (1 - rival);
       if (baselines.includes(choice) || (!isHopeless && (size.exhaustive || this.mightWin(choice, fixed)))) {
-        fixed.set(choice.name, await this.measure(rate, SETTLING_S.fixed, choice.pins, undefined));
+        fixed.set(choice.name, await this.measure(rate, choice.pins, this.uplink));
       }
     }
     const selection = {
-      ours: await this.measure(rate, SETTLING_S.selection, {}, this.uplink),
-      // The first implementations are the paper's fastest, so there is nothing to settle.
-      paper: await this.measure(rate, SETTLING_S.fixed, {}, undefined),
+      ours: await this.measure(rate, {}, this.uplink),
+      paper: await this.measure(rate, {}, undefined),
     };
     return { load, rate, frames: size.framesAt(rate), selection, fixed };
   }
@@ -151,19 +152,21 @@ export class Experiment {
 
   private async measure(
     rate: number,
-    settlingS: number,
     pins: Record<string, string>,
-    knownUplink: Uplink | undefined,
+    uplink: Uplink | undefined,
   ): Promise<Measured> {
-    const phases = [lasting(settlingS, rate), { rate, frames: this.size.framesAt(rate) }];
+    const phases = [lasting(SETTLING_S, rate), { rate, frames: this.size.framesAt(rate) }];
     const runs: TrialResult[] = [];
     while (runs.length < this.size.repetitions) {
-      runs.push(await this.device.run({ phases, pins, limits: limitsFor(knownUplink) }));
+      runs.push(
+        await this.device.run({ phases, pins, limits: limitsFor(uplink), ports: uplink?.ports ?? [] }),
+      );
     }
-    const latencyOver = (uplink?: Uplink) => summarise(runs.map(({ frames }) => latenciesOf(frames, uplink)));
+    const latencyOver = (end: 'sealedAt' | 'deliveredAt') =>
+      summarise(runs.map(({ frames }) => latenciesOf(frames, end)));
     const late = runs.flatMap((run) => run.switches.filter(({ at }) => at >= run.phases[1]!.startedAt));
     return {
-      latency: { ours: latencyOver(this.uplink), paper: latencyOver() },
+      latency: { ours: latencyOver('deliveredAt'), paper: latencyOver('sealedAt') },
       cpu: meanOf(runs.map((run) => run.phases[1]!.cpu)).y,
       switches: late.length,
       inUse: runs.at(-1)!.phases[1]!.inUse,

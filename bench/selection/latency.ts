@@ -1,31 +1,15 @@
 import { type Estimate, meanOf } from '../support/chart.js';
 import type { Frame } from './trial.js';
 
-export interface Uplink {
-  mbps: number;
-  links: number;
-}
-
 /** With one repetition, its frames are split into this many batches, whose means give the interval. */
 const BATCHES = 5;
 /** Student's t for a two-sided 90% interval, by degrees of freedom from 1. */
 const T_90 = [6.314, 2.92, 2.353, 2.132, 2.015, 1.943, 1.895, 1.86, 1.833];
 
-export const transferMs = (bytes: number, { mbps }: Uplink): number => (bytes * 8) / (mbps * 1_000);
-
-/** The latencies of the last phase's frames, in order of arrival. With an uplink, each takes the first free link. */
-export function latenciesOf(frames: readonly Frame[], uplink: Uplink | undefined): number[] {
-  const freeAt = Array<number>(uplink?.links ?? 0).fill(-Infinity);
-  const delivered = frames.map((frame) => {
-    if (!uplink) return { ...frame, at: frame.sealedAt };
-    freeAt.sort((a, b) => a - b);
-    freeAt[0] = Math.max(freeAt[0]!, frame.sealedAt) + transferMs(frame.bytes, uplink);
-    return { ...frame, at: freeAt[0] };
-  });
-  delivered.sort((a, b) => a.dueAt - b.dueAt);
-  return delivered
-    .filter(({ phase }) => phase === delivered.at(-1)!.phase)
-    .map(({ at, dueAt }) => at - dueAt);
+/** The latencies of the last phase's frames in the order taken, up to the time that `end` names. */
+export function latenciesOf(frames: readonly Frame[], end: 'sealedAt' | 'deliveredAt'): number[] {
+  const taken = frames.toSorted((a, b) => a.dueAt - b.dueAt);
+  return taken.filter(({ phase }) => phase === taken.at(-1)!.phase).map((frame) => frame[end] - frame.dueAt);
 }
 
 function batchesOf(values: number[]): number[][] {

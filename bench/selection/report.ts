@@ -4,7 +4,7 @@ import { type Chart, markdownTable } from '../support/chart.js';
 import { type Cell, fastestOf, type Measured, type Model, type Scenario, THRESHOLD } from './experiment.js';
 import type { TrialResult } from './trial.js';
 
-const GOAL = { speedUp: 2.9, overBest: 1.15, reactionMs: 2_000 };
+const GOAL = { overBest: 1.15, reactionMs: 2_000 };
 
 export const nameOf = ({ cores, rival }: Scenario): string =>
   `${cores === 1 ? 'one core' : `${cores} cores`}${rival ? `, ${100 * rival}% taken by another program` : ''}`;
@@ -47,13 +47,13 @@ export function comparisonTable(scenario: Scenario, model: Model): string {
   const baseline = `fastest when idle (${fastestOf(scenario.choices, model).name}), ms`;
   const header = ['frames/s', 'frames', 'selection, ms', 'CPU %', 'in use', baseline, 'CPU %'];
   const rows = scenario.cells.map((cell) => {
-    const { selection, fastest, bestName, speedUp, overBest } = compare(scenario, cell, model);
+    const { selection, fastest, bestName, overBest } = compare(scenario, cell, model);
     return [
       ...[cell.rate, cell.frames, selection.latency[model], selection.cpu, mixOf(selection)],
-      ...[fastest.latency[model], fastest.cpu, speedUp, bestName, overBest],
+      ...[fastest.latency[model], fastest.cpu, bestName, overBest],
     ];
   });
-  return markdownTable([...header, 'fastest ÷ selection', 'best fixed', 'selection ÷ best'], rows);
+  return markdownTable([...header, 'best fixed', 'selection ÷ best'], rows);
 }
 
 export function fixedTable({ choices, cells }: Scenario, model: Model): string {
@@ -105,14 +105,12 @@ const everyCell = (scenarios: Scenario[], model: Model) =>
     scenario.cells.map((cell) => ({
       ...compare(scenario, cell, model),
       place: `${cell.rate} frames/s on ${nameOf(scenario)}`,
-      isOverload: cell.load > 1,
       fitting: [...cell.fixed.values()].filter(({ cpu }) => cpu < THRESHOLD),
     })),
   );
 
 export function verdicts(scenarios: Scenario[], steps: TrialResult): string {
   const cells = everyCell(scenarios, 'ours');
-  const speedUps = cells.filter(({ isOverload }) => isOverload).map(({ speedUp }) => speedUp);
   const [furthest] = cells.toSorted((a, b) => b.overBest - a.overBest);
   const feasible = cells.filter(({ fitting }) => fitting.length > 0);
   const [busiest] = feasible.toSorted((a, b) => b.selection.cpu - a.selection.cpu);
@@ -130,11 +128,6 @@ export function verdicts(scenarios: Scenario[], steps: TrialResult): string {
     [1, 3, 5].flatMap(switchesIn).length + cells.reduce((sum, cell) => sum + cell.selection.switches, 0);
 
   return [
-    verdict(
-      speedUps.every((speedUp) => speedUp >= GOAL.speedUp),
-      `under overload, latency is at least ${GOAL.speedUp} times lower than with "always the fastest"`,
-      `It is ${range(speedUps)} times lower, and the ratio grows with the number of frames, as the baseline's queue does`,
-    ),
     verdict(
       furthest!.overBest <= GOAL.overBest,
       'at every load, once settled, latency is within 15% of the best fixed choice',

@@ -7,6 +7,7 @@ import type { Findings } from '../../src/worker/profiling/findings.js';
 import type { Limits } from '../../src/selection/observation.js';
 import type { Topology } from '../../src/api/graph.js';
 import { Chain } from './chain.js';
+import { UplinkSender } from './uplink.js';
 
 export interface Phase {
   /** Frames a second. */
@@ -19,17 +20,19 @@ export interface TrialPlan {
   /** By step. The selector chooses for the others. */
   pins: Record<string, string>;
   limits: Limits;
+  /** The shaped links that share the sealed frames. With none, a frame is delivered once it is sealed. */
+  ports: number[];
 }
 
 export interface Frame {
   phase: number;
   dueAt: number;
   sealedAt: number;
-  bytes: number;
+  deliveredAt: number;
 }
 
 export interface TrialResult {
-  /** In the order in which they were sealed. Every one is there. */
+  /** In the order in which they were delivered. Every one is there. */
   frames: Frame[];
   /** `cpu` is the percentage of the cores that all programs used. */
   phases: { startedAt: number; cpu: number; inUse: string[] }[];
@@ -49,15 +52,18 @@ export async function runTrial({ topology, findings, inputs }: Bench, plan: Tria
   const finished = deferred();
   finished.promise.catch(() => {});
   const newest = new Map<string, number>();
+  const uplink = new UplinkSender(plan.ports);
   const chain = new Chain(topology, {
     onFailure: finished.reject,
     onResult({ value, key, origin: { at, position } }) {
       if (position <= (newest.get(key) ?? -1))
         finished.reject(`frame ${position} is repeated or out of order`);
       newest.set(key, position);
-      const bytes = (value as Uint8Array).length;
-      result.frames.push({ phase: phaseOf[position]!, dueAt: at, sealedAt: clock.monotonic(), bytes });
-      if (result.frames.length === phaseOf.length) finished.resolve();
+      const frame = { phase: phaseOf[position]!, dueAt: at, sealedAt: clock.monotonic() };
+      uplink.send(value as Uint8Array, () => {
+        if (result.frames.push({ ...frame, deliveredAt: clock.monotonic() }) === phaseOf.length)
+          finished.resolve();
+      });
     },
   });
   await chain.start(plan.pins);
@@ -94,5 +100,6 @@ export async function runTrial({ topology, findings, inputs }: Bench, plan: Tria
   } finally {
     selector.close();
     chain.stop();
+    uplink.close();
   }
 }
