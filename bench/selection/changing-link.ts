@@ -84,7 +84,7 @@ async function startContender(implementation: string | undefined, mbps: number) 
     },
     /** The status keeps only the latest events. */
     async readSwitches(): Promise<void> {
-      for (const { kind, at, message } of (await run.status()).events)
+      for (const { kind, time: at, message } of (await run.status()).events)
         if (kind === 'switch')
           switches.set(`${((at - frames[0]!.takenAt) / 1_000).toFixed(1)} s: ${message}`, at);
     },

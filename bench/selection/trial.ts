@@ -76,6 +76,7 @@ export async function runTrial({ topology, findings, inputs }: Bench, plan: Tria
     sample: () => selectorsMonitor.sample(),
     profile: () => ({ findings, done: Promise.resolve() }),
     limits: () => plan.limits,
+    routes: () => [],
     notice: ({ message }) => result.switches.push({ at: clock.monotonic(), message }),
   });
   for (const [task, spec] of chain.operators) selector.watch(task, spec);

@@ -1,5 +1,6 @@
 // Estimates each implementation's cost: its profile, corrected by what is observed while running. The name is the paper's.
 import type { AttributedCost, Expectation } from './cpu-attribution.js';
+import type { TaskReading } from './observation.js';
 import type { Profile, Profiles } from './profile.js';
 
 /** About how many tuples it takes for observations to replace an estimate. */
@@ -73,6 +74,8 @@ interface StepEstimates {
 
 export class Classifier {
   private readonly steps = new Map<string, StepEstimates>();
+  /** By step and implementation. It is infinite for one that has run without a limit. */
+  private readonly concurrencies = new Map<string, number>();
 
   constructor(private readonly profiles: Profiles) {}
 
@@ -138,6 +141,15 @@ export class Classifier {
       cpu: significantError(cpuMsOf(now), cpuMsOf(profiled)),
       bytes: significantError(now.emittedBytes, profiled.emittedBytes),
     };
+  }
+
+  /** The limit on calls in flight, if the implementation has run. */
+  concurrencyOf(step: string, implementation: string): number | undefined {
+    return this.concurrencies.get(`${step}/${implementation}`);
+  }
+
+  learnConcurrency({ step, implementation, concurrency = Infinity }: TaskReading): void {
+    this.concurrencies.set(`${step}/${implementation}`, concurrency);
   }
 
   /** Decays the remembered peaks. */

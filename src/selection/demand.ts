@@ -25,7 +25,7 @@ export class Rate {
   private spans: Span[] = [];
   private stepped = false;
   /** The variance of a count over its mean: near 0 for a paced stream, 1 for a random one, more for bursts. */
-  private dispersion = 0;
+  dispersion = 0;
   private highest = 0;
 
   get perSecond(): number {
@@ -70,11 +70,18 @@ export class Demand {
   perSecond = 0;
   /** The upper estimate of the rate, as a multiple of `perSecond`. */
   peak = 1;
+  /** The tuples that still wait in its sources' logs. */
+  unread = 0;
   private readonly offered = new Rate();
   private readonly taken = new Rate();
   private readonly recent = { arrived: 0, read: 0 };
   private share = 0;
   private last: { now: number; arrived: number; accepted: number; read: number } | undefined;
+
+  /** Of the gaps between records at the sources, as a squared coefficient of variation. */
+  get variability(): number {
+    return this.offered.dispersion;
+  }
 
   observe({ arrived, feed }: Pick<TaskReading, 'arrived' | 'feed'>, now: number): void {
     const { accepted, read } = feed ?? { accepted: arrived, read: arrived };
@@ -96,6 +103,7 @@ export class Demand {
     const offered = this.offered.perSecond;
     const catchingUp = Math.min((accepted - read) / CATCH_UP_S, Math.max(0, this.taken.perSecond - offered));
     this.perSecond = (offered + catchingUp) * this.share;
+    this.unread = (accepted - read) * this.share;
     this.peak = offered > 0 ? this.offered.atMost / offered : 1;
   }
 }

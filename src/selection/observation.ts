@@ -1,4 +1,5 @@
 // What the reasoner is told at each review, and what it answers.
+import type { Variability } from '../model/queue.js';
 
 /** An implementation that a task uses, or could change to. */
 export interface Candidate {
@@ -15,7 +16,29 @@ export interface Feed {
   read: number;
 }
 
-export interface TaskReading {
+/** A link's name in messages, such as `the link to cloud`. */
+export type LinkName = `the ${string}`;
+
+export interface LinkReading {
+  name: LinkName;
+  /** Infinite while no limit is known. */
+  mbps: number;
+  /** How many links of that bandwidth share the traffic. Default 1. */
+  count?: number;
+  /** What waits for it, while it is saturated. */
+  backlogBytes?: number;
+  /** A running total of the bytes sent. It is given only while it covers all that tasks have emitted. */
+  sentBytes?: number;
+}
+
+/** Where a share of a task's output goes: to another task of the observation, or over links. */
+export interface Output {
+  share: number;
+  to?: string;
+  links: LinkName[];
+}
+
+export interface TaskReading extends Variability {
   id: string;
   step: string;
   implementation: string;
@@ -25,8 +48,14 @@ export interface TaskReading {
   arrived: number;
   /** Absent if its input comes from another node. */
   feed?: Feed;
-  /** Bytes that cross the uplink for each byte that it emits: straight from it, and after later steps too. */
-  uplink: { direct: number; eventual: number };
+  queued: number;
+  /** The limit on calls in flight of the implementation in use, if it has one. */
+  concurrency?: number;
+  /** The share of its input that does not come from another task of the observation. */
+  outsideShare: number;
+  /** A running total. */
+  emittedBytes: number;
+  outputs: Output[];
 }
 
 /** What tasks did with one implementation since the last review. Times are wall times, as meters keep them. */
@@ -70,6 +99,8 @@ export interface Observation {
   now: number;
   resources: ResourceSample;
   limits: Limits;
+  /** Apart from the uplink in `limits`. */
+  links: LinkReading[];
   tasks: TaskReading[];
   work: Work[];
 }
@@ -78,7 +109,7 @@ export interface Limits {
   /** Percentages. */
   cpuThreshold: number;
   ramThreshold: number;
-  /** Without it, the size of an output does not count. */
+  /** The declared bandwidth for all that leaves the node. */
   uplinkMbps?: number;
   /** How many links of that rate share the traffic. Default 1. */
   uplinks?: number;

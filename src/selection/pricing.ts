@@ -1,17 +1,22 @@
 // Turns estimates and rates into what each choice would cost.
+import { linkUtilisation, transferMs } from '../model/link.js';
+import { queueingMs } from '../model/queue.js';
+import { callShare, threadShare } from '../model/task.js';
 import { type Classifier, cpuMsOf, type Estimate, estimateOf } from './classifier.js';
 import type { Demand } from './demand.js';
-import type { Candidate, Limits, TaskReading } from './observation.js';
-import type { Profile } from './profile.js';
+import { type LinkLoad, reachOf } from './link-load.js';
+import type { Candidate, LinkName, LinkReading, TaskReading } from './observation.js';
+import type { Profiles } from './profile.js';
 
-/** In cores, in cores, in bytes and in Mbit/s. */
-export const RESOURCES = ['cpu', 'mainThread', 'ram', 'uplink'] as const;
-export type Resource = (typeof RESOURCES)[number];
+/** In cores, in cores, in bytes, and for each link as a share of it. */
+export type Resource = 'cpu' | 'mainThread' | 'ram' | LinkName;
 export type Use = Record<Resource, number>;
+
+export const isLink = (resource: Resource): resource is LinkName => resource.startsWith('the ');
 
 export interface Price {
   name: string;
-  /** Response time, time on the uplink and penalty. */
+  /** Response time, time on the narrowest link, queueing for both, and penalty. */
   latencyMs: number;
   penaltyMs: number;
   use: Use;
@@ -25,48 +30,62 @@ export interface PricedTask {
   rate: number;
   current: Price;
   alternatives: Price[];
-  /** What it now sends straight to the uplink. */
-  sentMbps: number;
 }
 
 export interface PricingContext {
   classifier: Classifier;
-  limits: Limits;
+  links: readonly LinkLoad[];
+  /** Tuples a second, for all of a step's tasks on this node. */
+  stepRates: ReadonlyMap<string, number>;
   /** How much longer computing takes, because other programs share the cores. */
   slowdown: number;
 }
 
 /** Smaller differences in use, as a share and in cores, are noise: no switch is made for them. */
-const NOISE = { share: 0.15, cores: 0.005 };
+const NOISE = { share: 0.15, cores: 0.005, linkShare: 0.05 };
 /** An irreversible switch discards state, so it must save at least this many cores. */
 const MIN_IRREVERSIBLE_SAVING = 0.05;
 
-const megabits = (bytes: number): number => (bytes * 8) / 1e6;
+/** The share of its calls in flight that a task may keep using, and that it may switch to using. */
+const CALL_THRESHOLD = { keep: 0.95, adopt: 0.85 };
+/** The wait of a task that is over that threshold, for each multiple of its capacity. It outweighs any usual penalty. */
+const FALLING_BEHIND_MS = 60_000;
+/** A fuller link is the concern of its limit. Its queue is priced at this utilisation. */
+const MAX_QUEUE_UTILISATION = 0.9;
 
-function latencyOf(estimate: Estimate, uplinkGain: number, { uplinkMbps = Infinity }: Limits, slowdown = 1) {
-  const transferMs = (1_000 * megabits(estimate.emittedBytes * uplinkGain)) / uplinkMbps;
-  return (cpuMsOf(estimate) / estimate.threads) * slowdown + estimate.waitMs + transferMs;
-}
+const responseMs = (estimate: Estimate, slowdown = 1): number =>
+  (cpuMsOf(estimate) / estimate.threads) * slowdown + estimate.waitMs;
 
 /** The paper's baseline: the implementation with the least latency on an idle device, if any is profiled. */
 export function fastestWhenIdle(
-  { candidates, implementation, uplink }: TaskReading,
-  profiles: ReadonlyMap<string, Profile> | undefined,
-  limits: Limits,
+  task: TaskReading,
+  tasks: readonly TaskReading[],
+  profiles: Profiles,
+  links: readonly LinkReading[],
 ): string | undefined {
-  const timed = candidates.flatMap(({ name, penaltyMs, irreversible }) => {
-    const profile = profiles?.get(name);
-    if (!profile || (irreversible && name !== implementation)) return [];
-    return { name, ms: latencyOf(estimateOf(profile), uplink.eventual, limits) + penaltyMs };
+  function profiled({ step, implementation }: TaskReading, name = implementation): Estimate | undefined {
+    const profile = profiles.get(step)?.get(name);
+    return profile && estimateOf(profile);
+  }
+  const msPerByte = links.map(({ name, mbps }) => transferMs(reachOf(name, tasks, profiled)(task), mbps));
+  const timed = task.candidates.flatMap(({ name, penaltyMs, irreversible }) => {
+    const estimate = profiled(task, name);
+    if (!estimate || (irreversible && name !== task.implementation)) return [];
+    return { name, ms: responseMs(estimate) + estimate.emittedBytes * Math.max(0, ...msPerByte) + penaltyMs };
   });
   return timed.sort((a, b) => a.ms - b.ms)[0]?.name;
 }
 
 function withoutNoise(price: Price, { use: current }: Price): Price {
   const use = { ...price.use };
-  for (const resource of ['cpu', 'mainThread', 'uplink'] as const) {
-    const noise = Math.max(NOISE.share * current[resource], resource === 'uplink' ? 0 : NOISE.cores);
-    if (Math.abs(use[resource] - current[resource]) <= noise) use[resource] = current[resource];
+  for (const [resource, amount] of Object.entries(current) as [Resource, number][]) {
+    if (resource === 'ram') continue;
+    const saving = amount - use[resource]!;
+    // Sizes are exact, so any growth on a link counts.
+    const isNoise = isLink(resource)
+      ? saving > 0 && saving <= NOISE.linkShare * amount
+      : Math.abs(saving) <= Math.max(NOISE.share * amount, NOISE.cores);
+    if (isNoise) use[resource] = amount;
   }
   return { ...price, use };
 }
@@ -77,23 +96,52 @@ export function priceTask(
   demand: Demand,
   context: PricingContext,
 ): PricedTask | undefined {
-  const { classifier, limits, slowdown } = context;
+  const { classifier, links, stepRates, slowdown } = context;
   const rate = demand.perSecond;
   const inUse = classifier.estimate(task.step, task.implementation);
   if (!inUse) return undefined;
 
-  const priceOf = ({ name, penaltyMs, stateBytes }: Candidate, estimate: Estimate): Price => ({
-    name,
-    penaltyMs,
-    latencyMs: latencyOf(estimate, task.uplink.eventual, limits, slowdown) + penaltyMs,
-    peak: estimate.peak * demand.peak,
-    use: {
-      cpu: (rate * cpuMsOf(estimate)) / 1_000,
-      mainThread: (rate * estimate.mainThreadMs) / 1_000,
-      ram: Math.round(estimate.ramBytes + stateBytes),
-      uplink: rate * megabits(estimate.emittedBytes * task.uplink.eventual),
-    },
-  });
+  const shareOf = (link: LinkLoad, tuples: number, bytes: number): number =>
+    linkUtilisation(tuples * bytes * link.reach(task), link.mbps * link.count);
+
+  /** The queue depends on the other tasks' choices, so it is priced as if the step's other tasks chose the same. */
+  const linkMs = (link: LinkLoad, { emittedBytes }: Estimate): number => {
+    const serviceMs = transferMs(emittedBytes * link.reach(task), link.mbps);
+    const others = link.utilisation - shareOf(link, stepRates.get(task.step)!, inUse.emittedBytes);
+    const utilisation = Math.min(
+      MAX_QUEUE_UTILISATION,
+      Math.max(0, others) + shareOf(link, stepRates.get(task.step)!, emittedBytes),
+    );
+    const variability = { arrivalVariability: demand.variability, serviceVariability: 0 };
+    return serviceMs + queueingMs({ serviceMs, utilisation, servers: link.count, ...variability });
+  };
+
+  /** An implementation that has not run is taken to have the same limit as the one in use. */
+  const callWaitMs = (name: string, estimate: Estimate, serviceMs: number): number => {
+    const servers = classifier.concurrencyOf(task.step, name) ?? task.concurrency ?? Infinity;
+    if (servers === Infinity) return 0;
+    const utilisation = callShare(rate, { ...estimate, serviceMs, concurrency: servers });
+    const threshold = name === task.implementation ? CALL_THRESHOLD.keep : CALL_THRESHOLD.adopt;
+    if (utilisation > threshold) return FALLING_BEHIND_MS * utilisation;
+    return queueingMs({ ...task, serviceMs, utilisation, servers });
+  };
+
+  const priceOf = ({ name, penaltyMs, stateBytes }: Candidate, estimate: Estimate): Price => {
+    const serviceMs = responseMs(estimate, slowdown);
+    const onLinksMs = Math.max(0, ...links.map((link) => linkMs(link, estimate)));
+    return {
+      name,
+      penaltyMs,
+      latencyMs: callWaitMs(name, estimate, serviceMs) + serviceMs + onLinksMs + penaltyMs,
+      peak: estimate.peak * demand.peak,
+      use: {
+        cpu: (rate * cpuMsOf(estimate)) / 1_000,
+        mainThread: threadShare(rate, estimate),
+        ram: Math.round(estimate.ramBytes + stateBytes),
+        ...Object.fromEntries(links.map((link) => [link.name, shareOf(link, rate, estimate.emittedBytes)])),
+      },
+    };
+  };
   const current = priceOf(
     task.candidates.find(({ name }) => name === task.implementation)!,
     inUse,
@@ -121,6 +169,5 @@ export function priceTask(
       price.use.ram < current.use.ram || price.use.cpu < current.use.cpu - MIN_IRREVERSIBLE_SAVING;
     return relieves ? withoutNoise(price, current) : [];
   });
-  const sentMbps = rate * megabits(inUse.emittedBytes * task.uplink.direct);
-  return { id: task.id, rate, current, alternatives, sentMbps };
+  return { id: task.id, rate, current, alternatives };
 }

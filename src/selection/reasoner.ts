@@ -1,11 +1,14 @@
 // Decides which implementation each of a node's tasks should use. The name is the paper's. It downgrades quickly when a
 // limit is exceeded, and upgrades only to a choice that stays well under every limit, even at its recent peak.
+import { sum } from '../platform/collections.js';
 import { CpuAttribution } from './cpu-attribution.js';
 import { Classifier } from './classifier.js';
 import { Demand } from './demand.js';
 import { Knapsack, type Outcome } from './knapsack.js';
-import type { Observation, Switch } from './observation.js';
-import { type PricedTask, priceTask, type Resource, type Use } from './pricing.js';
+import { declaredUplink, type LinkLoad, LinkLoads } from './link-load.js';
+import type { Observation, Switch, TaskReading } from './observation.js';
+import { UpgradePacing } from './pacing.js';
+import { isLink, type Price, type PricedTask, priceTask, type Resource, type Use } from './pricing.js';
 import type { Profiles } from './profile.js';
 
 /** How often `review` is meant to be called. */
@@ -20,32 +23,35 @@ const DOWNGRADE_TARGET = 0.96;
 const UPGRADE_TARGET = 0.93;
 /** Where nothing fits, a switch must leave no more than this share of the load. */
 const WORTHWHILE_RELIEF = 0.95;
-const UPLINK_THRESHOLD = 0.95;
+/** Once conditions have settled, an upgrade must gain this share of its task's latency, and leave more room on links. */
+const SETTLED = { minGain: 0.25, linkTarget: 0.75 };
+const LINK_THRESHOLD = 0.95;
+/** The most loaded links that are considered, since the solver takes few resources. */
+const MAX_LINKS = 16;
+/** The shares of a link's catch-up that a downgrade tries to make room for, in turn. */
+const CATCH_UP_SHARES = [1, 0.5, 0.25];
 const SPARE_CORES_BELOW = 0.7;
-/** An upgrade that is undone within `withinMs` at the same input rate has failed. After two failures, upgrades back off. */
-const BACKOFF = { withinMs: 60_000, firstWaitMs: 4_000, maxWaitMs: 300_000, sameRate: 1.25 };
+/** A fair scheduler gives a process about this much, however busy one other program keeps the cores. */
+const FAIR_CORES = 0.5;
+/** A node is behind if this much input waits while it uses at least `cores`. With less, something else holds it up. */
+const BEHIND = { inputMs: 1_000, tuples: 2, cores: 0.05 };
 
-const NAMES: Record<Resource, string> = {
-  cpu: 'CPU',
-  mainThread: 'the main thread',
-  ram: 'RAM',
-  uplink: 'the uplink',
-};
+const NAMES: Partial<Record<Resource, string>> = { cpu: 'CPU', mainThread: 'the main thread', ram: 'RAM' };
 
 const figure = (value: number): number => Number(value.toPrecision(value < 100 ? 2 : 4));
 
 export class Reasoner {
-  /** No choice fits. */
+  /** No choice fits in memory, or none fits the CPU and the node's own work suffers from that. */
   overloaded = false;
   private readonly classifier: Classifier;
   private readonly attribution = new CpuAttribution();
+  private readonly linkLoads = new LinkLoads();
+  private readonly pacing = new UpgradePacing();
   private demands = new Map<string, Demand>();
   private lastAt: number | undefined;
   private overLimitSince: number | undefined;
   private gainSince: number | undefined;
   private retryAt = 0;
-  private lastUpgrade = { at: -Infinity, rate: 0 };
-  private backoff = { count: 0, rate: 0, waitUntil: 0 };
 
   constructor(
     profiles: Profiles,
@@ -63,22 +69,34 @@ export class Reasoner {
     this.learn(observation, ms);
     if (ms <= 0 || holding) return [];
 
-    const tasks = this.price(observation);
-    const rate = tasks.reduce((sum, task) => sum + (task.alternatives.length ? task.rate : 0), 0);
-    const knapsack = this.knapsackOf(tasks, observation);
-    if (!knapsack.overLimit) {
+    const links = this.loadedLinks(observation);
+    const tasks = this.price(observation, links);
+    const knapsack = this.knapsackOf(tasks, links, observation);
+    const isCatchingUp = links.some(({ catchUp }) => catchUp > 0);
+    const conditions = {
+      rate: sum(tasks, (task) => (task.alternatives.length ? task.rate : 0)),
+      mbps: Math.min(...links.map(({ mbps }) => mbps)),
+      freeCores: Math.max(FAIR_CORES, observation.resources.cpu.limit - this.attribution.background.others),
+    };
+    const overLimit = knapsack.overLimit ?? leavingRoom(knapsack, links, 1).overLimit;
+    this.pacing.observe(now, conditions, isCatchingUp || !!overLimit);
+    if (!overLimit) {
       this.overLimitSince = undefined;
       this.overloaded = knapsack.lacksMemory;
-      return this.upgrade(knapsack, now, rate);
+      return isCatchingUp ? [] : this.upgrade(knapsack, now);
     }
     this.gainSince = undefined;
     if (now - (this.overLimitSince ??= now) < CONFIRM_MS || now < this.retryAt) return [];
-    return this.downgrade(knapsack, observation, rate);
+    return this.downgrade(knapsack, overLimit, links, observation);
   }
 
-  private learn({ now, resources: { cpu }, tasks, work }: Observation, ms: number): void {
+  private learn({ now, resources: { cpu }, limits, links, tasks, work }: Observation, ms: number): void {
     this.demands = new Map(tasks.map(({ id }) => [id, this.demands.get(id) ?? new Demand()]));
-    for (const task of tasks) this.demands.get(task.id)!.observe(task, now);
+    for (const task of tasks) {
+      this.demands.get(task.id)!.observe(task, now);
+      this.classifier.learnConcurrency(task);
+    }
+    this.linkLoads.observe(now, [...declaredUplink(limits), ...links], tasks);
     if (ms <= 0) return;
     const hasSpareCores = cpu.own + cpu.others < SPARE_CORES_BELOW * cpu.limit;
     const { classifier } = this;
@@ -87,107 +105,165 @@ export class Reasoner {
       classifier.learn(cost, hasSpareCores);
   }
 
-  private price({ tasks, limits, resources: { cpu } }: Observation): PricedTask[] {
-    // The chance that other programs are on every core. A fair scheduler then leaves at least half of one.
+  private readonly rateOf = ({ id }: TaskReading): number => this.demands.get(id)!.perSecond;
+
+  private loadedLinks({ limits, links, tasks }: Observation): LinkLoad[] {
+    const inUse = ({ step, implementation }: TaskReading) => this.classifier.estimate(step, implementation);
+    const loads = this.linkLoads.of([...declaredUplink(limits), ...links], tasks, this.rateOf, inUse);
+    return loads.sort((a, b) => b.utilisation - a.utilisation).slice(0, MAX_LINKS);
+  }
+
+  private price({ tasks, resources: { cpu } }: Observation, links: LinkLoad[]): PricedTask[] {
+    // The chance that other programs are on every core.
     const crowded = (this.attribution.background.others / cpu.limit) ** Math.max(1, cpu.limit);
-    const context = { classifier: this.classifier, limits, slowdown: 1 / (1 - Math.min(0.5, crowded)) };
+    const stepRates = new Map<string, number>();
+    for (const task of tasks) stepRates.set(task.step, (stepRates.get(task.step) ?? 0) + this.rateOf(task));
+    const context = {
+      classifier: this.classifier,
+      links,
+      stepRates,
+      slowdown: 1 / Math.max(FAIR_CORES, 1 - crowded),
+    };
     return tasks.flatMap((task) => priceTask(task, this.demands.get(task.id)!, context) ?? []);
   }
 
-  private knapsackOf(
-    tasks: PricedTask[],
-    { limits: set, resources: { cpu, memory } }: Observation,
-  ): Knapsack {
-    const { cpuThreshold, ramThreshold, uplinkMbps = Infinity, uplinks = 1 } = set;
+  private knapsackOf(tasks: PricedTask[], links: LinkLoad[], observation: Observation): Knapsack {
+    const { cpuThreshold, ramThreshold } = observation.limits;
+    const { cpu, memory } = observation.resources;
     const { others, overhead, mainOverhead } = this.attribution.background;
     const use: Use = {
-      cpu: others + overhead,
-      mainThread: mainOverhead,
+      cpu: others + overhead + sum(tasks, ({ current }) => current.use.cpu),
+      mainThread: mainOverhead + sum(tasks, ({ current }) => current.use.mainThread),
       ram: memory.own + memory.others,
-      uplink: 0,
+      ...Object.fromEntries(links.map(({ name, utilisation }) => [name, utilisation])),
     };
-    for (const { current, sentMbps } of tasks) {
-      use.cpu += current.use.cpu;
-      use.mainThread += current.use.mainThread;
-      use.uplink += sentMbps;
-    }
     const limits: Use = {
       cpu: (cpu.limit * cpuThreshold) / 100,
       mainThread: cpuThreshold / 100,
       ram: (memory.limit * ramThreshold) / 100,
-      uplink: uplinkMbps * uplinks * UPLINK_THRESHOLD,
+      ...Object.fromEntries(links.map(({ name }) => [name, LINK_THRESHOLD])),
     };
-    return new Knapsack(tasks, use, limits, this.monotonic);
+    const knapsack = new Knapsack(tasks, use, limits, this.monotonic);
+
+    // Where other programs leave no room for any choice, the node takes its fair share, so that its links are still cared for.
+    const fairLimit = others + (FAIR_CORES * Math.min(1, cpu.limit) * cpuThreshold) / 100;
+    if (fairLimit <= limits.cpu || this.isBehind(observation)) return knapsack;
+    const isCrowdedOut = knapsack.overLimit && !knapsack.solve((_, limit) => limit).fits;
+    return isCrowdedOut ? knapsack.withLimits({ cpu: fairLimit }) : knapsack;
   }
 
-  private downgrade(knapsack: Knapsack, { now, limits: set }: Observation, rate: number): Switch[] {
-    const overLimit = knapsack.overLimit!;
-    const { limits, use } = knapsack;
-    let outcome = knapsack.solve(
-      (resource) => (resource === 'ram' ? 1 : DOWNGRADE_TARGET) * limits[resource],
-    );
-    if (!outcome.fits) outcome = knapsack.solve((resource) => limits[resource]);
-    this.overloaded = !outcome.fits || knapsack.lacksMemory;
+  private isBehind({ tasks, links, limits, resources: { cpu } }: Observation): boolean {
+    if (cpu.own < BEHIND.cores || links.some(({ backlogBytes }) => backlogBytes)) return false;
+    const hasBacklog = (task: TaskReading): boolean =>
+      task.queued + this.demands.get(task.id)!.unread >
+      BEHIND.tuples + (this.rateOf(task) * BEHIND.inputMs) / 1_000;
+    return cpu.mainThread > limits.cpuThreshold / 100 || tasks.some(hasBacklog);
+  }
+
+  /** Other programs' load counts only while the node is behind. */
+  private lacksCpu({ use, limits }: Knapsack, observation: Observation): boolean {
+    const others = this.isBehind(observation) ? 0 : this.attribution.background.others;
+    const limit = (observation.resources.cpu.limit * observation.limits.cpuThreshold) / 100;
+    return use.cpu - others > limit || use.mainThread > limits.mainThread;
+  }
+
+  private downgrade(
+    knapsack: Knapsack,
+    overLimit: { resource: Resource; load: number },
+    links: LinkLoad[],
+    observation: Observation,
+  ): Switch[] {
+    const { now } = observation;
+    const outcome = bestRelief(knapsack, links);
+    this.overloaded = knapsack.lacksMemory || (!outcome.fits && this.lacksCpu(knapsack, observation));
     if (!outcome.fits) {
       this.retryAt = now + RETRY_MS;
       if (overLimit.resource !== 'ram' && outcome.load > WORTHWHILE_RELIEF * overLimit.load) return [];
     }
     if (outcome.changes.length === 0) return [];
     this.overLimitSince = undefined;
-    this.backOffIfUpgradeFailed(now, rate);
-
-    const { resource } = overLimit;
-    const { cpuThreshold, ramThreshold } = set;
-    const threshold = {
-      cpu: cpuThreshold,
-      mainThread: cpuThreshold,
-      ram: ramThreshold,
-      uplink: 100 * UPLINK_THRESHOLD,
-    };
-    const percent = Math.ceil((threshold[resource] * use[resource]) / limits[resource]);
-    const need = `the load needs ${percent}% of ${NAMES[resource]}, over the threshold of ${threshold[resource]}%`;
+    this.pacing.onDowngrade(now);
+    const need = describeNeed(overLimit.resource, knapsack.use, links, observation);
     return switchesOf(outcome, () =>
-      this.overloaded ? `${need}; nothing fits, and this overloads least` : need,
+      outcome.fits && !this.overloaded ? need : `${need}; nothing fits, and this overloads least`,
     );
   }
 
-  private upgrade(present: Knapsack, now: number, rate: number): Switch[] {
+  private upgrade(present: Knapsack, now: number): Switch[] {
     const knapsack = present.atPeak();
-    const { limits, use } = knapsack;
-    const outcome = knapsack.solve((resource) => Math.max(UPGRADE_TARGET * limits[resource], use[resource]));
-    if (rate * BACKOFF.sameRate < this.backoff.rate) this.backoff = { count: 0, rate: 0, waitUntil: 0 };
-    const gain = outcome.changes.reduce(
-      (sum, { task, to }) => sum + task.current.latencyMs - to.latencyMs,
-      0,
+    const isSettled = this.pacing.isSettled(now);
+    const outcome = knapsack.solve(
+      (resource, limit) =>
+        Math.max(
+          (isSettled && isLink(resource) ? SETTLED.linkTarget : UPGRADE_TARGET) * limit,
+          knapsack.use[resource]!,
+        ),
+      isSettled ? SETTLED.minGain : undefined,
     );
+    const gain = sum(outcome.changes, ({ task, to }) => task.current.latencyMs - to.latencyMs);
     if (!outcome.fits || gain <= 0) this.gainSince = undefined;
-    else if (now - (this.gainSince ??= now) >= CONFIRM_MS && now >= this.backoff.waitUntil) {
+    else if (now - (this.gainSince ??= now) >= CONFIRM_MS && this.pacing.allows(now)) {
       this.gainSince = undefined;
-      this.lastUpgrade = { at: now, rate };
-      return switchesOf(outcome, (from, to) =>
-        to < from
-          ? `there is room for it, and it takes ${figure(to)} ms against ${figure(from)}`
-          : 'it makes room for another task',
-      );
+      this.pacing.onUpgrade(now);
+      return switchesOf(outcome, describeGain);
     }
     return [];
   }
-
-  private backOffIfUpgradeFailed(now: number, rate: number): void {
-    const { at, rate: rateThen } = this.lastUpgrade;
-    this.lastUpgrade = { at: -Infinity, rate: 0 };
-    if (now - at > BACKOFF.withinMs || rate > rateThen * BACKOFF.sameRate) return;
-    const count = now - this.backoff.waitUntil > 2 * BACKOFF.maxWaitMs ? 1 : this.backoff.count + 1;
-    const waitMs = count < 2 ? 0 : Math.min(BACKOFF.maxWaitMs, BACKOFF.firstWaitMs * 4 ** (count - 2));
-    this.backoff = { count, rate, waitUntil: now + waitMs };
-  }
 }
 
-function switchesOf({ changes }: Outcome, reasonFor: (fromMs: number, toMs: number) => string): Switch[] {
+/** The same problem, with room left on each link for `share` of its catch-up, as far as any choice can leave it. */
+function leavingRoom(knapsack: Knapsack, links: readonly LinkLoad[], share: number): Knapsack {
+  const limitOf = ({ name, catchUp }: LinkLoad): number =>
+    Math.min(
+      LINK_THRESHOLD,
+      Math.max(LINK_THRESHOLD - share * catchUp, knapsack.leastOf(name) / DOWNGRADE_TARGET),
+    );
+  return knapsack.withLimits(Object.fromEntries(links.map((link) => [link.name, limitOf(link)])));
+}
+
+/** The choice that clears backlogs soonest, or else one that just fits, or else the least overload. */
+function bestRelief(knapsack: Knapsack, links: readonly LinkLoad[]): Outcome {
+  for (const share of [...(links.some(({ catchUp }) => catchUp > 0) ? CATCH_UP_SHARES : []), 0]) {
+    const outcome = leavingRoom(knapsack, links, share).solve(
+      (resource, limit) => (resource === 'ram' ? 1 : DOWNGRADE_TARGET) * limit,
+    );
+    if (outcome.fits) return outcome;
+  }
+  return knapsack.solve((_, limit) => limit);
+}
+
+function describeNeed(
+  resource: Resource,
+  use: Use,
+  links: readonly LinkLoad[],
+  observation: Observation,
+): string {
+  const { limits, resources } = observation;
+  const needs = (subject: string, share: number, name: string, threshold: number): string =>
+    `${subject} ${Math.ceil(100 * share)}% of ${name}, over the threshold of ${threshold}%`;
+  const link = links.find(({ name }) => name === resource);
+  if (link) {
+    const subject = link.catchUp > 0 ? 'the load and its backlog need' : 'the load needs';
+    const name = `${link.name} (${figure(link.mbps * link.count)} Mbit/s)`;
+    return needs(subject, link.utilisation + link.catchUp, name, 100 * LINK_THRESHOLD);
+  }
+  const whole = resource === 'ram' ? resources.memory.limit : resource === 'cpu' ? resources.cpu.limit : 1;
+  const threshold = resource === 'ram' ? limits.ramThreshold : limits.cpuThreshold;
+  return needs('the load needs', use[resource]! / whole, NAMES[resource]!, threshold);
+}
+
+function describeGain(from: Price, to: Price): string {
+  if (to.latencyMs >= from.latencyMs) return 'it makes room for another task';
+  if (to.penaltyMs < from.penaltyMs) return 'there is room for its better quality';
+  const [toMs, fromMs] = [to, from].map(({ latencyMs, penaltyMs }) => figure(latencyMs - penaltyMs));
+  return `there is room for it, and it takes ${toMs} ms against ${fromMs}`;
+}
+
+function switchesOf({ changes }: Outcome, reasonFor: (from: Price, to: Price) => string): Switch[] {
   return changes.map(({ task: { id, current }, to }) => ({
     task: id,
     from: current.name,
     to: to.name,
-    reason: reasonFor(current.latencyMs, to.latencyMs),
+    reason: reasonFor(current, to),
   }));
 }

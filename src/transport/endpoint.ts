@@ -1,10 +1,14 @@
 import { createSecretKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '../platform/clock.js';
 import { decodeInPlace, encodeTransient } from '../platform/codec.js';
+import { ensure } from '../platform/collections.js';
 import type { Bus, OpenBus } from './bus.js';
 import { readDatagram, ReplayWindow, type Unreadable, writeDatagram } from './datagram.js';
+import { type Flow, LinkEstimator } from './link-estimator.js';
+import type { LinkSpec } from './links.js';
 
 const TOPIC_ROOT = 'freshet/_/';
+const MAX_UNUSED_ESTIMATORS = 64;
 
 /** Stands for any incarnation at an address. A message to it can be replayed, so it must only ask, never command. */
 export const ANYONE = '--------';
@@ -41,6 +45,8 @@ export class Endpoint {
   private readonly buses: Bus[] = [];
   private readonly ports = new Map<string, Handler<never>>();
   private readonly counters = new Map<string, number>();
+  /** By incarnation. An estimate outlives its flows, which last only for an epoch. */
+  private readonly estimators = new Map<string, [address: string, LinkEstimator]>();
   private readonly windows = new Map<string, ReplayWindow>();
 
   constructor(
@@ -55,6 +61,26 @@ export class Endpoint {
 
   get connected(): boolean {
     return this.buses.every((bus) => bus.connected);
+  }
+
+  /** The paths on which flows are open, by the peer's address. */
+  get links(): [address: string, LinkEstimator][] {
+    return [...this.estimators.values()].filter(([, link]) => link.flows.size > 0);
+  }
+
+  /** Returns the estimator of the path to `peer`. Delete the flow from its `flows` to close it. */
+  openFlow({ address, incarnation }: Peer, flow: Flow): LinkEstimator {
+    const { estimators } = this;
+    const [, link] = ensure(estimators, incarnation, () => [address, new LinkEstimator(this.clock)]);
+    link.flows.add(flow);
+    const unused = [...estimators].filter(([, [, { flows }]]) => flows.size === 0);
+    for (const [oldest] of unused.slice(0, -MAX_UNUSED_ESTIMATORS)) estimators.delete(oldest);
+    return link;
+  }
+
+  /** The cluster file's links on the way to an address. */
+  declaredLinks(address: string): readonly LinkSpec[] {
+    return this.buses[0]!.linksTo?.(TOPIC_ROOT + address) ?? [];
   }
 
   /** Also receives what is sent to a shared address. */
@@ -73,6 +99,11 @@ export class Endpoint {
 
   /** Sends once, with no promise that it arrives. */
   send(to: Peer, port: string, message: unknown): void {
+    this.sendCounted(to, port, message);
+  }
+
+  /** Sends, and returns the size on the wire. */
+  sendCounted(to: Peer, port: string, message: unknown): number {
     const { address, incarnation } = this.self;
     const counter = (this.counters.get(to.incarnation) ?? 0) + 1;
     this.counters.set(to.incarnation, counter);
@@ -89,6 +120,7 @@ export class Endpoint {
     if (traffic.messages++ === 0) this.traffic.set(to.address, traffic);
     traffic.bytes += bytes.length;
     this.buses[0]!.publish(TOPIC_ROOT + to.address, bytes);
+    return bytes.length;
   }
 
   async close(): Promise<void> {

@@ -10,20 +10,31 @@
 // - Nothing is resent on a timer. The sender polls instead, and since a poll travels behind the data, an
 //   acknowledgement that falls short means a real loss. A slow link is thus never flooded with copies.
 import { type Cancel, oncePerTurn } from '../platform/clock.js';
+import { idleMs } from '../platform/metrics/idle-time.js';
 import { Queue } from '../platform/queue.js';
 import type { Endpoint, Peer } from './endpoint.js';
+import type { LinkEstimator, Stamp } from './link-estimator.js';
 
 /** A segment is the unit of resending. The bus splits it further where a broker needs that. */
 const MAX_SEGMENT_BYTES = 256 * 2 ** 10;
 const WINDOW_BYTES = { least: 8 * 2 ** 10, first: 32 * 2 ** 10, most: 4 * 2 ** 20 };
 /** The window grows while round trips are quick, and shrinks once they are slow, so that heartbeats get through. */
 const ROUND_TRIP_MS = { quick: 500, slow: 1_200 };
+/** On a saturated link, the streams to one peer together keep this much queued. The rest waits before it is encoded. */
+const SHARED_QUEUE_MS = 1_000;
 const POLL_MS = { first: 200, most: 2_000 };
 
-/** `serial` numbers transmissions. `more` says that the message continues. Without `bytes`, this is a poll. */
-type Segment = [seq: number, serial: number, wantsAck: boolean, more?: boolean, bytes?: Uint8Array];
-/** The receiver has everything up to `received`, and has granted credit up to `credited`. The rest echoes a segment. */
-type Ack = [received: number, credited: number, seq: number, serial: number];
+/** `serial` numbers transmissions. `more` says that the message continues. Without `bytes`, this is a poll, which may be padded. */
+type Segment = [
+  seq: number,
+  serial: number,
+  wantsAck: boolean,
+  more?: boolean,
+  bytes?: Uint8Array,
+  padding?: Uint8Array,
+];
+/** The receiver has everything up to `received`, and has granted credit up to `credited`. The rest echoes a segment, and times it. */
+type Ack = [received: number, credited: number, seq: number, serial: number, ...Stamp];
 
 export interface Outgoing {
   bytes: Uint8Array;
@@ -58,11 +69,19 @@ export class StreamSender {
     private readonly windowSegments: number,
     /** Called when there is room, so that everything that waited meanwhile goes as one message. */
     private readonly next: () => Outgoing | undefined,
+    /** Learns the path from this stream's acks. */
+    private readonly link?: LinkEstimator,
   ) {
     this.wake = oncePerTurn(endpoint.clock, () => this.fill());
     this.unbind = endpoint.bind<Ack>(`${id}<`, (ack, from) => {
       if (from.incarnation === peer.incarnation) this.onAck(ack);
     });
+    if (link?.takeFirstPing()) this.probe(0);
+  }
+
+  /** The rest of a message that has begun to leave. */
+  get unsentBytes(): number {
+    return this.remainder?.bytes.length ?? 0;
   }
 
   close(): void {
@@ -79,6 +98,7 @@ export class StreamSender {
     while (!this.closed && !this.isFull) {
       const message = this.remainder ?? this.next();
       if (!message) return;
+      if (this.seq === 0 && this.link?.takeFirstPing()) this.probe(0);
       const bytes = message.bytes.subarray(0, Math.min(MAX_SEGMENT_BYTES, this.windowBytes / 2));
       const more = bytes.length < message.bytes.length;
       this.remainder = more ? { bytes: message.bytes.subarray(bytes.length) } : undefined;
@@ -89,20 +109,39 @@ export class StreamSender {
       sinceAckRequest.bytes += bytes.length;
       const wantsAck =
         ++sinceAckRequest.segments >= this.windowSegments / 2 ||
-        sinceAckRequest.bytes >= this.windowBytes / 4;
+        sinceAckRequest.bytes >= this.windowBytes / 4 ||
+        !!this.link?.wantsTiming(bytes.length);
       this.transmit(this.seq, wantsAck || this.isFull, more, bytes);
       if (!message.skipsPoll || this.isFull) this.pollLater();
     }
   }
 
   private transmit(seq: number, wantsAck: boolean, more?: boolean, bytes?: Uint8Array): void {
-    const serial = ++this.serial;
+    const serial = this.nextSerial();
     if (wantsAck) {
       this.sinceAckRequest = { segments: 0, bytes: 0 };
       const windowWasFull = this.bytesInFlight >= this.windowBytes / 4;
       this.timedRequest ??= { serial, at: this.endpoint.clock.monotonic(), windowWasFull };
     }
-    this.endpoint.send(this.peer, this.id, [seq, serial, wantsAck, more, bytes] satisfies Segment);
+    const size = this.endpoint.sendCounted(this.peer, this.id, [
+      seq,
+      serial,
+      wantsAck,
+      more,
+      bytes,
+    ] satisfies Segment);
+    this.link?.onSent(size, wantsAck, false);
+  }
+
+  /** A poll for the link's estimator. It is never compressed, which would shrink the padding to nothing. */
+  private probe(paddingBytes: number): void {
+    const poll: Segment = [this.seq, this.nextSerial(), true, false, undefined, new Uint8Array(paddingBytes)];
+    const size = this.endpoint.sendCounted({ ...this.peer, compress: false }, this.id, poll);
+    this.link?.onSent(size, true, paddingBytes > 0);
+  }
+
+  private nextSerial(): number {
+    return (this.serial = this.link ? ++this.link.serial : this.serial + 1);
   }
 
   private pollLater(): void {
@@ -115,7 +154,8 @@ export class StreamSender {
     });
   }
 
-  private onAck([received, credited, seq, serial]: Ack): void {
+  private onAck([received, credited, seq, serial, ...stamp]: Ack): void {
+    for (const paddingBytes of this.link?.onAck(serial, stamp) ?? []) this.probe(paddingBytes);
     this.resizeWindow(serial);
     while ((this.outstanding.peek()?.seq ?? Infinity) <= credited) {
       this.bytesInFlight -= this.outstanding.shift()!.bytes.length;
@@ -139,7 +179,10 @@ export class StreamSender {
     this.timedRequest = undefined;
     if (ackedSerial > timedRequest.serial) return;
     const ms = this.endpoint.clock.monotonic() - timedRequest.at;
-    if (ms > ROUND_TRIP_MS.slow) this.windowBytes = Math.max(WINDOW_BYTES.least, this.windowBytes / 2);
+    if (this.link?.saturated) {
+      const share = this.link.shareBytes(SHARED_QUEUE_MS);
+      this.windowBytes = Math.min(WINDOW_BYTES.most, Math.max(WINDOW_BYTES.least, share));
+    } else if (ms > ROUND_TRIP_MS.slow) this.windowBytes = Math.max(WINDOW_BYTES.least, this.windowBytes / 2);
     else if (ms < ROUND_TRIP_MS.quick && timedRequest.windowWasFull) {
       this.windowBytes = Math.min(WINDOW_BYTES.most, this.windowBytes * 2);
     }
@@ -185,6 +228,8 @@ export class StreamReceiver {
   }
 
   private sendAck(seq: number, serial: number): void {
-    this.endpoint.send(this.peer, `${this.id}<`, [this.received, this.credited, seq, serial] satisfies Ack);
+    const { clock } = this.endpoint;
+    const ack: Ack = [this.received, this.credited, seq, serial, clock.monotonic(), idleMs(clock)];
+    this.endpoint.send(this.peer, `${this.id}<`, ack);
   }
 }

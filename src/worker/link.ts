@@ -19,6 +19,7 @@ import {
   weightOf,
 } from '../runtime/tuple.js';
 import type { Endpoint } from '../transport/endpoint.js';
+import type { Flow } from '../transport/link-estimator.js';
 import { type Outgoing, StreamReceiver, StreamSender } from '../transport/stream.js';
 
 const FRAME_WEIGHT = QUEUE_WEIGHT / 4;
@@ -60,7 +61,9 @@ function readFrame(bytes: Uint8Array, onItem: (item: Item) => void): number {
   return sentAt;
 }
 
-export class RemoteOutputChannel implements OutputChannel {
+export class RemoteOutputChannel implements OutputChannel, Flow {
+  readonly from: string;
+  readonly to: string;
   private readonly stream: StreamSender;
   private readonly queue = new Queue<Item>();
   private waitingSince = 0;
@@ -71,11 +74,20 @@ export class RemoteOutputChannel implements OutputChannel {
 
   constructor(
     endpoint: Endpoint,
-    { peer, id, window }: Channel,
+    { peer, id, window, from, to }: Channel,
     private readonly sender: Task,
   ) {
-    this.stream = new StreamSender(endpoint, peer!, id, window, () => this.nextFrame());
-    sender.host.context.signal.addEventListener('abort', () => this.stream.close());
+    [this.from, this.to] = [from, to];
+    const link = endpoint.openFlow(peer!, this);
+    this.stream = new StreamSender(endpoint, peer!, id, window, () => this.nextFrame(), link);
+    sender.host.context.signal.addEventListener('abort', () => {
+      this.stream.close();
+      link.flows.delete(this);
+    });
+  }
+
+  get queuedBytes(): number {
+    return this.weight + this.stream.unsentBytes;
   }
 
   send(item: Item): void {

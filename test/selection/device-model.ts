@@ -12,6 +12,12 @@ export const CODECS = {
   avif: { cpuMs: 95, bytes: 20_000 },
 };
 
+export const LEVELS = {
+  ...CODECS,
+  'avif-medium': { cpuMs: 90, bytes: 13_500, penaltyMs: 10_000 },
+  'avif-low': { cpuMs: 88, bytes: 9_500, penaltyMs: 20_000 },
+};
+
 const profileOf = ({ cpuMs, bytes }) => ({
   ...{ serviceMs: cpuMs, cpuMs, mainThreadMs: 0, selectivity: 1 },
   ...{ inputBytes: 250_000, outputBytes: bytes, ramBytes: 0 },
@@ -26,6 +32,10 @@ export class DeviceModel {
   cost = () => 1;
   /** The next gap between frames, as a multiple of the mean. */
   gap = () => 1;
+  /** A link whose bandwidth is learnt at once: its rate, its queue, and the share of each frame that is sent. */
+  mbps = Infinity;
+  linkBytes = 0;
+  wireShare = 1;
   stalled = false;
   switches = [];
   feed = { accepted: 0, read: 0 };
@@ -34,14 +44,22 @@ export class DeviceModel {
     use: 'jpeg',
     arrived: 0,
     queued: 0,
+    emittedBytes: 0,
     jobs: [],
   }));
   #work = [];
   #usedMs = 0;
+  #sentBytes = 0;
   #untilNext = 0;
 
-  constructor({ cores = 1, profiled = CODECS, limits = { uplinkMbps: 8, uplinks: 6 } } = {}) {
+  constructor({
+    cores = 1,
+    codecs = CODECS,
+    profiled = codecs,
+    limits = { uplinkMbps: 8, uplinks: 6 },
+  } = {}) {
     this.cores = cores;
+    this.codecs = codecs;
     this.limits = { cpuThreshold: 85, ramThreshold: 85, ...limits };
     const profiles = Object.entries(profiled ?? {}).map(([name, codec]) => [name, profileOf(codec)]);
     this.reasoner = new Reasoner(new Map(profiled ? [['compress', new Map(profiles)]] : []), () => 0);
@@ -49,6 +67,10 @@ export class DeviceModel {
 
   get backlog() {
     return this.feed.accepted - this.feed.read;
+  }
+
+  get linkBacklogMs() {
+    return this.linkBytes / (125 * this.mbps);
   }
 
   using(name) {
@@ -72,6 +94,7 @@ export class DeviceModel {
   #step() {
     const { tasks, feed } = this;
     this.now += STEP_MS;
+    this.linkBytes = Math.max(0, this.linkBytes - 125 * this.mbps * STEP_MS);
     for (
       this.#untilNext -= (this.rate * STEP_MS) / 1_000;
       this.#untilNext < 0;
@@ -87,9 +110,10 @@ export class DeviceModel {
     for (const task of tasks) {
       for (; task.queued > 0 && task.jobs.length < CONCURRENCY; task.queued--) {
         task.jobs.push({
+          task,
           use: task.use,
           since: this.now,
-          leftMs: CODECS[task.use].cpuMs * this.cost(task.use, this.now),
+          leftMs: this.codecs[task.use].cpuMs * this.cost(task.use, this.now),
         });
       }
     }
@@ -98,7 +122,10 @@ export class DeviceModel {
       const ms = Math.min(job.leftMs, STEP_MS * Math.min(1, (this.cores - this.others) / jobs.length));
       this.#usedMs += ms;
       if ((job.leftMs -= ms) > 0) continue;
-      const sizes = { bytesIn: 250_000, bytesOut: CODECS[job.use].bytes };
+      const sizes = { bytesIn: 250_000, bytesOut: this.codecs[job.use].bytes };
+      job.task.emittedBytes += sizes.bytesOut;
+      this.linkBytes += this.wireShare * sizes.bytesOut;
+      this.#sentBytes += this.wireShare * sizes.bytesOut;
       const asyncMs = this.now + STEP_MS - job.since;
       this.#work.push({
         step: 'compress',
@@ -114,22 +141,33 @@ export class DeviceModel {
 
   #review() {
     const { now, limits, others } = this;
-    const candidates = Object.keys(CODECS).map((name) => ({
+    const candidates = Object.entries(this.codecs).map(([name, { penaltyMs = 0 }]) => ({
       name,
-      penaltyMs: 0,
+      penaltyMs,
       irreversible: false,
       stateBytes: 0,
     }));
-    const tasks = this.tasks.map(({ id, use, arrived }) => ({
+    const tasks = this.tasks.map(({ id, use, arrived, queued, emittedBytes }) => ({
       ...{ id, step: 'compress', implementation: use, candidates, arrived },
-      ...{ feed: { ...this.feed }, uplink: { direct: 1, eventual: 1 } },
+      ...{ feed: { ...this.feed }, queued, emittedBytes, outsideShare: 1 },
+      outputs: [{ share: 1, links: ['the uplink', 'the link'] }],
     }));
+    const links = [
+      { name: 'the link', mbps: this.mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes },
+    ];
     const resources = {
       cpu: { limit: this.cores, own: this.#usedMs / REVIEW_MS, others, mainThread: 0 },
       memory: { limit: GIB, own: GIB / 10, others: 0 },
     };
     this.#usedMs = 0;
-    for (const made of this.reasoner.review({ now, resources, limits, tasks, work: this.#work.splice(0) })) {
+    for (const made of this.reasoner.review({
+      now,
+      resources,
+      limits,
+      links,
+      tasks,
+      work: this.#work.splice(0),
+    })) {
       this.tasks.find(({ id }) => id === made.task).use = made.to;
       this.switches.push({ ...made, at: now });
     }

@@ -2,7 +2,7 @@
 import { describe, expect, it } from 'vitest';
 import { seededRandom } from '../../src/platform/random.js';
 import { Reasoner, REVIEW_MS } from '../../src/selection/reasoner.js';
-import { CODECS, DeviceModel } from './device-model.js';
+import { CODECS, DeviceModel, LEVELS } from './device-model.js';
 
 function settled(rate, options, changes) {
   const device = new DeviceModel(options);
@@ -90,6 +90,52 @@ describe('under steady load', () => {
   });
 });
 
+describe('behind a link whose bandwidth is learnt', () => {
+  const linked = (mbps, options, changes) =>
+    settled(6, { cores: 2, limits: {}, ...options }, { mbps, ...changes });
+  const qualities = (device) =>
+    [...new Set(device.tasks.map(({ use }) => use.split('-')[1] ?? 'high'))].sort();
+
+  it('changes each task once, and stays', () => {
+    const device = linked(3);
+    device.run(120);
+    expect([device.using('webp'), device.switches.length]).toEqual([6, 6]);
+  });
+
+  it.each([0, 1.9])('with %f cores taken, it follows the link with the best quality that fits', (others) => {
+    const device = linked(20, { codecs: LEVELS, cores: others ? 2.2 : 2 }, { others });
+    for (const [mbps, expected] of [
+      [3, ['high']],
+      [0.65, ['low', 'medium']],
+      [20, ['high']],
+    ]) {
+      device.run(10, { mbps, rate: others ? 3 : 6 });
+      expect(device.linkBacklogMs).toBeLessThan(1_000);
+      expect(device.run(60).switches).toEqual([]);
+      if (!others) expect(qualities(device)).toEqual(expected);
+      expect(device.reasoner.overloaded).toBe(false);
+    }
+  });
+
+  it('drops further than the load needs, to clear a backlog, and then comes back', () => {
+    const device = linked(1.2, { codecs: LEVELS });
+    device.run(2, { linkBytes: 600_000 });
+    expect(qualities(device)).not.toContain('high');
+    device.run(8);
+    expect([qualities(device), device.linkBacklogMs < 1_000]).toEqual([['high'], true]);
+  });
+
+  it('does not switch for an estimate that wavers where two codecs tie', () => {
+    const device = linked(20);
+    for (let n = 0; n < 40; n++) expect(device.run(3, { mbps: 20 + 3 * Math.sin(n) }).switches).toEqual([]);
+  });
+
+  it('counts the bytes on the wire, where compression shrinks them', () => {
+    const jpegs = { jpeg: CODECS.jpeg, 'jpeg-low': { ...CODECS.jpeg, bytes: 30_000, penaltyMs: 10_000 } };
+    expect(linked(3, { codecs: jpegs }, { wireShare: 0.5 }).switches).toEqual([]);
+  });
+});
+
 describe('with wrong profiles', () => {
   it('learns that an implementation is dearer, and stays away', () => {
     const device = settled(20, {}, { cost: (name) => (name === 'webp' ? 2.5 : 1) });
@@ -123,12 +169,15 @@ it('where nothing fits, takes the least overload and says so until the load fall
 describe('one synchronous task with state', () => {
   const MIB = 2 ** 20;
 
-  /** Reviews for five seconds, and gives the switches. Each candidate is `[ms, MiB of state, irreversible]`. */
-  function reviewed(candidates, { rate = 100, cores = 1, others = 0, usedMib = 100 }) {
+  /** Reviews for five seconds, and gives the switches. Each candidate is `[ms, MiB of state, irreversible, ms of waiting]`. */
+  function reviewed(
+    candidates,
+    { rate = 100, cores = 1, others = 0, usedMib = 100, queued = 0, concurrency },
+  ) {
     const entries = Object.entries(candidates);
-    const [[implementation, [ms]]] = entries;
-    const profile = (cpuMs) => ({
-      serviceMs: cpuMs,
+    const [[implementation, [ms, , , waitMs = 0]]] = entries;
+    const profile = ([cpuMs, , , waitingMs = 0]) => ({
+      serviceMs: cpuMs + waitingMs,
       cpuMs,
       mainThreadMs: cpuMs,
       selectivity: 1,
@@ -137,7 +186,7 @@ describe('one synchronous task with state', () => {
       ramBytes: 0,
     });
     const reasoner = new Reasoner(
-      new Map([['count', new Map(entries.map(([name, [cost]]) => [name, profile(cost)]))]]),
+      new Map([['count', new Map(entries.map(([name, costs]) => [name, profile(costs)]))]]),
       () => 0,
     );
     const [finished, own] = [(rate * REVIEW_MS) / 1_000, (rate * ms) / 1_000];
@@ -149,6 +198,7 @@ describe('one synchronous task with state', () => {
           cpu: { limit: cores, own, others, mainThread: own },
           memory: { limit: 1_000 * MIB, own: usedMib * MIB, others: 0 },
         },
+        links: [],
         tasks: [
           {
             ...{ id: 'count#0', step: 'count', implementation, arrived: tick * finished },
@@ -158,7 +208,15 @@ describe('one synchronous task with state', () => {
               irreversible,
               stateBytes: mib * MIB,
             })),
-            uplink: { direct: 1, eventual: 1 },
+            ...{
+              queued,
+              concurrency,
+              arrivalVariability: 0,
+              serviceVariability: 0,
+              outsideShare: 1,
+              emittedBytes: 0,
+              outputs: [],
+            },
           },
         ],
         work: [
@@ -169,7 +227,7 @@ describe('one synchronous task with state', () => {
             bytesIn: 8 * finished,
             bytesOut: 8 * finished,
             syncMs: ms * finished,
-            asyncMs: 0,
+            asyncMs: waitMs * finished,
           },
         ],
       });
@@ -197,7 +255,20 @@ describe('one synchronous task with state', () => {
   it('keeps it while there is room, when nothing would be saved, and for a trifle of CPU', () => {
     expect(reviewed(counts, { usedMib: 840 })).toEqual({ overloaded: false });
     expect(reviewed({ ...counts, exact: [0.01, 0.03] }, { usedMib: 990 })).toEqual({ overloaded: true });
-    expect(reviewed(counts, { others: 0.99 })).toEqual({ overloaded: true });
+    expect(reviewed(counts, { others: 0.99 })).toEqual({ overloaded: false });
+  });
+
+  it('is overloaded beside busy programs only if it falls behind', () => {
+    const [work, busy] = [{ only: [6, 0] }, { cores: 2, others: 1.4 }];
+    expect(reviewed(work, busy)).toEqual({ overloaded: false });
+    expect(reviewed(work, { ...busy, queued: 500 })).toEqual({ overloaded: true });
+  });
+
+  it('leaves an implementation whose calls in flight cannot keep up, whatever the penalty', () => {
+    const lookups = { exact: [0.1, 0, false, 20], cached: [0.1, 0, false, 10] };
+    expect(reviewed(lookups, { rate: 20, concurrency: 1 })).toEqual({ overloaded: false });
+    expect(reviewed(lookups, { rate: 70, concurrency: 1 })).toMatchObject({ to: 'cached' });
+    expect(reviewed(lookups, { rate: 70, concurrency: 4 })).toEqual({ overloaded: false });
   });
 
   it('knows that more cores do not help the main thread', () => {

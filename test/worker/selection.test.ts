@@ -54,6 +54,7 @@ async function node(spec, { times = {}, policy = 'mmkp', pins = {} } = {}) {
     sample: vi.fn(() => ({ cpu: { limit: 1, own: 0, others: 0, mainThread: 1 }, memory })),
     profile: vi.fn(() => ({ findings, done: Promise.resolve() })),
     limits: () => ({ cpuThreshold: 85, ramThreshold: 85 }),
+    routes: () => [],
     notice: (notice) => notices.push(notice),
   };
   const selector = new LiveSelector(host);

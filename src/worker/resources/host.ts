@@ -17,6 +17,7 @@ export interface Host {
   times(): { wall: number; cpu: number; mainThread: number; mainThreadCpu?: number };
   rss(): number;
   arch: string;
+  platform: NodeJS.Platform;
   cpuModel(): string;
   /** Fallbacks for a system that has no /proc. */
   portable: {
@@ -45,6 +46,7 @@ export const systemHost: Host = {
   },
   rss: () => process.memoryUsage.rss(),
   arch: process.arch,
+  platform: process.platform,
   cpuModel: () => os.cpus()[0]?.model ?? '',
   portable: {
     coreTimes: () =>

@@ -45,6 +45,9 @@ export function busyBetween(before: Cores, after: Cores): number {
 export function readMemory(host: Host): { total: number; available: number } {
   const info = host.read('/proc/meminfo');
   const [total, available] = [fieldOf(info, 'MemTotal'), fieldOf(info, 'MemAvailable')];
-  if (total === undefined || available === undefined) return host.portable.memory();
-  return { total: total * 1024, available: available * 1024 };
+  if (total !== undefined && available !== undefined)
+    return { total: total * 1024, available: available * 1024 };
+  const memory = host.portable.memory();
+  // macOS fills its memory with cache and does not count that as free, so only this process's use is known.
+  return host.platform === 'darwin' ? { ...memory, available: memory.total - host.rss() } : memory;
 }

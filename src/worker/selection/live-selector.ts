@@ -3,6 +3,7 @@ import type { Cancel, Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Costs } from '../../protocol/costs.js';
 import type { JobSpec, Notice } from '../../protocol/membership.js';
+import { declaredUplink } from '../../selection/link-load.js';
 import type { Limits, ResourceSample, Switch } from '../../selection/observation.js';
 import { fastestWhenIdle } from '../../selection/pricing.js';
 import type { Profiles } from '../../selection/profile.js';
@@ -12,6 +13,7 @@ import type { TaskSpec } from '../../runtime/wiring.js';
 import type { WorkerContext } from '../context.js';
 import { costsFrom, type Profiling, startProfiling } from '../profiling/index.js';
 import { ResourceMonitor } from '../resources/monitor.js';
+import { linksOn, type Route, routesFrom } from './outbound-links.js';
 import { type LogProgress, WatchedTasks } from './watched-tasks.js';
 
 /** After `afterMs` without a tuple, the selector wakes and reviews less often. */
@@ -29,6 +31,7 @@ interface SelectorOptions {
   sample(): ResourceSample;
   profile(signal: AbortSignal): Profiling;
   limits(): Limits;
+  routes(): Route[];
   notice(notice: Notice): void;
 }
 
@@ -48,7 +51,7 @@ export class LiveSelector {
     this.watchedTasks = new WatchedTasks(options.logs);
   }
 
-  /** No choice fits under the node's thresholds. */
+  /** No choice fits in memory, or none fits the CPU and the node's own work suffers from that. */
   get overloaded(): boolean {
     return !!this.cancelReviews && !!this.reasoner?.overloaded;
   }
@@ -81,8 +84,11 @@ export class LiveSelector {
 
   private async useFastest(id: string, profiles: Profiles): Promise<void> {
     const reason = 'it is the fastest on an idle device';
-    const task = this.watchedTasks.read({ weighState: false }).find((reading) => reading.id === id);
-    const to = task && fastestWhenIdle(task, profiles.get(task.step), this.options.limits());
+    const routes = this.options.routes();
+    const tasks = this.watchedTasks.read(routes, { weighState: false });
+    const task = tasks.find((reading) => reading.id === id);
+    const links = [...declaredUplink(this.options.limits()), ...linksOn(routes)];
+    const to = task && fastestWhenIdle(task, tasks, profiles, links);
     if (!to || to === task.implementation) return;
     const { broken } = this.watchedTasks.tasks.get(id)!;
     await this.applySwitch({ task: id, from: task.implementation, to, reason });
@@ -117,14 +123,17 @@ export class LiveSelector {
     const { options, watchedTasks } = this;
     const watched = [...watchedTasks.tasks.values()];
     if (!watched.some(({ hasChoice }) => hasChoice)) return this.stopReviews();
-    const [resources, limits] = [options.sample(), options.limits()];
+    const [resources, limits, routes] = [options.sample(), options.limits(), options.routes()];
     const { own, others, limit } = resources.memory;
-    const tasks = watchedTasks.read({
+    const tasks = watchedTasks.read(routes, {
       weighState: (100 * (own + others)) / limit > RAM_TIGHT * limits.ramThreshold,
     });
     const work = watched.flatMap((task) => task.takeWork());
     const holding = watched.some(({ switchingSince = -Infinity }) => now - switchingSince < SETTLING_MS);
-    for (const change of reasoner.review({ now, resources, limits, tasks, work }, { holding })) {
+    for (const change of reasoner.review(
+      { now, resources, limits, links: linksOn(routes), tasks, work },
+      { holding },
+    )) {
       void this.applySwitch(change);
     }
   }
@@ -158,7 +167,7 @@ export class LiveSelector {
 
 /** Selects by this machine's own measurements. `logs` are the job's open logs, by unit id. */
 export function createSelector(
-  { clock, dataDir, platform, coordinator }: WorkerContext,
+  { clock, dataDir, platform, endpoint, coordinator }: WorkerContext,
   { bundle, selection }: JobSpec,
   logs: ReadonlyMap<string, LogProgress>,
 ): Selector {
@@ -172,6 +181,7 @@ export function createSelector(
     profile: (signal) =>
       startProfiling({ bundle, dataDir, deviceType: platform.resources.deviceType(), warn, signal }),
     limits: () => coordinator.settings,
+    routes: () => routesFrom(endpoint),
     notice,
   });
 }

@@ -1,8 +1,10 @@
 // Which operator tasks run on this node, what feeds each, and where its output goes.
 import { ensure } from '../../platform/collections.js';
-import type { Feed, TaskReading } from '../../selection/observation.js';
+import { UPLINK } from '../../selection/link-load.js';
+import type { Feed, Output, TaskReading } from '../../selection/observation.js';
 import type { OperatorTask } from '../../runtime/operator-task.js';
 import type { TaskSpec } from '../../runtime/wiring.js';
+import type { Route } from './outbound-links.js';
 import { WatchedTask } from './watched-task.js';
 
 /** What selection needs of a source's or a buffer's log. */
@@ -10,8 +12,6 @@ export interface LogProgress {
   readonly highWaterMark: number;
   readonly reader: { readonly position: number } | undefined;
 }
-
-type Uplink = TaskReading['uplink'];
 
 const unitOf = (task: string): string => task.slice(0, task.lastIndexOf('#'));
 
@@ -50,7 +50,7 @@ export class WatchedTasks {
     return count;
   }
 
-  read({ weighState }: { weighState: boolean }): TaskReading[] {
+  read(routes: readonly Route[], { weighState }: { weighState: boolean }): TaskReading[] {
     const logsOf: (watched: WatchedTask) => Set<LogProgress> | undefined = memoized(({ spec }) => {
       const found = new Set<LogProgress>();
       for (const { from, peer } of spec.inputs) {
@@ -61,20 +61,9 @@ export class WatchedTasks {
       }
       return found;
     });
-    const uplinkOf: (watched: WatchedTask) => Uplink = memoized(({ spec }) => {
-      const uplink = { direct: 0, eventual: 0 };
-      for (const { channels } of spec.outputs) {
-        for (const { to } of channels) {
-          // What goes to another node, a sink or a buffer counts as leaving this node.
-          const next = this.tasks.get(to);
-          if (!next) uplink.direct += 1 / channels.length;
-          uplink.eventual += (next ? sizeRatioOf(next.task) * uplinkOf(next).eventual : 1) / channels.length;
-        }
-      }
-      return uplink;
-    });
+    const outputsOf = this.outputsOver(routes);
     return [...this.tasks].map(([id, watched]) => {
-      const { task } = watched;
+      const { task, spec } = watched;
       return {
         id,
         step: task.step.name,
@@ -82,14 +71,38 @@ export class WatchedTasks {
         candidates: watched.candidates(weighState),
         arrived: task.meter.received + task.queued,
         feed: feedOf(logsOf(watched)),
-        uplink: uplinkOf(watched),
+        queued: task.queued,
+        concurrency: task.concurrency,
+        arrivalVariability: task.arrivalVariability,
+        serviceVariability: task.serviceVariability,
+        outsideShare: spec.inputs.filter(({ from }) => !this.tasks.has(from)).length / spec.inputs.length,
+        emittedBytes: task.meter.bytesOut,
+        outputs: spec.outputs.flatMap(({ channels }) =>
+          channels.flatMap(({ to }) => outputsOf(to, 1 / channels.length)),
+        ),
       };
     });
   }
-}
 
-function sizeRatioOf({ meter }: OperatorTask): number {
-  return meter.bytesIn > 0 && meter.bytesOut > 0 ? meter.bytesOut / meter.bytesIn : 1;
+  /** Returns where a share of some output goes, if it is sent to the task `to`. A buffer's output is followed over links. */
+  private outputsOver(routes: readonly Route[]): (to: string, share: number) => Output[] {
+    const flows = routes.flatMap(({ flows, links }) =>
+      [...flows].map(({ from, to }) => ({ from, to, links: links.map(({ name }) => name) })),
+    );
+    const linksTo = new Map(flows.map(({ to, links }) => [to, links]));
+    return (to, share) => {
+      if (this.tasks.has(to)) return [{ share, to, links: [] }];
+      const onward = flows.filter(({ from }) => from === to);
+      // What goes to another node, a sink or a buffer counts as leaving by the uplink.
+      return [
+        { share, links: [UPLINK, ...(linksTo.get(to) ?? [])] },
+        ...onward.map((flow) => ({
+          share: share / onward.filter((other) => unitOf(other.to) === unitOf(flow.to)).length,
+          links: flow.links,
+        })),
+      ];
+    };
+  }
 }
 
 function feedOf(logs: Set<LogProgress> | undefined): Feed | undefined {

@@ -1,0 +1,6 @@
+import { performance } from 'node:perf_hooks';
+import { type Clock, systemClock } from '../clock.js';
+
+/** A running total of the time that this thread has waited for work. On a virtual clock, work takes no time. */
+export const idleMs = (clock: Clock): number =>
+  clock === systemClock ? performance.nodeTiming.idleTime : clock.monotonic();
