@@ -5,7 +5,7 @@ import { type Price, type PricedTask, type Resource, type Use } from './pricing.
 import type { TaskChoices } from './problem.js';
 
 const TIME_LIMIT_MS = 15;
-/** Hysteresis: a switch must reduce its task's latency by this much. */
+/** Hysteresis: a switch must reduce its task's latency by this much, and by as much CPU time as it adds. */
 const MIN_GAIN = { share: 0.08, ms: 0.5 };
 /** Added to every rate, so that an idle task also gets its best implementation. */
 const LEAST_RATE = 0.01;
@@ -120,10 +120,10 @@ function asTask(task: PricedTask, resources: readonly Resource[], minGain: numbe
   const { current, rate } = task;
   function switchingMs(to: Price): number {
     if (to === current) return 0;
-    // A lower penalty is stated by the user and not measured, so the fixed margin for noise does not apply.
-    return (
-      minGain * (current.latencyMs - current.penaltyMs) + (to.penaltyMs < current.penaltyMs ? 0 : MIN_GAIN.ms)
-    );
+    const share = minGain * (current.latencyMs - current.penaltyMs);
+    // A lower penalty is stated by the user and not measured, so it needs no further margin.
+    if (to.penaltyMs < current.penaltyMs) return share;
+    return Math.max(share, to.cpuMs - current.cpuMs) + MIN_GAIN.ms;
   }
   const options = optionsOf(task).map((price) => ({
     id: price.name,

@@ -6,8 +6,6 @@ export interface Conditions {
   rate: number;
   /** Of the narrowest link. */
   mbps: number;
-  /** The cores that other programs leave. */
-  freeCores: number;
 }
 
 /** Figures within this factor of each other count as the same. */
@@ -20,7 +18,7 @@ const BACKOFF = { withinMs: 60_000, firstWaitMs: 4_000, maxWaitMs: 300_000 };
 const differ = (a: number, b: number): boolean => a > b * SAME || b > a * SAME;
 
 export class UpgradePacing {
-  private current: Conditions = { rate: 0, mbps: Infinity, freeCores: 0 };
+  private current: Conditions = { rate: 0, mbps: Infinity };
   private steady = { since: 0, ...this.current };
   private lastUpgrade: (Conditions & { at: number }) | undefined;
   private lastDowngradeMbps = Infinity;
@@ -28,11 +26,10 @@ export class UpgradePacing {
 
   /** `isDisturbed` says that a limit is exceeded, or a backlog is being cleared. */
   observe(now: number, conditions: Conditions, isDisturbed: boolean): void {
-    const { rate, mbps, freeCores } = (this.current = conditions);
+    const { rate, mbps } = (this.current = conditions);
     const { steady } = this;
     if (rate * SAME < this.backoff.rate) this.backoff = { count: 0, rate: 0, waitUntil: 0 };
-    const hasChanged =
-      differ(rate, steady.rate) || differ(mbps, steady.mbps) || differ(freeCores, steady.freeCores);
+    const hasChanged = differ(rate, steady.rate) || differ(mbps, steady.mbps);
     if (hasChanged || isDisturbed || !this.allows(now)) this.steady = { since: now, ...conditions };
   }
 

@@ -19,6 +19,8 @@ export interface Price {
   /** Response time, time on the narrowest link, queueing for both, and penalty. */
   latencyMs: number;
   penaltyMs: number;
+  /** For one tuple. */
+  cpuMs: number;
   use: Use;
   /** Its CPU use at the highest recent rate and cost, as a multiple of `use`. */
   peak: number;
@@ -132,6 +134,7 @@ export function priceTask(
     return {
       name,
       penaltyMs,
+      cpuMs: cpuMsOf(estimate),
       latencyMs: callWaitMs(name, estimate, serviceMs) + serviceMs + onLinksMs + penaltyMs,
       peak: estimate.peak * demand.peak,
       use: {

@@ -8,37 +8,29 @@ import { Knapsack, type Outcome } from './knapsack.js';
 import { declaredUplink, type LinkLoad, LinkLoads } from './link-load.js';
 import type { Observation, Switch, TaskReading } from './observation.js';
 import { UpgradePacing } from './pacing.js';
-import { isLink, type Price, type PricedTask, priceTask, type Resource, type Use } from './pricing.js';
+import { type Price, type PricedTask, priceTask, type Resource, type Use } from './pricing.js';
 import type { Profiles } from './profile.js';
+import { describeGain, describeNeed } from './reasons.js';
+import { bestRelief, bestUpgrade, leavingRoom, LINK_THRESHOLD } from './targets.js';
 
 /** How often `review` is meant to be called. */
 export const REVIEW_MS = 250;
 
 /** How long a limit must be exceeded, or a gain be available, before the reasoner acts. */
 const CONFIRM_MS = 450;
+/** The same, while other programs take the CPU over its limit and the node keeps up on its fair share. */
+const PATIENCE_MS = 5_000;
 /** The pause between attempts while no choice fits. */
 const RETRY_MS = 1_000;
-/** The share of each limit that a downgrade aims for, and the share that an upgrade may fill. */
-const DOWNGRADE_TARGET = 0.96;
-const UPGRADE_TARGET = 0.93;
 /** Where nothing fits, a switch must leave no more than this share of the load. */
 const WORTHWHILE_RELIEF = 0.95;
-/** Once conditions have settled, an upgrade must gain this share of its task's latency, and leave more room on links. */
-const SETTLED = { minGain: 0.25, linkTarget: 0.75 };
-const LINK_THRESHOLD = 0.95;
 /** The most loaded links that are considered, since the solver takes few resources. */
 const MAX_LINKS = 16;
-/** The shares of a link's catch-up that a downgrade tries to make room for, in turn. */
-const CATCH_UP_SHARES = [1, 0.5, 0.25];
 const SPARE_CORES_BELOW = 0.7;
 /** A fair scheduler gives a process about this much, however busy one other program keeps the cores. */
 const FAIR_CORES = 0.5;
 /** A node is behind if this much input waits while it uses at least `cores`. With less, something else holds it up. */
 const BEHIND = { inputMs: 1_000, tuples: 2, cores: 0.05 };
-
-const NAMES: Partial<Record<Resource, string>> = { cpu: 'CPU', mainThread: 'the main thread', ram: 'RAM' };
-
-const figure = (value: number): number => Number(value.toPrecision(value < 100 ? 2 : 4));
 
 export class Reasoner {
   /** No choice fits in memory, or none fits the CPU and the node's own work suffers from that. */
@@ -76,7 +68,6 @@ export class Reasoner {
     const conditions = {
       rate: sum(tasks, (task) => (task.alternatives.length ? task.rate : 0)),
       mbps: Math.min(...links.map(({ mbps }) => mbps)),
-      freeCores: Math.max(FAIR_CORES, observation.resources.cpu.limit - this.attribution.background.others),
     };
     const overLimit = knapsack.overLimit ?? leavingRoom(knapsack, links, 1).overLimit;
     this.pacing.observe(now, conditions, isCatchingUp || !!overLimit);
@@ -86,7 +77,9 @@ export class Reasoner {
       return isCatchingUp ? [] : this.upgrade(knapsack, now);
     }
     this.gainSince = undefined;
-    if (now - (this.overLimitSince ??= now) < CONFIRM_MS || now < this.retryAt) return [];
+    const canWait = !leavingRoom(this.withFairShare(knapsack, observation), links, 1).overLimit;
+    if (now - (this.overLimitSince ??= now) < (canWait ? PATIENCE_MS : CONFIRM_MS) || now < this.retryAt)
+      return [];
     return this.downgrade(knapsack, overLimit, links, observation);
   }
 
@@ -146,10 +139,17 @@ export class Reasoner {
     const knapsack = new Knapsack(tasks, use, limits, this.monotonic);
 
     // Where other programs leave no room for any choice, the node takes its fair share, so that its links are still cared for.
-    const fairLimit = others + (FAIR_CORES * Math.min(1, cpu.limit) * cpuThreshold) / 100;
-    if (fairLimit <= limits.cpu || this.isBehind(observation)) return knapsack;
-    const isCrowdedOut = knapsack.overLimit && !knapsack.solve((_, limit) => limit).fits;
-    return isCrowdedOut ? knapsack.withLimits({ cpu: fairLimit }) : knapsack;
+    const fair = this.withFairShare(knapsack, observation);
+    return fair !== knapsack && knapsack.overLimit && !knapsack.solve((_, limit) => limit).fits
+      ? fair
+      : knapsack;
+  }
+
+  /** A node that is behind has evidently not got that share. */
+  private withFairShare(knapsack: Knapsack, observation: Observation): Knapsack {
+    const cores = FAIR_CORES * Math.min(1, observation.resources.cpu.limit);
+    const cpu = this.attribution.background.others + (cores * observation.limits.cpuThreshold) / 100;
+    return cpu > knapsack.limits.cpu && !this.isBehind(observation) ? knapsack.withLimits({ cpu }) : knapsack;
   }
 
   private isBehind({ tasks, links, limits, resources: { cpu } }: Observation): boolean {
@@ -189,17 +189,8 @@ export class Reasoner {
     );
   }
 
-  private upgrade(present: Knapsack, now: number): Switch[] {
-    const knapsack = present.atPeak();
-    const isSettled = this.pacing.isSettled(now);
-    const outcome = knapsack.solve(
-      (resource, limit) =>
-        Math.max(
-          (isSettled && isLink(resource) ? SETTLED.linkTarget : UPGRADE_TARGET) * limit,
-          knapsack.use[resource]!,
-        ),
-      isSettled ? SETTLED.minGain : undefined,
-    );
+  private upgrade(knapsack: Knapsack, now: number): Switch[] {
+    const outcome = bestUpgrade(knapsack, this.pacing.isSettled(now));
     const gain = sum(outcome.changes, ({ task, to }) => task.current.latencyMs - to.latencyMs);
     if (!outcome.fits || gain <= 0) this.gainSince = undefined;
     else if (now - (this.gainSince ??= now) >= CONFIRM_MS && this.pacing.allows(now)) {
@@ -209,54 +200,6 @@ export class Reasoner {
     }
     return [];
   }
-}
-
-/** The same problem, with room left on each link for `share` of its catch-up, as far as any choice can leave it. */
-function leavingRoom(knapsack: Knapsack, links: readonly LinkLoad[], share: number): Knapsack {
-  const limitOf = ({ name, catchUp }: LinkLoad): number =>
-    Math.min(
-      LINK_THRESHOLD,
-      Math.max(LINK_THRESHOLD - share * catchUp, knapsack.leastOf(name) / DOWNGRADE_TARGET),
-    );
-  return knapsack.withLimits(Object.fromEntries(links.map((link) => [link.name, limitOf(link)])));
-}
-
-/** The choice that clears backlogs soonest, or else one that just fits, or else the least overload. */
-function bestRelief(knapsack: Knapsack, links: readonly LinkLoad[]): Outcome {
-  for (const share of [...(links.some(({ catchUp }) => catchUp > 0) ? CATCH_UP_SHARES : []), 0]) {
-    const outcome = leavingRoom(knapsack, links, share).solve(
-      (resource, limit) => (resource === 'ram' ? 1 : DOWNGRADE_TARGET) * limit,
-    );
-    if (outcome.fits) return outcome;
-  }
-  return knapsack.solve((_, limit) => limit);
-}
-
-function describeNeed(
-  resource: Resource,
-  use: Use,
-  links: readonly LinkLoad[],
-  observation: Observation,
-): string {
-  const { limits, resources } = observation;
-  const needs = (subject: string, share: number, name: string, threshold: number): string =>
-    `${subject} ${Math.ceil(100 * share)}% of ${name}, over the threshold of ${threshold}%`;
-  const link = links.find(({ name }) => name === resource);
-  if (link) {
-    const subject = link.catchUp > 0 ? 'the load and its backlog need' : 'the load needs';
-    const name = `${link.name} (${figure(link.mbps * link.count)} Mbit/s)`;
-    return needs(subject, link.utilisation + link.catchUp, name, 100 * LINK_THRESHOLD);
-  }
-  const whole = resource === 'ram' ? resources.memory.limit : resource === 'cpu' ? resources.cpu.limit : 1;
-  const threshold = resource === 'ram' ? limits.ramThreshold : limits.cpuThreshold;
-  return needs('the load needs', use[resource]! / whole, NAMES[resource]!, threshold);
-}
-
-function describeGain(from: Price, to: Price): string {
-  if (to.latencyMs >= from.latencyMs) return 'it makes room for another task';
-  if (to.penaltyMs < from.penaltyMs) return 'there is room for its better quality';
-  const [toMs, fromMs] = [to, from].map(({ latencyMs, penaltyMs }) => figure(latencyMs - penaltyMs));
-  return `there is room for it, and it takes ${toMs} ms against ${fromMs}`;
 }
 
 function switchesOf({ changes }: Outcome, reasonFor: (from: Price, to: Price) => string): Switch[] {

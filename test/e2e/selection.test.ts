@@ -59,6 +59,15 @@ it('under RAM pressure a running count becomes a sketch and stays true, if its o
   expect(run.stderr).toContain('free#0 changed from exact to sketch');
 });
 
+it('camera leaves JPEG by itself behind a link that is too slow for it', async () => {
+  const nodes = [{ id: 'edge' }, { id: 'cloud' }];
+  const cluster = tempFile('cluster.json', { nodes, links: [{ from: 'edge', to: 'cloud', mbps: 3 }] });
+  const run = await startRun('camera', ['--simulate', '--rate', '6', '--cluster', cluster]);
+  const { events } = await run.until(({ events }) => events.some(({ kind }) => kind === 'switch'));
+  expect(events.find(({ kind }) => kind === 'switch').message).toMatch(/^compress#\d changed from jpeg to /);
+  expect(await run.stop()).toBe(0);
+});
+
 function noise(side) {
   const random = seededRandom(side);
   const pixels = new Uint8Array(side * side * 3).map(() => (random() < 0.5 ? 0 : 255));

@@ -130,6 +130,11 @@ describe('behind a link whose bandwidth is learnt', () => {
     for (let n = 0; n < 40; n++) expect(device.run(3, { mbps: 20 + 3 * Math.sin(n) }).switches).toEqual([]);
   });
 
+  it('keeps its quality through a short burst of other programs', () => {
+    const device = linked(1, { codecs: LEVELS }, { rate: 4 });
+    expect([device.run(3, { others: 1.4 }).switches, qualities(device)]).toEqual([[], ['high']]);
+  });
+
   it('counts the bytes on the wire, where compression shrinks them', () => {
     const jpegs = { jpeg: CODECS.jpeg, 'jpeg-low': { ...CODECS.jpeg, bytes: 30_000, penaltyMs: 10_000 } };
     expect(linked(3, { codecs: jpegs }, { wireShare: 0.5 }).switches).toEqual([]);

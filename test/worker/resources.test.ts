@@ -4,13 +4,14 @@ import { ResourceMonitor } from '../../src/worker/resources/monitor.js';
 const MIB = 2 ** 20;
 
 /** A machine whose files, at each second, are `filesAt(second)`. We use 0.3 cores and 100 MiB. */
-function machine(filesAt, model = 'Intel(R) Core(TM) i5-8250U CPU @ 1.60GHz') {
+function machine(filesAt, model = 'Intel(R) Core(TM) i5-8250U CPU @ 1.60GHz', platform = 'linux') {
   let second = 0;
   const monitor = new ResourceMonitor({
     read: (path) => filesAt(second)[path],
     times: () => ({ wall: second * 1000, cpu: second * 300, mainThread: second * 200 }),
     rss: () => 100 * MIB,
     arch: 'x64',
+    platform,
     cpuModel: () => model,
     portable: {
       coreTimes: () => [0, 1].map(() => ({ idle: second * 600, total: second * 1000 })),
@@ -96,6 +97,10 @@ describe('ResourceMonitor', () => {
     const { monitor, sampleAfter } = machine(() => ({}), '../');
     expect(sampleAfter(1)).toEqual({ cpu: cpu(2, 0.5), memory: memory(1000, 300) });
     expect(monitor.deviceType()).toBe('x64-unknown-2c');
+  });
+
+  it("does not take macOS's cache for other programs' memory", () => {
+    expect(machine(() => ({}), 'Apple M1', 'darwin').sampleAfter(1).memory).toEqual(memory(1000, 0));
   });
 
   it('repeats its figures when asked again at once', () => {
