@@ -19,7 +19,7 @@ export interface Price {
   /** Response time, time on the narrowest link, queueing for both, and penalty. */
   latencyMs: number;
   penaltyMs: number;
-  /** For one tuple. */
+  /** For one tuple, as the margin for a switch counts it. */
   cpuMs: number;
   use: Use;
   /** Its CPU use at the highest recent rate and cost, as a multiple of `use`. */
@@ -48,6 +48,8 @@ const NOISE = { share: 0.15, cores: 0.005, linkShare: 0.05 };
 /** An irreversible switch discards state, so it must save at least this many cores. */
 const MIN_IRREVERSIBLE_SAVING = 0.05;
 
+/** A profile is the best of several rounds on an idle device, so live work costs about this much more. */
+const UNTRIED_COST = 1.25;
 /** The share of its calls in flight that a task may keep using, and that it may switch to using. */
 const CALL_THRESHOLD = { keep: 0.95, adopt: 0.85 };
 /** The wait of a task that is over that threshold, for each multiple of its capacity. It outweighs any usual penalty. */
@@ -134,7 +136,7 @@ export function priceTask(
     return {
       name,
       penaltyMs,
-      cpuMs: cpuMsOf(estimate),
+      cpuMs: cpuMsOf(estimate) * (estimate.tuples > 0 ? 1 : UNTRIED_COST),
       latencyMs: callWaitMs(name, estimate, serviceMs) + serviceMs + onLinksMs + penaltyMs,
       peak: estimate.peak * demand.peak,
       use: {

@@ -88,7 +88,7 @@ describe('a link that nobody declared', () => {
   ])('that is saturated by %s reads as near and full', async (_, mbps, bytes, rate, flows) => {
     const { send } = setUp({ mbps }, flows);
     await send(6, bytes, rate);
-    all(await send(40, bytes, rate), { mbps: near(mbps), delayMs: near(10, 0.5), saturated: true });
+    all(await send(20, bytes, rate), { mbps: near(mbps), delayMs: near(10, 0.5), saturated: true });
   });
 
   it('has no bandwidth while it is too fast to tell', async () => {

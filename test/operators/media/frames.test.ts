@@ -35,21 +35,25 @@ describe('compressImage', () => {
     expect(Object.keys(implementations)).toEqual(['webp', 'jpeg2000', 'webp-medium', 'webp-low']);
   });
 
-  it.each(['jpeg', 'webp', 'avif'])('makes a smaller %s at each level, and names the level', async (codec) => {
-    const operator = compressImage({ codecs: [codec], minQuality: 'lowest' });
-    const results = [];
-    for (const implementation of Object.keys(operator.implementations)) {
-      const h = await testOperator(operator, { implementation });
-      await h.push({ name: 'gate.png', bytes: frame.payload });
-      await h.close();
-      results.push(...h.output);
-    }
-    expect(results.map(({ name, quality }) => [name.replace(/\.\w+$/, ''), quality])).toEqual([
-      ['gate', 'high'],
-      ...['medium', 'low', 'lowest'].map((quality) => [`gate.${quality}`, quality]),
-    ]);
-    for (let n = 1; n < results.length; n++) expect(results[n].bytes.length).toBeLessThan(results[n - 1].bytes.length);
-  });
+  it.each(['jpeg', 'webp', 'avif'])(
+    'makes a smaller %s at each level, and names the level',
+    async (codec) => {
+      const operator = compressImage({ codecs: [codec], minQuality: 'lowest' });
+      const results = [];
+      for (const implementation of Object.keys(operator.implementations)) {
+        const h = await testOperator(operator, { implementation });
+        await h.push({ name: 'gate.png', bytes: frame.payload });
+        await h.close();
+        results.push(...h.output);
+      }
+      expect(results.map(({ name, quality }) => [name.replace(/\.\w+$/, ''), quality])).toEqual([
+        ['gate', 'high'],
+        ...['medium', 'low', 'lowest'].map((quality) => [`gate.${quality}`, quality]),
+      ]);
+      for (let n = 1; n < results.length; n++)
+        expect(results[n].bytes.length).toBeLessThan(results[n - 1].bytes.length);
+    },
+  );
 
   it('encodes JPEG 2000 without loss, and only when it is listed', async () => {
     expect(Object.keys(compressImage().implementations)).toEqual(['jpeg', 'webp', 'avif']);
