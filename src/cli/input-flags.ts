@@ -6,7 +6,7 @@ import { checkedBy, timezoneOption } from './flags.js';
 
 export function addInputFlags(command: Command): Command {
   const format = new Option(
-    '--format <format>',
+    '--read-as <format>',
     'read the file as a table, or as one payload a line (default: detected)',
   );
   return command

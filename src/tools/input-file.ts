@@ -10,7 +10,7 @@ import { type Line, readLines } from '../platform/text.js';
 
 export interface InputOptions {
   /** Default: told from the start of the file. */
-  format?: 'csv' | 'lines';
+  readAs?: 'csv' | 'lines';
   encoding?: string;
   columns?: readonly string[];
   delimiter?: string;
@@ -57,7 +57,7 @@ export async function openInput(
   options: InputOptions,
   onBad: (problem: string) => void,
 ): Promise<Input> {
-  const format = options.format ?? (options.columns || options.delimiter ? 'csv' : undefined);
+  const format = options.readAs ?? (options.columns || options.delimiter ? 'csv' : undefined);
   if (format === 'lines') return { lines: readLines(file, options.encoding, onBad) };
 
   const read = (onInvalid: typeof onBad) => without(CODE_FENCE, readLines(file, options.encoding, onInvalid));

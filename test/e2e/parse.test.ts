@@ -26,6 +26,11 @@ test.each([
   expect(await parse(text)).toMatchObject({ code: 0, stdout: `{"name":"t","value":4,"time":${NOW}}\n` });
 });
 
+test('reads every line as it is with --read-as lines', async () => {
+  const { stdout } = await parse('# note\n{"t":4}\n', '--read-as', 'lines');
+  expect(jsonLines(stdout).map(({ value }) => value)).toEqual(['# note', 4]);
+});
+
 test('takes a line that starts with # as a value in a file without JSON', async () => {
   expect(jsonLines((await parse('#ff8800\n')).stdout)).toEqual([
     { name: 'value', value: '#ff8800', time: NOW },

@@ -37,7 +37,7 @@ describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
     const run = await start({}, ...patientCluster());
     await client.send(100_000, { rate: 1e6 });
     // Results are counted at the sink, since Mosquitto drops some for a subscriber that is this busy.
-    const status = await run.until(({ sinks }) => sinks[0].latency.count >= 100_000);
+    const status = await run.until((now) => Math.min(now.sinks[0].latency.count, takenIn(now)) >= 100_000);
     expect([takenIn(status), (await client.finish(1_000)).wrong]).toEqual([100_000, 0]);
   });
 

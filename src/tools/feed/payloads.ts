@@ -29,7 +29,7 @@ export async function* linePayloads(
   onBad: (problem: string) => void,
   options: PayloadOptions = {},
 ): AsyncGenerator<Payload> {
-  const input = await openInput(file, options.rows ? { format: 'csv', ...options } : options, onBad);
+  const input = await openInput(file, options.rows ? { readAs: 'csv', ...options } : options, onBad);
   if (input.layout) {
     const columns = input.layout.names.filter(Boolean).join(', ');
     if (!options.rows)

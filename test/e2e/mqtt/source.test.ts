@@ -87,7 +87,7 @@ describe.for([
   it('takes nothing while the log is full, and then everything', async (test) => {
     const { node, send } = await setUp(test);
     const { log } = await node.open(fromMqtt('in'), { maxBytes: 2 ** 16 });
-    const sent = numbered(900).map((text) => text.padEnd(400));
+    const sent = numbered(900).map((text) => text.padEnd(2_000));
     await send(sent);
     const taken = [];
     while (taken.length < sent.length) {
