@@ -7,6 +7,7 @@ const SUITES = [
   'placement',
   'live-placement',
   'selection',
+  'scaling',
   'riot',
   'vibration',
   'cluster',
