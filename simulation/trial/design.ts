@@ -33,7 +33,12 @@ export const MOVABLE_STEPS = [
   'tallies',
 ] as const;
 
-export type Version = Record<(typeof MOVABLE_STEPS)[number], { on?: string; parallelism: number }>;
+export type Version = Record<
+  (typeof MOVABLE_STEPS)[number],
+  { on?: string; parallelism: { min: number; max: number } }
+>;
+
+const MAX_INSTANCES = 5;
 
 export const GATEWAY = 'gateway';
 
@@ -81,7 +86,7 @@ export function chooseVersion(dice: Dice, { nodes, logNodes, bufferOn }: Design)
   const stretches = { check: front, fold: front, lookup: front, refold: back, ordered: back };
   const steps = MOVABLE_STEPS.map((step) => {
     const on = (stretches[step as keyof typeof stretches] ?? side)();
-    return [step, { on, parallelism: dice.pick([1, 1, 2, 3]) }];
+    return [step, { on, parallelism: { min: dice.pick([1, 1, 2, 3]), max: MAX_INSTANCES } }];
   });
   return Object.fromEntries(steps) as Version;
 }

@@ -20,9 +20,22 @@ function stopCleanly({ fleet, dice }: FaultContext): void {
   fleet.run.process.after(0, () => void fleet.stopRun(dice.pick([0, 500])));
 }
 
+function rescale({ fleet, dice }: FaultContext): void {
+  const { coordinator, process } = fleet.run;
+  process.after(0, () => {
+    const { scaler } = coordinator;
+    const units = new Set(coordinator.status().tasks.map(({ id }) => id.split('#')[0]!));
+    for (const unit of scaler ? units : []) {
+      const { min, max } = scaler!.rangeOf(unit);
+      if (dice.chance(0.4)) scaler!.rescale(unit, dice.integer(min, max), 'the dice say so');
+    }
+  });
+}
+
 /** These stop at a final barrier, so they must not even repeat a result. */
 export const PLANNED = {
   move: ({ fleet }) => fleet.run.placer?.shuffle(),
+  rescale,
   'clean stop': stopCleanly,
   redeploy(context) {
     context.fleet.changeVersion();

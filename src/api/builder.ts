@@ -87,7 +87,15 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
         (ttlMs ?? maxKeys) ? { ...(ttlMs && { ttlMs }), ...(maxKeys && { maxKeys }) } : undefined;
       const state = part.state && { ...part.state, ...limits };
       const operator = { ...part, state } as Operator<unknown, unknown>;
-      const step: OperatorStep = { kind: 'operator', name, inputs, operator, pinned, limits, ...rest };
+      const step: OperatorStep = {
+        kind: 'operator',
+        name,
+        inputs,
+        operator,
+        pinned,
+        limits,
+        ...parallelStep(rest),
+      };
       if (!inert.has(given)) return add(steps, step);
       return add(steps, withPipes(step, { rxjs: inspectPipe(name, operator.implementations.rxjs!) }));
     },
@@ -100,7 +108,7 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
     sink(name, sink, options) {
       const checked = optionsOf(name, sinkOptions, options);
       checkPart(name, sink, 'sink');
-      add(steps, { kind: 'sink', name, inputs, sink: sink as Sink<unknown>, ...checked });
+      add(steps, { kind: 'sink', name, inputs, sink: sink as Sink<unknown>, ...parallelStep(checked) });
     },
   };
   streamInputs.set(stream, inputs);
@@ -117,6 +125,14 @@ function inputsOfStream(stream: unknown): Input[] {
 
 function logStep<Options extends z.output<typeof logOptions>>({ maxBytes, whenFull, ...rest }: Options) {
   return { ...rest, parallelism: 1, log: { maxBytes, whenFull } };
+}
+
+function parallelStep<Options extends z.output<typeof sinkOptions>>({
+  parallelism: given,
+  ...rest
+}: Options) {
+  const range = typeof given === 'number' ? { min: given, max: given } : given;
+  return { ...rest, parallelism: range?.min ?? 1, ...(range && { maxParallelism: range.max }) };
 }
 
 function add<T>(steps: Step[], step: Step): Stream<T> {

@@ -110,6 +110,17 @@ function idOf({ heads, body }: Omit<Region, 'id'>): string {
   return heads.map((head) => (isOneNodesCopy ? head.id : head.step)).sort()[0]!;
 }
 
+/** By unit: its number of instances, if that has been chosen at run time. */
+export type Parallelism = ReadonlyMap<string, number>;
+
+export const scaleUnits = (units: readonly Unit[], chosen: Parallelism): Unit[] =>
+  units.map((unit) => (chosen.has(unit.id) ? { ...unit, parallelism: chosen.get(unit.id)! } : unit));
+
+export const scaleRegion = (region: Region, chosen: Parallelism): Region => ({
+  ...region,
+  body: scaleUnits(region.body, chosen),
+});
+
 /** The part of a region that the chosen heads reach. */
 export function reachedFrom(region: Region, heads: Unit[]): Region {
   const edges = region.body.flatMap(({ id, inputs }) => inputs.map(({ from }) => ({ from, to: id })));

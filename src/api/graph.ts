@@ -1,5 +1,6 @@
 // A topology as plain data: what the builder makes and everything else reads.
 import { ensure } from '../platform/collections.js';
+import { dropKey } from './keys.js';
 import type { Operator, Simulator, Sink, Source, StateSpec } from './parts.js';
 
 export interface Input {
@@ -24,7 +25,10 @@ interface StepBase {
   on?: string;
   /** Every node with this tag runs its own copy of the step. */
   onEach?: string;
+  /** The number of instances at the start of a run, and the fewest. */
   parallelism: number;
+  /** The most instances, if the step states its parallelism. */
+  maxParallelism?: number;
 }
 
 export interface SourceStep extends StepBase {
@@ -110,6 +114,17 @@ export function edgesOf({ steps }: Topology): Edge[] {
 export function stepsFrom(topology: Topology, name: string): Step[] {
   const reached = reachable([name], edgesOf(topology));
   return topology.steps.filter((step) => reached.has(step.name));
+}
+
+/** The names of the steps whose input all has a key, apart from what is broadcast. */
+export function keyedSteps({ steps }: Topology): Set<string> {
+  const keyed = new Set<string>();
+  for (const { name, inputs } of steps) {
+    const direct = inputs.filter(({ broadcast }) => !broadcast);
+    const hasKey = ({ from, keyOf }: Input): boolean => (keyOf ? keyOf !== dropKey : keyed.has(from));
+    if (direct.length > 0 && direct.every(hasKey)) keyed.add(name);
+  }
+  return keyed;
 }
 
 /** Whether no step downstream of this one keeps state. Buffers and sinks keep none. */

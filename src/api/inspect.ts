@@ -96,9 +96,9 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
   }
   const kinds = [...new Set([...shapes.values()].map(({ operators }) => operators.join(', ')))].sort();
   const pipe = kinds.filter(Boolean).join(' or ');
+  const isVolatile = [...shapes.values()].some(({ hasVolatile }) => hasVolatile);
   if (!pipe) {
     if (!operator.state && limits) refuse(name, 'it keeps no state for ttlMs or maxKeys to limit');
-    const isVolatile = [...shapes.values()].some(({ hasVolatile }) => hasVolatile);
     return { ...step, isInspected: true, isVolatile };
   }
 
@@ -112,6 +112,7 @@ export function withPipes(step: OperatorStep, found: StepFindings): OperatorStep
   return {
     ...step,
     isInspected: true,
+    isVolatile,
     pipe,
     operator: { ...operator, implementations, state: { ...operator.state, ...limits, timers } },
   };

@@ -2,8 +2,8 @@
 import { inspect } from 'node:util';
 import { encode } from '../platform/codec.js';
 import type { Sending } from './context.js';
-import type { Step, Topology } from './graph.js';
-import { type Region, taskId } from './execution-graph.js';
+import type { Topology } from './graph.js';
+import { type Region, taskId, type Unit } from './execution-graph.js';
 import { groupOf, NO_KEY, ownerOf } from './keys.js';
 import { currentStepOf } from './renames.js';
 
@@ -78,10 +78,10 @@ export function taskFor(topology: Topology, { heads, body }: Region, letter: Let
   const unit = (letter.task.isHead ? heads : body).find(
     ({ step: name, copyOn }) => name === step?.name && (copyOn ?? letter.task.node) === letter.task.node,
   );
-  return unit && taskId(unit, instanceFor(step!, letter));
+  return unit && taskId(unit, instanceFor(unit, letter));
 }
 
-function instanceFor({ parallelism }: Step, { task, key, origin }: Letter): number {
+function instanceFor({ parallelism }: Unit, { task, key, origin }: Letter): number {
   // An instance's copy of a broadcast tuple must go back to that instance, whatever its key.
   if (task.parallelism === parallelism) return task.instance;
   return ownerOf(key === NO_KEY ? origin.position : groupOf(key), parallelism);

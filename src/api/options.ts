@@ -24,7 +24,16 @@ const anyStep = {
     .transform((names) => [names].flat())
     .optional(),
 };
-const parallelism = z.int().min(1).max(KEY_GROUPS).default(1);
+const instances = z.int().min(1).max(KEY_GROUPS);
+const range = z
+  .strictObject({ min: instances.default(1), max: instances })
+  .refine(({ min, max }) => min <= max, 'min must not be above max');
+/** The number of instances, or the range within which Freshet chooses it. */
+const parallelism = z
+  .union([instances, range], {
+    error: `give a whole number from 1 to ${KEY_GROUPS}, or { min?, max } with such numbers`,
+  })
+  .optional();
 
 export const logOptions = z.strictObject({
   ...anyStep,

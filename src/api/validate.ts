@@ -1,6 +1,5 @@
 import { FreshetError } from '../platform/errors.js';
-import { type OperatorStep, reachable, type Step, type Topology } from './graph.js';
-import { dropKey } from './keys.js';
+import { keyedSteps, type OperatorStep, reachable, type Step, type Topology } from './graph.js';
 import { expand, hasLog, regionsOf } from './execution-graph.js';
 import { nameSchema } from './options.js';
 import { SIMULATED } from './simulated.js';
@@ -29,14 +28,13 @@ export function validate(topology: Topology): Topology {
   if (steps.length > MAX_STEPS) throw new FreshetError(`topology "${name}" has over ${MAX_STEPS} steps`);
 
   const seen = new Set<string>();
-  const keyed = new Set<string>();
+  const keyed = keyedSteps(topology);
   for (const step of steps) {
     // Logs are folders named after their steps, and some file systems ignore case.
     if (seen.has(step.name.toLowerCase())) refuse(step.name, 'two steps have this name');
     checkInputs(step, seen);
     seen.add(step.name.toLowerCase());
     if (step.on && step.onEach) refuse(step.name, 'give "on" or "onEach", not both');
-    if (isKeyed(step, keyed)) keyed.add(step.name);
     if (step.kind === 'operator') checkOperator(step, keyed.has(step.name));
   }
 
@@ -89,13 +87,6 @@ function checkInputs(step: Step, earlier: Set<string>): void {
   }
 }
 
-function isKeyed(step: Step, keyed: Set<string>): boolean {
-  const direct = step.inputs.filter((input) => !input.broadcast);
-  return (
-    direct.length > 0 && direct.every(({ from, keyOf }) => (keyOf ? keyOf !== dropKey : keyed.has(from)))
-  );
-}
-
 function checkOperator(step: OperatorStep, keyed: boolean): void {
   const names = Object.keys(step.operator.implementations);
   if (names.length === 0) refuse(step.name, 'its operator has no implementation');
@@ -103,7 +94,7 @@ function checkOperator(step: OperatorStep, keyed: boolean): void {
     refuse(step.name, `it has no implementation "${step.pinned}", only ${names.join(', ')}`);
   }
   const sharesState = keyed || step.inputs.some((input) => input.broadcast);
-  if (step.operator.state && step.parallelism > 1 && !sharesState) {
+  if (step.operator.state && (step.maxParallelism ?? 1) > 1 && !sharesState) {
     refuse(step.name, 'it keeps state, so it needs a keyBy before it to run in parallel');
   }
 }

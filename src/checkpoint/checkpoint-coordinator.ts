@@ -61,6 +61,7 @@ export class CheckpointCoordinator {
   /** Tasks that hold so many dead letters that they have paused until the next checkpoint begins. */
   private readonly crowded = new Set<string>();
   private isCheckpointing = false;
+  private hasDeadline = false;
   private failure: Error | undefined;
 
   constructor(
@@ -139,15 +140,25 @@ export class CheckpointCoordinator {
 
   /** Asks for a final checkpoint, and fails the epoch if that takes too long. */
   finish(drainMs = 0): void {
-    if (this.finishing) return;
-    this.finishing = { drainMs };
-    this.after(drainMs + FINAL_BARRIER_MS, () =>
+    if (this.hasDeadline) return;
+    this.hasDeadline = true;
+    this.finishing ??= { drainMs };
+    this.after(this.finishing.drainMs + FINAL_BARRIER_MS, () =>
       this.fail(
         new FreshetError(
           'it did not drain in time, so what followed its last checkpoint will be processed again',
         ),
       ),
     );
+    this.condition.notify();
+  }
+
+  /** Asks for a final checkpoint, however long it takes: a rescaling can wait, and must not repeat a result. */
+  finishWithoutDeadline(): void {
+    if (this.finishing) return;
+    this.finishing = { drainMs: 0 };
+    // Otherwise the queues would fill again behind the barrier that is under way.
+    if (this.isCheckpointing) for (const worker of this.headWorkers()) worker.pause(this.ref);
     this.condition.notify();
   }
 

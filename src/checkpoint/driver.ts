@@ -8,7 +8,7 @@ import { MetadataFile } from '../stores/checkpoints/metadata-file.js';
 import { CheckpointCoordinator, DeployFailed, WorkerLost } from './checkpoint-coordinator.js';
 import { CrashTracker } from './crash-tracker.js';
 import type { RegionHost } from './host.js';
-import { isSamePlan, type RegionPlan, workersOf } from './plan.js';
+import { isRescaling, isSamePlan, type RegionPlan, workersOf } from './plan.js';
 import { Redeliveries, type Redelivery } from './redelivery.js';
 
 /** How long one batch of a region's search for a poison record may keep other regions' searches waiting. */
@@ -16,7 +16,7 @@ const SEARCH_LOCK_MS = 5_000;
 /** How long a stop waits for a store that is down. */
 const LAST_WRITE_MS = 2_000;
 
-/** Keeps one region running on the plan that is wanted. A crash, a move and a restart each begin a new epoch. */
+/** Keeps one region running on the plan that is wanted. A crash, a move, a rescaling and a restart each begin a new epoch. */
 export class RegionDriver {
   state: RegionStatus['state'] = 'waiting';
   /** The current epoch's checkpoint coordinator. */
@@ -44,7 +44,9 @@ export class RegionDriver {
   want(plan: RegionPlan | undefined): void {
     if (isSamePlan(plan, this.plan)) return;
     this.plan = plan;
-    this.coordinator?.finish();
+    const { coordinator } = this;
+    if (plan && coordinator && isRescaling(coordinator.plan, plan)) coordinator.finishWithoutDeadline();
+    else coordinator?.finish();
     this.condition.notify();
   }
 

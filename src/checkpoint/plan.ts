@@ -1,6 +1,6 @@
 import { ensure } from '../platform/collections.js';
 import type { Channel, RegionOrders, TaskOrder } from '../protocol/regions.js';
-import { type Region, taskId, taskIdsOf, type Unit } from '../api/execution-graph.js';
+import { type Region, scopeOf, taskId, taskIdsOf, type Unit } from '../api/execution-graph.js';
 import type { Peer } from '../transport/endpoint.js';
 
 /** A node, for the length of one session with the driver's process. */
@@ -32,6 +32,14 @@ export function isSamePlan(a: RegionPlan | undefined, b: RegionPlan | undefined)
     a.locations.size === b.locations.size &&
     [...a.locations].every(([task, { worker }]) => b.locations.get(task)?.worker === worker)
   );
+}
+
+/** Whether two plans have the same units, and differ only in their numbers of instances. */
+export function isRescaling(a: RegionPlan, b: RegionPlan): boolean {
+  const idsIn = ({ region }: RegionPlan): string => scopeOf(region).join();
+  const stays = ([task, { worker }]: [string, TaskLocation]): boolean =>
+    (b.locations.get(task)?.worker ?? worker) === worker;
+  return idsIn(a) === idsIn(b) && [...a.locations].every(stays);
 }
 
 /** For each region, frames outstanding to one node stay below Mosquitto's default queue of 1,000. */

@@ -27,7 +27,9 @@ import { replayLetters } from './letter-replay.js';
 import type { Member } from './membership/member.js';
 import { Membership, type MembershipListener } from './membership/membership.js';
 import type { WorkerSession } from './membership/worker-session.js';
+import type { Pins } from './placement/pins.js';
 import type { Placer, PlacerHost } from './placement/placer.js';
+import type { Scaler } from './scaling/scaler.js';
 import { JobScheduler } from './scheduling/job-scheduler.js';
 import { type LeftoverPolicy, UpgradeRefused } from './scheduling/leftover-policy.js';
 import { shutDown } from './shutdown.js';
@@ -74,6 +76,8 @@ export class Coordinator {
   readonly failure: Promise<never>;
   /** Says why the embedded broker makes publishers wait, if it does. */
   holdUp: (() => string | undefined) | undefined;
+  /** What the placement file says, if there is one. */
+  pins: Pins | undefined;
   private readonly health = new HealthMonitor();
   private readonly fail: (error: Error) => void;
   private readonly metrics = new MetricsAggregator();
@@ -195,6 +199,10 @@ export class Coordinator {
       ),
   };
 
+  get scaler(): Scaler | undefined {
+    return this.leader?.scheduler.scaler;
+  }
+
   private get store(): CheckpointStore {
     return this.leader!.store;
   }
@@ -223,11 +231,14 @@ export class Coordinator {
   private checkHealth(): void {
     const { phase, membership, metrics, timeline, endpoint } = this;
     if (phase === 'stopping') return;
+    const { scaler } = this.scheduler;
+    if (endpoint.connected) scaler.observe(this.scheduler.deployment(this.pins));
     const reports = summariseReports(this.scheduler, membership.all, metrics, timeline.rejected);
     const changes = this.health.observe({
       ...reports,
       // Without the broker the reports grow old, and a write that was under way would look stalled.
       tasks: endpoint.connected ? reports.tasks : [],
+      overloads: endpoint.connected ? scaler.overloads : [],
       now: endpoint.clock.now(),
       monotonic: endpoint.clock.monotonic(),
       isStarting: phase !== 'running',

@@ -9,12 +9,13 @@
 import type { LetterTransfer } from '../stores/checkpoints/letters.js';
 import type { Checkpoint, StateChange, StateId } from '../stores/checkpoints/store.js';
 import type { Bundle } from '../api/bundle.js';
-import type { Region, Unit } from '../api/execution-graph.js';
+import type { Parallelism, Region, Unit } from '../api/execution-graph.js';
 import type { StoredLetter } from '../api/letter.js';
 import type { Offset } from '../api/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
 import type { RegionOrders, RegionReports } from './regions.js';
+import type { KeyReport } from './keys.js';
 import type { NodeReport, WorkReport } from './reports.js';
 import type { RejectedSample, TimelineEvent } from './status.js';
 
@@ -84,7 +85,7 @@ export interface Heartbeat {
   sentAt: number;
   node: NodeReport;
   /** Omitted while it equals the last report that was acknowledged. */
-  work?: WorkReport;
+  work?: JobReport;
 }
 
 export interface HeartbeatAck {
@@ -177,15 +178,22 @@ export interface NodeApi extends RegionOrders {
   countUnread(log: LogWithOffsets): Promise<number>;
   /** Switches to the installed job, and runs the assignment. */
   assign(order: AssignOrder): Promise<void>;
+  /** Sets the number of instances in the node's standalone regions. The node does not store it. */
+  rescale(parallelism: Parallelism): void;
   /** Returns the state of parts that are no longer standalone. The node keeps its copy until `disown`. */
   handOver(scope: string[]): Promise<Checkpoint>;
   disown(scope: string[]): Promise<void>;
   /** Replays dead letters in a standalone region. Returns how many have left the list. */
   replayLetters(order: { region: string; letters: StoredLetter[] }): Promise<number>;
   closeSources(nothing: null): Promise<void>;
-  report(nothing: null): Promise<WorkReport | undefined>;
+  report(nothing: null): Promise<JobReport | undefined>;
   /** The run is over. */
   dismiss(nothing: null): void;
+}
+
+export interface JobReport extends WorkReport {
+  /** By task. */
+  keys: Map<string, KeyReport>;
 }
 
 export type Notice = Omit<TimelineEvent, 'time' | 'node'>;

@@ -72,6 +72,8 @@ export interface RegionOrders {
   /** Builds the tasks. Nothing flows until `start`. */
   deploy(order: DeployOrder): Promise<void>;
   start(epoch: EpochRef): void;
+  /** Stops reading the logs, because the next barrier is the final one. */
+  pause(epoch: EpochRef): void;
   barrier(order: BarrierOrder): void;
   commit(order: CommitOrder): void;
   /** A barrier is coming, so a task that has reported `crowded` must take input again. */

@@ -31,7 +31,7 @@ export interface NodeStatus {
   cpu: ResourceUse | null;
   ram: ResourceUse | null;
   rssBytes: number | null;
-  /** No choice of implementations fits under the node's thresholds. */
+  /** Health names an overload on the node, or no choice of implementations fits under its thresholds. */
   overloaded: boolean;
   /** What the node adds to its clock to get the coordinator's time, and the possible error. */
   clock: { offset: number; uncertainty: number } | null;
@@ -133,6 +133,7 @@ export interface HealthProblem {
     | 'state-not-stored'
     | 'sink-stalled'
     | 'step-rejecting'
+    | 'overloaded'
     | 'backlog-growing'
     | 'checkpoints-not-stored'
     | 'dead-letters-filling'
@@ -143,6 +144,8 @@ export interface HealthProblem {
   severity: 'failing' | 'degraded';
   step?: string;
   node?: string;
+  /** For `overloaded`: a limit on calls in flight, a full main thread, one key that is too much for a task, or a link. */
+  cause?: 'calls' | 'main-thread' | 'hot-key' | 'link';
   since: number;
   message: string;
 }
@@ -165,7 +168,7 @@ export interface SinkStatus {
 
 export interface TimelineEvent {
   time: number;
-  kind: 'deploy' | 'move' | 'switch' | 'node' | 'failure' | 'warning' | 'health';
+  kind: 'deploy' | 'move' | 'rescale' | 'switch' | 'node' | 'failure' | 'warning' | 'health';
   /** What happened and why. */
   message: string;
   node?: string;

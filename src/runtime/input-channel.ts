@@ -3,6 +3,9 @@ import { Queue } from '../platform/queue.js';
 import type { Task } from './task.js';
 import { type Item, type OutputChannel, QUEUE_WEIGHT, Tuple, weightOf } from './tuple.js';
 
+/** The rate at which a task takes tuples is counted over this long, and is taken to be at least this many. */
+const PACE = { ms: 500, least: 8 };
+
 /** The receiving end of a channel. Sending is a direct call while the task can take input, and queues otherwise. */
 export class InputChannel implements OutputChannel {
   /** The channel has delivered a barrier, and is blocked until the task's other channels have too. */
@@ -15,11 +18,15 @@ export class InputChannel implements OutputChannel {
   private readonly queue = new Queue<Item>();
   private weight = 0;
   private full = false;
+  /** The tuples taken before the present count of the pace began, and in `PACE.ms` of the count before. */
+  private pace = { since: -Infinity, takenBefore: 0, last: 0 };
 
   constructor(
     private readonly task: Pick<Task, 'isHeld' | 'take'>,
     private readonly clock: Clock,
     private readonly onPressure: (full: boolean) => void,
+    /** A barrier waits behind the whole queue, so the queue is full once the task would need this long for it. */
+    private readonly queueMs = Infinity,
   ) {}
 
   get length(): number {
@@ -44,7 +51,14 @@ export class InputChannel implements OutputChannel {
       return;
     }
     this.queue.push(item);
-    if (!this.full && this.weight >= QUEUE_WEIGHT) this.onPressure((this.full = true));
+    const { since, takenBefore } = this.pace;
+    if (now - since >= PACE.ms)
+      this.pace = {
+        since: now,
+        takenBefore: this.taken,
+        last: ((this.taken - takenBefore) * PACE.ms) / (now - since),
+      };
+    if (!this.full && this.fullness >= 1) this.onPressure((this.full = true));
   }
 
   /** The next item that the task may take. */
@@ -52,8 +66,13 @@ export class InputChannel implements OutputChannel {
     if (this.atBarrier) return undefined;
     const item = this.queue.shift();
     if (item instanceof Tuple) this.weight -= item.weight;
-    if (this.full && this.weight <= QUEUE_WEIGHT / 2) this.onPressure((this.full = false));
+    if (this.full && this.fullness <= 0.5) this.onPressure((this.full = false));
     return item;
+  }
+
+  private get fullness(): number {
+    const pace = Math.max(PACE.least, this.pace.last, this.taken - this.pace.takenBefore);
+    return Math.max(this.weight / QUEUE_WEIGHT, (this.queue.length * PACE.ms) / pace / this.queueMs);
   }
 
   /** Watermarks cause no backpressure, so consecutive ones are merged to bound the queue of a stalled task. */

@@ -31,11 +31,13 @@ export class OperatorTask extends Task {
   private readonly timers: TimerService | undefined;
   private readonly rejected = new WeakSet<Tuple>();
   private isProcessing = false;
+  private readsInstance = false;
 
   constructor(
     host: TaskHost,
     readonly step: OperatorStep,
     private readonly statelessDownstream: boolean,
+    parallelism = step.parallelism,
   ) {
     super(host);
     const { clock, disk, meter, context } = host;
@@ -44,7 +46,7 @@ export class OperatorTask extends Task {
       state &&
       new KeyedStore(state, {
         instance: context.instance,
-        parallelism: step.parallelism,
+        parallelism,
         signal: context.signal,
         clock,
         disk,
@@ -66,6 +68,13 @@ export class OperatorTask extends Task {
   /** Whether another implementation could take over the state. */
   get canSwitch(): boolean {
     return !this.step.operator.implementations[this.implementation]!.irreversible && !this.meter.outOfTurn;
+  }
+
+  /** What the operator has done that may make a key's results depend on other keys, or on its number of instances. */
+  get crossesKeys(): string | undefined {
+    if (this.runner.holdsValues) return 'holds values outside its state';
+    if (this.view.usesCommon) return 'uses state.common()';
+    return this.readsInstance ? 'reads context.instance' : undefined;
   }
 
   /** Changes to a loaded implementation between two tuples, once the work in flight has drained. */
@@ -162,8 +171,15 @@ export class OperatorTask extends Task {
   private createContext(): OperatorContext {
     const { host, turns } = this;
     const watermark = (): number => this.watermark;
+    const instance = (): number => {
+      this.readsInstance = true;
+      return host.context.instance;
+    };
     return {
       ...host.context,
+      get instance() {
+        return instance();
+      },
       get key() {
         return turns.current.key;
       },

@@ -48,7 +48,7 @@ export class PipeRunner implements PipeHost {
 
   /** Whether the pipe may hold values outside its state, and emit them at any time. */
   get holdsValues(): boolean {
-    return this.pipe.hasVolatile || this.task.meter.outOfTurn;
+    return this.pipe?.hasVolatile || this.task.meter.outOfTurn;
   }
 
   push(value: unknown): void {

@@ -10,11 +10,15 @@ const RARE_MS = 2;
 /** Every nth cheap tuple is timed. A prime cannot fall in step with a payload's fields or a window's size. */
 const CHEAP_INTERVAL = 31;
 
+const MAX_KEYS = 256;
+
 /** Times some of a task's tuples, leaving out the downstream tasks that it calls. */
 export class Sampler {
   /** The times between arrivals. They are known only while every tuple is timed. */
   readonly gaps = new Moments();
   readonly times = new Moments();
+  private keys: string[] = [];
+  private keyCount = 0;
   private interval = 1;
   private skipped = 0;
   private timing = false;
@@ -33,6 +37,7 @@ export class Sampler {
     if (++this.skipped < this.interval) return false;
     this.skipped = 0;
     this.meter.bytesIn += sizeOf(input.value) * this.interval;
+    this.keys[this.keyCount++ % MAX_KEYS] = input.key;
     this.timing = true;
     this.elapsed = 0;
     this.since = this.clock.monotonic();
@@ -40,6 +45,13 @@ export class Sampler {
     if (this.interval === 1 && arrivedAt >= this.lastArrivalAt) this.gaps.add(arrivedAt - this.lastArrivalAt);
     this.lastArrivalAt = arrivedAt;
     return true;
+  }
+
+  /** The keys of the latest tuples that were timed since the last call. */
+  takeKeys(): string[] {
+    const { keys } = this;
+    [this.keys, this.keyCount] = [[], 0];
+    return keys;
   }
 
   pause(output: unknown): void {

@@ -117,8 +117,13 @@ export abstract class Task {
     this.stages.length = 0;
   }
 
-  addInput(onPressure: (full: boolean) => void): InputChannel {
-    const channel = new InputChannel(this, this.clock, onPressure);
+  takeSampledKeys(): string[] {
+    return this.sampler.takeKeys();
+  }
+
+  /** See `InputChannel` for `queueMs`. */
+  addInput(onPressure: (full: boolean) => void, queueMs?: number): InputChannel {
+    const channel = new InputChannel(this, this.clock, onPressure, queueMs);
     this.inputChannels.push(channel);
     return channel;
   }

@@ -37,9 +37,10 @@ function check(name: string, id: string, { steps }: Topology, nodes: readonly No
       `there is no task or step "${name}"; the steps are ${listOf(steps.map((each) => each.name))}`,
     );
   }
-  if (Number(instance) >= step.parallelism) {
+  const most = step.maxParallelism ?? step.parallelism;
+  if (Number(instance) >= most) {
     throw new Error(
-      `there is no task "${name}": step "${step.name}" has a parallelism of ${step.parallelism}`,
+      `there is no task "${name}": step "${step.name}" has a parallelism of ${most > step.parallelism ? 'at most ' : ''}${most}`,
     );
   }
   if (step.onEach) {

@@ -40,6 +40,8 @@ const slotOf = (row: Row | undefined, name: string): Slot | undefined =>
 
 /** What an operator sees of its task's store: the values, lists, maps and timers of the current key. */
 export class StateView {
+  /** The operator has used the state that belongs to no key. */
+  usesCommon = false;
   private readonly subjects = new Map<string, Subject<number>>();
 
   constructor(
@@ -53,6 +55,7 @@ export class StateView {
     ...this.valueState(UNNAMED),
     common: () => {
       this.current.key();
+      this.usesCommon = true;
       const row = this.store.peek(NO_KEY);
       return row && this.store.valueOf(row);
     },
@@ -100,6 +103,7 @@ export class StateView {
   find(): Row | undefined {
     const { store, current } = this;
     const key = current.key();
+    if (key === NO_KEY) this.usesCommon = true;
     if (current.isSpread()) {
       throw new Error(
         'a tuple with no key reaches one instance of a parallel step, so it can only read state.common(): give it a key with keyBy, or broadcast it',

@@ -10,6 +10,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Cancel } from '../platform/clock.js';
 import {
   type Heartbeat,
+  type JobReport,
   HEARTBEATS_PER_TIMEOUT,
   type CoordinatorApi,
   type HeartbeatAck,
@@ -18,7 +19,7 @@ import {
   PORTS,
 } from '../protocol/membership.js';
 import type { RegionReports } from '../protocol/regions.js';
-import type { NodeReport, WorkReport } from '../protocol/reports.js';
+import type { NodeReport } from '../protocol/reports.js';
 import { RemoteSSTables } from '../protocol/sstables.js';
 import { type SSTableStorage, sstablesIn } from '../stores/checkpoints/sstables.js';
 import { RpcConnection } from '../transport/rpc.js';
@@ -34,7 +35,7 @@ const SOON_MS = 20;
 export interface SessionHandlers {
   createApi(session: CoordinatorSession): NodeApi;
   nodeReport(): NodeReport;
-  workReport(): WorkReport | undefined;
+  workReport(): JobReport | undefined;
   /** The tables of the node's own checkpoint store, which the coordinator may fetch. */
   localTables(): Promise<SSTableStorage>;
 }
@@ -56,7 +57,7 @@ export class CoordinatorSession implements DriverHandle {
   private leaseEnd = -Infinity;
   private heartbeatsSent = 0;
   private nextHeartbeat: { at: number; cancel: Cancel } | undefined;
-  private latest: { report: WorkReport; firstSentAt: number; isDelivered: boolean } | undefined;
+  private latest: { report: JobReport; firstSentAt: number; isDelivered: boolean } | undefined;
 
   constructor(
     { endpoint, platform }: WorkerContext,
@@ -117,7 +118,7 @@ export class CoordinatorSession implements DriverHandle {
   }
 
   /** The work report, unless the coordinator is known to have an equal one. */
-  private undeliveredReport(): WorkReport | undefined {
+  private undeliveredReport(): JobReport | undefined {
     const report = this.holdsLease() ? this.handlers.workReport() : undefined;
     // If this heartbeat carries no report, its ack must not mark an earlier report as delivered.
     if (!report) return (this.latest = undefined);

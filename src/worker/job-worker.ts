@@ -5,6 +5,7 @@ import { encode } from '../platform/codec.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import type {
   AssignOrder,
+  JobReport,
   HeartbeatAck,
   Installed,
   Invitation,
@@ -12,7 +13,6 @@ import type {
   LogWithOffsets,
   NodeApi,
 } from '../protocol/membership.js';
-import type { WorkReport } from '../protocol/reports.js';
 import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
 import { ConnectionClosed } from '../transport/rpc.js';
 import type { Peer } from '../transport/endpoint.js';
@@ -26,6 +26,7 @@ import { LoadedJob } from './loaded-job.js';
 import { countUnread } from './logs/job-logs.js';
 import { LogDirectory } from './logs/log-directory.js';
 import { regionOrders, RegionTasks } from './region-tasks.js';
+import { keyReports } from './key-reports.js';
 import { nodeReport, WorkReporter } from './reports.js';
 import { StandaloneDriver } from './standalone.js';
 
@@ -146,6 +147,7 @@ export class JobWorker {
           outbox.forward();
           session.heartbeatSoon();
         }),
+      rescale: (parallelism) => oneWay(() => this.standalone?.rescale(parallelism)),
       handOver: (scope) =>
         queued(async () => {
           const checkpoint = await (await store.openCheckpoints()).load(scope);
@@ -164,6 +166,7 @@ export class JobWorker {
           session.heartbeatSoon();
         }),
       start: (epoch) => oneWay(() => regions.start(epoch)),
+      pause: (epoch) => oneWay(() => regions.pause(epoch)),
       barrier: (order) => oneWay(() => regions.barrier(order)),
       commit: (order) => oneWay(() => regions.commit(order)),
       proceed: (order) => oneWay(() => regions.proceed(order)),
@@ -273,11 +276,15 @@ export class JobWorker {
     this.current = this.next = undefined;
   }
 
-  private workReport(): WorkReport | undefined {
+  private workReport(): JobReport | undefined {
     const { current, standalone } = this;
     if (!current || !this.session?.hasAssigned) return undefined;
     const running = [...this.regions.values(), ...(standalone?.running.values() ?? [])];
     const report = this.reporter.report(current, running, this.context.clock.monotonic());
-    return { ...report, regions: standalone?.regions.status() ?? [] };
+    return {
+      ...report,
+      keys: keyReports(current.topology, running, report.activity),
+      regions: standalone?.regions.status() ?? [],
+    };
   }
 }

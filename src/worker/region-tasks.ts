@@ -30,6 +30,9 @@ const SINK_OPEN_MS = 3_000;
 /** A step hangs if it keeps the thread for this many of the node's time-outs, and at least this long. */
 const HANG = { timeouts: 4, leastMs: 20_000 };
 
+/** How much work may queue between two tasks here. A sender with several receivers gets more, since a full queue delays them all. */
+const QUEUE_MS = { single: 500, fanOut: 2_000 };
+
 /** The tasks' view of their region's driver, which is in the coordinator or, for a standalone region, in this node. */
 export interface DriverHandle {
   readonly reports: RegionReports;
@@ -65,6 +68,11 @@ export class RegionTasks {
     const { endpoint, platform, clock, coordinator } = this.context;
     const { topology, selector } = this.version;
     const { signal } = this.life;
+    const fansOut = new Set(
+      order.tasks
+        .filter(({ outputs }) => outputs.flatMap(({ channels }) => channels).length > 1)
+        .map(({ id }) => id),
+    );
     const wired = await wire(topology, order.tasks, {
       signal,
       hostFor: (spec) => this.hostFor(spec, order.startedAt),
@@ -73,7 +81,15 @@ export class RegionTasks {
       openInput: (channel, receiver, sender) => {
         const inbound = channel.peer
           ? receiveLink(endpoint, channel, receiver)
-          : { channel, input: receiver.addInput(sender!.onPressure), frames: 0, transitMs: 0 };
+          : {
+              channel,
+              input: receiver.addInput(
+                sender!.onPressure,
+                QUEUE_MS[fansOut.has(channel.from) ? 'fanOut' : 'single'],
+              ),
+              frames: 0,
+              transitMs: 0,
+            };
         this.inbound.push(inbound);
         return inbound.input;
       },
@@ -112,7 +128,8 @@ export class RegionTasks {
 
   private createTask(host: TaskHost, step: Step, spec: TaskOrder, restore: DeployOrder['restore']): Task {
     const { topology, logs } = this.version;
-    if (step.kind === 'operator') return new OperatorTask(host, step, isStatelessAfter(topology, step));
+    if (step.kind === 'operator')
+      return new OperatorTask(host, step, isStatelessAfter(topology, step), spec.unit.parallelism);
     if (step.kind === 'sink') {
       const { publisher } = this.context.platform;
       return new SinkTask(host, step.sink, { publisher, holdsLease: () => this.driver.holdsLease() });
@@ -179,6 +196,7 @@ export function regionOrders(
       await tasks.deploy(order);
     },
     start: (epoch) => find(epoch)?.readers.forEach((reader) => reader.start()),
+    pause: (epoch) => find(epoch)?.readers.forEach((reader) => reader.pause()),
     barrier: (order) => find(order)?.readers.forEach((reader) => reader.barrier(order)),
     commit: (order) => find(order)?.commit(order),
     proceed: (order) => find(order)?.letters.get(order.task)?.proceed(),

@@ -1,6 +1,7 @@
+import type { RegionPlan, Worker } from '../checkpoint/plan.js';
 import { Regions } from '../checkpoint/regions.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
-import { type Region, taskIdsOf, unitsOf } from '../api/execution-graph.js';
+import { type Parallelism, type Region, scaleRegion, taskIdsOf, unitsOf } from '../api/execution-graph.js';
 import type { StoredLetter } from '../api/letter.js';
 import type { WorkerContext } from './context.js';
 import type { LetterOutbox } from './dead-letters/outbox.js';
@@ -11,13 +12,14 @@ import { regionOrders, RegionTasks } from './region-tasks.js';
 export class StandaloneDriver {
   readonly regions: Regions;
   readonly running = new Map<string, RegionTasks>();
+  private readonly worker: Worker;
 
   constructor(
     context: WorkerContext,
     version: LoadedJob,
     store: CheckpointStore,
     private readonly outbox: LetterOutbox,
-    regions: readonly Region[],
+    private readonly assigned: readonly Region[],
   ) {
     const { clock, platform, node, endpoint, coordinator } = context;
     this.regions = new Regions({
@@ -34,14 +36,17 @@ export class StandaloneDriver {
     });
     const driver = { reports: this.regions.reports, tables: store.tables, holdsLease: () => true };
     const orders = regionOrders(this.running, (epoch) => new RegionTasks(context, version, driver, epoch));
-    const worker = { ...orders, node, peer: endpoint.self, lost: false };
-    const taskIds = (region: Region): string[] => unitsOf(region).flatMap(taskIdsOf);
-    this.regions.want(
-      regions.map((region) => ({
-        region,
-        locations: new Map(taskIds(region).map((id) => [id, { worker }])),
-      })),
-    );
+    this.worker = { ...orders, node, peer: endpoint.self, lost: false };
+    this.rescale(new Map());
+  }
+
+  rescale(parallelism: Parallelism): void {
+    const { worker } = this;
+    const planFor = (region: Region): RegionPlan => {
+      const tasks = unitsOf(region).flatMap(taskIdsOf);
+      return { region, locations: new Map(tasks.map((id) => [id, { worker }])) };
+    };
+    this.regions.want(this.assigned.map((region) => planFor(scaleRegion(region, parallelism))));
   }
 
   /** Replays dead letters that the coordinator lists, and gives how many have left its list. */

@@ -19,6 +19,7 @@ const CALM = {
   regions: [],
   tasks: [],
   steps: [],
+  overloads: [],
 };
 
 /** Looks once a second, and gives each change as `SECOND STATE KIND`. */

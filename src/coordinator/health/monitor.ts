@@ -57,11 +57,19 @@ export class HealthMonitor {
   }
 
   private track(symptom: Symptom, { now, monotonic }: HealthSnapshot): Tracked {
-    const { kind, severity, step, node, subject, message, since = now } = symptom;
+    const { kind, severity, step, node, cause, subject, message, since = now } = symptom;
     const key = JSON.stringify([kind, step, node, subject]);
     const known = this.tracked.get(key);
     const tracked = {
-      problem: { kind, severity, step, node, since: known?.problem.since ?? Math.round(since), message },
+      problem: {
+        kind,
+        severity,
+        step,
+        node,
+        cause,
+        since: known?.problem.since ?? Math.round(since),
+        message,
+      },
       firstSeen: known?.firstSeen ?? monotonic,
       lastSeen: monotonic,
       hasBegun: known?.hasBegun ?? false,

@@ -2,6 +2,7 @@ import { stepNameOf, taskIdsOf } from '../../api/execution-graph.js';
 import type { TaskActivity } from '../../protocol/reports.js';
 import type { LogStatus, NodeStatus, RegionStatus, RejectedSample } from '../../protocol/status.js';
 import type { Member } from '../membership/member.js';
+import type { Overload } from '../scaling/overloads.js';
 import type { JobScheduler } from '../scheduling/job-scheduler.js';
 import type { MetricsAggregator } from '../status/metrics-aggregator.js';
 
@@ -23,6 +24,7 @@ export interface HealthSnapshot {
   tasks: (Pick<TaskActivity, 'stalled' | 'stateError'> & { step: string; node: string })[];
   /** For each step, how many tuples it has handled in this run, and how many of those it has rejected. */
   steps: { step: string; handled: number; failed: number; reason?: string }[];
+  overloads: Overload[];
   deadLetters?: { bytes: number; maxBytes: number };
 }
 
@@ -58,8 +60,8 @@ export function summariseReports(
 
   const reasons = new Map(rejected.map(({ step, reason }) => [step, reason]));
   const steps = new Map<string, HealthSnapshot['steps'][number]>();
-  for (const [id, { step, kind }] of unitOfTask) {
-    const { received, sent, failed } = metrics.countersOf(id);
+  for (const [id, { step, kind, parallelism }] of unitOfTask) {
+    const { received, sent, failed } = metrics.countersOf(id, parallelism);
     const counts = steps.get(step) ?? { step, handled: 0, failed: 0, reason: reasons.get(step) };
     // A sink receives results long before it knows whether they were delivered.
     counts.handled += kind === 'sink' ? sent + failed : received;

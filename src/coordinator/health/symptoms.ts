@@ -1,5 +1,6 @@
 // The symptoms that a single snapshot shows.
 import type { HealthProblem } from '../../protocol/status.js';
+import { stepNameOf } from '../../api/execution-graph.js';
 import type { HealthSnapshot } from './snapshot.js';
 
 /** How long a sink or a step may make no progress. */
@@ -32,7 +33,7 @@ export const failing = symptom('failing');
 export const degraded = symptom('degraded');
 
 export function symptomsOf(snapshot: HealthSnapshot): Symptom[] {
-  return [ofBroker, ofLogs, ofTasks, ofNodes, ofRegions, ofDeadLetters].flatMap((part) => [
+  return [ofBroker, ofLogs, ofTasks, ofOverloads, ofNodes, ofRegions, ofDeadLetters].flatMap((part) => [
     ...part(snapshot),
   ]);
 }
@@ -66,6 +67,18 @@ function* ofTasks({ tasks, now }: HealthSnapshot): Iterable<Symptom> {
   }
 }
 
+/** The scaler has already seen each of these last for some seconds. */
+function* ofOverloads({ overloads }: HealthSnapshot): Iterable<Symptom> {
+  for (const { cause, node, unit, link, message } of overloads)
+    yield degraded('overloaded', message, {
+      cause,
+      node,
+      step: unit && stepNameOf(unit),
+      subject: link,
+      graceMs: 0,
+    });
+}
+
 function* ofNodes({ nodes, isStarting }: HealthSnapshot): Iterable<Symptom> {
   for (const { id: node, state, overloaded } of isStarting ? [] : nodes) {
     if (state === 'down') yield degraded('node-down', `node ${node} is down`, { node });
@@ -73,7 +86,7 @@ function* ofNodes({ nodes, isStarting }: HealthSnapshot): Iterable<Symptom> {
       yield degraded('node-down', `node ${node} has not joined`, { node, graceMs: STALL_MS });
     if (overloaded) {
       const message = `node ${node} is over its CPU or RAM threshold`;
-      yield degraded('node-overloaded', message, { node, graceMs: 3 * STALL_MS });
+      yield degraded('node-overloaded', message, { node });
     }
   }
 }

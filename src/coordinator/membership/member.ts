@@ -1,6 +1,11 @@
 import { sum } from '../../platform/collections.js';
-import { DEFAULT_SETTINGS, type Hello, type NodeSettings } from '../../protocol/membership.js';
-import type { NodeReport, TaskActivity, WorkReport } from '../../protocol/reports.js';
+import {
+  DEFAULT_SETTINGS,
+  type Hello,
+  type JobReport,
+  type NodeSettings,
+} from '../../protocol/membership.js';
+import type { NodeReport, TaskActivity } from '../../protocol/reports.js';
 import type { NodeState, NodeStatus } from '../../protocol/status.js';
 import type { Peer } from '../../transport/endpoint.js';
 import { type NodeSpec, tagsOf } from './cluster.js';
@@ -19,7 +24,7 @@ export class Member {
   session: WorkerSession | undefined;
   /** From the latest heartbeats. */
   report: NodeReport | undefined;
-  work: WorkReport | undefined;
+  work: JobReport | undefined;
 
   constructor(
     readonly spec: NodeSpec,

@@ -9,6 +9,7 @@ import type {
 import { RemoteSSTables } from '../../protocol/sstables.js';
 import type { Worker } from '../../checkpoint/plan.js';
 import type { SSTableStorage } from '../../stores/checkpoints/sstables.js';
+import type { Parallelism } from '../../api/execution-graph.js';
 import { RpcConnection } from '../../transport/rpc.js';
 import type { Endpoint, Peer } from '../../transport/endpoint.js';
 
@@ -33,6 +34,8 @@ export class WorkerSession implements Worker {
   discard: Discard | undefined;
   /** The assignment that the node has accepted. */
   assignment: Assignment | undefined;
+  /** The numbers of instances that the node was last sent for its standalone regions. */
+  parallelism: Parallelism | undefined;
   /** An admission or an assignment is in progress. */
   busy = false;
 
@@ -51,6 +54,7 @@ export class WorkerSession implements Worker {
 
   readonly deploy: Worker['deploy'] = (order) => this.connection.call('deploy', order);
   readonly start: Worker['start'] = (epoch) => this.connection.notify('start', epoch);
+  readonly pause: Worker['pause'] = (epoch) => this.connection.notify('pause', epoch);
   readonly barrier: Worker['barrier'] = (order) => this.connection.notify('barrier', order);
   readonly commit: Worker['commit'] = (order) => this.connection.notify('commit', order);
   readonly proceed: Worker['proceed'] = (order) => this.connection.notify('proceed', order);

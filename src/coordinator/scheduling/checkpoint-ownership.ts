@@ -106,6 +106,7 @@ export class CheckpointOwnership {
     );
     if (surplus.length > 0) await connection.call('disown', surplus);
     [session.heldParts, session.assignment, session.discard] = [wanted, assignment, undefined];
+    session.parallelism = undefined;
   }
 
   private logIdsOf(unit: string): string[] {

@@ -4,8 +4,11 @@ import type { Topology } from '../../api/graph.js';
 import {
   expand,
   hasLog,
+  type Parallelism,
   type Region,
   regionsOf,
+  scaleRegion,
+  scaleUnits,
   stepOf,
   type Unit,
   unitsOf,
@@ -52,6 +55,19 @@ export function assignJob(
     }
   }
   return assignment;
+}
+
+/** A node stores its assignment, so that keeps the stated numbers of instances. */
+export function scaleAssignment(
+  { units, coordinated, standalone, byNode }: JobAssignment,
+  chosen: Parallelism,
+): JobAssignment {
+  return {
+    units: scaleUnits(units, chosen),
+    coordinated: coordinated.map((region) => scaleRegion(region, chosen)),
+    standalone: new Map([...standalone].map(([region, node]) => [scaleRegion(region, chosen), node])),
+    byNode,
+  };
 }
 
 /** Whether the whole region is pinned to one remote node, and would stay so however many gateways joined. */

@@ -10,12 +10,14 @@ import { Regions } from '../../checkpoint/regions.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
 import type { Topology } from '../../api/graph.js';
-import { type Region, scopeOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
-import { assignJob, type JobAssignment, unitsOn } from './job-assignment.js';
+import { type Region, scopeOf, stepNameOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
+import { assignJob, type JobAssignment, scaleAssignment, unitsOn } from './job-assignment.js';
 import { LogAssignments } from './log-assignments.js';
 import type { Member } from '../membership/member.js';
 import type { WorkerSession } from '../membership/worker-session.js';
-import type { Placement, Placer, PlacerHost } from '../placement/placer.js';
+import type { Placement, PlacementRequest, Placer, PlacerHost } from '../placement/placer.js';
+import type { Pins } from '../placement/pins.js';
+import { type Deployment, Scaler } from '../scaling/scaler.js';
 import { requestFor } from './placement-request.js';
 import { CheckpointOwnership } from './checkpoint-ownership.js';
 import type { LeftoverPolicy } from './leftover-policy.js';
@@ -47,10 +49,12 @@ export class JobScheduler {
   /** Drives the regions that are not standalone. */
   readonly regions: Regions;
   readonly placer: Placer;
+  readonly scaler: Scaler;
   readonly migration: StateMigration;
   /** From the latest pass. */
   assignment: JobAssignment | undefined;
   placement: Placement | undefined;
+  private allowed: PlacementRequest['allowed'] = new Map();
   /** A region must stop on the coordinator before a node can run it standalone. */
   private isWaitingForRegion = false;
   /** `stale` means that something changed during the running pass. */
@@ -71,6 +75,7 @@ export class JobScheduler {
     };
     this.regions = new Regions({ ...context, onStateChange });
     this.placer = context.createPlacer({ topology, clock, notice, replan: () => this.reconcile() });
+    this.scaler = new Scaler({ topology, clock, notice, onRescale: () => this.reconcile() });
     this.migration = new StateMigration(context, logs, ownership);
   }
 
@@ -115,6 +120,28 @@ export class JobScheduler {
     return somethingRuns && this.areRunning(runnable);
   }
 
+  /** What runs now, for the scaler. A step that `pins` names stays on one node. */
+  deployment(pins: Pins | undefined): Deployment {
+    const { regions, placement, assignment, allowed, context } = this;
+    const statuses = new Map(regions.status().map((status) => [status.id, status]));
+    const coordinated = regions.planned.map((region) => {
+      const { epoch, storeError } = statuses.get(region.id)!;
+      return { region, epoch: regions.isSettled(region.id) && !storeError ? epoch : undefined };
+    });
+    const standalone = [...(assignment?.standalone ?? [])].flatMap(([region, { work }]) => {
+      const status = work?.regions.find(({ id }) => id === region.id);
+      return status
+        ? { region, epoch: status.state === 'running' && !status.storeError ? status.epoch : undefined }
+        : [];
+    });
+    return {
+      regions: [...coordinated, ...standalone],
+      hostOf: (task) => context.members.get(placement?.locations.get(task)?.node ?? ''),
+      nodesFor: (unit) => (allowed.get(unit) ?? []).slice(0, pins?.has(stepNameOf(unit)) ? 1 : Infinity),
+      forecast: this.placer.overloads,
+    };
+  }
+
   private areRunning(regions: Region[]): boolean {
     const isRunning = (task: string): boolean =>
       !!this.context.members.get(this.placement?.locations.get(task)?.node ?? '')?.work?.activity.has(task);
@@ -146,7 +173,10 @@ export class JobScheduler {
     const members = [...context.members.values()];
     const units = unitsOn(topology, members);
     await logs.assign(units);
-    const assignment = (this.assignment = assignJob(topology, units, members, logs));
+    const assignment = (this.assignment = scaleAssignment(
+      assignJob(topology, units, members, logs),
+      this.scaler.parallelism,
+    ));
     this.isWaitingForRegion = false;
     await migration.reviewBlocked(assignment);
     const nodes = members.filter((member) => {
@@ -171,6 +201,8 @@ export class JobScheduler {
       return { region, locations: new Map(locations) };
     };
     this.regions.want(runnable.map(planFor));
+    this.allowed = request.allowed;
+    for (const node of nodes) this.rescaleStandalone(sessions.get(node.id)!, assignment.byNode.get(node)!);
     if (!placement) return;
     const notice = describeChange(this.placement, placement);
     this.placement = placement;
@@ -187,6 +219,14 @@ export class JobScheduler {
       this.isWaitingForRegion = true;
     else this.keepBusy(member, session, this.ownership.assign(session, assignment));
     return false;
+  }
+
+  private rescaleStandalone(session: WorkerSession, { standalone }: Assignment): void {
+    const own = new Set(standalone.flatMap(scopeOf));
+    const parallelism = new Map([...this.scaler.parallelism].filter(([unit]) => own.has(unit)));
+    if (own.size === 0 || isDeepStrictEqual(parallelism, session.parallelism)) return;
+    session.parallelism = parallelism;
+    session.connection.notify('rescale', parallelism);
   }
 
   private keepBusy(member: Member, session: WorkerSession, until: Promise<void>): void {

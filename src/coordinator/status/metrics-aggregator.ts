@@ -3,6 +3,7 @@ import { ensure } from '../../platform/collections.js';
 import { Queue } from '../../platform/queue.js';
 import type { TaskTotals } from '../../protocol/reports.js';
 import type { LatencySummary } from '../../protocol/status.js';
+import { taskId, type Unit } from '../../api/execution-graph.js';
 
 const RECENT_MS = 5_000;
 /** Two, because a node's previous process may only have been cut off, and may report again. */
@@ -43,6 +44,8 @@ function merged(all: readonly TaskTotals[]): TaskTotals {
 export class MetricsAggregator {
   /** By task, and then by process. */
   private readonly totals = new Map<string, Map<string, TaskTotals>>();
+  /** By unit: the most instances that it has had. */
+  private readonly instances = new Map<string, number>();
   /** By node, oldest first. */
   private readonly processes = new Map<string, Set<string>>();
   private readonly recent = new Queue<{ at: number; before?: HistogramData; after: HistogramData }>();
@@ -50,6 +53,8 @@ export class MetricsAggregator {
   record(node: string, process: string, report: ReadonlyMap<string, TaskTotals>, now: number): void {
     this.trackProcess(node, process);
     for (const [task, totals] of report) {
+      const [unit, instance] = task.split('#') as [string, string];
+      this.instances.set(unit, Math.max(this.instances.get(unit) ?? 0, Number(instance) + 1));
       const byProcess = ensure(this.totals, task, () => new Map());
       const before = byProcess.get(process);
       byProcess.set(process, totals);
@@ -60,12 +65,13 @@ export class MetricsAggregator {
     this.forgetOld(now);
   }
 
-  countersOf(task: string): Omit<TaskTotals, 'latency'> {
-    return sumOf(this.totalsOf(task));
+  /** With `parallelism`, the counters include those of the instances that a scale-in has merged into the task. */
+  countersOf(task: string, parallelism = Infinity): Omit<TaskTotals, 'latency'> {
+    return sumOf(this.totalsOf(task, parallelism));
   }
 
-  latencyOf(tasks: readonly string[]): LatencySummary {
-    return summarise(latencyIn(tasks.flatMap((task) => this.totalsOf(task))));
+  latencyOf(units: readonly Pick<Unit, 'id'>[]): LatencySummary {
+    return summarise(latencyIn(units.flatMap((unit) => this.totalsOf(taskId(unit, 0), 1))));
   }
 
   recentLatency(now: number): LatencySummary {
@@ -78,8 +84,13 @@ export class MetricsAggregator {
     return summarise(histogram);
   }
 
-  private totalsOf(task: string): TaskTotals[] {
-    return [...(this.totals.get(task)?.values() ?? [])];
+  /** The totals of a task, and of every `stride`th instance of its unit after it. */
+  private totalsOf(task: string, stride: number): TaskTotals[] {
+    const [id, first] = task.split('#') as [string, string];
+    const all: TaskTotals[] = [];
+    for (let instance = Number(first); instance < (this.instances.get(id) ?? 0); instance += stride)
+      all.push(...(this.totals.get(taskId({ id }, instance))?.values() ?? []));
+    return all;
   }
 
   /** Merges the totals of a node's older processes, so that a crash loop does not use ever more memory. */

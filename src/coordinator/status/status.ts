@@ -46,11 +46,14 @@ export function describeWork(input: StatusInput): WorkStatus {
         running.set(task, { ...activity, node });
     }
   }
-  const sinkTasks = units.filter(({ kind }) => kind === 'sink').flatMap(taskIdsOf);
+  const overloaded = new Set(input.problems.flatMap(({ kind, node }) => (kind === 'overloaded' ? node : [])));
   return {
     health: healthOf(input.problems),
     topology: topology.name,
-    nodes: members.map((member) => member.status()),
+    nodes: members.map((member) => ({
+      ...member.status(),
+      ...(overloaded.has(member.id) && { overloaded: true }),
+    })),
     tasks: units.flatMap((unit) => taskIdsOf(unit).map((id) => describeTask(input, unit, id, running))),
     edges: members.flatMap(
       ({ id, work }) => work?.edges.filter(({ to }) => running.get(to)?.node === id) ?? [],
@@ -62,7 +65,7 @@ export function describeWork(input: StatusInput): WorkStatus {
       ...members.flatMap(({ id, work }) => work?.regions.map((region) => ({ ...region, host: id })) ?? []),
     ],
     plan: placement?.plan ?? { algorithm: 'none', cost: 0, iterations: 0 },
-    latency: metrics.latencyOf(sinkTasks),
+    latency: metrics.latencyOf(units.filter(({ kind }) => kind === 'sink')),
     recentLatency: metrics.recentLatency(endpoint.clock.monotonic()),
     sinks: topology.steps
       .filter(({ kind }) => kind === 'sink')
@@ -88,7 +91,7 @@ function describeTask(
     implementation:
       activity?.implementation || (step.kind === 'operator' && planned?.implementation) || alternatives[0]!,
     alternatives,
-    ...metrics.countersOf(id),
+    ...metrics.countersOf(id, unit.parallelism),
     inputRate: activity?.inputRate ?? 0,
     outputRate: activity?.outputRate ?? 0,
     queued: activity?.queued ?? 0,
@@ -105,14 +108,15 @@ function describeSink(
   id: string,
   running: Running,
 ): SinkStatus {
-  const tasks = units.filter(({ step }) => step === id).flatMap(taskIdsOf);
+  const own = units.filter(({ step }) => step === id);
+  const tasks = own.flatMap(taskIdsOf);
   const latest = tasks.map((task) => running.get(task)?.latest ?? []).find((results) => results.length > 0);
   return {
     id,
     // Without the broker nothing is known of the sink, so it cannot be reported as healthy.
     health: healthOf(problems.filter(({ step, kind }) => step === id || kind === 'broker-unreachable')),
     predicted: placement?.predicted.get(id) ?? null,
-    latency: metrics.latencyOf(tasks),
+    latency: metrics.latencyOf(own),
     latest: latest ?? [],
   };
 }

@@ -66,7 +66,7 @@ function ofNodes({ nodes }: Status): Metric[] {
   };
   return [
     node('node_up', '1 while the node is up.', (n) => n.state === 'up'),
-    node('node_overloaded', '1 while no choice of implementations fits its thresholds.', (n) => n.overloaded),
+    node('node_overloaded', '1 while it has an overload, or nothing fits its thresholds.', (n) => n.overloaded),
     ...resource('cpu', 'CPU'),
     ...resource('ram', 'memory'),
     node('node_resident_memory_bytes', "The resident memory of the node's process.", (n) => n.rssBytes),

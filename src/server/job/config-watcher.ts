@@ -5,7 +5,6 @@ import { checkTags, type NodeSpec } from '../../coordinator/membership/cluster.j
 import type { Coordinator } from '../../coordinator/coordinator.js';
 import type { Member } from '../../coordinator/membership/member.js';
 import type { LivePlacer } from '../../coordinator/placement/live-placer.js';
-import type { Pins } from '../../coordinator/placement/pins.js';
 import { pause, systemClock } from '../../platform/clock.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import type { LinkSpec } from '../../transport/links.js';
@@ -26,7 +25,6 @@ const notIn = (specs: NodeSpec[], others: NodeSpec[]): NodeSpec[] =>
 /** Applies edits to the cluster file and the placement file to a running execution. */
 export class ConfigWatcher {
   private cluster: ClusterSetup;
-  private pins: Pins | undefined;
 
   constructor(
     private readonly version: JobVersion,
@@ -36,7 +34,6 @@ export class ConfigWatcher {
     private readonly signal: AbortSignal,
   ) {
     this.cluster = version.cluster;
-    this.pins = version.pins;
   }
 
   start(rescale: Rescale): void {
@@ -76,8 +73,8 @@ export class ConfigWatcher {
   private applyPlacement(path: string): void {
     const specs = this.coordinator.membership.all.map(({ spec }) => spec);
     const pins = readPlacementFile(path, this.version.topology, specs);
-    if (!isDeepStrictEqual(pins, this.pins)) this.placer.pin(pins);
-    this.pins = pins;
+    if (!isDeepStrictEqual(pins, this.coordinator.pins)) this.placer.pin(pins);
+    this.coordinator.pins = pins;
   }
 
   private async applyCluster(cluster: ClusterSetup, rescale: Rescale): Promise<void> {

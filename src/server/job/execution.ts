@@ -104,6 +104,7 @@ export class Execution {
   /** Resolves when the topology is ready. */
   async start(): Promise<void> {
     const { coordinator, runId, version } = this;
+    coordinator.pins = version.pins;
     const { signal } = this.stopping;
     const { passed } = (this.rivalCheck = startRivalCheck(version, { ...this.options, coordinator, runId }));
     if (version.config.fresh) {

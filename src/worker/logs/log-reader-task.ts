@@ -50,6 +50,11 @@ export class LogReaderTask extends Task implements LogReader {
     this.wake();
   }
 
+  /** Reads no more in this epoch, apart from a batch that it has been given. */
+  pause(): void {
+    if (this.stopAt === Infinity) this.stopAt = this.position;
+  }
+
   barrier(order: BarrierOrder): void {
     const { batch, drainMs } = order;
     this.pendingBarrier = order;

@@ -7,6 +7,7 @@ const EVENT_TONES = {
   deploy: '',
   node: '',
   move: 'info',
+  rescale: 'info',
   switch: 'info',
   warning: 'warn',
   failure: 'bad',
