@@ -12,9 +12,8 @@ const PHASE_MS = { before: 10_000, raised: 30_000, named: 10_000, after: 60_000 
 const TAIL_MS = 5_000;
 
 const instancesIn = ({ tasks }: Status): number => tasks.filter(({ operator }) => operator === 'slow').length;
-const rescalingsIn = ({ events }: Status) => events.filter(({ kind }) => (kind as string) === 'rescale');
-const overloadIn = ({ health }: Status) =>
-  health.problems.find(({ kind }) => (kind as string) === 'overloaded') as { cause?: string } | undefined;
+const rescalingsIn = ({ events }: Status) => events.filter(({ kind }) => kind === 'rescale');
+const overloadIn = ({ health }: Status) => health.problems.find(({ kind }) => kind === 'overloaded');
 
 /** Starts a run, gives it the first rate for a while, and then raises that. */
 async function raiseLoad({ step, rates, sensors, nodes }: Scenario) {

@@ -71,6 +71,8 @@ export class InputChannel implements OutputChannel {
   }
 
   private get fullness(): number {
+    // Behind a barrier, tuples wait for the other channels, and holding their sender would only leave it idle.
+    if (this.atBarrier) return this.weight / QUEUE_WEIGHT;
     const pace = Math.max(PACE.least, this.pace.last, this.taken - this.pace.takenBefore);
     return Math.max(this.weight / QUEUE_WEIGHT, (this.queue.length * PACE.ms) / pace / this.queueMs);
   }

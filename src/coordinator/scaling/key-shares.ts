@@ -1,6 +1,5 @@
 import { sum } from '../../platform/collections.js';
-import { groupsOwnedBy } from '../../state/row.js';
-import { KEY_GROUPS } from '../../api/keys.js';
+import { KEY_GROUPS, ownerOf } from '../../api/keys.js';
 import type { KeyShares } from './load.js';
 import type { TaskSample } from './sample.js';
 
@@ -19,7 +18,8 @@ export function keySharesOf(rounds: TaskSample[][]): KeyShares | undefined {
     if (age >= LEAST.rounds && tuples >= LEAST.tuples) break;
     for (const [instance, { keySample, inputRate }] of tasks.entries()) {
       // An instance with little to do sends no sample, and its input is taken to be even.
-      const seen = keySample?.groups ?? groupsOwnedBy(instance, tasks.length);
+      const seen =
+        keySample?.groups ?? [...groups.keys()].filter((group) => ownerOf(group, tasks.length) === instance);
       for (const group of seen) groups[group]! += inputRate / seen.length;
       if (!keySample) continue;
       const { key, count } = keySample.hottest;

@@ -3,6 +3,8 @@ import type { Choice } from './policy.js';
 
 /** A unit scales in once it has had too many instances for this long. The wait doubles each time that was a mistake. */
 const CALM_MS = { first: 30_000, most: 600_000 };
+/** At the start of that wait, the measurements still show the load falling. */
+const FALLING_MS = 5_000;
 /** How long a scale-in can turn out to be a mistake, and how long a futile scale-out is not tried again. */
 const MEMORY_MS = 600_000;
 /** A scale-out is judged by the first overload within this time, and was futile unless it raised the throughput so much. */
@@ -43,7 +45,7 @@ export class Pacing {
   dueScaleIn(now: number, smaller: Choice | undefined): Choice | undefined {
     if (!smaller) return (this.calm = undefined);
     const calm = (this.calm ??= { since: now, peak: smaller });
-    if (smaller.instances >= calm.peak.instances) calm.peak = smaller;
+    if (now - calm.since < FALLING_MS || smaller.instances >= calm.peak.instances) calm.peak = smaller;
     if (now - calm.since < this.waitMs) return undefined;
     [this.calm, this.trial, this.scaledInAt] = [undefined, undefined, now];
     return calm.peak;

@@ -16,6 +16,9 @@ const LOAD = { target: 0.75, enough: 0.95 };
 /** Loads within this factor of each other count as equal. */
 const TOLERANCE = 1.1;
 
+/** A scale-in that keeps more than this share of the instances is not worth its pause, unless it reaches the minimum. */
+const KEPT_SHARE = 2 / 3;
+
 export interface Limits {
   min: number;
   max: number;
@@ -52,7 +55,8 @@ export function scaleIn(region: MeasuredRegion, limitsOf: LimitsOf): Map<string,
   return choose(region, (unit, demand) => {
     const { min, threads } = limitsOf(unit);
     const before = loadOf(unit, demand, unit.nodes.length, threads);
-    for (let instances = min; instances < unit.nodes.length; instances++) {
+    const most = Math.min(unit.nodes.length - 1, Math.max(min, KEPT_SHARE * unit.nodes.length));
+    for (let instances = min; instances <= most; instances++) {
       const after = loadOf(unit, demand, instances, threads);
       if (after <= Math.max(LOAD.target, before)) return { instances, rate: demand.divided, before, after };
     }

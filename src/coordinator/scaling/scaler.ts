@@ -200,7 +200,9 @@ export class Scaler {
     if (cause === 'hot-key') return overload;
     const { min, max, limit } = this.rangeOf(unit!);
     const remedyFor = (): string => {
-      if (choices.has(unit!)) return 'it is being rescaled';
+      if ((this.parallelism.get(unit!) ?? min) === choices.get(unit!)?.instances)
+        return 'it is being rescaled';
+      if (choices.has(unit!)) return 'it will spread over nodes if they have cores to spare';
       if (cause === 'main-thread' && this.limitsOf(unit!, deployment).threads === 1)
         return 'no other node with a core of its own may run it, so add one, or make the step faster';
       const hasRoom = (this.parallelism.get(unit!) ?? min) < max;
