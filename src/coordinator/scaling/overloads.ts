@@ -2,7 +2,6 @@
 import { callShare, taskUtilisation, threadShare } from '../../model/task.js';
 import { sum } from '../../platform/collections.js';
 import type { HealthProblem } from '../../protocol/status.js';
-import { stepNameOf } from '../../api/execution-graph.js';
 import type { Span } from './history.js';
 import {
   type Demand,
@@ -17,6 +16,8 @@ import {
 
 /** A sink that has delivered nothing for this long is stalled, which is not an overload. */
 const STALLED_MS = 1_000;
+const NEARLY_ALL = 0.8;
+const HOT_KEY_REMEDY = 'more instances cannot share a key, so use a finer key, or make the step faster';
 
 export interface Overload {
   cause: NonNullable<HealthProblem['cause']>;
@@ -76,7 +77,7 @@ function hotKeyOf(
   if (load <= 1) return undefined;
   const message =
     `${id} is offered ${figure(rate)} tuples a second with the key ${JSON.stringify(keys!.hottest.key)}, and one instance can take ${figure(rate / load)}: ` +
-    'more instances cannot share a key, so use a finer key, or make the step faster';
+    HOT_KEY_REMEDY;
   return { cause: 'hot-key', unit: id, node, message };
 }
 
@@ -95,8 +96,17 @@ export function bottleneckIn({ parts }: Span, now: number): Overload | undefined
     samples.every((sample) => sample.tasks.get(unit)![instance]!.queued > 0),
   );
   if (last?.concurrency && last.inputRate > 0) {
-    const message = `${stepNameOf(last.unit)} handles ${figure(last.inputRate)} tuples a second, and its input waits for its calls to end`;
-    return { cause: 'calls', unit: last.unit, node: last.node, message };
+    const { unit, node, inputRate, keySample } = last;
+    const message = `${unit} handles ${figure(inputRate)} tuples a second, and its input waits for its calls to end`;
+    // `concatMap` makes one call at a time for each key, which no limit of the task shows.
+    if (keySample && keySample.hottest.count > NEARLY_ALL * keySample.groups.length)
+      return {
+        cause: 'hot-key',
+        unit,
+        node,
+        message: `${message}, nearly all with the key ${JSON.stringify(keySample.hottest.key)}: ${HOT_KEY_REMEDY}`,
+      };
+    return { cause: 'calls', unit, node, message: `${message}: allow more at once, or make them faster` };
   }
   const node = [...nodes.keys()].find((id) =>
     samples.every((sample) => sample.nodes.get(id)!.cores > FULL_THREAD),
