@@ -14,29 +14,36 @@ export interface Path {
   mbps: number;
 }
 
+/** One direction of a link. */
+export type Hop = Required<LinkSpec>;
+
+export interface Chain extends Path {
+  hops: Hop[];
+}
+
 /**
  * By node: the direct link to that node if there is one, or else the chain of links with the least delay. A node that no chain
- * reaches is absent. `via` is the first hop.
+ * reaches is absent.
  */
-export function pathsFrom(start: string, links: readonly LinkSpec[]): Map<string, Path & { via: string }> {
+export function pathsFrom(start: string, links: readonly LinkSpec[]): Map<string, Chain> {
   const hops = links.flatMap(({ from, to, delayMs = 0, mbps = Infinity }) => [
     { from, to, delayMs, mbps },
     { from: to, to: from, delayMs, mbps },
   ]);
   const own = hops.filter(({ from }) => from === start);
-  const direct = own.map(({ to, delayMs, mbps }) => [to, { delayMs, mbps, via: to }] as const);
+  const direct = own.map((hop): [string, Chain] => [
+    hop.to,
+    { delayMs: hop.delayMs, mbps: hop.mbps, hops: [hop] },
+  ]);
   const paths = new Map(direct);
   for (let improved = true; improved;) {
     improved = false;
-    for (const { from, to, delayMs, mbps } of hops) {
-      const before = paths.get(from);
-      if (!before || to === start || before.delayMs + delayMs >= (paths.get(to)?.delayMs ?? Infinity))
-        continue;
-      paths.set(to, {
-        delayMs: before.delayMs + delayMs,
-        mbps: Math.min(before.mbps, mbps),
-        via: before.via,
-      });
+    for (const hop of hops) {
+      const before = paths.get(hop.from);
+      if (!before || hop.to === start) continue;
+      const delayMs = before.delayMs + hop.delayMs;
+      if (delayMs >= (paths.get(hop.to)?.delayMs ?? Infinity)) continue;
+      paths.set(hop.to, { delayMs, mbps: Math.min(before.mbps, hop.mbps), hops: [...before.hops, hop] });
       improved = true;
     }
   }

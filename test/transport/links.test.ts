@@ -3,17 +3,21 @@ import { Endpoint } from '../../src/transport/endpoint.js';
 import { inProcessBus } from '../../src/transport/in-process-bus.js';
 import { pathsFrom } from '../../src/transport/links.js';
 import { LinkProbe } from '../../src/transport/probe.js';
-import { LinkShaper } from '../../src/transport/shaper.js';
+import { LinkShaper, ShapedSender } from '../../src/transport/shaper.js';
 import { virtualTime } from '../coordinator/placement/stage.js';
 
 function shaped(links) {
   const { scheduler, clock } = virtualTime();
   const bus = inProcessBus(clock);
+  const shaper = new LinkShaper(clock);
+  shaper.setLinks(links);
   const [a, b] = ['a', 'b'].map((id) => {
-    const shaper = new LinkShaper(id, clock, (topic) => topic.split('/').at(-1));
-    shaper.setLinks(links);
+    const sender = new ShapedSender(
+      (...message) => shaper.carry(id, ...message),
+      (topic) => topic.split('/').at(-1),
+    );
     const self = { address: id, incarnation: id.repeat(8) };
-    const endpoint = new Endpoint(self, Buffer.alloc(32), clock, shaper.around(bus));
+    const endpoint = new Endpoint(self, Buffer.alloc(32), clock, sender.around(bus));
     return { shaper, self, endpoint, probe: new LinkProbe(endpoint) };
   });
   const settled = (promise) => scheduler.run(120_000).then(() => promise);
@@ -25,9 +29,17 @@ test('a way is the link between two nodes, or else their quickest chain of links
     { from: 'edge', to: 'fog', delayMs: 5, mbps: 50 },
     { from: 'cloud', to: 'fog', delayMs: 20, mbps: 10 },
   ];
-  expect(pathsFrom('edge', links).get('cloud')).toEqual({ delayMs: 25, mbps: 10, via: 'fog' });
+  expect(pathsFrom('edge', links).get('cloud')).toMatchObject({
+    delayMs: 25,
+    mbps: 10,
+    hops: [{ to: 'fog' }, { to: 'cloud' }],
+  });
   const direct = [...links, { from: 'cloud', to: 'edge', delayMs: 90 }];
-  expect(pathsFrom('edge', direct).get('cloud')).toEqual({ delayMs: 90, mbps: Infinity, via: 'cloud' });
+  expect(pathsFrom('edge', direct).get('cloud')).toMatchObject({
+    delayMs: 90,
+    mbps: Infinity,
+    hops: [{ to: 'cloud' }],
+  });
   expect(pathsFrom('apart', links).size).toBe(0);
 });
 
@@ -60,4 +72,22 @@ test('messages keep their order when a link gets quicker', async () => {
     [2, 100],
     [3, 200],
   ]);
+});
+
+test('all that cross a link share it, and each direction has its own bandwidth', async () => {
+  const { scheduler, clock } = virtualTime();
+  const shaper = new LinkShaper(clock);
+  shaper.setLinks([
+    { from: 'edge', to: 'fog', delayMs: 5, mbps: 80 },
+    { from: 'fog', to: 'cloud', delayMs: 20, mbps: 8 },
+  ]);
+  const arrivals = {};
+  for (const [from, to] of [
+    ['edge', 'cloud'],
+    ['fog', 'cloud'],
+    ['cloud', 'edge'],
+  ])
+    shaper.carry(from, to, 100_000, () => (arrivals[from] = scheduler.now));
+  await scheduler.run(1_000);
+  expect(arrivals).toEqual({ fog: 120, edge: 220, cloud: 125 });
 });

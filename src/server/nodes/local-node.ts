@@ -3,10 +3,9 @@
 import type { NodeOptions } from '../../worker/node.js';
 import { startNode } from '../../worker/system.js';
 import { WatchdogClient, type HangLimit } from '../../worker/watchdog/client.js';
-import { systemClock } from '../../platform/clock.js';
 import type { Level, Logger } from '../../platform/logger.js';
 import type { LinkSpec } from '../../transport/links.js';
-import { LinkShaper } from '../../transport/shaper.js';
+import { type Carry, ShapedSender } from '../../transport/shaper.js';
 import { busOn } from '../bus.js';
 import type { BrokerSettings } from '../../api/context.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
@@ -21,9 +20,13 @@ export interface LocalNodeConfig {
   checkpointsUrl: string | undefined;
 }
 
-export type ToLocalNode = LocalNodeConfig | Pick<LocalNodeConfig, 'links'> | 'stop' | 'ping';
+export type ToLocalNode =
+  LocalNodeConfig | Pick<LocalNodeConfig, 'links'> | { arrived: number } | 'stop' | 'ping';
 export type FromLocalNode =
-  { level: Level; message: string } | { fatal: string } | { hangTerms: HangLimit | undefined };
+  | { level: Level; message: string }
+  | { fatal: string }
+  | { carry: number; to: string; bytes: number }
+  | { hangTerms: HangLimit | undefined };
 
 const send = (message: FromLocalNode): void => void process.send!(message, () => {});
 const log: Logger = (level, message) => send({ level, message });
@@ -31,7 +34,15 @@ const onFatal = (fatal: string): void => send({ fatal });
 const watchdog = new WatchdogClient((hangTerms) => send({ hangTerms }));
 
 let running: ReturnType<typeof startNode> | undefined;
-let shaper: LinkShaper | undefined;
+let sender: ShapedSender | undefined;
+
+/** The messages that the server's shaper is timing, by number. */
+const carried = new Map<number, () => void>();
+let serial = 0;
+const carry: Carry = (to, bytes, onArrival) => {
+  carried.set(++serial, onArrival);
+  send({ carry: serial, to, bytes });
+};
 
 warnOfStrayRejections(log);
 
@@ -42,17 +53,21 @@ if (!process.connected) process.exit(0);
 process.on('message', (message: ToLocalNode) => {
   if (message === 'ping') return watchdog.answer();
   if (message === 'stop') return void Promise.resolve(running?.stop()).finally(() => process.exit(0));
-  if (!('node' in message)) return shaper?.setLinks(message.links);
+  if ('arrived' in message) {
+    carried.get(message.arrived)!();
+    return void carried.delete(message.arrived);
+  }
+  if (!('node' in message)) return void (sender!.isShaped = message.links.length > 0);
   const { node, broker, links, folder, checkpointsUrl } = message;
   // The addresses of a run's local nodes differ only in the name at their end.
   const siblings = node.local!.address.slice(0, -node.id.length);
-  shaper = new LinkShaper(node.id, systemClock, (topic) => topic.split(siblings)[1]);
-  shaper.setLinks(links);
+  sender = new ShapedSender(carry, (topic) => topic.split(siblings)[1]);
+  sender.isShaped = links.length > 0;
   running = startNode(
     { ...node, onFatal },
     {
       broker,
-      openBus: shaper.around(busOn(broker, log, onFatal)),
+      openBus: sender.around(busOn(broker, log, onFatal)),
       log,
       watchdog,
       checkpoints: openCheckpoints(folder, checkpointsUrl),

@@ -1,9 +1,11 @@
 import type { BrokerSettings } from '../../api/context.js';
 import type { Coordinator } from '../../coordinator/coordinator.js';
 import type { Member } from '../../coordinator/membership/member.js';
+import { systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import type { OpenBus } from '../../transport/bus.js';
 import type { LinkSpec } from '../../transport/links.js';
+import { LinkShaper } from '../../transport/shaper.js';
 import type { ServerConfig } from '../config.js';
 import { pathIn } from '../job-folder.js';
 import { openCheckpoints } from '../job/checkpoint-location.js';
@@ -24,6 +26,7 @@ export interface LocalNodesOptions {
 /** The nodes that an execution starts on this machine. */
 export class LocalNodes {
   private readonly supervisors = new Map<Member, ProcessSupervisor>();
+  private readonly shaper = new LinkShaper(systemClock);
   private inProcess: Promise<{ stop(): Promise<void> }> | undefined;
   private links: LinkSpec[];
 
@@ -32,6 +35,7 @@ export class LocalNodes {
     private readonly options: LocalNodesOptions,
   ) {
     this.links = version.cluster.links;
+    this.shaper.setLinks(this.links);
   }
 
   async start(): Promise<void> {
@@ -47,6 +51,7 @@ export class LocalNodes {
       log,
       output: server.nodeOutput,
       hangFile: pathIn(this.version.folder, 'hung'),
+      carry: (to, bytes, onArrival) => this.shaper.carry(member.id, to, bytes, onArrival),
       isUnresponsive: () => member.state === 'down' && coordinator.endpoint.connected,
       onExit(reason) {
         if (!member.hello) coordinator.fault(reason, member.id);
@@ -65,12 +70,14 @@ export class LocalNodes {
 
   setLinks(links: LinkSpec[]): void {
     this.links = links;
+    this.shaper.setLinks(links);
     for (const supervisor of this.supervisors.values()) supervisor.setLinks(links);
   }
 
   async stop(): Promise<void> {
     const nodes = [...this.supervisors.values(), await this.inProcess];
     await Promise.all(nodes.flatMap((node) => node?.stop() ?? []));
+    this.shaper.close();
   }
 
   private async startInProcess(member: Member, openBus: OpenBus): Promise<{ stop(): Promise<void> }> {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { CHECK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
 import { backoffMs, type Cancel, every, systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
+import type { Carry } from '../../transport/shaper.js';
 import type { FromLocalNode, LocalNodeConfig, ToLocalNode } from './local-node.js';
 
 const ENTRY = new URL('./local-node.js', import.meta.url);
@@ -18,6 +19,8 @@ export interface SupervisorOptions {
   /** Where the process's standard output goes. */
   output: 'stdout' | 'stderr';
   hangFile: string;
+  /** Times a message that the node sends to another. */
+  carry: Carry;
   /** Whether the coordinator counts the node as down although the broker is up. */
   isUnresponsive(): boolean;
   onExit(reason: string): void;
@@ -118,6 +121,10 @@ export class ProcessSupervisor {
     child.on('exit', (code, signal) => onEnd(hang ?? describeExit(code, signal)));
     child.on('message', (message: FromLocalNode) => {
       if ('hangTerms' in message) watchdog.onAnswer(message.hangTerms);
+      else if ('carry' in message)
+        options.carry(message.to, message.bytes, () =>
+          child.send({ arrived: message.carry } satisfies ToLocalNode, () => {}),
+        );
       else if ('fatal' in message) options.onFatal(message.fatal);
       else options.log(message.level, message.message);
     });
