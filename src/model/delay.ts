@@ -24,8 +24,25 @@ export const inSeries = (...delays: Delay[]): Delay => ({
   variance: sum(delays, ({ variance }) => variance),
 });
 
-/** By the approximation of Wilson and Hilferty (1931). */
-export function medianMs({ leastMs, meanMs, variance }: Delay): number {
+/** Each tuple meets one of the delays. The shares add up to 1. */
+export function mixtureOf(parts: readonly { delay: Delay; share: number }[]): Delay {
+  const meanMs = sum(parts, ({ delay, share }) => share * delay.meanMs);
+  return {
+    leastMs: parts.reduce((least, { delay }) => Math.min(least, delay.leastMs), meanMs),
+    meanMs,
+    variance: sum(parts, ({ delay, share }) => share * (delay.variance + (delay.meanMs - meanMs) ** 2)),
+  };
+}
+
+export const medianMs = (delay: Delay): number => quantileMs(delay, 0);
+
+/** The 95th percentile, or the mean if rare long waits make that higher. */
+export const tailMs = (delay: Delay): number => Math.max(delay.meanMs, quantileMs(delay, 1.645));
+
+/** The quantile that is at `z` in a standard normal distribution, by the approximation of Wilson and Hilferty (1931). */
+function quantileMs({ leastMs, meanMs, variance }: Delay, z: number): number {
   const restMs = meanMs - leastMs;
-  return restMs > 0 ? leastMs + restMs * Math.max(0, 1 - variance / restMs ** 2 / 9) ** 3 : meanMs;
+  if (restMs <= 0) return meanMs;
+  const spread = Math.sqrt(variance) / restMs / 3;
+  return leastMs + restMs * Math.max(0, 1 - spread ** 2 + z * spread) ** 3;
 }

@@ -22,5 +22,19 @@ export const callShare = (rate: number, { serviceMs, concurrency = Infinity }: S
 export const taskUtilisation = (rate: number, service: Service): number =>
   Math.max(threadShare(rate, service), callShare(rate, service));
 
+/**
+ * How long a finished call waits for slower ones that began before it, since results leave in order. It keeps its
+ * place among the calls in flight meanwhile. The longest of n exponential times is about ln((n + ½) ÷ 1½) above their mean.
+ */
+export function reorderingMs(
+  rate: number,
+  { serviceMs, concurrency = 1 }: Service,
+  variability: number,
+): number {
+  const spreadMs = serviceMs * Math.sqrt(Math.min(1, variability));
+  const rivals = Math.min(concurrency, 1 + (rate * spreadMs) / 1_000);
+  return spreadMs * Math.log((rivals + 0.5) / 1.5);
+}
+
 /** In tuples a second, for a task that has a main thread to itself. */
 export const taskCapacity = (service: Service): number => 1 / taskUtilisation(1, service);

@@ -30,7 +30,7 @@ test('tasks follow the cluster as it changes, and no reading is lost', async () 
 
   await expectSinkOn('near');
   expect(await expectSinkOn('far', { near: 200, far: 70 })).toContainEqual(
-    expect.stringMatching(/from near to far.*predicted latency falls/),
+    expect.stringMatching(/from near to far.*predicted p95 latency falls/),
   );
   expect(await expectSinkOn('near', { near: 200 })).toContainEqual(
     expect.stringContaining('node far is leaving'),

@@ -50,7 +50,7 @@ function shownPlanOf({ problem, locations }: DryRun): ShownPlan {
 }
 
 function linesOf(
-  { topology, locations, forecast }: DryRun,
+  { topology, locations, forecast, unswitched }: DryRun,
   algorithm: string,
   criticalPath: string[],
 ): string[] {
@@ -63,6 +63,10 @@ function linesOf(
     const waitMs = rounded(ms - forecast.costs.get(sink)!);
     return [`  ${sink}`, `${rounded(ms)} ms${waitMs > 0 ? `, with ${waitMs} ms in buffers` : ''}`];
   });
+  const overloads = forecast.loads.filter(({ share }) => share > 1);
+  const avoided = unswitched.loads.filter(
+    ({ name, share }) => share > 1 && !overloads.some((load) => load.name === name),
+  );
   return [
     `Plan for ${topology.name}, by ${algorithm}`,
     ...aligned([['  task', 'node', 'implementation'], ...tasks]),
@@ -70,6 +74,10 @@ function linesOf(
     ...aligned([['  sink', 'predicted latency'], ...sinks]),
     '',
     `* critical path: ${criticalPath.join(' -> ')}`,
-    ...(forecast.fullest.share > 1 ? [`over capacity: ${describeOverload(forecast)}`] : []),
+    ...overloads.map((load) => `Over capacity: ${describeOverload(load)}`),
+    ...avoided.map(
+      (load) =>
+        `Over capacity with each step's first implementation, which the plan avoids: ${describeOverload(load)}`,
+    ),
   ];
 }

@@ -1,33 +1,59 @@
 // What each step costs and emits. Live reports override profiles, which override the defaults.
-import { ensure } from '../../platform/collections.js';
+import type { Service } from '../../model/task.js';
+import { ensure, sum } from '../../platform/collections.js';
 import type { Costs, ImplementationCost } from '../../protocol/costs.js';
 import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
 import type { Step, Topology } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
-import { RecentSamples } from './recent-samples.js';
+import { Level } from './level.js';
 
 /** For one input tuple. */
-export type Cost = Pick<ImplementationCost, 'serviceMs' | 'mainThreadMs' | 'cpuMs' | 'ramBytes'>;
+export interface Cost extends Service, Pick<ImplementationCost, 'cpuMs' | 'ramBytes'> {
+  /** `mainThreadMs` by the wall clock, which also runs while the node is preempted. */
+  syncMs: number;
+  /** What the step adds to a result's latency, without queueing. */
+  latencyMs: number;
+  serviceVariability: number;
+}
 
-const UNMEASURED: Cost = { serviceMs: 0.02, mainThreadMs: 0.02, cpuMs: 0.02, ramBytes: 0 };
-const USUAL = { rate: 10, bytes: 100 };
-/** Costs are the median of several reports, so that one pause or burst does not count. */
-const REPORTS = { kept: 7, min: 3 };
-/** The weight that earlier reports keep at each new one. It is high because some steps emit in bursts. */
+const UNMEASURED = { serviceMs: 0.02, mainThreadMs: 0.02, cpuMs: 0.02, ramBytes: 0 };
+/** Until they are measured, arrivals are taken to be random, and service times to be even. */
+const USUAL = { rate: 10, bytes: 100, arrivalVariability: 1, serviceVariability: 0 };
+/** How many reports a measurement needs. Some steps emit in bursts, so a selectivity needs more. */
+const MIN_REPORTS = { level: 3, selectivity: 7 };
+/** The weight that earlier reports keep at each new one, in counts of tuples. */
 const DECAY = 0.97;
 /** A timing that is no longer reported is dropped after this many reports. */
 const STALE_REPORTS = 300;
-/** A longer wait in a source or a sink is due to a backlog, and is not the step's own cost. */
-const MAX_WAIT_MS = 5;
+/** A wait in a source or a sink is the step's own cost only up to this length, and on a thread that is this idle. */
+const OWN_WAIT = { maxMs: 5, maxThreadShare: 0.25 };
+/** Each instance is credited with this many tuples, so that a few do not make the shares look uneven. */
+const EVEN_TUPLES = 20;
+
+const MEANS = [
+  'serviceMs',
+  'mainThreadMs',
+  'syncMs',
+  'latencyMs',
+  'serviceVariability',
+  'arrivalVariability',
+] as const;
+type Means<T> = Record<(typeof MEANS)[number], T>;
 
 /** One implementation of one step, on one type of device. */
-interface Timing {
+interface Variant {
   deviceType: string;
   implementation: string;
-  serviceMs: RecentSamples;
-  mainThreadMs: RecentSamples;
+}
+
+/** One task's part in a round of reports. */
+type Sample = TaskActivity & Variant & Means<number> & { task: string };
+
+interface Timing extends Variant, Means<Level> {
+  outputBytes: Level;
+  concurrency?: number;
   seenAt: number;
 }
 
@@ -37,12 +63,11 @@ class Observed {
   reports = 0;
   received = 0;
   sent = 0;
-  bytes = 0;
+  readonly receivedBy = new Map<string, number>();
 }
 
-/** A step's tasks in one round of reports. Times are summed over a second's tuples. */
-type Tally = Pick<Timing, 'deviceType' | 'implementation'> &
-  Record<'received' | 'sent' | 'bytes' | 'serviceMs' | 'mainThreadMs', number>;
+const isSame = (a: Variant, b: Variant): boolean =>
+  a.deviceType === b.deviceType && a.implementation === b.implementation;
 
 export class CostModel {
   private readonly steps: Map<string, Step>;
@@ -51,7 +76,7 @@ export class CostModel {
   /** By step. */
   private readonly observed = new Map<string, Observed>();
   /** By source task. */
-  private readonly rates = new Map<string, RecentSamples>();
+  private readonly rates = new Map<string, Level>();
   private readonly counted = new WeakSet<WorkReport>();
 
   constructor(
@@ -68,43 +93,56 @@ export class CostModel {
 
   /** Reads the nodes' latest reports. Call this about once a second. */
   observe(members: readonly Member[]): void {
-    const tallies = new Map<Step, Tally[]>();
+    const samples = new Map<Step, Sample[]>();
     for (const member of members) {
-      const { work, hello } = member;
+      const { work, hello, mainThreadShare } = member;
       if (!work || !hello) continue;
       const isNew = !this.counted.has(work);
       this.counted.add(work);
-      const running = runningShareOf(member);
+      const thread = { share: mainThreadShare, running: runningShareOf(member) };
       for (const [task, activity] of work.activity) {
         const step = this.steps.get(stepNameOf(task));
-        if (step?.kind === 'source')
-          ensure(this.rates, task, () => new RecentSamples(REPORTS.kept)).add(activity.inputRate);
+        if (step?.kind === 'source') ensure(this.rates, task, () => new Level()).add(activity.inputRate);
         if (!step || !isNew) continue;
-        const ofStep = ensure(tallies, step, () => []);
-        addTo(ofStep, step, hello.deviceType, activity, running);
+        const sample = {
+          ...activity,
+          ...timesOf(step, activity, thread),
+          task,
+          deviceType: hello.deviceType,
+        };
+        ensure(samples, step, () => []).push(sample);
       }
     }
-    for (const [step, ofStep] of tallies) this.record(step, ofStep);
+    for (const [step, ofStep] of samples) this.record(step, ofStep);
   }
 
   /** A source's input rate in messages a second, whether or not its region keeps up. */
   rateOf(task: string): number {
-    const rates = this.rates.get(task);
-    return rates && rates.count >= REPORTS.kept ? rates.median : this.expectedRate;
+    const rate = this.rates.get(task);
+    return rate && rate.count >= MIN_REPORTS.level ? rate.value : this.expectedRate;
   }
 
-  /** For each input, the tuples that a step emits, and the size of one. */
-  outputOf(step: Step): { selectivity: number; bytes: number | undefined } {
+  /** How a stream is divided among the parallel `tasks` of a step. */
+  sharesOf({ name }: Step, tasks: string[]): number[] {
+    const measured = tasks.map((task) => this.observed.get(name)?.receivedBy.get(task));
+    const counts = measured.map((count) => EVEN_TUPLES + (measured.includes(undefined) ? 0 : count!));
+    const total = sum(counts, (count) => count);
+    return counts.map((count) => count / total);
+  }
+
+  /** At one task of the step. */
+  arrivalVariabilityOf(step: Step): number {
+    return this.timingsOf(step)[0]?.arrivalVariability.value ?? USUAL.arrivalVariability;
+  }
+
+  /** For each input, the tuples that a step emits, and the size of one. By default, as the step runs now. */
+  outputOf(step: Step, implementation?: string): { selectivity: number; bytes: number | undefined } {
     const live = this.observed.get(step.name);
-    const [first] = step.kind === 'operator' ? allowedImplementations(step) : [];
-    const profile = first === undefined ? undefined : this.anyProfile(step, first);
-    const sourceBytes = [...this.profiles.values()].map((costs) => costs.sourceBytes.get(step.name));
-    const isKnown = step.kind === 'operator' && live && live.reports >= REPORTS.kept;
+    const [first = ''] = step.kind === 'operator' ? allowedImplementations(step) : [];
+    const isKnown = step.kind === 'operator' && live && live.reports >= MIN_REPORTS.selectivity;
     return {
-      selectivity: isKnown ? live.sent / live.received : (profile?.selectivity ?? 1),
-      bytes: live?.bytes
-        ? live.bytes / live.sent
-        : (profile?.outputBytes ?? sourceBytes.find(Boolean) ?? (step.inputs[0] ? undefined : USUAL.bytes)),
+      selectivity: isKnown ? live.sent / live.received : (this.anyProfile(step, first)?.selectivity ?? 1),
+      bytes: this.bytesOf(step, implementation ?? live?.timings[0]?.implementation ?? first),
     };
   }
 
@@ -118,24 +156,50 @@ export class CostModel {
   /** `implementation` is empty for a step that is not an operator. */
   costOf(step: Step, deviceType: string, implementation: string): Cost {
     const timings = this.timingsOf(step);
-    const live =
-      timings.find((each) => each.deviceType === deviceType && each.implementation === implementation) ??
-      timings[0];
+    const live = timings.find((each) => isSame(each, { deviceType, implementation })) ?? timings[0];
     const profile = this.profileOf(step, deviceType, implementation);
-    if (!live) return profile ?? UNMEASURED;
+    if (!live) {
+      const { serviceMs, mainThreadMs, cpuMs, ramBytes } = profile ?? UNMEASURED;
+      const times = { serviceMs, latencyMs: serviceMs, mainThreadMs, syncMs: mainThreadMs };
+      return { ...times, cpuMs, ramBytes, serviceVariability: USUAL.serviceVariability };
+    }
 
     // Live timings differ from the profile by some factor, assumed to hold for other devices and implementations.
     const basis = this.profileOf(step, live.deviceType, live.implementation);
-    const relative = (field: keyof Cost): number =>
+    const relative = (field: 'serviceMs' | 'mainThreadMs'): number =>
       profile && basis?.[field] ? profile[field] / basis[field] : 1;
-    const serviceMs = live.serviceMs.median * relative('serviceMs');
-    const mainThreadMs = live.mainThreadMs.median * relative('mainThreadMs');
+    const mainThreadMs = live.mainThreadMs.value * relative('mainThreadMs');
     const elsewhereMs = profile ? Math.max(0, profile.cpuMs - profile.mainThreadMs) : 0;
-    return { serviceMs, mainThreadMs, cpuMs: mainThreadMs + elsewhereMs, ramBytes: profile?.ramBytes ?? 0 };
+    return {
+      serviceMs: live.serviceMs.value * relative('serviceMs'),
+      latencyMs: live.latencyMs.value * relative('serviceMs'),
+      mainThreadMs,
+      syncMs: live.syncMs.value * relative('mainThreadMs'),
+      cpuMs: mainThreadMs + elsewhereMs,
+      ramBytes: profile?.ramBytes ?? 0,
+      concurrency: live.concurrency,
+      serviceVariability: live.serviceVariability.value,
+    };
+  }
+
+  /** The latest live size, scaled by the profiles if it is that of another implementation. */
+  private bytesOf(step: Step, implementation: string): number | undefined {
+    const profiled = (name: string) => this.anyProfile(step, name)?.outputBytes;
+    const sized = this.observed.get(step.name)?.timings.filter(({ outputBytes }) => outputBytes.count) ?? [];
+    const live = sized.find((each) => each.implementation === implementation) ?? sized[0];
+    if (live) {
+      const [own, basis] = [profiled(implementation), profiled(live.implementation)];
+      return live.outputBytes.value * (own && basis ? own / basis : 1);
+    }
+    const sourceBytes = [...this.profiles.values()].map((costs) => costs.sourceBytes.get(step.name));
+    return (
+      profiled(implementation) ?? sourceBytes.find(Boolean) ?? (step.inputs[0] ? undefined : USUAL.bytes)
+    );
   }
 
   private timingsOf({ name }: Step): Timing[] {
-    return this.observed.get(name)?.timings.filter(({ serviceMs }) => serviceMs.count >= REPORTS.min) ?? [];
+    const timings = this.observed.get(name)?.timings ?? [];
+    return timings.filter(({ serviceMs }) => serviceMs.count >= MIN_REPORTS.level);
   }
 
   private profileOf(step: Step, deviceType: string, implementation: string): ImplementationCost | undefined {
@@ -147,30 +211,40 @@ export class CostModel {
     return [...this.profiles.values()].map(({ steps }) => steps.get(name)?.get(implementation)).find(Boolean);
   }
 
-  private record({ name }: Step, tallies: Tally[]): void {
-    if (tallies.every(({ received, sent }) => received + sent === 0)) return;
+  private record({ name }: Step, samples: Sample[]): void {
+    if (samples.every(({ inputRate, outputRate }) => inputRate + outputRate === 0)) return;
     const live = ensure(this.observed, name, () => new Observed());
-    for (const field of ['received', 'sent', 'bytes'] as const) {
-      live[field] = tallies.reduce((sum, tally) => sum + tally[field], DECAY * live[field]);
+    live.received = DECAY * live.received + sum(samples, ({ inputRate }) => inputRate);
+    live.sent = DECAY * live.sent + sum(samples, ({ outputRate }) => outputRate);
+    // With another number of instances, the keys are divided anew.
+    if (live.receivedBy.size !== samples.length) live.receivedBy.clear();
+    for (const { task, inputRate } of samples)
+      live.receivedBy.set(task, DECAY * (live.receivedBy.get(task) ?? 0) + inputRate);
+
+    const byTiming = new Map<Timing, Sample[]>();
+    for (const sample of samples) {
+      const timing = live.timings.find((each) => isSame(each, sample)) ?? newTiming(sample);
+      live.timings = [timing, ...live.timings.filter((each) => each !== timing)];
+      ensure(byTiming, timing, () => []).push(sample);
     }
-    for (const { deviceType, implementation, received, serviceMs, mainThreadMs } of tallies) {
-      if (received === 0) continue;
-      const timing = live.timings.find(
-        (each) => each.deviceType === deviceType && each.implementation === implementation,
-      ) ?? {
-        deviceType,
-        implementation,
-        serviceMs: new RecentSamples(REPORTS.kept),
-        mainThreadMs: new RecentSamples(REPORTS.kept),
-        seenAt: 0,
+    live.reports++;
+    for (const [timing, own] of byTiming) {
+      const add = (field: keyof Means<unknown> | 'outputBytes', rate: 'inputRate' | 'outputRate'): void => {
+        const total = sum(own, (sample) => sample[rate]);
+        if (total > 0) timing[field].add(sum(own, (sample) => sample[rate] * sample[field]) / total);
       };
-      timing.serviceMs.add(serviceMs / received);
-      timing.mainThreadMs.add(mainThreadMs / received);
-      timing.seenAt = ++live.reports;
-      const others = live.timings.filter((each) => each !== timing);
-      live.timings = [timing, ...others.filter(({ seenAt }) => live.reports - seenAt < STALE_REPORTS)];
+      for (const field of MEANS) add(field, 'inputRate');
+      if (own.some(({ outputBytes }) => outputBytes > 0)) add('outputBytes', 'outputRate');
+      timing.concurrency = own[0]!.concurrency;
+      timing.seenAt = live.reports;
     }
+    live.timings = live.timings.filter(({ seenAt }) => live.reports - seenAt < STALE_REPORTS);
   }
+}
+
+function newTiming({ deviceType, implementation }: Variant): Timing {
+  const means = Object.fromEntries(MEANS.map((field) => [field, new Level()])) as Means<Level>;
+  return { ...means, deviceType, implementation, outputBytes: new Level(), seenAt: 0 };
 }
 
 /** The share of the tasks' wall-clock time in which the node had a core, and was not preempted by other programs. */
@@ -180,25 +254,12 @@ function runningShareOf({ mainThreadShare: timed, report, hello }: Member): numb
   return used > 0 && used < timed ? used / timed : 1;
 }
 
-function addTo(tallies: Tally[], step: Step, deviceType: string, activity: TaskActivity, running: number) {
-  const { implementation, inputRate, outputRate, outputBytes, syncMs, waitMs } = activity;
-  let tally = tallies.find(
-    (each) => each.deviceType === deviceType && each.implementation === implementation,
-  );
-  if (!tally) {
-    tally = { deviceType, implementation, received: 0, sent: 0, bytes: 0, serviceMs: 0, mainThreadMs: 0 };
-    tallies.push(tally);
-  }
-  // A result's latency ends as its sink begins to write.
-  const serviceMs = {
-    source: Math.min(waitMs, MAX_WAIT_MS),
-    operator: activity.serviceMs,
-    buffer: syncMs,
-    sink: syncMs + Math.min(waitMs, MAX_WAIT_MS),
-  }[step.kind];
-  tally.received += inputRate;
-  tally.sent += outputRate;
-  tally.bytes += outputRate * outputBytes;
-  tally.serviceMs += inputRate * serviceMs;
-  tally.mainThreadMs += inputRate * (step.kind === 'source' ? UNMEASURED.mainThreadMs : syncMs * running);
+function timesOf(step: Step, activity: TaskActivity, thread: Record<'share' | 'running', number>) {
+  const { serviceMs, syncMs } = activity;
+  const waitMs = thread.share < OWN_WAIT.maxThreadShare ? Math.min(activity.waitMs, OWN_WAIT.maxMs) : 0;
+  return {
+    // A result's latency ends as its sink begins to write.
+    latencyMs: { source: waitMs, operator: serviceMs, buffer: syncMs, sink: syncMs + waitMs }[step.kind],
+    mainThreadMs: step.kind === 'source' ? UNMEASURED.mainThreadMs : syncMs * thread.running,
+  };
 }

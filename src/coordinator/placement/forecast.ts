@@ -1,141 +1,161 @@
-// Predicts the effect of a placement: each sink's latency, and the utilisation of the busiest node or link.
-import { ensure, sum } from '../../platform/collections.js';
-import { bytesPerMs } from '../../model/link.js';
-import type { Path } from '../../transport/links.js';
+// Predicts the effect of a placement: each sink's latency, and the load on each resource.
+import {
+  type Delay,
+  fixedDelay,
+  inSeries,
+  medianMs,
+  mixtureOf,
+  tailMs,
+  variableDelay,
+} from '../../model/delay.js';
+import { transferMs } from '../../model/link.js';
+import { departureVariability, queueingDelay } from '../../model/queue.js';
+import { sum } from '../../platform/collections.js';
+import { Loads, type Queue, type ResourceLoad } from './loads.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
-import { RESOURCES, type NodeModel } from './node-model.js';
-import { type Flow, placedAt, type WorkflowVertex } from './workflow.js';
+import { type Flow, isHead, resultSharesOf, sharesByRate, sinksOf, type WorkflowVertex } from './workflow.js';
+
+export type { ResourceLoad };
 
 /** To encode, sign, check and decode a tuple. */
 const CODEC = { ms: 0.02, bytesPerMs: 100_000 };
-/** Gives an idle input some weight in a mean. */
-const IDLE_WEIGHT = 1e-6;
-
-export interface ResourceLoad {
-  /** A `task` is limited by its calls in flight. */
-  kind: 'task' | 'mainThread' | 'cpu' | 'ram' | 'link';
-  /** For users, such as "the main thread of node edge". */
-  name: string;
-  /** With a share above 1, the resource cannot keep up. */
-  share: number;
-  /** The tasks that use the resource. For a link, those that send over it. */
-  tasks: string[];
-}
+/** An overload's queue grows without end. The prediction is the wait after this long. */
+const OVERLOAD_MS = 10_000;
 
 export interface Forecast {
-  /** By sink step, in ms. */
+  /** By sink step: the median, in ms. */
   latencies: Map<string, number>;
   /** The same without the waits in buffers, which no placement changes. */
   costs: Map<string, number>;
+  /** The 95th percentile, also without buffers. */
+  tails: Map<string, number>;
   /** The fullest first. */
   loads: ResourceLoad[];
   fullest: ResourceLoad;
+  /** Above 0 if anything is over capacity, and higher the worse that is. */
+  excess: number;
+  /** How many channels go from one node to another. */
+  crossings: number;
 }
 
 export const codecMs = (bytes: number): number => CODEC.ms + bytes / CODEC.bytesPerMs;
 
-const transitMs = ({ delayMs, mbps }: Path, bytes: number): number =>
-  delayMs + bytes / bytesPerMs(mbps) + codecMs(bytes);
-
-/** When a tuple reached its task's node, when the task was done with it, and how many buffers it has passed. */
-type Times = Record<'entered' | 'done' | 'buffers', number>;
-
-function meanOf<T extends { rate: number }>(items: T[], of: (item: T) => number): number {
-  const weight = ({ rate }: T): number => rate + IDLE_WEIGHT;
-  return items.length > 0 ? sum(items, (item) => weight(item) * of(item)) / sum(items, weight) : 0;
+/** How far a stream has come. */
+interface Progress {
+  delay: Delay;
+  /** When the main thread will have done all the work that one input causes on this node. Only then is output sent. */
+  turnEndMs: number;
+  /** The rate at the head of the region, and how variable the gaps of that stream are by now. */
+  headRate: number;
+  variability: number;
+  buffers: number;
 }
 
 export function forecast(
   tasks: WorkflowVertex[],
   locations: Locations,
   network: Network,
-  checkpointMs: number,
+  checkpointMs = 0,
 ): Forecast {
-  const places = new Map(tasks.map((task) => [task, placedAt(task, locations.get(task.id)!)]));
-  const nodeOf = (task: WorkflowVertex): NodeModel => places.get(task)!.node;
+  const loads = new Loads(tasks, locations, network);
+  const done = new Map<WorkflowVertex, Progress>();
 
-  // Output leaves a node only after its main thread has done all the work that one input causes there.
-  const inputRates = new Map<string, number>();
-  const workMs = new Map<string, number>();
-  const threadOf = (task: WorkflowVertex): string => `${task.region} ${nodeOf(task).id}`;
-  for (const [task, { choice }] of places) {
-    if (task.unit.kind === 'source' || task.unit.kind === 'buffer') add(inputRates, task.region, task.rate);
-    add(workMs, threadOf(task), 1_000 * choice.load.mainThread);
-  }
-  const times = new Map<WorkflowVertex, Times>();
-  const leaves = (task: WorkflowVertex): number => {
-    const { entered, done } = times.get(task)!;
-    return Math.max(done, entered + workMs.get(threadOf(task))! / (inputRates.get(task.region) || Infinity));
-  };
-
-  for (const [task, { node, choice }] of places) {
-    const isHere = ({ from }: Flow): boolean => nodeOf(from) === node;
-    const arrival = (flow: Flow): number =>
-      leaves(flow.from) + transitMs(network.between(nodeOf(flow.from), node), flow.bytes);
-    // A broadcast beside other input carries settings or a model, and no result waits for it.
-    const direct = task.inputs.filter(({ broadcast }) => !broadcast);
-    const mean = (field: keyof Times): number =>
-      meanOf(direct.length > 0 ? direct : task.inputs, (flow) =>
-        isHere(flow) || field === 'buffers' ? times.get(flow.from)![field] : arrival(flow),
-      );
-    const isBuffer = task.unit.kind === 'buffer';
-    const done = mean('done') + choice.serviceMs;
-    const entered = task.unit.kind === 'source' || isBuffer ? done : mean('entered');
-    times.set(task, { entered, done, buffers: mean('buffers') + Number(isBuffer) });
+  function enter(task: WorkflowVertex, stream: Progress): Progress {
+    const entered = waitAt(loads.threadOf(loads.siteOf(task).node), stream, { isLogged: isHead(task) });
+    return { ...entered, turnEndMs: entered.delay.meanMs + loads.turnMs(task) };
   }
 
-  const [latencies, costs] = [new Map<string, number>(), new Map<string, number>()];
-  const sinks = tasks.filter(({ unit }) => unit.kind === 'sink');
-  for (const name of new Set(sinks.map(({ step }) => step.name))) {
-    const own = sinks.filter(({ step }) => step.name === name);
-    costs.set(name, meanOf(own, leaves));
-    // A buffer releases its records at the next checkpoint.
-    latencies.set(
-      name,
-      costs.get(name)! + (meanOf(own, (task) => times.get(task)!.buffers) * checkpointMs) / 2,
+  function arrival(task: WorkflowVertex, flow: Flow): Progress {
+    const [from, to] = [loads.siteOf(flow.from).node, loads.siteOf(task).node];
+    if (from === to) return done.get(flow.from)!;
+    const [route, bytes] = [network.between(from, to), loads.bytesOf(flow)];
+    const sent = loads
+      .linksOf(route)
+      .reduce((stream, link) => waitAt(link, stream), leaving(done.get(flow.from)!));
+    const arrived = after(sent, fixedDelay(route.delayMs + transferMs(bytes, route.mbps) + codecMs(bytes)));
+    return isHead(task) ? arrived : enter(task, arrived);
+  }
+
+  for (const task of tasks) {
+    const { latencyMs, reorderingMs, serviceVariability } = loads.siteOf(task).choice;
+    const { inputs, rate, arrivalVariability } = task;
+    let stream = merged(
+      inputs.map((flow) => arrival(task, flow)),
+      resultSharesOf(inputs),
     );
+    const calls = loads.callsOf(task);
+    if (calls) stream = after(waitAt(calls, stream, { arrivalVariability }), fixedDelay(reorderingMs));
+    // The variability of a source or a sink is that of its work, which is not the time that it adds.
+    stream = after(stream, variableDelay(latencyMs, task.unit.kind === 'operator' ? serviceVariability : 0));
+    if (isHead(task)) {
+      const buffers = stream.buffers + Number(task.unit.kind === 'buffer');
+      stream = enter(task, { ...stream, headRate: rate, variability: arrivalVariability, buffers });
+    }
+    done.set(task, stream);
   }
-  const loads = loadsOf(places, network);
-  return { latencies, costs, loads, fullest: loads[0]! };
-}
 
-function loadsOf(places: Map<WorkflowVertex, ReturnType<typeof placedAt>>, network: Network): ResourceLoad[] {
-  const loads = new Map<string, ResourceLoad>();
-  const use = (kind: ResourceLoad['kind'], task: string, name: string, share: number): void => {
-    const load = ensure(loads, name, () => ({ kind, name, share: 0, tasks: [] }));
-    load.share += share;
-    load.tasks.push(task);
+  const results = [...sinksOf(tasks)].map(([name, own]) => {
+    const streams = own.map((task) => leaving(done.get(task)!));
+    return { name, ...merged(streams, sharesByRate(own)) };
+  });
+  const bySink = (of: (result: Progress) => number) => new Map(results.map((each) => [each.name, of(each)]));
+  const { all, excess, crossings } = loads;
+  return {
+    // A buffer releases its records at the next checkpoint.
+    latencies: bySink(({ delay, buffers }) => medianMs(delay) + (buffers * checkpointMs) / 2),
+    costs: bySink(({ delay }) => medianMs(delay)),
+    tails: bySink(({ delay }) => tailMs(delay)),
+    loads: all,
+    fullest: all[0]!,
+    excess,
+    crossings,
   };
-  const names = { mainThread: 'main thread', cpu: 'CPU', ram: 'memory' };
-  for (const [{ id, inputs }, { node, choice }] of places) {
-    for (const resource of RESOURCES) {
-      const isShared = node.local && resource !== 'mainThread';
-      const owner = isShared ? 'this machine' : `node ${node.id}`;
-      use(
-        resource,
-        id,
-        `the ${names[resource]} of ${owner}`,
-        choice.load[resource] / node.capacity[resource],
-      );
-    }
-    for (const { from, rate, bytes } of inputs) {
-      const sender = places.get(from)!.node;
-      if (sender === node) continue;
-      const shareOf = ({ mbps }: Path): number => (rate * bytes) / 1_000 / bytesPerMs(mbps);
-      use(
-        'link',
-        from.id,
-        `the link from ${sender.id} to ${node.id}`,
-        shareOf(network.between(sender, node)),
-      );
-      for (const end of [sender, node])
-        use('link', from.id, `the uplink of node ${end.id}`, shareOf(network.toBroker(end)));
-    }
-  }
-  return [...loads.values()].sort((a, b) => b.share - a.share);
 }
 
-function add(totals: Map<string, number>, key: string, amount: number): void {
-  totals.set(key, (totals.get(key) ?? 0) + amount);
+const after = (stream: Progress, delay: Delay): Progress => ({
+  ...stream,
+  delay: inSeries(stream.delay, delay),
+});
+
+const leaving = (stream: Progress): Progress =>
+  after(stream, fixedDelay(Math.max(0, stream.turnEndMs - stream.delay.meanMs)));
+
+function merged(streams: Progress[], shares: number[]): Progress {
+  const parts = streams.map((stream, index) => ({ ...stream, share: shares[index]! }));
+  const mean = (field: Exclude<keyof Progress, 'delay'>): number =>
+    sum(parts, (part) => part.share * part[field]);
+  return {
+    delay: mixtureOf(parts),
+    turnEndMs: mean('turnEndMs'),
+    headRate: mean('headRate'),
+    variability: mean('variability'),
+    buffers: mean('buffers'),
+  };
+}
+
+/** `arrivalVariability` is given where it is measured. `isLogged` says that the queue is a log on the same thread. */
+function waitAt(
+  queue: Queue,
+  stream: Progress,
+  { arrivalVariability, isLogged }: { arrivalVariability?: number; isLogged?: boolean } = {},
+): Progress {
+  const { rate, utilisation } = queue;
+  if (utilisation === 0) return stream;
+  // The more a stream is thinned out or mixed with others, the more its arrivals are like chance.
+  const purity = Math.min(rate, stream.headRate) / Math.max(rate, stream.headRate) || 0;
+  const station = {
+    ...queue,
+    arrivalVariability: arrivalVariability ?? purity * stream.variability + 1 - purity,
+  };
+  const wait = queueingDelay(station);
+  // Latency counts from when an input is logged, which is after the turn that it finds in progress.
+  const share = isLogged ? Math.min(1, utilisation) : 1;
+  const counted = mixtureOf([
+    { delay: wait, share },
+    { delay: fixedDelay(0), share: 1 - share },
+  ]);
+  const backlog = fixedDelay(Math.max(0, utilisation - 1) * OVERLOAD_MS);
+  const variability = purity * departureVariability(station) + (1 - purity) * stream.variability;
+  return { ...after(stream, inSeries(counted, backlog)), variability };
 }

@@ -6,6 +6,7 @@ import type { Problem } from '../../planner/problem.js';
 import { type Cancel, every } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { LinkSpec } from '../../transport/links.js';
+import { taskIdsOf } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
 import { type Forecast, forecast, type ResourceLoad } from './forecast.js';
 import { Measurements } from './measurements.js';
@@ -89,6 +90,7 @@ export class LivePlacer implements Placer {
     if (this.state === 'idle') this.state = 'placing';
     try {
       if (isFirst && request.nodes.length > 1) await this.measurements.prepare(request.nodes);
+      this.forgetRemovedInstances(request);
       const tasks = await this.placeUnplaced(request);
       this.request = request;
       const locations: Locations = new Map(tasks.map(({ id }) => [id, this.locations.get(id)!]));
@@ -147,6 +149,15 @@ export class LivePlacer implements Placer {
     const [joined, left] = [now.find((node) => !had.has(node)), before.find((node) => !has.has(node))];
     if (joined) this.rebalancer.suggest('cluster', `node ${joined.id} has joined`);
     else if (left) this.rebalancer.suggest('cluster', `node ${left.id} has left`);
+  }
+
+  /** An instance that is added again is placed afresh, where there is room by then. */
+  private forgetRemovedInstances({ units }: PlacementRequest): void {
+    const before = new Map(this.request?.units.map((unit) => [unit.id, unit]));
+    for (const unit of units) {
+      for (const task of taskIdsOf(before.get(unit.id) ?? unit).slice(unit.parallelism))
+        this.locations.delete(task);
+    }
   }
 
   private async placeUnplaced(request: PlacementRequest): Promise<WorkflowVertex[]> {
@@ -217,6 +228,7 @@ export class LivePlacer implements Placer {
       return await solve(tasks, this.measurements.network, this.options.solver, {
         locations: this.locations,
         isLate,
+        refined: this.plan.algorithm === 'dagstar',
       });
     } catch (error) {
       const message = `the planner failed, so tasks stay where they are or are dealt out in turn: ${messageOf(error)}`;
@@ -234,6 +246,7 @@ export class LivePlacer implements Placer {
       known ?? forecast(tasks, this.locations, this.measurements.network, this.host.topology.checkpointMs);
     const rounded = (ms: number): number => Math.round(ms * 1_000) / 1_000;
     for (const [sink, ms] of latencies) this.predicted.set(sink, rounded(ms));
+    if (this.overloads.length === 0 && loads[0]!.share > 1) this.measurements.onOverload();
     this.overloads = loads.filter(({ share }) => share > 1);
     this.plan.cost = rounded(Math.max(0, ...costs.values()));
   }

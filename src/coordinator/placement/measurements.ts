@@ -5,7 +5,7 @@ import type { Topology } from '../../api/graph.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { Member } from '../membership/member.js';
 import { CostModel } from './cost-model.js';
-import { Network } from './network.js';
+import { Network, type Traffic } from './network.js';
 import type { PlacementRequest } from './placer.js';
 import { Prober } from './prober.js';
 import { type NodeModel, nodeModelOf } from './node-model.js';
@@ -19,6 +19,16 @@ const WARM_UP_REPORTS = 15;
 
 const isFlowing = (nodes: readonly Member[]): boolean =>
   nodes.some(({ tasks }) => tasks.some(({ inputRate }) => inputRate > 0));
+
+function trafficAmong(members: readonly Member[]): Traffic[] {
+  const nodes = new Map(members.map((member) => [member.peer?.address, nodeModelOf(member, false)]));
+  return members.flatMap(({ peer, report }) =>
+    (report?.links ?? []).flatMap(([address, estimate]) => {
+      const to = nodes.get(address);
+      return to ? { ...estimate, from: nodes.get(peer?.address)!, to } : [];
+    }),
+  );
+}
 
 export class Measurements {
   readonly costs: CostModel;
@@ -76,6 +86,7 @@ export class Measurements {
   /** Reads the latest reports, and returns a node that has just become saturated. Call this about once a second. */
   observe(nodes: readonly Member[]): string | undefined {
     this.costs.observe(nodes);
+    this.network.learn(trafficAmong(nodes));
     if (isFlowing(nodes)) this.flowingReports++;
     let saturated: string | undefined;
     for (const { id, report } of nodes) {
@@ -88,9 +99,13 @@ export class Measurements {
     return saturated;
   }
 
+  /** A new overload may be curable over a link that was too narrow when it was last used. */
+  onOverload(): void {
+    this.prober.recheckBandwidths();
+  }
+
   declare(links: readonly LinkSpec[]): void {
     this.network.declare(links);
-    this.prober.hurry();
   }
 
   modelsOf({ nodes }: PlacementRequest): Map<Member, NodeModel> {

@@ -11,6 +11,7 @@ export interface NodeModel {
   deviceType: string;
   /** Shares the coordinator's machine with the other local nodes. */
   local: boolean;
+  cores: number;
   capacity: Load;
   uplinkMbps?: number;
 }
@@ -37,6 +38,7 @@ export function nodeModelOf({ id, hello, spec, settings, report }: Member, satur
     id,
     deviceType: hello?.deviceType ?? '',
     local: !spec.remote,
+    cores,
     uplinkMbps: settings.uplinkMbps,
     capacity: { mainThread: Math.min(cpu, cpuThreshold / 100), cpu, ram },
   };

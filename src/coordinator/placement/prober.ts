@@ -1,6 +1,6 @@
 // Has nodes measure their links. Beyond `FULL_PACE_NODES`, the total rate of probes does not grow with the cluster.
 import { type Clock, pause } from '../../platform/clock.js';
-import { ensure } from '../../platform/collections.js';
+import { ensure, sum } from '../../platform/collections.js';
 import type { Member } from '../membership/member.js';
 import type { LinkEstimate, Network } from './network.js';
 import { type NodeModel, nodeModelOf } from './node-model.js';
@@ -9,13 +9,16 @@ import { type NodeModel, nodeModelOf } from './node-model.js';
 const SMALL_CLUSTER = 8;
 const FULL_PACE_NODES = 32;
 const PERIOD_MS = { unsure: 400, flowing: 2_000, idle: 60_000 };
-/** Bandwidth costs far more to measure, so it is done daily, or after the delay has shifted. */
-const BANDWIDTH_MS = { gap: 1_000, afterShift: 300_000, routine: 86_400_000 };
+/**
+ * Bandwidth is probed only where no traffic shows it. That costs far more than a ping, so it is done daily, after the
+ * delay has shifted, or to find whether a link that tasks have left has recovered.
+ */
+const BANDWIDTH_MS = { gap: 1_000, afterFull: 60_000, afterShift: 300_000, routine: 86_400_000 };
 /** Limits the fast probing of a link that never settles. */
 const MAX_HURRIED_ROUNDS = 8;
 const PINGS_WHEN_UNSURE = 3;
-/** On a node whose main thread is this busy, a probe may be delayed by up to about this long. */
-const BUSY = { share: 0.5, ms: 50 };
+/** On a node whose main thread is this busy, a probe may be delayed by up to about this long, and by a few turns. */
+const BUSY = { share: 0.5, ms: 50, turns: 4 };
 const SHIFT = { factor: 2, ms: 10 };
 
 interface Schedule {
@@ -32,6 +35,8 @@ interface End {
 }
 
 const isBusy = ({ member }: End): boolean => member.mainThreadShare > BUSY.share;
+const busyMsOf = (end: End): number =>
+  isBusy(end) ? BUSY.ms + BUSY.turns * sum(end.member.tasks, ({ syncMs }) => syncMs) : 0;
 
 export class Prober {
   private readonly schedules = new Map<LinkEstimate, Schedule>();
@@ -76,10 +81,9 @@ export class Prober {
     await Promise.all(this.rounds);
   }
 
-  /** Probes every link again at once. */
-  hurry(): void {
-    for (const schedule of this.schedules.values())
-      Object.assign(schedule, { lastAt: -Infinity, hurried: 0 });
+  /** Finds at once whether the links that have been full still are as narrow. */
+  recheckBandwidths(): void {
+    for (const [link, schedule] of this.schedules) if (link.wasFull) schedule.bandwidth = undefined;
   }
 
   private pairsAmong(ends: End[]): Map<LinkEstimate, [End, End]> {
@@ -90,9 +94,8 @@ export class Prober {
       const own = network.estimateOf(from.node, from.node);
       if (!pairs.has(own) || !isBusy(from)) pairs.set(own, [from, from]);
       for (const to of ends.length <= SMALL_CLUSTER ? ends.slice(0, i) : []) {
-        // A path that involves a local node is just the two links to the broker, unless local links are shaped.
-        const needsOwnProbe = from.node.local === to.node.local && (!from.node.local || network.isShaped);
-        if (needsOwnProbe) pairs.set(network.estimateOf(from.node, to.node), [from, to]);
+        // A path that involves a local node is just the two links to the broker, and the cluster file's links.
+        if (!from.node.local && !to.node.local) pairs.set(network.estimateOf(from.node, to.node), [from, to]);
       }
     }
     return pairs;
@@ -116,6 +119,7 @@ export class Prober {
     const schedule = this.scheduleOf(link);
     const pings = link.isSteady ? 1 : PINGS_WHEN_UNSURE;
     schedule.isRunning = true;
+    const wasCongested = this.isCongested(from, to);
     const order = { peer: to.member.peer!, pings };
     const delayMs =
       (await from.member.session?.connection.call('measureDelay', order).catch(() => null)) ?? null;
@@ -124,20 +128,30 @@ export class Prober {
     schedule.hasFailed = delayMs === null;
     if (delayMs === null) return;
     const known = link.delays.min;
-    const isDueToLoad = delayMs > known && delayMs < known + BUSY.ms && (isBusy(from) || isBusy(to));
-    link.delays.add(isDueToLoad ? known : delayMs);
+    link.queuedMs = Math.max(0, delayMs - known);
+    const isDueToLoad = link.queuedMs < Math.max(busyMsOf(from), busyMsOf(to));
+    const isDueToTraffic = wasCongested || this.isCongested(from, to);
+    link.delays.add(isDueToLoad || isDueToTraffic ? Math.min(known, delayMs) : delayMs);
     schedule.hurried = link.isSteady ? 0 : schedule.hurried + 1;
+  }
+
+  private isCongested(...ends: End[]): boolean {
+    return ends.some(({ node }) => this.network.isCongested(node));
   }
 
   /** Uplinks are measured one at a time, and only if unknown. The cluster file gives the links between local nodes. */
   private needsBandwidth(link: LinkEstimate, from: End, to: End): boolean {
-    const isKnown = from !== to || from.node.local || !!from.node.uplinkMbps;
-    if (isKnown || this.isMeasuringBandwidth || !link.isSteady) return false;
+    const isKnown =
+      from !== to || link.isLearnt || (!link.wasFull && (from.node.local || !!from.node.uplinkMbps));
+    if (isKnown || this.isMeasuringBandwidth || !link.isSteady || this.isCongested(from)) return false;
     const last = this.scheduleOf(link).bandwidth;
     if (!last) return true;
     const [near, far] = [last.delayMs, link.delays.min].sort((a, b) => a - b) as [number, number];
     const hasShifted = far > near * SHIFT.factor && far > near + SHIFT.ms;
-    return this.clock.monotonic() - last.at > (hasShifted ? BANDWIDTH_MS.afterShift : BANDWIDTH_MS.routine);
+    return (
+      this.clock.monotonic() - last.at >
+      BANDWIDTH_MS[link.wasFull ? 'afterFull' : hasShifted ? 'afterShift' : 'routine']
+    );
   }
 
   private async measureBandwidth(link: LinkEstimate, from: End, slowdown: number): Promise<void> {
@@ -147,7 +161,9 @@ export class Prober {
     const mbps = await from.member.session?.connection
       .call('measureBandwidth', from.member.peer!)
       .catch(() => null);
-    link.mbps = mbps ?? link.mbps ?? Infinity;
+    const known = link.mbps ?? Infinity;
+    if (!link.isLearnt) link.mbps = mbps ?? known;
+    if (link.mbps! > SHIFT.factor * known) link.wasFull = false;
     await pause(this.clock, slowdown * BANDWIDTH_MS.gap, this.signal);
     this.isMeasuringBandwidth = false;
   }

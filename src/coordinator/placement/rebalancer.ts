@@ -3,8 +3,17 @@ import { sum } from '../../platform/collections.js';
 import type { Forecast } from './forecast.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
-import { Baseline, describeOverload, type Gain, pauseMs, reliefOf, speedUpOf } from './move-benefit.js';
+import {
+  Baseline,
+  describeOverload,
+  type Gain,
+  pauseMs,
+  reliefOf,
+  shortcutOf,
+  speedUpOf,
+} from './move-benefit.js';
 import type { NodeModel } from './node-model.js';
+import { refine } from './refine.js';
 import type { Solution } from './strategy.js';
 import { placedAt, type WorkflowVertex } from './workflow.js';
 
@@ -14,6 +23,12 @@ const MAX_COOLDOWN_MS = 600_000;
 const MIN_CALM_MS = 60_000;
 /** How often to plan with no other cause, since small changes add up and an overload may become curable. */
 const ROUTINE_MS = { overloaded: 10_000, otherwise: 300_000 };
+/** Costs and rates that keep shifting are planned for this often. */
+const SHIFTING_MS = 5_000;
+/** Conditions have settled when nothing has shifted for this long. Only then is a detour taken away for its own sake. */
+const SETTLED_MS = 20_000;
+/** How long an overload is left to the cheaper cures: another implementation, or more instances. */
+const CHEAPER_CURE_MS = 10_000;
 /** Links that are changing are given this many reviews to settle, so that one change makes one move. */
 const MAX_DELAYED_REVIEWS = 4;
 
@@ -23,7 +38,7 @@ export interface WorkflowSnapshot {
   nodes: NodeModel[];
   locations: Locations;
   keysOf(task: string): number;
-  forecast(locations: Locations): Forecast;
+  forecast: (locations: Locations) => Forecast;
   solve(): Promise<Solution>;
 }
 
@@ -43,7 +58,8 @@ export class Rebalancer {
   private readonly cooldowns: Record<CauseKind, Cooldown>;
   /** The previous review found a worthwhile move, which this review must confirm. */
   private isConfirming = false;
-  private wasOverloaded = false;
+  private overloadedSince: number | undefined;
+  private shiftedAt = 0;
   private delayedReviews = 0;
   private plannedAt = 0;
 
@@ -59,7 +75,7 @@ export class Rebalancer {
 
   setBaseline({ tasks, locations, nodes }: WorkflowSnapshot): void {
     this.baseline = new Baseline(tasks, locations, nodes, this.network);
-    this.plannedAt = this.clock.monotonic();
+    this.plannedAt = this.shiftedAt = this.clock.monotonic();
   }
 
   /** Requests a new plan, as soon as the cooldown for this kind of cause is over. */
@@ -79,12 +95,20 @@ export class Rebalancer {
   ): Promise<Move | undefined> {
     const { causes, cooldowns } = this;
     const baseline = new Baseline(snapshot.tasks, snapshot.locations, snapshot.nodes, this.network);
-    causes.cluster ??= baseline.linkChangeSince(this.baseline!);
-    causes.costs ??= baseline.costChangeSince(this.baseline!) ?? this.routineCause(now);
+    const at = this.clock.monotonic();
+    const [linkShift, costShift] = [
+      baseline.linkChangeSince(this.baseline!),
+      baseline.costChangeSince(this.baseline!),
+    ];
+    if (linkShift ?? costShift) this.shiftedAt = at;
+    this.overloadedSince = now.fullest.share > 1 ? (this.overloadedSince ?? at) : undefined;
+    causes.cluster ??= linkShift;
+    causes.costs ??= (at - this.plannedAt > SHIFTING_MS ? costShift : undefined) ?? this.routineCause(now);
     const kind = causes.cluster === undefined ? 'costs' : 'cluster';
     const cause = causes[kind];
     if (cause === undefined || !cooldowns.cluster.isOver) return undefined;
     if (kind === 'costs' && !(isWarm && cooldowns.costs.isOver)) return undefined;
+    if (this.awaitsCheaperCure(snapshot, now)) return undefined;
     if (!isSteady && ++this.delayedReviews <= MAX_DELAYED_REVIEWS) return undefined;
 
     [this.baseline, this.plannedAt] = [baseline, this.clock.monotonic()];
@@ -98,12 +122,24 @@ export class Rebalancer {
     return gain && { ...solution, kind, cause, gain: gain.text };
   }
 
+  private get isSettled(): boolean {
+    return this.clock.monotonic() >= this.shiftedAt + SETTLED_MS;
+  }
+
+  private awaitsCheaperCure({ tasks, locations, forecast }: WorkflowSnapshot, now: Forecast): boolean {
+    if (this.clock.monotonic() - (this.overloadedSince ?? -Infinity) > CHEAPER_CURE_MS) return false;
+    const needsInstances = now.loads.some(({ kind, share }) => kind === 'task' && share > 1);
+    return (
+      needsInstances || forecast(refine(tasks, locations, this.network, { mayMove: false })).excess === 0
+    );
+  }
+
   private routineCause(now: Forecast): string | undefined {
     const sinceMs = this.clock.monotonic() - this.plannedAt;
-    const { wasOverloaded } = this;
-    this.wasOverloaded = now.fullest.share > 1;
-    if (this.wasOverloaded && (!wasOverloaded || sinceMs > ROUTINE_MS.overloaded))
-      return describeOverload(now);
+    const { overloadedSince, plannedAt } = this;
+    if (overloadedSince !== undefined && (plannedAt < overloadedSince || sinceMs > ROUTINE_MS.overloaded))
+      return describeOverload(now.fullest);
+    if (this.isSettled && plannedAt < this.shiftedAt + SETTLED_MS) return 'costs and rates have settled';
     return sinceMs > ROUTINE_MS.otherwise ? 'costs and rates have drifted' : undefined;
   }
 
@@ -130,7 +166,9 @@ export class Rebalancer {
     // Count only the gain from moving: a node can switch implementations by itself, with no pause.
     const next = snapshot.forecast(new Map([...locations].map(([task, { node }]) => [task, { node }])));
     const relief = reliefOf(now, next);
-    if (relief || this.network.areAlike(moves.flatMap(({ nodes }) => nodes))) return relief;
+    const shortcut = this.isSettled ? shortcutOf(now, next) : undefined;
+    if (relief || shortcut || this.network.areAlike(moves.flatMap(({ nodes }) => nodes)))
+      return relief ?? shortcut;
     return speedUpOf(now, next, { pausedMs, jitterMs: this.network.jitterMs([...involved]) });
   }
 }

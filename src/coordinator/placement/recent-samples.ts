@@ -20,10 +20,6 @@ export class RecentSamples {
     return this.count > 0 ? Math.max(...this.values) - this.min : 0;
   }
 
-  get median(): number {
-    return this.values.toSorted((a, b) => a - b)[(this.values.length - 1) >> 1]!;
-  }
-
   add(value: number): void {
     if (this.values.push(value) > this.size) this.values.shift();
   }

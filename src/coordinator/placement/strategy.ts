@@ -4,12 +4,13 @@ import { type Plan, PlanningError, type Problem } from '../../planner/problem.js
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
 import { type ProblemOptions, machineShare, problemOf } from './problem.js';
+import { refine } from './refine.js';
 import type { WorkflowVertex } from './workflow.js';
 
 export const LIVE_ALGORITHMS = [...ALGORITHMS, 'round-robin'] as const;
 export type LiveAlgorithm = (typeof LIVE_ALGORITHMS)[number];
 
-/** `sum` counts every path to every sink, where `max` would leave all but the slowest free to go anywhere. */
+/** `sum` counts every path to every sink by its weight, where `max` would leave all but the slowest free to go anywhere. */
 export const LIVE_AGGREGATE = 'sum';
 
 /** A `Planner` or a `PlannerThread`. */
@@ -41,6 +42,8 @@ interface SolveOptions {
   locations?: Locations;
   /** Ends the search for the largest share, though never before there is a plan. */
   isLate?: () => boolean;
+  /** Whether the planner's answer is refined by the forecast. A baseline's is not. */
+  refined?: boolean;
 }
 
 /** If the whole load does not fit, returns the plan that carries the largest share of it. */
@@ -48,7 +51,7 @@ export async function solve(
   tasks: WorkflowVertex[],
   network: Network,
   solver: Solver,
-  { locations, isLate = () => false }: SolveOptions = {},
+  { locations, refined, isLate = () => false }: SolveOptions = {},
 ): Promise<Solution> {
   if (!hasChoice(tasks)) return roundRobin(tasks);
   async function attempt(options: ProblemOptions): Promise<Plan | undefined> {
@@ -73,7 +76,10 @@ export async function solve(
     node: placement[id] ?? nodes[0]!.id,
     implementation: implementations[id],
   });
-  return { locations: new Map(tasks.map((task) => [task.id, locationOf(task)])), plan };
+  const planned = new Map(tasks.map((task) => [task.id, locationOf(task)]));
+  // Spreading work over one machine costs CPU, so that is done only for capacity.
+  const mayMove = !tasks.every(({ nodes }) => network.areAlike(nodes));
+  return { locations: refined ? refine(tasks, planned, network, { mayMove }) : planned, plan };
 }
 
 async function largestShare(

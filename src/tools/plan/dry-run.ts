@@ -44,6 +44,8 @@ export interface DryRun extends Solution {
   topology: Topology;
   problem: Problem;
   forecast: Forecast;
+  /** The forecast if every step ran its first implementation. */
+  unswitched: Forecast;
 }
 
 export async function dryRun(file: string, config: DryRunConfig, log: Logger): Promise<DryRun> {
@@ -87,7 +89,9 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
     },
   });
   const network = new Network(cluster.links);
-  const { locations, plan } = solver ? await solve(tasks, network, solver) : roundRobin(tasks);
+  const { locations, plan } = solver
+    ? await solve(tasks, network, solver, { refined: algorithm === 'dagstar' })
+    : roundRobin(tasks);
   for (const task of tasks) {
     const location = locations.get(task.id)!;
     location.implementation = placedAt(task, location).choice.implementation;
@@ -99,6 +103,7 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
     plan,
     problem,
     forecast: forecast(tasks, locations, network, topology.checkpointMs),
+    unswitched: forecast(tasks, new Map([...locations].map(([task, { node }]) => [task, { node }])), network),
   };
 }
 

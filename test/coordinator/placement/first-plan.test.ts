@@ -73,7 +73,7 @@ describe('where tasks go', () => {
     const direct = topology('direct', (t) =>
       t.source('in', source, { on: 'edge' }).sink('out', sink, { on: 'cloud' }),
     );
-    const nodes = { edge: { local: true, leg: 80 }, fog: { local: true }, cloud: { local: true } };
+    const nodes = { edge: { local: true }, fog: { local: true }, cloud: { local: true } };
     const stage = await staged(direct, { nodes, links });
     const problem = stage.placer.problem();
     expect(evaluate(problem, plan(problem).placement).cost).toBeCloseTo(80, 0);
@@ -111,9 +111,14 @@ describe('capacity', () => {
     return [...new Set(nodes)].map((node) => nodes.filter((each) => each === node).length).sort();
   };
 
-  test('work stays together while one main thread can carry it, and spreads when it cannot', async () => {
-    expect(nodesOf(await loaded(300, alike(4))).size).toBe(1);
+  test('work stays together on one machine while one main thread can carry it, and spreads when it cannot', async () => {
+    expect(nodesOf(await loaded(300, alike(4, { local: true }))).size).toBe(1);
     expect(counts(await loaded(1_200, alike(4)))).toEqual([1, 1, 1, 1]);
+  });
+
+  test('work spreads to near nodes to shorten its queue, and not to far ones', async () => {
+    expect(nodesOf(await loaded(400, alike(4))).size).toBeGreaterThan(1);
+    expect(nodesOf(await loaded(400, alike(4, { leg: 30 }))).size).toBe(1);
   });
 
   test('with too little room, the overload is shared out', async () => {
@@ -142,6 +147,57 @@ describe('capacity', () => {
     });
     expect(stage.nodeOf('a')).toBe('edge');
   });
+});
+
+describe('links that are shared', () => {
+  const nodes = () => ({ edge: { local: true }, fog: { local: true }, cloud: { local: true } });
+  const links = [
+    { from: 'edge', to: 'fog', delayMs: 5, mbps: 50 },
+    { from: 'fog', to: 'cloud', delayMs: 25, mbps: 10 },
+  ];
+  const frames = (outputBytes) => profile(1, { outputBytes });
+  const cameras = (operator) =>
+    topology('cameras', (t) =>
+      t
+        .source('in', source, { on: 'edge' })
+        .pipe('a', operator, { parallelism: 2, on: 'edge' })
+        .pipe('b', same, { parallelism: 2 })
+        .sink('out', sink, { on: 'cloud' }),
+    );
+
+  test('a detour adds no bandwidth, so the overload is named and no task goes round', async () => {
+    const profiles = { usual: { a: frames(100_000), b: frames(100_000) } };
+    const stage = await staged(cameras(same), { nodes: nodes(), links, profiles, expectedRate: 18 });
+    expect(stage.placer.overloads).toMatchObject([
+      { kind: 'link', name: 'the link from fog to cloud', share: expect.closeTo(1.44) },
+    ]);
+    expect(nodesOf(stage)).not.toContain('fog');
+  });
+
+  test('an implementation with less output relieves a link, also after a step that keeps the size', async () => {
+    const operator = defineOperator('codec', { implementations: { big: () => same, small: () => same } });
+    const a = { big: frames(100_000), small: profile(5, { outputBytes: 40_000 }) };
+    const profiles = { usual: { a, b: frames(99_000) } };
+    const stage = await staged(cameras(operator), { nodes: nodes(), links, profiles, expectedRate: 18 });
+    expect(stage.placement.locations.get('a#1').implementation).toBe('small');
+    expect([stage.nodeOf('b'), stage.placer.overloads]).toEqual(['edge', []]);
+  });
+});
+
+test('a path counts by its rate', async () => {
+  const merged = (rare) =>
+    topology('merged', (t) => {
+      const from = (node) => t.source(`${node}In`, source, { on: node }).pipe(node, same, { on: node });
+      from('left').merge(from('right')).sink(`${rare}IsRare`, sink);
+    });
+  for (const [rare, busy] of [
+    ['left', 'right'],
+    ['right', 'left'],
+  ]) {
+    const profiles = { usual: { [rare]: profile(0.1, { selectivity: 0.01, outputBytes: 50_000 }) } };
+    const stage = await staged(merged(rare), { nodes: { left: { leg: 10 }, right: { leg: 10 } }, profiles });
+    expect(stage.plan.placement[`${rare}IsRare#0`]).toBe(busy);
+  }
 });
 
 describe('effort', () => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { topology } from '../../../src/index.js';
+import { defineOperator, topology } from '../../../src/index.js';
 import { seededRandom } from '../../../src/platform/random.js';
 import { profile, same, sink, source, staged } from './stage.js';
 
@@ -100,7 +100,7 @@ describe('tasks move, once and with a reason', () => {
 describe('tasks stay', () => {
   test('when the gain is too small to repay the pause', async () => {
     const stage = await running();
-    await stage.join('next', worker(7));
+    await stage.join('next', worker(9.5));
     await stage.run(400_000);
     expect(stage.moves).toEqual([]);
   });
@@ -209,6 +209,96 @@ describe('costs that swing', () => {
     });
     await swing(stage, 600);
     expect(stage.moves).toEqual([expect.stringContaining('the highest load falls')]);
+  });
+});
+
+describe('overloads', () => {
+  const named = ({ placer }) => placer.overloads.map(({ name }) => name);
+  const lookup = { serviceMs: 20, concurrency: 1, arrivalVariability: 1 };
+
+  test('of calls in flight are named within 4 s, and move nothing', async () => {
+    const stage = await running();
+    stage.live = { rate: 42, more: { 'a#0': lookup } };
+    await stage.run(30_000);
+    // The link's 10 ms, and the median time in an M/D/1 queue.
+    expect(stage.placement.predicted.get('out') / (10 + 54)).toBeCloseTo(1, 1);
+    expect(named(stage)).toEqual([]);
+    stage.live.rate = 70;
+    await stage.run(4_000);
+    expect(named(stage)).toEqual(['task a#0']);
+    await stage.run(60_000);
+    expect(stage.moves).toEqual([]);
+  });
+
+  test('name the instance that has the hot key', async () => {
+    const stage = await running();
+    stage.parallelism.a = 2;
+    await stage.place();
+    stage.live = {
+      rate: 80,
+      more: { 'a#0': { ...lookup, inputRate: 10 }, 'a#1': { ...lookup, inputRate: 50 } },
+    };
+    await stage.run(5_000);
+    expect(named(stage)).toEqual(['task a#1']);
+  });
+
+  test('of a main thread send a new instance to another node', async () => {
+    const stage = await running({ replan: false });
+    stage.live = { rate: 600, ms: { a: 2 } };
+    await stage.run(5_000);
+    stage.parallelism.a = 2;
+    await stage.place();
+    expect([stage.nodeOf('a#0'), stage.nodeOf('a#1')]).toEqual(['near', 'far']);
+  });
+
+  test('are left to the node for a while, if it has an implementation that fits', async () => {
+    const operator = defineOperator('pick', {
+      implementations: { rxjs: () => same, light: { build: () => same, penaltyMs: 500 } },
+    });
+    const pick = topology('pick', (t) =>
+      t
+        .source('in', source, { on: 'edge' })
+        .pipe('a', operator, { on: 'worker' })
+        .pipe('b', same, { on: 'worker' })
+        .sink('out', sink, { on: 'worker' }),
+    );
+    const profiles = { usual: { a: { rxjs: profile(1), light: profile(0.1) }, b: profile(1) } };
+    const stage = await staged(pick, { nodes: { edge: {}, near: worker(10), far: worker(40) }, profiles });
+    stage.live = { rate: 100, ms: { a: 1, b: 1 } };
+    await stage.run(30_000);
+    stage.live.rate = 600;
+    await stage.run(10_000);
+    expect([named(stage), stage.moves]).toEqual([['the main thread of node near'], []]);
+  });
+
+  test('leave no detour behind', async () => {
+    const local = { local: true, tags: ['worker'] };
+    const stage = await staged(offloaded, { nodes: { edge: local, other: local } });
+    stage.live = { rate: 600, ms: { a: 1, b: 1 } };
+    await stage.run(30_000);
+    expect(stage.nodeOf('a')).not.toBe(stage.nodeOf('b'));
+    stage.live.rate = 100;
+    await stage.run(60_000);
+    expect(['a', 'b', 'out'].map((step) => stage.nodeOf(step))).toEqual(['edge', 'edge', 'edge']);
+    expect(stage.moves.at(-1)).toContain('a detour is no longer needed');
+  });
+
+  test('of a link are not taken for distance', async () => {
+    const stage = await staged(offloaded, { nodes: { edge: { leg: 10 }, near: worker(0) } });
+    stage.live = { rate: 100 };
+    await stage.run(15_000);
+    const estimate = { mbps: 0.05, sentMbps: 0.05, delayMs: 10, saturated: true };
+    stage.members.get('edge').report = { links: [['near', estimate]] };
+    await stage.run(1_000);
+    stage.nodes.edge.leg = 367;
+    await stage.run(30_000);
+    expect(named(stage)).toEqual(['the uplink of node edge']);
+    expect(stage.placer.problem().links).toContainEqual({
+      from: 'edge',
+      to: '(broker)',
+      latency: 10,
+      bandwidth: 6.25,
+    });
   });
 });
 

@@ -38,8 +38,10 @@ export class Stage {
   moves = [];
   notices = [];
   solves = 0;
-  /** What the tasks report: the sources' rate, and ms a tuple by step. */
+  /** What the tasks report: the sources' rate, ms a tuple by step, and `more` fields by task. */
   live = undefined;
+  /** By unit, in place of the topology's. */
+  parallelism = {};
   noise = () => 0;
 
   constructor(topology, { nodes, profiles = {}, ...options }) {
@@ -94,7 +96,10 @@ export class Stage {
 
   async place() {
     const nodes = [...this.members.values()];
-    const units = unitsOn(this.topology, nodes);
+    const units = unitsOn(this.topology, nodes).map((unit) => ({
+      ...unit,
+      parallelism: this.parallelism[unit.id] ?? unit.parallelism,
+    }));
     const nodesFor = (unit) => {
       if (unit.copyOn) return [this.members.get(unit.copyOn)];
       const { on } = stepOf(this.topology, unit);
@@ -135,11 +140,14 @@ export class Stage {
 
   report() {
     if (!this.live || !this.placement) return;
-    const { rate, ms = {} } = this.live;
+    const { rate, ms = {}, more = {} } = this.live;
     for (const member of this.members.values()) member.work = { activity: new Map() };
     for (const [task, { node, implementation }] of this.placement.locations) {
       const step = this.topology.steps.find(({ name }) => name === task.split(/[@#]/)[0]);
-      const [each, syncMs] = [rate / step.parallelism, ms[step.name] ?? 0.01];
+      const [each, syncMs] = [
+        rate / (this.parallelism[step.name] ?? step.parallelism),
+        ms[step.name] ?? 0.01,
+      ];
       this.members.get(node).work.activity.set(task, {
         implementation: step.kind === 'operator' ? (implementation ?? 'rxjs') : '',
         ...{
@@ -150,7 +158,10 @@ export class Stage {
           serviceMs: syncMs,
           syncMs,
           keys: 0,
+          arrivalVariability: 0,
+          serviceVariability: 0,
         },
+        ...more[task],
       });
     }
   }
