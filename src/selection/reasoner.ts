@@ -78,8 +78,9 @@ export class Reasoner {
     }
     this.gainSince = undefined;
     const canWait = !leavingRoom(this.withFairShare(knapsack, observation), links, 1).overLimit;
-    if (now - (this.overLimitSince ??= now) < (canWait ? PATIENCE_MS : CONFIRM_MS) || now < this.retryAt)
-      return [];
+    // A backlog has already lasted, and each moment adds to it.
+    const confirmMs = canWait ? PATIENCE_MS : isCatchingUp ? 0 : CONFIRM_MS;
+    if (now - (this.overLimitSince ??= now) < confirmMs || now < this.retryAt) return [];
     return this.downgrade(knapsack, overLimit, links, observation);
   }
 

@@ -18,8 +18,12 @@ export const SIZEABLE_BYTES = 4 * 2 ** 10;
 const MAX_MBPS = 100;
 /** The median is taken over `most` crossings, or on a slow link over the fewest that last for `ms`. */
 const MEDIAN_OF = { least: 3, most: 9, ms: 1_000 };
-/** A queue stands once it has lasted this long, and holds this much. If one crossing took most of the time, it was a stall. */
-const STANDING = { crossings: 3, ms: 700, waitMs: 200, waitingMessages: 2.5, longestShare: 0.6 };
+/** A queue stands once it has lasted this long, and holds this much. */
+const STANDING = { crossings: 3, ms: 700, waitMs: 200, waitingMessages: 2.5 };
+/** A crossing that took this many times as long as any other met a stall. */
+const STALL_FACTOR = 2;
+/** A poll is no larger than this. Behind a segment, it is no evidence of its own. */
+const POLL_BYTES = 128;
 /** Rates within this factor of each other differ by noise, and are averaged. */
 const NOISE_FACTOR = 1.25;
 const SMOOTHING = 1 / 8;
@@ -35,6 +39,11 @@ const mbpsOf = (...crossings: Crossing[]): number =>
     sum(crossings, ({ ms }) => ms),
   ) /
   bytesPerMs(1);
+
+function append(crossings: Crossing[], { bytes, ms }: Crossing, joinsLast: boolean): void {
+  const last = joinsLast ? crossings.pop() : undefined;
+  crossings.push({ bytes: bytes + (last?.bytes ?? 0), ms: ms + (last?.ms ?? 0) });
+}
 
 /** Drops the oldest crossings while `least` remain, and last for `ms`. */
 function trim(crossings: Crossing[], least: number, ms: number): void {
@@ -73,15 +82,16 @@ export class BandwidthEstimator {
   /** `waitMs` is how long the message took beyond the base delay. */
   addQueued(crossing: Crossing, waitMs: number): void {
     const { queued } = this;
-    queued.push(crossing);
+    append(queued, crossing, crossing.bytes <= POLL_BYTES);
     if (waitMs < STANDING.waitMs) return trim(queued, STANDING.crossings, 0);
     trim(queued, STANDING.crossings, STANDING.ms);
     const ms = sum(queued, (each) => each.ms);
+    const [longest = 0, second = 0] = queued.map((each) => each.ms).sort((a, b) => b - a);
     const stands =
       queued.length >= STANDING.crossings &&
       ms >= STANDING.ms &&
       waitMs >= (STANDING.waitingMessages * ms) / queued.length &&
-      queued.every((each) => each.ms <= STANDING.longestShare * ms);
+      longest <= STALL_FACTOR * second;
     if (!stands) return;
     this.ceiling = smoothed(this.saturated ? this.ceiling : undefined, mbpsOf(...queued));
     this.saturated = this.ceiling < Infinity;
@@ -93,8 +103,7 @@ export class BandwidthEstimator {
   addLarge(crossing: Crossing, continues: boolean): void {
     const { large } = this;
     if (this.saturated) return;
-    const earlier = continues ? large.pop() : undefined;
-    large.push({ bytes: crossing.bytes + (earlier?.bytes ?? 0), ms: crossing.ms + (earlier?.ms ?? 0) });
+    append(large, crossing, continues);
     if (large.length > MEDIAN_OF.most) large.shift();
     trim(large, MEDIAN_OF.least, MEDIAN_OF.ms);
     if (large.length < MEDIAN_OF.least) return;

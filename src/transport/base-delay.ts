@@ -8,8 +8,8 @@ export interface Trip {
 }
 
 const KEPT = { trips: 64, ms: 30_000 };
-/** A queue's delay varies, and distance does not. So this many trips that agree replace all earlier ones. */
-const AGREEMENT = { trips: 3, withinMs: 1, shareOfRise: 0.15 };
+/** A queue's delay varies, and distance does not. So this many trips that agree over this time replace all earlier ones. */
+const AGREEMENT = { trips: 3, overMs: 300, withinMs: 1, shareOfRise: 0.15 };
 
 export class BaseDelay {
   roundTripMs = Infinity;
@@ -33,7 +33,8 @@ export class BaseDelay {
       ...this.trips.slice(1 - KEPT.trips).filter(({ sentAt }) => trip.sentAt - sentAt < KEPT.ms),
       trip,
     ];
-    const latest = this.trips.slice(-AGREEMENT.trips);
+    const earlier = this.trips.findLastIndex(({ sentAt }) => trip.sentAt - sentAt >= AGREEMENT.overMs);
+    const latest = this.trips.slice(Math.max(0, Math.min(earlier, this.trips.length - AGREEMENT.trips)));
     const times = latest.map(({ roundTripMs }) => roundTripMs);
     const [least, most] = [Math.min(...times), Math.max(...times)];
     const toleranceMs = AGREEMENT.withinMs + AGREEMENT.shareOfRise * (least - this.roundTripMs);

@@ -48,6 +48,8 @@ const SMALL_BYTES = 512;
 const GAP_MS = { ping: 150, fastLink: 25 };
 /** Messages that are closer together than this were sent, or queued, back to back. */
 const BACK_TO_BACK_MS = 3;
+/** A late message had queued unless it arrived at least this share of its lateness after the one before. */
+const CLEAR_GAP_SHARE = 0.1;
 /** A thread that was idle for less of the time was itself the bottleneck. */
 const MIN_IDLE_SHARE = 0.1;
 const RATE_SPAN_MS = 2_000;
@@ -80,6 +82,10 @@ export class LinkEstimator {
 
   get saturated(): boolean {
     return this.bandwidth.saturated && this.unacked.length > 0;
+  }
+
+  get isLimited(): boolean {
+    return this.bandwidth.mbps < Infinity;
   }
 
   get queuedBytes(): number {
@@ -116,7 +122,7 @@ export class LinkEstimator {
   /** Whether a segment of this size is worth an ack of its own. */
   wantsTiming(bytes: number): boolean {
     if (bytes < SIZEABLE_BYTES) return false;
-    return this.bandwidth.mbps < Infinity || this.clock.monotonic() - this.timedAt >= GAP_MS.fastLink;
+    return this.isLimited || this.clock.monotonic() - this.timedAt >= GAP_MS.fastLink;
   }
 
   /** Whether to send a ping ahead of any data, which may leave no later chance to time the empty path. */
@@ -163,8 +169,8 @@ export class LinkEstimator {
   private metNoQueue(acked: Acked, last: Acked): boolean {
     const crossingMs = transferMs(acked.totalBytes - last.totalBytes, this.bandwidth.mbps);
     const gapMs = acked.receivedAt - last.receivedAt;
-    const wasClear =
-      acked.sentAt >= last.sentAt + last.roundTripMs || gapMs > BACK_TO_BACK_MS + 2 * crossingMs;
+    const closeMs = BACK_TO_BACK_MS + 2 * crossingMs + CLEAR_GAP_SHARE * this.base.excessMs(acked);
+    const wasClear = acked.sentAt >= last.sentAt + last.roundTripMs || gapMs > closeMs;
     return acked.bytes <= SMALL_BYTES && wasClear && this.queuedBytes === 0;
   }
 

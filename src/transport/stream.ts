@@ -17,6 +17,8 @@ import type { LinkEstimator, Stamp } from './link-estimator.js';
 
 /** A segment is the unit of resending. The bus splits it further where a broker needs that. */
 const MAX_SEGMENT_BYTES = 256 * 2 ** 10;
+/** On a link with a known limit, segments are about this small, so that acks soon show if it slows down. */
+const TIMED_SEGMENT_BYTES = 16 * 2 ** 10;
 const WINDOW_BYTES = { least: 8 * 2 ** 10, first: 32 * 2 ** 10, most: 4 * 2 ** 20 };
 /** The window grows while round trips are quick, and shrinks once they are slow, so that heartbeats get through. */
 const ROUND_TRIP_MS = { quick: 500, slow: 1_200 };
@@ -94,12 +96,18 @@ export class StreamSender {
     return this.outstanding.length >= this.windowSegments || this.bytesInFlight >= this.windowBytes;
   }
 
+  private get segmentBytes(): number {
+    const { windowBytes, windowSegments, link } = this;
+    const timed = link?.isLimited ? Math.max(TIMED_SEGMENT_BYTES, windowBytes / windowSegments) : Infinity;
+    return Math.min(MAX_SEGMENT_BYTES, windowBytes / 2, timed);
+  }
+
   private fill(): void {
     while (!this.closed && !this.isFull) {
       const message = this.remainder ?? this.next();
       if (!message) return;
       if (this.seq === 0 && this.link?.takeFirstPing()) this.probe(0);
-      const bytes = message.bytes.subarray(0, Math.min(MAX_SEGMENT_BYTES, this.windowBytes / 2));
+      const bytes = message.bytes.subarray(0, this.segmentBytes);
       const more = bytes.length < message.bytes.length;
       this.remainder = more ? { bytes: message.bytes.subarray(bytes.length) } : undefined;
       this.outstanding.push({ seq: ++this.seq, more, bytes });

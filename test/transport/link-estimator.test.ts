@@ -14,7 +14,7 @@ vi.mock('../../src/platform/metrics/idle-time.js', () => ({
 
 function setUp(settings, flowCount = 6) {
   const { scheduler, clock } = simulated();
-  const path = { delayMs: 10, burstBytes: 0, jitterMs: 0, ...settings };
+  const path = { delayMs: 10, burstBytes: 0, jitterMs: 0, stallMs: 0, ...settings };
   const [bus, random] = [inProcessBus(clock), seededRandom(1)];
   function endpoint(address, mbpsOf, aheadMs) {
     let [freeAt, lastAt] = [-Infinity, 0];
@@ -23,6 +23,7 @@ function setUp(settings, flowCount = 6) {
       function publish(topic, bytes) {
         const [now, perMs] = [clock.monotonic(), 125 * mbpsOf()];
         freeAt = Math.max(freeAt, now - path.burstBytes / perMs) + bytes.length / perMs;
+        [freeAt, path.stallMs] = address === 'a' ? [freeAt + path.stallMs, 0] : [freeAt, path.stallMs];
         lastAt = Math.max(lastAt + 1e-6, Math.max(now, freeAt) + path.delayMs + random() * path.jitterMs);
         clock.after(lastAt - now, () => inner.publish(topic, bytes));
       }
@@ -108,6 +109,14 @@ describe('a link that nobody declared', () => {
     expect(mbps).toBeGreaterThan(18);
   });
 
+  it.each([0.4, 0.75, 1.5])('that collapses to %f Mbit/s is noticed within 1.5 s', async (mbps) => {
+    const { send, path } = setUp({ mbps: 20 });
+    await send(10, 87_000);
+    Object.assign(path, { mbps, jitterMs: 15 });
+    await send(1.5, 87_000);
+    all(await send(15, 87_000), { mbps: near(mbps), delayMs: near(10, 0.5), saturated: true });
+  });
+
   it('is seen to recover under small messages too, for a hundredth more traffic', async () => {
     const { send, path, link } = setUp({ mbps: 0.05 }, 1);
     await send(10, 200, 50);
@@ -116,6 +125,13 @@ describe('a link that nobody declared', () => {
     path.mbps = 10;
     expect((await send(100, 200, 10)).at(-1).mbps).toBeUndefined();
     expect(link.sent.paddingBytes / link.sent.bytes).toBeLessThan(0.011);
+  });
+
+  it.each([200, 400, 900])('that stalls once for %i ms keeps its bandwidth', async (ms) => {
+    const { send, path } = setUp({ mbps: 3 });
+    await send(5, 37_000);
+    path.stallMs = ms;
+    all(await send(5, 37_000), { mbps: near(3) });
   });
 
   it('that gets longer is not taken for a slower one', async () => {
