@@ -52,6 +52,7 @@ const BACK_TO_BACK_MS = 3;
 const CLEAR_GAP_SHARE = 0.1;
 /** A thread that was idle for less of the time was itself the bottleneck. */
 const MIN_IDLE_SHARE = 0.1;
+const QUEUE_MS = { saturated: 1_000, overdue: 400 };
 const RATE_SPAN_MS = 2_000;
 
 const wasBusy = (idleMs: number, ms: number): boolean => ms > BACK_TO_BACK_MS && idleMs < MIN_IDLE_SHARE * ms;
@@ -114,9 +115,16 @@ export class LinkEstimator {
     };
   }
 
-  /** How many bytes one flow should have outstanding on a saturated link, so that all together queue for `ms`. */
-  shareBytes(ms: number): number {
-    return Math.ceil(((ms + this.base.roundTripMs) * bytesPerMs(this.bandwidth.mbps)) / this.flows.size);
+  /**
+   * The most that one flow should have outstanding. Heartbeats wait in the same queue, so it is kept short: on a
+   * saturated link, and as soon as acks are overdue, which is the first sign that the link has slowed down.
+   */
+  get windowBytes(): number {
+    const { roundTripMs } = this.base;
+    if (this.saturated)
+      return ((QUEUE_MS.saturated + roundTripMs) * bytesPerMs(this.bandwidth.mbps)) / this.flows.size;
+    const oldest = this.unacked.peek();
+    return oldest && this.clock.monotonic() - oldest.sentAt > roundTripMs + QUEUE_MS.overdue ? 0 : Infinity;
   }
 
   /** Whether a segment of this size is worth an ack of its own. */

@@ -22,8 +22,6 @@ const TIMED_SEGMENT_BYTES = 16 * 2 ** 10;
 const WINDOW_BYTES = { least: 8 * 2 ** 10, first: 32 * 2 ** 10, most: 4 * 2 ** 20 };
 /** The window grows while round trips are quick, and shrinks once they are slow, so that heartbeats get through. */
 const ROUND_TRIP_MS = { quick: 500, slow: 1_200 };
-/** On a saturated link, the streams to one peer together keep this much queued. The rest waits before it is encoded. */
-const SHARED_QUEUE_MS = 1_000;
 const POLL_MS = { first: 200, most: 2_000 };
 
 /** `serial` numbers transmissions. `more` says that the message continues. Without `bytes`, this is a poll, which may be padded. */
@@ -93,7 +91,10 @@ export class StreamSender {
   }
 
   private get isFull(): boolean {
-    return this.outstanding.length >= this.windowSegments || this.bytesInFlight >= this.windowBytes;
+    if (this.outstanding.length >= this.windowSegments || this.bytesInFlight >= this.windowBytes) return true;
+    return (
+      this.bytesInFlight >= WINDOW_BYTES.least && this.bytesInFlight >= (this.link?.windowBytes ?? Infinity)
+    );
   }
 
   private get segmentBytes(): number {
@@ -187,10 +188,7 @@ export class StreamSender {
     this.timedRequest = undefined;
     if (ackedSerial > timedRequest.serial) return;
     const ms = this.endpoint.clock.monotonic() - timedRequest.at;
-    if (this.link?.saturated) {
-      const share = this.link.shareBytes(SHARED_QUEUE_MS);
-      this.windowBytes = Math.min(WINDOW_BYTES.most, Math.max(WINDOW_BYTES.least, share));
-    } else if (ms > ROUND_TRIP_MS.slow) this.windowBytes = Math.max(WINDOW_BYTES.least, this.windowBytes / 2);
+    if (ms > ROUND_TRIP_MS.slow) this.windowBytes = Math.max(WINDOW_BYTES.least, this.windowBytes / 2);
     else if (ms < ROUND_TRIP_MS.quick && timedRequest.windowWasFull) {
       this.windowBytes = Math.min(WINDOW_BYTES.most, this.windowBytes * 2);
     }

@@ -117,6 +117,16 @@ describe('a link that nobody declared', () => {
     all(await send(15, 87_000), { mbps: near(mbps), delayMs: near(10, 0.5), saturated: true });
   });
 
+  it('that collapses is not given a queue that would outlast a heartbeat', async () => {
+    const { send, path, link } = setUp({ mbps: 20 });
+    await send(10, 87_000);
+    path.mbps = 0.75;
+    for (let second = 0; second < 8; second++) {
+      await send(1, 87_000);
+      expect(link.backlogBytes - link.queuedBytes).toBeLessThan(3.5 * 125_000 * path.mbps);
+    }
+  });
+
   it('is seen to recover under small messages too, for a hundredth more traffic', async () => {
     const { send, path, link } = setUp({ mbps: 0.05 }, 1);
     await send(10, 200, 50);
