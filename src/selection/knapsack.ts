@@ -14,8 +14,6 @@ export interface Outcome {
   fits: boolean;
   /** The tasks that would change. */
   changes: { task: PricedTask; to: Price }[];
-  /** The largest ratio of use to limit. */
-  load: number;
 }
 
 const optionsOf = (task: PricedTask): Price[] => [task.current, ...task.alternatives];
@@ -102,8 +100,16 @@ export class Knapsack {
       const to = task.alternatives.find(({ name }) => name === choice.get(task.id));
       return to ? { task, to } : [];
     });
-    const load = Math.max(...[...fixed.keys()].map((resource) => use.get(resource)! / limits.get(resource)!));
-    return { fits: feasible, changes, load };
+    return { fits: feasible, changes };
+  }
+
+  /** The largest ratio of use to limit after these changes, apart from memory. */
+  loadAfter({ changes }: Outcome): number {
+    const loadOf = (resource: Resource): number =>
+      (this.use[resource]! +
+        sum(changes, ({ task, to }) => to.use[resource]! - task.current.use[resource]!)) /
+      this.limits[resource]!;
+    return Math.max(...this.resources.filter((resource) => resource !== 'ram').map(loadOf));
   }
 
   private usedByTasks(resource: Resource): number {

@@ -11,7 +11,7 @@ import { UpgradePacing } from './pacing.js';
 import { type Price, type PricedTask, priceTask, type Resource, type Use } from './pricing.js';
 import type { Profiles } from './profile.js';
 import { describeGain, describeNeed } from './reasons.js';
-import { bestRelief, bestUpgrade, leavingRoom, LINK_THRESHOLD } from './targets.js';
+import { bestRelief, bestUpgrade, DOWNGRADE_TARGET, leavingRoom, LINK_THRESHOLD } from './targets.js';
 
 /** How often `review` is meant to be called. */
 export const REVIEW_MS = 250;
@@ -63,13 +63,13 @@ export class Reasoner {
 
     const links = this.loadedLinks(observation);
     const tasks = this.price(observation, links);
-    const knapsack = this.knapsackOf(tasks, links, observation);
+    const knapsack = leavingRoom(this.knapsackOf(tasks, links, observation), links);
     const isCatchingUp = links.some(({ catchUp }) => catchUp > 0);
     const conditions = {
       rate: sum(tasks, (task) => (task.alternatives.length ? task.rate : 0)),
       mbps: Math.min(...links.map(({ mbps }) => mbps)),
     };
-    const overLimit = knapsack.overLimit ?? leavingRoom(knapsack, links, 1).overLimit;
+    const { overLimit } = knapsack;
     this.pacing.observe(now, conditions, isCatchingUp || !!overLimit);
     if (!overLimit) {
       this.overLimitSince = undefined;
@@ -77,7 +77,7 @@ export class Reasoner {
       return isCatchingUp ? [] : this.upgrade(knapsack, now);
     }
     this.gainSince = undefined;
-    const canWait = !leavingRoom(this.withFairShare(knapsack, observation), links, 1).overLimit;
+    const canWait = !this.withFairShare(knapsack, observation).overLimit;
     // A backlog has already lasted, and each moment adds to it.
     const confirmMs = canWait ? PATIENCE_MS : isCatchingUp ? 0 : CONFIRM_MS;
     if (now - (this.overLimitSince ??= now) < confirmMs || now < this.retryAt) return [];
@@ -139,17 +139,17 @@ export class Reasoner {
     };
     const knapsack = new Knapsack(tasks, use, limits, this.monotonic);
 
-    // Where other programs leave no room for any choice, the node takes its fair share, so that its links are still cared for.
+    // The node takes its fair share to clear a link's backlog, and where other programs leave no room for any choice.
     const fair = this.withFairShare(knapsack, observation);
-    return fair !== knapsack && knapsack.overLimit && !knapsack.solve((_, limit) => limit).fits
-      ? fair
-      : knapsack;
+    if (fair === knapsack || links.some(({ catchUp }) => catchUp > 0)) return fair;
+    return knapsack.overLimit && !knapsack.solve((_, limit) => limit).fits ? fair : knapsack;
   }
 
   /** A node that is behind has evidently not got that share. */
   private withFairShare(knapsack: Knapsack, observation: Observation): Knapsack {
     const cores = FAIR_CORES * Math.min(1, observation.resources.cpu.limit);
-    const cpu = this.attribution.background.others + (cores * observation.limits.cpuThreshold) / 100;
+    const fair = this.attribution.background.others + (cores * observation.limits.cpuThreshold) / 100;
+    const cpu = fair / DOWNGRADE_TARGET;
     return cpu > knapsack.limits.cpu && !this.isBehind(observation) ? knapsack.withLimits({ cpu }) : knapsack;
   }
 
@@ -175,11 +175,12 @@ export class Reasoner {
     observation: Observation,
   ): Switch[] {
     const { now } = observation;
-    const outcome = bestRelief(knapsack, links);
+    const outcome = bestRelief(knapsack);
     this.overloaded = knapsack.lacksMemory || (!outcome.fits && this.lacksCpu(knapsack, observation));
     if (!outcome.fits) {
       this.retryAt = now + RETRY_MS;
-      if (overLimit.resource !== 'ram' && outcome.load > WORTHWHILE_RELIEF * overLimit.load) return [];
+      if (overLimit.resource !== 'ram' && knapsack.loadAfter(outcome) > WORTHWHILE_RELIEF * overLimit.load)
+        return [];
     }
     if (outcome.changes.length === 0) return [];
     this.overLimitSince = undefined;

@@ -5,39 +5,33 @@ import { isLink } from './pricing.js';
 
 export const LINK_THRESHOLD = 0.95;
 /** The share of each limit that a downgrade aims for, and the share that an upgrade may fill. */
-const DOWNGRADE_TARGET = 0.96;
+export const DOWNGRADE_TARGET = 0.96;
 const UPGRADE_TARGET = 0.93;
 /** The same for links, whose bandwidth is itself an estimate. An upgrade under settled conditions leaves more room. */
 const LINK_TARGET = { downgrade: 0.9, upgrade: 0.87, settled: 0.75 };
 /** Under settled conditions, an upgrade must gain this share of its task's latency. */
 const SETTLED_GAIN = 0.25;
-/** The shares of a link's catch-up that a downgrade tries to make room for, in turn. */
-const CATCH_UP_SHARES = [1, 0.5, 0.25];
 
-/** The same problem, with room left on each link for `share` of its catch-up, as far as any choice can leave it. */
-export function leavingRoom(knapsack: Knapsack, links: readonly LinkLoad[], share: number): Knapsack {
+/** The same problem, with room left on each link for its catch-up, as far as any choice can leave it. */
+export function leavingRoom(knapsack: Knapsack, links: readonly LinkLoad[]): Knapsack {
   const limitOf = ({ name, catchUp }: LinkLoad): number =>
     Math.min(
       LINK_THRESHOLD,
-      Math.max(LINK_THRESHOLD - share * catchUp, knapsack.leastOf(name) / LINK_TARGET.downgrade),
+      Math.max(LINK_THRESHOLD - catchUp, knapsack.leastOf(name) / LINK_TARGET.downgrade),
     );
   return knapsack.withLimits(Object.fromEntries(links.map((link) => [link.name, limitOf(link)])));
 }
 
-/** The choice that clears backlogs soonest, or else one that just fits, or else the least overload. */
-export function bestRelief(knapsack: Knapsack, links: readonly LinkLoad[]): Outcome {
-  const aim = (problem: Knapsack, linkTarget: number): Outcome =>
-    problem.solve(
+/** The least latency well within the limits, or else just within them, or else the least overload. */
+export function bestRelief(knapsack: Knapsack): Outcome {
+  for (const linkTarget of [LINK_TARGET.downgrade, DOWNGRADE_TARGET]) {
+    const outcome = knapsack.solve(
       (resource, limit) =>
         (resource === 'ram' ? 1 : isLink(resource) ? linkTarget : DOWNGRADE_TARGET) * limit,
     );
-  const shares = links.some(({ catchUp }) => catchUp > 0) ? CATCH_UP_SHARES : [];
-  for (const share of links.length > 0 ? [...shares, 0] : []) {
-    const outcome = aim(leavingRoom(knapsack, links, share), LINK_TARGET.downgrade);
     if (outcome.fits) return outcome;
   }
-  const outcome = aim(knapsack, DOWNGRADE_TARGET);
-  return outcome.fits ? outcome : knapsack.solve((_, limit) => limit);
+  return knapsack.solve((_, limit) => limit);
 }
 
 /** The least latency that leaves room even at the recent peak of cost and rate. */

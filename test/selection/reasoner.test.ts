@@ -126,6 +126,19 @@ describe('behind a link whose bandwidth is learnt', () => {
     expect([qualities(device), device.linkBacklogMs < 1_000]).toEqual([['high'], true]);
   });
 
+  it.each([1, 2, 3])(
+    'clears a deep backlog without dithering while other programs come and go (%i)',
+    (seed) => {
+      const random = seededRandom(seed);
+      const cheap = { 'webp-lowest': { cpuMs: 25, bytes: 17_000, penaltyMs: 30_000 } };
+      const device = linked(20, { codecs: { ...LEVELS, ...cheap } }, { cost: () => 0.8 });
+      device.linkBytes = 900_000;
+      for (let n = 0; n < 20; n++) device.run(0.5, { mbps: 0.75, others: 1.2 + 0.4 * random() });
+      expect(device.switches.length).toBeLessThanOrEqual(12);
+      expect(device.linkBacklogMs).toBeLessThan(8_000);
+    },
+  );
+
   it('does not switch for an estimate that wavers where two codecs tie', () => {
     const device = linked(20);
     for (let n = 0; n < 14; n++) expect(device.run(3, { mbps: 20 + 3 * Math.sin(n) }).switches).toEqual([]);
