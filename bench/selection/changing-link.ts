@@ -41,7 +41,7 @@ export default topology('link', (t) => {
 
 interface Step {
   p95: number;
-  /** From the step to the last frame that took over `GOAL_MS`, in seconds. */
+  /** From the step to the last frame that took over `GOAL_MS`, in seconds. The last second's frames may meet the next step. */
   recoveryS: number;
   /** After the settling time. */
   switches: number;
@@ -95,7 +95,7 @@ async function startContender(implementation: string | undefined, mbps: number) 
       return {
         steps: steps.map(({ all, settled }) => ({
           p95: p95Of(settled.map(({ ms }) => ms)),
-          recoveryS: (all.findLastIndex(({ ms }) => ms > GOAL_MS) + 1) / RATE,
+          recoveryS: (all.slice(0, -RATE).findLastIndex(({ ms }) => ms > GOAL_MS) + 1) / RATE,
           switches: [...switches.values()].filter(
             (at) => at >= settled[0]!.takenAt && at <= settled.at(-1)!.takenAt,
           ).length,
