@@ -127,17 +127,20 @@ describe.skipIf(lacks('mosquitto'))('a full disk', () => {
     const fill = () => expect(() => writeFileSync(ballast, Buffer.alloc(4_096 * KIB))).toThrow(/ENOSPC/);
     const run = await start();
     await client.send(1_000);
+    // The log wins room back by deleting what it has processed, so the disk is filled until nothing is left to delete.
+    async function stall() {
+      do {
+        fill();
+        await client.send(2_000);
+      } while (!(await run.status()).logs[0].full);
+    }
 
-    fill();
-    await client.send(2_000);
-    await run.until(({ logs }) => logs[0].full);
+    await stall();
     await until(() => DISK_ERROR.test(run.stderr));
     rmSync(ballast);
     expect(await client.finish()).toEqual(FLAWLESS);
 
-    fill();
-    await client.send(2_000);
-    await run.until(({ logs }) => logs[0].full);
+    await stall();
     await run.kill();
     fill();
     const refused = spawn();
