@@ -92,10 +92,7 @@ export class Knapsack {
       ...choosers.map((task) => asTask(task, this.resources, minGain)),
       { id: '', options: [{ id: '', latency: 0, use: fixed }] },
     ];
-    const { feasible, choice, use } = solveMmkp(
-      { limits, tasks },
-      { timeLimitMs: TIME_LIMIT_MS, now: this.now },
-    );
+    const { feasible, choice } = solveMmkp({ limits, tasks }, { timeLimitMs: TIME_LIMIT_MS, now: this.now });
     const changes = choosers.flatMap((task) => {
       const to = task.alternatives.find(({ name }) => name === choice.get(task.id));
       return to ? { task, to } : [];
