@@ -25,7 +25,7 @@ export type Shape = 'tree' | 'star' | 'routed' | 'uniform';
 const IN_CLOUD = ['insert', 'upload', 'read', 'write', 'sink'];
 const BLOCKING = ['join', 'gather', 'average', 'distinct', 'regress', 'tree', 'zip', 'error'];
 
-const between = (random: Random, low: number, high: number): number =>
+export const between = (random: Random, low: number, high: number): number =>
   Math.round((low + random() * (high - low)) * 100) / 100;
 
 function network(shape: Shape, devices: string[], random: Random): { routers: string[]; links: Link[] } {
