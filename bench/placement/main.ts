@@ -11,16 +11,29 @@ import { FreshetError, messageOf } from '../../src/platform/errors.js';
 import { chartSvg, markdownTable } from '../support/chart.js';
 import { afterChanges, againstBaselines, byKappa, type Group, type Result } from './experiments.js';
 import { generate, WORKFLOWS, type Shape, type Workflow } from './problems.js';
+import { againstBestKnown } from './tight.js';
 
 const command = new Command('placement')
   .argument('[folder]', 'problem files to use in place of generated ones')
   .addOption(new Option('--aggregate <name>').choices(AGGREGATES).default('sum'))
+  .addOption(
+    new Option('--tight', 'plan hard problems under sum, against their best known costs').conflicts([
+      'aggregate',
+      'seeds',
+    ]),
+  )
   .option('--seeds <n>', 'generated problems for each workflow and network', integerIn(1), 2)
   .option('--time-limit <ms>', 'for each plan', numberIn(1), 250)
   .option('--out <dir>', 'where the report and its charts go', 'bench/results/placement')
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse();
-const flags = command.opts<{ aggregate: Aggregate; seeds: number; timeLimit: number; out: string }>();
+const flags = command.opts<{
+  aggregate: Aggregate;
+  seeds: number;
+  timeLimit: number;
+  out: string;
+  tight?: true;
+}>();
 const options: PlanOptions = { aggregate: flags.aggregate, timeLimitMs: flags.timeLimit };
 
 type Experiments = Record<string, () => Result>;
@@ -101,7 +114,8 @@ Figures are means ± standard errors. A search that did not finish counts with i
 
 const [folder] = command.args;
 try {
-  report(folder === undefined ? generated() : await fromFolder(folder));
+  if (flags.tight) report({ tight: () => againstBestKnown(flags.timeLimit) });
+  else report(folder === undefined ? generated() : await fromFolder(folder));
 } catch (error) {
   console.error(`placement: ${messageOf(error)}`);
   process.exitCode = 1;

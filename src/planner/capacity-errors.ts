@@ -2,7 +2,7 @@
 import { withSlack, type Draft } from './draft.js';
 import { excessOf } from './evaluate.js';
 import { quote, quoteSome } from './fields.js';
-import type { Model, Vertex } from './model.js';
+import { hostsOf, type Config, type Model, type Vertex } from './model.js';
 import { PlanningError } from './problem.js';
 
 const figure = (amount: number): number => Number(amount.toPrecision(10));
@@ -13,7 +13,7 @@ export function checkCapacity(model: Model): void {
   const byHosts = new Map<string, Vertex[]>();
   for (const operator of model.operators) {
     checkFitsAlone(model, operator);
-    const key = hostsOf([operator]).join();
+    const key = operator.firstOn.includes(-1) ? hostsOf([operator]).join() : 'all';
     byHosts.set(key, [...(byHosts.get(key) ?? []), operator]);
   }
   for (const group of [...byHosts.values(), model.operators]) checkFitTogether(model, group);
@@ -35,18 +35,13 @@ export function noPlanFits(nearest: Draft, isProven: boolean): PlanningError {
   return new PlanningError(`${summary}. In the nearest miss, ${first}`, isProven ? 'capacity' : 'limit');
 }
 
-function hostsOf(group: Vertex[]): number[] {
-  return [...new Set(group.flatMap(({ configs }) => configs.map(({ device }) => device)))];
-}
-
 function checkFitsAlone({ devices, resources, capacity }: Model, { id, configs }: Vertex): void {
   const has = (device: number, r: number): number => capacity[device * resources.length + r]!;
-  const lacking = configs.map(({ device, load }) =>
-    load.findIndex((need, r) => need > withSlack(has(device, r))),
-  );
-  if (lacking.includes(-1)) return;
+  const lacking = ({ device, load }: Config): number =>
+    load.findIndex((need, r) => need > withSlack(has(device, r)));
+  if (configs.some((config) => lacking(config) === -1)) return;
   const { device, load } = configs[0]!;
-  const r = lacking[0]!;
+  const r = lacking(configs[0]!);
   throw new PlanningError(
     `too little capacity: operator ${quote(id)} fits on none of its devices ` +
       `(it needs ${load[r]} ${resources[r]} on ${quote(devices[device]!)}, which has ${has(device, r)})`,

@@ -4,12 +4,13 @@
 // that kappa dropped, and costs at least that one's estimate (see Heuristic). So the least of those
 // estimates is a lower bound at any moment, and the best plan is optimal once none is below its cost.
 import TinyQueue from 'tinyqueue';
-import { seededRandom } from '../platform/random.js';
 import { TOLERANCE, type Attempt, type Outcome } from './attempt.js';
 import type { Choices, Draft } from './draft.js';
-import type { Heuristic } from './heuristics/heuristic.js';
+import { completeGreedily, placePinned } from './greedy.js';
+import type { Branching, Heuristic } from './heuristics/heuristic.js';
 import { heuristicFor } from './heuristics/index.js';
-import { anneal, placePinned } from './local-search.js';
+import { Prices } from './heuristics/prices.js';
+import { Schedule } from './local-search/schedule.js';
 import type { Vertex } from './model.js';
 import type { Limit } from './problem.js';
 
@@ -35,11 +36,8 @@ export interface EarlierSearch {
 
 /** The size of a `PartialPlan` and its slot in the queue, on a 64-bit heap. */
 const BYTES_PER_PLAN = 128;
-/** Every so many iterations, the search follows best children down to a complete plan. */
+/** Until local search starts, every so many iterations the search follows best children down to a complete plan. */
 const DIVE_EVERY = 256;
-/** Annealing runs at this iteration and at each doubling of it, so it takes a steady share of the time. */
-const FIRST_ANNEALING = 256;
-const ANNEALING_STEPS_PER_ITERATION = 8;
 
 const byEstimate = (a: PartialPlan, b: PartialPlan): number =>
   a.estimate - b.estimate || b.depth - a.depth || a.serial - b.serial;
@@ -51,14 +49,17 @@ export class DagStar {
   private readonly draft: Draft;
   private readonly start: Choices;
   private readonly choices: Choices;
+  private prices: Prices | undefined;
+  /** The heuristic's bound for the root. */
+  private rootBound = 0;
   private created = 0;
   private revisited = 0;
   private leastDropped = Infinity;
 
-  /** `floor` is a known lower bound on the cost of any plan. */
+  /** `floor` is a known lower bound on the cost of any plan. The search raises it. */
   constructor(
     private readonly attempt: Attempt,
-    private readonly floor = 0,
+    private floor = 0,
   ) {
     const { model, settings } = attempt;
     this.heuristic = heuristicFor(model, settings.aggregate, settings.heuristic);
@@ -73,7 +74,9 @@ export class DagStar {
     if (this.floor >= this.attempt.cutoff) return { untried: Infinity };
     if (earlier) this.revisit(this.root, earlier.root, earlier);
     else this.queue.push(this.root);
-    const stoppedBy = this.search();
+    const schedule = new Schedule(this.attempt);
+    const stoppedBy = this.search(schedule);
+    if (stoppedBy && !schedule.hasStarted) this.attempt.offer(completeGreedily(this.attempt.newDraft()));
     const untried = Math.max(
       this.floor,
       Math.min(this.queue.peek()?.estimate ?? Infinity, this.leastDropped),
@@ -81,31 +84,58 @@ export class DagStar {
     return { untried, stoppedBy, revisited: earlier && this.revisited };
   }
 
-  private search(): Limit | undefined {
+  private search(schedule: Schedule): Limit | undefined {
     const { attempt, queue } = this;
-    const random = seededRandom(1);
-    let nextAnnealing = attempt.settings.kappa === 100 ? FIRST_ANNEALING : Infinity;
     let diving: PartialPlan | undefined;
     for (;;) {
       const plan = diving ?? queue.pop();
-      if (!plan || (!diving && Math.max(this.floor, plan.estimate) >= attempt.cutoff)) return undefined;
+      if (!plan || Math.max(this.floor, diving ? 0 : plan.estimate) >= attempt.cutoff) return undefined;
       const limit = this.limitReached();
       if (limit) {
         queue.push(plan);
         return limit;
       }
+      if (
+        schedule.runIfDue(Math.max(this.floor, Math.min(plan.estimate, queue.peek()?.estimate ?? Infinity)))
+      ) {
+        if (attempt.settings.heuristic === 'links') this.floor = Math.max(this.floor, schedule.bound);
+        queue.push(plan);
+        diving = undefined;
+        continue;
+      }
 
-      const dives = diving !== undefined || !attempt.hasPlan || attempt.iterations % DIVE_EVERY === 0;
+      const dives =
+        diving !== undefined ||
+        !attempt.hasPlan ||
+        (!schedule.hasStarted && attempt.iterations % DIVE_EVERY === 0);
       attempt.iterations++;
       const children = this.expand(plan);
       diving = dives ? children.shift() : undefined;
       for (const child of children) queue.push(child);
-
-      if (attempt.iterations >= nextAnnealing && !diving) {
-        anneal(attempt, nextAnnealing * ANNEALING_STEPS_PER_ITERATION, random);
-        nextAnnealing *= 2;
-      }
+      if (schedule.hasStarted) this.startPricing();
     }
+  }
+
+  /** Prices need the cost of a good plan to aim at, and an easy problem is solved before they would help. */
+  private startPricing(): void {
+    const { model, settings, hasPlan } = this.attempt;
+    if (this.prices || !hasPlan || settings.heuristic !== 'links' || model.resources.length === 0) return;
+    this.prices = new Prices(
+      model,
+      settings.aggregate,
+      this.attempt.newDraft().setAll(this.start),
+      this.rootBound,
+    );
+  }
+
+  private branch(draft: Draft, preferred?: Vertex): Branching {
+    const { attempt, prices } = this;
+    const branching = this.heuristic.branch(draft, attempt.cutoff, preferred);
+    if (prices?.isActive && branching.bound < attempt.cutoff) {
+      prices.sharpen(draft, branching, attempt.cost);
+      this.floor = Math.max(this.floor, prices.bound);
+    }
+    return branching;
   }
 
   /**
@@ -139,7 +169,8 @@ export class DagStar {
     if (attempt.model.flows.length > 0 && draft.overload() > 0) return [];
 
     const { cutoff, settings } = attempt;
-    const { operator, estimates, bound } = this.heuristic.branch(draft, cutoff, preferred);
+    const { operator, estimates, bound } = this.branch(draft, preferred);
+    if (plan === this.root) this.rootBound = bound;
     plan.branchedOn = operator.index;
     if (plan.parent && !settings.fromScratch) (plan.parent.expanded ??= []).push(plan);
     if (bound >= cutoff) return [];

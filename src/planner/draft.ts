@@ -66,6 +66,11 @@ export class Draft {
     return this;
   }
 
+  /** What is left of one entry of `Model.capacity`. */
+  roomAt(at: number): number {
+    return this.room[at]! - this.used[at]!;
+  }
+
   /** Whether there is room to add `config`, and with it `beside` on the same device. */
   fits({ device, load }: Config, beside?: Config): boolean {
     for (let r = 0, at = device * load.length; r < load.length; r++, at++) {

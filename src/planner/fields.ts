@@ -53,8 +53,11 @@ export function name(value: unknown, what: string): string {
   return refuse(what, `a name of 1 to ${LIMITS.nameLength} characters`, value);
 }
 
+export const isAmount = (value: unknown): value is number =>
+  typeof value === 'number' && value >= 0 && value <= LIMITS.number;
+
 export function amount(value: unknown, what: string): number {
-  if (typeof value === 'number' && value >= 0 && value <= LIMITS.number) return value;
+  if (isAmount(value)) return value;
   if (typeof value === 'number' && value < 0) throw new PlanningError(`${what} is negative: ${value}`);
   return refuse(what, `a number from 0 to ${LIMITS.number.toExponential()}`, value);
 }

@@ -36,6 +36,7 @@ export interface Vertex {
 
 /** An edge of the problem, with the routes that its tuples take. */
 export interface Arc {
+  index: number;
   from: Vertex;
   to: Vertex;
   /** By the `size` of the sender's configuration. */
@@ -96,15 +97,17 @@ export function compile(problem: Problem): Model {
     const usualLoad = loadOf(id, operator.load, resources);
     const sizes = new Map<number, number>();
     const sizeOf = (factor = 1): number => sizes.get(factor) ?? sizes.set(factor, sizes.size).size - 1;
-    const configs = configurationsOf(operator).map(
-      ({ device, implementation, cost, load, outputFactor }) => ({
-        device: findDevice(device, () => `operator ${quote(id)}`),
-        implementation,
-        cost,
-        load: load === undefined ? usualLoad : loadOf(id, load, resources),
-        size: sizeOf(outputFactor),
-      }),
-    );
+    const user = (): string => `operator ${quote(id)}`;
+    const configOf = (device: string, cost: number, more?: Configuration): Config => ({
+      device: findDevice(device, user),
+      implementation: more?.implementation,
+      cost,
+      load: more?.load === undefined ? usualLoad : loadOf(id, more.load, resources),
+      size: sizeOf(more?.outputFactor),
+    });
+    const costs = operator.costs ?? {};
+    const configs = Object.keys(costs).map((device) => configOf(device, costs[device]!));
+    for (const each of operator.configurations ?? []) configs.push(configOf(each.device, each.cost, each));
     atMost((configCount += configs.length), LIMITS.configurations, 'configurations');
     return vertex(operator, index, configs, [...sizes.keys()], devices);
   });
@@ -112,15 +115,17 @@ export function compile(problem: Problem): Model {
   const byId = new Map(operators.map((operator) => [operator.id, operator]));
   const sizedEdges = edges.reduce((sum, { from }) => sum + byId.get(from)!.outputFactors.length, 0);
   atMost(sizedEdges * (devices.length + links.length), LIMITS.work, 'edges × (devices + links)');
-  const arcs = edges.map(({ from, to, bytes = 0, rate = 0, weight = 1, hopCost = problem.hopCost ?? 0 }) => {
-    const sizes = byId.get(from)!.outputFactors.map((factor) => bytes * factor);
-    const routes = sizes.map((size) => network.routesFor(size));
-    const traffic = sizes.map((size) => rate * size);
-    const arc = { from: byId.get(from)!, to: byId.get(to)!, routes, traffic, hopCost, weight };
-    arc.from.outputs.push(arc);
-    arc.to.inputs.push(arc);
-    return arc;
-  });
+  const arcs = edges.map(
+    ({ from, to, bytes = 0, rate = 0, weight = 1, hopCost = problem.hopCost ?? 0 }, index) => {
+      const sizes = byId.get(from)!.outputFactors.map((factor) => bytes * factor);
+      const routes = sizes.map((size) => network.routesFor(size));
+      const traffic = sizes.map((size) => rate * size);
+      const arc = { index, from: byId.get(from)!, to: byId.get(to)!, routes, traffic, hopCost, weight };
+      arc.from.outputs.push(arc);
+      arc.to.inputs.push(arc);
+      return arc;
+    },
+  );
   for (const operator of operators.toReversed()) {
     const { id, outputs } = operator;
     operator.weight = problem.operators[declared.get(id)!]!.weight ?? (outputs.length === 0 ? 1 : 0);
@@ -154,6 +159,16 @@ export function findConfig(operator: Vertex, device: number, implementation: str
   return (
     configsOn(operator, device).find((c) => operator.configs[c]!.implementation === implementation) ?? -1
   );
+}
+
+/** The devices on which any of `operators` can run. */
+export function hostsOf(operators: readonly Vertex[]): number[] {
+  const hosts = new Set<number>();
+  for (const { configs, firstOn } of operators) {
+    if (hosts.size === firstOn.length) break;
+    for (const { device } of configs) hosts.add(device);
+  }
+  return [...hosts];
 }
 
 function indexOf(ids: readonly string[], kind: string): Map<string, number> {
@@ -190,13 +205,6 @@ function topologicalOrder(ids: readonly string[], edges: readonly Edge[]): strin
   return [...order];
 }
 
-function configurationsOf({ costs, configurations }: Operator): Configuration[] {
-  return [
-    ...Object.entries(costs ?? {}).map(([device, cost]) => ({ device, cost })),
-    ...(configurations ?? []),
-  ];
-}
-
 function vertex(
   { id, blocking }: Operator,
   index: number,
@@ -209,19 +217,11 @@ function vertex(
   }
   configs.sort((a, b) => a.device - b.device);
   const firstOn = new Int32Array(devices.length).fill(-1);
-  const seen = new Set<string>();
-  configs.forEach(({ device, implementation = '' }, c) => {
-    if (firstOn[device] === -1) {
-      firstOn[device] = c;
-      seen.clear();
-    }
-    const what = (): string => `operator ${quote(id)} on ${quote(devices[device]!)}`;
-    if (seen.has(implementation)) throw new PlanningError(`a configuration of ${what()} is given twice`);
-    seen.add(implementation);
-    if (seen.size > LIMITS.implementations) {
-      throw new PlanningError(`${what()} has over ${LIMITS.implementations} implementations`);
-    }
-  });
+  for (let c = configs.length - 1; c >= 0; c--) firstOn[configs[c]!.device] = c;
+  for (let c = 0; c < configs.length; c++) {
+    const { device } = configs[c]!;
+    if (firstOn[device] !== c) checkDistinct(configs.slice(firstOn[device], c + 1), id, devices[device]!);
+  }
   return {
     id,
     index,
@@ -234,6 +234,18 @@ function vertex(
     paths: 0,
     blocking,
   };
+}
+
+/** Checks the last of an operator's configurations on one device against those before it. */
+function checkDistinct(configs: Config[], operator: string, device: string): void {
+  const what = (): string => `operator ${quote(operator)} on ${quote(device)}`;
+  const last = configs.at(-1)!;
+  if (configs.find(({ implementation }) => implementation === last.implementation) !== last) {
+    throw new PlanningError(`a configuration of ${what()} is given twice`);
+  }
+  if (configs.length > LIMITS.implementations) {
+    throw new PlanningError(`${what()} has over ${LIMITS.implementations} implementations`);
+  }
 }
 
 const named = (given: Resources = {}): Record<string, number> =>
@@ -265,13 +277,11 @@ function loadOf(id: string, load: Resources | undefined, resources: string[]): n
 
 /** Every two devices that can run an operator need a route between them. Other devices may be cut off. */
 function checkConnected({ devices, network, operators }: Model): void {
-  const hosts = new Set(operators.flatMap(({ configs }) => configs.map(({ device }) => device)));
-  const anchor = [...hosts].reduce((a, b) =>
-    network.linksAt[b]!.length > network.linksAt[a]!.length ? b : a,
-  );
+  const hosts = hostsOf(operators);
+  const anchor = hosts.reduce((a, b) => (network.linksAt[b]!.length > network.linksAt[a]!.length ? b : a));
   for (const start of network.isDirect ? hosts : [anchor]) {
     const times = network.routesFor(0).from(start);
-    const cutOff = [...hosts].filter((host) => times[host] === Infinity).map((host) => devices[host]!);
+    const cutOff = hosts.filter((host) => times[host] === Infinity).map((host) => devices[host]!);
     if (cutOff.length === 0) continue;
     const message = `the network is split: no route joins ${quote(devices[start]!)} to ${quoteSome(cutOff)}`;
     throw new PlanningError(message, 'split');

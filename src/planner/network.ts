@@ -15,6 +15,13 @@ interface RouteTree {
   origin: Int32Array;
 }
 
+interface Visit {
+  at: number;
+  device: number;
+}
+
+const byTime = (a: Visit, b: Visit): number => a.at - b.at;
+
 /** Up to this many devices, scanning a table of all pairs is quicker than searching the network. */
 const SMALL_NETWORK = 64;
 /** At 16 bytes for each device of each tree, the cache holds about 64 MB. */
@@ -135,27 +142,47 @@ export class Routes {
     return (this.trees[device] = this.search(starts));
   }
 
-  /** Dijkstra's algorithm, started at once from every device whose start time is finite. */
+  /**
+   * Dijkstra's algorithm, started at once from every device whose start time is finite. The starts are visited
+   * in any order, and a device is queued only when it is reached sooner and has another link to go on by.
+   */
   private search(starts: Float64Array, weight = 1): RouteTree {
-    const { network } = this;
-    const time = starts.slice();
-    const via = new Int32Array(network.size).fill(-1);
-    const origin = via.map((_, device) => (starts[device]! < Infinity ? device : -1));
-    const first = Array.from(starts, (at, device) => ({ at, device })).filter(({ at }) => at < Infinity);
-    const queue = new TinyQueue(first, (a, b) => a.at - b.at);
-    for (let next = queue.pop(); next; next = queue.pop()) {
-      if (next.at > time[next.device]! || (network.isDirect && via[next.device]! >= 0)) continue;
-      for (const link of network.linksAt[next.device]!) {
-        const device = network.across(link, next.device);
-        const at = next.at + weight * this.timeOn(network.links[link]!);
-        if (at >= time[device]!) continue;
-        time[device] = at;
-        via[device] = link;
-        origin[device] = origin[next.device]!;
-        queue.push({ at, device });
-      }
+    const { size } = this.network;
+    const tree = {
+      time: starts.slice(),
+      via: new Int32Array(size).fill(-1),
+      origin: new Int32Array(size).fill(-1),
+    };
+    const queue = new TinyQueue<Visit>([], byTime);
+    for (let device = 0; device < size; device++) {
+      if (starts[device] === Infinity || tree.via[device]! >= 0) continue;
+      tree.origin[device] = device;
+      this.visit(device, weight, tree, queue);
     }
-    return { time, via, origin };
+    for (let next = queue.pop(); next && !this.network.isDirect; next = queue.pop()) {
+      if (next.at === tree.time[next.device]) this.visit(next.device, weight, tree, queue);
+    }
+    return tree;
+  }
+
+  private visit(
+    from: number,
+    weight: number,
+    { time, via, origin }: RouteTree,
+    queue: TinyQueue<Visit>,
+  ): void {
+    const { network } = this;
+    const links = network.linksAt[from]!;
+    for (let l = 0; l < links.length; l++) {
+      const link = links[l]!;
+      const device = network.across(link, from);
+      const at = time[from]! + weight * this.timeOn(network.links[link]!);
+      if (at >= time[device]!) continue;
+      time[device] = at;
+      via[device] = link;
+      origin[device] = origin[from]!;
+      if (network.linksAt[device]!.length > 1) queue.push({ at, device });
+    }
   }
 
   private timeOn(link: Wire): number {

@@ -1,5 +1,4 @@
 import { systemClock, type Clock } from '../platform/clock.js';
-import { seededRandom } from '../platform/random.js';
 import { Attempt, type Outcome } from './attempt.js';
 import { exhaustive } from './baselines/exhaustive.js';
 import { governor } from './baselines/governor.js';
@@ -8,16 +7,14 @@ import { applyChange } from './changes.js';
 import { DagStar, type EarlierSearch, type PartialPlan } from './dagstar.js';
 import type { Choices, Draft } from './draft.js';
 import { quickBound } from './heuristics/index.js';
-import { anneal, completeGreedily, consolidate } from './local-search.js';
+import { completeGreedily, consolidate } from './greedy.js';
+import { repair } from './local-search/local-search.js';
 import { compile, findConfig, type Model } from './model.js';
 import { resolveSettings, type PlanOptions, type Settings } from './options.js';
 import { PlanningError, type Change, type Plan, type Problem } from './problem.js';
 import { checkCapacity, noPlanFits } from './capacity-errors.js';
 
 const BASELINES = { exhaustive, spring, governor };
-
-/** Annealing steps after a search that found no plan that fits: enough to find one, or a near miss to report. */
-const RESCUE_STEPS = 5_000;
 
 /** What is kept from one plan to the next. */
 interface PreviousPlan {
@@ -75,8 +72,8 @@ export class Planner {
         ? this.search(attempt, change)
         : { ...BASELINES[settings.algorithm](attempt), root: undefined };
 
-    if (!attempt.best || (root && stoppedBy)) attempt.offer(completeGreedily(attempt.newDraft()));
-    if (!attempt.hasPlan) anneal(attempt, RESCUE_STEPS, seededRandom(0));
+    if (!attempt.best) attempt.offer(completeGreedily(attempt.newDraft()));
+    if (!attempt.hasPlan) repair(attempt);
     const draft = attempt.newDraft().setAll(attempt.best!);
     if (!attempt.hasPlan) throw noPlanFits(draft, untried === Infinity);
     if (root) consolidate(draft, attempt.isOutOfTime);
@@ -136,8 +133,8 @@ function onlyWorsens(before: Model, change: Change): boolean {
 }
 
 /** Improves the lower bound of an algorithm that ignores links, by using the link-aware heuristic. */
-function tighten(bound: number, { model, settings, iterations }: Attempt): number {
-  const hasUsedLinks = settings.algorithm === 'dagstar' && settings.heuristic === 'links' && iterations > 0;
+function tighten(bound: number, { model, settings }: Attempt): number {
+  const hasUsedLinks = settings.algorithm === 'dagstar' && settings.heuristic === 'links' && bound > 0;
   return hasUsedLinks ? bound : Math.max(bound, quickBound(model, settings.aggregate));
 }
 

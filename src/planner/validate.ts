@@ -1,5 +1,16 @@
 // Whether JSON has the form of a problem or a change. What the names refer to is checked in model.ts.
-import { amount, atMost, isObject, list, name, object, onlyFields, quote, refuse } from './fields.js';
+import {
+  amount,
+  atMost,
+  isAmount,
+  isObject,
+  list,
+  name,
+  object,
+  onlyFields,
+  quote,
+  refuse,
+} from './fields.js';
 import { LIMITS, PlanningError, type Change, type Problem } from './problem.js';
 
 export function assertProblem(value: unknown): asserts value is Problem {
@@ -62,8 +73,10 @@ function checkOperator(value: unknown, index: number): void {
   if (typeof (operator.blocking ?? false) !== 'boolean') {
     refuse(`"blocking" of ${what}`, 'true or false', operator.blocking);
   }
-  for (const [device, cost] of Object.entries(object(operator.costs ?? {}, `the costs of ${what}`))) {
-    amount(cost, `the cost of ${what} on ${quote(device)}`);
+  const costs = object(operator.costs ?? {}, `the costs of ${what}`);
+  for (const device of Object.keys(costs)) {
+    // There can be very many costs, so the words for an error are not put together until there is one.
+    if (!isAmount(costs[device])) amount(costs[device], `the cost of ${what} on ${quote(device)}`);
   }
   for (const each of list(
     operator.configurations ?? [],

@@ -1,7 +1,7 @@
 // Governor: follow the quickest route from the source to the cloud, keep non-blocking operators near the
 // source, and put blocking ones and sinks in the cloud. An iteration is one operator placed.
 import type { Attempt, Outcome } from '../attempt.js';
-import { placeBest, placePinned } from '../local-search.js';
+import { placeBest, placePinned } from '../greedy.js';
 import type { Model, Vertex } from '../model.js';
 
 /** The device called "cloud", or else the first of those that can run the most operators. */

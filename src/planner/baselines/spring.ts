@@ -1,8 +1,8 @@
 // Spring relaxation, as in SBON and NEMO. Processing costs play no part.
 import { seededRandom } from '../../platform/random.js';
 import type { Attempt, Outcome } from '../attempt.js';
-import { placeBest, placePinned } from '../local-search.js';
-import type { Vertex } from '../model.js';
+import { placeBest, placePinned } from '../greedy.js';
+import { hostsOf, type Vertex } from '../model.js';
 
 type Point = number[];
 
@@ -51,7 +51,7 @@ export function spring(attempt: Attempt): Outcome {
 function embed({ model, isOutOfTime }: Attempt): Map<number, Point> {
   const random = seededRandom(1);
   const routes = model.network.routesFor(0);
-  const hosts = [...new Set(model.operators.flatMap(({ configs }) => configs.map(({ device }) => device)))];
+  const hosts = hostsOf(model.operators);
   const points = new Map(hosts.map((host) => [host, Array.from({ length: DIMENSIONS }, random)]));
   const shuffled = hosts.map((host) => ({ host, key: random() })).sort((a, b) => a.key - b.key);
   const peers = shuffled.slice(0, PEERS).map(({ host }) => host);

@@ -1,6 +1,5 @@
 import type { Draft } from '../draft.js';
 import type { Arc, Model, Vertex } from '../model.js';
-import { tableFor } from './heuristic.js';
 
 /** A call of `carry`, for those configurations of the sender that have one `size`. */
 interface Step {
@@ -18,22 +17,27 @@ interface Step {
 export class Crossing {
   private readonly byDevice: Float64Array;
   private readonly elsewhere: Float64Array;
-  private readonly results: Float64Array[];
 
-  constructor({ devices, operators }: Model) {
+  constructor({ devices }: Model) {
     this.byDevice = new Float64Array(devices.length);
     this.elsewhere = new Float64Array(devices.length);
-    this.results = tableFor(operators);
   }
 
   /**
-   * Given a value for each configuration of `far`, one end of `arc`, returns for each configuration of
-   * the other end the least value plus `weight` times the delay. The two share a device only where both fit
-   * on it. The result is valid until the next call.
+   * Given a value for each configuration of `far`, one end of `arc`, fills `result` for each configuration of
+   * the other end with the least value plus `weight` times the delay. The two share a device only where both fit
+   * on it.
    */
-  carry(draft: Draft, arc: Arc, far: Vertex, values: Float64Array, weight = 1): Float64Array {
+  carry(
+    draft: Draft,
+    arc: Arc,
+    far: Vertex,
+    values: Float64Array,
+    result: Float64Array,
+    weight = 1,
+  ): Float64Array {
     const near = far === arc.to ? arc.from : arc.to;
-    const result = this.results[near.index]!.fill(Infinity);
+    result.fill(Infinity);
     for (let size = 0; size < arc.routes.length; size++) {
       const step = { draft, arc, size, far, near, values, weight, result };
       if (draft.isPlaced(far)) fromPlaced(step);

@@ -18,6 +18,7 @@ export class LinksMaxHeuristic implements Heuristic {
   /** Both of these include the operator's own cost. */
   private readonly finish: Float64Array[];
   private readonly toGo: Float64Array[];
+  private readonly carried: Float64Array[];
   private readonly estimates: Float64Array[];
 
   constructor(private readonly model: Model) {
@@ -25,6 +26,7 @@ export class LinksMaxHeuristic implements Heuristic {
     this.costs = tableFor(model.operators);
     this.finish = tableFor(model.operators);
     this.toGo = tableFor(model.operators);
+    this.carried = tableFor(model.operators);
     this.estimates = tableFor(model.operators);
   }
 
@@ -57,7 +59,7 @@ export class LinksMaxHeuristic implements Heuristic {
     times.set(costs);
     for (const arc of operator[side]) {
       const far = side === 'inputs' ? arc.from : arc.to;
-      const carried = this.crossing.carry(draft, arc, far, table[far.index]!);
+      const carried = this.crossing.carry(draft, arc, far, table[far.index]!, this.carried[operator.index]!);
       for (let c = 0; c < times.length; c++) times[c] = Math.max(times[c]!, costs[c]! + carried[c]!);
     }
   }

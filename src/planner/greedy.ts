@@ -1,6 +1,5 @@
-// Builds and improves complete plans without proving them optimal. DAG* uses these plans as its incumbents.
-import type { Random } from '../platform/random.js';
-import { TOLERANCE, type Attempt } from './attempt.js';
+// Greedy ways to complete a plan and to tidy one.
+import { TOLERANCE } from './attempt.js';
 import { UNPLACED, type Draft } from './draft.js';
 import { configsOn, type Config, type Vertex } from './model.js';
 
@@ -26,51 +25,6 @@ export function completeGreedily(draft: Draft): Draft {
     draft.arrive(operator);
   }
   return draft;
-}
-
-/** Simulated annealing from the best plan so far. Less overload always wins over less cost. */
-export function anneal(attempt: Attempt, steps: number, random: Random): void {
-  const draft = attempt.newDraft();
-  if (attempt.best) draft.setAll(attempt.best);
-  else attempt.offer(completeGreedily(draft));
-  const movable = draft.model.operators.filter(({ configs }) => configs.length > 1);
-  if (movable.length === 0) return;
-
-  let cost = draft.cost();
-  let overload = draft.overload();
-  const before = draft.choices.slice();
-  for (let step = 0; step < steps && !attempt.isOutOfTime(); step++) {
-    // In proportion to an operator's share of the cost, and falling to a hundredth of where it began.
-    const temperature = ((0.5 * cost) / movable.length) * 0.01 ** (step / steps);
-    moveAtRandom(draft, movable, random);
-    const newOverload = draft.overload();
-    const newCost = newOverload > overload ? Infinity : draft.cost();
-    if (newOverload < overload || newCost <= cost - temperature * Math.log(1 - random())) {
-      [cost, overload] = [newCost, newOverload];
-      before.set(draft.choices);
-      attempt.offer(draft, cost);
-    } else {
-      draft.setAll(before);
-    }
-  }
-}
-
-/** Moves one operator anywhere or next to a neighbour, or has two trade devices. */
-function moveAtRandom(draft: Draft, movable: Vertex[], random: Random): void {
-  const pick = <T>(items: T[]): T | undefined => items[Math.floor(random() * items.length)];
-  const moveTo = (operator: Vertex, device: number): void =>
-    draft.set(operator, pick(configsOn(operator, device)) ?? draft.choices[operator.index]!);
-
-  const operator = pick(movable)!;
-  const home = draft.deviceOf(operator);
-  const arc = random() < 0.3 ? pick(random() < 0.5 ? operator.inputs : operator.outputs) : undefined;
-  if (arc) moveTo(operator, draft.deviceOf(arc.from === operator ? arc.to : arc.from));
-  else draft.set(operator, Math.floor(random() * operator.configs.length));
-
-  const device = draft.deviceOf(operator);
-  if (draft.operatorsOn[device] === 1 || random() < 0.5) return;
-  const displaced = pick(movable.filter((other) => other !== operator && draft.deviceOf(other) === device));
-  if (displaced) moveTo(displaced, home);
 }
 
 /** How many merges `consolidate` tries, which covers every pair among 45 devices. */
