@@ -30,19 +30,31 @@ export function queueingDelay(station: Station): Delay {
   if (chance === 0 || variability === 0) return fixedDelay(0);
   const steadiness = Math.max(0, 1 - arrivalVariability) ** 2;
   const correction = Math.exp((-2 * (1 - utilisation) * steadiness) / (3 * utilisation * variability));
-  // The tuples that wait at all do so for an exponential time with this mean.
-  const waitMs = ((serviceMs / servers / (1 - utilisation)) * correction * variability) / 2;
-  return { leastMs: 0, meanMs: chance * waitMs, variance: chance * (2 - chance) * waitMs ** 2 };
+  return waitWith(chance, ((serviceMs / servers / (1 - utilisation)) * correction * variability) / 2);
 }
 
 /** The mean of `queueingDelay`. */
 export const queueingMs = (station: Station): number => queueingDelay(station).meanMs;
+
+/** How long work that comes at a random moment, and goes first, waits for the service in progress to end. */
+export function residualDelay({
+  utilisation,
+  serviceMs,
+  serviceVariability,
+}: Omit<Station, 'arrivalVariability'>): Delay {
+  return waitWith(Math.min(1, utilisation), (serviceMs * (1 + serviceVariability)) / 2);
+}
 
 /** The variability of the gaps between the tuples that leave a station (Whitt, 1983). */
 export function departureVariability(station: Station): number {
   const { servers = 1, arrivalVariability, serviceVariability } = station;
   const weight = Math.min(station.utilisation, 1) ** 2;
   return (1 - weight) * arrivalVariability + weight * (1 + (serviceVariability - 1) / Math.sqrt(servers));
+}
+
+/** With this chance there is a wait, which is exponential with the mean `waitMs`. */
+function waitWith(chance: number, waitMs: number): Delay {
+  return { leastMs: 0, meanMs: chance * waitMs, variance: chance * (2 - chance) * waitMs ** 2 };
 }
 
 /** Erlang's C formula, from the recurrence for his B formula. */

@@ -1,5 +1,6 @@
 // What each step costs and emits. Live reports override profiles, which override the defaults.
-import type { Service } from '../../model/task.js';
+import { residualDelay } from '../../model/queue.js';
+import { type Service, threadShare } from '../../model/task.js';
 import { ensure, sum } from '../../platform/collections.js';
 import type { Costs, ImplementationCost } from '../../protocol/costs.js';
 import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
@@ -99,7 +100,11 @@ export class CostModel {
       if (!work || !hello) continue;
       const isNew = !this.counted.has(work);
       this.counted.add(work);
-      const thread = { share: mainThreadShare, running: runningShareOf(member) };
+      const thread = {
+        share: mainThreadShare,
+        running: runningShareOf(member),
+        residualMs: residualMsOf(member),
+      };
       for (const [task, activity] of work.activity) {
         const step = this.steps.get(stepNameOf(task));
         if (step?.kind === 'source') ensure(this.rates, task, () => new Level()).add(activity.inputRate);
@@ -254,12 +259,29 @@ function runningShareOf({ mainThreadShare: timed, report, hello }: Member): numb
   return used > 0 && used < timed ? used / timed : 1;
 }
 
-function timesOf(step: Step, activity: TaskActivity, thread: Record<'share' | 'running', number>) {
+/** How long the answer to a call waits, on average, until the node's main thread is free to take it. */
+function residualMsOf({ tasks }: Member): number {
+  return sum(tasks, ({ inputRate, syncMs, serviceVariability }) => {
+    const utilisation = threadShare(inputRate, { mainThreadMs: syncMs });
+    return residualDelay({ utilisation, serviceMs: syncMs, serviceVariability }).meanMs;
+  });
+}
+
+function timesOf(
+  step: Step,
+  activity: TaskActivity,
+  thread: Record<'share' | 'running' | 'residualMs', number>,
+) {
   const { serviceMs, syncMs } = activity;
   const waitMs = thread.share < OWN_WAIT.maxThreadShare ? Math.min(activity.waitMs, OWN_WAIT.maxMs) : 0;
   return {
     // A result's latency ends as its sink begins to write.
-    latencyMs: { source: waitMs, operator: serviceMs, buffer: syncMs, sink: syncMs + waitMs }[step.kind],
+    latencyMs: {
+      source: waitMs,
+      operator: Math.max(syncMs, serviceMs - thread.residualMs),
+      buffer: syncMs,
+      sink: syncMs + waitMs,
+    }[step.kind],
     mainThreadMs: step.kind === 'source' ? UNMEASURED.mainThreadMs : syncMs * thread.running,
   };
 }

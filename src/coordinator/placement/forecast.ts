@@ -9,7 +9,7 @@ import {
   variableDelay,
 } from '../../model/delay.js';
 import { transferMs } from '../../model/link.js';
-import { departureVariability, queueingDelay } from '../../model/queue.js';
+import { departureVariability, queueingDelay, residualDelay } from '../../model/queue.js';
 import { sum } from '../../platform/collections.js';
 import { Loads, type Queue, type ResourceLoad } from './loads.js';
 import type { Network } from './network.js';
@@ -44,6 +44,8 @@ export const codecMs = (bytes: number): number => CODEC.ms + bytes / CODEC.bytes
 /** How far a stream has come. */
 interface Progress {
   delay: Delay;
+  /** The wait before the input was logged. A sink's latency leaves it out, but a plan must not. */
+  unlogged: Delay;
   /** When the main thread will have done all the work that one input causes on this node. Only then is output sent. */
   turnEndMs: number;
   /** The rate at the head of the region, and how variable the gaps of that stream are by now. */
@@ -78,7 +80,9 @@ export function forecast(
   }
 
   for (const task of tasks) {
-    const { latencyMs, reorderingMs, serviceVariability } = loads.siteOf(task).choice;
+    const { node, choice } = loads.siteOf(task);
+    const { latencyMs, reorderingMs, serviceVariability } = choice;
+    const isOperator = task.unit.kind === 'operator';
     const { inputs, rate, arrivalVariability } = task;
     let stream = merged(
       inputs.map((flow) => arrival(task, flow)),
@@ -86,8 +90,10 @@ export function forecast(
     );
     const calls = loads.callsOf(task);
     if (calls) stream = after(waitAt(calls, stream, { arrivalVariability }), fixedDelay(reorderingMs));
+    // A call's answer waits for the turn in progress.
+    if (calls && isOperator) stream = after(stream, residualDelay(loads.threadOf(node)));
     // The variability of a source or a sink is that of its work, which is not the time that it adds.
-    stream = after(stream, variableDelay(latencyMs, task.unit.kind === 'operator' ? serviceVariability : 0));
+    stream = after(stream, variableDelay(latencyMs, isOperator ? serviceVariability : 0));
     if (isHead(task)) {
       const buffers = stream.buffers + Number(task.unit.kind === 'buffer');
       stream = enter(task, { ...stream, headRate: rate, variability: arrivalVariability, buffers });
@@ -105,7 +111,7 @@ export function forecast(
     // A buffer releases its records at the next checkpoint.
     latencies: bySink(({ delay, buffers }) => medianMs(delay) + (buffers * checkpointMs) / 2),
     costs: bySink(({ delay }) => medianMs(delay)),
-    tails: bySink(({ delay }) => tailMs(delay)),
+    tails: bySink(({ delay, unlogged }) => tailMs(inSeries(unlogged, delay))),
     loads: all,
     fullest: all[0]!,
     excess,
@@ -123,10 +129,11 @@ const leaving = (stream: Progress): Progress =>
 
 function merged(streams: Progress[], shares: number[]): Progress {
   const parts = streams.map((stream, index) => ({ ...stream, share: shares[index]! }));
-  const mean = (field: Exclude<keyof Progress, 'delay'>): number =>
+  const mean = (field: Exclude<keyof Progress, 'delay' | 'unlogged'>): number =>
     sum(parts, (part) => part.share * part[field]);
   return {
     delay: mixtureOf(parts),
+    unlogged: mixtureOf(parts.map(({ unlogged, share }) => ({ delay: unlogged, share }))),
     turnEndMs: mean('turnEndMs'),
     headRate: mean('headRate'),
     variability: mean('variability'),
@@ -150,12 +157,14 @@ function waitAt(
   };
   const wait = queueingDelay(station);
   // Latency counts from when an input is logged, which is after the turn that it finds in progress.
-  const share = isLogged ? Math.min(1, utilisation) : 1;
-  const counted = mixtureOf([
-    { delay: wait, share },
-    { delay: fixedDelay(0), share: 1 - share },
-  ]);
+  const counted = isLogged ? Math.min(1, utilisation) : 1;
+  const partOfWait = (share: number): Delay =>
+    mixtureOf([
+      { delay: wait, share },
+      { delay: fixedDelay(0), share: 1 - share },
+    ]);
+  const unlogged = isLogged ? partOfWait(1 - counted) : stream.unlogged;
   const backlog = fixedDelay(Math.max(0, utilisation - 1) * OVERLOAD_MS);
   const variability = purity * departureVariability(station) + (1 - purity) * stream.variability;
-  return { ...after(stream, inSeries(counted, backlog)), variability };
+  return { ...after(stream, inSeries(partOfWait(counted), backlog)), unlogged, variability };
 }

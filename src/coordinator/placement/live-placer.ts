@@ -68,7 +68,7 @@ export class LivePlacer implements Placer {
     this.cancelProbes = every(
       clock,
       PROBE_TICK_MS,
-      () => this.request && this.measurements.probe(this.request),
+      () => this.request && this.measurements.probe(this.request, this.overloads.length > 0),
     );
   }
 
@@ -246,7 +246,6 @@ export class LivePlacer implements Placer {
       known ?? forecast(tasks, this.locations, this.measurements.network, this.host.topology.checkpointMs);
     const rounded = (ms: number): number => Math.round(ms * 1_000) / 1_000;
     for (const [sink, ms] of latencies) this.predicted.set(sink, rounded(ms));
-    if (this.overloads.length === 0 && loads[0]!.share > 1) this.measurements.onOverload();
     this.overloads = loads.filter(({ share }) => share > 1);
     this.plan.cost = rounded(Math.max(0, ...costs.values()));
   }

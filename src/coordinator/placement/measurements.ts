@@ -78,7 +78,8 @@ export class Measurements {
     await Promise.race([measured, pause(this.clock, FIRST_PLAN_WAIT_MS, this.lifetime.signal)]);
   }
 
-  probe({ nodes, allowed }: PlacementRequest): void {
+  probe({ nodes, allowed }: PlacementRequest, isOverloaded: boolean): void {
+    this.prober.isOverloaded = isOverloaded;
     const hasChoice = [...allowed.values()].some(({ length }) => length > 1);
     void this.prober.probe(nodes, { frequent: hasChoice && isFlowing(nodes) });
   }
@@ -97,11 +98,6 @@ export class Measurements {
       if (overload.reports === SATURATED.reports) saturated = id;
     }
     return saturated;
-  }
-
-  /** A new overload may be curable over a link that was too narrow when it was last used. */
-  onOverload(): void {
-    this.prober.recheckBandwidths();
   }
 
   declare(links: readonly LinkSpec[]): void {

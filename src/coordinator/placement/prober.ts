@@ -13,7 +13,13 @@ const PERIOD_MS = { unsure: 400, flowing: 2_000, idle: 60_000 };
  * Bandwidth is probed only where no traffic shows it. That costs far more than a ping, so it is done daily, after the
  * delay has shifted, or to find whether a link that tasks have left has recovered.
  */
-const BANDWIDTH_MS = { gap: 1_000, afterFull: 60_000, afterShift: 300_000, routine: 86_400_000 };
+const BANDWIDTH_MS = {
+  gap: 1_000,
+  inOverload: 4_000,
+  afterFull: 60_000,
+  afterShift: 300_000,
+  routine: 86_400_000,
+};
 /** Limits the fast probing of a link that never settles. */
 const MAX_HURRIED_ROUNDS = 8;
 const PINGS_WHEN_UNSURE = 3;
@@ -39,6 +45,8 @@ const busyMsOf = (end: End): number =>
   isBusy(end) ? BUSY.ms + BUSY.turns * sum(end.member.tasks, ({ syncMs }) => syncMs) : 0;
 
 export class Prober {
+  /** An overload may be curable over a link that was too narrow when it was last used. */
+  isOverloaded = false;
   private readonly schedules = new Map<LinkEstimate, Schedule>();
   private readonly rounds = new Set<Promise<void>>();
   private links: LinkEstimate[] = [];
@@ -79,11 +87,6 @@ export class Prober {
       }
     }
     await Promise.all(this.rounds);
-  }
-
-  /** Finds at once whether the links that have been full still are as narrow. */
-  recheckBandwidths(): void {
-    for (const [link, schedule] of this.schedules) if (link.wasFull) schedule.bandwidth = undefined;
   }
 
   private pairsAmong(ends: End[]): Map<LinkEstimate, [End, End]> {
@@ -148,10 +151,14 @@ export class Prober {
     if (!last) return true;
     const [near, far] = [last.delayMs, link.delays.min].sort((a, b) => a - b) as [number, number];
     const hasShifted = far > near * SHIFT.factor && far > near + SHIFT.ms;
-    return (
-      this.clock.monotonic() - last.at >
-      BANDWIDTH_MS[link.wasFull ? 'afterFull' : hasShifted ? 'afterShift' : 'routine']
-    );
+    const occasion = link.wasFull
+      ? this.isOverloaded
+        ? 'inOverload'
+        : 'afterFull'
+      : hasShifted
+        ? 'afterShift'
+        : 'routine';
+    return this.clock.monotonic() - last.at > BANDWIDTH_MS[occasion];
   }
 
   private async measureBandwidth(link: LinkEstimate, from: End, slowdown: number): Promise<void> {
