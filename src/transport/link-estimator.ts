@@ -12,7 +12,7 @@ export interface LinkEstimate {
   mbps?: number;
   /** One way and without queueing, once a round trip has been timed. */
   delayMs?: number;
-  /** The traffic of the last few seconds. */
+  /** The traffic of the last few seconds. On a saturated path, it is the bandwidth. */
   sentMbps: number;
   /** The path, and not the receiver, holds the sender back. */
   saturated: boolean;
@@ -110,7 +110,7 @@ export class LinkEstimator {
     return {
       mbps: mbps < Infinity ? mbps : undefined,
       delayMs: base.isKnown ? base.roundTripMs / 2 : undefined,
-      sentMbps: this.traffic.mbps,
+      sentMbps: saturated ? mbps : this.traffic.mbps,
       saturated,
     };
   }
