@@ -77,7 +77,10 @@ function choose(
   return choices;
 }
 
-/** The fewest instances that meet the target, up to twice those needed. If none keep up, the fewest that do best. */
+/**
+ * The fewest instances that meet the target, or else come about as near to it as any. They are at most twice those
+ * that even keys would need, unless it takes more to keep up.
+ */
 function sizeOf(unit: MeasuredUnit, demand: Demand, { min, max, threads }: Limits): Choice {
   const loads = Array.from({ length: Math.max(1, max - min + 1) }, (_, i) =>
     loadOf(unit, demand, min + i, threads),
@@ -85,8 +88,10 @@ function sizeOf(unit: MeasuredUnit, demand: Demand, { min, max, threads }: Limit
   const best = Math.min(...loads);
   const enough = best < 1 ? Math.max(best, LOAD.enough) : best * TOLERANCE;
   const needed = min + loads.findIndex((load) => load <= enough);
-  const roomy = min + loads.findIndex((load) => load <= LOAD.target);
-  const instances = roomy >= min && roomy <= 2 * needed ? roomy : needed;
+  const most = Math.max(needed, 2 * Math.ceil(loadOf(unit, demand, 1, 1)));
+  const allowed = loads.slice(needed - min, most - min + 1);
+  const goal = Math.max(LOAD.target, Math.min(...allowed) * TOLERANCE);
+  const instances = needed + allowed.findIndex((load) => load <= goal);
   return { instances, rate: demand.divided, before: loads[0]!, after: loads[instances - min]! };
 }
 
