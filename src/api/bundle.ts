@@ -156,7 +156,7 @@ async function buildWithout(
 export const urlInStacks = ({ file }: Bundle): string => encodeURI(relative('.', file));
 
 /** Where `error` was thrown, as `file:line:column`. The project's own code is preferred to a package's. */
-function placeOf(error: unknown, bundle: Bundle): string | undefined {
+export function placeOf(error: unknown, bundle: Bundle): string | undefined {
   if (!(error instanceof Error) || !bundle.sourceMap) return undefined;
   const map = new SourceMap(JSON.parse(bundle.sourceMap) as SourceMapPayload);
   const frames = String(error.stack)

@@ -21,8 +21,6 @@ export interface JobVersion extends TopologyFile {
   clusterKey: Uint8Array;
   pins: Pins | undefined;
   checkpoints: BlobStore;
-  /** With `--watch`: when each source file had last changed, just before this version was built. */
-  changedAt?: Map<string, number | undefined>;
 }
 
 /** Refuses what cannot run, before anything is started. */

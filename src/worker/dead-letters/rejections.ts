@@ -1,11 +1,10 @@
-import { SourceMap, type SourceMapPayload } from 'node:module';
 import { within } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
 import { messageOf } from '../../platform/errors.js';
 import { Throttle } from '../../platform/throttle.js';
 import type { JobSpec } from '../../protocol/membership.js';
 import type { RejectedSample } from '../../protocol/status.js';
-import { type Bundle, urlInStacks } from '../../api/bundle.js';
+import { type Bundle, placeOf, urlInStacks } from '../../api/bundle.js';
 import { prefixFor } from '../../api/simulated.js';
 import type { WorkerContext } from '../context.js';
 import { preview } from '../preview.js';
@@ -39,7 +38,6 @@ function describe(value: unknown): Pick<RejectedSample, 'topic' | 'payload' | 't
 /** Describes the first exception of each kind. A kind is a step, a class of error and the place that threw it. */
 class FirstExceptions {
   private readonly seen = new Map<string, Set<string>>();
-  private map: SourceMap | undefined;
 
   constructor(private readonly bundle: Bundle) {}
 
@@ -49,22 +47,12 @@ class FirstExceptions {
     if (kinds.size >= MAX_KINDS_A_STEP) return undefined;
     const frames = [...String(error.stack).matchAll(FRAME)];
     const url = urlInStacks(this.bundle);
-    const own = frames.filter(([, file]) => file === url);
-    const kind = [error.name, frames[0]?.[0], own[0]?.[0]].join();
+    const own = frames.find(([, file]) => file === url);
+    const kind = [error.name, frames[0]?.[0], own?.[0]].join();
     if (kinds.has(kind)) return undefined;
     kinds.add(kind);
-    const places = own.flatMap(([, , line, column]) => this.placeOf(Number(line), Number(column)) ?? []);
-    const place = places.find((each) => !each.includes('node_modules/')) ?? places[0];
+    const place = placeOf(error, this.bundle);
     return `${error.name}: ${String(error.message).slice(0, MAX_MESSAGE)}${place ? ` at ${place}` : ''}`;
-  }
-
-  private placeOf(line: number, column: number): string | undefined {
-    const { sourceMap } = this.bundle;
-    if (!sourceMap) return undefined;
-    this.map ??= new SourceMap(JSON.parse(sourceMap) as SourceMapPayload);
-    const entry = this.map.findEntry(line - 1, column - 1);
-    if (!('originalSource' in entry)) return undefined;
-    return `${entry.originalSource}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
   }
 }
 
