@@ -41,7 +41,8 @@ export class Sampler {
     this.timing = true;
     this.elapsed = 0;
     this.since = this.clock.monotonic();
-    const arrivedAt = input.queuedAt || this.since;
+    // A step that computes blocks its thread, so its input would look paced. The time at the source does not.
+    const arrivedAt = input.origin.at;
     if (this.interval === 1 && arrivedAt >= this.lastArrivalAt) this.gaps.add(arrivedAt - this.lastArrivalAt);
     this.lastArrivalAt = arrivedAt;
     return true;
