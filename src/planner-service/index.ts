@@ -15,6 +15,5 @@ export type {
   Plan,
   Problem,
   Resources,
-  WeightedEdge,
 } from '../planner/problem.js';
 export { PlannerThread } from './thread.js';

@@ -51,9 +51,6 @@ export interface Edge {
   rate?: number;
   /** Replaces the problem's `hopCost`. */
   hopCost?: number;
-}
-
-export interface WeightedEdge extends Edge {
   /**
    * Under `sum`, multiplies what this edge adds to the `R` of `to`. Default 1. If the weights of an
    * operator's inputs are their shares of its tuples, its `R` is the mean latency of those tuples.
@@ -67,7 +64,7 @@ export interface Problem {
   devices: Device[];
   links?: Link[];
   operators: Operator[];
-  edges?: WeightedEdge[];
+  edges?: Edge[];
   /** Added once to each edge whose operators are on different devices. */
   hopCost?: number;
   /** No device passes tuples on, so each two that can run operators need a link of their own. */

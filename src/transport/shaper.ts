@@ -100,6 +100,8 @@ export class ShapedSender {
     private readonly carry: Carry,
     /** The local node that receives on a topic, if one does. */
     private readonly receiverOf: (topic: string) => string | undefined,
+    /** The links on the way to a local node. */
+    private readonly hopsTo: (receiver: string | undefined) => readonly Hop[] = () => [],
   ) {}
 
   around(openBus: OpenBus): OpenBus {
@@ -114,6 +116,7 @@ export class ShapedSender {
           if (receiver === undefined) bus.publish(topic, bytes);
           else this.hold(receiver, bytes.length, () => bus.publish(topic, bytes));
         },
+        linksTo: (topic) => this.hopsTo(this.receiverOf(topic)),
         close: () => bus.close(),
       };
     };

@@ -1,5 +1,5 @@
 // Turns a workflow and a network into the planner's input, whose size does not grow with the number of gateways.
-import type { Configuration, Device, Link, Operator, Problem, WeightedEdge } from '../../planner/problem.js';
+import type { Configuration, Device, Edge, Link, Operator, Problem } from '../../planner/problem.js';
 import { ensure, sum } from '../../platform/collections.js';
 import { bytesPerMs } from '../../model/link.js';
 import type { Path } from '../../transport/links.js';
@@ -56,7 +56,7 @@ export function problemOf(tasks: WorkflowVertex[], network: Network, options: Pr
 
   const operators = new Map<string, Operator>();
   const { hopCost: loopbackMs = 0, ...devicesAndLinks } = networkOf(nodes, network, tasks.some(isMerged));
-  const edges = new Map<string, Required<WeightedEdge>>();
+  const edges = new Map<string, Required<Edge>>();
   for (const task of tasks) {
     const id = idOf(task);
     const operator = ensure(operators, id, () => {

@@ -4,7 +4,7 @@ import type { NodeOptions } from '../../worker/node.js';
 import { startNode } from '../../worker/system.js';
 import { WatchdogClient, type HangLimit } from '../../worker/watchdog/client.js';
 import type { Level, Logger } from '../../platform/logger.js';
-import type { LinkSpec } from '../../transport/links.js';
+import { type LinkSpec, pathsFrom } from '../../transport/links.js';
 import { type Carry, ShapedSender } from '../../transport/shaper.js';
 import { busOn } from '../bus.js';
 import type { BrokerSettings } from '../../api/context.js';
@@ -35,6 +35,7 @@ const watchdog = new WatchdogClient((hangTerms) => send({ hangTerms }));
 
 let running: ReturnType<typeof startNode> | undefined;
 let sender: ShapedSender | undefined;
+let declared: LinkSpec[] = [];
 
 /** The messages that the server's shaper is timing, by number. */
 const carried = new Map<number, () => void>();
@@ -57,11 +58,16 @@ process.on('message', (message: ToLocalNode) => {
     carried.get(message.arrived)!();
     return void carried.delete(message.arrived);
   }
+  declared = message.links;
   if (!('node' in message)) return void (sender!.isShaped = message.links.length > 0);
   const { node, broker, links, folder, checkpointsUrl } = message;
   // The addresses of a run's local nodes differ only in the name at their end.
   const siblings = node.local!.address.slice(0, -node.id.length);
-  sender = new ShapedSender(carry, (topic) => topic.split(siblings)[1]);
+  sender = new ShapedSender(
+    carry,
+    (topic) => topic.split(siblings)[1],
+    (receiver = '') => pathsFrom(node.id, declared).get(receiver)?.hops ?? [],
+  );
   sender.isShaped = links.length > 0;
   running = startNode(
     { ...node, onFatal },
