@@ -56,13 +56,13 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
     return dashboard;
   }
 
-  test('a run shows its results, bad input, a death and recovery, a switch, and its end', async () => {
-    const run = await startRun(tempFile('watched.ts', TOPOLOGY), [
-      '--cluster',
-      tempFile('cluster.json', CLUSTER),
-    ]);
-    const { page, shows } = await open(run.httpUrl);
-    const sensor = await outsideClient(run.brokerUrl);
+  async function watch(flags = []) {
+    const run = await startRun(tempFile('watched.ts', TOPOLOGY), flags);
+    return { run, ...(await open(run.httpUrl)), sensor: await outsideClient(run.brokerUrl) };
+  }
+
+  test('a run shows its results, bad input, and a death and recovery', async () => {
+    const { run, page, shows, sensor } = await watch();
     await shows('#notice', 'No input yet');
 
     await sensor.publish(`sensors/${HTML}`, { heat: 21.5 });
@@ -77,7 +77,10 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
     await sensor.publish('sensors/attic', { heat: 33.25 });
     await shows('#results .reading', '33.25heat · sensors/attic');
     await shows('#state', 'Running');
+  });
 
+  test('a run shows a switch, and its end', async () => {
+    const { run, shows, sensor } = await watch(['--cluster', tempFile('cluster.json', CLUSTER)]);
     await sensor.publish(
       'sensors/many',
       Array.from({ length: 2_000 }, (_, v) => ({ n: 'level', v })),
