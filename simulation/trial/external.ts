@@ -68,7 +68,8 @@ export class ExternalSystems {
       if (written && this.dice.chance(0.2)) this.sendGarbage(context, process);
       await written;
       if (!process.alive || context.signal.aborted) return;
-      this.acknowledged.set(sensor, { count: n, disk });
+      // Readings that an earlier process left in the log may be unsynced, until a later write is acknowledged.
+      if (written) this.acknowledged.set(sensor, { count: n, disk });
       await context.room();
       if (!written) await pause(process.clock, BURST.everyMs, context.signal);
     }
