@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { assignState } from '../../src/checkpoint/state-assignment.js';
 import { Fenced } from '../../src/stores/checkpoints/epochs.js';
@@ -50,6 +50,23 @@ describe('the checkpoint store', () => {
     for (let i = 2; i <= 30; i++) await commit(store, i, { group: 119, full: i % 4 === 0 });
     expect(await names()).toHaveLength(4);
     expect(await contentOf(await takeOver())).toEqual({ position: 30, state: [1, 28, 29, 30] });
+  });
+
+  it("keeps a failed commit's tables for its retry, though another region commits in between", async () => {
+    const { blobs, store } = await setUp(1);
+    const bytes = Buffer.from('rows');
+    await store.tables.put('a.table', bytes);
+    const spilled = [{ runs: [{ tables: [{ name: 'a.table', crc: crc32(bytes) }] }] }];
+    const state = { unit: 'large', operator: 'large', version: 1, implementations: [], chunks: [], spilled };
+    const checkpoint = { states: [state], read: new Map(), written: new Map() };
+    vi.spyOn(blobs, 'put').mockRejectedValueOnce(new Error('the store timed out'));
+    await expect(store.commit(checkpoint)).rejects.toThrow('timed out');
+    await commit(store, 2);
+    await store.commit(checkpoint);
+    expect(await blobs.list('tables/')).toEqual(['tables/a.table']);
+
+    await store.discard(['large']);
+    expect(await blobs.list('tables/')).toEqual([]);
   });
 
   it('forgets every group of a state that it adopts in place of its own', async () => {

@@ -273,7 +273,7 @@ export class CheckpointStore {
       added.set(key, chunks);
     }
 
-    for (const stored of [name, ...tableNamesOf(manifest)]) this.stored.add(stored);
+    this.stored.add(name);
     this.isInDoubt = true;
     await this.blobs.put(
       name,
@@ -281,6 +281,8 @@ export class CheckpointStore {
     );
     await this.epochs.assertOwned();
     this.isInDoubt = false;
+    // Not before now: a failed commit is tried again, and another region's checkpoint must not delete its tables meanwhile.
+    for (const table of tableNamesOf(manifest)) this.stored.add(table);
     const needed = new Set([
       name,
       this.latestName,
