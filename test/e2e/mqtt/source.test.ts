@@ -266,9 +266,11 @@ describe.skipIf(lacks('mosquitto'))('fromMqtt, on a Mosquitto', () => {
   it('tells of changed session metadata, and counts nothing twice', async () => {
     const { node, send, broker } = await setUp([]);
     await (await outsideClient(broker.url)).publish('in', 'kept', { retain: true });
-    await (await node.open(fromMqtt('in'))).stop();
+    const first = await node.open(fromMqtt('in'));
     const folder = join(node.storeDir, 'mqtt-sessions');
     const note = join(folder, readdirSync(folder)[0]);
+    await until(() => readFileSync(note, 'utf8').includes('"used":["in"]'));
+    await first.stop();
     writeFileSync(note, readFileSync(note, 'utf8').replace('"used":["in"]', '"used":["im"]'));
     const { warnings } = await node.open(fromMqtt('in'));
     await send(['last']);
