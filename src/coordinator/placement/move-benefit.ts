@@ -1,6 +1,7 @@
 // Decides when conditions have changed enough to plan again, and whether a better plan is worth the move.
 import { sum } from '../../platform/collections.js';
 import type { Path } from '../../transport/links.js';
+import { percent } from '../figures.js';
 import type { Forecast, ResourceLoad } from './forecast.js';
 import { differs, type Network } from './network.js';
 import type { Locations } from './placer.js';
@@ -25,7 +26,6 @@ const MAX_REMAINING_LOAD = 0.8;
 
 const rounded = (value: number): number => Number(value.toPrecision(3));
 const inMs = (ms: number): string => `${rounded(ms)} ms`;
-const percent = (share: number): string => `${Math.round(100 * share)}%`;
 const describe = ({ delayMs, mbps }: Path): string =>
   inMs(delayMs) + (mbps < Infinity ? ` at ${Number(mbps.toPrecision(2))} Mbit/s` : '');
 

@@ -3,7 +3,8 @@
 import { type Region, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
 import type { ResourceLoad } from '../placement/forecast.js';
-import { figure, type Overload, percent } from './overloads.js';
+import { figure, percent } from '../figures.js';
+import type { Overload } from './overloads.js';
 
 const REMEDY = 'send less over it, or give it more bandwidth';
 

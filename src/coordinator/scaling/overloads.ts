@@ -1,7 +1,8 @@
 // Finds what keeps a region from handling its input, and says so for users.
-import { callShare, taskUtilisation, threadShare } from '../../model/task.js';
+import { callShare, taskCapacity, taskUtilisation, threadShare } from '../../model/task.js';
 import { sum } from '../../platform/collections.js';
 import type { HealthProblem } from '../../protocol/status.js';
+import { figure, percent } from '../figures.js';
 import type { Span } from './history.js';
 import {
   type Demand,
@@ -28,10 +29,6 @@ export interface Overload {
   link?: string;
   message: string;
 }
-
-export const figure = (value: number): string =>
-  String(value >= 100 ? Math.round(value) : +value.toPrecision(2));
-export const percent = (share: number): string => `${Math.round(100 * share)}%`;
 
 /** The overloads that rates and service times show. */
 export function overloadsIn(region: MeasuredRegion): Overload[] {
@@ -73,10 +70,9 @@ function hotKeyOf(
   node: string,
 ): Overload | undefined {
   const rate = divided * (keys?.hottest.share ?? 0);
-  const load = taskUtilisation(rate, service);
-  if (load <= 1) return undefined;
+  if (taskUtilisation(rate, service) <= 1) return undefined;
   const message =
-    `${id} is offered ${figure(rate)} tuples a second with the key ${JSON.stringify(keys!.hottest.key)}, and one instance can take ${figure(rate / load)}: ` +
+    `${id} is offered ${figure(rate)} tuples a second with the key ${JSON.stringify(keys!.hottest.key)}, and one instance can take ${figure(taskCapacity(service))}: ` +
     HOT_KEY_REMEDY;
   return { cause: 'hot-key', unit: id, node, message };
 }
