@@ -1,10 +1,10 @@
 import { declarePart, z, Rejection, type OptionsOf, type Source, type SourceContext } from 'freshet';
-import { isPart } from 'freshet/formats';
+import { isPart, TopicSelector } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { checkSize } from './receiver.js';
 import { disjointCover } from './disjoint-cover.js';
 import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './broker-options.js';
-import { TopicSelector, toMessage } from './topic-selector.js';
+import { toMessage } from './topic-selector.js';
 import { SourceSession } from './source-session.js';
 
 export const DEFAULT_MAX_BYTES = 16 * 2 ** 20;
@@ -54,8 +54,7 @@ export function fromMqtt(
       subscription: {
         broker: urlOf(checked.broker),
         filters: topics,
-        takes: (topic, override) =>
-          !!(override ? new TopicSelector([override], checked.exclude) : selector).patternFor(topic),
+        exclude: checked.exclude,
       },
       fromMessage({ topic, payload }) {
         const pattern = selector.patternFor(topic);

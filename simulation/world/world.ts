@@ -7,6 +7,7 @@ import { wrapKey } from '../../src/protocol/secrets.js';
 import { StateCache, type StateLimits } from '../../src/state/cache.js';
 import type { OutgoingMessage } from '../../src/api/context.js';
 import type { Topology } from '../../src/api/graph.js';
+import { jobGraphOf } from '../../src/api/job-graph.js';
 import { Dice } from './dice.js';
 import { Disk } from './disk.js';
 import { Network } from './network.js';
@@ -65,7 +66,7 @@ export class World {
     return new Coordinator({
       ...setup,
       ...this.servicesFor(process),
-      topology,
+      topology: jobGraphOf(topology),
       name,
       job: {
         bundle: { file: name, code, externals: [] },

@@ -1,12 +1,12 @@
 // A topology on a particular set of nodes: its units, their tasks, and the regions that they form.
 import { ensure } from '../platform/collections.js';
-import { reachable, type Step, type Topology } from './graph.js';
+import { reachable, type GraphStep, type Graph } from './graph.js';
 
 /** A step, or one node's copy of an `onEach` step. State and logs are kept under its id. */
 export interface Unit {
   id: string;
   step: string;
-  kind: Step['kind'];
+  kind: GraphStep['kind'];
   parallelism: number;
   /** For an `onEach` step, the node that runs this copy. */
   copyOn?: string;
@@ -44,7 +44,7 @@ export const scopeOf = ({ heads, body }: Region): string[] => [
   ...body.map(({ id }) => id),
 ];
 
-export function stepOf(topology: Topology, unit: Pick<Unit, 'step'>): Step {
+export function stepOf<S extends GraphStep>(topology: Graph<S>, unit: Pick<Unit, 'step'>): S {
   return topology.steps.find(({ name }) => name === unit.step)!;
 }
 
@@ -52,7 +52,7 @@ export function stepOf(topology: Topology, unit: Pick<Unit, 'step'>): Step {
  * Makes the units. An `onEach` step gets a copy on every node with its tag. Between two steps with the same tag, tuples
  * stay on their node.
  */
-export function expand(topology: Topology, nodesWith: (tag: string) => string[]): Unit[] {
+export function expand(topology: Graph, nodesWith: (tag: string) => string[]): Unit[] {
   const copies = new Map<string, { tag: string | undefined; units: Unit[] }>();
   for (const { name, kind, parallelism, onEach, inputs } of topology.steps) {
     const units = (onEach ? nodesWith(onEach) : [undefined]).map((node) => ({

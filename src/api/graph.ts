@@ -1,14 +1,30 @@
-// A topology as plain data: what the builder makes and everything else reads.
+// A `Graph` is a topology's steps and settings, which is all that a coordinator needs. A `Topology` adds the code.
+import { TopicSelector } from '../formats/topic-selector.js';
 import { ensure } from '../platform/collections.js';
 import { dropKey } from './keys.js';
-import type { Operator, Simulator, Sink, Source, StateSpec } from './parts.js';
+import type {
+  Implementation,
+  MqttPublication,
+  Operator,
+  Simulator,
+  Sink,
+  Source,
+  StateSpec,
+} from './parts.js';
 
-export interface Input {
+type KeyFunction = (value: unknown) => string | number;
+
+export interface GraphInput {
   /** The upstream step's name. */
   from: string;
-  keyOf?: (value: unknown) => string | number;
+  /** Where there is no code, a word says whether the function gives a key or drops it. */
+  keyOf?: KeyFunction | 'keyBy' | 'dropKey';
   /** Every instance gets every tuple. */
   broadcast?: boolean;
+}
+
+export interface Input extends GraphInput {
+  keyOf?: KeyFunction;
 }
 
 export interface LogLimits {
@@ -20,7 +36,7 @@ interface StepBase {
   name: string;
   /** The step's former names, whose state and log it takes over. */
   was?: string[];
-  inputs: Input[];
+  inputs: GraphInput[];
   /** Only a node with this tag may run the step. */
   on?: string;
   /** Every node with this tag runs its own copy of the step. */
@@ -31,17 +47,23 @@ interface StepBase {
   maxParallelism?: number;
 }
 
-export interface SourceStep extends StepBase {
+export interface GraphSource extends StepBase {
   kind: 'source';
-  source: Source<unknown>;
+  source: Pick<Source<unknown>, 'name' | 'topics' | 'subscription'> & {
+    /** Truthy if the source has this function. */
+    readmit?: unknown;
+  };
   log: LogLimits;
   /** How long processed input is kept for `freshet replay`. */
   keepMs: number;
 }
 
-export interface OperatorStep extends StepBase {
+export interface GraphOperator extends StepBase {
   kind: 'operator';
-  operator: Operator<unknown, unknown>;
+  operator: Pick<Operator<unknown, unknown>, 'name' | 'effects' | 'windowMs'> & {
+    state?: Omit<StateSpec, 'bytesOf'>;
+    implementations: Record<string, Omit<Implementation<unknown, unknown>, 'build' | 'load' | 'adopt'>>;
+  };
   /** The implementation that the user chose. */
   pinned?: string;
   /** The limits on state that the step's options give, if any. */
@@ -54,32 +76,59 @@ export interface OperatorStep extends StepBase {
   isVolatile?: boolean;
 }
 
-export interface BufferStep extends StepBase {
+export interface GraphBuffer extends StepBase {
   kind: 'buffer';
   log: LogLimits;
 }
 
-export interface SinkStep extends StepBase {
+export interface GraphSink extends StepBase {
   kind: 'sink';
+  sink: Omit<Sink<unknown>, 'kind' | 'open' | 'accepts' | 'publication'> & {
+    publication?: Pick<MqttPublication, 'broker'>;
+  };
+}
+
+export type GraphStep = GraphSource | GraphOperator | GraphBuffer | GraphSink;
+
+export interface Graph<S extends GraphStep = GraphStep> {
+  readonly name: string;
+  /** Each step comes after all of its inputs. */
+  readonly steps: readonly S[];
+  readonly checkpointMs: number;
+  readonly syncMs?: number;
+  readonly maxDeadLetterBytes: number;
+  readonly simulate?: Pick<Simulator, 'rate'>;
+}
+
+export interface SourceStep extends GraphSource {
+  inputs: Input[];
+  source: Source<unknown>;
+}
+
+export interface OperatorStep extends GraphOperator {
+  inputs: Input[];
+  operator: Operator<unknown, unknown>;
+}
+
+export interface BufferStep extends GraphBuffer {
+  inputs: Input[];
+}
+
+export interface SinkStep extends GraphSink {
+  inputs: Input[];
   sink: Sink<unknown>;
 }
 
 export type Step = SourceStep | OperatorStep | BufferStep | SinkStep;
 
 /** A validated topology, as `topology()` returns it. */
-export interface Topology {
+export interface Topology extends Graph<Step> {
   readonly kind: 'topology';
-  readonly name: string;
-  /** Each step comes after all of its inputs. */
-  readonly steps: readonly Step[];
-  readonly checkpointMs: number;
-  readonly syncMs?: number;
-  readonly maxDeadLetterBytes: number;
   readonly simulate?: Simulator;
 }
 
 /** The name of the part that a step runs. */
-export function partNameOf(step: Step): string {
+export function partNameOf(step: GraphStep): string {
   switch (step.kind) {
     case 'source':
       return step.source.name;
@@ -106,34 +155,46 @@ export function reachable<Vertex>(starts: Iterable<Vertex>, edges: Iterable<Edge
   return reached;
 }
 
-export function edgesOf({ steps }: Topology): Edge[] {
+export function edgesOf({ steps }: Graph): Edge[] {
   return steps.flatMap(({ name, inputs }) => inputs.map(({ from }) => ({ from, to: name })));
 }
 
 /** The step with this name, and every step that its output reaches, in the topology's order. */
-export function stepsFrom(topology: Topology, name: string): Step[] {
+export function stepsFrom<S extends GraphStep>(topology: Graph<S>, name: string): S[] {
   const reached = reachable([name], edgesOf(topology));
   return topology.steps.filter((step) => reached.has(step.name));
 }
 
 /** The names of the steps whose input all has a key, apart from what is broadcast. */
-export function keyedSteps({ steps }: Topology): Set<string> {
+export function keyedSteps({ steps }: Graph): Set<string> {
   const keyed = new Set<string>();
   for (const { name, inputs } of steps) {
     const direct = inputs.filter(({ broadcast }) => !broadcast);
-    const hasKey = ({ from, keyOf }: Input): boolean => (keyOf ? keyOf !== dropKey : keyed.has(from));
+    const hasKey = ({ from, keyOf }: GraphInput): boolean =>
+      keyOf ? keyOf !== dropKey && keyOf !== 'dropKey' : keyed.has(from);
     if (direct.length > 0 && direct.every(hasKey)) keyed.add(name);
   }
   return keyed;
 }
 
 /** Whether no step downstream of this one keeps state. Buffers and sinks keep none. */
-export function isStatelessAfter(topology: Topology, { name }: Step): boolean {
+export function isStatelessAfter(topology: Graph, { name }: GraphStep): boolean {
   const downstream = stepsFrom(topology, name).slice(1);
   return !downstream.some((step) => step.kind === 'operator' && (step.operator.state || step.isVolatile));
 }
 
 /** The source that `--topic`, `feed` and `--simulate` apply to. */
-export function mainSourceOf(topology: Topology): SourceStep | undefined {
-  return topology.steps.find((step): step is SourceStep => step.kind === 'source' && !!step.source.topics);
+export function mainSourceOf<S extends GraphStep>(topology: Graph<S>): Extract<S, GraphSource> | undefined {
+  return topology.steps.find(
+    (step): step is Extract<S, GraphSource> => step.kind === 'source' && !!step.source.topics,
+  );
+}
+
+/** The topics that a source with a `subscription` takes. `topicOverride` is the value of `--topic`. */
+export function selectorOf(topology: Graph, step: GraphSource, topicOverride?: string): TopicSelector {
+  const { filters, exclude } = step.source.subscription!;
+  return new TopicSelector(
+    topicOverride && step === mainSourceOf(topology) ? [topicOverride] : filters,
+    exclude,
+  );
 }

@@ -2,7 +2,7 @@
 import { inspect } from 'node:util';
 import { encode } from '../platform/codec.js';
 import type { Sending } from './context.js';
-import type { Topology } from './graph.js';
+import type { Graph } from './graph.js';
 import { type Region, taskId, type Unit } from './execution-graph.js';
 import { groupOf, NO_KEY, ownerOf } from './keys.js';
 import { currentStepOf } from './renames.js';
@@ -57,7 +57,7 @@ export function contentOf(
 }
 
 /** Why the letter cannot be replayed into this topology, or `undefined` if it can. */
-export function whyNotReplayable(topology: Topology, letter: Letter): string | undefined {
+export function whyNotReplayable(topology: Graph, letter: Letter): string | undefined {
   const { kind, route, task } = letter;
   const step = currentStepOf(topology, letter.step);
   if (!step) return `there is no step "${letter.step}": if it was renamed, give it { was: '${letter.step}' }`;
@@ -73,7 +73,7 @@ export function whyNotReplayable(topology: Topology, letter: Letter): string | u
 }
 
 /** The task that gets a replayed letter, if that task is in this region. */
-export function taskFor(topology: Topology, { heads, body }: Region, letter: Letter): string | undefined {
+export function taskFor(topology: Graph, { heads, body }: Region, letter: Letter): string | undefined {
   const step = currentStepOf(topology, letter.step);
   const unit = (letter.task.isHead ? heads : body).find(
     ({ step: name, copyOn }) => name === step?.name && (copyOn ?? letter.task.node) === letter.task.node,

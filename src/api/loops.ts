@@ -1,11 +1,18 @@
 // Finds sinks whose results can come back to them through a broker.
 import { withoutSharePrefix } from '../formats/topics.js';
-import { edgesOf, mainSourceOf, reachable, type SinkStep, type SourceStep, type Topology } from './graph.js';
+import {
+  edgesOf,
+  type Graph,
+  reachable,
+  selectorOf,
+  type SinkStep,
+  type SourceStep,
+  type Topology,
+} from './graph.js';
 
 export interface RunSettings {
   /** The URLs of the cluster's broker. */
   brokerUrls?: readonly string[];
-  topicOverride?: string;
   /** Under `--simulate`, every step uses the cluster's broker. */
   simulated?: boolean;
 }
@@ -15,18 +22,36 @@ const ANY = '…';
 /** The fields of a result that usually hold its input's topic. */
 const TOPIC_FIELDS = ['topic', 'sensor', 'key'];
 
-export function loopWarnings(topology: Topology, run: RunSettings = {}): string[] {
+/** A topic that a sink can publish to and a source reads. It closes a loop only if the two share a broker. */
+export interface Feedback {
+  from: string;
+  to: string;
+  topic: string;
+  brokers: [sink: string | undefined, source: string | undefined];
+}
+
+/** Calls the sinks' topic functions. `topicOverride` is the value of `--topic`. */
+export function feedbackOf(topology: Topology, topicOverride?: string): Feedback[] {
   const { steps } = topology;
   const sources = steps.filter((step) => step.kind === 'source');
-  const feedback = steps
+  return steps
     .filter((step) => step.kind === 'sink')
     .flatMap((sink) =>
-      sources.flatMap((source) => {
-        const topic = sharedTopic(topology, sink, source, run);
-        return topic === undefined ? [] : [{ from: sink.name, to: source.name, topic }];
+      sources.flatMap((source): Feedback[] => {
+        const topic = sharedTopic(topology, sink, source, topicOverride);
+        if (topic === undefined) return [];
+        const brokers: Feedback['brokers'] = [
+          sink.sink.publication!.broker,
+          source.source.subscription!.broker,
+        ];
+        return [{ from: sink.name, to: source.name, topic, brokers }];
       }),
     );
-  const edges = [...feedback, ...edgesOf(topology)];
+}
+
+export function loopWarnings(graph: Graph & { feedback: Feedback[] }, run: RunSettings = {}): string[] {
+  const feedback = graph.feedback.filter(({ brokers }) => isSameBroker(...brokers, run));
+  const edges = [...feedback, ...edgesOf(graph)];
   return feedback
     .filter(({ from, to }) => reachable([to], edges).has(from))
     .map(
@@ -40,12 +65,11 @@ function sharedTopic(
   topology: Topology,
   sink: SinkStep,
   source: SourceStep,
-  run: RunSettings,
+  topicOverride: string | undefined,
 ): string | undefined {
   const { publication } = sink.sink;
   const { subscription } = source.source;
-  if (!publication || !subscription || !isSameBroker(publication.broker, subscription.broker, run))
-    return undefined;
+  if (!publication || !subscription) return undefined;
 
   const topicFor = (input: string): string[] => {
     try {
@@ -55,11 +79,11 @@ function sharedTopic(
       return [];
     }
   };
-  const override = source === mainSourceOf(topology) ? run.topicOverride : undefined;
-  return (override ? [override] : subscription.filters)
-    .map((filter) => withoutSharePrefix(filter).replace(/[+#]/g, ANY))
+  const selector = selectorOf(topology, source, topicOverride);
+  return selector.patterns
+    .map(({ filter }) => withoutSharePrefix(filter).replace(/[+#]/g, ANY))
     .flatMap((input) => [ANY, input].flatMap(topicFor))
-    .find((topic) => subscription.takes(topic, override));
+    .find((topic) => selector.patternFor(topic));
 }
 
 /** A proxy with every field, to pass to a sink's topic function. */

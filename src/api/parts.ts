@@ -64,13 +64,13 @@ export interface OperatorSpec<I, O, S = unknown> {
   check?: () => Promise<unknown>;
 }
 
-/** What an MQTT source reads. Freshet uses this to warn of loops. */
+/** What an MQTT source reads. Freshet uses this to warn of loops, and the embedded broker to hold input for it. */
 export interface MqttSubscription {
   /** The URL of a broker other than the cluster's. */
   broker?: string;
   filters: readonly string[];
-  /** Whether the source takes messages on this topic. `override` replaces the filters, as `--topic` does. */
-  takes(topic: string, override?: string): boolean;
+  /** Filters of the topics that the source leaves out. */
+  exclude?: readonly string[];
 }
 
 /** Where an MQTT sink publishes. Freshet uses this to warn of loops. */

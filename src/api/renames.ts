@@ -1,9 +1,9 @@
 // `was`: a renamed step takes over what was stored under its former name.
-import type { Step, Topology } from './graph.js';
+import type { GraphStep, Graph } from './graph.js';
 import { stepNameOf } from './execution-graph.js';
 
 /** The step that has this name now, or lists it in `was`. */
-export function currentStepOf({ steps }: Topology, name: string): Step | undefined {
+export function currentStepOf<S extends GraphStep>({ steps }: Graph<S>, name: string): S | undefined {
   return steps.find((step) => step.name === name || step.was?.includes(name));
 }
 
@@ -15,13 +15,13 @@ export const withStepName = (id: string, name: string): string =>
   id.replace(stepNameOfUnitOrReader(id), name);
 
 /** The id that a unit or a log's reader has after renames. */
-export function currentIdOf(topology: Topology, id: string): string {
+export function currentIdOf(topology: Graph, id: string): string {
   const step = currentStepOf(topology, stepNameOfUnitOrReader(id));
   return step ? withStepName(id, step.name) : id;
 }
 
 /** Moves each entry to its unit's current id, unless that id already has an entry. */
-export function renameKeys<T>(topology: Topology, byUnit: ReadonlyMap<string, T>): Map<string, T> {
+export function renameKeys<T>(topology: Graph, byUnit: ReadonlyMap<string, T>): Map<string, T> {
   const renamed = new Map(byUnit);
   for (const [unit, value] of byUnit) {
     const id = currentIdOf(topology, unit);

@@ -2,11 +2,11 @@ import type { Clock } from '../platform/clock.js';
 import type { Random } from '../platform/random.js';
 import type { Notice } from '../protocol/membership.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
-import type { Topology } from '../api/graph.js';
+import type { Graph } from '../api/graph.js';
 
 /** What a region's driver needs from its process: the coordinator, or a node for a region that lies wholly on it. */
 export interface RegionHost {
-  readonly topology: Topology;
+  readonly topology: Graph;
   readonly clock: Clock;
   /** No source of this run was open before this time. */
   readonly startedAt: number;

@@ -7,7 +7,7 @@ import {
   type StateId,
   stateKey,
 } from '../stores/checkpoints/store.js';
-import type { Topology } from '../api/graph.js';
+import type { Graph } from '../api/graph.js';
 import { stepNameOf } from '../api/execution-graph.js';
 import { currentIdOf, currentStepOf } from '../api/renames.js';
 import { stateIdOf } from './state-assignment.js';
@@ -19,10 +19,7 @@ export interface StateReview {
 }
 
 /** Why no step can use this state, or `undefined` if a step can. */
-function incompatibilityOf(
-  topology: Topology,
-  { unit, operator, version, pipe }: StateId,
-): string | undefined {
+function incompatibilityOf(topology: Graph, { unit, operator, version, pipe }: StateId): string | undefined {
   const step = currentStepOf(topology, stepNameOf(unit));
   if (!step) return 'no step has that name now';
   const now = stateIdOf(topology, { id: unit, step: step.name });
@@ -54,7 +51,7 @@ export const hasOwnState = (unit: string): string => `"${stepNameOf(unit)}" has 
 
 /** Reviews the units that `includes` accepts. State that still fits its step is not loaded. */
 export async function reviewState(
-  topology: Topology,
+  topology: Graph,
   store: CheckpointStore,
   includes: (unit: string) => boolean = () => true,
 ): Promise<StateReview> {

@@ -1,11 +1,11 @@
 // State assignment: assembles tasks' snapshots into a checkpoint, and divides a checkpoint among workers for a restore.
 import type { TaskOrder } from '../protocol/regions.js';
 import { type Checkpoint, type StateId, stateKey } from '../stores/checkpoints/store.js';
-import type { Topology } from '../api/graph.js';
+import type { Graph } from '../api/graph.js';
 import { type Region, stepOf, taskId, taskIdsOf, type Unit } from '../api/execution-graph.js';
 import type { TaskSnapshot } from '../api/snapshot.js';
 
-export function stateIdOf(topology: Topology, unit: Pick<Unit, 'id' | 'step'>): StateId | undefined {
+export function stateIdOf(topology: Graph, unit: Pick<Unit, 'id' | 'step'>): StateId | undefined {
   const step = stepOf(topology, unit);
   if (step.kind !== 'operator' || !step.operator.state) return undefined;
   return {
@@ -17,7 +17,7 @@ export function stateIdOf(topology: Topology, unit: Pick<Unit, 'id' | 'step'>): 
 }
 
 export function assembleCheckpoint(
-  topology: Topology,
+  topology: Graph,
   region: Region,
   snapshots: Map<string, TaskSnapshot>,
 ): Checkpoint {
@@ -45,7 +45,7 @@ export function assembleCheckpoint(
 
 /** The part of a checkpoint that is assigned to one worker's tasks. State that does not fit its step stays in the store. */
 export function assignState(
-  topology: Topology,
+  topology: Graph,
   { states, read, written }: Checkpoint,
   tasks: TaskOrder[],
 ): Checkpoint {

@@ -15,7 +15,8 @@ import { stillListed, purgeLetters } from '../stores/checkpoints/letter-reader.j
 import { totalOf } from '../stores/checkpoints/letters.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import { sstablesIn } from '../stores/checkpoints/sstables.js';
-import { mainSourceOf, type Topology } from '../api/graph.js';
+import { mainSourceOf } from '../api/graph.js';
+import type { JobGraph } from '../api/job-graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
 import { unitsOn } from './scheduling/job-assignment.js';
@@ -46,7 +47,7 @@ const RETRY_NODE_MS = 10_000;
 const COMMAND_WAIT_MS = 30_000;
 
 export interface CoordinatorOptions {
-  topology: Topology;
+  topology: JobGraph;
   /** The topology's folder in a data directory. */
   name: string;
   job: Omit<JobSpec, 'freshId'>;

@@ -10,7 +10,7 @@ import {
   selectLetters,
 } from '../stores/checkpoints/letter-reader.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
-import type { Topology } from '../api/graph.js';
+import type { Graph } from '../api/graph.js';
 import type { Region } from '../api/execution-graph.js';
 import { type StoredLetter, taskFor, whyNotReplayable } from '../api/letter.js';
 import { currentStepOf } from '../api/renames.js';
@@ -24,7 +24,7 @@ interface Target {
 }
 
 export async function replayLetters(
-  topology: Topology,
+  topology: Graph,
   store: CheckpointStore,
   regions: Regions,
   membership: Membership,

@@ -46,6 +46,7 @@ export {
   type TimeOptions,
 } from './time.js';
 export { TopicPattern } from './topic-pattern.js';
+export { TopicSelector } from './topic-selector.js';
 export { isShared, matches, overlaps, sharePrefixOf, withoutSharePrefix } from './topics.js';
 export { getOwn, isInexactId, type JsonObject, numberOrText, type PayloadReading, setOwn } from './values.js';
 export * from './csv/index.js';

@@ -1,9 +1,9 @@
 import { FreshetError, messageOf } from '../platform/errors.js';
-import type { OperatorStep } from '../api/graph.js';
+import type { GraphOperator, OperatorStep } from '../api/graph.js';
 import type { RestoredState } from '../api/snapshot.js';
 
 /** The implementations that a step may use, in the order of preference. */
-export function allowedImplementations(step: OperatorStep): string[] {
+export function allowedImplementations(step: GraphOperator): string[] {
   const { implementations } = step.operator;
   if (step.pinned) return [step.pinned];
   return Object.keys(implementations).filter((name) => !implementations[name]!.onlyIfPinned);

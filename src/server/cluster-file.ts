@@ -5,7 +5,7 @@ import type { NodeSpec } from '../coordinator/membership/cluster.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { parseJsonFile } from '../platform/json.js';
 import { describeIssues } from '../api/declaration.js';
-import type { Topology } from '../api/graph.js';
+import type { Graph } from '../api/graph.js';
 import { nameSchema } from '../api/options.js';
 import type { LinkSpec } from '../transport/links.js';
 
@@ -60,10 +60,7 @@ export function missingKeyError(): FreshetError {
   );
 }
 
-export function clusterSetupFrom(
-  { nodeCount, clusterFile }: ClusterConfig,
-  topology: Topology,
-): ClusterSetup {
+export function clusterSetupFrom({ nodeCount, clusterFile }: ClusterConfig, topology: Graph): ClusterSetup {
   if (clusterFile !== undefined) return readClusterFile(clusterFile);
   const local = (id: string, tags: string[] = []): NodeSpec => ({ id, tags, remote: false, settings: {} });
   if (nodeCount === undefined) return { nodes: DEFAULT_NODES.map((id) => local(id)), links: [] };

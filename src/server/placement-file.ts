@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { NodeSpec } from '../coordinator/membership/cluster.js';
 import type { Pins } from '../coordinator/placement/pins.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
-import type { Topology } from '../api/graph.js';
+import type { Graph } from '../api/graph.js';
 import { readJsonFile } from './cluster-file.js';
 
 const nodesByName = z.record(z.string(), z.string('give the name of a node'));
@@ -12,7 +12,7 @@ const NAME = /^(?<step>[^@#]+)(?:@(?<copy>[^@#]+))?(?:#(?<instance>0|[1-9]\d*))?
 const listOf = (names: string[]): string => names.slice(0, 20).join(', ');
 
 /** The file may also be the output of `plan --json`. */
-export function readPlacementFile(path: string, topology: Topology, nodes: readonly NodeSpec[]): Pins {
+export function readPlacementFile(path: string, topology: Graph, nodes: readonly NodeSpec[]): Pins {
   try {
     const json = readJsonFile(path) as { placement?: unknown } | null;
     const given = typeof json?.placement === 'object' ? json.placement : json;
@@ -29,7 +29,7 @@ export function readPlacementFile(path: string, topology: Topology, nodes: reado
   }
 }
 
-function check(name: string, id: string, { steps }: Topology, nodes: readonly NodeSpec[]): void {
+function check(name: string, id: string, { steps }: Graph, nodes: readonly NodeSpec[]): void {
   const { step: stepName, copy, instance = 0 } = NAME.exec(name)?.groups ?? {};
   const step = steps.find((each) => each.name === stepName);
   if (!step || (copy !== undefined && !step.onEach)) {

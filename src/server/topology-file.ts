@@ -3,13 +3,16 @@ import { join } from 'node:path';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { type Bundle, bundleFile, loadBundle } from '../api/bundle.js';
 import type { Topology } from '../api/graph.js';
+import { type JobGraph, jobGraphOf } from '../api/job-graph.js';
 import { refuse } from '../api/validate.js';
 import { SHIPPED, shippedNames } from './shipped-topologies.js';
 
 export interface TopologyFile {
   /** The path or shipped name, as the user gave it. */
   source: string;
-  topology: Topology;
+  topology: JobGraph;
+  /** The topology with its code, if this process has loaded it. A server never does. */
+  loaded?: Topology;
   bundle: Bundle;
   /** The files that went into the bundle. */
   files: string[];
@@ -27,8 +30,14 @@ function pathOf(given: string): string {
   );
 }
 
-export async function readTopology(given: string): Promise<TopologyFile> {
+/** Bundles a topology without running any of its code. */
+export async function bundleTopology(given: string): Promise<Omit<TopologyFile, 'topology'>> {
   const { bundle, sources, changedAt } = await bundleFile(pathOf(given));
+  return { source: given, bundle, files: sources, changedAt };
+}
+
+/** Runs a bundle in this process, and has its operators check their options. */
+export async function loadAndCheck(bundle: Bundle): Promise<Topology> {
   const topology = await loadBundle(bundle);
   for (const step of topology.steps) {
     try {
@@ -37,5 +46,15 @@ export async function readTopology(given: string): Promise<TopologyFile> {
       refuse(step.name, messageOf(error));
     }
   }
-  return { source: given, topology, bundle, files: sources, changedAt };
+  return topology;
+}
+
+/** Bundles a topology and loads it in this process. `topicOverride` is the value of `--topic`. */
+export async function readTopology(
+  given: string,
+  topicOverride?: string,
+): Promise<TopologyFile & { loaded: Topology }> {
+  const file = await bundleTopology(given);
+  const loaded = await loadAndCheck(file.bundle);
+  return { ...file, loaded, topology: jobGraphOf(loaded, topicOverride) };
 }

@@ -13,8 +13,8 @@ export async function checkTopology(
   file: string,
   cluster: ClusterConfig,
 ): Promise<{ topology: string; steps: number; regions: number; warnings: string[] }> {
-  const { topology, bundle } = await readTopology(file);
-  await checkAddedNames(topology, bundle.code);
+  const { topology, loaded, bundle } = await readTopology(file);
+  await checkAddedNames(loaded, bundle.code);
   const { nodes } = clusterSetupFrom(cluster, topology);
   // A remote node that is listed without tags brings its own.
   const tagsAreKnown = nodes.every(({ remote, tags }) => !remote || tags.length > 0);

@@ -34,7 +34,7 @@ export async function profileTopology(
   options: ProfileOptions,
   log: Logger,
 ): Promise<ProfileResult> {
-  const { topology, bundle } = await readTopology(file);
+  const { loaded: topology, bundle } = await readTopology(file);
   if (!options.samples && !topology.simulate)
     throw new UsageError(`${topology.name} has no simulator: give files of its input with --samples`);
   const samples = options.samples && (await readSamples(options.samples, topology, options, log));

@@ -1,7 +1,10 @@
 import { topology } from 'freshet';
 import { fromMqtt, toMqtt, topicLevel } from 'freshet/operators';
 import { describe, expect, it } from 'vitest';
-import { loopWarnings } from '../../src/api/loops.js';
+import { jobGraphOf } from '../../src/api/job-graph.js';
+import * as loops from '../../src/api/loops.js';
+
+const loopWarnings = (built, run?) => loops.loopWarnings(jobGraphOf(built, run?.topicOverride), run);
 
 const warningsOf = (source, sink, run?) =>
   loopWarnings(

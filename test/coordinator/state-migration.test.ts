@@ -4,7 +4,7 @@ import { RandomPlacer } from '../../simulation/trial/placer.js';
 import { World } from '../../simulation/world/world.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { inspectPipe, uninspected, withFindings } from '../../src/api/inspect.js';
-import { keyFingerprintsOf } from '../../src/coordinator/key-fingerprints.js';
+import { keyFingerprintsOf } from '../../src/api/key-fingerprints.js';
 
 const RXJS = { skip: skip(0), take: take(100) };
 

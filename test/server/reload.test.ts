@@ -28,6 +28,7 @@ async function twoVersions() {
     topology: { name: 'mine' },
     bundle: { file, code: readFileSync(file, 'utf8') },
     files: [file],
+    config: {},
     changedAt: new Map([[file, statSync(file).ctimeMs]]),
   }));
   writeFileSync(file, 'v1');

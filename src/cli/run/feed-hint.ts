@@ -1,5 +1,5 @@
 import type { Status } from '../../protocol/status.js';
-import { mainSourceOf, type Topology } from '../../api/graph.js';
+import { mainSourceOf, type Graph } from '../../api/graph.js';
 import { quoted } from '../format.js';
 import type { RunFlags } from './flags.js';
 
@@ -10,7 +10,7 @@ const SENSORS = 'sensors/#';
 export function feedHint(
   { inputs, broker, simulated }: Status,
   { dataDir }: RunFlags,
-  topology: Topology,
+  topology: Graph,
 ): string[] {
   const [filter] = inputs;
   if (simulated)

@@ -17,7 +17,7 @@ export async function runInForeground(file: string, flags: RunFlags): Promise<vo
   const log = stderrLogger(flags.logFormat);
   const stop = stopOnClosedOutput(stopOnSignal());
   warnOfStrayRejections(log);
-  const version = createVersion(await readTopology(file), jobConfigFrom(flags, process.env));
+  const version = createVersion(await readTopology(file, flags.topic), jobConfigFrom(flags, process.env));
   checkExitFiles(flags);
 
   const manager = new JobManager(serverConfigFrom(flags, process.env), log);

@@ -1,6 +1,6 @@
 import { FreshetError } from '../../platform/errors.js';
 import type { NodeSettings } from '../../protocol/membership.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 
 export interface NodeSpec {
   id: string;
@@ -21,7 +21,7 @@ export const tagsOf = (id: string, ...given: string[][]): string[] => [...new Se
 
 /** Throws if a step asks for a tag that no node has. In an open cluster, nodes for `onEach` may come later. */
 export function checkTags(
-  topology: Topology,
+  topology: Graph,
   nodes: readonly { id: string; tags: string[] }[],
   open: boolean,
 ): void {

@@ -5,7 +5,7 @@ import { ensure, sum } from '../../platform/collections.js';
 import type { Costs, ImplementationCost } from '../../protocol/costs.js';
 import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
-import type { Step, Topology } from '../../api/graph.js';
+import type { GraphStep, Graph } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
 import { Level } from './level.js';
@@ -71,7 +71,7 @@ const isSame = (a: Variant, b: Variant): boolean =>
   a.deviceType === b.deviceType && a.implementation === b.implementation;
 
 export class CostModel {
-  private readonly steps: Map<string, Step>;
+  private readonly steps: Map<string, GraphStep>;
   /** By device type. */
   private readonly profiles = new Map<string, Costs>();
   /** By step. */
@@ -81,7 +81,7 @@ export class CostModel {
   private readonly counted = new WeakSet<WorkReport>();
 
   constructor(
-    topology: Topology,
+    topology: Graph,
     /** Messages a second, until a source has reported. */
     private readonly expectedRate = topology.simulate?.rate ?? USUAL.rate,
   ) {
@@ -94,7 +94,7 @@ export class CostModel {
 
   /** Reads the nodes' latest reports. Call this about once a second. */
   observe(members: readonly Member[]): void {
-    const samples = new Map<Step, Sample[]>();
+    const samples = new Map<GraphStep, Sample[]>();
     for (const member of members) {
       const { work, hello, mainThreadShare } = member;
       if (!work || !hello) continue;
@@ -128,7 +128,7 @@ export class CostModel {
   }
 
   /** How a stream is divided among the parallel `tasks` of a step. */
-  sharesOf({ name }: Step, tasks: string[]): number[] {
+  sharesOf({ name }: GraphStep, tasks: string[]): number[] {
     const measured = tasks.map((task) => this.observed.get(name)?.receivedBy.get(task));
     const counts = measured.map((count) => EVEN_TUPLES + (measured.includes(undefined) ? 0 : count!));
     const total = sum(counts, (count) => count);
@@ -136,12 +136,12 @@ export class CostModel {
   }
 
   /** At one task of the step. */
-  arrivalVariabilityOf(step: Step): number {
+  arrivalVariabilityOf(step: GraphStep): number {
     return this.timingsOf(step)[0]?.arrivalVariability.value ?? USUAL.arrivalVariability;
   }
 
   /** For each input, the tuples that a step emits, and the size of one. By default, as the step runs now. */
-  outputOf(step: Step, implementation?: string): { selectivity: number; bytes: number | undefined } {
+  outputOf(step: GraphStep, implementation?: string): { selectivity: number; bytes: number | undefined } {
     const live = this.observed.get(step.name);
     const [first = ''] = step.kind === 'operator' ? allowedImplementations(step) : [];
     const isKnown = step.kind === 'operator' && live && live.reports >= MIN_REPORTS.selectivity;
@@ -151,7 +151,7 @@ export class CostModel {
     };
   }
 
-  isMeasured(step: Step, implementation: string): boolean {
+  isMeasured(step: GraphStep, implementation: string): boolean {
     return (
       !!this.anyProfile(step, implementation) ||
       this.timingsOf(step).some((timing) => timing.implementation === implementation)
@@ -159,7 +159,7 @@ export class CostModel {
   }
 
   /** `implementation` is empty for a step that is not an operator. */
-  costOf(step: Step, deviceType: string, implementation: string): Cost {
+  costOf(step: GraphStep, deviceType: string, implementation: string): Cost {
     const timings = this.timingsOf(step);
     const live = timings.find((each) => isSame(each, { deviceType, implementation })) ?? timings[0];
     const profile = this.profileOf(step, deviceType, implementation);
@@ -188,7 +188,7 @@ export class CostModel {
   }
 
   /** The latest live size, scaled by the profiles if it is that of another implementation. */
-  private bytesOf(step: Step, implementation: string): number | undefined {
+  private bytesOf(step: GraphStep, implementation: string): number | undefined {
     const profiled = (name: string) => this.anyProfile(step, name)?.outputBytes;
     const sized = this.observed.get(step.name)?.timings.filter(({ outputBytes }) => outputBytes.count) ?? [];
     const live = sized.find((each) => each.implementation === implementation) ?? sized[0];
@@ -202,21 +202,25 @@ export class CostModel {
     );
   }
 
-  private timingsOf({ name }: Step): Timing[] {
+  private timingsOf({ name }: GraphStep): Timing[] {
     const timings = this.observed.get(name)?.timings ?? [];
     return timings.filter(({ serviceMs }) => serviceMs.count >= MIN_REPORTS.level);
   }
 
-  private profileOf(step: Step, deviceType: string, implementation: string): ImplementationCost | undefined {
+  private profileOf(
+    step: GraphStep,
+    deviceType: string,
+    implementation: string,
+  ): ImplementationCost | undefined {
     const own = this.profiles.get(deviceType)?.steps.get(step.name)?.get(implementation);
     return own ?? this.anyProfile(step, implementation);
   }
 
-  private anyProfile({ name }: Step, implementation: string): ImplementationCost | undefined {
+  private anyProfile({ name }: GraphStep, implementation: string): ImplementationCost | undefined {
     return [...this.profiles.values()].map(({ steps }) => steps.get(name)?.get(implementation)).find(Boolean);
   }
 
-  private record({ name }: Step, samples: Sample[]): void {
+  private record({ name }: GraphStep, samples: Sample[]): void {
     if (samples.every(({ inputRate, outputRate }) => inputRate + outputRate === 0)) return;
     const live = ensure(this.observed, name, () => new Observed());
     live.received = DECAY * live.received + sum(samples, ({ inputRate }) => inputRate);
@@ -268,7 +272,7 @@ function residualMsOf({ tasks }: Member): number {
 }
 
 function timesOf(
-  step: Step,
+  step: GraphStep,
   activity: TaskActivity,
   thread: Record<'share' | 'running' | 'residualMs', number>,
 ) {

@@ -1,7 +1,7 @@
 // Keeps what placement knows of a running cluster up to date: step costs, links, and which nodes are saturated.
 import { type Clock, pause } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { Member } from '../membership/member.js';
 import { CostModel } from './cost-model.js';
@@ -41,7 +41,7 @@ export class Measurements {
   private flowingReports = 0;
 
   constructor(
-    topology: Topology,
+    topology: Graph,
     private readonly clock: Clock,
     { links, expectedRate }: { links?: readonly LinkSpec[]; expectedRate?: number },
   ) {

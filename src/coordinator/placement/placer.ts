@@ -2,7 +2,7 @@
 import type { Clock } from '../../platform/clock.js';
 import type { Notice } from '../../protocol/membership.js';
 import type { Status } from '../../protocol/status.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import type { Unit } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
 import type { CostModel } from './cost-model.js';
@@ -35,7 +35,7 @@ export interface Placement {
 }
 
 export interface PlacerHost {
-  readonly topology: Topology;
+  readonly topology: Graph;
   readonly clock: Clock;
   /** Asks for `place` to be called again, because costs have changed. */
   replan(): void;

@@ -3,7 +3,7 @@ import type { Configuration, Device, Edge, Link, Operator, Problem } from '../..
 import { ensure, sum } from '../../platform/collections.js';
 import { bytesPerMs } from '../../model/link.js';
 import type { Path } from '../../transport/links.js';
-import type { Step } from '../../api/graph.js';
+import type { GraphStep } from '../../api/graph.js';
 import { codecMs } from './forecast.js';
 import type { Network } from './network.js';
 import type { Locations } from './placer.js';
@@ -70,7 +70,7 @@ export function problemOf(tasks: WorkflowVertex[], network: Network, options: Pr
     if (sinkWeights.has(task)) operator.weight = (operator.weight ?? 0) + sinkWeights.get(task)!;
     const inputs = mergedInputsOf(task);
     const shares = resultSharesOf(inputs);
-    const streamRates = new Map<Step, number>();
+    const streamRates = new Map<GraphStep, number>();
     for (const { from, rate } of inputs) streamRates.set(from.step, (streamRates.get(from.step) ?? 0) + rate);
     for (const [index, { from, rate, bytes }] of inputs.entries()) {
       const edge = ensure(edges, `${idOf(from)} ${id}`, () => {

@@ -2,7 +2,7 @@
 import { reorderingMs, threadShare } from '../../model/task.js';
 import { ensure, sum } from '../../platform/collections.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
-import type { Step, Topology } from '../../api/graph.js';
+import type { GraphStep, Graph } from '../../api/graph.js';
 import { hasLog, regionsOf, taskIdsOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { Cost, CostModel } from './cost-model.js';
 import type { PlannedLocation } from './placer.js';
@@ -39,7 +39,7 @@ export interface Flow {
 export interface WorkflowVertex {
   id: string;
   unit: Unit;
-  step: Step;
+  step: GraphStep;
   /** The region that the task's output goes into. */
   region: string;
   /** The nodes that may run the task. */
@@ -56,7 +56,7 @@ export interface WorkflowVertex {
 }
 
 interface WorkflowInput {
-  topology: Topology;
+  topology: Graph;
   units: readonly Unit[];
   costs: CostModel;
   nodesFor(unit: Unit, task: string): NodeModel[];
@@ -157,7 +157,7 @@ export function placedAt(
 }
 
 function choicesFor(
-  step: Step,
+  step: GraphStep,
   costs: CostModel,
   deviceType: string,
   rate: number,

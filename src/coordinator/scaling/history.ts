@@ -6,7 +6,7 @@
 import type { Service } from '../../model/task.js';
 import { sum } from '../../platform/collections.js';
 import { type Region, stepOf } from '../../api/execution-graph.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import { keySharesOf } from './key-shares.js';
 import type { MeasuredRegion } from './load.js';
 import { type RegionSample, stepsOf, type TaskSample } from './sample.js';
@@ -29,7 +29,7 @@ export class RegionHistory {
   private readonly samples: RegionSample[] = [];
 
   constructor(
-    private readonly topology: Topology,
+    private readonly topology: Graph,
     readonly region: Region,
   ) {}
 

@@ -3,7 +3,7 @@
 //
 // More instances keep each key's tuples in order, with the same state, timers and ids. They change only how the tuples
 // of different keys interleave. So the step must be keyed, and neither it nor any step after it may be able to tell.
-import { keyedSteps, type Step, stepsFrom, type Topology } from '../../api/graph.js';
+import { keyedSteps, type GraphStep, stepsFrom, type Graph } from '../../api/graph.js';
 
 /** The most instances of a step that states no range. */
 const DEFAULT_MAX = 32;
@@ -16,7 +16,7 @@ export interface Range {
 }
 
 /** `crossers` gives, by step, what a task was seen to do that may tie one key's results to other keys. */
-export function rangeOf(topology: Topology, step: Step, crossers: ReadonlyMap<string, string>): Range {
+export function rangeOf(topology: Graph, step: GraphStep, crossers: ReadonlyMap<string, string>): Range {
   const { parallelism: min, maxParallelism: max } = step;
   const isKeyed = keyedSteps(topology).has(step.name);
   if (!isKeyed && step.kind === 'operator' && step.operator.state && max === undefined)
@@ -37,8 +37,8 @@ export function rangeOf(topology: Topology, step: Step, crossers: ReadonlyMap<st
 }
 
 function obstacleTo(
-  topology: Topology,
-  step: Step,
+  topology: Graph,
+  step: GraphStep,
   crossers: ReadonlyMap<string, string>,
 ): string | undefined {
   if (step.kind !== 'operator') return `it is a ${step.kind}`;
@@ -60,7 +60,7 @@ function obstacleTo(
   return undefined;
 }
 
-function howItCrossesKeys(step: Step, crossers: ReadonlyMap<string, string>): string | undefined {
+function howItCrossesKeys(step: GraphStep, crossers: ReadonlyMap<string, string>): string | undefined {
   if (step.kind !== 'operator') return undefined;
   if (step.isVolatile) return 'uses volatile';
   if (step.inputs.some(({ broadcast }) => broadcast)) return 'has a broadcast input';

@@ -4,7 +4,7 @@ import type { Clock } from '../../platform/clock.js';
 import { ensure, sum } from '../../platform/collections.js';
 import type { Notice } from '../../protocol/membership.js';
 import { type Region, stepNameOf, stepOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import type { Member } from '../membership/member.js';
 import type { ResourceLoad } from '../placement/forecast.js';
 import { RegionHistory } from './history.js';
@@ -32,7 +32,7 @@ export interface Deployment {
 }
 
 export interface ScalerHost {
-  topology: Topology;
+  topology: Graph;
   clock: Clock;
   notice(notice: Notice): void;
   /** `parallelism` has changed. */

@@ -10,7 +10,7 @@ import type { Assignment } from '../../protocol/membership.js';
 import { holdsKeys } from '../../checkpoint/leftovers.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import { scopeOf } from '../../api/execution-graph.js';
 import { currentIdOf } from '../../api/renames.js';
 import type { WorkerSession } from '../membership/worker-session.js';
@@ -55,7 +55,7 @@ export class CheckpointOwnership {
   }
 
   /** Records nodes as the holders of the parts that they report and that have no holder, then applies renames. */
-  async register(sessions: readonly WorkerSession[], topology: Topology): Promise<void> {
+  async register(sessions: readonly WorkerSession[], topology: Graph): Promise<void> {
     const claims = sessions.flatMap(({ node, installed }) =>
       installed!.held.map((part) => [part, node] as const),
     );

@@ -1,6 +1,6 @@
 // Expands a topology over the current nodes, and assigns each node its logs and standalone regions.
 import type { Assignment } from '../../protocol/membership.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import {
   expand,
   hasLog,
@@ -25,14 +25,14 @@ export interface JobAssignment {
   byNode: Map<Member, Assignment>;
 }
 
-export function unitsOn(topology: Topology, members: readonly Member[]): Unit[] {
+export function unitsOn(topology: Graph, members: readonly Member[]): Unit[] {
   const nodesWith = (tag: string): string[] =>
     members.filter(({ tags }) => tags.includes(tag)).map(({ id }) => id);
   return expand(topology, (tag) => nodesWith(tag).sort());
 }
 
 export function assignJob(
-  topology: Topology,
+  topology: Graph,
   units: Unit[],
   members: readonly Member[],
   logs: LogAssignments,
@@ -71,7 +71,7 @@ export function scaleAssignment(
 }
 
 /** Whether the whole region is pinned to one remote node, and would stay so however many gateways joined. */
-function isStandalone(topology: Topology, region: Region, driver: Member, logs: LogAssignments): boolean {
+function isStandalone(topology: Graph, region: Region, driver: Member, logs: LogAssignments): boolean {
   const isCopy = !!region.heads[0]!.copyOn;
   const isPinnedThere = (unit: Unit): boolean => {
     if (!!unit.copyOn !== isCopy) return false;

@@ -9,7 +9,7 @@ import type { RegionPlan } from '../../checkpoint/plan.js';
 import { Regions } from '../../checkpoint/regions.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
-import type { Topology } from '../../api/graph.js';
+import type { JobGraph } from '../../api/job-graph.js';
 import { type Region, scopeOf, stepNameOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
 import { assignJob, type JobAssignment, scaleAssignment, unitsOn } from './job-assignment.js';
 import { LogAssignments } from './log-assignments.js';
@@ -28,7 +28,7 @@ const DEBOUNCE_MS_PER_NODE = 1;
 const MAX_NAMES_IN_NOTICE = 6;
 
 export interface SchedulerContext {
-  topology: Topology;
+  topology: JobGraph;
   clock: Clock;
   random: Random;
   startedAt: number;

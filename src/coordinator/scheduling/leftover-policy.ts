@@ -1,7 +1,7 @@
 // Decides whether a changed topology may leave data behind, and tells the user what and why.
 import { FreshetError } from '../../platform/errors.js';
 import type { Leftover } from '../../protocol/membership.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
 import { currentStepOf } from '../../api/renames.js';
 
@@ -24,7 +24,7 @@ export class UpgradeRefused extends FreshetError {}
 
 /** Throws `UpgradeRefused` unless the policy allows every leftover, and then warns of each. */
 export function enforcePolicy(
-  topology: Topology,
+  topology: Graph,
   { discard, onlyWarn }: LeftoverPolicy,
   leftovers: LocatedLeftover[],
   warn: (message: string) => void,
@@ -42,7 +42,7 @@ function describeLeftover({ unit, what, cause, node }: LocatedLeftover): string 
   return `"${unit}" leaves ${what}${node ? ` on node ${node}` : ''}, since ${cause}`;
 }
 
-function describeRemedies(topology: Topology, name: string, leftovers: LocatedLeftover[]): string {
+function describeRemedies(topology: Graph, name: string, leftovers: LocatedLeftover[]): string {
   const logs = leftovers.filter(({ isLog }) => isLog);
   const stop = logs.some(({ node }) => node) ? ', and stop it with --withdraw' : '';
   return [
@@ -56,7 +56,7 @@ function describeRemedies(topology: Topology, name: string, leftovers: LocatedLe
   ].join('; ');
 }
 
-function describeRefusal(topology: Topology, leftovers: LocatedLeftover[]): string {
+function describeRefusal(topology: Graph, leftovers: LocatedLeftover[]): string {
   const names = new Set(leftovers.map(({ unit }) => stepNameOf(unit)));
   const sentences = [...names].flatMap((name) => {
     const own = leftovers.filter(({ unit }) => stepNameOf(unit) === name);

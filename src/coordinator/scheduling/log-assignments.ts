@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasLog, stepOf, type Unit } from '../../api/execution-graph.js';
 import type { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import { renameKeys } from '../../api/renames.js';
 import type { Member } from '../membership/member.js';
 
@@ -14,7 +14,7 @@ export class LogAssignments {
   private stored = new Map<string, string>();
 
   constructor(
-    private readonly topology: Topology,
+    private readonly topology: Graph,
     private readonly members: ReadonlyMap<string, Member>,
     private readonly file: Pick<MetadataFile<Map<string, string>>, 'read' | 'write'>,
     private readonly warn: (message: string) => void,

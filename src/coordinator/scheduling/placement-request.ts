@@ -1,4 +1,4 @@
-import type { Topology } from '../../api/graph.js';
+import type { Graph } from '../../api/graph.js';
 import { hasLog, reachedFrom, type Region, stepOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { JobAssignment } from './job-assignment.js';
 import type { LogAssignments } from './log-assignments.js';
@@ -10,7 +10,7 @@ import type { PlacementRequest } from '../placement/placer.js';
  * The region waits if any other task has nowhere to run, since that task's input would be lost.
  */
 export function requestFor(
-  topology: Topology,
+  topology: Graph,
   { units, coordinated, standalone }: JobAssignment,
   logs: LogAssignments,
   nodes: Member[],

@@ -14,7 +14,6 @@ import {
   type StateReview,
 } from '../../checkpoint/leftovers.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
-import { keyFingerprintsOf } from '../key-fingerprints.js';
 import { hasLog, readerOf, type Region, stepNameOf } from '../../api/execution-graph.js';
 import { currentIdOf, currentStepOf, renameKeys, stepNameOfUnitOrReader } from '../../api/renames.js';
 import { type JobAssignment, unitsOn } from './job-assignment.js';
@@ -208,7 +207,10 @@ export class StateMigration {
   private async warnOfChangedKeys(): Promise<void> {
     const { topology, store, members, warn } = this.context;
     const file = new MetadataFile<Map<string, string>>(store.blobs, 'keys', warn);
-    const [stored, now] = [(await file.read()) ?? new Map<string, string>(), keyFingerprintsOf(topology)];
+    const [stored, now] = [
+      (await file.read()) ?? new Map<string, string>(),
+      new Map(topology.keyFingerprints),
+    ];
     const before = renameKeys(topology, stored);
     const onNodes = unitsOn(topology, [...members.values()]).filter(({ id }) => this.ownership.holderOf(id));
     const withState = new Set([

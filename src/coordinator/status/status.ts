@@ -8,7 +8,7 @@ import type {
   TaskStatus,
 } from '../../protocol/status.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
-import { partNameOf, type Topology } from '../../api/graph.js';
+import { partNameOf, type Graph } from '../../api/graph.js';
 import { stepOf, taskIdsOf, type Unit } from '../../api/execution-graph.js';
 import type { Endpoint } from '../../transport/endpoint.js';
 import { healthOf } from '../health/monitor.js';
@@ -17,7 +17,7 @@ import type { Member } from '../membership/member.js';
 import type { Placement } from '../placement/placer.js';
 
 interface StatusInput {
-  topology: Topology;
+  topology: Graph;
   units: readonly Unit[];
   members: readonly Member[];
   placement: Placement | undefined;

@@ -68,7 +68,7 @@ export class Execution {
     const { topicOverride, selection, simulate: simulated = false } = config;
     const { runId } = this;
     const wrappedSealKey = wrapKey(clusterKey, sealKeyIn(folder.dataDir, { create: true }));
-    for (const warning of loopWarnings(topology, { brokerUrls: broker.urls, topicOverride, simulated }))
+    for (const warning of loopWarnings(topology, { brokerUrls: broker.urls, simulated }))
       log('warn', warning);
 
     const repeats = new Throttle(systemClock, 1, REPEATED_MESSAGE_MS);
@@ -141,12 +141,12 @@ export class Execution {
 
   private async simulate(): Promise<void> {
     const { clientLog: log, coordinator } = this;
-    const { topology, config } = this.version;
+    const { loaded, config } = this.version;
     const { broker } = this.options;
     const onFatal = (message: string): void => coordinator.fault(message);
     const publisher = new MqttPublisher(broker, { clientId: randomClientId(broker), log, onFatal });
     await new PacedPublisher(publisher, log, this.stopping.signal)
-      .simulate(topology.simulate!, config.simulatedRate, (topic) => prefixFor(true) + topic)
+      .simulate(loaded!.simulate!, config.simulatedRate, (topic) => prefixFor(true) + topic)
       .finally(() => publisher.close());
   }
 }

@@ -1,6 +1,6 @@
 import type { ExpectedSource } from '../broker/sources.js';
 import type { Status } from '../../protocol/status.js';
-import { mainSourceOf } from '../../api/graph.js';
+import { selectorOf } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
 import { prefixFor } from '../../api/simulated.js';
 import type { JobVersion } from './version.js';
@@ -9,18 +9,14 @@ import type { JobVersion } from './version.js';
 export function expectedSources({ topology, config }: JobVersion, status: () => Status): ExpectedSource[] {
   const prefix = prefixFor(!!config.simulate);
   return topology.steps.flatMap((step): ExpectedSource[] => {
-    const subscription = step.kind === 'source' ? step.source.subscription : undefined;
+    if (step.kind !== 'source') return [];
+    const { subscription } = step.source;
     if (!subscription || (subscription.broker !== undefined && !config.simulate)) return [];
-    const override = step === mainSourceOf(topology) ? config.topicOverride : undefined;
-    // To a broker, a named level such as `:device` is `+`.
-    const filters = override
-      ? [override.replace(/(?<=^|\/):[\p{L}_][\p{L}\p{N}_]*(?=\/|$)/gu, '+')]
-      : subscription.filters;
+    const selector = selectorOf(topology, step, config.topicOverride);
     return [
       {
-        filters: filters.map((filter) => prefix + filter),
-        takes: (topic) =>
-          topic.startsWith(prefix) && subscription.takes(topic.slice(prefix.length), override),
+        filters: selector.patterns.map((pattern) => pattern.filterUnder(prefix)),
+        takes: (topic) => topic.startsWith(prefix) && !!selector.patternFor(topic.slice(prefix.length)),
         subscribedTasks() {
           const { logs, tasks, nodes } = status();
           const away = nodes.filter(({ remote, state }) => remote && state !== 'up').map(({ id }) => id);

@@ -23,7 +23,7 @@ export async function nextSavedVersion(
     if (times.every((time, index) => time === seen[index])) continue;
     seen = times;
     try {
-      const file = await readTopology(current.bundle.file);
+      const file = await readTopology(current.bundle.file, current.config.topicOverride);
       if (file.topology.name !== current.topology.name) throw new Error('a new name needs a new run');
       if (file.bundle.code === current.bundle.code) continue;
       return createVersion({ ...file, source: current.source }, withoutDeletions(current.config));

@@ -51,7 +51,7 @@ export interface DryRun extends Solution {
 export async function dryRun(file: string, config: DryRunConfig, log: Logger): Promise<DryRun> {
   const { algorithm, placementFile } = config;
   const solver = algorithm === 'round-robin' ? undefined : new Planner({ ...config.planning, algorithm });
-  const { topology, bundle } = await readTopology(file);
+  const { loaded: topology, bundle } = await readTopology(file);
   const cluster = clusterSetupFrom(config, topology);
   const request = await requestOn(topology, cluster);
   const pins: Pins =

@@ -1,7 +1,7 @@
 // Detects a changed `keyBy`. A function's text changes with each bundling and hides what it closes over, so the
 // function is called with a proxy instead. Its fingerprint is the fields it reads, the methods it calls and the key it
 // returns.
-import type { Input, Topology } from '../api/graph.js';
+import type { Input, Topology } from './graph.js';
 
 /** The proxy has every field, so a function that walks it might never end. */
 const MAX_READS = 200;
