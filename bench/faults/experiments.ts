@@ -21,6 +21,8 @@ export type Experiment = (options: { outageMs: number }) => Promise<Finding[]>;
 
 /** Results between two faults. They cover a checkpoint. */
 const CALM = 3_000;
+/** Half as many again as Mosquitto holds for a subscriber, so intake must keep pace. */
+const BURST = 100_000;
 const RECOVERY_MS = 3_000;
 const MOVE_MS = 500;
 const TIMEOUT_MS = 10_000;
@@ -186,6 +188,16 @@ const stalledBuffer: Experiment = async () => {
   return [...flowing, ...stalled, await flaws(client)];
 };
 
+/** Results are counted at the sink, since Mosquitto drops some for a client that is this busy. */
+const burst: Experiment = async () => {
+  const { client, start } = await testbed();
+  const run = await start();
+  await client.send(BURST, { rate: 1e6 });
+  await client.finish(TIMEOUT_MS);
+  const value = BURST - (await run.status()).sinks[0]!.latency.count;
+  return [{ measure: `Lost, of ${BURST.toLocaleString('en-US')}`, value, unit: 'readings', limit: 0 }];
+};
+
 const ON_DEFAULTS =
   'Mosquitto has its default queue limits. Memory is that of the run and its three nodes together.';
 
@@ -201,6 +213,11 @@ export const EXPERIMENTS: Record<string, { title: string; method: string; run: E
     title: 'Broker restart',
     method: 'Mosquitto, with persistence, is stopped and started.',
     run: brokerRestart,
+  },
+  burst: {
+    title: 'Burst',
+    method: 'Readings are sent as fast as the client can. Mosquitto has its default queue limits.',
+    run: burst,
   },
   frozen: { title: 'Frozen node', method: `The sink's node gets SIGSTOP. ${ON_DEFAULTS}`, run: frozen },
   slow: { title: 'Slow sink', method: `The sink takes 100 results a second. ${ON_DEFAULTS}`, run: slow },

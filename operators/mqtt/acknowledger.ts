@@ -23,11 +23,11 @@ export class Acknowledger {
   private ready: number[] = [];
   private readyPosition: number;
 
-  /** `onConfirmed` gets the log position up to which the broker has read the acknowledgements. */
+  /** `onConfirmed` gets the log position up to which the broker has read the acknowledgements, and the newest of them. */
   constructor(
     private readonly session: mqtt.Session,
     private readonly log: Pick<SourceContext<unknown>, 'flush' | 'position'>,
-    private readonly onConfirmed: (position: number) => void,
+    private readonly onConfirmed: (position: number, packetIds: readonly number[]) => void,
   ) {
     this.readyPosition = log.position;
   }
@@ -76,7 +76,7 @@ export class Acknowledger {
     this.session.acknowledge(ready);
     this.window.onAcknowledged(ready.length);
     const isConfirmed = await this.session.roundTrip();
-    if (isConfirmed) this.onConfirmed(readyPosition);
+    if (isConfirmed) this.onConfirmed(readyPosition, ready);
     return isConfirmed;
   }
 }

@@ -19,6 +19,7 @@ export class DropMonitor {
   private readonly giveUp = setTimeout(() => void this.subscriber.close(), ANSWER_MS).unref();
   private count: number | undefined;
   private atRiskUntil = Infinity;
+  private roseAt = -Infinity;
 
   constructor(
     broker: BrokerSettings,
@@ -41,7 +42,16 @@ export class DropMonitor {
 
   /** Sets whether the broker's queue for the source may be growing. */
   setAtRisk(atRisk: boolean): void {
-    this.atRiskUntil = atRisk ? Infinity : performance.now() + (this.count === undefined ? 0 : LAG_MS);
+    if (atRisk) this.atRiskUntil = Infinity;
+    else if (this.atRiskUntil === Infinity)
+      this.atRiskUntil = performance.now() + (this.count === undefined ? 0 : LAG_MS);
+  }
+
+  /** Notes that the broker's queue for the source may have been full just now. */
+  onOverflow(): void {
+    const now = performance.now();
+    this.atRiskUntil = Math.max(this.atRiskUntil, now + LAG_MS);
+    if (now - this.roseAt < LAG_MS) this.onLoss();
   }
 
   close(): Promise<void> {
@@ -57,6 +67,7 @@ export class DropMonitor {
     this.count = count;
     // A count that has fallen was reset by a restart of the broker.
     const hasRisen = before !== undefined && count > (count < before ? 0 : before);
+    if (hasRisen) this.roseAt = performance.now();
     if (hasRisen && performance.now() < this.atRiskUntil) this.onLoss();
     if (before === undefined) this.metadata.update({ dropped: count });
   }

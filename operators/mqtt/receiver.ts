@@ -52,11 +52,10 @@ export class MessageReceiver {
       metadata.update({ expected: redeliveries.expected });
       context.confirm(position);
     };
-    const acknowledger = new Acknowledger(
-      session,
-      context,
-      (position) => options.retained.isPending || confirm(position),
-    );
+    const acknowledger = new Acknowledger(session, context, (position, packetIds) => {
+      redeliveries.onConfirmed(packetIds);
+      if (!options.retained.isPending) confirm(position);
+    });
     const connection = { session, redeliveries, acknowledger, retained: { arrived: 0, handled: 0 } };
     this.connection = connection;
     this.unfinished.onNewConnection(acknowledger);

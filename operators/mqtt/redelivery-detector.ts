@@ -22,6 +22,8 @@ export class RedeliveryDetector {
   private readonly digests: Map<number, string>;
   /** The packet ids that count as redelivered even without the DUP flag. */
   private readonly unconfirmed = new Set<number>();
+  /** Redeliveries whose acknowledgements may be lost too, so that the next connection brings them again. */
+  private readonly skipped = new Map<number, string>();
   private readonly giveUpAt = performance.now() + WAIT_MS;
 
   /** Each value's receipt is its packet id. `overdue` is what an earlier connection was still expecting. */
@@ -35,14 +37,21 @@ export class RedeliveryDetector {
   }
 
   get expected(): ExpectedRedelivery[] {
-    return [...this.live];
+    return [...this.skipped, ...this.live];
+  }
+
+  onConfirmed(packetIds: readonly number[]): void {
+    if (this.skipped.size > 0) for (const packetId of packetIds) this.skipped.delete(packetId);
   }
 
   isRedelivery({ packetId, dup }: mqtt.IncomingMessage, message: Message): boolean {
     if (packetId === 0 || this.live.size === 0) return false;
     const digest = this.digests.get(packetId);
     this.digests.delete(packetId);
-    if (digest && (dup || this.unconfirmed.has(packetId)) && digest === digestOf(message)) return true;
+    if (digest && (dup || this.unconfirmed.has(packetId)) && digest === digestOf(message)) {
+      this.skipped.set(packetId, digest);
+      return true;
+    }
     this.unconfirmed.clear();
     return false;
   }

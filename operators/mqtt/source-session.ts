@@ -102,6 +102,7 @@ export class SourceSession {
       log: (_level, message) => this.options.ownBroker && context.warn(message),
       onFatal: (message) => context.fail(message),
       onDowngrade: (filter) => context.warnOfLoss(LOSS.downgraded(filter)),
+      onOverflow: () => this.dropMonitor?.onOverflow(),
       onSession: (session) => this.onSession(session),
       onSubscribed: (subscribed) => void this.onSubscribed(subscribed),
     });

@@ -4,11 +4,11 @@ import { lacks, tempDir, tempFile, until } from '../support/basics.js';
 import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { startNats } from '../support/nats-server.js';
-import { FLAWLESS } from '../support/numbered.js';
-import { patientCluster, spawnRun, startRun, takenIn } from '../support/run.js';
+import { patientCluster, spawnRun, startRun } from '../support/run.js';
 import { smoothTestbed } from '../support/smooth-testbed.js';
 
 const RIVAL = /another coordinator is running "smooth"|a second run has started "smooth"/;
+const resultsIn = ({ sinks }) => sinks[0].latency.count;
 const alone = ({ url }, ...more) => ['--broker', url, '--nodes', '1', ...more];
 
 /** From the node `edge` to the node `cloud`. */
@@ -23,22 +23,26 @@ export default topology('crossing', (t) => {
 });`;
 
 describe.skipIf(lacks('mosquitto'))('on Mosquitto', () => {
-  test("nothing is lost of 5,000 readings that arrive while the source's node stalls", async () => {
-    const { client, start } = await smoothTestbed();
+  // Results are counted at the sink, since Mosquitto drops some for a subscriber that is this busy.
+  test('a source that stalls loses none of 55,000 readings, and warns of the loss of more', async () => {
+    const config = ['sys_interval 1', 'log_type information', 'log_type subscribe', 'log_type notice'];
+    const { broker, client, start } = await smoothTestbed({ config });
     const run = await start({}, ...patientCluster());
-    const thaw = await run.freezeNode('edge');
-    await client.send(5_000, { rate: 50_000 });
-    thaw();
-    expect(await client.finish()).toEqual(FLAWLESS);
-  });
+    await until(() => broker.log.includes('messages/dropped'));
+    async function stallFor(count) {
+      const thaw = await run.freezeNode('edge');
+      await client.send(count, { rate: 1e6 });
+      thaw();
+    }
 
-  test('nothing is lost of a burst of 100,000', async () => {
-    const { client, start } = await smoothTestbed();
-    const run = await start({}, ...patientCluster());
-    await client.send(100_000, { rate: 1e6 });
-    // Results are counted at the sink, since Mosquitto drops some for a subscriber that is this busy.
-    const status = await run.until((now) => Math.min(now.sinks[0].latency.count, takenIn(now)) >= 100_000);
-    expect([takenIn(status), (await client.finish(1_000)).wrong]).toEqual([100_000, 0]);
+    await stallFor(55_000);
+    const status = await run.until((now) => resultsIn(now) >= 55_000);
+    expect(broker.log).toContain('being dropped for client freshet');
+    expect([resultsIn(status), (await client.finish(0)).wrong]).toEqual([55_000, 0]);
+    expect(status.logs[0].lossWarnings).toEqual([]);
+
+    await stallFor(68_000);
+    await run.until((now) => resultsIn(now) >= 55_000 + 65_535 && now.logs[0].lossWarnings.length > 0);
   });
 
   test.each(['5', '3.1.1'])('70 kB payloads cross nodes under max_packet_size (MQTT %s)', async (version) => {

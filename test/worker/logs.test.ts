@@ -62,7 +62,7 @@ describe("a source's log", () => {
     /** Its reader keeps up, but for the records from 100 to 250. */
     async function overrun() {
       const scene = setUp(SourceLog, 'dropOldest');
-      const reader = (scene.log.reader = { position: 0, work() {}, noteChange() {} });
+      const reader = (scene.log.reader = { position: 0, onAppend() {}, noteChange() {} });
       for (let i = 0; i < 400; i++) {
         void scene.log.accept(KILOBYTE);
         await scene.scheduler.run(1);

@@ -1,4 +1,5 @@
 import type { IConnackPacket } from 'mqtt-packet';
+import { deferred } from '../../platform/async.js';
 import { backoffMs, pause, systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
@@ -40,6 +41,9 @@ const outages = new WeakMap<Logger, Set<string>>();
  */
 export class BrokerConnection {
   private client: MqttClient | undefined;
+  /** The client that `takeOver` replaces, until the next attempt has opened or failed. */
+  private replaced: MqttClient | undefined;
+  private abandonClient = (): void => {};
   private urlIndex = 0;
   private failedAttempts = 0;
   private briefConnections = 0;
@@ -72,6 +76,16 @@ export class BrokerConnection {
     this.briefConnections = 0;
   }
 
+  /**
+   * Connects again before the open connection ends, so that the broker never counts the session as offline, which
+   * would shorten its queue. `onClose` is called only if that attempt fails.
+   */
+  takeOver(): void {
+    if (!this.client?.isOpen) return;
+    this.replaced = this.client;
+    this.abandonClient();
+  }
+
   fail(message: string): void {
     if (this.closed || this.reportedFaults.has(message)) return;
     this.reportedFaults.add(message);
@@ -81,7 +95,7 @@ export class BrokerConnection {
   /** Sends what has been written, unless the broker takes too long. */
   async close(): Promise<void> {
     this.closing.abort();
-    await this.client?.close();
+    await Promise.all([this.replaced?.close(), this.client?.close()]);
   }
 
   private get closed(): boolean {
@@ -101,10 +115,13 @@ export class BrokerConnection {
     const client = await this.runClient({ ...this.options, version }, (client, connack) => {
       openedAt = systemClock.monotonic();
       this.everOpen = true;
+      this.dropReplaced();
       this.endOutage();
       this.events.onOpen(client, connack);
       this.failedAttempts = 0;
     });
+    if (client && client === this.replaced) return 0;
+    if (this.dropReplaced()) this.events.onClose(false);
     if (openedAt !== undefined) {
       this.events.onClose(client!.timedOut);
       return this.closed ? 0 : this.afterConnection(openedAt);
@@ -114,7 +131,15 @@ export class BrokerConnection {
     return this.closed ? 0 : this.afterFailure(client?.error);
   }
 
-  /** Connects, and resolves to the client once its connection has ended. Does nothing after `close`. */
+  /** Returns whether there was a replaced client. */
+  private dropReplaced(): boolean {
+    const { replaced } = this;
+    this.replaced = undefined;
+    replaced?.destroy();
+    return !!replaced;
+  }
+
+  /** Connects, and resolves to the client once it has ended or is being replaced. Does nothing after `close`. */
   private async runClient(
     options: ConnectOptions,
     onOpen: ConnectionEvents['onOpen'],
@@ -127,7 +152,9 @@ export class BrokerConnection {
       onOpen(client, connack),
     );
     this.client = client;
-    await client.ended;
+    const abandoned = deferred();
+    this.abandonClient = abandoned.resolve;
+    await Promise.race([client.ended, abandoned.promise]);
     return client;
   }
 

@@ -6,6 +6,7 @@ import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE } from './faults.js';
 import { encodePubacks, encodePublish, type Version } from './packets.js';
+import { WithheldDetector } from './withheld.js';
 
 const RETRY_DENIED_MS = 5_000;
 /** MQTT 5's reason codes for a kind of filter that the broker lacks. */
@@ -49,11 +50,15 @@ export interface SubscriberOptions extends ClientOptions {
   onSubscribed(subscribed: boolean): void;
   /** The broker granted a filter only QoS 0. */
   onDowngrade?(filter: string): void;
+  /** A persistent session was so far behind that the broker may have dropped messages. */
+  onOverflow?(): void;
 }
 
 /** Subscribes at QoS 1, through outages, and leaves it to the caller when to acknowledge. */
 export class MqttSubscriber {
   private readonly connection: BrokerConnection;
+  /** The backlog of the connection that the next one takes over. */
+  private backlog = 0;
 
   constructor(
     settings: BrokerSettings,
@@ -82,6 +87,7 @@ export class MqttSubscriber {
       const nudge = encodePublish({ topic: nudgeTopic, payload: '' }, 0, client.version);
       client.onData = oncePerTurn(systemClock, () => client.write(nudge));
     }
+    const withheld = this.watchForWithheld(client);
     const handle = this.options.onSession({
       resumed,
       version: client.version,
@@ -91,16 +97,29 @@ export class MqttSubscriber {
       acknowledge(packetIds) {
         if (packetIds.length > 0) client.write(encodePubacks(packetIds));
       },
-      roundTrip: () => client.ping(),
+      roundTrip: () => withheld?.track(client.ping()) ?? client.ping(),
     });
-    client.onMessage = ({ topic, payload, retain, qos, messageId, dup }) =>
-      handle({
-        topic,
-        payload: payload as Buffer,
-        retained: retain,
-        packetId: qos === 1 ? messageId! : 0,
-        dup,
-      });
+    client.onMessage = ({ topic, payload, retain, qos, messageId, dup }) => {
+      const packetId = qos === 1 ? messageId! : 0;
+      if (withheld && !withheld.admits(packetId)) return;
+      return handle({ topic, payload: payload as Buffer, retained: retain, packetId, dup });
+    };
+  }
+
+  /** Only a persistent session under MQTT 5 has enough messages in flight for any to be withheld. */
+  private watchForWithheld(client: MqttClient): WithheldDetector | undefined {
+    if (!this.options.persistent || client.version !== 5) return undefined;
+    const onWithheld = (): void => {
+      this.backlog = detector.totalBacklog;
+      this.connection.takeOver();
+    };
+    const detector = new WithheldDetector(
+      { onWithheld, onOverflow: () => this.options.onOverflow?.() },
+      this.backlog,
+    );
+    this.backlog = 0;
+    void client.ended.then(detector.close);
+    return detector;
   }
 
   private async subscribe(client: MqttClient, { properties }: IConnackPacket): Promise<void> {

@@ -77,7 +77,7 @@ export class BufferLog extends StepLog<BufferRecord> {
     }
     this.releasedWatermark = this.sealedWatermark;
     this.onSpaceChange();
-    this.reader?.work();
+    this.reader?.onAppend();
   }
 
   /** Truncates the log to a checkpoint, for a writer that is about to produce the later records again. */

@@ -22,6 +22,8 @@ export class LogReaderTask extends Task implements LogReader {
   private cancelDeadline: Cancel | undefined;
   private cancelTick: Cancel | undefined;
   private tickMs = 0;
+  /** The task has used up its slice of this turn of the event loop, and goes on in the next. */
+  private hasYielded = false;
 
   constructor(
     host: TaskHost,
@@ -70,8 +72,14 @@ export class LogReaderTask extends Task implements LogReader {
     this.work();
   }
 
+  /** Intake comes before a backlog, since a broker drops messages for a source that falls far behind. */
+  onAppend(): void {
+    if (!this.hasYielded) this.work();
+  }
+
   override work(): void {
     if (this.stopped) return;
+    this.hasYielded = false;
     const start = this.clock.monotonic();
     const clusterOffset = this.clock.now() - start;
     for (let now = start, tuple; this.position < this.stopAt && !this.isHeld && (tuple = this.peek());) {
@@ -81,6 +89,7 @@ export class LogReaderTask extends Task implements LogReader {
       this.meter.waitMs += Math.max(0, now + clusterOffset - tuple.origin.at);
       this.process(tuple);
       if (this.position < this.source.highWaterMark && (now = this.clock.monotonic()) - start > SLICE_MS) {
+        this.hasYielded = true;
         return this.wake();
       }
     }

@@ -41,7 +41,7 @@ export interface LogHost {
 
 export interface LogReader {
   readonly position: number;
-  work(): void;
+  onAppend(): void;
   noteChange(): void;
 }
 
@@ -174,7 +174,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     this.syncLazily();
     if (log.bytes >= host.limits.maxBytes) this.enforceCap();
     // The reader runs after those who wait for the write, and never inside a call of `write`.
-    void written.promise.then(() => this.closed || this.reader?.work());
+    void written.promise.then(() => this.closed || this.reader?.onAppend());
   }
 
   /** Rejects the pending records that cannot be encoded. */
