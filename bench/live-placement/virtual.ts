@@ -136,9 +136,10 @@ export async function runVirtually(
   const { address, incarnation } = coordinator.endpoint.self;
   for (const spec of specs) {
     const { id } = spec;
-    const local = isDeclared ? { address: `local/${incarnation}/${id}`, coordinator: address } : undefined;
+    const local = isDeclared ? { address: `local/${incarnation}/${id}` } : undefined;
     const machine = isDeclared ? server : world.addMachine();
     const node = world.startNode(new ComputingProcess(id, scheduler), machine, { ...spec, local });
+    if (local) node.host(coordinator.status().topology, { coordinator: address });
     equip(
       node,
       `${slowness[id]} times`,

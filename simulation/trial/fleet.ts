@@ -99,12 +99,11 @@ export class Fleet {
     const { coordinator } = run;
     const { address, incarnation } = coordinator.endpoint.self;
     const process = this.design.layout === 'one process' ? run.process : this.spawn(spec.id);
-    const local = { address: `local/${incarnation}/${spec.id}`, coordinator: address };
+    const local = { address: `local/${incarnation}/${spec.id}` };
     this.processes.set(spec.id, process);
-    run.localNodes.set(
-      spec.id,
-      this.world.startNode(process, this.machines.get(spec.id)!, { ...spec, local }),
-    );
+    const node = this.world.startNode(process, this.machines.get(spec.id)!, { ...spec, local });
+    node.host(coordinator.status().topology, { coordinator: address });
+    run.localNodes.set(spec.id, node);
     if (process === run.process) return;
 
     const member = coordinator.membership.members.get(spec.id)!;

@@ -33,7 +33,7 @@ import type { Placer, PlacerHost } from './placement/placer.js';
 import type { Scaler } from './scaling/scaler.js';
 import { JobScheduler } from './scheduling/job-scheduler.js';
 import { type LeftoverPolicy, UpgradeRefused } from './scheduling/leftover-policy.js';
-import { shutDown } from './shutdown.js';
+import { shutDown, type StopOptions } from './shutdown.js';
 import { MetricsAggregator } from './status/metrics-aggregator.js';
 import { describeWork } from './status/status.js';
 import { Timeline } from './status/timeline.js';
@@ -154,14 +154,14 @@ export class Coordinator {
   }
 
   /** Closes the local sources, reads the logs for up to `drainMs`, and stops at a final checkpoint. */
-  async stop(drainMs: number, { withdraw = false } = {}): Promise<void> {
+  async stop(drainMs: number, options: StopOptions = {}): Promise<void> {
     const { leader, endpoint, membership, timeline, metrics } = this;
     this.phase = 'stopping';
     this.progress.notify();
     this.stopWatchingStore?.();
     this.finalLogs = await shutDown(
       { scheduler: leader?.scheduler, endpoint, membership, timeline, metrics },
-      { drainMs, withdraw, simulated: this.options.job.simulated },
+      { ...options, drainMs, simulated: this.options.job.simulated },
     );
   }
 

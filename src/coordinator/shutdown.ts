@@ -20,10 +20,17 @@ interface Components {
   metrics: MetricsAggregator;
 }
 
+export interface StopOptions {
+  /** Takes the topology off the remote nodes. */
+  withdraw?: boolean;
+  /** The source steps that go on logging on local nodes, for the next version. */
+  keepSources?: string[];
+}
+
 /** Ends a run in order: sources, regions, sessions, the connection. Returns the logs as last reported. */
 export async function shutDown(
   { scheduler, endpoint, membership, timeline, metrics }: Components,
-  { drainMs, withdraw, simulated }: { drainMs: number; withdraw: boolean; simulated: boolean },
+  { drainMs, withdraw, keepSources = [], simulated }: StopOptions & { drainMs: number; simulated: boolean },
 ): Promise<LogStatus[]> {
   const finalLogs = new Map<string, LogStatus>();
   scheduler?.stop();
@@ -31,7 +38,8 @@ export async function shutDown(
     for (const member of membership.all) membership.lose(member, 'the broker is out of reach');
 
   await askEach(ANSWER_MS, async ({ spec }, { connection }) => {
-    if (!spec.remote || simulated || withdraw) await connection.call('closeSources', null);
+    if (!spec.remote || simulated || withdraw)
+      await connection.call('closeSources', { except: spec.remote ? [] : keepSources });
   });
   await scheduler?.regions.stop(drainMs);
   if (withdraw) await withdrawFromRemoteNodes();

@@ -185,7 +185,8 @@ export interface NodeApi extends RegionOrders {
   disown(scope: string[]): Promise<void>;
   /** Replays dead letters in a standalone region. Returns how many have left the list. */
   replayLetters(order: { region: string; letters: StoredLetter[] }): Promise<number>;
-  closeSources(nothing: null): Promise<void>;
+  /** `except` names steps. */
+  closeSources(order: { except: string[] }): Promise<void>;
   report(nothing: null): Promise<JobReport | undefined>;
   /** The run is over. */
   dismiss(nothing: null): void;

@@ -11,6 +11,7 @@ import { expectedSources } from './job/expected-sources.js';
 import { Job } from './job/job.js';
 import { nextSavedVersion } from './job/reload.js';
 import type { JobVersion } from './job/version.js';
+import { LocalNodes } from './nodes/local-nodes.js';
 import { writeRunRecord } from './run-record.js';
 import { openBroker, openDashboard } from './services.js';
 
@@ -42,9 +43,15 @@ export class JobManager {
     });
     cleanUps.push(() => embedded?.close());
 
+    const nodes = new LocalNodes({
+      ...{ server: config, broker, log, dataDir: folder.dataDir, clusterKey: first.config.clusterKey },
+      mode: first.config.nodeCount === 1 ? 'in-process' : 'dedicated',
+    });
+    cleanUps.push(() => nodes.close());
+
     const job: Job = new Job(first, {
       createExecution(version, isRedeployment) {
-        const execution = new Execution(version, { server: config, broker, log, isRedeployment });
+        const execution = new Execution(version, { server: config, broker, nodes, log, isRedeployment });
         execution.coordinator.holdUp = embedded?.holdUp;
         if (isRedeployment) embedded?.expect(expectedSources(version, status));
         return execution;

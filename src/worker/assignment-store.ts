@@ -65,9 +65,12 @@ export class AssignmentStore {
     return this.openings.run(async () => (this.checkpoints ??= await takeOver()));
   }
 
-  /** Each `--fresh` is honoured once, even if coordinators with other ids, or with none, take turns. */
+  /**
+   * Each `--fresh` is honoured once, even if coordinators with other ids, or with none, take turns. For a local
+   * node, the server does the deleting.
+   */
   isFreshStart({ freshId }: JobSpec): boolean {
-    return !!freshId && !!this.stored && !this.freshIds.includes(freshId);
+    return this.context.isRemote && !!freshId && !!this.stored && !this.freshIds.includes(freshId);
   }
 
   /** Whether `next` has no use for a log of the present assignment. */

@@ -60,7 +60,7 @@ export class CoordinatorSession implements DriverHandle {
   private latest: { report: JobReport; firstSentAt: number; isDelivered: boolean } | undefined;
 
   constructor(
-    { endpoint, platform }: WorkerContext,
+    { endpoint, checkpoints }: WorkerContext,
     readonly peer: Peer,
     readonly invitation: Invitation,
     private readonly handlers: SessionHandlers,
@@ -70,7 +70,7 @@ export class CoordinatorSession implements DriverHandle {
     this.peer = { ...peer, compress: invitation.settings.compress };
     this.connection = new RpcConnection(endpoint, this.peer, id, handlers.createApi(this));
     this.remoteTables = new RemoteSSTables(endpoint, this.peer, id, () => handlers.localTables());
-    this.tables = platform.checkpoints ? sstablesIn(platform.checkpoints) : this.remoteTables;
+    this.tables = checkpoints ? sstablesIn(checkpoints) : this.remoteTables;
     this.heartbeatWithin(0);
   }
 

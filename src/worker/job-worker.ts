@@ -102,6 +102,18 @@ export class JobWorker {
     session.onHeartbeatAck(ack);
   }
 
+  /** Leaves the coordinator, and closes every log but those of these source steps. */
+  keepOnlySources(steps: string[]): Promise<void> {
+    this.endSession();
+    return this.orders.run(async () => {
+      await this.next?.close();
+      this.next = undefined;
+      const logs = this.current?.logs;
+      const open = this.store.assignment?.logs.filter(({ id }) => logs?.open.has(id)) ?? [];
+      await logs?.keepOnly(open.filter(({ step }) => steps.includes(step)));
+    });
+  }
+
   close(): Promise<void> {
     this.endSession();
     this.cancelSourceRestart?.();
@@ -173,9 +185,9 @@ export class JobWorker {
       stop: (epoch) => oneWay(() => regions.stop(epoch)),
       redeliver: (order) => started(() => regions.redeliver(order)),
       replayLetters: ({ region, letters }) => started(() => this.standalone?.replay(region, letters)),
-      closeSources: () =>
+      closeSources: ({ except }) =>
         queued(async () => {
-          await this.current?.logs.stopSources();
+          await this.current?.logs.stopSources(except);
           this.restartSourcesAfter(session);
         }),
       report: () => queued(() => this.workReport()),

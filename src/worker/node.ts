@@ -16,6 +16,7 @@ import {
 } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
+import type { BlobStore } from '../stores/blob-store.js';
 import { listMetadataFiles, MetadataFile } from '../stores/checkpoints/metadata-file.js';
 import { ANYONE, Endpoint, type Peer } from '../transport/endpoint.js';
 import { LinkProbe } from '../transport/probe.js';
@@ -35,10 +36,19 @@ export interface NodeOptions {
   settings: Partial<NodeSettings>;
   dataDir: string;
   clusterKey: Uint8Array;
-  /** For a local node: its own address, and that of the only coordinator that it serves. */
-  local?: { address: string; coordinator: string };
+  /** For a local node, which works only for the coordinators that `host` names. */
+  local?: { address: string };
   /** Called on a fault that should end the node. */
   onFatal(message: string): void;
+}
+
+/** What a local node is told of a job by its server. */
+export interface LocalJob {
+  /** The address of the job's present coordinator. */
+  coordinator: string;
+  /** The coordinator's checkpoint store. */
+  checkpoints?: BlobStore;
+  log?: Logger;
 }
 
 /** One process that hosts tasks, with a `JobWorker` for each job. It finds coordinators and routes their messages. */
@@ -46,6 +56,7 @@ export class WorkerNode {
   readonly endpoint: Endpoint;
   private readonly probe: LinkProbe;
   private readonly jobs = new Map<string, JobWorker>();
+  private readonly localJobs = new Map<string, LocalJob>();
   private readonly settings: NodeSettings;
   private readonly warnings: Throttle;
   private state: 'new' | 'checking' | 'open' | 'closed' = 'new';
@@ -91,6 +102,22 @@ export class WorkerNode {
     return resumed;
   }
 
+  /** Has a local node join a job's coordinator, in place of any earlier one. */
+  host(jobName: string, job: LocalJob): void {
+    this.localJobs.set(jobName, job);
+    if (this.state === 'open') this.announceEagerly();
+  }
+
+  /** Takes a job off a local node. The source steps in `keepSources` go on logging, for the job's next version. */
+  async release(jobName: string, keepSources: string[]): Promise<void> {
+    const worker = this.jobs.get(jobName);
+    this.localJobs.delete(jobName);
+    if (keepSources.length > 0) return worker?.keepOnlySources(keepSources);
+    this.jobs.delete(jobName);
+    await worker?.close();
+    this.forgetPastTraffic();
+  }
+
   hasWork(): boolean {
     return this.jobs.size > 0;
   }
@@ -116,8 +143,7 @@ export class WorkerNode {
     }
     if (this.state !== 'open') return;
     for (const { session } of this.jobs.values()) session?.heartbeatSoon();
-    this.announceMs = EAGER_ANNOUNCE_MS;
-    this.announce();
+    this.announceEagerly();
   }
 
   /** A node that `onFatal` leaves running, for the sake of its own work, joins once the name is free. */
@@ -129,17 +155,17 @@ export class WorkerNode {
     });
   }
 
+  private announceEagerly(): void {
+    this.announceMs = EAGER_ANNOUNCE_MS;
+    this.announce();
+  }
+
   /** Announcements slow down but never stop, since another topology's coordinator may start at any time. */
   private announce(): void {
-    const { local } = this.options;
-    const isServing = [...this.jobs.values()].some(({ session }) => session?.holdsLease());
-    if (!local || !isServing) {
-      this.endpoint.send(
-        { address: local?.coordinator ?? DISCOVERY_ADDRESS, incarnation: ANYONE },
-        PORTS.announce,
-        null,
-      );
-    }
+    const unjoined = [...this.localJobs].filter(([name]) => !this.jobs.get(name)?.session?.holdsLease());
+    const addresses = this.options.local ? unjoined.map(([, job]) => job.coordinator) : [DISCOVERY_ADDRESS];
+    for (const address of addresses)
+      this.endpoint.send({ address, incarnation: ANYONE }, PORTS.announce, null);
     this.cancelAnnounce?.();
     this.cancelAnnounce = this.platform.clock.after(this.announceMs, () => this.announce());
     this.announceMs = Math.min(this.settings.timeoutMs, 1.5 * this.announceMs);
@@ -157,7 +183,9 @@ export class WorkerNode {
   }
 
   private onInvite(invitation: Invitation, coordinator: Peer): void {
-    if (this.state !== 'open' || this.workerFor(invitation.job).accept(coordinator, invitation)) return;
+    if (this.state !== 'open') return;
+    if (this.options.local && this.localJobs.get(invitation.job)?.coordinator !== coordinator.address) return;
+    if (this.workerFor(invitation.job).accept(coordinator, invitation)) return;
     this.endpoint.send(
       coordinator,
       PORTS.decline,
@@ -170,9 +198,10 @@ export class WorkerNode {
       const { platform, endpoint } = this;
       const { id: node, dataDir, clusterKey, local } = this.options;
       const isRemote = !local;
-      const log: Logger = (level, message) => platform.log(level, `${jobName}: ${message}`);
+      const named: Logger = (level, message) => platform.log(level, `${jobName}: ${message}`);
+      const { checkpoints, log = named } = this.localJobs.get(jobName) ?? {};
       const context = {
-        ...{ jobName, node, isRemote, dataDir, clusterKey, platform, endpoint },
+        ...{ jobName, node, isRemote, dataDir, clusterKey, platform, endpoint, checkpoints },
         folder: jobFolder(dataDir, jobName, isRemote),
         clock: isRemote ? new ClusterClock(platform.clock) : platform.clock,
         coordinator: new CoordinatorClient(this.settings, isRemote, log),
@@ -181,7 +210,7 @@ export class WorkerNode {
     });
   }
 
-  /** Each run's local nodes have new addresses, whose traffic counters would lengthen every heartbeat for ever. */
+  /** Coordinators and local nodes keep getting new addresses, whose traffic counters would pile up. */
   private forgetPastTraffic(): void {
     const { traffic } = this.endpoint;
     const jobs = [...this.jobs.values()];

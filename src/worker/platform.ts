@@ -23,8 +23,6 @@ export interface NodePlatform {
   readonly publisher: Publisher;
   readonly resources: Pick<ResourceMonitor, 'sample' | 'deviceType'>;
   readonly stateCache: StateCache;
-  /** The coordinator's checkpoint store, where this node can reach it directly. */
-  readonly checkpoints?: BlobStore;
   /** Ends the process if a step loops for ever. */
   readonly watchdog?: WatchdogClient;
   /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */

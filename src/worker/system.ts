@@ -4,7 +4,6 @@ import { every, systemClock } from '../platform/clock.js';
 import { syncFolderSync } from '../platform/files.js';
 import type { Logger } from '../platform/logger.js';
 import { systemRandom } from '../platform/random.js';
-import type { BlobStore } from '../stores/blob-store.js';
 import { DirectoryBlobStore } from '../stores/blobs/directory.js';
 import { DiskFolder, shortfallAt } from '../log/folder.js';
 import { loadBundle } from '../api/bundle.js';
@@ -26,8 +25,6 @@ export interface SystemOptions {
   broker: BrokerSettings;
   openBus: OpenBus;
   log: Logger;
-  /** The coordinator's checkpoint store, for a node on its machine. */
-  checkpoints?: BlobStore;
   /** The client of a watchdog in another process, or the settings for a watchdog thread in this one. */
   watchdog: WatchdogClient | WatchdogSettings;
 }
@@ -36,7 +33,7 @@ export interface SystemOptions {
 export function startNode(
   options: NodeOptions,
   system: SystemOptions,
-): Pick<WorkerNode, 'resume' | 'hasWork' | 'stop'> {
+): Pick<WorkerNode, 'resume' | 'host' | 'release' | 'hasWork' | 'stop'> {
   const clientId = randomClientId(system.broker);
   const publisher = new MqttPublisher(system.broker, {
     clientId,
@@ -77,6 +74,8 @@ export function startNode(
   });
   return {
     resume: () => node.resume(),
+    host: (name, job) => node.host(name, job),
+    release: (name, keepSources) => node.release(name, keepSources),
     hasWork: () => node.hasWork(),
     stop() {
       cancelDiskCheck();

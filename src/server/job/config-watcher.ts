@@ -122,7 +122,8 @@ export class ConfigWatcher {
   /** New nodes join first, so that they can take the tasks of the nodes that leave. */
   private async changeNodes(added: NodeSpec[], removed: NodeSpec[]): Promise<void> {
     const { membership } = this.coordinator;
-    const joining = added.map((spec) => this.nodes.add(membership.add(spec)));
+    const joining = added.map((spec) => membership.add(spec));
+    await this.nodes.update(this.version.folder.name);
     await this.waitUntil(() => removed.length === 0 || joining.every(({ isPresent }) => isPresent));
     await Promise.all(removed.map(({ id }) => this.removeNode(membership.members.get(id)!)));
   }
@@ -136,7 +137,7 @@ export class ConfigWatcher {
     });
     if (this.signal.aborted) return;
     this.coordinator.membership.remove(member, 'it has left the cluster file');
-    await this.nodes.remove(member);
+    await this.nodes.update(this.version.folder.name);
     endDrain();
   }
 

@@ -11,20 +11,18 @@ import type { Problem } from '../../planner/problem.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import { randomName, systemRandom } from '../../platform/random.js';
-import { Throttle } from '../../platform/throttle.js';
 import { wrapKey } from '../../protocol/secrets.js';
 import type { Status } from '../../protocol/status.js';
 import { sealKeyIn } from '../../stores/keys.js';
-import { inProcessBus } from '../../transport/in-process-bus.js';
 import { redactUrl } from '../../transport/mqtt/faults.js';
 import { MqttPublisher } from '../../transport/mqtt/publisher.js';
 import { randomClientId } from '../../transport/mqtt/settings.js';
-import { busOn } from '../bus.js';
 import type { ServerConfig } from '../config.js';
 import { pathIn } from '../job-folder.js';
-import { LocalNodes } from '../nodes/local-nodes.js';
+import type { LocalNodes } from '../nodes/local-nodes.js';
 import { PacedPublisher } from '../paced-publisher.js';
 import { ConfigWatcher, type Rescale } from './config-watcher.js';
+import { sourcesKeptBy } from './kept-sources.js';
 import { type RivalCheck, startRivalCheck } from './rival-runs.js';
 import type { JobVersion } from './version.js';
 
@@ -32,13 +30,21 @@ import type { JobVersion } from './version.js';
 const DRAIN_MS = 5_000;
 /** Short, because a region may be waiting for the plan. Most problems are solved in a few ms. */
 const PLANNING_LIMIT_MS = 200;
-const REPEATED_MESSAGE_MS = 5_000;
 
 export interface ExecutionOptions {
   server: ServerConfig;
   broker: BrokerSettings;
+  nodes: LocalNodes;
   log: Logger;
   isRedeployment: boolean;
+}
+
+export interface ExecutionStop {
+  drain: boolean;
+  /** Takes the topology off the remote nodes. By default, as the version's config says. */
+  withdraw?: boolean;
+  /** The version that executes next. Without one, the job leaves the local nodes. */
+  successor?: JobVersion;
 }
 
 export interface FinalReport {
@@ -48,13 +54,10 @@ export interface FinalReport {
   problem: Problem | undefined;
 }
 
-/** One version of a job from start to stop: its coordinator, its local nodes and its simulated sensors. */
+/** One version of a job from start to stop: its coordinator and its simulated sensors. */
 export class Execution {
   readonly coordinator: Coordinator;
-  private readonly nodes: LocalNodes;
   private readonly runId = randomName(systemRandom);
-  /** Drops repeats, since every client of the broker reports the same outage. */
-  private readonly clientLog: Logger;
   private readonly stopping = new AbortController();
   private rivalCheck: RivalCheck | undefined;
   private placer: LivePlacer | undefined;
@@ -63,17 +66,15 @@ export class Execution {
     readonly version: JobVersion,
     private readonly options: ExecutionOptions,
   ) {
-    const { topology, bundle, config, folder, cluster, clusterKey, checkpoints } = version;
-    const { server, broker, log } = options;
+    const { topology, bundle, config, folder, cluster, checkpoints } = version;
+    const { broker, nodes, log } = options;
+    const { clusterKey } = nodes;
     const { topicOverride, selection, simulate: simulated = false } = config;
     const { runId } = this;
     const wrappedSealKey = wrapKey(clusterKey, sealKeyIn(folder.dataDir, { create: true }));
     for (const warning of loopWarnings(topology, { brokerUrls: broker.urls, simulated }))
       log('warn', warning);
 
-    const repeats = new Throttle(systemClock, 1, REPEATED_MESSAGE_MS);
-    this.clientLog = (level, message) => void (repeats.admits(message) && log(level, message));
-    const sharedBus = config.nodeCount === 1 ? inProcessBus(systemClock) : undefined;
     const coordinator: Coordinator = (this.coordinator = new Coordinator({
       topology,
       name: folder.name,
@@ -88,34 +89,30 @@ export class Execution {
       clock: systemClock,
       random: systemRandom,
       log,
-      openBus: sharedBus ?? busOn(broker, this.clientLog, (message) => coordinator.fault(message)),
+      openBus: nodes.busFor((message) => coordinator.fault(message)),
       createPlacer: (host) => (this.placer = createPlacer(version, host)),
     }));
-    this.nodes = new LocalNodes(version, {
-      server,
-      broker,
-      coordinator,
-      runId,
-      sharedBus,
-      log: this.clientLog,
-    });
   }
 
   /** Resolves when the topology is ready. */
   async start(): Promise<void> {
     const { coordinator, runId, version } = this;
     coordinator.pins = version.pins;
+    const { nodes, log } = this.options;
     const { signal } = this.stopping;
     const { passed } = (this.rivalCheck = startRivalCheck(version, { ...this.options, coordinator, runId }));
     if (version.config.fresh) {
       // A run that is refused because of a rival must keep its logs.
       await passed;
+      await nodes.release(version.folder.name);
       if (signal.aborted) return;
       for (const name of ['logs', 'tables'])
         rmSync(pathIn(version.folder, name), { recursive: true, force: true });
     }
     const opened = passed.then(() => (signal.aborted ? undefined : coordinator.open()));
-    await Promise.all([this.nodes.start(), opened]);
+    await Promise.all([nodes.attach({ version, coordinator, log }), opened]);
+    // A node that was already running may have announced itself before the coordinator was listening.
+    await nodes.update(version.folder.name);
     await coordinator.whenReady();
     if (version.config.simulate)
       this.simulate().catch((error: Error) => coordinator.fault(`the simulator failed: ${error.message}`));
@@ -123,24 +120,36 @@ export class Execution {
 
   /** Applies edits to the cluster and placement files until the execution stops. Call it after `start`. */
   watchConfig(rescale: Rescale): void {
-    const { version, coordinator, placer, nodes, stopping } = this;
-    new ConfigWatcher(version, coordinator, placer!, nodes, stopping.signal).start(rescale);
+    const { version, coordinator, placer, options, stopping } = this;
+    new ConfigWatcher(version, coordinator, placer!, options.nodes, stopping.signal).start(rescale);
   }
 
-  async stop({ drain }: { drain: boolean }): Promise<FinalReport> {
-    const { coordinator } = this;
-    const { captureProblem, withdraw } = this.version.config;
+  async stop({
+    drain,
+    successor,
+    withdraw = this.version.config.withdraw,
+  }: ExecutionStop): Promise<FinalReport> {
+    const { coordinator, version } = this;
+    const { nodes } = this.options;
+    const { name } = version.folder;
+    const { captureProblem } = version.config;
+    const specs = coordinator.membership.all.map(({ spec }) => spec);
+    const keepSources = successor ? sourcesKeptBy(successor, version, specs) : [];
     const { ready } = coordinator.status();
     const problem = captureProblem ? this.placer?.problem() : undefined;
     this.stopping.abort();
-    await coordinator.stop(drain ? DRAIN_MS : 0, { withdraw: drain && withdraw });
+    await coordinator.stop(drain ? DRAIN_MS : 0, { withdraw: drain && withdraw, keepSources });
     const status = { ...coordinator.status(), ready };
-    await Promise.all([this.nodes.stop(), this.rivalCheck?.close()]);
+    await Promise.all([
+      successor ? nodes.detach(name, keepSources) : nodes.release(name),
+      this.rivalCheck?.close(),
+    ]);
     return { status, problem };
   }
 
   private async simulate(): Promise<void> {
-    const { clientLog: log, coordinator } = this;
+    const { coordinator } = this;
+    const log = this.options.nodes.clientLog;
     const { loaded, config } = this.version;
     const { broker } = this.options;
     const onFatal = (message: string): void => coordinator.fault(message);

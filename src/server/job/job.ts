@@ -51,7 +51,9 @@ export class Job extends EventEmitter<JobEvents> {
     for (;;) {
       const cause = await this.execute();
       this.emit('draining');
-      const report = await this.execution.stop({ drain: cause.kind !== 'failure' });
+      const isRollback = cause.kind === 'failure' && this.state === 'deploying';
+      const successor = cause.kind === 'replace' ? cause.version : isRollback ? this.lastReady : undefined;
+      const report = await this.execution.stop({ drain: cause.kind !== 'failure', successor });
       if (!this.stopRequest.signal.aborted && this.redeploy(cause)) continue;
 
       this.enter(cause.kind === 'failure' ? 'failed' : 'stopped');

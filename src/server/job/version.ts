@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
 import { mainSourceOf } from '../../api/graph.js';
 import { prefixFor } from '../../api/simulated.js';
@@ -18,7 +17,6 @@ export interface JobVersion extends TopologyFile {
   config: JobConfig;
   folder: JobFolder;
   cluster: Cluster & ClusterSetup;
-  clusterKey: Uint8Array;
   pins: Pins | undefined;
   checkpoints: BlobStore;
 }
@@ -50,7 +48,6 @@ export function createVersion(file: TopologyFile, config: JobConfig): JobVersion
     config,
     folder,
     cluster,
-    clusterKey: clusterKey ?? randomBytes(32),
     checkpoints: openCheckpoints(folder, config.checkpointsUrl),
     pins: placementFile === undefined ? undefined : readPlacementFile(placementFile, topology, cluster.nodes),
   };

@@ -1,82 +1,70 @@
 // The entry point of a local node's process. Its config holds secrets, so it arrives over IPC and not as
 // arguments. The process ends when the IPC channel closes.
-import type { NodeOptions } from '../../worker/node.js';
-import { startNode } from '../../worker/system.js';
-import { WatchdogClient, type HangLimit } from '../../worker/watchdog/client.js';
-import type { Level, Logger } from '../../platform/logger.js';
 import { type LinkSpec, pathsFrom } from '../../transport/links.js';
 import { type Carry, ShapedSender } from '../../transport/shaper.js';
+import { WatchdogClient } from '../../worker/watchdog/client.js';
 import { busOn } from '../bus.js';
-import type { BrokerSettings } from '../../api/context.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
-import { openCheckpoints } from '../job/checkpoint-location.js';
-import type { JobFolder } from '../job-folder.js';
-
-export interface LocalNodeConfig {
-  node: Omit<NodeOptions, 'onFatal'>;
-  broker: BrokerSettings;
-  links: LinkSpec[];
-  folder: JobFolder;
-  checkpointsUrl: string | undefined;
-}
-
-export type ToLocalNode =
-  LocalNodeConfig | Pick<LocalNodeConfig, 'links'> | { arrived: number } | 'stop' | 'ping';
-export type FromLocalNode =
-  | { level: Level; message: string }
-  | { fatal: string }
-  | { carry: number; to: string; bytes: number }
-  | { hangTerms: HangLimit | undefined };
+import type { FromLocalNode, LocalNodeConfig, NodeListener, ToLocalNode } from './node-process.js';
+import { type RunningNode, startLocalNode } from './start-local-node.js';
 
 const send = (message: FromLocalNode): void => void process.send!(message, () => {});
-const log: Logger = (level, message) => send({ level, message });
-const onFatal = (fatal: string): void => send({ fatal });
-const watchdog = new WatchdogClient((hangTerms) => send({ hangTerms }));
+const log: NodeListener['log'] = (level, message, job) => send({ kind: 'log', level, message, job });
+const onFatal = (message: string): void => send({ kind: 'fatal', message });
+const watchdog = new WatchdogClient((limit) => send({ kind: 'pong', limit }));
 
-let running: ReturnType<typeof startNode> | undefined;
-let sender: ShapedSender | undefined;
-let declared: LinkSpec[] = [];
+let node: RunningNode;
+let sender: ShapedSender;
+let links: LinkSpec[] = [];
 
 /** The messages that the server's shaper is timing, by number. */
 const carried = new Map<number, () => void>();
 let serial = 0;
 const carry: Carry = (to, bytes, onArrival) => {
   carried.set(++serial, onArrival);
-  send({ carry: serial, to, bytes });
+  send({ kind: 'carry', carried: serial, to, bytes });
 };
+
+function start(config: LocalNodeConfig): void {
+  // The addresses of the nodes in a group differ only in the name at their end.
+  const siblings = config.address.slice(0, -config.id.length);
+  sender = new ShapedSender(
+    carry,
+    (topic) => topic.split(siblings)[1],
+    (receiver = '') => pathsFrom(config.id, links).get(receiver)?.hops ?? [],
+  );
+  const openBus = sender.around(busOn(config.broker, log, onFatal));
+  node = startLocalNode(config, { openBus, watchdog }, { log, onFatal });
+  send({ kind: 'started' });
+}
+
+function receive(message: ToLocalNode): void {
+  switch (message.kind) {
+    case 'start':
+      return start(message.config);
+    case 'host':
+      return node.host(message.order);
+    case 'release':
+      return void node
+        .release(message.job, message.keepSources)
+        .then(() => send({ kind: 'released', call: message.call }));
+    case 'links':
+      ({ links } = message);
+      sender.isShaped = links.length > 0;
+      return;
+    case 'arrived':
+      carried.get(message.carried)!();
+      return void carried.delete(message.carried);
+    case 'ping':
+      return watchdog.answer();
+    case 'stop':
+      return void node.stop().finally(() => process.exit(0));
+  }
+}
 
 warnOfStrayRejections(log);
 
 // Everything that the node has acknowledged is on disk, so exiting at once loses nothing.
 process.on('disconnect', () => process.exit(0));
 if (!process.connected) process.exit(0);
-
-process.on('message', (message: ToLocalNode) => {
-  if (message === 'ping') return watchdog.answer();
-  if (message === 'stop') return void Promise.resolve(running?.stop()).finally(() => process.exit(0));
-  if ('arrived' in message) {
-    carried.get(message.arrived)!();
-    return void carried.delete(message.arrived);
-  }
-  declared = message.links;
-  if (!('node' in message)) return void (sender!.isShaped = message.links.length > 0);
-  const { node, broker, links, folder, checkpointsUrl } = message;
-  // The addresses of a run's local nodes differ only in the name at their end.
-  const siblings = node.local!.address.slice(0, -node.id.length);
-  sender = new ShapedSender(
-    carry,
-    (topic) => topic.split(siblings)[1],
-    (receiver = '') => pathsFrom(node.id, declared).get(receiver)?.hops ?? [],
-  );
-  sender.isShaped = links.length > 0;
-  running = startNode(
-    { ...node, onFatal },
-    {
-      broker,
-      openBus: sender.around(busOn(broker, log, onFatal)),
-      log,
-      watchdog,
-      checkpoints: openCheckpoints(folder, checkpointsUrl),
-    },
-  );
-});
+process.on('message', receive);

@@ -1,30 +1,44 @@
 import { type ChildProcess, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { CHECK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
+import { type Deferred, deferred } from '../../platform/async.js';
 import { backoffMs, type Cancel, every, systemClock } from '../../platform/clock.js';
-import type { Logger } from '../../platform/logger.js';
+import type { LinkSpec } from '../../transport/links.js';
 import type { Carry } from '../../transport/shaper.js';
-import type { FromLocalNode, LocalNodeConfig, ToLocalNode } from './local-node.js';
+import { CHECK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
+import type {
+  FromLocalNode,
+  HostOrder,
+  LocalNodeConfig,
+  NodeListener,
+  NodeProcess,
+  ToLocalNode,
+} from './node-process.js';
 
 const ENTRY = new URL('./local-node.js', import.meta.url);
 const FIRST_RESTART_MS = 20;
 /** A process that has lived this long is restarted without delay. */
 const STEADY_MS = 5_000;
 const STOP_MS = 3_000;
+const RELEASE_MS = 10_000;
 const HANG_CHECK_MS = 10_000;
 const CHECKS_BEFORE_KILL = 6;
 
-export interface SupervisorOptions {
-  log: Logger;
+/** The end of a node's process that nobody asked for. */
+export interface Exit {
+  reason: string;
+  /** False if the process ended before it could take a job. */
+  hasStarted: boolean;
+}
+
+export interface SupervisorOptions extends NodeListener {
   /** Where the process's standard output goes. */
   output: 'stdout' | 'stderr';
   hangFile: string;
   /** Times a message that the node sends to another. */
   carry: Carry;
-  /** Whether the coordinator counts the node as down although the broker is up. */
+  /** Whether the coordinators count the node as down although the broker is up. */
   isUnresponsive(): boolean;
-  onExit(reason: string): void;
-  onFatal(message: string): void;
+  onExit(exit: Exit): void;
 }
 
 function describeExit(code: number | null, signal: NodeJS.Signals | null): string {
@@ -51,8 +65,15 @@ function killWithParent(child: ChildProcess, onError: (error: Error) => void): v
 }
 
 /** Keeps one local node's process alive: restarts it with backoff when it exits, and kills it when it hangs. */
-export class ProcessSupervisor {
+export class ProcessSupervisor implements NodeProcess {
   private child: ChildProcess | undefined;
+  /** By job. A new process is given these again. */
+  private readonly orders = new Map<string, HostOrder>();
+  private links: LinkSpec[] = [];
+  /** The releases that the process has yet to confirm, by number. */
+  private readonly releases = new Map<number, Deferred<void>>();
+  private lastCall = 0;
+  private killReason: string | undefined;
   private failures = 0;
   private hungChecks = 0;
   private cancelRestart: Cancel | undefined;
@@ -60,16 +81,33 @@ export class ProcessSupervisor {
   private stopping = false;
 
   constructor(
-    private config: LocalNodeConfig,
+    private readonly config: LocalNodeConfig,
     private readonly options: SupervisorOptions,
   ) {
     this.cancelChecks = every(systemClock, HANG_CHECK_MS, () => this.killIfHung());
     this.spawn();
   }
 
-  setLinks(links: LocalNodeConfig['links']): void {
-    this.config = { ...this.config, links };
-    this.child?.send({ links } satisfies ToLocalNode, () => {});
+  host(order: HostOrder): void {
+    this.orders.set(order.folder.name, order);
+    this.send({ kind: 'host', order });
+  }
+
+  async release(job: string, keepSources: string[]): Promise<void> {
+    this.orders.delete(job);
+    if (!this.child) return;
+    const [call, released] = [++this.lastCall, deferred()];
+    this.releases.set(call, released);
+    this.send({ kind: 'release', job, keepSources, call });
+    const cancel = systemClock.after(RELEASE_MS, () => this.kill(`it did not close the logs of "${job}"`));
+    await released.promise;
+    this.releases.delete(call);
+    cancel();
+  }
+
+  setLinks(links: LinkSpec[]): void {
+    this.links = links;
+    this.send({ kind: 'links', links });
   }
 
   async stop(): Promise<void> {
@@ -79,56 +117,77 @@ export class ProcessSupervisor {
     this.cancelChecks();
     if (!child) return;
     const cancel = systemClock.after(STOP_MS, () => child.kill('SIGKILL'));
-    child.send('stop' satisfies ToLocalNode, () => {});
+    this.send({ kind: 'stop' });
     await once(child, 'exit').catch(() => {});
     cancel();
+  }
+
+  private send(message: ToLocalNode): void {
+    this.child?.send(message, () => {});
+  }
+
+  private kill(reason: string): void {
+    if (!this.child || this.killReason) return;
+    this.killReason = reason;
+    this.options.log('error', `node ${this.config.id} is restarted: ${reason}`);
+    this.child.kill('SIGKILL');
   }
 
   private spawn(): void {
     const { options, config } = this;
     const startedAt = systemClock.monotonic();
-    const child = (this.child = fork(ENTRY, [config.node.id], {
+    const child = (this.child = fork(ENTRY, [config.id], {
       serialization: 'advanced',
       stdio: ['ignore', options.output === 'stderr' ? 2 : 1, 2, 'ipc'],
       // Its own process group keeps a terminal's Ctrl-C from the node, so that the job can drain.
       detached: process.platform !== 'win32',
     }));
+    this.killReason = undefined;
     killWithParent(child, ({ message }) =>
-      options.log('warn', `node ${config.node.id} may outlive a killed run: ${message}`),
+      options.log('warn', `node ${config.id} may outlive a killed run: ${message}`),
     );
-    let hang: string | undefined;
     const watchdog = new Watchdog({
       hangFile: options.hangFile,
       cpuMs: () => mainThreadCpuMs(child.pid!),
-      ping: () => child.send('ping' satisfies ToLocalNode, () => {}),
-      kill(reason) {
-        hang = reason;
-        options.log('error', `node ${config.node.id} is restarted: ${reason}`);
-        child.kill('SIGKILL');
-      },
+      ping: () => this.send({ kind: 'ping' }),
+      kill: (reason) => this.kill(reason),
     });
     const stopWatching = every(systemClock, CHECK_MS, () => watchdog.check());
+    let hasStarted = false;
     const onEnd = (reason: string): void => {
       stopWatching();
       if (this.child !== child) return;
       this.child = undefined;
+      for (const released of this.releases.values()) released.resolve();
       if (this.stopping) return;
-      this.failures = systemClock.monotonic() - startedAt > STEADY_MS || hang ? 1 : this.failures + 1;
+      const wasSteady = systemClock.monotonic() - startedAt > STEADY_MS;
+      this.failures = wasSteady || this.killReason ? 1 : this.failures + 1;
       this.cancelRestart = systemClock.after(backoffMs(this.failures, FIRST_RESTART_MS), () => this.spawn());
-      options.onExit(reason);
+      options.onExit({ reason: this.killReason ?? reason, hasStarted });
     };
     child.on('error', (error) => onEnd(`its process failed: ${error.message}`));
-    child.on('exit', (code, signal) => onEnd(hang ?? describeExit(code, signal)));
+    child.on('exit', (code, signal) => onEnd(describeExit(code, signal)));
     child.on('message', (message: FromLocalNode) => {
-      if ('hangTerms' in message) watchdog.onAnswer(message.hangTerms);
-      else if ('carry' in message)
-        options.carry(message.to, message.bytes, () =>
-          child.send({ arrived: message.carry } satisfies ToLocalNode, () => {}),
-        );
-      else if ('fatal' in message) options.onFatal(message.fatal);
-      else options.log(message.level, message.message);
+      switch (message.kind) {
+        case 'started':
+          return void (hasStarted = true);
+        case 'released':
+          return this.releases.get(message.call)?.resolve();
+        case 'log':
+          return options.log(message.level, message.message, message.job);
+        case 'fatal':
+          return options.onFatal(message.message);
+        case 'carry':
+          return options.carry(message.to, message.bytes, () =>
+            child.send({ kind: 'arrived', carried: message.carried } satisfies ToLocalNode, () => {}),
+          );
+        case 'pong':
+          return watchdog.onAnswer(message.limit);
+      }
     });
-    child.send(config satisfies ToLocalNode, () => {});
+    this.send({ kind: 'start', config });
+    this.send({ kind: 'links', links: this.links });
+    for (const order of this.orders.values()) this.send({ kind: 'host', order });
   }
 
   /** Catches a node that is blocked or suspended. The watchdog catches only a node that spins. */
@@ -136,6 +195,6 @@ export class ProcessSupervisor {
     this.hungChecks = this.options.isUnresponsive() ? this.hungChecks + 1 : 0;
     if (this.hungChecks <= CHECKS_BEFORE_KILL) return;
     this.hungChecks = 0;
-    this.child?.kill('SIGKILL');
+    this.kill('it has not answered for a minute');
   }
 }

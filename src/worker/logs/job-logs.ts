@@ -2,7 +2,7 @@ import { randomName } from '../../platform/random.js';
 import type { Assignment, FormerLogs, LogName, LogWithOffsets } from '../../protocol/membership.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
 import { Log } from '../../log/log.js';
-import { stepOf, taskId } from '../../api/execution-graph.js';
+import { stepNameOf, stepOf, taskId } from '../../api/execution-graph.js';
 import { type BufferStep, mainSourceOf, type SourceStep } from '../../api/graph.js';
 import type { Offset } from '../../api/snapshot.js';
 import type { WorkerContext } from '../context.js';
@@ -56,8 +56,9 @@ export class JobLogs {
     this.restartSources();
   }
 
-  async stopSources(): Promise<void> {
-    await Promise.all([...this.sources.keys()].map((id) => this.stopSource(id)));
+  async stopSources(exceptSteps: readonly string[] = []): Promise<void> {
+    const ids = [...this.sources.keys()].filter((id) => !exceptSteps.includes(stepNameOf(id)));
+    await Promise.all(ids.map((id) => this.stopSource(id)));
   }
 
   restartSources(): void {
