@@ -1,4 +1,4 @@
-// A topology file and everything that it imports, as one module that any node can load.
+// A topology file and everything that it imports, as one module that any node can load and unload.
 import { once } from 'node:events';
 import { SourceMap, type SourceMapPayload } from 'node:module';
 import { join, relative, resolve } from 'node:path';
@@ -21,7 +21,9 @@ import {
 } from './externals.js';
 import type { OperatorStep, Topology } from './graph.js';
 import { type PipeFindings, uninspected, withFindings } from './inspect.js';
+import { type Namespace, runModule } from './module-function.js';
 import { RXJS_STEP } from './parts.js';
+import { TimerScope } from './timer-scope.js';
 import { validate } from './validate.js';
 
 const MAX_BUNDLE_BYTES = 64 * 2 ** 20;
@@ -172,29 +174,46 @@ export function placeOf(error: unknown, bundle: Bundle): string | undefined {
   return places.find((place) => !place.includes('node_modules/')) ?? places[0];
 }
 
-/** Runs the bundle and returns the topology that it exports. */
-export async function loadBundle(bundle: Bundle): Promise<Topology> {
-  const topology = await importBundle(bundle);
-  bundle.findings ??= await inspectBundle(bundle, topology);
-  return withFindings(topology, bundle.findings);
+const instances = new WeakMap<Bundle, { topology: Promise<Topology>; timers: TimerScope }>();
+
+/**
+ * Runs the bundle, unless this very object is loaded already, and returns the topology that it exports. Two bundles
+ * never share their variables, even if their code is equal.
+ */
+export function loadBundle(bundle: Bundle): Promise<Topology> {
+  if (instances.has(bundle)) return instances.get(bundle)!.topology;
+  const timers = new TimerScope();
+  const topology = importBundle(bundle, timers).then(async (imported) =>
+    withFindings(imported, (bundle.findings ??= await inspectBundle(bundle, imported))),
+  );
+  instances.set(bundle, { topology, timers });
+  topology.catch(() => unloadBundle(bundle));
+  return topology;
 }
 
-/** As `loadBundle`, but the steps do not yet have the state that their RxJS operators need. */
-export async function importBundle(bundle: Bundle): Promise<Topology> {
-  const code = linkExternals(bundle);
-  const source = Buffer.from(`${code}\n//# sourceURL=${urlInStacks(bundle)}`).toString('base64');
+/** Ends the timers that the bundle's code has started. The code is then collected once nothing uses its topology. */
+export function unloadBundle(bundle: Bundle): void {
+  instances.get(bundle)?.timers.close();
+  instances.delete(bundle);
+}
+
+/** Runs the bundle. The steps do not yet have the state that their RxJS operators need. */
+export async function importBundle(bundle: Bundle, timers = new TimerScope()): Promise<Topology> {
+  const { code, packages } = linkExternals(bundle);
   Error.stackTraceLimit = STACK_FRAMES.loading;
   try {
-    const { default: exported } = (await import(`data:text/javascript;base64,${source}`)) as {
-      default?: Topology;
-    };
+    const exported = (await runModule(code, {
+      url: urlInStacks(bundle),
+      globals: timers.globals,
+      load: async (specifier, options) =>
+        timers.moduleFor(specifier) ?? ((await import(specifier, options)) as Namespace),
+      hasLiveBindings: (specifier) => packages.includes(specifier),
+    })) as Topology | undefined;
     if (exported?.kind === 'topology') return validate(exported);
     throw new Error('it needs a default export: export default topology(name, (t) => { … })');
   } catch (error) {
     const place = placeOf(error, bundle) ?? relative('.', bundle.file);
-    throw new FreshetError(
-      `${place}: ${messageOf(error).replace(/data:text\/javascript\S*/g, 'the topology')}`,
-    );
+    throw new FreshetError(`${place}: ${messageOf(error)}`);
   } finally {
     Error.stackTraceLimit = STACK_FRAMES.usual;
   }

@@ -174,14 +174,23 @@ function locate(specifier: string, file: string, entry: string | undefined): str
   );
 }
 
-/** A bundle's code, with the path on this machine of each package that it leaves out. */
-export function linkExternals(bundle: Externals & { file: string; code: string }): string {
+/**
+ * A bundle's code, with the path on this machine of each package that it leaves out. `packages` has the URLs of those
+ * that Freshet does not provide.
+ */
+export function linkExternals(bundle: Externals & { file: string; code: string }): {
+  code: string;
+  packages: string[];
+} {
   let { code } = bundle;
+  const packages: string[] = [];
   for (const name of bundle.externals) {
     const path = locate(name, bundle.file, bundle.entries?.[name]);
+    const url = pathToFileURL(path).href;
+    if (!PROVIDED.test(name)) packages.push(url);
     code = code
       .replaceAll(`require("${EXTERNAL}${name}")`, () => `require(${JSON.stringify(path)})`)
-      .replaceAll(`"${EXTERNAL}${name}"`, () => JSON.stringify(pathToFileURL(path).href));
+      .replaceAll(`"${EXTERNAL}${name}"`, () => JSON.stringify(url));
   }
-  return code;
+  return { code, packages };
 }

@@ -5,6 +5,7 @@ import { Throttle } from '../platform/throttle.js';
 import type { JobSpec } from '../protocol/membership.js';
 import { unwrapKey } from '../protocol/secrets.js';
 import { TableFiles } from '../state/table-files.js';
+import { unloadBundle } from '../api/bundle.js';
 import type { StepContext } from '../api/context.js';
 import type { Unit } from '../api/execution-graph.js';
 import type { Topology } from '../api/graph.js';
@@ -89,6 +90,6 @@ export class LoadedJob {
   close(): Promise<void> {
     this.selector.close();
     this.tableFiles.close();
-    return this.logs.keepOnly([]);
+    return this.logs.keepOnly([]).finally(() => unloadBundle(this.job.bundle));
   }
 }

@@ -13,7 +13,8 @@ async function carryOut(order: Order): Promise<void> {
   if (order.kind === 'describe') {
     const topology = jobGraphOf(await loadAndCheck(bundle), order.topicOverride);
     // The parent ends this process once it has the reply, so what the code has printed must be out by then.
-    for (const stream of [process.stdout, process.stderr]) await new Promise((done) => stream.write('', done));
+    for (const stream of [process.stdout, process.stderr])
+      await new Promise((done) => stream.write('', done));
     return reply({ result: { topology, findings: bundle.findings } });
   }
   const { simulate } = await loadBundle(bundle);

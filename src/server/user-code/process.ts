@@ -28,7 +28,11 @@ export interface ChildOptions {
 /** Settles once the process has ended. It has this process's environment, which topologies may read. */
 export function runInChild(order: Order, { signal, log, print }: ChildOptions): Promise<unknown> {
   const output = print ? 'pipe' : 'ignore';
-  const child = fork(CHILD, { execArgv: [], serialization: 'advanced', stdio: ['ignore', output, output, 'ipc'] });
+  const child = fork(CHILD, {
+    execArgv: [],
+    serialization: 'advanced',
+    stdio: ['ignore', output, output, 'ipc'],
+  });
   for (const stream of ['stdout', 'stderr'] as const) {
     const input = child[stream];
     if (input) createInterface({ input }).on('line', (line) => print!(line, stream));
@@ -51,7 +55,9 @@ export function runInChild(order: Order, { signal, log, print }: ChildOptions): 
     child.on('error', reject).on('exit', (code, killedBy) => {
       listener?.[Symbol.dispose]();
       if (settle) return settle();
-      reject(new FreshetError(`the topology's code ended its process, with ${killedBy ?? `exit status ${code}`}`));
+      reject(
+        new FreshetError(`the topology's code ended its process, with ${killedBy ?? `exit status ${code}`}`),
+      );
     });
     child.send(order, () => {});
   });

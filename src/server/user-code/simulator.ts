@@ -19,7 +19,10 @@ interface SimulatorOptions extends ChildOptions {
 }
 
 /** Runs until `signal` aborts: in this process if that has loaded the topology, and otherwise in a child. */
-export async function runSimulator({ loaded, bundle }: TopologyFile, options: SimulatorOptions): Promise<void> {
+export async function runSimulator(
+  { loaded, bundle }: TopologyFile,
+  options: SimulatorOptions,
+): Promise<void> {
   if (loaded) return publishSimulated(loaded.simulate!, options);
   const { broker, rate, signal } = options;
   await runInChild({ kind: 'simulate', bundle, broker, rate }, options).catch((error: unknown) => {
@@ -27,7 +30,10 @@ export async function runSimulator({ loaded, bundle }: TopologyFile, options: Si
   });
 }
 
-export function publishSimulated(simulator: Simulator, { broker, rate, log, signal }: SimulatorOptions): Promise<void> {
+export function publishSimulated(
+  simulator: Simulator,
+  { broker, rate, log, signal }: SimulatorOptions,
+): Promise<void> {
   return new Promise((resolve, reject) => {
     const onFatal = (message: string): void => reject(new FreshetError(message));
     const publisher = new MqttPublisher(broker, { clientId: randomClientId(broker), log, onFatal });
