@@ -1,9 +1,27 @@
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 import userConfig from './templates/project/vitest.config.mjs';
 
-const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const ROOT = fileURLToPath(new URL('.', import.meta.url)).replaceAll('\\', '/');
+const BUILT = /^((?:src|operators|simulation)\/.*)\.ts$/;
+
+/**
+ * Tests get Freshet's code from dist/, and Node loads it without Vite. That is faster, and gives a test the same copy
+ * of each module that a topology's bundle imports. It also means that `vi.mock` cannot replace one.
+ */
+const builtCode = {
+  name: 'built-code',
+  enforce: 'pre',
+  async resolveId(id, importer) {
+    if (/^freshet(\/|$)/.test(id)) return createRequire(import.meta.url).resolve(id);
+    if (!id.startsWith('.')) return undefined;
+    const source = await this.resolve(id, importer);
+    const [, path] = BUILT.exec(source?.id.replace(ROOT, '')) ?? [];
+    return path ? `${ROOT}dist/${path}.js` : source;
+  },
+};
 
 // Time-outs only end a hung test, so they are far above what a slow machine needs.
 const project = (name, include, testTimeout, more) => ({
@@ -22,25 +40,18 @@ class SlowestFirst extends BaseSequencer {
 }
 
 export default defineConfig({
-  plugins: userConfig.plugins,
-  resolve: {
-    alias: [
-      { find: /^freshet$/, replacement: here('src/index.ts') },
-      { find: /^freshet\/operators$/, replacement: here('operators/index.ts') },
-      { find: /^freshet\/rxjs$/, replacement: here('src/api/rxjs/index.ts') },
-      { find: /^freshet\/rxjs\/operators$/, replacement: here('src/api/rxjs/operators.ts') },
-      { find: /^freshet\/planner$/, replacement: here('src/planner-service/index.ts') },
-      { find: /^freshet\/(formats|testing)$/, replacement: here('src/$1/index.ts') },
-    ],
-  },
+  plugins: [builtCode, ...userConfig.plugins],
   test: {
     sequence: { sequencer: SlowestFirst },
+    server: { deps: { external: [/\/dist\/(src|operators|simulation)\//] } },
     setupFiles: ['test/support/vitest-setup.ts'],
     // The workers are sized for two cores: an e2e test keeps about 70% of a core busy, and a trial about half.
     projects: [
       project('unit', ['test/**/*.test.ts', '{examples,templates}/**/*.test.ts'], 60_000, {
         exclude: ['test/{e2e,trials,fixtures}/**'],
         maxWorkers: 3,
+        // A worker then loads and compiles the engine once for all its files.
+        isolate: false,
       }),
       project('e2e', ['test/e2e/**/*.test.ts'], 180_000, { maxWorkers: 3 }),
       project('trials', ['test/trials/**/*.test.ts'], 600_000, {

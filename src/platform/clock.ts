@@ -8,6 +8,8 @@ export interface Clock {
   now(): number;
   /** Milliseconds from an arbitrary start. Setting the system clock does not affect this. */
   monotonic(): number;
+  /** A running total of the time that this thread has waited for work. A virtual clock needs none. */
+  idleMs?(): number;
   after(ms: number, action: () => void): Cancel;
   /** Runs `action` after the I/O that is ready now has been handled, which is the moment to send a batch. */
   defer(action: () => void): void;
@@ -26,6 +28,7 @@ export const systemClock: Clock = {
     return origin + elapsed;
   },
   monotonic: () => performance.now(),
+  idleMs: () => performance.nodeTiming.idleTime,
   after(ms, action) {
     const timer = setTimeout(action, ms);
     return () => clearTimeout(timer);

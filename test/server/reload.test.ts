@@ -1,53 +1,44 @@
-import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { nextSavedVersion } from '../../src/server/job/reload.js';
-import { rollbackVersion } from '../../src/server/job/version.js';
+import { createVersion, rollbackVersion } from '../../src/server/job/version.js';
+import { readTopology } from '../../src/server/topology-file.js';
+import { tempDir } from '../support/basics.js';
 
-const { read } = vi.hoisted(() => ({ read: vi.fn() }));
-vi.mock('../../src/server/topology-file.js', () => ({ readTopology: read }));
-vi.mock('../../src/server/job/version.js', async (original) => ({
-  ...(await original()),
-  createVersion: (file, config) => ({ ...file, config }),
-}));
+const save = (file, sink) =>
+  writeFileSync(
+    file,
+    `import { topology } from 'freshet';
+     import { fromMqtt, toMqtt } from 'freshet/operators';
+     export default topology('mine', (t) => t.source('in', fromMqtt('in/#')).sink('${sink}', toMqtt()));`,
+  );
 
-async function next(current, waitMs) {
-  const watching = new AbortController();
-  const version = nextSavedVersion(current, () => {}, watching.signal);
-  return Promise.race([version, sleep(waitMs, undefined, { ref: false })]).finally(() => watching.abort());
-}
+const sinkOf = (version) => version.topology.steps.at(-1).name;
+
+/** A build that has begun within `waitMs` is awaited. */
+const next = (current, waitMs = 30_000) =>
+  nextSavedVersion(current, (_, message) => expect.fail(message), AbortSignal.timeout(waitMs));
 
 /** Saves a second version while the first is watched. */
 async function twoVersions() {
-  const folder = mkdtempSync(join(tmpdir(), 'freshet-reload-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  const file = join(folder, 'mine.ts');
-  read.mockImplementation(() => ({
-    topology: { name: 'mine' },
-    bundle: { file, code: readFileSync(file, 'utf8') },
-    files: [file],
-    config: {},
-    changedAt: new Map([[file, statSync(file).ctimeMs]]),
-  }));
-  writeFileSync(file, 'v1');
-  const first = read();
-  const saved = next(first, 3_000);
-  await sleep(300);
-  writeFileSync(file, 'v2');
+  const dataDir = tempDir();
+  const file = join(dataDir, 'mine.ts');
+  save(file, 'v1');
+  const first = createVersion(await readTopology(file), { dataDir, nodeCount: 1 });
+  const saved = next(first);
+  save(file, 'v2');
   return { file, first, second: await saved };
 }
 
 test('a save between one execution and the next is deployed', async () => {
   const { file, second } = await twoVersions();
-  await sleep(20);
-  writeFileSync(file, 'v3');
-  expect((await next(second, 1_000))?.bundle.code).toBe('v3');
+  save(file, 'v3');
+  expect(sinkOf(await next(second))).toBe('v3');
 });
 
 test('a rollback does not deploy the failed version again', async () => {
   const { first, second } = await twoVersions();
-  expect(second.bundle.code).toBe('v2');
+  expect(sinkOf(second)).toBe('v2');
   expect(await next(rollbackVersion(first, second), 300)).toBeUndefined();
 });

@@ -1,16 +1,10 @@
 // All times here are simulated. The link is a token bucket in front of a delay, which the endpoints are not told about.
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { seededRandom } from '../../src/platform/random.js';
 import { Endpoint } from '../../src/transport/endpoint.js';
 import { inProcessBus } from '../../src/transport/in-process-bus.js';
 import { StreamReceiver, StreamSender } from '../../src/transport/stream.js';
 import { KEY, simulated } from '../support/in-process/simulated.js';
-
-// Threads are idle, except while a test says that the receiver's is busy.
-const threads = vi.hoisted(() => ({ isReceiverBusy: false }));
-vi.mock('../../src/platform/metrics/idle-time.js', () => ({
-  idleMs: (clock) => (threads.isReceiverBusy && clock.aheadMs > 0 ? 0 : clock.monotonic()),
-}));
 
 function setUp(settings, flowCount = 6) {
   const { scheduler, clock } = simulated();
@@ -29,7 +23,9 @@ function setUp(settings, flowCount = 6) {
       }
       return { connected: true, publish };
     };
-    const own = { ...clock, aheadMs, monotonic: () => clock.monotonic() + aheadMs };
+    const monotonic = () => clock.monotonic() + aheadMs;
+    const idleMs = () => (path.isReceiverBusy && aheadMs > 0 ? 0 : monotonic());
+    const own = { ...clock, monotonic, idleMs };
     return new Endpoint({ address, incarnation: address.repeat(8) }, KEY, own, open);
   }
   const [a, b] = [endpoint('a', () => path.mbps, 0), endpoint('b', () => Infinity, 123_456)];
@@ -160,10 +156,11 @@ describe('a link that nobody declared', () => {
     expect(flows[0].queuedBytes).toBeGreaterThan(0);
   });
 
-  it('is not blamed while the receiver has no time to read', async ({ onTestFinished }) => {
-    threads.isReceiverBusy = true;
-    onTestFinished(() => void (threads.isReceiverBusy = false));
-    all(await setUp({ mbps: 3 }).send(5, 87_000), { mbps: undefined, saturated: false });
+  it('is not blamed while the receiver has no time to read', async () => {
+    all(await setUp({ mbps: 3, isReceiverBusy: true }).send(5, 87_000), {
+      mbps: undefined,
+      saturated: false,
+    });
   });
 
   it('falls silent when its traffic ends', async () => {

@@ -1,6 +1,4 @@
-import { performance } from 'node:perf_hooks';
-import { type Clock, systemClock } from '../clock.js';
+import type { Clock } from '../clock.js';
 
 /** A running total of the time that this thread has waited for work. On a virtual clock, work takes no time. */
-export const idleMs = (clock: Clock): number =>
-  clock === systemClock ? performance.nodeTiming.idleTime : clock.monotonic();
+export const idleMs = (clock: Clock): number => clock.idleMs?.() ?? clock.monotonic();
