@@ -14,6 +14,11 @@ import { CheckpointStore } from '../stores/checkpoints/store.js';
 
 const FENCING_CHECK_MS = 30_000;
 
+/** Where the server keeps a job's versions in its checkpoint store. */
+export const JOB_FOLDER = 'job/';
+/** What `--fresh` keeps. Epoch claims stay so that the previous leader still sees that it has been fenced. */
+const KEPT_FOLDERS = [EPOCHS_FOLDER, JOB_FOLDER, `copies/${JOB_FOLDER}`];
+
 export interface Leadership {
   fencingToken: number;
   store: CheckpointStore;
@@ -29,8 +34,8 @@ export async function acquireLeadership(
 ): Promise<Leadership> {
   const freshFile = new MetadataFile<string>(blobs, 'fresh', warn);
   if (fresh) {
-    // Epoch claims stay, so that the previous leader still sees that it has been fenced.
-    for (const name of await blobs.list('')) if (!name.startsWith(EPOCHS_FOLDER)) await blobs.delete(name);
+    for (const name of await blobs.list(''))
+      if (!KEPT_FOLDERS.some((folder) => name.startsWith(folder))) await blobs.delete(name);
     await freshFile.write(randomName(random));
   }
   const store = await CheckpointStore.takeOver(blobs, owner, warn);

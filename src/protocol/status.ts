@@ -140,7 +140,8 @@ export interface HealthProblem {
     | 'input-at-risk'
     | 'node-down'
     | 'node-overloaded'
-    | 'region-down';
+    | 'region-down'
+    | 'topology-failed';
   severity: 'failing' | 'degraded';
   step?: string;
   node?: string;

@@ -1,67 +1,82 @@
-// Commands to a live job over HTTP, both ends. They are authorised by a token file in the job's folder.
-import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
-import { readFileSync, rmSync } from 'node:fs';
-import { type IncomingMessage, request } from 'node:http';
-import { text } from 'node:stream/consumers';
+// What the command line may ask of a live `run` or `serve`. `client.ts` sends these, and `http/control.ts` admits them.
 import { z } from 'zod';
-import type { Control } from './dashboard/control.js';
-import { codeOf, FreshetError, messageOf } from '../platform/errors.js';
-import { replaceFileSync } from '../platform/files.js';
-import { type Commands, CONTROL_PATH } from '../protocol/control.js';
-import { type JobFolder, pathIn } from './job-folder.js';
+import { nameSchema } from '../api/options.js';
+import { FreshetError } from '../platform/errors.js';
+import { settingsSchema } from './config.js';
+import type { JobManager } from './job-manager.js';
+import type { Job } from './job/job.js';
 
-const tokenFileOf = (folder: JobFolder): string => pathIn(folder, 'control.token');
+export interface Command<Target, Argument = unknown, Result = unknown> {
+  schema: z.ZodType<Argument>;
+  run(target: Target, argument: Argument, manager: JobManager): Result | Promise<Result>;
+  maxBytes: number;
+}
+
+const command = <Target, Argument, Result>(
+  schema: z.ZodType<Argument>,
+  run: Command<Target, Argument, Result>['run'],
+  maxBytes = 2 ** 20,
+): Command<Target, Argument, Result> => ({ schema, run, maxBytes });
+
+const MAX_UPLOAD_BYTES = 128 * 2 ** 20;
+
+const nothing = z.strictObject({});
+const readyWithinMs = z.number().positive().max(86_400_000).optional();
 
 const letterFilter = z
   .strictObject({ steps: z.array(z.string()), ids: z.array(z.int()), from: z.number(), to: z.number() })
   .partial();
 
-function checked<T>(schema: z.ZodType<T>, argument: unknown): T {
+const upload = z.strictObject({
+  source: z.string(),
+  bundle: z.object({
+    file: z.string(),
+    code: z.string(),
+    sourceMap: z.string().optional(),
+    externals: z.array(z.string()),
+    entries: z.record(z.string(), z.string()).optional(),
+  }),
+  settings: settingsSchema,
+  fresh: z.boolean().optional(),
+  discard: z.array(nameSchema).optional(),
+  readyWithinMs,
+});
+
+export type Upload = z.output<typeof upload>;
+
+/** `POST /topologies/NAME/api/control/COMMAND`. The message of a `FreshetError` is sent to the caller. */
+export const JOB_COMMANDS = {
+  replayLetters: command(letterFilter, (job: Job, filter) => job.coordinator.commands.replayLetters(filter)),
+  purgeLetters: command(letterFilter, (job: Job, filter) => job.coordinator.commands.purgeLetters(filter)),
+  stop: command(nothing, (job: Job, _, manager) => job.stop().then(() => manager.summaryOf(job))),
+  rollback: command(z.strictObject({ withState: z.boolean(), readyWithinMs }), (job: Job, how, manager) =>
+    manager.rollback(job, how),
+  ),
+};
+
+/** `POST /api/control/COMMAND`. */
+export const SERVER_COMMANDS = {
+  deploy: command(upload, (manager: JobManager, file) => manager.deploy(file), MAX_UPLOAD_BYTES),
+  start: command(z.strictObject({ name: z.string() }), (manager: JobManager, { name }) =>
+    manager.start(name),
+  ),
+  remove: command(
+    z.strictObject({ name: z.string(), deleteData: z.boolean() }),
+    (manager: JobManager, what) => manager.remove(what.name, what),
+  ),
+  shutdown: command(nothing, (manager: JobManager) => {
+    manager.stopRequest.abort();
+    return { pid: process.pid };
+  }),
+};
+
+export async function runCommand<Target>(
+  { schema, run }: Command<Target>,
+  target: Target,
+  argument: unknown,
+  manager: JobManager,
+): Promise<unknown> {
   const { data, error } = schema.safeParse(argument);
   if (error) throw new FreshetError(z.prettifyError(error));
-  return data;
-}
-
-/** Makes a token for this run alone. `close` removes its file. */
-export function offerCommands(folder: JobFolder, current: () => Commands): Control & { close(): void } {
-  const token = randomBytes(32).toString('base64url');
-  replaceFileSync(tokenFileOf(folder), token, { mode: 0o600 });
-  return {
-    token,
-    commands: {
-      replayLetters: (filter) => current().replayLetters(checked(letterFilter, filter)),
-      purgeLetters: (filter) => current().purgeLetters(checked(letterFilter, filter)),
-    } satisfies Record<keyof Commands, Control['commands'][string]>,
-    close: () => rmSync(tokenFileOf(folder), { force: true }),
-  };
-}
-
-function readToken(folder: JobFolder): string {
-  try {
-    return readFileSync(tokenFileOf(folder), 'utf8');
-  } catch (error) {
-    const cause = codeOf(error) === 'EACCES' ? 'only the user who started it may' : messageOf(error);
-    throw new FreshetError(`cannot change the run of "${folder.name}": ${cause}`);
-  }
-}
-
-/** Uses `node:http`, because `fetch` would time out on a long command. */
-export async function sendCommand<Name extends keyof Commands>(
-  folder: JobFolder,
-  url: string,
-  name: Name,
-  argument: Parameters<Commands[Name]>[0],
-): Promise<Awaited<ReturnType<Commands[Name]>>> {
-  const headers = { authorization: `Bearer ${readToken(folder)}`, 'content-type': 'application/json' };
-  const sent = request(url + CONTROL_PATH + name, { method: 'POST', headers, agent: false });
-  const lost = (error: unknown): never => {
-    throw new FreshetError(`lost touch with the run (${messageOf(error)}): it is safe to try again`);
-  };
-  const [response] = (await once(sent.end(JSON.stringify(argument)), 'response').catch(lost)) as [
-    IncomingMessage,
-  ];
-  const body = await text(response).catch(lost);
-  if (response.statusCode !== 200) throw new FreshetError(body.trim());
-  return JSON.parse(body) as Awaited<ReturnType<Commands[Name]>>;
+  return run(target, data, manager);
 }

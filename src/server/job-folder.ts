@@ -5,6 +5,8 @@ import { prefixFor } from '../api/simulated.js';
 
 /** Every run writes a file of this name in its job's folder. */
 const MARKER = 'store';
+/** No topology's name starts with an underscore. */
+export const SERVER_FOLDER = '_server';
 
 /** Where a job keeps its data. */
 export interface JobFolder {
@@ -15,27 +17,47 @@ export interface JobFolder {
 
 export const pathIn = ({ dataDir, name }: JobFolder, file = ''): string => join(dataDir, name, file);
 
-function namesIn(dataDir: string, simulated: boolean): string[] {
-  const prefix = prefixFor(simulated);
-  const folder = join(dataDir, prefix);
-  return (existsSync(folder) ? readdirSync(folder) : [])
-    .map((name) => prefix + name)
-    .filter((name) => existsSync(join(dataDir, name, MARKER)));
+/** Where `serve` keeps its own lock, record and output, as a `run` does in its job's folder. */
+export const serverFolderOf = (dataDir: string): JobFolder => ({
+  dataDir: resolve(dataDir),
+  name: SERVER_FOLDER,
+});
+
+export const hasRunIn = (folder: JobFolder): boolean => existsSync(pathIn(folder, MARKER));
+
+/** The jobs that have run in a data directory. */
+export function jobFoldersIn(directory: string): JobFolder[] {
+  const dataDir = resolve(directory);
+  return [prefixFor(false), prefixFor(true)].flatMap((prefix) => {
+    const parent = join(dataDir, prefix);
+    return (existsSync(parent) ? readdirSync(parent) : [])
+      .map((name) => ({ dataDir, name: prefix + name }))
+      .filter(hasRunIn);
+  });
 }
 
-/** Finds a job, running or not. `asked` is optional if there is only one. Live jobs come before simulated ones. */
-export function findJobFolder(directory: string, asked?: string): JobFolder {
-  const dataDir = resolve(directory);
-  const [live, simulated] = [namesIn(dataDir, false), namesIn(dataDir, true)];
-  const all = [...live, ...simulated];
-  if (all.length === 0) throw new FreshetError(`no topology has run in ${dataDir}: give its --data-dir`);
+/** The names that a user may mean by `asked`, the likelier first. */
+export const meaningsOf = (asked: string): string[] => [asked, prefixFor(true) + asked];
+
+/** `asked` is optional if there is only one job. Jobs on real input come before simulated ones. */
+export function chooseJob(jobs: JobFolder[], asked: string | undefined, where: string): JobFolder {
+  const namesOf = (folders: JobFolder[]): string => folders.map(({ name }) => name).join(', ');
   if (asked === undefined) {
-    const names = live.length > 0 ? live : simulated;
-    if (names.length > 1) throw new UsageError(`name a topology: ${dataDir} holds ${names.join(', ')}`);
-    return { dataDir, name: names[0]! };
+    const real = jobs.filter(({ name }) => !name.startsWith(prefixFor(true)));
+    const candidates = real.length > 0 ? real : jobs;
+    if (candidates.length > 1) throw new UsageError(`name a topology: ${where} holds ${namesOf(candidates)}`);
+    return candidates[0]!;
   }
-  const name = [asked, prefixFor(true) + asked].find((each) => all.includes(each));
-  if (!name)
-    throw new FreshetError(`there is no topology "${asked}" in ${dataDir}, which holds ${all.join(', ')}`);
-  return { dataDir, name };
+  const [job] = meaningsOf(asked).flatMap((meant) => jobs.filter(({ name }) => name === meant));
+  if (!job)
+    throw new FreshetError(`there is no topology "${asked}" in ${where}, which holds ${namesOf(jobs)}`);
+  return job;
+}
+
+/** Finds a job, running or not. */
+export function findJobFolder(directory: string, asked?: string): JobFolder {
+  const jobs = jobFoldersIn(directory);
+  const dataDir = resolve(directory);
+  if (jobs.length === 0) throw new FreshetError(`no topology has run in ${dataDir}: give its --data-dir`);
+  return chooseJob(jobs, asked, dataDir);
 }

@@ -1,94 +1,294 @@
-import { systemClock } from '../platform/clock.js';
+// Hosts jobs on one broker, one HTTP server and one set of nodes. `serve` hosts any number, and `run` exactly one.
+import { randomBytes } from 'node:crypto';
+import { rmSync } from 'node:fs';
+import { loadBundle } from '../api/bundle.js';
+import { jobGraphOf } from '../api/job-graph.js';
+import type { BrokerSettings } from '../api/context.js';
+import { Serial } from '../platform/async.js';
+import { backoffMs, pause, systemClock } from '../platform/clock.js';
+import { FreshetError, messageOf } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import type { Logger } from '../platform/logger.js';
-import type { Status } from '../protocol/status.js';
-import { offerCommands } from './commands.js';
-import type { ServerConfig } from './config.js';
-import { pathIn } from './job-folder.js';
-import { recordCheckpointLocation } from './job/checkpoint-location.js';
+import type { EmbeddedBroker } from './broker/server.js';
+import type { Upload } from './commands.js';
+import type { JobConfig, JobSettings, ServerConfig } from './config.js';
+import { chooseJob, type JobFolder, meaningsOf, pathIn, serverFolderOf } from './job-folder.js';
+import { openCheckpoints, recordCheckpointLocation } from './job/checkpoint-location.js';
 import { Execution } from './job/execution.js';
 import { expectedSources } from './job/expected-sources.js';
-import { Job } from './job/job.js';
-import { nextSavedVersion } from './job/reload.js';
-import type { JobVersion } from './job/version.js';
+import { JobIndex } from './job/job-index.js';
+import { JobStore } from './job/job-store.js';
+import { Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
+import { healthAfter, type JobSummary } from './job/status.js';
+import { createVersion, type JobVersion, withoutDeletions } from './job/version.js';
 import { LocalNodes } from './nodes/local-nodes.js';
-import { writeRunRecord } from './run-record.js';
-import { openBroker, openDashboard } from './services.js';
+import { OutputFile, type OutputLine } from './output-file.js';
+import { announce, liveRunOf } from './run-record.js';
+import { openBroker, openHttpServer } from './services.js';
 
-/** A job with a duration fails if it is not ready after that duration plus this allowance. */
-const START_ALLOWANCE_MS = 30_000;
-
-/** Owns a job and everything that outlasts the job's versions: its folder's lock, the broker and the dashboard. */
 export class JobManager {
+  readonly jobs = new Map<string, Job>();
+  /** Aborts when the process is asked to stop. */
+  readonly stopRequest = new AbortController();
+  /** False until the stored jobs have been taken up. */
+  isOpen = false;
+  /** The address of the HTTP server. */
+  url = '';
+  broker!: BrokerSettings;
+  readonly log: Logger;
+  private embedded: EmbeddedBroker | undefined;
+  private nodes!: LocalNodes;
+  private readonly token = randomBytes(32).toString('base64url');
+  private readonly index: JobIndex;
+  /** The stored jobs that cannot be taken up yet, and why. */
+  private readonly unavailable = new Map<string, Job['failure']>();
+  /** By job: a queue, so that deploys, rollbacks and removals take turns. */
+  private readonly queues = new Map<string, Serial>();
+  /** By job: frees its folder. */
+  private readonly releases = new Map<string, () => void>();
   private readonly cleanUps: (() => unknown)[] = [];
 
+  /** `only` is the first version of the one job of a `run`. */
   constructor(
-    private readonly config: ServerConfig,
-    private readonly log: Logger,
-  ) {}
+    readonly config: ServerConfig,
+    private readonly write: (line: OutputLine) => void,
+    readonly only?: JobVersion,
+  ) {
+    this.index = new JobIndex(config.dataDir, config.checkpointsUrl);
+    this.log = (level, message) => write({ time: new Date().toISOString(), level, message });
+  }
 
-  /** Starts the services, and returns a job that is ready to `run`. Call `close` even if this fails. */
-  async submit(first: JobVersion): Promise<{ job: Job; dashboardUrl: string }> {
-    const { config, log, cleanUps } = this;
-    const { folder, topology } = first;
-    const { watch, durationMs } = first.config;
-    const status = (): Status => job.execution.coordinator.status();
+  /** Starts the services. `serve` then resumes its jobs, and `run` hosts its job. Call `close` even if this fails. */
+  async open(): Promise<void> {
+    const { config, only, log, cleanUps, token } = this;
+    const home = only?.folder ?? serverFolderOf(config.dataDir);
+    cleanUps.push(only ? this.lock(home) : lockFolder(pathIn(home), 'a server'));
 
-    cleanUps.push(lockFolder(pathIn(folder), `"${topology.name}"`));
-    await recordCheckpointLocation(first, (message) => log('warn', message));
+    cleanUps.push(() => [...this.jobs.values()].forEach(({ folder }) => this.unhost(folder)));
+
     const { broker, embedded } = await openBroker(config.broker, {
-      folder: pathIn(folder, 'broker'),
-      sources: expectedSources(first, status),
+      folder: pathIn(home, 'broker'),
+      sources: only && expectedSources(only, () => this.jobs.get(home.name)!.status()),
       log,
     });
+    [this.broker, this.embedded] = [broker, embedded];
     cleanUps.push(() => embedded?.close());
 
-    const nodes = new LocalNodes({
-      ...{ server: config, broker, log, dataDir: folder.dataDir, clusterKey: first.config.clusterKey },
-      mode: first.config.nodeCount === 1 ? 'in-process' : 'dedicated',
-    });
-    cleanUps.push(() => nodes.close());
+    const { dataDir, clusterKey, nodeCount } = config;
+    const mode = !only ? 'shared' : nodeCount === 1 ? 'in-process' : 'dedicated';
+    this.nodes = new LocalNodes({ server: config, broker, log, dataDir, clusterKey, mode });
+    cleanUps.push(() => this.nodes.close());
 
-    const job: Job = new Job(first, {
-      createExecution(version, isRedeployment) {
-        const execution = new Execution(version, { server: config, broker, nodes, log, isRedeployment });
-        execution.coordinator.holdUp = embedded?.holdUp;
-        if (isRedeployment) embedded?.expect(expectedSources(version, status));
-        return execution;
-      },
-      nextVersion: watch ? (current, signal) => nextSavedVersion(current, log, signal) : undefined,
-      log,
-    });
-    job.on('state', (state) => state === 'running' && embedded?.checkSources());
+    const http = await openHttpServer(config.dashboard, { manager: this, token, log });
+    this.url = http.url;
+    cleanUps.push(() => http.close());
 
-    const control = offerCommands(folder, () => job.execution.coordinator.commands);
-    cleanUps.push(() => control.close());
-    const dashboard = await openDashboard(config.dashboard, { status, control, log });
-    cleanUps.push(() => dashboard.close());
-
-    const { inputs, simulated } = status();
-    const record = { pid: process.pid, broker: broker.urls, http: dashboard.url, inputs, simulated };
-    cleanUps.push(writeRunRecord(folder.dataDir, topology.name, record));
-    if (durationMs !== undefined) cleanUps.push(limitDuration(job, durationMs));
-    return { job, dashboardUrl: dashboard.url };
+    if (only) await this.host(home, only.config.fresh);
+    else {
+      await Promise.all((await this.index.list()).map((folder) => this.resume(folder)));
+      cleanUps.push(announce(home, token, { broker: broker.urls, http: http.url, inputs: [] }));
+    }
+    this.isOpen = true;
   }
 
+  /** Drains and stops every job, and then the services. */
   async close(): Promise<void> {
+    this.stopRequest.abort();
+    const warn = (error: unknown): void => this.log('error', messageOf(error));
+    await Promise.all([...this.jobs.values()].map((job) => job.close().catch(warn)));
     for (const cleanUp of this.cleanUps.splice(0).reverse()) await cleanUp();
   }
-}
 
-/** Stops the job `durationMs` after it is first ready. Returns a function that cancels the limit. */
-function limitDuration(job: Job, durationMs: number): () => void {
-  const allowedMs = durationMs + START_ALLOWANCE_MS;
-  let cancel = systemClock.after(allowedMs, () =>
-    job.execution.coordinator.fault(`the run was not ready after ${allowedMs / 1_000} s`),
-  );
-  job.on('state', function onState(state) {
-    if (state !== 'running') return;
-    job.off('state', onState);
-    cancel();
-    cancel = systemClock.after(durationMs, () => job.stop());
-  });
-  return () => cancel();
+  find(asked: string): Job | undefined {
+    return meaningsOf(asked).flatMap((name) => this.jobs.get(name) ?? [])[0];
+  }
+
+  list(): JobSummary[] {
+    const unavailable = [...this.unavailable].map(([topology, failure]): JobSummary => {
+      return { topology, version: null, state: 'failed', health: healthAfter(failure) };
+    });
+    const hosted = [...this.jobs.values()].map((job) => this.summaryOf(job));
+    return [...hosted, ...unavailable].sort((a, b) => (a.topology < b.topology ? -1 : 1));
+  }
+
+  summaryOf(job: Job): JobSummary {
+    const { version, state, health } = job.status();
+    return { topology: job.folder.name, version, state, health };
+  }
+
+  /** Checks an uploaded topology, and switches its job to it. Resolves once it is ready. */
+  async deploy({ source, bundle, settings, fresh, discard, readyWithinMs }: Upload): Promise<JobSummary> {
+    this.assertIsServer('deploy to');
+    const topology = jobGraphOf(await loadBundle(bundle), settings.topicOverride);
+    const file = { source, files: [], bundle, topology };
+    const version = createVersion(file, { ...this.jobConfig(settings), fresh, discard });
+    return this.change(version.folder, fresh, (job) => job.deploy(version, readyWithinMs ?? READY_WITHIN_MS));
+  }
+
+  rollback(job: Job, { withState, readyWithinMs }: { withState: boolean; readyWithinMs?: number }) {
+    return this.inTurn(job.folder, async () => {
+      await job.rollback(withState, readyWithinMs);
+      return this.summaryOf(job);
+    });
+  }
+
+  /** Also takes up a job that has been removed, or that only `run` has run. */
+  async start(name: string): Promise<JobSummary> {
+    this.assertIsServer('start a topology in');
+    return this.change(await this.folderOf(name), false, (job) => job.start());
+  }
+
+  /** Stops hosting a job. Its data and versions stay, unless `deleteData` is set. */
+  async remove(name: string, { deleteData }: { deleteData: boolean }): Promise<{ topology: string }> {
+    this.assertIsServer('remove a topology from');
+    const folder = await this.folderOf(name);
+    return this.inTurn(folder, async () => {
+      const job = this.jobs.get(folder.name) ?? (await this.host(folder));
+      await job.close({ removed: true });
+      await this.index.delete(folder).finally(() => this.unhost(folder));
+      if (deleteData) await this.deleteData(folder);
+      return { topology: folder.name };
+    });
+  }
+
+  private assertIsServer(action: string): void {
+    if (this.only) throw new FreshetError(`you cannot ${action} a \`freshet run\`: use \`freshet serve\``);
+  }
+
+  private async folderOf(name: string): Promise<JobFolder> {
+    return this.find(name)?.folder ?? chooseJob(await this.index.list(), name, this.config.dataDir);
+  }
+
+  private inTurn<T>({ name }: JobFolder, action: () => Promise<T>): Promise<T> {
+    if (!this.queues.has(name)) this.queues.set(name, new Serial());
+    return this.queues.get(name)!.run(action);
+  }
+
+  /** Hosts the job if need be, and acts on it. A job that is not wanted afterwards is let go. */
+  private change(folder: JobFolder, fresh: boolean | undefined, action: (job: Job) => Promise<unknown>) {
+    return this.inTurn(folder, async () => {
+      const job = this.jobs.get(folder.name) ?? (await this.host(folder, fresh));
+      try {
+        await this.index.add(folder);
+        await action(job);
+        return this.summaryOf(job);
+      } finally {
+        if (!job.store.record.wanted) await job.close().finally(() => this.unhost(folder));
+      }
+    });
+  }
+
+  /** Resolves after the first attempt. A job whose folder or store is out of reach is tried again with backoff. */
+  private async resume(folder: JobFolder, failures = 0): Promise<void> {
+    const { signal } = this.stopRequest;
+    try {
+      await this.inTurn(folder, async () => {
+        if (!signal.aborted && !this.jobs.has(folder.name) && (await this.index.isDeployed(folder)))
+          await (await this.host(folder)).resume();
+        this.unavailable.delete(folder.name);
+      });
+    } catch (error) {
+      if (failures === 0) this.log('error', `"${folder.name}" cannot start yet: ${messageOf(error)}`);
+      const since = this.unavailable.get(folder.name)?.since ?? systemClock.now();
+      this.unavailable.set(folder.name, { error, since });
+      const waitMs = backoffMs(failures + 1, RETRY_MS.first, RETRY_MS.max);
+      void pause(systemClock, waitMs, signal).then(() => this.resume(folder, failures + 1));
+    }
+  }
+
+  private lock(folder: JobFolder): () => void {
+    const serverPid = liveRunOf(serverFolderOf(folder.dataDir))?.pid;
+    if (this.only && serverPid && liveRunOf(folder)?.pid === serverPid) {
+      throw new FreshetError(
+        `"${folder.name}" belongs to the server that is running on ${folder.dataDir}, as process ${serverPid}: ` +
+          'update it with `freshet deploy`, or free it with `freshet remove`',
+      );
+    }
+    return lockFolder(pathIn(folder), `"${folder.name}"`);
+  }
+
+  /** Locks a job's folder and opens its store. The job is not started. */
+  private async host(folder: JobFolder, fresh = false): Promise<Job> {
+    const { config, only } = this;
+    // A `run` has locked its job's folder already.
+    const unlock = only ? () => {} : this.lock(folder);
+    const output = new OutputFile(folder);
+    const write = (line: Omit<OutputLine, 'time'>): void => {
+      const time = new Date().toISOString();
+      output.append({ time, ...line });
+      this.write({ time, ...line, topology: folder.name });
+    };
+    const log: Logger = (level, message) => write({ level, message });
+    let withdraw = (): void => {};
+    const release = (): void => {
+      output.flush();
+      withdraw();
+      unlock();
+    };
+    const publish = (inputs: string[]): void => {
+      const http = only ? this.url : `${this.url}/topologies/${encodeURIComponent(folder.name)}`;
+      withdraw = announce(folder, this.token, { broker: this.broker.urls, http, inputs });
+    };
+
+    try {
+      const { checkpointsUrl } = config;
+      const checkpoints = openCheckpoints(folder, checkpointsUrl);
+      const warn = (message: string): void => log('warn', message);
+      await recordCheckpointLocation(folder, { checkpointsUrl, fresh }, warn);
+      const store = await JobStore.open(checkpoints, warn);
+      if (this.stopRequest.signal.aborted && !only) throw new FreshetError('the server is stopping');
+      const job: Job = new Job(folder, {
+        store,
+        isService: !only,
+        loadVersion: async (entry, deletions) =>
+          createVersion(await store.read(entry), { ...this.jobConfig(entry.settings), ...deletions }),
+        createExecution: (version, isRedeployment) => {
+          const execution = this.createExecution(job, version, isRedeployment);
+          publish(execution.coordinator.status().inputs);
+          return execution;
+        },
+        clock: systemClock,
+        log,
+      });
+      job.on('state', (state) => {
+        if (state === 'running') this.embedded?.checkSources();
+        // Sources may have been kept open for a version that could not start.
+        if (state === 'stopped' || state === 'failed') void this.nodes.release(folder.name);
+      });
+      if (!only) publish([]);
+      this.jobs.set(folder.name, job);
+      this.releases.set(folder.name, release);
+      this.unavailable.delete(folder.name);
+      return job;
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  private unhost({ name }: JobFolder): void {
+    this.releases.get(name)?.();
+    this.releases.delete(name);
+    this.jobs.delete(name);
+  }
+
+  private createExecution(job: Job, version: JobVersion, isRedeployment: boolean): Execution {
+    const { config: server, broker, embedded, nodes } = this;
+    const execution = new Execution(version, { server, broker, nodes, log: job.log, isRedeployment });
+    execution.coordinator.holdUp = embedded?.holdUp;
+    if (isRedeployment || !this.only) embedded?.expect(expectedSources(version, () => job.status()));
+    return execution;
+  }
+
+  private jobConfig(settings: JobSettings): JobConfig {
+    const { dataDir, nodeCount, clusterFile, clusterKey, checkpointsUrl } = this.config;
+    const shared = { dataDir, nodeCount, clusterFile, clusterKey, checkpointsUrl };
+    return { ...(this.only && withoutDeletions(this.only.config)), ...shared, ...settings };
+  }
+
+  private async deleteData(folder: JobFolder): Promise<void> {
+    const checkpoints = openCheckpoints(folder, this.config.checkpointsUrl);
+    for (const name of await checkpoints.list('')) await checkpoints.delete(name);
+    rmSync(pathIn(folder), { recursive: true, force: true });
+  }
 }

@@ -1,10 +1,13 @@
-// A live run describes itself in its folder, so that other commands can find its broker and dashboard.
+// A live job describes itself in its folder, so that other commands can find its broker and its HTTP routes.
+// So does `serve`, in the server's folder.
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../platform/errors.js';
-import { dataDirFor } from '../api/simulated.js';
-import { type JobFolder, pathIn } from './job-folder.js';
+import { replaceFileSync } from '../platform/files.js';
+import { isLocked } from '../platform/lock.js';
+import { dataDirFor, prefixFor } from '../api/simulated.js';
+import { type JobFolder, pathIn, SERVER_FOLDER } from './job-folder.js';
 
 const FILE = 'run.json';
 
@@ -15,7 +18,7 @@ const schema = z.object({
   pid: z.int().positive(),
   /** URLs, with no login. */
   broker: z.array(z.string()).min(1),
-  /** The dashboard's URL. */
+  /** The URL that the job's routes are below. */
   http: z.string().optional(),
   /** The filters that the run reads, without the prefix of a simulated run. */
   inputs: z.array(z.string()).readonly(),
@@ -39,15 +42,44 @@ export function writeRunRecord(
   return () => rmSync(file, { force: true });
 }
 
-/** The newest run that is still alive. A run on real input comes before any simulated run. */
+export const tokenFileOf = (folder: JobFolder): string => pathIn(folder, 'control.token');
+
+/** Writes the record, and the token that commands need. Returns a function that removes both. */
+export function announce(
+  folder: JobFolder,
+  token: string,
+  run: Pick<RunRecord, 'broker' | 'http' | 'inputs'>,
+): () => void {
+  const simulated = folder.name.startsWith(prefixFor(true));
+  const topology = folder.name.slice(prefixFor(simulated).length);
+  replaceFileSync(tokenFileOf(folder), token, { mode: 0o600 });
+  const removeRecord = writeRunRecord(folder.dataDir, topology, { ...run, pid: process.pid, simulated });
+  return () => {
+    removeRecord();
+    rmSync(tokenFileOf(folder), { force: true });
+  };
+}
+
+/**
+ * The newest run that is still alive. A run on real input comes before any simulated run, and both before a server
+ * with no topology. The topologies of one server count as one run, which reads the inputs of them all.
+ */
 export function findRun(dataDir: string): RunRecord | undefined {
-  return [...recordsIn(dataDir), ...recordsIn(dataDirFor(dataDir, true))]
+  const rankOf = ({ topology, simulated }: RunRecord): number =>
+    topology === SERVER_FOLDER ? 2 : +simulated;
+  const live = [...recordsIn(dataDir), ...recordsIn(dataDirFor(dataDir, true))]
     .filter(({ pid }) => isAlive(pid))
-    .sort((a, b) => Number(a.simulated) - Number(b.simulated) || b.startedAt - a.startedAt)[0];
+    .sort((a, b) => rankOf(a) - rankOf(b) || b.startedAt - a.startedAt);
+  const [first] = live;
+  if (!first) return undefined;
+  const together = live.filter((run) => run.pid === first.pid && rankOf(run) === rankOf(first));
+  const inputs = [...new Set(together.flatMap((run) => run.inputs))];
+  return { ...first, topology: together.length > 1 ? 'the server' : first.topology, inputs };
 }
 
 export function liveRunOf(folder: JobFolder): RunRecord | undefined {
-  return recordIn(pathIn(folder)).find(({ pid }) => isAlive(pid));
+  // The lock tells a live process from a later one with the same pid, as after a power cut.
+  return isLocked(pathIn(folder)) ? recordIn(pathIn(folder)).find(({ pid }) => isAlive(pid)) : undefined;
 }
 
 function recordIn(folder: string): RunRecord[] {

@@ -2,7 +2,7 @@
 import type { BrokerSettings } from '../api/context.js';
 import type { EmbeddedBroker, EmbeddedBrokerOptions } from './broker/server.js';
 import type { ListenConfig, ServerConfig } from './config.js';
-import type { Dashboard, DashboardOptions } from './dashboard/server.js';
+import type { HttpServer, HttpServerOptions } from './http/server.js';
 
 const DEFAULT_PORTS = { broker: 1883, dashboard: 8080 };
 
@@ -24,10 +24,10 @@ export async function openBroker(
   return { broker: { ...broker, ...listen.credentials }, embedded };
 }
 
-export async function openDashboard(
+export async function openHttpServer(
   config: ListenConfig,
-  options: Pick<DashboardOptions, 'status' | 'control' | 'log'>,
-): Promise<Dashboard> {
-  const { startDashboard } = await import('./dashboard/server.js');
-  return startDashboard({ ...listenOptions(config, DEFAULT_PORTS.dashboard), ...options });
+  options: Pick<HttpServerOptions, 'manager' | 'token' | 'log'>,
+): Promise<HttpServer> {
+  const { startHttpServer } = await import('./http/server.js');
+  return startHttpServer({ ...listenOptions(config, DEFAULT_PORTS.dashboard), ...options });
 }

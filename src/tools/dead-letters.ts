@@ -4,7 +4,7 @@ import { FreshetError } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import { randomName, systemRandom } from '../platform/random.js';
 import type { ReplayOutcome } from '../protocol/control.js';
-import { sendCommand } from '../server/commands.js';
+import { sendCommand } from '../server/client.js';
 import { type JobFolder, pathIn } from '../server/job-folder.js';
 import { openLastCheckpoints } from '../server/job/checkpoint-location.js';
 import { liveRunOf } from '../server/run-record.js';
@@ -24,8 +24,7 @@ export async function* listDeadLetters(
 }
 
 export async function replayDeadLetters(folder: JobFolder, filter: LetterFilter): Promise<ReplayOutcome> {
-  const url = liveRunOf(folder)?.http;
-  if (url) return sendCommand(folder, url, 'replayLetters', filter);
+  if (liveRunOf(folder)) return sendCommand(folder, 'replayLetters', filter);
   throw new FreshetError(
     `"${folder.name}" is not running, so nothing was replayed: start it, and run this again`,
   );
@@ -36,8 +35,7 @@ export async function purgeDeadLetters(
   filter: LetterFilter,
   warn: (message: string) => void,
 ): Promise<{ purged: number }> {
-  const url = liveRunOf(folder)?.http;
-  if (url) return sendCommand(folder, url, 'purgeLetters', filter);
+  if (liveRunOf(folder)) return sendCommand(folder, 'purgeLetters', filter);
 
   const unlock = lockFolder(pathIn(folder), `"${folder.name}"`);
   try {

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { startDashboard } from '../../src/server/dashboard/server.js';
+import { startDashboard } from '../server/dashboard/serve-status.js';
 import { fleet, HTML, node, status, task } from '../server/dashboard/statuses.js';
 import { findProgram, lacks, tempFile, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { nextSavedVersion } from '../../src/server/job/reload.js';
-import { createVersion, rollbackVersion } from '../../src/server/job/version.js';
+import { createVersion } from '../../src/server/job/version.js';
 import { readTopology } from '../../src/server/topology-file.js';
 import { tempDir } from '../support/basics.js';
 
@@ -37,8 +37,8 @@ test('a save between one execution and the next is deployed', async () => {
   expect(sinkOf(await next(second))).toBe('v3');
 });
 
-test('a rollback does not deploy the failed version again', async () => {
-  const { first, second } = await twoVersions();
+test('a saved version is deployed only once', async () => {
+  const { second } = await twoVersions();
   expect(sinkOf(second)).toBe('v2');
-  expect(await next(rollbackVersion(first, second), 300)).toBeUndefined();
+  expect(await next(second, 300)).toBeUndefined();
 });

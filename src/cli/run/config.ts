@@ -1,38 +1,51 @@
-// Turns the flags of `run`, and the environment, into the server's config.
+// Turns the flags of `run`, `serve` and `deploy`, and the environment, into the server's config.
+import { resolve } from 'node:path';
 import { UsageError } from '../../platform/errors.js';
 import type { Credentials } from '../../platform/listening.js';
-import type { JobConfig, ServerConfig } from '../../server/config.js';
+import type { JobConfig, JobSettings, ServerConfig, SharedConfig } from '../../server/config.js';
 import { brokerFrom, credentialsFrom } from '../broker-flags.js';
 import { clusterConfigFrom } from '../cluster-flags.js';
 import { clusterKeyFrom } from '../key-flags.js';
-import type { RunFlags } from './flags.js';
+import type { RunFlags, ServerFlags, TopologyFlags } from './flags.js';
 
-export function jobConfigFrom(flags: RunFlags, env: NodeJS.ProcessEnv): JobConfig {
+export function settingsFrom(flags: TopologyFlags): JobSettings {
   if (flags.rate !== undefined && !flags.simulate) throw new UsageError('--rate needs --simulate');
   return {
-    ...clusterConfigFrom(flags),
-    clusterKey: flags.cluster === undefined ? undefined : clusterKeyFrom(flags, env),
-    dataDir: flags.dataDir,
-    checkpointsUrl: flags.checkpoints,
     simulate: flags.simulate,
     simulatedRate: flags.rate,
     topicOverride: flags.topic,
-    fresh: flags.fresh,
-    discard: flags.discard,
-    watch: flags.watch,
-    withdraw: flags.withdraw,
-    durationMs: flags.duration === undefined ? undefined : 1_000 * flags.duration,
     selection: flags.selection,
     algorithm: flags.algorithm,
     replan: flags.replan,
-    placementFile: flags.placement,
-    captureProblem: flags.saveProblem !== undefined,
+    // A server may later start this version from another directory.
+    placementFile: flags.placement && resolve(flags.placement),
   };
 }
 
-export function serverConfigFrom(flags: RunFlags, env: NodeJS.ProcessEnv): ServerConfig {
+function sharedConfigFrom(flags: ServerFlags, env: NodeJS.ProcessEnv): SharedConfig {
+  return {
+    ...clusterConfigFrom(flags),
+    clusterKey: flags.cluster === undefined ? undefined : clusterKeyFrom(flags, env),
+    dataDir: resolve(flags.dataDir),
+    checkpointsUrl: flags.checkpoints,
+  };
+}
+
+export function jobConfigFrom(flags: RunFlags, env: NodeJS.ProcessEnv): JobConfig {
+  const { fresh, discard, watch, withdraw, saveProblem } = flags;
+  const own = { fresh, discard, watch, withdraw, captureProblem: saveProblem !== undefined };
+  return { ...settingsFrom(flags), ...sharedConfigFrom(flags, env), ...own };
+}
+
+export function serverConfigFrom(
+  flags: ServerFlags,
+  env: NodeJS.ProcessEnv,
+  mode: ServerConfig['mode'],
+): ServerConfig {
   const outside = brokerFrom(flags, env);
   return {
+    ...sharedConfigFrom(flags, env),
+    mode,
     broker: outside
       ? { outside }
       : { embedded: { host: flags.host, port: flags.port, credentials: credentialsFrom(flags, env) } },

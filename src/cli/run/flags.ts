@@ -15,22 +15,22 @@ import {
   repeatable,
 } from '../flags.js';
 
-export interface RunFlags extends BrokerFlags, ClusterFlags, KeyFlags {
+/** The flags that `run` shares with `deploy`. */
+export interface TopologyFlags {
   simulate?: boolean;
   rate?: number;
   topic?: string;
   fresh?: boolean;
   discard?: string[];
-  watch?: boolean;
-  withdraw?: boolean;
-  duration?: number;
-  report?: string;
-  checkpoints?: string;
   selection: 'mmkp' | 'fastest';
   algorithm: LiveAlgorithm;
   placement?: string;
   replan: boolean;
-  saveProblem?: string;
+}
+
+/** The flags that `run` shares with `serve`. */
+export interface ServerFlags extends BrokerFlags, ClusterFlags, KeyFlags {
+  checkpoints?: string;
   port?: number;
   host: string;
   http?: number;
@@ -39,15 +39,35 @@ export interface RunFlags extends BrokerFlags, ClusterFlags, KeyFlags {
   logFormat: 'text' | 'json';
 }
 
+export interface RunFlags extends TopologyFlags, ServerFlags {
+  watch?: boolean;
+  withdraw?: boolean;
+  duration?: number;
+  report?: string;
+  saveProblem?: string;
+}
+
 const stepName = checkedBy((name) =>
   nameSchema.safeParse(name).success ? undefined : 'Give the name of one step',
 );
 
 export function addRunFlags(command: Command): Command {
-  const port = integerIn(0, 65_535);
-  const selection = new Option('--selection <policy>', 'how each node chooses among implementations');
   command
-    .optionsGroup('Input:')
+    .optionsGroup('The run:')
+    .option('--duration <s>', 'stop this many seconds after it is ready', numberIn(0, 2_000_000))
+    .option('--report <file>', 'write the status there on exit')
+    .option('--save-problem <file>', 'write the measured placement problem there on exit, for `plan`')
+    .option('--watch', 'deploy the topology again each time that it is saved')
+    .addOption(
+      new Option('--withdraw', 'on stopping, take the topology off the remote nodes').conflicts('watch'),
+    );
+  return addServerFlags(addTopologyFlags(command));
+}
+
+export function addTopologyFlags(command: Command): Command {
+  const selection = new Option('--selection <policy>', 'how each node chooses among implementations');
+  return command
+    .optionsGroup('Input and state:')
     .option('--simulate', 'run on simulated sensors, apart from live data')
     .option('--rate <n>', 'simulated messages a second', numberIn(0.001, 1_000_000))
     .option(
@@ -55,34 +75,30 @@ export function addRunFlags(command: Command): Command {
       "read this in place of the topology's own input topic",
       checkedBy(filterProblem),
     )
-    .optionsGroup('The run:')
-    .option('--duration <s>', 'stop this many seconds after it is ready', numberIn(0, 2_000_000))
-    .option('--report <file>', 'write the status there on exit')
-    .option('--watch', 'deploy the topology again each time that it is saved')
-    .addOption(dataDirOption())
     .option('--fresh', "discard the topology's logs and checkpoints, and start anew")
     .option(
       '--discard <step>',
       'delete what a changed topology leaves behind of this step; repeatable',
       repeatable(stepName),
     )
-    .option('--checkpoints <url>', 'keep checkpoints in this folder or s3:// bucket')
-    .addOption(jsonOption())
-    .addOption(logFormatOption());
-  addClusterFlags(command.optionsGroup('Nodes:'))
-    .addOption(keyFileOption())
-    .addOption(
-      new Option('--withdraw', 'on stopping, take the topology off the remote nodes').conflicts('watch'),
-    )
-    .addOption(selection.choices(['mmkp', 'fastest']).default('mmkp'));
-  command
     .optionsGroup('Placement:')
     .addOption(
       new Option('--algorithm <name>', 'DAG*, or a baseline').choices(LIVE_ALGORITHMS).default('dagstar'),
     )
     .option('--placement <file>', 'a node for some tasks or steps, as JSON; an edit moves them')
     .option('--no-replan', 'move a task only when its node is lost')
-    .option('--save-problem <file>', 'write the measured placement problem there on exit, for `plan`');
+    .addOption(selection.choices(['mmkp', 'fastest']).default('mmkp'));
+}
+
+export function addServerFlags(command: Command): Command {
+  const port = integerIn(0, 65_535);
+  command
+    .optionsGroup('Data and output:')
+    .addOption(dataDirOption())
+    .option('--checkpoints <url>', 'keep checkpoints and versions in this folder or s3:// bucket')
+    .addOption(jsonOption())
+    .addOption(logFormatOption());
+  addClusterFlags(command.optionsGroup('Nodes:')).addOption(keyFileOption());
   return addBrokerFlags(command.optionsGroup('Broker and dashboard:'))
     .addOption(
       new Option('--port <n>', 'the port of the embedded broker (default: 1883)')

@@ -37,7 +37,7 @@ export class JobView {
   }
 
   private status(): Status {
-    return this.job.execution.coordinator.status();
+    return this.job.status();
   }
 
   private showStart(): void {
@@ -49,7 +49,7 @@ export class JobView {
         ...planLines(status),
         '',
         ...addresses,
-        ...feedHint(status, this.flags, this.job.execution.version.topology),
+        ...feedHint(status, this.flags, this.job.execution!.version.topology),
         `${status.ready ? 'Ready' : 'Running without the nodes that are away'}. Ctrl-C stops it.`,
         '',
       ]);

@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import { dirname, extname, join } from 'node:path';
 import { codeOf } from '../../platform/errors.js';
 import { PACKAGE_ROOT } from '../../platform/installation.js';
-import type { Reply } from './reply.js';
+import type { Reply } from '../http/reply.js';
 
 const PAGE_FOLDER = join(PACKAGE_ROOT, 'dist/src/server/dashboard/page');
 const OWN_FILE = /^\/assets\/([a-z-]+\.(?:js|css|svg))$/;
@@ -23,7 +23,6 @@ const TYPES: Record<string, string> = {
 };
 
 export async function asset(path: string): Promise<Reply | undefined> {
-  if (path === '/') return page();
   const file = fileFor(path);
   if (!file) return undefined;
   try {
@@ -42,7 +41,7 @@ function fileFor(path: string): string | undefined {
   return join(dirname(createRequire(import.meta.url).resolve(`${library}/package.json`)), file);
 }
 
-async function page(): Promise<Reply> {
+export async function page(): Promise<Reply> {
   // A browser hashes a script with its line ends as LF, whatever the checkout made of them.
   const body = (await readFile(join(PAGE_FOLDER, 'index.html'), 'utf8')).replaceAll('\r\n', '\n');
   // An import map can only be inline.

@@ -8,7 +8,6 @@ import { withPrefix } from '../../stores/blobs/prefixed.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import { holdsCheckpoints } from '../../stores/checkpoints/store.js';
 import { type JobFolder, pathIn } from '../job-folder.js';
-import type { JobVersion } from './version.js';
 
 const STORE_TIMEOUT_MS = 60_000;
 
@@ -31,7 +30,8 @@ export async function openLastCheckpoints(folder: JobFolder): Promise<BlobStore>
 
 /** Records the store in use. Refuses a change of store that would leave the checkpoints behind. */
 export async function recordCheckpointLocation(
-  { folder, checkpoints, config: { checkpointsUrl: given, fresh } }: JobVersion,
+  folder: JobFolder,
+  { checkpointsUrl: given, fresh }: { checkpointsUrl: string | undefined; fresh: boolean },
   warn: (message: string) => void,
 ): Promise<void> {
   const url = given === undefined || given.includes('://') ? given : resolve(given);
@@ -39,7 +39,7 @@ export async function recordCheckpointLocation(
   const before = await locationFile.read();
   if (before && before.url === url) return;
   // The new store is always read, so that an unusable store is never recorded.
-  const canResume = await holdsCheckpoints(checkpoints);
+  const canResume = await holdsCheckpoints(openCheckpoints(folder, given));
 
   const folderOf = (store: string | undefined): string =>
     store === undefined ? defaultFolderOf(folder) : `${store.replace(/\/$/, '')}/${folder.name}`;

@@ -1,9 +1,31 @@
+// The life of one topology across its versions, of which one executes at a time. `state.ts` has the states.
+//
+// Every change is a step on one queue, and no step waits for an execution to become ready. So a stop, or a newer
+// version, can always interrupt a version that is stuck. A switch to another version goes like this:
+//
+// 1. The new version is stored as pending. A server that restarts from here on goes on with the switch.
+// 2. The old execution stops at a final checkpoint, while its sources go on logging input.
+// 3. The new execution takes a savepoint, and starts.
+// 4. Once it is ready, it is stored as current. If it fails first, the old version starts again on the savepoint.
 import { EventEmitter } from 'node:events';
-import { messageOf } from '../../platform/errors.js';
+import { Condition, type Deferred, deferred, Serial } from '../../platform/async.js';
+import { backoffMs, type Cancel, type Clock, within } from '../../platform/clock.js';
+import { FreshetError, messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
-import type { Execution, FinalReport } from './execution.js';
+import { Fenced } from '../../stores/checkpoints/epochs.js';
+import type { JobConfig } from '../config.js';
+import type { JobFolder } from '../job-folder.js';
+import type { Execution, ExecutionStop, FinalReport } from './execution.js';
+import type { JobStore, PendingSwitch, VersionEntry } from './job-store.js';
 import { assertTransition, type JobState } from './state.js';
-import { type JobVersion, rollbackVersion } from './version.js';
+import { idleStatus, type JobStatus } from './status.js';
+import type { JobVersion } from './version.js';
+
+/** How long a version has to become ready, unless its deploy says otherwise. */
+export const READY_WITHIN_MS = 30_000;
+export const RETRY_MS = { first: 1_000, max: 60_000 };
+/** A job that has run this long is retried without delay. */
+const STEADY_MS = 60_000;
 
 interface JobEvents {
   state: [state: JobState, previous: JobState];
@@ -12,115 +34,302 @@ interface JobEvents {
 }
 
 export interface JobOptions {
+  store: JobStore;
+  /** Under `serve`, the job stores whether it is wanted, and is tried again after a failure. */
+  isService: boolean;
+  loadVersion(entry: VersionEntry, deletions: Pick<JobConfig, 'fresh' | 'discard'>): Promise<JobVersion>;
   createExecution(version: JobVersion, isRedeployment: boolean): Execution;
-  /** Resolves to the version that should replace `current`, or to `undefined` once `signal` aborts. */
-  nextVersion?(current: JobVersion, signal: AbortSignal): Promise<JobVersion | undefined>;
+  clock: Clock;
   log: Logger;
 }
 
-export interface JobResult extends FinalReport {
-  /** Whether any version became ready. */
-  hasRun: boolean;
-  /** Present if the job has failed. */
-  error?: unknown;
-}
-
-/** Why an execution ends. */
-type EndCause =
-  { kind: 'stop' } | { kind: 'replace'; version: JobVersion } | { kind: 'failure'; error: unknown };
-
-/** The life of one topology across its versions, of which one executes at a time. `state.ts` has the states. */
 export class Job extends EventEmitter<JobEvents> {
   state: JobState = 'stopped';
-  execution: Execution;
-  /** The version to go back to if a newer one fails to deploy. */
-  private lastReady: JobVersion | undefined;
-  private readonly stopRequest = new AbortController();
+  /** Absent while the job is stopped or has failed. */
+  execution: Execution | undefined;
+  /** Why the job has failed, until it next runs or is stopped. */
+  failure: { error: unknown; since: number } | undefined;
+  /** Of the last execution that ended. */
+  lastReport: FinalReport | undefined;
+  /** Whether any version has become ready in this process. */
+  hasRun = false;
+  readonly store: JobStore;
+  readonly log: Logger;
+  private readonly steps = new Serial();
+  private readonly progress = new Condition();
+  /** Whether the current version should be running. */
+  private isWanted = false;
+  private isClosed = false;
+  /** Settles when the pending switch ends. */
+  private outcome: Deferred<void> | undefined;
+  /** Cancels the deadline for becoming ready, or the wait for a retry. */
+  private cancelTimer: Cancel | undefined;
+  private failures = 0;
+  private readyAt = Infinity;
 
   constructor(
-    version: JobVersion,
+    readonly folder: JobFolder,
     private readonly options: JobOptions,
   ) {
     super();
-    this.execution = options.createExecution(version, false);
+    ({ store: this.store, log: this.log } = options);
   }
 
-  /** Resolves once the job has stopped or failed. */
-  async run(): Promise<JobResult> {
-    this.enter('deploying');
-    for (;;) {
-      const cause = await this.execute();
-      this.emit('draining');
-      const isRollback = cause.kind === 'failure' && this.state === 'deploying';
-      const successor = cause.kind === 'replace' ? cause.version : isRollback ? this.lastReady : undefined;
-      const report = await this.execution.stop({ drain: cause.kind !== 'failure', successor });
-      if (!this.stopRequest.signal.aborted && this.redeploy(cause)) continue;
-
-      this.enter(cause.kind === 'failure' ? 'failed' : 'stopped');
-      return { ...report, hasRun: !!this.lastReady, ...(cause.kind === 'failure' && { error: cause.error }) };
-    }
+  get coordinator(): Execution['coordinator'] {
+    if (this.execution) return this.execution.coordinator;
+    throw new FreshetError(`"${this.folder.name}" is not running: start it, and run this again`);
   }
 
-  /** Asks the job to drain and stop. */
-  stop(): void {
-    this.stopRequest.abort();
+  status(): JobStatus {
+    const { current = null, pending } = this.store.record;
+    const status = this.execution?.coordinator.status() ?? idleStatus(this, this.options.clock.now());
+    const ready = status.ready && (this.state === 'running' || this.state === 'rescaling');
+    return { ...status, ready, version: pending?.entry.version ?? current, state: this.state };
   }
 
-  /** Starts the current execution, and resolves when there is a cause to end it. */
-  private async execute(): Promise<EndCause> {
-    const { execution, stopRequest } = this;
-    const ended = new AbortController();
-    const { signal } = ended;
-    try {
-      return await new Promise<EndCause>((end) => {
-        const fail = (error: unknown): void => end({ kind: 'failure', error });
-        if (stopRequest.signal.aborted) end({ kind: 'stop' });
-        stopRequest.signal.addEventListener('abort', () => end({ kind: 'stop' }), { signal });
-        this.options
-          .nextVersion?.(execution.version, signal)
-          .then((version) => version && end({ kind: 'replace', version }), fail);
-        execution.coordinator.failure.catch(fail);
-        execution
-          .start()
-          .then(() => signal.aborted || this.onReady(signal))
-          .catch(fail);
-      });
-    } finally {
-      ended.abort();
-    }
-  }
-
-  private onReady(ended: AbortSignal): void {
-    this.lastReady = this.execution.version;
-    this.enter('running');
-    this.execution.watchConfig(async (changeNodes) => {
-      this.enter('rescaling');
-      await changeNodes().finally(() => ended.aborted || this.enter('running'));
+  /** Takes the job up where the last server left it. Does not wait for it to become ready. */
+  resume(): Promise<void> {
+    return this.step(async () => {
+      this.isWanted = this.store.record.wanted === 'running';
+      if (this.isWanted || this.store.record.pending) await this.begin('deploying');
     });
   }
 
-  /** Prepares the execution that follows the one that has ended. Returns false if none follows. */
-  private redeploy(cause: EndCause): boolean {
-    const { options, lastReady } = this;
-    if (cause.kind === 'replace') {
-      options.log('info', `${cause.version.source} has changed: deploying it again`);
-      this.enter('deploying');
-      this.execution = options.createExecution(cause.version, true);
-      return true;
-    }
-    if (cause.kind === 'failure' && this.state === 'deploying' && lastReady) {
-      options.log('error', `${messageOf(cause.error)}; going back to the version before`);
-      this.enter('recovering');
-      this.execution = options.createExecution(rollbackVersion(lastReady, this.execution.version), true);
-      return true;
-    }
-    return false;
+  /** Switches to a new version, and resolves to its number once it is ready. `run` reuses a version that is unchanged. */
+  async deploy(version: JobVersion, readyWithinMs?: number): Promise<number> {
+    const { store } = this;
+    const { fresh, discard } = version.config;
+    return this.switchTo(async () => {
+      const entry =
+        !this.options.isService && store.isCurrent(version) ? store.current! : await store.add(version);
+      return { pending: { entry, readyWithinMs, fresh, discard }, version };
+    });
   }
+
+  /** Switches to the version that the current one replaced. `withState` also restores the state from that moment. */
+  rollback(withState: boolean, readyWithinMs = READY_WITHIN_MS): Promise<number> {
+    return this.switchTo(async () => {
+      const { current } = this.store;
+      const entry = this.store.entry(current?.previous);
+      if (!entry) throw new FreshetError(`"${this.folder.name}" has no earlier version to go back to`);
+      const restore = withState ? current!.savepoint : undefined;
+      if (withState && restore === undefined)
+        throw new FreshetError(`the state from before version ${current!.version} was not kept`);
+      const version = await this.options.loadVersion(entry, {});
+      return { pending: { entry, readyWithinMs, restore }, version };
+    });
+  }
+
+  /** Starts the current version, and resolves once it is ready. */
+  async start(): Promise<void> {
+    await this.step(async () => {
+      if (!this.store.current) throw new FreshetError(`"${this.folder.name}" has no version: deploy one`);
+      await this.want('running');
+      if (!this.execution) await this.begin('deploying');
+    });
+    await this.whileStarting(READY_WITHIN_MS);
+    if (this.state === 'running' || this.state === 'rescaling') return;
+    const why = this.failure ? `failed: ${messageOf(this.failure.error)}` : `is ${this.state}`;
+    throw new FreshetError(`"${this.folder.name}" ${why}${this.isWanted ? '; the server keeps trying' : ''}`);
+  }
+
+  /** Drains and stops the job. It stays stopped when the server restarts. */
+  stop(): Promise<void> {
+    return this.step(async () => {
+      await this.want('stopped');
+      await this.halt({});
+    });
+  }
+
+  /** Drains and stops the job for good. Unless it is `removed`, the next server starts it again. */
+  close({ removed = false } = {}): Promise<void> {
+    return this.steps.run(async () => {
+      if (this.isClosed) return;
+      if (removed) await this.want(undefined);
+      this.isClosed = true;
+      await this.halt(removed ? { withdraw: true } : {});
+    });
+  }
+
+  /** Resolves when the job next stops or fails. */
+  whenEnded(): Promise<void> {
+    return new Promise((resolve) => {
+      this.on('state', (state) => (state === 'stopped' || state === 'failed') && resolve());
+    });
+  }
+
+  private step<T>(action: () => Promise<T>): Promise<T> {
+    return this.steps.run(() => {
+      if (this.isClosed) throw new FreshetError(`"${this.folder.name}" is no longer hosted here`);
+      return action();
+    });
+  }
+
+  private async want(wanted: 'running' | 'stopped' | undefined): Promise<void> {
+    if (this.options.isService && wanted !== this.store.record.wanted) await this.store.update({ wanted });
+    this.isWanted = wanted === 'running';
+  }
+
+  /** `prepare` may refuse the switch, and the running version is then undisturbed. */
+  private async switchTo(
+    prepare: () => Promise<{ pending: PendingSwitch; version: JobVersion }>,
+  ): Promise<number> {
+    const { store } = this;
+    const outcome = deferred();
+    outcome.promise.catch(() => {});
+    const { entry, readyWithinMs } = await this.step(async () => {
+      const { pending, version } = await prepare();
+      await store.beginSwitch(pending, { takesSavepoint: this.options.isService });
+      this.settle(new FreshetError('a newer version has replaced it'));
+      this.outcome = outcome;
+      await this.begin('deploying', version);
+      return pending;
+    });
+    try {
+      await outcome.promise;
+      return entry.version;
+    } catch (error) {
+      await this.whileStarting(readyWithinMs && READY_WITHIN_MS);
+      const { state, store } = this;
+      const now = store.current ? `; version ${store.current.version} is ${state}` : '';
+      throw new FreshetError(`version ${entry.version} was not deployed: ${messageOf(error)}${now}`);
+    }
+  }
+
+  /** Starts an execution of the pending version if there is one, and otherwise of the current version. */
+  private async begin(state: 'deploying' | 'recovering', loaded?: JobVersion): Promise<void> {
+    const { store, options } = this;
+    this.cancelTimer?.();
+    this.enter(state);
+    try {
+      const { pending, undo } = store.record;
+      const {
+        entry = store.current!,
+        readyWithinMs,
+        fresh,
+        discard,
+        savepoint: take,
+        restore,
+      } = pending ?? {};
+      const plain = loaded ?? (await options.loadVersion(entry, { fresh, discard }));
+      const version = { ...plain, config: { ...plain.config, savepoints: { take, restore, undo } } };
+      await this.endExecution({ drain: state === 'deploying', successor: version });
+      const execution = (this.execution = options.createExecution(version, !!this.lastReport));
+      // An event of an execution that has ended is ignored.
+      const handle = (action: () => Promise<void>): void =>
+        void this.steps.run(() => (this.execution === execution ? action() : undefined));
+      const fail = (error: unknown): void => handle(() => this.onFailure(error));
+      execution.coordinator.failure.catch(fail);
+      execution
+        .start()
+        .then(() => handle(() => this.onReady(execution).catch((error) => this.onFailure(error))), fail);
+      if (readyWithinMs === undefined) return;
+      const late = new FreshetError(`it was not ready within ${readyWithinMs / 1_000} s`);
+      this.cancelTimer = options.clock.after(readyWithinMs, () =>
+        handle(async () => (store.record.pending ? this.onFailure(late) : undefined)),
+      );
+    } catch (error) {
+      await this.onFailure(error);
+    }
+  }
+
+  private async onReady(execution: Execution): Promise<void> {
+    const { store, options } = this;
+    this.cancelTimer?.();
+    const { pending, undo } = store.record;
+    if (pending) await store.commit(options.isService ? { wanted: 'running' } : {});
+    else if (undo !== undefined) await store.update({ undo: undefined });
+    if (pending) await store.prune().catch(this.warn);
+    [this.isWanted, this.hasRun, this.failure] = [true, true, undefined];
+    this.readyAt = options.clock.monotonic();
+    if (options.isService) this.log('info', `version ${store.record.current} is running`);
+    this.enter('running');
+    this.settle();
+    execution.watchConfig(async (changeNodes) => {
+      if (this.state !== 'running') return;
+      this.enter('rescaling');
+      const isStillRescaling = (): boolean => this.execution === execution && this.state === 'rescaling';
+      await changeNodes().finally(() => isStillRescaling() && this.enter('running'));
+    });
+  }
+
+  /** Never rejects. */
+  private async onFailure(error: unknown): Promise<void> {
+    const { store, options } = this;
+    const { pending } = store.record;
+    // A server that has been deposed must not write to the store, or take it back.
+    const isDeposed = error instanceof Fenced;
+    this.cancelTimer?.();
+    if (pending && !isDeposed) await store.abandon().catch(this.warn);
+    if (pending && !isDeposed && this.isWanted) {
+      this.log('error', `${messageOf(error)}; going back to the version before`);
+      this.settle(error);
+      return this.begin('recovering');
+    }
+
+    await this.endExecution({ drain: false }).catch(this.warn);
+    if (options.isService && !this.isWanted) {
+      this.log('error', messageOf(error));
+      this.enter('stopped');
+    } else {
+      this.failure = { error, since: this.failure?.since ?? options.clock.now() };
+      this.enter('failed');
+      if (options.isService && isDeposed) this.log('error', messageOf(error));
+      else if (options.isService) this.retryLater(error);
+    }
+    this.settle(error);
+  }
+
+  private retryLater(error: unknown): void {
+    const { clock } = this.options;
+    this.failures = clock.monotonic() - this.readyAt > STEADY_MS ? 1 : this.failures + 1;
+    this.readyAt = Infinity;
+    const waitMs = backoffMs(this.failures, RETRY_MS.first, RETRY_MS.max);
+    this.log('error', `${messageOf(error)}; trying again in ${waitMs / 1_000} s`);
+    this.cancelTimer = clock.after(waitMs, () => {
+      void this.steps.run(() => (this.state === 'failed' ? this.begin('recovering') : undefined));
+    });
+  }
+
+  private async halt({ withdraw }: { withdraw?: boolean }): Promise<void> {
+    this.cancelTimer?.();
+    await this.endExecution({ drain: true, withdraw });
+    if (this.state === 'deploying') await this.store.abandon().catch(this.warn);
+    this.failure = undefined;
+    if (this.state !== 'stopped') this.enter('stopped');
+    this.settle(new FreshetError('the topology was stopped first'));
+  }
+
+  private async endExecution(how: ExecutionStop): Promise<void> {
+    if (!this.execution) return;
+    this.emit('draining');
+    try {
+      this.lastReport = await this.execution.stop(how);
+    } finally {
+      this.execution = undefined;
+    }
+  }
+
+  /** Waits for up to `ms` while a version is starting. */
+  private async whileStarting(ms = 0): Promise<void> {
+    const started = this.progress.until(() => this.state !== 'deploying' && this.state !== 'recovering');
+    await within(this.options.clock, ms, started, Error).catch(() => {});
+  }
+
+  /** Tells whoever asked for the pending switch how it ended. */
+  private settle(error?: unknown): void {
+    if (error === undefined) this.outcome?.resolve();
+    else this.outcome?.reject(error);
+    this.outcome = undefined;
+  }
+
+  private readonly warn = (error: unknown): void => this.log('warn', messageOf(error));
 
   private enter(state: JobState): void {
     const previous = this.state;
     assertTransition(previous, state);
     this.state = state;
+    this.progress.notify();
     this.emit('state', state, previous);
   }
 }

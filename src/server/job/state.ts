@@ -4,8 +4,8 @@
  * - `running`: that version has become ready. A lost node does not change the state, because the coordinator
  *   recovers the node's regions while the rest go on.
  * - `rescaling`: nodes are joining or leaving after an edit to the cluster file, while data keeps flowing.
- * - `recovering`: a new version failed to deploy, and the last version that ran is starting again.
- * - `failed`: an error has ended the job.
+ * - `recovering`: the last version that ran is starting again, after its own failure or that of a newer version.
+ * - `failed`: an error has ended the job. Under `serve`, it is tried again.
  */
 export type JobState = 'stopped' | 'deploying' | 'running' | 'rescaling' | 'recovering' | 'failed';
 
@@ -15,7 +15,7 @@ const TRANSITIONS: Record<JobState, readonly JobState[]> = {
   running: ['rescaling', 'deploying', 'stopped', 'failed'],
   rescaling: ['running', 'deploying', 'stopped', 'failed'],
   recovering: ['running', 'deploying', 'stopped', 'failed'],
-  failed: [],
+  failed: ['recovering', 'deploying', 'stopped'],
 };
 
 export function assertTransition(from: JobState, to: JobState): void {

@@ -55,9 +55,3 @@ export function createVersion(file: TopologyFile, config: JobConfig): JobVersion
 
 /** The settings that delete data apply to a job's first version alone. */
 export const withoutDeletions = (config: JobConfig): JobConfig => ({ ...config, fresh: false, discard: [] });
-
-/** `good` again, in place of `failed`. The files of both are watched, since the fix may be saved in either. */
-export function rollbackVersion(good: JobVersion, failed: JobVersion): JobVersion {
-  const files = [...new Set([...good.files, ...failed.files])];
-  return { ...good, files, changedAt: failed.changedAt, config: withoutDeletions(good.config) };
-}

@@ -4,9 +4,9 @@ import { request } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { startDashboard } from '../../../src/server/dashboard/server.js';
 import { FreshetError } from '../../../src/platform/errors.js';
 import { findProgram, lacks } from '../../support/basics.js';
+import { startDashboard } from './serve-status.js';
 import { health, fleet, latency, log, node, status, task } from './statuses.js';
 
 async function serve(options = {}) {

@@ -14,7 +14,7 @@ export function whyNotReady({ nodes, tasks, regions, logs }: Status): string {
   return abridge(causes, '; ') || 'the run is starting or stopping';
 }
 
-export function whyUnhealthy({ health }: Status): string {
+export function whyUnhealthy({ health }: Pick<Status, 'health'>): string {
   const worst = health.problems.filter(({ severity }) => severity === health.state);
   return abridge([...new Set(worst.map(({ message }) => message))], '; ');
 }

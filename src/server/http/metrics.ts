@@ -21,15 +21,18 @@ interface Metric {
   values: Sample[];
 }
 
-export async function exposition(status: Status): Promise<{ type: string; body: string }> {
-  const metrics = [ofRun, ofNodes, ofTasks, ofLogs, ofTraffic]
-    .flatMap((part) => part(status))
-    .filter(({ values }) => values.length > 0);
-  const registry = AggregatorRegistry.aggregate([
-    metrics.map((metric) => ({ ...metric, aggregator: 'sum' })),
-  ]);
-  registry.setDefaultLabels({ topology: status.topology });
+export async function exposition(statuses: Status[]): Promise<{ type: string; body: string }> {
+  const registry = AggregatorRegistry.aggregate(statuses.map(metricsOf));
   return { type: registry.contentType, body: await registry.metrics() };
+}
+
+function metricsOf(status: Status): (Metric & { aggregator: 'sum' })[] {
+  const { topology } = status;
+  const labelled = (sample: Sample): Sample => ({ ...sample, labels: { ...sample.labels, topology } });
+  return [ofRun, ofNodes, ofTasks, ofLogs, ofTraffic]
+    .flatMap((part) => part(status))
+    .filter(({ values }) => values.length > 0)
+    .map((metric) => ({ ...metric, values: metric.values.map(labelled), aggregator: 'sum' }));
 }
 
 // prettier-ignore

@@ -1,4 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { pipeline } from 'node:stream/promises';
 import { gzip } from 'node:zlib';
 
 const COMPRESS_FROM_BYTES = 1024;
@@ -6,7 +7,8 @@ const COMPRESS_FROM_BYTES = 1024;
 export interface Reply {
   code: number;
   type: string;
-  body: string | Buffer;
+  /** An iterable is streamed, at the pace of the client. If it throws, the connection is cut. */
+  body: string | Buffer | AsyncIterable<string | Uint8Array>;
   headers?: OutgoingHttpHeaders;
 }
 
@@ -23,6 +25,10 @@ export function plain(code: number, line: string, headers?: OutgoingHttpHeaders)
   return { code, type: 'text/plain; charset=utf-8', body: `${line}\n`, headers };
 }
 
+export function json(value: unknown): Reply {
+  return { code: 200, type: 'application/json', body: JSON.stringify(value) };
+}
+
 /** Closes the connection, so that the body of the refused request need not be read. */
 export function refuse(code: number, reason: string, headers?: OutgoingHttpHeaders): Reply {
   return plain(code, reason, { connection: 'close', ...headers });
@@ -30,13 +36,16 @@ export function refuse(code: number, reason: string, headers?: OutgoingHttpHeade
 
 /** Compresses a long body, since an open page asks for the status each second, perhaps over a poor link. */
 export function send(reply: Reply, request: IncomingMessage, response: ServerResponse): void {
+  const { body: whole } = reply;
+  if (typeof whole !== 'string' && !Buffer.isBuffer(whole)) {
+    response.writeHead(reply.code, { ...COMMON_HEADERS, 'content-type': reply.type, ...reply.headers });
+    return void pipeline(whole, response).catch(() => {});
+  }
   const write = (body: string | Buffer, encoding: OutgoingHttpHeaders = {}): void => {
     const content = { 'content-type': reply.type, 'content-length': Buffer.byteLength(body), ...encoding };
     response.writeHead(reply.code, { ...COMMON_HEADERS, ...content, ...reply.headers }).end(body);
   };
   const acceptsGzip = /\bgzip\b(?!\s*;\s*q=0(\.0*)?\s*(,|$))/.test(request.headers['accept-encoding'] ?? '');
-  if (!acceptsGzip || reply.body.length < COMPRESS_FROM_BYTES) return write(reply.body);
-  gzip(reply.body, (error, packed) =>
-    error ? write(reply.body) : write(packed, { 'content-encoding': 'gzip' }),
-  );
+  if (!acceptsGzip || whole.length < COMPRESS_FROM_BYTES) return write(whole);
+  gzip(whole, (error, packed) => (error ? write(whole) : write(packed, { 'content-encoding': 'gzip' })));
 }

@@ -1,0 +1,78 @@
+// The command line's side of the HTTP API. It finds a live `run` or `serve` by its record in the data directory.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { type IncomingMessage, request } from 'node:http';
+import { resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { codeOf, FreshetError, messageOf } from '../platform/errors.js';
+import { CONTROL_PATH } from '../protocol/control.js';
+import type { Command, JOB_COMMANDS, SERVER_COMMANDS } from './commands.js';
+import { chooseJob, type JobFolder, jobFoldersIn, serverFolderOf } from './job-folder.js';
+import { liveRunOf, tokenFileOf } from './run-record.js';
+
+type Commands = typeof JOB_COMMANDS & typeof SERVER_COMMANDS;
+type Signature<C> = C extends Command<never, infer Argument, infer Result> ? [Argument, Result] : never;
+
+export const nothingRunning = (dataDir: string): FreshetError =>
+  new FreshetError(
+    `nothing is running in ${resolve(dataDir)}: start \`freshet serve\`, or give its --data-dir`,
+  );
+
+/** The folder of the live `serve`, if there is one, and then that of each live `run`. */
+export function liveServers(dataDir: string): JobFolder[] {
+  const server = serverFolderOf(dataDir);
+  const serverPid = liveRunOf(server)?.pid;
+  const runs = jobFoldersIn(dataDir).filter((job) => ![undefined, serverPid].includes(liveRunOf(job)?.pid));
+  return serverPid ? [server, ...runs] : runs;
+}
+
+/** A job of a live `run` or `serve`. `asked` is optional if there is only one. */
+export function findLiveJob(dataDir: string, asked?: string): JobFolder {
+  const live = jobFoldersIn(dataDir).filter(liveRunOf);
+  if (live.length > 0) return chooseJob(live, asked, `what runs in ${resolve(dataDir)}`);
+  if (!liveRunOf(serverFolderOf(dataDir))) throw nothingRunning(dataDir);
+  throw new FreshetError(`the server of ${resolve(dataDir)} has no topology: deploy one`);
+}
+
+function readToken(folder: JobFolder): string {
+  try {
+    return readFileSync(tokenFileOf(folder), 'utf8');
+  } catch (error) {
+    const cause = codeOf(error) === 'EACCES' ? 'only the user who started it may' : messageOf(error);
+    throw new FreshetError(`cannot use what runs in ${folder.dataDir}: ${cause}`);
+  }
+}
+
+function lost(error: unknown): never {
+  throw new FreshetError(`lost touch with the server (${messageOf(error)}): it is safe to try again`);
+}
+
+/** Uses `node:http`, because `fetch` would time out on a long command. */
+async function ask(folder: JobFolder, path: string, body?: string): Promise<IncomingMessage> {
+  const url = liveRunOf(folder)?.http;
+  if (!url) throw nothingRunning(folder.dataDir);
+  const headers = { authorization: `Bearer ${readToken(folder)}`, 'content-type': 'application/json' };
+  const { origin, pathname } = new URL(url);
+  // The path is given apart from the URL, whose parser would drop a key such as `..`.
+  const options = { path: pathname.replace(/\/$/, '') + path, headers, agent: false };
+  const sent = request(origin, { ...options, method: body === undefined ? 'GET' : 'POST' });
+  const [response] = (await once(sent.end(body), 'response').catch(lost)) as [IncomingMessage];
+  if (response.statusCode !== 200) throw new FreshetError((await text(response).catch(lost)).trim());
+  return response;
+}
+
+/** `path` is relative to the routes of the job or server that `folder` belongs to. Any status but 200 is an error. */
+export const get = (folder: JobFolder, path: string): Promise<IncomingMessage> => ask(folder, path);
+
+export async function getJson<T>(folder: JobFolder, path: string): Promise<T> {
+  return JSON.parse(await text(await get(folder, path)).catch(lost)) as T;
+}
+
+export async function sendCommand<Name extends keyof Commands>(
+  folder: JobFolder,
+  name: Name,
+  argument: Signature<Commands[Name]>[0],
+): Promise<Signature<Commands[Name]>[1]> {
+  const response = await ask(folder, CONTROL_PATH + name, JSON.stringify(argument));
+  return JSON.parse(await text(response).catch(lost)) as Signature<Commands[Name]>[1];
+}

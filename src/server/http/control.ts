@@ -1,0 +1,38 @@
+// The only requests that change anything. They need a token that only the owner of the data directory can read.
+import type { IncomingMessage } from 'node:http';
+import { json as readJson } from 'node:stream/consumers';
+import { matchesSecret } from '../../platform/listening.js';
+import { type Command, JOB_COMMANDS, runCommand, SERVER_COMMANDS } from '../commands.js';
+import type { JobManager } from '../job-manager.js';
+import type { Job } from '../job/job.js';
+import { json, refuse, type Reply } from './reply.js';
+
+export const hasToken = ({ headers }: IncomingMessage, token: string): boolean =>
+  matchesSecret(Buffer.from(headers.authorization ?? ''), `Bearer ${token}`);
+
+export function refusalOfCommand(request: IncomingMessage, token: string): Reply | undefined {
+  if (request.headers.origin !== undefined) return refuse(403, 'commands from web pages are refused');
+  if (!hasToken(request, token))
+    return refuse(401, "a command needs the server's token", { 'www-authenticate': 'Bearer' });
+  if (request.method !== 'POST') return refuse(405, 'a command must be a POST', { allow: 'POST' });
+  return undefined;
+}
+
+/** Call `refusalOfCommand` first. */
+export async function answerCommand(
+  name: string,
+  request: IncomingMessage,
+  manager: JobManager,
+  job: Job | undefined,
+): Promise<Reply> {
+  const [commands, target]: [Record<string, Command<unknown>>, unknown] =
+    job && Object.hasOwn(JOB_COMMANDS, name) ? [JOB_COMMANDS, job] : [SERVER_COMMANDS, manager];
+  if (!Object.hasOwn(commands, name)) return refuse(404, 'there is no such command');
+  const command = commands[name]!;
+  if (!(Number(request.headers['content-length']) <= command.maxBytes))
+    return refuse(413, `this command must state its length, of at most ${command.maxBytes} bytes`);
+
+  const argument = await readJson(request).catch(() => undefined);
+  if (argument === undefined) return refuse(400, 'the body must be JSON');
+  return json(await runCommand(command, target, argument, manager));
+}

@@ -1,0 +1,74 @@
+// The routes that only read. `:name` in a pattern matches one segment of the path, which the route gets decoded.
+import type { JobManager } from '../job-manager.js';
+import type { Job } from '../job/job.js';
+import type { Status } from '../../protocol/status.js';
+import { page } from '../dashboard/assets.js';
+import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
+import { topologyList } from '../dashboard/topology-list.js';
+import { json, plain, type Reply } from './reply.js';
+
+export interface RouteRequest {
+  params: Record<string, string>;
+  query: URLSearchParams;
+}
+
+export type Routes<Target> = Record<
+  string,
+  (target: Target, request: RouteRequest) => Reply | Promise<Reply>
+>;
+
+/** Below `/topologies/NAME`, and under `run` also at the root. */
+export const JOB_ROUTES: Routes<Job> = {
+  '/': () => page(),
+  '/api/status': (job) => json(job.status()),
+  '/healthz': (job) => health(faultsOf(job.status())),
+  '/metrics': (job) => metrics([job.status()]),
+};
+
+export const SERVER_ROUTES: Routes<JobManager> = {
+  '/': (manager) => topologyList(manager.list()),
+  '/api/topologies': (manager) => json(manager.list()),
+  '/healthz': (manager) => health(faultsOfAll(manager)),
+  // The label is the job's full name, since a topology may run both on real and on simulated input.
+  '/metrics': ({ jobs }) => metrics([...jobs].map(([topology, job]) => ({ ...job.status(), topology }))),
+};
+
+/** Finds the route for a path, and binds it to its target. */
+export function matchRoute<Target>(routes: Routes<Target>, target: Target, path: string) {
+  const segments = path.split('/');
+  for (const [pattern, route] of Object.entries(routes)) {
+    const parts = pattern.split('/');
+    const fits = (part: string, i: number): boolean => part.startsWith(':') || part === segments[i];
+    if (parts.length !== segments.length || !parts.every(fits)) continue;
+    const params = parts.flatMap((part, i): [string, string][] =>
+      part.startsWith(':') ? [[part.slice(1), decodeURIComponent(segments[i]!)]] : [],
+    );
+    return (query: URLSearchParams) => route(target, { params: Object.fromEntries(params), query });
+  }
+  return undefined;
+}
+
+async function metrics(statuses: Status[]): Promise<Reply> {
+  const { exposition } = await import('./metrics.js');
+  return { code: 200, ...(await exposition(statuses)) };
+}
+
+const health = (faults: string[]): Reply =>
+  faults.length === 0 ? plain(200, 'ready') : plain(503, faults.join('\n'));
+
+function faultsOf(status: Status): string[] {
+  return [
+    ...(status.ready ? [] : [`not ready: ${whyNotReady(status)}`]),
+    ...(status.health.state === 'failing' ? [`failing: ${whyUnhealthy(status)}`] : []),
+  ];
+}
+
+/** A topology that is stopped on request, or is being deployed, is no fault of the server's. */
+function faultsOfAll(manager: JobManager): string[] {
+  return manager.list().flatMap(({ topology, state, health }) => {
+    const job = manager.jobs.get(topology);
+    if (state === 'stopped' || job?.store.record.pending) return [];
+    const faults = job ? faultsOf(job.status()) : [`failing: ${whyUnhealthy({ health })}`];
+    return faults.map((fault) => `${topology}: ${fault}`);
+  });
+}

@@ -1,0 +1,56 @@
+import { SIMULATED } from '../../api/simulated.js';
+import { messageOf } from '../../platform/errors.js';
+import type { Health, Status } from '../../protocol/status.js';
+import type { Job } from './job.js';
+import type { JobState } from './state.js';
+
+export interface JobStatus extends Status {
+  /** The version that runs, or is being deployed. Null until one has been stored. */
+  version: number | null;
+  state: JobState;
+}
+
+/** A job in a list. */
+export interface JobSummary {
+  /** The topology's name, after `simulated/` for a simulated job. */
+  topology: string;
+  version: number | null;
+  state: JobState;
+  health: Health;
+}
+
+export function healthAfter(failure: Job['failure']): Health {
+  if (!failure) return { state: 'ok', problems: [] };
+  const { since, error } = failure;
+  const message = messageOf(error);
+  return { state: 'failing', problems: [{ kind: 'topology-failed', severity: 'failing', since, message }] };
+}
+
+/** The status of a job that has no execution. */
+export function idleStatus({ folder, failure, lastReport }: Job, now: number): Status {
+  const latency = { count: 0, p50: null, p99: null, max: null, mean: null };
+  const { startedAt = 0, broker = '', inputs = [], events = [], deadLetters } = lastReport?.status ?? {};
+  return {
+    ready: false,
+    health: healthAfter(failure),
+    topology: folder.name.replace(`${SIMULATED}/`, ''),
+    simulated: folder.name.startsWith(`${SIMULATED}/`),
+    time: now,
+    startedAt,
+    broker,
+    inputs,
+    nodes: [],
+    tasks: [],
+    edges: [],
+    links: [],
+    logs: [],
+    regions: [],
+    plan: { algorithm: 'none', cost: 0, iterations: 0 },
+    latency,
+    recentLatency: latency,
+    sinks: [],
+    events,
+    rejected: [],
+    deadLetters: deadLetters ?? { count: 0, bytes: 0, maxBytes: 0, evicted: 0 },
+  };
+}
