@@ -40,13 +40,15 @@ export interface Outgoing {
   bytes: Uint8Array;
   /** No poll follows this message, so its loss is found only by the next message. */
   skipsPoll?: boolean;
+  /** The sender needs credit for this message soon. */
+  wantsAck?: boolean;
 }
 
 export class StreamSender {
   /** Sends whatever `next` gives, once the current turn is over. */
   readonly wake: () => void;
   /** The most bytes outstanding. On a slow link, it settles at about a second's worth. */
-  windowBytes = WINDOW_BYTES.first;
+  private windowBytes = WINDOW_BYTES.first;
   private readonly outstanding = new Queue<{ seq: number; more: boolean; bytes: Uint8Array }>();
   private readonly unbind: () => void;
   private remainder: Outgoing | undefined;
@@ -71,6 +73,8 @@ export class StreamSender {
     private readonly next: () => Outgoing | undefined,
     /** Learns the path from this stream's acks. */
     private readonly link?: LinkEstimator,
+    /** Called with the number of further messages that have credit. */
+    private readonly onCredit?: (messages: number) => void,
   ) {
     this.wake = oncePerTurn(endpoint.clock, () => this.fill());
     this.unbind = endpoint.bind<Ack>(`${id}<`, (ack, from) => {
@@ -110,7 +114,7 @@ export class StreamSender {
       if (this.seq === 0 && this.link?.takeFirstPing()) this.probe(0);
       const bytes = message.bytes.subarray(0, this.segmentBytes);
       const more = bytes.length < message.bytes.length;
-      this.remainder = more ? { bytes: message.bytes.subarray(bytes.length) } : undefined;
+      this.remainder = more ? { ...message, bytes: message.bytes.subarray(bytes.length) } : undefined;
       this.outstanding.push({ seq: ++this.seq, more, bytes });
       this.bytesInFlight += bytes.length;
 
@@ -119,6 +123,7 @@ export class StreamSender {
       const wantsAck =
         ++sinceAckRequest.segments >= this.windowSegments / 2 ||
         sinceAckRequest.bytes >= this.windowBytes / 4 ||
+        (!more && !!message.wantsAck) ||
         !!this.link?.wantsTiming(bytes.length);
       this.transmit(this.seq, wantsAck || this.isFull, more, bytes);
       if (!message.skipsPoll || this.isFull) this.pollLater();
@@ -166,10 +171,14 @@ export class StreamSender {
   private onAck([received, credited, seq, serial, ...stamp]: Ack): void {
     for (const paddingBytes of this.link?.onAck(serial, stamp) ?? []) this.probe(paddingBytes);
     this.resizeWindow(serial);
+    let messages = 0;
     while ((this.outstanding.peek()?.seq ?? Infinity) <= credited) {
-      this.bytesInFlight -= this.outstanding.shift()!.bytes.length;
+      const { bytes, more } = this.outstanding.shift()!;
+      this.bytesInFlight -= bytes.length;
       this.pollMs = POLL_MS.first;
+      if (!more) messages++;
     }
+    if (messages > 0) this.onCredit?.(messages);
     // An ack of something sent before the last resend says nothing about that resend.
     if (received < seq && serial > this.resentAtSerial) {
       this.resentAtSerial = this.serial;

@@ -3,6 +3,8 @@
 //   the latest. The stream underneath repairs loss and repetition. A link lasts one epoch, and is never resumed.
 // - Memory is bounded at both ends. A full receiver pauses the stream, the stream stops asking for frames, and a full
 //   queue here holds the sending task.
+// - So is time, since a barrier waits behind all that is in flight. The queue here and the stream each hold about half
+//   a second of what the link has been draining, and the receiver's queue holds a second of its task's work.
 // - No timer delays an item. It leaves at once if the stream has room, and otherwise in a batch when there is room.
 // - A tuple that cannot be encoded becomes a dead letter of the sending task, in the checkpoint of the next barrier.
 import { decode, encode, encodingProblem } from '../platform/codec.js';
@@ -21,9 +23,11 @@ import {
 import type { Endpoint } from '../transport/endpoint.js';
 import type { Flow } from '../transport/link-estimator.js';
 import { type Outgoing, StreamReceiver, StreamSender } from '../transport/stream.js';
+import { InFlightLimit } from './in-flight-limit.js';
 
-const FRAME_WEIGHT = QUEUE_WEIGHT / 4;
-const WINDOWS_QUEUED = 2;
+const FRAMES_QUEUED = 4;
+/** The receiver grants credit again when half is left, which must keep its task busy for a round trip. */
+const RECEIVER_QUEUE_MS = 1_000;
 
 // A frame is one flat array: the time at which its first item was sent, and then each item's tag and fields.
 const ORIGIN = 0;
@@ -66,6 +70,7 @@ export class RemoteOutputChannel implements OutputChannel, Flow {
   readonly to: string;
   private readonly stream: StreamSender;
   private readonly queue = new Queue<Item>();
+  private readonly inFlight = new InFlightLimit();
   private waitingSince = 0;
   private weight = 0;
   private full = false;
@@ -79,7 +84,9 @@ export class RemoteOutputChannel implements OutputChannel, Flow {
   ) {
     [this.from, this.to] = [from, to];
     const link = endpoint.openFlow(peer!, this);
-    this.stream = new StreamSender(endpoint, peer!, id, window, () => this.nextFrame(), link);
+    const onCredit = (frames: number): void =>
+      this.inFlight.onCredit(frames, sender.clock.monotonic(), 2 * (link.estimate().delayMs ?? 0));
+    this.stream = new StreamSender(endpoint, peer!, id, window, () => this.nextFrame(), link, onCredit);
     sender.host.context.signal.addEventListener('abort', () => {
       this.stream.close();
       link.flows.delete(this);
@@ -102,25 +109,25 @@ export class RemoteOutputChannel implements OutputChannel, Flow {
     if (!this.full && this.weight >= this.capacity) this.sender.onPressure((this.full = true));
   }
 
-  /** A barrier waits behind the whole queue, so a slow link gets a short one: the barrier must cross between outages. */
   private get capacity(): number {
-    return Math.min(QUEUE_WEIGHT, WINDOWS_QUEUED * this.stream.windowBytes);
+    return Math.min(QUEUE_WEIGHT, this.inFlight.weight);
   }
 
   private nextFrame(): Outgoing | undefined {
-    if (this.queue.length === 0) return undefined;
+    if (this.queue.length === 0 || this.inFlight.isReached) return undefined;
     const items: Item[] = [];
-    const weightAfter = this.weight - FRAME_WEIGHT;
+    const [weightBefore, weightAfter] = [this.weight, this.weight - this.capacity / FRAMES_QUEUED];
     while (this.queue.length > 0 && this.weight > weightAfter) {
       const item = this.queue.shift()!;
       if (item instanceof Tuple) this.weight -= item.weight;
       items.push(item);
     }
     this.checked = Math.max(0, this.checked - items.length);
+    const wantsAck = this.inFlight.add(weightBefore - this.weight, this.sender.clock.monotonic());
     const bytes = this.encode(items);
     if (this.queue.length > 0) this.waitingSince = this.sender.clock.now();
     if (this.full && this.weight <= this.capacity / 2) this.sender.onPressure((this.full = false));
-    return { bytes, skipsPoll: items.length === 1 && 'watermark' in items[0]! };
+    return { bytes, wantsAck, skipsPoll: items.length === 1 && 'watermark' in items[0]! };
   }
 
   private encode(items: Item[]): Uint8Array {
@@ -161,7 +168,7 @@ export interface InboundChannel {
 
 export function receiveLink(endpoint: Endpoint, channel: Channel, receiver: Task): InboundChannel {
   const { clock } = receiver;
-  const input = receiver.addInput((full) => stream.setPaused(full));
+  const input = receiver.addInput((full) => stream.setPaused(full), RECEIVER_QUEUE_MS);
   const inbound = { channel, input, frames: 0, transitMs: 0 };
   const stream = new StreamReceiver(endpoint, channel.peer!, channel.id, (bytes) => {
     const now = clock.monotonic();

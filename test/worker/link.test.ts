@@ -8,20 +8,28 @@ import { simulated } from '../support/in-process/simulated.js';
 const ORIGIN = { log: 'abcdefgh', position: 7, at: 1_700_000_000_000.25 };
 const tuple = (value, key = 'key') => new Tuple(value, key, ORIGIN, -5);
 
-function setUp() {
-  const { scheduler, endpoint, clock } = simulated();
+function setUp({ window = 4, roundTripMs = 0 } = {}) {
+  const { scheduler, endpoint, clock, network } = simulated();
   const [a, b] = [endpoint('a'), endpoint('b')];
-  const link = { scheduler, arrived: [], rejected: [], pressure: [], isReading: true };
+  network.lags.set('a', roundTripMs);
+  const link = { scheduler, clock, arrived: [], rejected: [], pressure: [], isReading: true };
   const task = { clock, host: { context: { signal: new AbortController().signal } } };
   let input;
   link.work = () => {
-    for (let item; link.isReading && (item = input.next());) link.arrived.push(item);
+    for (let item; link.isReading && (item = input.next());) {
+      link.arrived.push(item);
+      if (!(item instanceof Tuple)) continue;
+      input.taken++;
+      if (!link.serviceMs) continue;
+      link.isReading = false;
+      clock.after(link.serviceMs, () => ((link.isReading = true), link.work()));
+    }
   };
-  const addInput = (onPressure) => (input = new InputChannel({}, clock, onPressure));
+  const addInput = (onPressure, queueMs) => (input = new InputChannel({}, clock, onPressure, queueMs));
   receiveLink(b, { id: 'id', peer: a.self }, { ...task, addInput, work: link.work });
   link.output = new RemoteOutputChannel(
     a,
-    { id: 'id', peer: b.self, window: 4 },
+    { id: 'id', peer: b.self, window },
     {
       ...task,
       reject: (_, reason) => link.rejected.push(reason),
@@ -128,5 +136,65 @@ describe('a link', () => {
     link.work();
     await link.scheduler.run(10_000);
     expect([link.arrived.length, link.pressure.at(-1)]).toEqual([sent, false]);
+  });
+});
+
+describe('what a link has in flight', () => {
+  /** Offers tuples for as long as the link does not hold its sender back. */
+  async function offer(link, seconds, perSecond) {
+    for (let ms = 0, due = 0; ms < 1_000 * seconds; ms += 10) {
+      for (due += perSecond / 100; due >= 1 && !link.pressure.at(-1); due--) link.output.send(tuple(ms));
+      await link.scheduler.run(10);
+    }
+  }
+
+  async function barrierMs(link) {
+    const start = link.clock.monotonic();
+    link.output.send({ barrier: 1, final: true });
+    while (!link.arrived.at(-1).barrier) await link.scheduler.run(50);
+    return link.clock.monotonic() - start;
+  }
+
+  it.each([
+    [20, 0.7, 3],
+    [20, 0.7, 20],
+    [5, 0.2, 10],
+    [100, 0.7, 30],
+  ])('drains in seconds at %i ms a tuple, after a load of %f and %i s of overload', async (ms, load, seconds) => {
+    const link = Object.assign(setUp({ window: 32 }), { serviceMs: ms });
+    await offer(link, 20, (load * 1_000) / ms);
+    await offer(link, seconds, 4_000 / ms);
+    expect(await barrierMs(link)).toBeLessThan(4_000);
+  });
+
+  it.each([0, 100, 450])('keeps a slow task busy over a round trip of %i ms', async (roundTripMs) => {
+    const link = Object.assign(setUp({ window: 32, roundTripMs }), { serviceMs: 5 });
+    await offer(link, 5, 1_000);
+    const before = link.arrived.length;
+    await offer(link, 20, 1_000);
+    expect(link.arrived.length - before).toBeGreaterThan(0.98 * 20 * 200);
+  });
+
+  it.each([100, 450])('grows to fill a round trip of %i ms, also after a stall', async (roundTripMs) => {
+    const link = Object.assign(setUp({ window: 32, roundTripMs }), { isReading: false });
+    await offer(link, 5, 1_000);
+    link.isReading = true;
+    link.work();
+    await offer(link, 4, 3_000);
+    const before = link.arrived.length;
+    await offer(link, 2, 3_000);
+    expect(link.arrived.length - before).toBeGreaterThan(0.95 * 2 * 3_000);
+  });
+
+  it('stays large enough for bursts while the link is idle between them', async () => {
+    const link = setUp({ window: 32, roundTripMs: 100 });
+    for (let burst = 0; burst < 3; burst++) {
+      await offer(link, 0.01, 50_000);
+      await link.scheduler.run(5_000);
+    }
+    const before = link.arrived.length;
+    await offer(link, 0.01, 50_000);
+    await link.scheduler.run(110);
+    expect(link.arrived.length - before).toBe(500);
   });
 });
