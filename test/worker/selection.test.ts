@@ -113,6 +113,27 @@ it.each(['mmkp', 'fastest'])('%s leaves out what fails to load, with one warning
   expect(task.implementation).toBe('quick');
 });
 
+it('goes on reporting a shortage of memory once it has no choice left', async () => {
+  const keeping = (mib) => ({
+    adopt: () => mib,
+    build: (ctx) => map((value) => (ctx.state.set(mib), value)),
+  });
+  const spec = {
+    state: { bytesOf: (mib) => mib * MIB },
+    implementations: { exact: keeping(50), sketch: { ...keeping(1), irreversible: true } },
+  };
+  const { chain, task, selector, memory, pass } = await node(spec, { times: { exact: 1, sketch: 1 } });
+  for (const [othersMib, overloaded] of [
+    [890, true],
+    [500, false],
+    [800, true],
+  ]) {
+    memory.others = othersMib * MIB;
+    await pass(5, () => chain.accept(1, 0));
+    expect([task.implementation, selector.overloaded]).toEqual(['sketch', overloaded]);
+  }
+});
+
 it('spares memory and takes it back, with work in flight, and keeps every tuple in order', async () => {
   const keeping = (mib) => ({
     adopt: (state) => ({ ...state, mib }),

@@ -1,4 +1,5 @@
-// Runs the reasoner over a node's tasks, and applies its switches. It stays idle while no task has a choice.
+// Runs the reasoner over a node's tasks, and applies its switches. It stays idle while no step has a choice.
+// Reviews go on after the last choice has been used up, since they also find overloads.
 import type { Cancel, Clock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Costs } from '../../protocol/costs.js';
@@ -63,7 +64,7 @@ export class LiveSelector {
 
   /** Chooses for a running task, until the signal of its context aborts. */
   watch(task: OperatorTask, spec: TaskSpec): void {
-    if (!this.watchedTasks.add(task, spec).hasChoice) return;
+    if (!this.watchedTasks.add(task, spec).isSelectable) return;
     const { findings, done } = this.profiled();
     // Reviews wait for profiling to end, since its process would look like another program's load.
     void done.then(() => {
@@ -122,7 +123,7 @@ export class LiveSelector {
   private review(reasoner: Reasoner, now: number): void {
     const { options, watchedTasks } = this;
     const watched = [...watchedTasks.tasks.values()];
-    if (!watched.some(({ hasChoice }) => hasChoice)) return this.stopReviews();
+    if (!watched.some(({ isSelectable }) => isSelectable)) return this.stopReviews();
     const [resources, limits, routes] = [options.sample(), options.limits(), options.routes()];
     const { own, others, limit } = resources.memory;
     const tasks = watchedTasks.read(routes, {

@@ -30,8 +30,9 @@ export class WatchedTask {
     this.counted = { ...totalsOf(task), received: task.meter.received };
   }
 
-  get hasChoice(): boolean {
-    return this.alternatives().length > 0;
+  /** Its step has several implementations, even if this task can no longer change to another. */
+  get isSelectable(): boolean {
+    return allowedImplementations(this.task.step).length > 1;
   }
 
   /** With `weighState`, this estimates the state's size under each implementation, which can be slow. */
