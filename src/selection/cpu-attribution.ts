@@ -1,12 +1,11 @@
 // Divides the process's recent CPU time among the implementations that ran. Meters record wall times, which queueing
 // inflates under overload. So the total comes from the kernel, and wall times only set each implementation's share.
+import { SATURATED } from './neighbours.js';
 import type { ResourceSample, Work } from './observation.js';
 
 const DECAY_MS = 1_000;
-const OTHERS_DECAY_MS = 500;
 /** An implementation with fewer recent tuples than this is forgotten. */
 const NEGLIGIBLE = 0.01;
-const SATURATED = 0.95;
 
 /** The observed cost of one input tuple. */
 export interface Observed {
@@ -63,8 +62,8 @@ const NOTHING = {
 };
 
 export class CpuAttribution {
-  /** In cores: other programs, and what this process spends outside its operators, in all and on the main thread. */
-  readonly background = { others: 0, overhead: 0, mainOverhead: 0 };
+  /** In cores: what this process spends outside its operators, in all and on the main thread. */
+  readonly background = { overhead: 0, mainOverhead: 0 };
   private readonly byImplementation = new Map<string, Sums>();
   private readonly recent = { ms: 0, ownMs: 0, mainMs: 0 };
 
@@ -73,10 +72,11 @@ export class CpuAttribution {
     work: readonly Work[],
     ms: number,
     expectation: Expectation,
+    othersCores: number,
   ): AttributedCost[] {
     this.record(cpu, work, ms);
     const { recent, background } = this;
-    const saturated = recent.ownMs / recent.ms + background.others > SATURATED * cpu.limit;
+    const saturated = recent.ownMs / recent.ms + othersCores > SATURATED * cpu.limit;
     const rows = [...this.byImplementation.values()].map((sums) => {
       const expected = expectation(sums.step, sums.implementation);
       return {
@@ -109,13 +109,12 @@ export class CpuAttribution {
   }
 
   private record(cpu: ResourceSample['cpu'], work: readonly Work[], ms: number): void {
-    const { recent, background, byImplementation } = this;
+    const { recent, byImplementation } = this;
     const kept = Math.exp(-ms / DECAY_MS);
     const main = Math.min(cpu.mainThreadRunning ?? cpu.mainThread, cpu.own);
     recent.ms = recent.ms * kept + ms;
     recent.ownMs = recent.ownMs * kept + cpu.own * ms;
     recent.mainMs = recent.mainMs * kept + main * ms;
-    background.others += (cpu.others - background.others) * (1 - Math.exp(-ms / OTHERS_DECAY_MS));
 
     for (const sums of byImplementation.values()) {
       for (const amount of AMOUNTS) sums[amount] *= kept;

@@ -13,9 +13,14 @@ const WIRE_MEMORY_MS = 10_000;
 /** Bytes on the wire and bytes emitted are taken to agree within this factor. */
 const WIRE_NOISE = 1.2;
 
+/** Estimates of bandwidth within `factor` of their mean differ by noise, and are averaged over `ms`. */
+const WAVERING = { factor: 1.5, ms: 8_000 };
+
 export interface LinkLoad {
   name: LinkName;
   mbps: number;
+  /** The standard deviation of its estimates, as a share of `mbps`. A switch leaves this much more room. */
+  margin: number;
   /** How many links of that bandwidth share the traffic. */
   count: number;
   /** The share of them that the choices in use ask for. */
@@ -30,6 +35,9 @@ type EstimateOf = (task: TaskReading) => Estimate | undefined;
 
 export const declaredUplink = ({ uplinkMbps, uplinks }: Limits): LinkReading[] =>
   uplinkMbps ? [{ name: UPLINK, mbps: uplinkMbps, count: uplinks }] : [];
+
+const catchUpOf = ({ mbps, backlogBytes = 0 }: LinkReading): number =>
+  Math.max(0, backlogBytes / bytesPerMs(mbps) - BACKLOG.keptMs) / BACKLOG.clearMs;
 
 /** Returns how many bytes cross `link` for each byte that a task emits, straight from it or after later steps. */
 export function reachOf(
@@ -80,17 +88,46 @@ class WireAccount {
   }
 }
 
+/** Averages a link's estimates while they only waver, and follows them at once when they jump or a backlog confirms them. */
+class MeanBandwidth {
+  mbps = Infinity;
+  private variance = 0;
+  private since = 0;
+  private lastAt = 0;
+
+  get margin(): number {
+    return Math.sqrt(this.variance);
+  }
+
+  add(now: number, reading: LinkReading): void {
+    const { mbps } = reading;
+    const ms = now - this.lastAt;
+    this.lastAt = now;
+    const isNoise = mbps < this.mbps * WAVERING.factor && this.mbps < mbps * WAVERING.factor;
+    if (!isNoise || catchUpOf(reading) > 0) {
+      [this.mbps, this.since] = [mbps, now];
+      return;
+    }
+    const weight = 1 - Math.exp(-ms / WAVERING.ms);
+    this.variance += ((mbps / this.mbps - 1) ** 2 - this.variance) * weight;
+    this.mbps += (mbps - this.mbps) * Math.max(weight, ms / (now - this.since || 1));
+  }
+}
+
 export class LinkLoads {
-  private accounts = new Map<LinkName, WireAccount>();
+  private accounts = new Map<LinkName, { wire: WireAccount; bandwidth: MeanBandwidth }>();
 
   observe(now: number, links: readonly LinkReading[], tasks: readonly TaskReading[]): void {
-    this.accounts = new Map(links.map(({ name }) => [name, this.accounts.get(name) ?? new WireAccount()]));
-    for (const { name, sentBytes } of links) {
+    this.accounts = new Map(links.map(({ name }) => [name, this.accounts.get(name) ?? { wire: new WireAccount(), bandwidth: new MeanBandwidth() }]));
+    for (const link of links) {
+      const { name, sentBytes } = link;
+      const { wire, bandwidth } = this.accounts.get(name)!;
+      bandwidth.add(now, link);
       if (sentBytes === undefined) continue;
       const emitted = sum(tasks, ({ outputs, emittedBytes }) =>
         sum(outputs, ({ share, links }) => (links.includes(name) ? share * emittedBytes : 0)),
       );
-      this.accounts.get(name)!.add(now, sentBytes, emitted);
+      wire.add(now, sentBytes, emitted);
     }
   }
 
@@ -101,19 +138,21 @@ export class LinkLoads {
     rateOf: (task: TaskReading) => number,
     estimateOf: EstimateOf,
   ): LinkLoad[] {
-    return links.flatMap(({ name, mbps, count = 1, backlogBytes = 0 }) => {
+    return links.flatMap((link) => {
+      const { name, count = 1 } = link;
+      const { wire, bandwidth } = this.accounts.get(name)!;
+      const { mbps, margin } = bandwidth;
       const emittedReach = reachOf(name, tasks, estimateOf);
       if (mbps === Infinity || !tasks.some((task) => task.candidates.length > 1 && emittedReach(task) > 0))
         return [];
-      const { scale, otherBytesPerSecond } = this.accounts.get(name)!;
+      const { scale, otherBytesPerSecond } = wire;
       const reach = (task: TaskReading): number => scale * emittedReach(task);
       const fromTasks = sum(
         tasks,
         (task) => task.outsideShare * rateOf(task) * (estimateOf(task)?.emittedBytes ?? 0) * reach(task),
       );
       const utilisation = linkUtilisation(fromTasks + otherBytesPerSecond, mbps * count);
-      const catchUp = Math.max(0, backlogBytes / bytesPerMs(mbps) - BACKLOG.keptMs) / BACKLOG.clearMs;
-      return { name, mbps, count, utilisation, catchUp, reach };
+      return { name, mbps, margin, count, utilisation, catchUp: catchUpOf(link), reach };
     });
   }
 }

@@ -20,6 +20,7 @@ const differ = (a: number, b: number): boolean => a > b * SAME || b > a * SAME;
 export class UpgradePacing {
   private current: Conditions = { rate: 0, mbps: Infinity };
   private steady = { since: 0, ...this.current };
+  private link = { movedAt: -Infinity, mbps: Infinity };
   private lastUpgrade: (Conditions & { at: number }) | undefined;
   private lastDowngradeMbps = Infinity;
   private backoff = { count: 0, rate: 0, waitUntil: 0 };
@@ -29,6 +30,7 @@ export class UpgradePacing {
     const { rate, mbps } = (this.current = conditions);
     const { steady } = this;
     if (rate * SAME < this.backoff.rate) this.backoff = { count: 0, rate: 0, waitUntil: 0 };
+    if (differ(mbps, this.link.mbps)) this.link = { movedAt: now, mbps };
     const hasChanged = differ(rate, steady.rate) || differ(mbps, steady.mbps);
     if (hasChanged || isDisturbed || !this.allows(now)) this.steady = { since: now, ...conditions };
   }
@@ -39,6 +41,10 @@ export class UpgradePacing {
 
   isSettled(now: number): boolean {
     return now - this.steady.since >= SETTLING_MS;
+  }
+
+  hasLinkMoved(now: number): boolean {
+    return now - this.link.movedAt < SETTLING_MS;
   }
 
   onUpgrade(now: number): void {

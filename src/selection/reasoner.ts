@@ -6,6 +6,7 @@ import { Classifier } from './classifier.js';
 import { Demand } from './demand.js';
 import { Knapsack, type Outcome } from './knapsack.js';
 import { declaredUplink, type LinkLoad, LinkLoads } from './link-load.js';
+import { FAIR_SHARE, Neighbours } from './neighbours.js';
 import type { Observation, Switch, TaskReading } from './observation.js';
 import { UpgradePacing } from './pacing.js';
 import { type Price, type PricedTask, priceTask, type Resource, type Use } from './pricing.js';
@@ -20,6 +21,8 @@ export const REVIEW_MS = 250;
 const CONFIRM_MS = 450;
 /** The same, while other programs take the CPU over its limit and the node keeps up on its fair share. */
 const PATIENCE_MS = 5_000;
+/** The same for a gain in speed after a link's bandwidth has moved, since its estimate wavers on a busy machine. */
+const LINK_CONFIRM_MS = 3_000;
 /** The pause between attempts while no choice fits. */
 const RETRY_MS = 1_000;
 /** Where nothing fits, a switch must leave no more than this share of the load. */
@@ -27,8 +30,6 @@ const WORTHWHILE_RELIEF = 0.95;
 /** The most loaded links that are considered, since the solver takes few resources. */
 const MAX_LINKS = 16;
 const SPARE_CORES_BELOW = 0.7;
-/** A fair scheduler gives a process about this much, however busy one other program keeps the cores. */
-const FAIR_CORES = 0.5;
 /** A node is behind if this much input waits while it uses at least `cores`. With less, something else holds it up. */
 const BEHIND = { inputMs: 1_000, tuples: 2, cores: 0.05 };
 
@@ -38,6 +39,7 @@ export class Reasoner {
   private readonly classifier: Classifier;
   private readonly attribution = new CpuAttribution();
   private readonly linkLoads = new LinkLoads();
+  private readonly neighbours = new Neighbours();
   private readonly pacing = new UpgradePacing();
   private demands = new Map<string, Demand>();
   private lastAt: number | undefined;
@@ -74,9 +76,10 @@ export class Reasoner {
     if (!overLimit) {
       this.overLimitSince = undefined;
       this.overloaded = knapsack.lacksMemory;
-      return isCatchingUp ? [] : this.upgrade(knapsack, now);
+      return isCatchingUp ? [] : this.upgrade(this.withMargins(knapsack, links, observation), now);
     }
     this.gainSince = undefined;
+    this.overloaded ||= knapsack.lacksMemory;
     const canWait = !this.withFairShare(knapsack, observation).overLimit;
     // A backlog has already lasted, and each moment adds to it.
     const confirmMs = canWait ? PATIENCE_MS : isCatchingUp ? 0 : CONFIRM_MS;
@@ -84,7 +87,9 @@ export class Reasoner {
     return this.downgrade(knapsack, overLimit, links, observation);
   }
 
-  private learn({ now, resources: { cpu }, limits, links, tasks, work }: Observation, ms: number): void {
+  private learn(observation: Observation, ms: number): void {
+    const { now, resources, limits, links, tasks, work } = observation;
+    const { cpu } = resources;
     this.demands = new Map(tasks.map(({ id }) => [id, this.demands.get(id) ?? new Demand()]));
     for (const task of tasks) {
       this.demands.get(task.id)!.observe(task, now);
@@ -92,10 +97,11 @@ export class Reasoner {
     }
     this.linkLoads.observe(now, [...declaredUplink(limits), ...links], tasks);
     if (ms <= 0) return;
+    this.neighbours.observe(now, ms, cpu, this.isBehind(observation));
     const hasSpareCores = cpu.own + cpu.others < SPARE_CORES_BELOW * cpu.limit;
     const { classifier } = this;
     classifier.age(ms);
-    for (const cost of this.attribution.update(cpu, work, ms, classifier.expectation))
+    for (const cost of this.attribution.update(cpu, work, ms, classifier.expectation, this.neighbours.cores))
       classifier.learn(cost, hasSpareCores);
   }
 
@@ -109,14 +115,14 @@ export class Reasoner {
 
   private price({ tasks, resources: { cpu } }: Observation, links: LinkLoad[]): PricedTask[] {
     // The chance that other programs are on every core.
-    const crowded = (this.attribution.background.others / cpu.limit) ** Math.max(1, cpu.limit);
+    const crowded = (this.neighbours.cores / cpu.limit) ** Math.max(1, cpu.limit);
     const stepRates = new Map<string, number>();
     for (const task of tasks) stepRates.set(task.step, (stepRates.get(task.step) ?? 0) + this.rateOf(task));
     const context = {
       classifier: this.classifier,
       links,
       stepRates,
-      slowdown: 1 / Math.max(FAIR_CORES, 1 - crowded),
+      slowdown: 1 / Math.max(FAIR_SHARE, 1 - crowded),
     };
     return tasks.flatMap((task) => priceTask(task, this.demands.get(task.id)!, context) ?? []);
   }
@@ -124,9 +130,9 @@ export class Reasoner {
   private knapsackOf(tasks: PricedTask[], links: LinkLoad[], observation: Observation): Knapsack {
     const { cpuThreshold, ramThreshold } = observation.limits;
     const { cpu, memory } = observation.resources;
-    const { others, overhead, mainOverhead } = this.attribution.background;
+    const { overhead, mainOverhead } = this.attribution.background;
     const use: Use = {
-      cpu: others + overhead + sum(tasks, ({ current }) => current.use.cpu),
+      cpu: this.neighbours.cores + overhead + sum(tasks, ({ current }) => current.use.cpu),
       mainThread: mainOverhead + sum(tasks, ({ current }) => current.use.mainThread),
       ram: memory.own + memory.others,
       ...Object.fromEntries(links.map(({ name, utilisation }) => [name, utilisation])),
@@ -139,18 +145,30 @@ export class Reasoner {
     };
     const knapsack = new Knapsack(tasks, use, limits, this.monotonic);
 
-    // The node takes its fair share to clear a link's backlog, and where other programs leave no room for any choice.
+    // The node takes its fair share to clear a link's backlog, and where making way for other programs is futile.
     const fair = this.withFairShare(knapsack, observation);
     if (fair === knapsack || links.some(({ catchUp }) => catchUp > 0)) return fair;
-    return knapsack.overLimit && !knapsack.solve((_, limit) => limit).fits ? fair : knapsack;
+    if (!this.neighbours.areWorthYieldingTo(observation.now)) return fair;
+    if (!knapsack.overLimit || knapsack.solve((_, limit) => limit).fits) return knapsack;
+    this.neighbours.onNoRoom(observation.now);
+    return fair;
   }
 
   /** A node that is behind has evidently not got that share. */
   private withFairShare(knapsack: Knapsack, observation: Observation): Knapsack {
-    const cores = FAIR_CORES * Math.min(1, observation.resources.cpu.limit);
-    const fair = this.attribution.background.others + (cores * observation.limits.cpuThreshold) / 100;
-    const cpu = fair / DOWNGRADE_TARGET;
+    const { cores, share } = this.neighbours;
+    const cpu = (cores + (share * observation.limits.cpuThreshold) / 100) / DOWNGRADE_TARGET;
     return cpu > knapsack.limits.cpu && !this.isBehind(observation) ? knapsack.withLimits({ cpu }) : knapsack;
+  }
+
+  /** The same problem, with room for the swings of other programs' load and of the links' estimates. */
+  private withMargins(knapsack: Knapsack, links: LinkLoad[], observation: Observation): Knapsack {
+    const { limits } = knapsack;
+    const roomy = knapsack.withLimits({
+      cpu: limits.cpu - this.neighbours.margin,
+      ...Object.fromEntries(links.map(({ name, margin }) => [name, limits[name]! * (1 - margin)])),
+    });
+    return this.neighbours.margin > 0 ? this.withFairShare(roomy, observation) : roomy;
   }
 
   private isBehind({ tasks, links, limits, resources: { cpu } }: Observation): boolean {
@@ -163,7 +181,7 @@ export class Reasoner {
 
   /** Other programs' load counts only while the node is behind. */
   private lacksCpu({ use, limits }: Knapsack, observation: Observation): boolean {
-    const others = this.isBehind(observation) ? 0 : this.attribution.background.others;
+    const others = this.isBehind(observation) ? 0 : this.neighbours.cores;
     const limit = (observation.resources.cpu.limit * observation.limits.cpuThreshold) / 100;
     return use.cpu - others > limit || use.mainThread > limits.mainThread;
   }
@@ -175,7 +193,7 @@ export class Reasoner {
     observation: Observation,
   ): Switch[] {
     const { now } = observation;
-    const outcome = bestRelief(knapsack);
+    const outcome = bestRelief(knapsack, this.withMargins(knapsack, links, observation));
     this.overloaded = knapsack.lacksMemory || (!outcome.fits && this.lacksCpu(knapsack, observation));
     if (!outcome.fits) {
       this.retryAt = now + RETRY_MS;
@@ -194,8 +212,10 @@ export class Reasoner {
   private upgrade(knapsack: Knapsack, now: number): Switch[] {
     const outcome = bestUpgrade(knapsack, this.pacing.isSettled(now));
     const gain = sum(outcome.changes, ({ task, to }) => task.current.latencyMs - to.latencyMs);
+    const isForSpeed = outcome.changes.every(({ task, to }) => to.penaltyMs >= task.current.penaltyMs);
+    const confirmMs = isForSpeed && this.pacing.hasLinkMoved(now) ? LINK_CONFIRM_MS : CONFIRM_MS;
     if (!outcome.fits || gain <= 0) this.gainSince = undefined;
-    else if (now - (this.gainSince ??= now) >= CONFIRM_MS && this.pacing.allows(now)) {
+    else if (now - (this.gainSince ??= now) >= confirmMs && this.pacing.allows(now)) {
       this.gainSince = undefined;
       this.pacing.onUpgrade(now);
       return switchesOf(outcome, describeGain);

@@ -22,10 +22,13 @@ export function leavingRoom(knapsack: Knapsack, links: readonly LinkLoad[]): Kna
   return knapsack.withLimits(Object.fromEntries(links.map((link) => [link.name, limitOf(link)])));
 }
 
-/** The least latency well within the limits, or else just within them, or else the least overload. */
-export function bestRelief(knapsack: Knapsack): Outcome {
-  for (const linkTarget of [LINK_TARGET.downgrade, DOWNGRADE_TARGET]) {
-    const outcome = knapsack.solve(
+/** The least latency well within the limits, with margins if possible, or else just within them, or else the least overload. */
+export function bestRelief(knapsack: Knapsack, withMargins: Knapsack): Outcome {
+  for (const [problem, linkTarget] of [
+    [withMargins, LINK_TARGET.downgrade],
+    [knapsack, DOWNGRADE_TARGET],
+  ] as const) {
+    const outcome = problem.solve(
       (resource, limit) =>
         (resource === 'ram' ? 1 : isLink(resource) ? linkTarget : DOWNGRADE_TARGET) * limit,
     );

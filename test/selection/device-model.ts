@@ -4,6 +4,7 @@ import { Reasoner, REVIEW_MS } from '../../src/selection/reasoner.js';
 
 const STEP_MS = 2;
 const [CONCURRENCY, QUEUE] = [2, 4];
+const POOL_THREADS = 4;
 const GIB = 2 ** 30;
 
 export const CODECS = {
@@ -28,6 +29,10 @@ export class DeviceModel {
   /** Frames a second, and cores that other programs take. */
   rate = 0;
   others = 0;
+  /** Threads of other programs that take all the time they can get. Each thread gets an equal share. */
+  greedyThreads = 0;
+  /** What the link's bandwidth is estimated to be, as a multiple of the truth. */
+  linkError = 1;
   /** What an implementation really costs, as a multiple of CODECS. */
   cost = () => 1;
   /** The next gap between frames, as a multiple of the mean. */
@@ -49,6 +54,7 @@ export class DeviceModel {
   }));
   #work = [];
   #usedMs = 0;
+  #othersMs = 0;
   #sentBytes = 0;
   #untilNext = 0;
 
@@ -84,7 +90,7 @@ export class DeviceModel {
     let busy = 0;
     while (this.now < start + seconds * 1_000) {
       for (let ms = 0; ms < REVIEW_MS; ms += STEP_MS) this.#step();
-      busy += this.#usedMs + this.others * REVIEW_MS;
+      busy += this.#usedMs + this.#othersMs;
       this.#review();
     }
     const switches = this.switches.slice(before).map((made) => ({ ...made, afterMs: made.at - start }));
@@ -118,8 +124,11 @@ export class DeviceModel {
       }
     }
     const jobs = tasks.flatMap((task) => task.jobs);
+    const threads = Math.min(POOL_THREADS, jobs.length);
+    const perThread = Math.min(1, (this.cores - this.others) / (threads + this.greedyThreads || 1));
+    this.#othersMs += STEP_MS * (this.others + this.greedyThreads * perThread);
     for (const job of jobs) {
-      const ms = Math.min(job.leftMs, STEP_MS * Math.min(1, (this.cores - this.others) / jobs.length));
+      const ms = Math.min(job.leftMs, (STEP_MS * perThread * threads) / jobs.length);
       this.#usedMs += ms;
       if ((job.leftMs -= ms) > 0) continue;
       const sizes = { bytesIn: 250_000, bytesOut: this.codecs[job.use].bytes };
@@ -140,7 +149,8 @@ export class DeviceModel {
   }
 
   #review() {
-    const { now, limits, others } = this;
+    const { now, limits } = this;
+    const [others, mbps] = [this.#othersMs / REVIEW_MS, this.mbps * this.linkError];
     const candidates = Object.entries(this.codecs).map(([name, { penaltyMs = 0 }]) => ({
       name,
       penaltyMs,
@@ -153,13 +163,13 @@ export class DeviceModel {
       outputs: [{ share: 1, links: ['the uplink', 'the link'] }],
     }));
     const links = [
-      { name: 'the link', mbps: this.mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes },
+      { name: 'the link', mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes },
     ];
     const resources = {
       cpu: { limit: this.cores, own: this.#usedMs / REVIEW_MS, others, mainThread: 0 },
       memory: { limit: GIB, own: GIB / 10, others: 0 },
     };
-    this.#usedMs = 0;
+    this.#usedMs = this.#othersMs = 0;
     for (const made of this.reasoner.review({
       now,
       resources,

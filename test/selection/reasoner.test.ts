@@ -155,6 +155,69 @@ describe('behind a link whose bandwidth is learnt', () => {
   });
 });
 
+describe('on a busy device', () => {
+  const codecs = {
+    ...LEVELS,
+    'jpeg-low': { cpuMs: 11, bytes: 40_000, penaltyMs: 20_000 },
+    'webp-low': { cpuMs: 28, bytes: 20_000, penaltyMs: 20_000 },
+  };
+  /** Each gives the other programs' load for the next few seconds. */
+  const NEIGHBOURS = {
+    'take whatever is free': () => ({ greedyThreads: 3 }),
+    'come and go': (random) => ({ greedyThreads: Math.floor(5 * random()) }),
+    'waver around the threshold': (random) => ({ others: 0.9 + 0.8 * random() }),
+  };
+
+  /** Service times vary by half, and the link's estimate by up to `linkNoise` times. Returns the switches. */
+  function runNoisily(device, seconds, neighbours, random, linkNoise = 1.2) {
+    const [before, end] = [device.switches.length, device.now + 1_000 * seconds];
+    device.cost = () => 0.5 + random();
+    while (device.now < end) {
+      Object.assign(device, neighbours(random));
+      for (let left = 1 + Math.floor(4 * random()); left > 0 && device.now < end; left--)
+        device.run(1, { linkError: linkNoise ** (2 * random() - 1) });
+    }
+    return device.switches.slice(before);
+  }
+
+  it.each(Object.keys(NEIGHBOURS))('beside programs that %s, it follows only the link', (name) => {
+      const [device, random] = [new DeviceModel({ cores: 2, codecs, limits: {} }), seededRandom(3)];
+      for (const mbps of [20, 3, 1.5, 20]) {
+        Object.assign(device, { mbps, rate: 6 });
+        runNoisily(device, 10, NEIGHBOURS[name], random);
+        expect(runNoisily(device, 15, NEIGHBOURS[name], random), `at ${mbps} Mbit/s`).toEqual([]);
+        expect(device.tasks.filter(({ use }) => codecs[use].penaltyMs)).toEqual([]);
+        expect([device.backlog, device.linkBacklogMs < 1_000]).toEqual([0, true]);
+      }
+  });
+
+  it('does not switch back and forth for a bandwidth estimate that jumps about', () => {
+    const [device, random] = [settled(6, { cores: 2, limits: {} }, { mbps: 20 }), seededRandom(4)];
+    expect(runNoisily(device, 120, () => ({}), random, 3).length).toBeLessThanOrEqual(6);
+  });
+
+  it('does not count on a share of the cores that it has failed to get', () => {
+    const device = settled(6, { cores: 2, codecs, limits: {} }, { mbps: 1.5 });
+    device.run(60, { greedyThreads: 20 });
+    expect([device.run(60).switches, device.backlog]).toEqual([[], 0]);
+    device.run(10, { greedyThreads: 0 });
+    expect(device.tasks.filter(({ use }) => codecs[use].penaltyMs)).toEqual([]);
+  });
+
+  it('above its fair share, it settles beside programs that come and go', () => {
+    const [device, random] = [settled(20), seededRandom(5)];
+    const bursts = () => ({ others: random() < 0.5 ? 0 : 0.4 });
+    runNoisily(device, 60, bursts, random, 1);
+    expect([runNoisily(device, 120, bursts, random, 1), device.backlog]).toEqual([[], 0]);
+  });
+
+  it('gives up part of its fair share to a steady program', () => {
+    const device = settled(11);
+    device.run(10, { others: 0.55 });
+    expect(device.run(30)).toEqual({ switches: [], cpu: expect.toSatisfy((cpu) => cpu < 85) });
+  });
+});
+
 describe('with wrong profiles', () => {
   it('learns that an implementation is dearer, and stays away', () => {
     const device = settled(20, {}, { cost: (name) => (name === 'webp' ? 2.5 : 1) });
