@@ -25,7 +25,7 @@ import type { TrialResult } from './trial.js';
 import { startUplink } from './uplink.js';
 
 const QUICK: Size = {
-  cores: [1, 2],
+  cores: [1],
   rivals: [0, 0.4],
   loads: [0.4, 0.9, 1.6],
   framesAt: (rate) => Math.ceil(2.5 * rate),
@@ -35,23 +35,22 @@ const QUICK: Size = {
 };
 const SMOKE: Size = {
   ...QUICK,
-  cores: [1],
   rivals: [0],
   loads: [0.4, 1.6],
   framesAt: (rate) => rate,
   repetitions: 1,
   profileMs: 50,
 };
-const PAPER: Size = { ...QUICK, framesAt: () => 5_000, repetitions: 10, profileMs: 2_000, exhaustive: true };
+const PAPER: Size = { ...QUICK, cores: [1, 2], framesAt: () => 5_000, repetitions: 10, profileMs: 2_000, exhaustive: true };
 
 const flags = new Command('selection')
-  .addOption(new Option('--smoke', 'one core and two loads, to see that it runs').conflicts('paper'))
+  .addOption(new Option('--smoke', 'two loads, to see that it runs').conflicts('paper'))
   .option('--paper', "the paper's 5,000 frames and ten repetitions, of every fixed choice: it takes days")
   .addOption(
     new Option('--link <scenario>', 'real nodes behind a changing link').choices(Object.keys(SCENARIOS)),
   )
   .option('--alone', 'with --link: leave the fixed choices out')
-  .option('--cores <n>', 'only the device with this many cores', integerIn(1))
+  .option('--cores <n>', 'a device with this many cores, instead of one', integerIn(1))
   .option('--taken <percent>', 'only this share of each core for another program', integerIn(0, 90))
   .option('--frames <n>', 'frames that count in each trial', integerIn(5))
   .option('--repetitions <n>', 'of each trial', integerIn(1))
