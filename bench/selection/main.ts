@@ -41,7 +41,14 @@ const SMOKE: Size = {
   repetitions: 1,
   profileMs: 50,
 };
-const PAPER: Size = { ...QUICK, cores: [1, 2], framesAt: () => 5_000, repetitions: 10, profileMs: 2_000, exhaustive: true };
+const PAPER: Size = {
+  ...QUICK,
+  cores: [1, 2],
+  framesAt: () => 5_000,
+  repetitions: 10,
+  profileMs: 2_000,
+  exhaustive: true,
+};
 
 const flags = new Command('selection')
   .addOption(new Option('--smoke', 'two loads, to see that it runs').conflicts('paper'))

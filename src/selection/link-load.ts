@@ -118,7 +118,12 @@ export class LinkLoads {
   private accounts = new Map<LinkName, { wire: WireAccount; bandwidth: MeanBandwidth }>();
 
   observe(now: number, links: readonly LinkReading[], tasks: readonly TaskReading[]): void {
-    this.accounts = new Map(links.map(({ name }) => [name, this.accounts.get(name) ?? { wire: new WireAccount(), bandwidth: new MeanBandwidth() }]));
+    this.accounts = new Map(
+      links.map(({ name }) => [
+        name,
+        this.accounts.get(name) ?? { wire: new WireAccount(), bandwidth: new MeanBandwidth() },
+      ]),
+    );
     for (const link of links) {
       const { name, sentBytes } = link;
       const { wire, bandwidth } = this.accounts.get(name)!;

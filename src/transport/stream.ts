@@ -20,7 +20,7 @@ const MAX_SEGMENT_BYTES = 256 * 2 ** 10;
 /** On a link with a known limit, segments are about this small, so that acks soon show if it slows down. */
 const TIMED_SEGMENT_BYTES = 16 * 2 ** 10;
 const WINDOW_BYTES = { least: 8 * 2 ** 10, first: 32 * 2 ** 10, most: 4 * 2 ** 20 };
-/** The window grows while round trips are quick, and shrinks once they are slow, so that heartbeats get through. */
+/** The window grows while round trips are quick, and shrinks once they are slow, so that heartbeats get through. Distance does not count. */
 const ROUND_TRIP_MS = { quick: 500, slow: 1_200 };
 const POLL_MS = { first: 200, most: 2_000 };
 
@@ -86,6 +86,11 @@ export class StreamSender {
   /** The rest of a message that has begun to leave. */
   get unsentBytes(): number {
     return this.remainder?.bytes.length ?? 0;
+  }
+
+  /** Of the path without queueing, or 0 if that is not known. */
+  get roundTripMs(): number {
+    return 2 * (this.link?.estimate().delayMs ?? 0);
   }
 
   close(): void {
@@ -196,7 +201,7 @@ export class StreamSender {
     if (!timedRequest || ackedSerial < timedRequest.serial) return;
     this.timedRequest = undefined;
     if (ackedSerial > timedRequest.serial) return;
-    const ms = this.endpoint.clock.monotonic() - timedRequest.at;
+    const ms = this.endpoint.clock.monotonic() - timedRequest.at - this.roundTripMs;
     if (ms > ROUND_TRIP_MS.slow) this.windowBytes = Math.max(WINDOW_BYTES.least, this.windowBytes / 2);
     else if (ms < ROUND_TRIP_MS.quick && timedRequest.windowWasFull) {
       this.windowBytes = Math.min(WINDOW_BYTES.most, this.windowBytes * 2);

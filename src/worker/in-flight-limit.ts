@@ -7,7 +7,7 @@ import { Queue } from '../platform/queue.js';
 const TARGET_MS = 500;
 const WEIGHT = { least: 4 * 2 ** 10, first: 32 * 2 ** 10 };
 /** The limit grows to no more than this multiple of what has been seen to drain. */
-const MAX_GROWTH = 4;
+const MAX_GROWTH = 2;
 /** With this many frames, one can cross while the credit for another comes back, however large they are. */
 const LEAST_FRAMES = 2;
 /** Credit is asked for this many times in each limit's worth, so that it is back before the limit is reached. */

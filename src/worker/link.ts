@@ -85,7 +85,7 @@ export class RemoteOutputChannel implements OutputChannel, Flow {
     [this.from, this.to] = [from, to];
     const link = endpoint.openFlow(peer!, this);
     const onCredit = (frames: number): void =>
-      this.inFlight.onCredit(frames, sender.clock.monotonic(), 2 * (link.estimate().delayMs ?? 0));
+      this.inFlight.onCredit(frames, sender.clock.monotonic(), this.stream.roundTripMs);
     this.stream = new StreamSender(endpoint, peer!, id, window, () => this.nextFrame(), link, onCredit);
     sender.host.context.signal.addEventListener('abort', () => {
       this.stream.close();

@@ -162,9 +162,7 @@ export class DeviceModel {
       ...{ feed: { ...this.feed }, queued, emittedBytes, outsideShare: 1 },
       outputs: [{ share: 1, links: ['the uplink', 'the link'] }],
     }));
-    const links = [
-      { name: 'the link', mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes },
-    ];
+    const links = [{ name: 'the link', mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes }];
     const resources = {
       cpu: { limit: this.cores, own: this.#usedMs / REVIEW_MS, others, mainThread: 0 },
       memory: { limit: GIB, own: GIB / 10, others: 0 },

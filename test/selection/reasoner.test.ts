@@ -181,14 +181,14 @@ describe('on a busy device', () => {
   }
 
   it.each(Object.keys(NEIGHBOURS))('beside programs that %s, it follows only the link', (name) => {
-      const [device, random] = [new DeviceModel({ cores: 2, codecs, limits: {} }), seededRandom(3)];
-      for (const mbps of [20, 3, 1.5, 20]) {
-        Object.assign(device, { mbps, rate: 6 });
-        runNoisily(device, 10, NEIGHBOURS[name], random);
-        expect(runNoisily(device, 15, NEIGHBOURS[name], random), `at ${mbps} Mbit/s`).toEqual([]);
-        expect(device.tasks.filter(({ use }) => codecs[use].penaltyMs)).toEqual([]);
-        expect([device.backlog, device.linkBacklogMs < 1_000]).toEqual([0, true]);
-      }
+    const [device, random] = [new DeviceModel({ cores: 2, codecs, limits: {} }), seededRandom(3)];
+    for (const mbps of [20, 3, 1.5, 20]) {
+      Object.assign(device, { mbps, rate: 6 });
+      runNoisily(device, 10, NEIGHBOURS[name], random);
+      expect(runNoisily(device, 15, NEIGHBOURS[name], random), `at ${mbps} Mbit/s`).toEqual([]);
+      expect(device.tasks.filter(({ use }) => codecs[use].penaltyMs)).toEqual([]);
+      expect([device.backlog, device.linkBacklogMs < 1_000]).toEqual([0, true]);
+    }
   });
 
   it('does not switch back and forth for a bandwidth estimate that jumps about', () => {

@@ -160,12 +160,15 @@ describe('what a link has in flight', () => {
     [20, 0.7, 20],
     [5, 0.2, 10],
     [100, 0.7, 30],
-  ])('drains in seconds at %i ms a tuple, after a load of %f and %i s of overload', async (ms, load, seconds) => {
-    const link = Object.assign(setUp({ window: 32 }), { serviceMs: ms });
-    await offer(link, 20, (load * 1_000) / ms);
-    await offer(link, seconds, 4_000 / ms);
-    expect(await barrierMs(link)).toBeLessThan(4_000);
-  });
+  ])(
+    'drains in seconds at %i ms a tuple, after a load of %f and %i s of overload',
+    async (ms, load, seconds) => {
+      const link = Object.assign(setUp({ window: 32 }), { serviceMs: ms });
+      await offer(link, 20, (load * 1_000) / ms);
+      await offer(link, seconds, 4_000 / ms);
+      expect(await barrierMs(link)).toBeLessThan(4_000);
+    },
+  );
 
   it.each([0, 100, 450])('keeps a slow task busy over a round trip of %i ms', async (roundTripMs) => {
     const link = Object.assign(setUp({ window: 32, roundTripMs }), { serviceMs: 5 });
@@ -175,12 +178,12 @@ describe('what a link has in flight', () => {
     expect(link.arrived.length - before).toBeGreaterThan(0.98 * 20 * 200);
   });
 
-  it.each([100, 450])('grows to fill a round trip of %i ms, also after a stall', async (roundTripMs) => {
+  it.each([100, 600])('grows to fill a round trip of %i ms, also after a stall', async (roundTripMs) => {
     const link = Object.assign(setUp({ window: 32, roundTripMs }), { isReading: false });
     await offer(link, 5, 1_000);
     link.isReading = true;
     link.work();
-    await offer(link, 4, 3_000);
+    await offer(link, 10, 3_000);
     const before = link.arrived.length;
     await offer(link, 2, 3_000);
     expect(link.arrived.length - before).toBeGreaterThan(0.95 * 2 * 3_000);
