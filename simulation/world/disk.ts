@@ -30,6 +30,7 @@ export class Disk {
   }
 
   listFolders(path: string): string[] {
+    if (this.folders.has(path)) return [...this.folders.get(path)!.current.keys()];
     return [...this.folders.keys()].filter((name) => dirname(name) === path).map((name) => basename(name));
   }
 

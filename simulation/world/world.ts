@@ -33,7 +33,9 @@ export interface WorldOptions {
   trace?(line: string): void;
 }
 
-type CoordinatorSetup = Pick<CoordinatorOptions, 'cluster' | 'createPlacer' | 'leftovers'> & { code: string };
+type CoordinatorSetup = Pick<CoordinatorOptions, 'cluster' | 'createPlacer' | 'leftovers' | 'savepoints'> & {
+  code: string;
+};
 
 export class World {
   readonly scheduler = new Scheduler();

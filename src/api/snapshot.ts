@@ -50,8 +50,17 @@ export interface Offset {
   position: number;
   /** For a buffer: its writer is recovering, and may still repeat the records from this position on. */
   replayingFrom?: number;
+  /** For a buffer's reader: the ranges ahead of it that the restore of a savepoint has undone, in order. */
+  skipped?: [from: number, to: number][];
   /** The last offsets in the logs that the step had on other nodes, to which it may return. */
   earlier?: Offset[];
+}
+
+/** The records of one log from `from` up to, but not including, `to`. */
+export interface LogRange {
+  logId: string;
+  from: number;
+  to: number;
 }
 
 export interface TaskSnapshot {

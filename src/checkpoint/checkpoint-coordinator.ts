@@ -127,9 +127,10 @@ export class CheckpointCoordinator {
     if (ids.length > 0) checkpoint.letters = { ...checkpoint.letters, [redelivery!.recordAs]: ids };
     await this.commit(checkpoint);
     if (checkpoint.letters) this.host.onLetters?.();
+    const keep = this.host.store.savepoints.unread;
     for (const [worker, tasks] of this.orders) {
       const [trim, release] = [pick(this.lastOffsets, tasks), pick(checkpoint.written, tasks)];
-      if (trim.size + release.size > 0) worker.commit({ ...this.ref, trim, release });
+      if (trim.size + release.size > 0) worker.commit({ ...this.ref, trim, release, keep });
     }
     const advanced = [...checkpoint.read].some(
       ([head, { position }]) => position !== this.lastOffsets.get(head)?.position,

@@ -34,6 +34,7 @@ import type { Scaler } from './scaling/scaler.js';
 import { JobScheduler } from './scheduling/job-scheduler.js';
 import { type LeftoverPolicy, UpgradeRefused } from './scheduling/leftover-policy.js';
 import { shutDown, type StopOptions } from './shutdown.js';
+import type { SavepointRequest } from './scheduling/savepoint-manager.js';
 import { MetricsAggregator } from './status/metrics-aggregator.js';
 import { describeWork } from './status/status.js';
 import { Timeline } from './status/timeline.js';
@@ -60,6 +61,7 @@ export interface CoordinatorOptions {
   fresh: boolean;
   /** By default, a topology that would leave any data behind is refused. */
   leftovers?: LeftoverPolicy;
+  savepoints?: SavepointRequest;
   /** Shown in the status. */
   brokerUrl: string;
   clock: Clock;

@@ -1,7 +1,8 @@
-// A log's history: trimmed segments that are retained for `freshet replay`. A segment joins the history by being
-// renamed, so retaining it writes nothing, and neither the log nor a recovery reads it again.
+// A log's history: trimmed segments that are retained for `freshet replay` and for savepoints. A segment joins the
+// history by being renamed, so retaining it writes nothing. It returns to the log in the same way.
 import { Queue } from '../platform/queue.js';
 import type { Folder } from './folder.js';
+import type { Log } from './log.js';
 import type { Segment } from './segment.js';
 
 /** The name holds a segment's first position, and a time by which all of its records had arrived. */
@@ -38,6 +39,16 @@ export class History {
     this.folder.rename(from, name);
     files.push({ name, first, until, bytes });
     this.totalBytes += bytes;
+  }
+
+  /** Returns the segments from `position` on to the log, if the history reaches back that far. */
+  restoreFrom(position: number, log: Pick<Log<unknown>, 'prepend'>): void {
+    const files = [...this.files];
+    const from = files.findLastIndex(({ first }) => first <= position);
+    if (from < 0) return;
+    [this.listed, this.totalBytes] = [undefined, 0];
+    // Newest first, so that a crash leaves no gap in the log.
+    for (const { name, first } of files.slice(from).reverse()) log.prepend(name, first);
   }
 
   /** Deletes the oldest segments until the rest fit in `maxBytes`. */

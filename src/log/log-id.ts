@@ -9,6 +9,10 @@ import type { Segment } from './segment.js';
 
 const ID_PREFIX = 'id-';
 
+/** The id of the log that has these files, once a checkpoint has confirmed it. */
+export const logIdAmong = (names: readonly string[]): string | undefined =>
+  names.find((name) => name.startsWith(ID_PREFIX))?.slice(ID_PREFIX.length);
+
 /** Whether two ids differ by no more than one damaged byte. */
 const isAlike = (a: string, b: string): boolean => [...a].filter((char, i) => char !== b[i]).length <= 1;
 
@@ -32,9 +36,9 @@ export class LogId {
     private readonly warn: (message: string) => void,
   ) {
     const { metadata, segments, session, end } = opening;
-    const copy = folder.list().find((name) => name.startsWith(ID_PREFIX));
+    const copy = logIdAmong(folder.list());
     this.isConfirmed = copy !== undefined;
-    this.value = copy?.slice(ID_PREFIX.length) ?? likeliestId(metadata, segments[0]) ?? session;
+    this.value = copy ?? likeliestId(metadata, segments[0]) ?? session;
     if (end === 0) this.confirm();
   }
 

@@ -229,6 +229,16 @@ export class Log<R> {
     }
   }
 
+  /** Takes back a segment that was trimmed, from the file in which it was retained. */
+  prepend(file: string, first: number): void {
+    const segment = new Segment(this.folder, first);
+    segment.bytes = this.folder.size(file);
+    this.folder.rename(file, segment.name);
+    this.segments.unshift(segment);
+    this.bytes += segment.bytes;
+    this.unsyncedFiles.add(segment.name);
+  }
+
   /** Deletes the records from `position` on, which must be where a batch starts. */
   truncate(position: number): void {
     if (position >= this.end) return;

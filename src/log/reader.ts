@@ -116,7 +116,7 @@ export class HistoryReader {
   }
 
   private list(): { name: string; first: number }[] {
-    // A listing can miss a file that is renamed during it. No file is renamed twice, so two listings miss none.
+    // A listing can miss a file that is renamed during it. Only a rollback renames a file twice, so two listings suffice.
     const names = [...readdirSync(this.path), ...readdirSync(this.path)];
     const files = [...segmentsAmong(names), ...keptAmong(names)];
     return [...new Map(files.map((file) => [file.first, file])).values()].sort((a, b) => a.first - b.first);

@@ -123,6 +123,13 @@ export interface LogName {
   id: string;
 }
 
+export interface StoredLog extends LogName {
+  /** The id by which checkpoints know the log. */
+  logId: string | undefined;
+  /** The position of its oldest record, counting those that it keeps after processing. */
+  firstKept: number;
+}
+
 export interface Installed {
   /** The parts (see `scopeOf`) of standalone regions whose checkpoints this node holds. */
   held: string[];
@@ -131,7 +138,7 @@ export interface Installed {
   /** State of those parts that does not fit the job. */
   leftovers: (Leftover & { state: StateId })[];
   /** All the logs of this topology on the node's machine. */
-  logs: LogName[];
+  logs: StoredLog[];
 }
 
 /** What the user has said to delete. */

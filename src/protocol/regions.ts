@@ -2,7 +2,7 @@
 import type { Checkpoint } from '../stores/checkpoints/store.js';
 import type { Unit } from '../api/execution-graph.js';
 import type { Letter } from '../api/letter.js';
-import type { Offset, TaskSnapshot } from '../api/snapshot.js';
+import type { LogRange, Offset, TaskSnapshot } from '../api/snapshot.js';
 import type { Peer } from '../transport/endpoint.js';
 
 /** Names one epoch of one region. A message whose tag is not the current epoch's is ignored. */
@@ -62,6 +62,8 @@ export interface CommitOrder extends EpochRef {
   trim: Map<string, Offset>;
   /** By buffer: the offset up to which records are committed, and so may be read. */
   release: Map<string, Offset>;
+  /** The records of buffers that savepoints need. */
+  keep: LogRange[];
 }
 
 export interface TaskRef extends EpochRef {

@@ -105,11 +105,11 @@ export class RegionTasks {
     if (order.awaitSinks) await Promise.race([wired.sinksOpened, pause(clock, SINK_OPEN_MS, signal)]);
   }
 
-  commit({ trim, release }: CommitOrder): void {
+  commit({ trim, release, keep }: CommitOrder): void {
     const logs = this.version.logs.open;
     try {
       for (const [unit, offset] of release) (logs.get(unit) as BufferLog | undefined)?.release(offset);
-      for (const [unit, offset] of trim) logs.get(unit)?.trim(offset);
+      for (const [unit, offset] of trim) logs.get(unit)?.trim(offset, keep);
     } catch (error) {
       this.fail(messageOf(error));
     }

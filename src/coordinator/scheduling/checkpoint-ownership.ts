@@ -42,6 +42,11 @@ export class CheckpointOwnership {
     return new CheckpointOwnership(store, file, (await file.read()) ?? (await migrate()));
   }
 
+  /** The nodes that hold any part. */
+  get holdingNodes(): string[] {
+    return [...new Set(this.holders.values())].filter((holder) => holder !== COORDINATOR);
+  }
+
   /** The node that holds a part, or `undefined` if no node does. */
   holderOf(part: string): string | undefined {
     return this.holders.get(part) || undefined;

@@ -21,6 +21,7 @@ import { type Deployment, Scaler } from '../scaling/scaler.js';
 import { requestFor } from './placement-request.js';
 import { CheckpointOwnership } from './checkpoint-ownership.js';
 import type { LeftoverPolicy } from './leftover-policy.js';
+import { SavepointManager, type SavepointRequest } from './savepoint-manager.js';
 import { StateMigration } from './state-migration.js';
 
 /** A pass takes time in proportion to the cluster, so a larger cluster batches its changes for longer. */
@@ -35,6 +36,7 @@ export interface SchedulerContext {
   members: ReadonlyMap<string, Member>;
   store: CheckpointStore;
   policy: LeftoverPolicy;
+  savepoints?: SavepointRequest;
   createPlacer: (host: PlacerHost) => Placer;
   notice: (notice: Notice) => void;
   warn: (message: string) => void;
@@ -54,6 +56,7 @@ export class JobScheduler {
   /** From the latest pass. */
   assignment: JobAssignment | undefined;
   placement: Placement | undefined;
+  private readonly savepoints: SavepointManager;
   private allowed: PlacementRequest['allowed'] = new Map();
   /** A region must stop on the coordinator before a node can run it standalone. */
   private isWaitingForRegion = false;
@@ -76,7 +79,8 @@ export class JobScheduler {
     this.regions = new Regions({ ...context, onStateChange });
     this.placer = context.createPlacer({ topology, clock, notice, replan: () => this.reconcile() });
     this.scaler = new Scaler({ topology, clock, notice, onRescale: () => this.reconcile() });
-    this.migration = new StateMigration(context, logs, ownership);
+    this.savepoints = new SavepointManager(context, ownership);
+    this.migration = new StateMigration(context, logs, ownership, this.savepoints);
   }
 
   static async load(context: SchedulerContext): Promise<JobScheduler> {
@@ -98,6 +102,7 @@ export class JobScheduler {
 
   stop(): void {
     this.state = 'stopped';
+    this.savepoints.stop();
   }
 
   /** Whether every task runs where the plan has it, and every source is subscribed. */

@@ -4,7 +4,7 @@
 // - Every machine that is present is inspected before anything on any of them changes.
 // - A region does not start until the nodes that hold parts of its state have handed them over.
 import { isDeepStrictEqual } from 'node:util';
-import type { LogName } from '../../protocol/membership.js';
+import type { LogName, StoredLog } from '../../protocol/membership.js';
 import { stateIdOf } from '../../checkpoint/state-assignment.js';
 import {
   changesFor,
@@ -23,6 +23,8 @@ import type { WorkerSession } from '../membership/worker-session.js';
 import type { CheckpointOwnership } from './checkpoint-ownership.js';
 import type { SchedulerContext } from './job-scheduler.js';
 import { enforcePolicy, type LocatedLeftover } from './leftover-policy.js';
+import type { Offsets } from './rewind.js';
+import type { SavepointManager } from './savepoint-manager.js';
 
 /** What the new version would leave behind on one node. */
 interface Inspection {
@@ -30,6 +32,14 @@ interface Inspection {
   leftovers: LocatedLeftover[];
   /** The logs that no step will use, whether or not they have unread records. */
   abandoned: LogName[];
+}
+
+/** The unit that a log belongs to. The restore of a savepoint gives a renamed log back to the unit that read it then. */
+function readerIdOf({ id, logId }: StoredLog, logs: StoredLog[], read: Offsets['read']): string {
+  if (read.get(id)?.logId === logId) return id;
+  const isItsReader = (unit: string): boolean =>
+    read.get(unit)!.logId === logId && !logs.some((log) => log.id === unit);
+  return [...read.keys()].find(isItsReader) ?? id;
 }
 
 export class StateMigration {
@@ -41,16 +51,20 @@ export class StateMigration {
     private readonly context: SchedulerContext,
     private readonly logs: LogAssignments,
     private readonly ownership: CheckpointOwnership,
+    private readonly savepoints: SavepointManager,
   ) {}
 
   /** Migrates the store and admits the nodes that are present, or throws `UpgradeRefused` with nothing changed. */
   async begin(): Promise<void> {
     const { topology, store, members, policy, warn } = this.context;
+    await this.savepoints.undo();
     const present = [...members.values()].filter(({ isPresent }) => isPresent);
-    const inspections = (await Promise.all(present.map((member) => this.inspect(member)))).filter(
-      (each) => !!each,
-    );
-    const review = await reviewState(topology, store);
+    const restoration = await this.savepoints.prepare();
+    const inspections = (
+      await Promise.all(present.map((member) => this.inspect(member, restoration)))
+    ).filter((each) => !!each);
+    // A restore replaces all of today's state with what this very version left.
+    const review = await reviewState(topology, store, () => !restoration);
     const { renames, collisions } = await this.findCollisions(review.renames);
     const inStore = [...review.leftovers, ...collisions];
     // A node that is present reports the parts that it holds. The store's copies of those are older.
@@ -66,12 +80,13 @@ export class StateMigration {
         warn(`--discard ${name}: nothing of such a step is left behind on the nodes that are here`);
     }
 
+    await this.savepoints.apply(restoration);
     const sessions = inspections.map(({ session }) => session);
     await this.ownership.register(sessions, topology);
     const changes = changesFor({ renames, leftovers: inStore }, policy.discard);
     await store.migrateState(changes, (unit) => currentIdOf(topology, unit));
     for (const inspection of inspections) this.markAdmitted(inspection);
-    await this.warnOfChangedKeys();
+    await this.recordKeys({ warnOfChanges: !restoration });
   }
 
   /** Admits a node that joins later. If this throws `UpgradeRefused`, the node keeps the version that it has. */
@@ -144,7 +159,10 @@ export class StateMigration {
   }
 
   /** Returns `undefined` if the node is lost meanwhile. */
-  private async inspect(member: Member): Promise<Inspection | undefined> {
+  private async inspect(
+    member: Member,
+    { read, written }: Offsets = this.context.store.manifest,
+  ): Promise<Inspection | undefined> {
     const [session, { remote }] = [member.session!, member.spec];
     const installed = session.installed!;
     const logs = !remote && this.hasInspectedLocal ? [] : installed.logs;
@@ -156,11 +174,12 @@ export class StateMigration {
       ...collisions.map((collision) => ({ ...collision, cannotStay: true })),
     ];
     const abandoned: LogName[] = [];
-    const { read, written } = this.context.store.manifest;
+    const renamed = logs.map((log) => ({ kind: log.kind, id: readerIdOf(log, logs, read) }));
     try {
-      for (const log of logs) {
-        const cause = this.whyAbandoned(log, logs, member);
+      for (const [i, { kind, id }] of logs.entries()) {
+        const cause = this.whyAbandoned(renamed[i]!, renamed, member);
         if (!cause) continue;
+        const log = { kind, id };
         const ids = [log.id, currentIdOf(this.context.topology, log.id)];
         const unread = await session.connection.call('countUnread', {
           log,
@@ -204,7 +223,7 @@ export class StateMigration {
     return isHere ? undefined : `"${step.name}" now runs on another machine`;
   }
 
-  private async warnOfChangedKeys(): Promise<void> {
+  private async recordKeys({ warnOfChanges }: { warnOfChanges: boolean }): Promise<void> {
     const { topology, store, members, warn } = this.context;
     const file = new MetadataFile<Map<string, string>>(store.blobs, 'keys', warn);
     const [stored, now] = [
@@ -218,7 +237,7 @@ export class StateMigration {
       ...onNodes.map(({ step }) => step),
     ]);
     for (const [step, fingerprint] of now) {
-      if (withState.has(step) && (before.get(step) ?? fingerprint) !== fingerprint) {
+      if (warnOfChanges && withState.has(step) && (before.get(step) ?? fingerprint) !== fingerprint) {
         warn(
           `the keyBy before "${step}" seems to have changed: its state stays under the old keys, and a new key starts with none`,
         );

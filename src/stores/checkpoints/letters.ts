@@ -71,7 +71,10 @@ export const sizeOfLetter = ({ value, key, reason }: Letter): number =>
 export const totalOf = (files: readonly LetterFile[], field: 'count' | 'bytes'): number =>
   files.reduce((sum, file) => sum + file[field], 0);
 
-export async function readLetters(blobs: BlobStore, { name }: LetterFile): Promise<StoredLetter[]> {
+export async function readLetters(
+  blobs: BlobStore,
+  { name }: Pick<LetterFile, 'name'>,
+): Promise<StoredLetter[]> {
   return decodeFile<StoredLetter[]>(name, await blobs.get(name));
 }
 

@@ -27,11 +27,12 @@ export function withOffsets(older: Map<string, Offset>, newer: Map<string, Offse
     const [latest, ...earlier] = [offset, older.get(unit)]
       .flatMap((each) => (each ? [each, ...(each.earlier ?? [])] : []))
       .filter(({ logId }, index, all) => all.findIndex((other) => other.logId === logId) === index)
-      .map(({ logId, session, position, replayingFrom }) => ({
+      .map(({ logId, session, position, replayingFrom, skipped }) => ({
         logId,
         session,
         position,
         ...(replayingFrom !== undefined && { replayingFrom }),
+        ...(skipped && { skipped }),
       }));
     offsets.set(
       unit,

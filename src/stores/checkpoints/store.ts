@@ -4,6 +4,7 @@
 //   checkpoints/EPOCH-SEQUENCE   the whole manifest, and the state that changed since the previous checkpoint
 //   tables/…                     SSTables of large state, which tasks store themselves and the manifest lists
 //   letters/EPOCH-SEQUENCE-N     dead letters, which the manifest lists
+//   savepoints/ID                an earlier manifest that can be restored (savepoints.ts)
 //   epochs/EPOCH                 the owner's claim (epochs.ts)
 //
 // Invariants:
@@ -13,6 +14,7 @@
 // - Names sort in the order of writing, so the last file is the latest checkpoint.
 // - The latest two checkpoints are kept, with every file that they list. If the latest is corrupt, recovery uses
 //   the previous one. If both are, it refuses to start.
+// - The files that a savepoint lists are kept as well.
 // - A write that fails may still have taken effect. `load` supersedes such a write before it returns older state.
 import { isDeepStrictEqual } from 'node:util';
 import { Serial } from '../../platform/async.js';
@@ -41,6 +43,7 @@ import {
   withLetters,
 } from './letters.js';
 import { renameOffsets, withOffsets } from './offsets.js';
+import { type Savepoint, Savepoints } from './savepoints.js';
 import { readSSTable, type SSTableStorage, SSTABLES_FOLDER, sstablesIn, sstablesOf } from './sstables.js';
 
 const FOLDER = 'checkpoints/';
@@ -96,6 +99,13 @@ const filesOf = ({ states }: Manifest): string[] =>
 const tableNamesOf = ({ states }: Manifest): string[] =>
   sstablesOf(states.values()).map(({ name }) => SSTABLES_FOLDER + name);
 
+/** Every file that a manifest needs. */
+export const namesListedBy = (manifest: Manifest): string[] => [
+  ...filesOf(manifest),
+  ...tableNamesOf(manifest),
+  ...letterNamesOf(manifest),
+];
+
 const groupsOf = (chunks: readonly StateChunk[]): bigint =>
   chunks.reduce((groups, { group }) => groups | (1n << BigInt(group)), 0n);
 
@@ -111,6 +121,7 @@ function withChunks(files: StateRecord['files'], name: string, chunks: StateChun
 export class CheckpointStore {
   readonly epochs: Epochs;
   readonly tables: SSTableStorage;
+  readonly savepoints: Savepoints;
   private latest: Manifest = { checkpoint: 0, states: new Map(), read: new Map(), written: new Map() };
   private latestName: string | undefined;
   private lastNumber = 0;
@@ -129,6 +140,7 @@ export class CheckpointStore {
   ) {
     this.epochs = new Epochs(blobs, owner);
     this.tables = sstablesIn(blobs);
+    this.savepoints = new Savepoints(blobs);
     this.quota = new LetterQuota(blobs);
   }
 
@@ -141,7 +153,7 @@ export class CheckpointStore {
     // Checkpoints sort by epoch, so the new epoch must be above the latest checkpoint's even if the claims are gone.
     const newest = (await blobs.list(FOLDER)).at(-1)?.slice(FOLDER.length) ?? '';
     await store.epochs.takeOver(parseInt(newest, 10) || 0);
-    await store.findLatest();
+    await Promise.all([store.findLatest(), store.savepoints.load(warn)]);
     return store;
   }
 
@@ -176,7 +188,10 @@ export class CheckpointStore {
   /** Stores a checkpoint durably, and then deletes what neither it nor the one before it needs. */
   commit(checkpoint: Checkpoint): Promise<void> {
     return this.queue.run(async () => {
-      const { letters } = checkpoint;
+      const { letters, read } = checkpoint;
+      // A region's checkpoint removes the letters that it has replayed. Any other removal is a purge or a transfer.
+      if (letters?.removed && read.size > 0)
+        await this.savepoints.keepReplayed(this.latest.letters, letters.removed);
       await this.write(letters ? { ...checkpoint, letters: await this.fitToDisk(letters) } : checkpoint);
     });
   }
@@ -234,6 +249,45 @@ export class CheckpointStore {
     return this.migrateState(records.map((state) => ({ state })));
   }
 
+  /** Keeps the latest checkpoint as a savepoint. */
+  takeSavepoint(savepoint: Omit<Savepoint, 'manifest'>): Promise<void> {
+    return this.queue.run(() => this.savepoints.add({ ...savepoint, manifest: this.latest }));
+  }
+
+  /** Drops all other savepoints, and deletes the files that only they needed. */
+  keepSavepoints(kept: readonly Savepoint[]): Promise<void> {
+    return this.queue.run(async () => {
+      if (kept.length === this.savepoints.all.length) return;
+      await this.epochs.assertOwned();
+      await this.savepoints.keepOnly(kept);
+      await this.write(NO_CHANGE);
+    });
+  }
+
+  /** Atomically goes back to a savepoint's state and dead letters, at these offsets. No region may be running. */
+  restoreSavepoint(
+    savepoint: Savepoint,
+    { read, written }: Pick<Manifest, 'read' | 'written'>,
+  ): Promise<void> {
+    return this.queue.run(async () => {
+      const { letters } = this.latest;
+      const base: Manifest = { ...savepoint.manifest, read, written };
+      if (letters) base.letters = { ...letters, files: base.letters?.files ?? [] };
+      const unlogged = await this.savepoints.unloggedSince(savepoint, letters);
+      // Without `sending`, since the list would otherwise take them for redeliveries of themselves.
+      const added = unlogged.map((letter) => ({ ...letter, sending: undefined }));
+      await this.write({ ...NO_CHANGE, ...(letters && { letters: { added } }) }, { base });
+      // A second checkpoint, so that falling back to the previous one cannot undo the restore.
+      await this.write(NO_CHANGE);
+    });
+  }
+
+  /** Throws `CorruptFile` unless all the state that a manifest lists is intact. */
+  async verify(manifest: Manifest): Promise<void> {
+    for (const name of new Set(filesOf(manifest))) await this.readFile(name);
+    for (const table of sstablesOf(manifest.states.values())) await readSSTable(this.tables, table);
+  }
+
   private get letterBytes(): number {
     return totalOf(this.latest.letters?.files ?? [], 'bytes');
   }
@@ -283,15 +337,8 @@ export class CheckpointStore {
     this.isInDoubt = false;
     // Not before now: a failed commit is tried again, and another region's checkpoint must not delete its tables meanwhile.
     for (const table of tableNamesOf(manifest)) this.stored.add(table);
-    const needed = new Set([
-      name,
-      this.latestName,
-      ...[manifest, this.latest].flatMap((each) => [
-        ...filesOf(each),
-        ...tableNamesOf(each),
-        ...letterNamesOf(each),
-      ]),
-    ]);
+    const kept = [manifest, this.latest, ...this.savepoints.all.map((savepoint) => savepoint.manifest)];
+    const needed = new Set([name, this.latestName, ...kept.flatMap(namesListedBy)]);
     [this.latest, this.latestName] = [manifest, name];
     await this.deleteExcept(needed);
   }

@@ -1,6 +1,6 @@
-import type { Batch } from '../../log/segment.js';
+import type { Batch, Segment } from '../../log/segment.js';
 import { Tuple } from '../../runtime/tuple.js';
-import type { Offset } from '../../api/snapshot.js';
+import type { LogRange, Offset } from '../../api/snapshot.js';
 import { StepLog } from './step-log.js';
 
 export type BufferRecord = [
@@ -91,8 +91,27 @@ export class BufferLog extends StepLog<BufferRecord> {
     this.onSpaceChange();
   }
 
+  override trim(offset: Offset, keep: readonly LogRange[] = []): void {
+    super.trim(offset, keep);
+    const { history, log } = this;
+    const isNeeded = keep.some(({ logId }) => logId === log.id);
+    if (history.bytes > 0) history.fit(isNeeded ? history.bytes - (log.folder.shortfall?.() ?? 0) : 0);
+  }
+
   tupleAt({ records, first }: Batch<BufferRecord>, position: number): Tuple {
     return tupleOf(records[position - first]!);
+  }
+
+  protected retain(segment: Segment, keep: readonly LogRange[]): void {
+    const { log, host } = this;
+    if (keep.some(({ logId, from, to }) => logId === log.id && from < log.start && segment.first < to))
+      this.history.add(segment, host.clock.now());
+  }
+
+  /** What savepoints need shares the log's cap, and the log comes first. */
+  protected override onWritten(bytes: number): void {
+    this.history.fit(this.host.limits.maxBytes - this.log.bytes);
+    super.onWritten(bytes);
   }
 
   protected reject(record: BufferRecord, problem: string): void {

@@ -49,9 +49,10 @@ export class JobLogs {
     }
     for (const unit of units) {
       if (this.open.has(unit.id)) continue;
-      const { was } = stepOf(this.version.topology, unit);
-      if (was) await this.directory.takeOver(unit as LogName, was);
-      this.open.set(unit.id, this.openLog(unit, formerLogs?.get(unit.id) ?? []));
+      const { was = [] } = stepOf(this.version.topology, unit);
+      const logIds = formerLogs?.get(unit.id) ?? [];
+      await this.directory.takeOver(unit as LogName, was, logIds[0]);
+      this.open.set(unit.id, this.openLog(unit, logIds));
     }
     this.restartSources();
   }

@@ -1,7 +1,10 @@
 import { randomName } from '../../platform/random.js';
-import type { LogName } from '../../protocol/membership.js';
+import type { LogName, StoredLog } from '../../protocol/membership.js';
 import type { Folder } from '../../log/folder.js';
+import { keptAmong } from '../../log/history.js';
 import { Log } from '../../log/log.js';
+import { logIdAmong } from '../../log/log-id.js';
+import { segmentsAmong } from '../../log/segment.js';
 import { stepNameOf } from '../../api/execution-graph.js';
 import { withStepName } from '../../api/renames.js';
 import type { WorkerContext } from '../context.js';
@@ -21,8 +24,13 @@ export const firstNameIn = (folder: Folder): string | undefined =>
 export class LogDirectory {
   constructor(private readonly context: WorkerContext) {}
 
-  list(): LogName[] {
-    return logsIn(this.context.folder, (path) => this.context.platform.listFolders(path));
+  list(): StoredLog[] {
+    const { folder, platform } = this.context;
+    return logsIn(folder, (path) => platform.listFolders(path)).map((log) => {
+      const names = platform.listFolders(logPath(folder, log));
+      const [oldest] = [...keptAmong(names), ...segmentsAmong(names)];
+      return { ...log, logId: logIdAmong(names), firstKept: oldest?.first ?? 0 };
+    });
   }
 
   open(log: LogName): Folder {
@@ -45,10 +53,13 @@ export class LogDirectory {
     }
   }
 
-  /** Gives a step that has no log the log that it had under a former name. */
-  async takeOver(log: LogName, formerNames: readonly string[]): Promise<void> {
-    const ids = this.list().flatMap(({ kind, id }) => (kind === log.kind ? id : []));
-    const id = formerNames.map((name) => withStepName(log.id, name)).find((each) => ids.includes(each));
+  /** Gives a step that has no log the one that it had under a former name, or else the one that it last read. */
+  async takeOver(log: LogName, formerNames: readonly string[], lastRead?: string): Promise<void> {
+    const logs = this.list().filter(({ kind }) => kind === log.kind);
+    const ids = logs.map(({ id }) => id);
+    const id =
+      formerNames.map((name) => withStepName(log.id, name)).find((each) => ids.includes(each)) ??
+      logs.find(({ logId }) => lastRead && logId === lastRead)?.id;
     if (!id || ids.includes(log.id)) return;
     const folder = this.open({ ...log, id });
     try {

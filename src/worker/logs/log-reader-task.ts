@@ -15,6 +15,7 @@ const IDLE_BACKOFF = 1.125;
 export class LogReaderTask extends Task implements LogReader {
   position: number;
   private batch: Batch<LogRecord> | undefined;
+  private skipped: NonNullable<Offset['skipped']>;
   /** The task reads up to this position, which is 0 until it is started. */
   private stopAt = 0;
   /** A barrier that waits for reading to reach `stopAt`. */
@@ -34,6 +35,7 @@ export class LogReaderTask extends Task implements LogReader {
     super(host);
     source.log.extendTo(offset);
     this.position = source.resumeFrom(offset);
+    this.skipped = (offset?.logId === source.log.id && offset.skipped) || [];
     // A log that drops its oldest records counts those itself.
     if (source.status().whenFull === 'wait') this.countMissing(offset);
     source.reader = this;
@@ -103,17 +105,23 @@ export class LogReaderTask extends Task implements LogReader {
   protected async snapshot(): Promise<TaskSnapshot> {
     // Records dropped ahead of the reader are already counted, and a recovery must not count them again.
     const read = this.source.log.offsetAt(Math.max(this.position, this.source.log.start));
+    if (this.skipped.length > 0) read.skipped = this.skipped;
     // A log is trimmed to this checkpoint only by the next, and a full log takes no input that would trigger that.
     if (this.source.full) this.noteChange();
     await this.source.sync();
     return { read };
   }
 
-  /** The next record, if there is one to read. Dropped and damaged records are skipped. */
+  /** The next record, if there is one to read. Dropped, damaged and undone records are skipped. */
   private peek(): Tuple | undefined {
     const { source } = this;
     while (this.position < source.highWaterMark) {
-      const { batch } = this;
+      const { batch, skipped } = this;
+      if (skipped[0] && this.position >= skipped[0][0]) {
+        this.position = Math.max(this.position, skipped[0][1]);
+        this.skipped = skipped.slice(1);
+        continue;
+      }
       // Records that were counted as dropped must not be read, even from a batch that is already in memory.
       this.position = Math.max(this.position, source.log.start);
       if (batch && batch.first <= this.position && this.position < batch.first + batch.records.length)

@@ -1,6 +1,6 @@
 import { type Cancel, every } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
-import { History } from '../../log/history.js';
+import type { History } from '../../log/history.js';
 import type { Log } from '../../log/log.js';
 import type { Segment } from '../../log/segment.js';
 import { recordOpenPeriod } from '../../log/open-periods.js';
@@ -11,17 +11,16 @@ const CHECK_MS = 1_000;
 
 /** Retains a source's processed input for `keepMs`, in the room that its log and the disk can spare. */
 export class Retention {
-  private readonly history: History;
   private readonly extendOpenPeriod: (until: number) => void;
   private readonly cancelChecks: Cancel;
   private endAtCheckpoint = 0;
 
   constructor(
     private readonly log: Log<LogRecord>,
+    private readonly history: History,
     private readonly host: LogHost,
   ) {
     const { clock } = host;
-    this.history = new History(log.folder);
     this.extendOpenPeriod = recordOpenPeriod(log.folder, clock.now());
     this.extendOpenPeriod(clock.now());
     this.cancelChecks = every(clock, CHECK_MS, () => this.enforce());

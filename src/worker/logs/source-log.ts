@@ -43,7 +43,7 @@ export class SourceLog extends StepLog<SourceRecord> {
 
   constructor(log: Log<SourceRecord>, host: LogHost) {
     super(log, host);
-    this.retention = new Retention(log, host);
+    this.retention = new Retention(log, this.history, host);
   }
 
   get highWaterMark(): number {
@@ -116,7 +116,7 @@ export class SourceLog extends StepLog<SourceRecord> {
     return this.tracksConfirmations ? Math.max(this.log.released, this.log.end - MAX_UNCONFIRMED) : Infinity;
   }
 
-  protected override retain(segment: Segment): void {
+  protected retain(segment: Segment): void {
     this.retention.add(segment);
   }
 

@@ -5,12 +5,13 @@ import { encodingProblem } from '../../platform/codec.js';
 import { messageOf } from '../../platform/errors.js';
 import type { LogStatus } from '../../protocol/status.js';
 import { GroupCommitLog } from '../../log/group-commit.js';
+import { History } from '../../log/history.js';
 import type { Log } from '../../log/log.js';
 import type { Batch, Segment } from '../../log/segment.js';
 import type { Tuple } from '../../runtime/tuple.js';
 import type { Sending } from '../../api/context.js';
 import type { LogLimits } from '../../api/graph.js';
-import type { Offset } from '../../api/snapshot.js';
+import type { LogRange, Offset } from '../../api/snapshot.js';
 
 const DISK_RETRY_MS = 1_000;
 /** The longest wait for a sync. It exceeds the default `checkpointMs`, so a checkpoint usually syncs first. */
@@ -52,6 +53,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   finishedAt = 0;
   /** For a source, whether input can arrive. */
   connected = true;
+  protected readonly history = new History(this.log.folder);
   /** Resolves when the pending records are written. */
   private written: Deferred<void> | undefined;
   private readonly space = new Condition();
@@ -101,6 +103,10 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
         'its log is not the one that was last read, so this one is read from its start, and the rest of that one is not',
       );
     const position = known ?? 0;
+    if (known !== undefined && known < this.log.start) this.history.restoreFrom(known, this.log);
+    // After the restore of a savepoint, earlier checkpoints no longer cover what follows.
+    this.checkpointed = Math.min(this.checkpointed, position);
+    this.droppedAfterReading = clip(this.droppedAfterReading, 0, this.log.start);
     const lost = clip(this.droppedAfterReading, position, Infinity).reduce(
       (sum, [from, to]) => sum + to - from,
       0,
@@ -113,13 +119,14 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     return Math.max(position, this.log.start);
   }
 
-  trim(offset: Offset): void {
+  /** `keep` has the records that savepoints need, in any log. */
+  trim(offset: Offset, keep: readonly LogRange[] = []): void {
     const position = this.log.positionOf(offset);
     if (position === undefined) return;
     this.checkpointed = Math.max(this.checkpointed, position);
     this.droppedAfterReading = clip(this.droppedAfterReading, position, Infinity);
     this.log.trim(this.full ? position : Math.min(position, this.retainFrom), (segment) =>
-      this.retain?.(segment),
+      this.retain(segment, keep),
     );
     this.onSpaceChange();
   }
@@ -151,7 +158,7 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   }
 
   /** Called with each trimmed segment. The segment is deleted unless this renames its file. */
-  protected retain?(segment: Segment): void;
+  protected abstract retain(segment: Segment, keep: readonly LogRange[]): void;
 
   /** Resolves when the record is written, which is before it is synced. The records of one batch share the promise. */
   protected write(record: R, payloadBytes = 0): Promise<void> {
