@@ -40,7 +40,7 @@ export const dataDirOption = (): Option =>
 export const jsonOption = (): Option => new Option('--json', 'print JSON alone, one value a line');
 
 export const logFormatOption = (): Option =>
-  new Option('--log-format <format>', 'the form of the messages on standard error')
+  new Option('--log-format <format>', 'the form of the messages; with json, every line of output is JSON')
     .choices(['text', 'json'])
     .default('text');
 

@@ -1,10 +1,14 @@
 #!/usr/bin/env node
+import { inspect } from 'node:util';
 import { CommanderError } from 'commander';
 import { FreshetError, UsageError } from '../platform/errors.js';
-import { printableLines } from '../platform/logger.js';
+import { logLine, printableLines } from '../platform/logger.js';
 import { checkNpmFlags, withImpliedRun } from './arguments.js';
 import { guardOutput, sendConsoleToStderr } from './output.js';
 import { programWith, VERBS } from './program.js';
+import { keepOutputJson } from './service-output.js';
+
+let logsJson = false;
 
 async function main(typed: string[]): Promise<void> {
   const args = withImpliedRun(typed, VERBS);
@@ -14,6 +18,8 @@ async function main(typed: string[]): Promise<void> {
   checkNpmFlags(program, typed, process.env);
   program.hook('preAction', (_, verb) => {
     if (verb.opts().json) sendConsoleToStderr();
+    logsJson = verb.opts().logFormat === 'json';
+    if (logsJson) keepOutputJson();
   });
   await program.parseAsync(args, { from: 'user' });
 }
@@ -21,9 +27,9 @@ async function main(typed: string[]): Promise<void> {
 function exitCodeFor(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   const isSystemError = error instanceof Error && 'syscall' in error;
-  if (error instanceof FreshetError || isSystemError)
-    console.error(`freshet: ${printableLines(error.message)}`);
-  else console.error(error);
+  const message = error instanceof FreshetError || isSystemError ? error.message : undefined;
+  if (logsJson) process.stderr.write(logLine('json', 'error', message ?? inspect(error)));
+  else console.error(message === undefined ? error : `freshet: ${printableLines(message)}`);
   return error instanceof UsageError ? 2 : 1;
 }
 

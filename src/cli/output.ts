@@ -20,6 +20,11 @@ export function stopOnClosedOutput(stop: AbortController): AbortController {
   return stop;
 }
 
+/** For a server, which must outlive whatever reads its output. */
+export function ignoreClosedOutput(): void {
+  onOutputError = () => {};
+}
+
 export function printJson(value: unknown): void {
   process.stdout.write(`${JSON.stringify(value)}\n`);
 }

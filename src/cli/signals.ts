@@ -1,3 +1,4 @@
+import { isatty } from 'node:tty';
 import { systemClock } from '../platform/clock.js';
 
 /** npm forwards the Ctrl-C that the terminal has already sent, so signals this close together count as one. */
@@ -5,9 +6,16 @@ const ECHO_MS = 1_000;
 const PARENT_POLL_MS = 1_000;
 const firstParent = process.ppid;
 
-/** Aborts at Ctrl-C or SIGTERM, or if a parent `npm start` is killed. A second signal ends the process. */
-export function stopOnSignal(): AbortController {
+/**
+ * Aborts at Ctrl-C or SIGTERM, if the terminal closes, or if a parent `npm start` is killed. A second signal ends the
+ * process. SIGHUP is ignored where there is no terminal to close, as under nohup or a service manager.
+ */
+export function stopOnSignal({ outlivesTerminal = false } = {}): AbortController {
   const stop = new AbortController();
+  // Node undoes nohup's ignoring of the signal, so nohup shows only in the streams that it has taken off the terminal.
+  const endsWithTerminal =
+    !outlivesTerminal && (process.platform === 'linux' ? [0, 1, 2] : [1, 2]).some(isatty);
+  process.on('SIGHUP', () => endsWithTerminal && stop.abort());
   let firstAt: number | undefined;
   for (const signal of ['SIGINT', 'SIGTERM']) {
     process.on(signal, () => {

@@ -24,7 +24,10 @@ function liveHolder(path: string): number | undefined {
   }
 }
 
-export const isLocked = (folder: string): boolean => liveHolder(join(folder, 'lock')) !== undefined;
+/** The id of the live process that has locked a folder. */
+export const lockHolder = (folder: string): number | undefined => liveHolder(join(folder, 'lock'));
+
+export const isLocked = (folder: string): boolean => lockHolder(folder) !== undefined;
 
 /** Locks a folder for this process, and returns the function that unlocks it. A dead holder's lock is taken over. */
 export function lockFolder(folder: string, what: string): () => void {

@@ -26,6 +26,15 @@ export function liveServers(dataDir: string): JobFolder[] {
   return serverPid ? [server, ...runs] : runs;
 }
 
+/** The folder of the live `serve`. */
+export function findServer(dataDir: string): JobFolder {
+  const server = serverFolderOf(dataDir);
+  if (liveRunOf(server)) return server;
+  throw new FreshetError(
+    `no server is running in ${server.dataDir}: start one with \`freshet serve --detach\`, or give its --data-dir`,
+  );
+}
+
 /** A job of a live `run` or `serve`. `asked` is optional if there is only one. */
 export function findLiveJob(dataDir: string, asked?: string): JobFolder {
   const live = jobFoldersIn(dataDir).filter(liveRunOf);
@@ -44,7 +53,9 @@ function readToken(folder: JobFolder): string {
 }
 
 function lost(error: unknown): never {
-  throw new FreshetError(`lost touch with the server (${messageOf(error)}): it is safe to try again`);
+  throw new FreshetError(
+    `lost touch with the server (${messageOf(error)}): see \`freshet status\`, and try again if need be`,
+  );
 }
 
 /** Uses `node:http`, because `fetch` would time out on a long command. */

@@ -5,6 +5,7 @@ import { FreshetError } from '../platform/errors.js';
 import { settingsSchema } from './config.js';
 import type { JobManager } from './job-manager.js';
 import type { Job } from './job/job.js';
+import { summaryOf } from './job/status.js';
 
 export interface Command<Target, Argument = unknown, Result = unknown> {
   schema: z.ZodType<Argument>;
@@ -48,7 +49,7 @@ export type Upload = z.output<typeof upload>;
 export const JOB_COMMANDS = {
   replayLetters: command(letterFilter, (job: Job, filter) => job.coordinator.commands.replayLetters(filter)),
   purgeLetters: command(letterFilter, (job: Job, filter) => job.coordinator.commands.purgeLetters(filter)),
-  stop: command(nothing, (job: Job, _, manager) => job.stop().then(() => manager.summaryOf(job))),
+  stop: command(nothing, (job: Job, _, manager) => job.stop().then(() => summaryOf(job.status()))),
   rollback: command(z.strictObject({ withState: z.boolean(), readyWithinMs }), (job: Job, how, manager) =>
     manager.rollback(job, how),
   ),
@@ -57,11 +58,11 @@ export const JOB_COMMANDS = {
 /** `POST /api/control/COMMAND`. */
 export const SERVER_COMMANDS = {
   deploy: command(upload, (manager: JobManager, file) => manager.deploy(file), MAX_UPLOAD_BYTES),
-  start: command(z.strictObject({ name: z.string() }), (manager: JobManager, { name }) =>
+  start: command(z.strictObject({ name: z.string().optional() }), (manager: JobManager, { name }) =>
     manager.start(name),
   ),
   remove: command(
-    z.strictObject({ name: z.string(), deleteData: z.boolean() }),
+    z.strictObject({ name: z.string().optional(), deleteData: z.boolean() }),
     (manager: JobManager, what) => manager.remove(what.name, what),
   ),
   shutdown: command(nothing, (manager: JobManager) => {

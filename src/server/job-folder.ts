@@ -17,6 +17,11 @@ export interface JobFolder {
 
 export const pathIn = ({ dataDir, name }: JobFolder, file = ''): string => join(dataDir, name, file);
 
+export function partsOfName(name: JobFolder['name']): { topology: string; simulated: boolean } {
+  const simulated = name.startsWith(prefixFor(true));
+  return { topology: name.slice(prefixFor(simulated).length), simulated };
+}
+
 /** Where `serve` keeps its own lock, record and output, as a `run` does in its job's folder. */
 export const serverFolderOf = (dataDir: string): JobFolder => ({
   dataDir: resolve(dataDir),
@@ -42,8 +47,9 @@ export const meaningsOf = (asked: string): string[] => [asked, prefixFor(true) +
 /** `asked` is optional if there is only one job. Jobs on real input come before simulated ones. */
 export function chooseJob(jobs: JobFolder[], asked: string | undefined, where: string): JobFolder {
   const namesOf = (folders: JobFolder[]): string => folders.map(({ name }) => name).join(', ');
+  if (jobs.length === 0) throw new FreshetError(`no topology has run in ${where}: give its --data-dir`);
   if (asked === undefined) {
-    const real = jobs.filter(({ name }) => !name.startsWith(prefixFor(true)));
+    const real = jobs.filter(({ name }) => !partsOfName(name).simulated);
     const candidates = real.length > 0 ? real : jobs;
     if (candidates.length > 1) throw new UsageError(`name a topology: ${where} holds ${namesOf(candidates)}`);
     return candidates[0]!;
@@ -56,8 +62,5 @@ export function chooseJob(jobs: JobFolder[], asked: string | undefined, where: s
 
 /** Finds a job, running or not. */
 export function findJobFolder(directory: string, asked?: string): JobFolder {
-  const jobs = jobFoldersIn(directory);
-  const dataDir = resolve(directory);
-  if (jobs.length === 0) throw new FreshetError(`no topology has run in ${dataDir}: give its --data-dir`);
-  return chooseJob(jobs, asked, dataDir);
+  return chooseJob(jobFoldersIn(directory), asked, resolve(directory));
 }

@@ -12,14 +12,14 @@ import type { Logger } from '../platform/logger.js';
 import type { EmbeddedBroker } from './broker/server.js';
 import type { Upload } from './commands.js';
 import type { JobConfig, JobSettings, ServerConfig } from './config.js';
-import { chooseJob, type JobFolder, meaningsOf, pathIn, serverFolderOf } from './job-folder.js';
+import { chooseJob, type JobFolder, meaningsOf, partsOfName, pathIn, serverFolderOf } from './job-folder.js';
 import { openCheckpoints, recordCheckpointLocation } from './job/checkpoint-location.js';
 import { Execution } from './job/execution.js';
 import { expectedSources } from './job/expected-sources.js';
 import { JobIndex } from './job/job-index.js';
 import { JobStore } from './job/job-store.js';
 import { Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
-import { healthAfter, type JobSummary } from './job/status.js';
+import { healthAfter, jobNameOf, type JobSummary, summaryOf } from './job/status.js';
 import { createVersion, type JobVersion, withoutDeletions } from './job/version.js';
 import { LocalNodes } from './nodes/local-nodes.js';
 import { OutputFile, type OutputLine } from './output-file.js';
@@ -104,16 +104,11 @@ export class JobManager {
   }
 
   list(): JobSummary[] {
-    const unavailable = [...this.unavailable].map(([topology, failure]): JobSummary => {
-      return { topology, version: null, state: 'failed', health: healthAfter(failure) };
+    const unavailable = [...this.unavailable].map(([name, failure]): JobSummary => {
+      return { ...partsOfName(name), version: null, state: 'failed', health: healthAfter(failure) };
     });
-    const hosted = [...this.jobs.values()].map((job) => this.summaryOf(job));
-    return [...hosted, ...unavailable].sort((a, b) => (a.topology < b.topology ? -1 : 1));
-  }
-
-  summaryOf(job: Job): JobSummary {
-    const { version, state, health } = job.status();
-    return { topology: job.folder.name, version, state, health };
+    const all = [...[...this.jobs.values()].map((job) => job.status()), ...unavailable];
+    return all.map(summaryOf).sort((a, b) => (jobNameOf(a) < jobNameOf(b) ? -1 : 1));
   }
 
   /** Checks an uploaded topology, and switches its job to it. Resolves once it is ready. */
@@ -128,18 +123,21 @@ export class JobManager {
   rollback(job: Job, { withState, readyWithinMs }: { withState: boolean; readyWithinMs?: number }) {
     return this.inTurn(job.folder, async () => {
       await job.rollback(withState, readyWithinMs);
-      return this.summaryOf(job);
+      return summaryOf(job.status());
     });
   }
 
   /** Also takes up a job that has been removed, or that only `run` has run. */
-  async start(name: string): Promise<JobSummary> {
+  async start(name: string | undefined): Promise<JobSummary> {
     this.assertIsServer('start a topology in');
     return this.change(await this.folderOf(name), false, (job) => job.start());
   }
 
   /** Stops hosting a job. Its data and versions stay, unless `deleteData` is set. */
-  async remove(name: string, { deleteData }: { deleteData: boolean }): Promise<{ topology: string }> {
+  async remove(
+    name: string | undefined,
+    { deleteData }: { deleteData: boolean },
+  ): Promise<{ topology: string }> {
     this.assertIsServer('remove a topology from');
     const folder = await this.folderOf(name);
     return this.inTurn(folder, async () => {
@@ -155,8 +153,10 @@ export class JobManager {
     if (this.only) throw new FreshetError(`you cannot ${action} a \`freshet run\`: use \`freshet serve\``);
   }
 
-  private async folderOf(name: string): Promise<JobFolder> {
-    return this.find(name)?.folder ?? chooseJob(await this.index.list(), name, this.config.dataDir);
+  private async folderOf(asked: string | undefined): Promise<JobFolder> {
+    const hosted = [...this.jobs.values()].map(({ folder }) => folder);
+    const isHosted = asked === undefined ? hosted.length > 0 : this.find(asked);
+    return chooseJob(isHosted ? hosted : await this.index.list(), asked, this.config.dataDir);
   }
 
   private inTurn<T>({ name }: JobFolder, action: () => Promise<T>): Promise<T> {
@@ -171,7 +171,7 @@ export class JobManager {
       try {
         await this.index.add(folder);
         await action(job);
-        return this.summaryOf(job);
+        return summaryOf(job.status());
       } finally {
         if (!job.store.record.wanted) await job.close().finally(() => this.unhost(folder));
       }

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { codeOf } from '../platform/errors.js';
 import { replaceFileSync } from '../platform/files.js';
-import { isLocked } from '../platform/lock.js';
-import { dataDirFor, prefixFor } from '../api/simulated.js';
-import { type JobFolder, pathIn, SERVER_FOLDER } from './job-folder.js';
+import { lockHolder } from '../platform/lock.js';
+import { dataDirFor } from '../api/simulated.js';
+import { type JobFolder, partsOfName, pathIn, SERVER_FOLDER } from './job-folder.js';
 
 const FILE = 'run.json';
 
@@ -50,8 +50,7 @@ export function announce(
   token: string,
   run: Pick<RunRecord, 'broker' | 'http' | 'inputs'>,
 ): () => void {
-  const simulated = folder.name.startsWith(prefixFor(true));
-  const topology = folder.name.slice(prefixFor(simulated).length);
+  const { topology, simulated } = partsOfName(folder.name);
   replaceFileSync(tokenFileOf(folder), token, { mode: 0o600 });
   const removeRecord = writeRunRecord(folder.dataDir, topology, { ...run, pid: process.pid, simulated });
   return () => {
@@ -79,7 +78,7 @@ export function findRun(dataDir: string): RunRecord | undefined {
 
 export function liveRunOf(folder: JobFolder): RunRecord | undefined {
   // The lock tells a live process from a later one with the same pid, as after a power cut.
-  return isLocked(pathIn(folder)) ? recordIn(pathIn(folder)).find(({ pid }) => isAlive(pid)) : undefined;
+  return recordIn(pathIn(folder)).find(({ pid }) => pid === lockHolder(pathIn(folder)));
 }
 
 function recordIn(folder: string): RunRecord[] {

@@ -1,13 +1,14 @@
 // The page at the root of a server.
 import type { Reply } from '../http/reply.js';
-import type { JobSummary } from '../job/status.js';
+import { jobNameOf, type JobSummary } from '../job/status.js';
 import { whyUnhealthy } from './page/readiness.js';
 
 const REFRESH_S = 5;
 
 const escaped = (text: string): string => text.replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
 
-function row({ topology, version, state, health }: JobSummary): string {
+function row(summary: JobSummary): string {
+  const [topology, { version, state, health }] = [jobNameOf(summary), summary];
   const link = `<a href="topologies/${encodeURIComponent(topology)}/">${escaped(topology)}</a>`;
   const condition = health.state === 'ok' ? 'ok' : `${health.state}: ${escaped(whyUnhealthy({ health }))}`;
   return `<tr><td>${[link, version ?? '', state, condition].join('</td><td>')}</td></tr>`;

@@ -1,6 +1,7 @@
 // The routes that only read. `:name` in a pattern matches one segment of the path, which the route gets decoded.
 import type { JobManager } from '../job-manager.js';
 import type { Job } from '../job/job.js';
+import { jobNameOf } from '../job/status.js';
 import type { Status } from '../../protocol/status.js';
 import { page } from '../dashboard/assets.js';
 import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
@@ -65,7 +66,8 @@ function faultsOf(status: Status): string[] {
 
 /** A topology that is stopped on request, or is being deployed, is no fault of the server's. */
 function faultsOfAll(manager: JobManager): string[] {
-  return manager.list().flatMap(({ topology, state, health }) => {
+  return manager.list().flatMap((summary) => {
+    const [topology, { state, health }] = [jobNameOf(summary), summary];
     const job = manager.jobs.get(topology);
     if (state === 'stopped' || job?.store.record.pending) return [];
     const faults = job ? faultsOf(job.status()) : [`failing: ${whyUnhealthy({ health })}`];

@@ -1,6 +1,7 @@
-import { SIMULATED } from '../../api/simulated.js';
+import { prefixFor } from '../../api/simulated.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Health, Status } from '../../protocol/status.js';
+import { partsOfName } from '../job-folder.js';
 import type { Job } from './job.js';
 import type { JobState } from './state.js';
 
@@ -12,11 +13,20 @@ export interface JobStatus extends Status {
 
 /** A job in a list. */
 export interface JobSummary {
-  /** The topology's name, after `simulated/` for a simulated job. */
   topology: string;
+  /** Present only for a job on simulated input. */
+  simulated?: boolean;
   version: number | null;
   state: JobState;
   health: Health;
+}
+
+/** The name of a job's folder and of its routes. */
+export const jobNameOf = ({ topology, simulated = false }: JobSummary): string =>
+  prefixFor(simulated) + topology;
+
+export function summaryOf({ topology, simulated, version, state, health }: JobSummary): JobSummary {
+  return { topology, ...(simulated && { simulated }), version, state, health };
 }
 
 export function healthAfter(failure: Job['failure']): Health {
@@ -33,8 +43,7 @@ export function idleStatus({ folder, failure, lastReport }: Job, now: number): S
   return {
     ready: false,
     health: healthAfter(failure),
-    topology: folder.name.replace(`${SIMULATED}/`, ''),
-    simulated: folder.name.startsWith(`${SIMULATED}/`),
+    ...partsOfName(folder.name),
     time: now,
     startedAt,
     broker,

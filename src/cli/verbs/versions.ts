@@ -1,0 +1,43 @@
+import type { Command } from 'commander';
+import { printable } from '../../platform/logger.js';
+import type { JobSettings } from '../../server/config.js';
+import { findJobFolder } from '../../server/job-folder.js';
+import { openLastCheckpoints } from '../../server/job/checkpoint-location.js';
+import { JobStore } from '../../server/job/job-store.js';
+import { aligned, quoted } from '../format.js';
+import { printJson } from '../output.js';
+import { addJobFlags, type JobFlags } from '../serve/flags.js';
+
+export default function (command: Command): void {
+  addJobFlags(command.description("List a topology's kept versions, oldest first")).action(run);
+}
+
+/** The flags that gave these settings. */
+function flagsOf(settings: JobSettings): string[] {
+  const { simulate, simulatedRate, topicOverride, selection, algorithm, replan, placementFile } = settings;
+  return [
+    simulate && '--simulate',
+    simulatedRate && `--rate ${simulatedRate}`,
+    topicOverride && `--topic ${quoted(topicOverride)}`,
+    selection !== 'mmkp' && `--selection ${selection}`,
+    algorithm !== 'dagstar' && `--algorithm ${algorithm}`,
+    placementFile && `--placement ${quoted(placementFile)}`,
+    !replan && '--no-replan',
+  ].filter((flag) => typeof flag === 'string');
+}
+
+async function run(name: string | undefined, { dataDir, json }: JobFlags): Promise<void> {
+  const { record } = await JobStore.open(await openLastCheckpoints(findJobFolder(dataDir, name)));
+  const versions = record.versions.map(({ version, deployedAt, source, digest, settings }) => {
+    return { version, current: version === record.current, deployedAt, source, digest, settings };
+  });
+  if (json) return versions.forEach(printJson);
+  if (versions.length === 0) return console.error('No version has run yet.');
+  const rows = versions.map(({ version, current, deployedAt, source, digest, settings }) => [
+    `${version}${current ? ' (current)' : ''}`,
+    new Date(deployedAt).toISOString(),
+    digest.slice(0, 12),
+    printable([quoted(source), ...flagsOf(settings)].join(' ')),
+  ]);
+  console.log(aligned([['version', 'deployed', 'code', 'from'], ...rows]).join('\n'));
+}
