@@ -15,7 +15,7 @@ const builtCode = {
   name: 'built-code',
   enforce: 'pre',
   async resolveId(id, importer) {
-    if (/^freshet(\/|$)/.test(id)) return createRequire(import.meta.url).resolve(id);
+    if (/^freshet(\/|$)/.test(id)) return createRequire(`${ROOT}dist/`).resolve(id);
     if (!id.startsWith('.')) return undefined;
     const source = await this.resolve(id, importer);
     const [, path] = BUILT.exec(source?.id.replace(ROOT, '')) ?? [];

@@ -1,5 +1,7 @@
-// Compiles each changed source file into dist/, and copies the other files beside them.
-// With --full it compiles them all, and removes whatever else is in dist/.
+// Builds dist/, which has Freshet's code in two forms:
+// - Each source file compiled by itself, for tests and benchmarks, which import any module. Other files are copied.
+// - dist/bundle/, which starts faster. The command line, its nodes and users' imports get this form.
+// It builds what has changed. With --full it builds everything, and removes whatever else is in dist/.
 import {
   existsSync,
   mkdirSync,
@@ -10,11 +12,13 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, posix } from 'node:path';
+import { bundle, bundledPathOf, LIBRARIES, PROGRAMS } from './bundle.js';
 import { root } from './setup.js';
 
 // The benchmarks use the test kit. Only the first two folders are in the package.
 const FOLDERS = ['src', 'operators', 'simulation', 'bench', 'test/support'];
+const IN_BUNDLE = /^(src|operators)\b/;
 const full = process.argv.includes('--full');
 
 const targetOf = (file) => join('dist', file.replace(/\.ts$/, '.js'));
@@ -29,6 +33,20 @@ function* filesIn(folder) {
   }
 }
 
+const changedAt = (file) => statSync(join(root, file), { throwIfNoEntry: false })?.mtimeMs;
+const isFresh = (target, inputs) => !full && changedAt(target) > Math.max(...inputs.map(changedAt));
+const written = new Set();
+
+function write(file, content) {
+  const target = join(root, file);
+  mkdirSync(dirname(target), { recursive: true });
+  // Renamed into place, because two commands may be building at once.
+  const draft = `${target}.${process.pid}`;
+  writeFileSync(draft, content, { mode: content.slice(0, 2) === '#!' ? 0o755 : 0o644 });
+  renameSync(draft, target);
+  written.add(file);
+}
+
 async function compile(file) {
   const source = readFileSync(join(root, file));
   if (!file.endsWith('.ts')) return source;
@@ -37,22 +55,42 @@ async function compile(file) {
   return (await transform(source, { loader: 'ts', target: 'node20', sourcefile: file, tsconfigRaw })).code;
 }
 
-async function build(file) {
-  const target = join(root, targetOf(file));
-  const builtAt = statSync(target, { throwIfNoEntry: false })?.mtimeMs;
-  if (!full && builtAt > statSync(join(root, file)).mtimeMs) return;
-  const output = await compile(file);
-  mkdirSync(dirname(target), { recursive: true });
-  // Renamed into place, because two commands may be building at once.
-  const draft = `${target}.${process.pid}`;
-  writeFileSync(draft, output, { mode: output.slice(0, 2) === '#!' ? 0o755 : 0o644 });
-  renameSync(draft, target);
+/** A program keeps its path in dist/, as a file that starts its bundled form. */
+function launcher(name, file) {
+  const path = posix.relative(posix.dirname(`dist/${file}`), bundledPathOf(name));
+  return `#!/usr/bin/env node\nimport '${path}';\n`;
+}
+
+/** Makes 'freshet' mean the form in `folder` to the files there, so that no process loads both forms. */
+function writeManifest(folder, pathOf) {
+  const exports = Object.fromEntries(
+    Object.keys(LIBRARIES).map((name) => [
+      name === 'index' ? '.' : `./${name}`,
+      `./${posix.relative(folder, pathOf(name))}`,
+    ]),
+  );
+  write(join(folder, 'package.json'), JSON.stringify({ name: 'freshet', type: 'module', exports }, null, 2));
 }
 
 const sources = FOLDERS.flatMap((folder) => [...filesIn(folder)]).filter((file) => !file.endsWith('.d.ts'));
-await Promise.all(sources.map(build));
+const programs = Object.values(PROGRAMS).map((file) => join(file));
+const changed = sources.filter((file) => !programs.includes(file) && !isFresh(targetOf(file), [file]));
+await Promise.all(changed.map(async (file) => write(targetOf(file), await compile(file))));
 
-if (full) {
-  const targets = new Set(sources.map(targetOf));
-  for (const file of filesIn('dist')) if (!targets.has(file)) rmSync(join(root, file), { force: true });
+if (
+  !isFresh('dist/package.json', [
+    'scripts/bundle.js',
+    'package.json',
+    ...sources.filter((file) => IN_BUNDLE.test(file)),
+  ])
+) {
+  // A chunk's name is its hash. Old ones stay until a full build, because a running process may yet import them.
+  for (const { path, text } of await bundle()) write(path, text);
+  for (const [name, file] of Object.entries(PROGRAMS)) write(targetOf(file), launcher(name, file));
+  writeManifest('dist/bundle', bundledPathOf);
+  // Written last, so that its time says when the bundle was last whole.
+  writeManifest('dist', (name) => `dist/${LIBRARIES[name].replace(/ts$/, 'js')}`);
 }
+
+if (full)
+  for (const file of filesIn('dist')) if (!written.has(file)) rmSync(join(root, file), { force: true });

@@ -34,7 +34,7 @@ function loadedBy(pieces) {
 
 it('loads a library only for the operator that is in use', () => {
   const expected = {
-    'await testOperator(parts.kalman())': ['msgpackr', 'rxjs', 'tinyqueue', 'zod'],
+    'await testOperator(parts.kalman())': ['msgpackr', 'tinyqueue'],
     'parts.compressImage(), parts.xmlParse(), parts.toPostgres({ table: "t" })': [],
     'await testOperator(parts.encrypt())': [],
     'await testOperator(parts.csvParse())': ['papaparse'],
