@@ -7,11 +7,18 @@ export const NO_BYTES = Buffer.alloc(0);
 export class Files {
   current = new Map<string, Buffer>();
   private durable = new Map<string, Buffer>();
+  /** The longer buffer that a file's content is the start of, so that an append need not copy the file. */
+  private readonly rooms = new WeakMap<Buffer, Buffer>();
 
   write(name: string, offset: number, bytes: Uint8Array): void {
     const before = this.current.get(name) ?? NO_BYTES;
-    const after = Buffer.concat([before], Math.max(before.length, offset + bytes.length));
-    after.set(bytes, offset);
+    const length = Math.max(before.length, offset + bytes.length);
+    let room = this.rooms.get(before);
+    this.rooms.delete(before);
+    if (!room || room.length < length || offset < before.length) room = Buffer.concat([before], 2 * length);
+    room.set(bytes, offset);
+    const after = room.subarray(0, length);
+    this.rooms.set(after, room);
     this.current.set(name, after);
   }
 
