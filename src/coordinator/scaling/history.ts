@@ -1,8 +1,8 @@
 // A region's recent samples, about one a second, all from one epoch and one layout of its tasks.
 //
 // A burst must not pass for an overload. So a span of samples is cut in three parts, and only what holds in all three
-// counts: one burst reaches at most two. The short span finds a steady overload, and the longer ones find an overload
-// that comes in batches, or is too slight to tell from chance at first.
+// counts: one burst reaches at most two. The shortest span finds a steady overload. Longer ones find an overload that is
+// too slight to tell from chance at first, or one that comes in batches, once a part is about as long as their period.
 import type { Service } from '../../model/task.js';
 import { sum } from '../../platform/collections.js';
 import { type Region, stepOf } from '../../api/execution-graph.js';
@@ -11,10 +11,12 @@ import { keySharesOf } from './key-shares.js';
 import type { MeasuredRegion } from './load.js';
 import { type RegionSample, stepsOf, type TaskSample } from './sample.js';
 
-const PART_LENGTHS = [1, 3, 10];
+const PART_LENGTHS = Array.from({ length: 20 }, (_, i) => i + 1);
 const KEPT = 3 * PART_LENGTHS.at(-1)! + 1;
+/** Key shares and selectivities come from this many samples. */
+const UNEVEN_SAMPLES = 30;
 /** A backlog has grown if its rise exceeds all of these: tuples, a share of the input, and deviations of the input. */
-const GROWTH = { tuples: 2, share: 0.02, deviations: 2.5 };
+const GROWTH = { tuples: 2, share: 0.02, deviations: 3 };
 
 /** Three consecutive parts, up to the latest sample, over which the backlog has grown. */
 export interface Span {
@@ -51,6 +53,10 @@ export class RegionHistory {
       if (rises[2]! <= 0 || growth <= GROWTH.tuples) return [];
       const parts = ends.slice(1).map((end) => samples.slice(end - length + 1, end + 1));
       const input = sum(parts.flat(), ({ offered }) => offered);
+      // A batch raises the backlog even where there is time to work it off, so it is the lows between batches that must
+      // rise. A sample can miss a low by a second's work.
+      const lowIn = (end: number): number => Math.min(...samples.slice(end - length, end + 1).map(({ waiting }) => waiting));
+      if (this.hasPauses && lowIn(ends[3]!) - lowIn(ends[1]!) <= input / (3 * length)) return [];
       const chance = GROWTH.deviations * this.deviation() * Math.sqrt(3 * length);
       return growth > Math.max(GROWTH.share * input, chance)
         ? { parts, isSteady: rises.every((rise) => rise > 0) }
@@ -65,7 +71,8 @@ export class RegionHistory {
 
   /** Rates and service times from `part`. What is too uneven to tell from it comes from more samples. */
   measure(part: RegionSample[]): MeasuredRegion {
-    const { region, samples, topology } = this;
+    const { region, topology } = this;
+    const samples = this.samples.slice(-UNEVEN_SAMPLES);
     const tasksIn = (some: RegionSample[], unit: string): TaskSample[] =>
       some.flatMap(({ tasks }) => tasks.get(unit)!);
     const rateIn = (unit: string): number =>
@@ -93,6 +100,10 @@ export class RegionHistory {
       units,
       threadUse: new Map([...part[0]!.nodes.keys()].map((node) => [node, threadUseOf(node)])),
     };
+  }
+
+  private get hasPauses(): boolean {
+    return this.samples.some(({ offered }, i) => i > 0 && offered < this.samples[i - 1]!.offered / 2);
   }
 
   /** How much the offered rate varies from one sample to the next. As a median, it ignores a lasting change. */

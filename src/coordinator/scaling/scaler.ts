@@ -136,15 +136,18 @@ export class Scaler {
     const steady = spans.find(({ isSteady }) => isSteady);
     const links = linkOverloadsOf(history.region, hostOf, forecast ?? [], !!steady);
     for (const { parts } of spans) {
-      const measured = parts.map((part) => history.measure(part));
-      const [first, second, last] = measured.map(overloadsIn);
+      const latest = history.measure(parts[2]!);
+      const last = overloadsIn(latest);
+      if (last.length === 0) continue;
+      const earlier = parts.slice(0, 2).map((part) => history.measure(part));
+      const [first, second] = earlier.map(overloadsIn);
       const isIn = (others: Overload[], { unit }: Overload): boolean =>
         others.some((other) => other.unit === unit);
-      const lasting = last!.filter((overload) => isIn(first!, overload) && isIn(second!, overload));
+      const lasting = last.filter((overload) => isIn(first!, overload) && isIn(second!, overload));
       if (lasting.length === 0) continue;
       // The placer spreads new instances only once it too finds the main thread full.
       const canSpread = !forecast || forecast.some(({ kind }) => kind === 'mainThread');
-      const choices = this.grow(measured, lasting, deployment, canSpread);
+      const choices = this.grow([...earlier, latest], lasting, deployment, canSpread);
       return [...links, ...lasting.map((overload) => this.withRemedy(overload, choices, deployment))];
     }
     const bottleneck = steady && links.length === 0 && bottleneckIn(steady, this.host.clock.now());

@@ -134,6 +134,26 @@ describe('the scaler', () => {
     await run.expectExact();
   });
 
+  it.each([1.2, 4])('takes batches every %d s that are worked off in time for no overload', async (seconds) => {
+    const run = await site();
+    await run.feed(0, 4);
+    for (let batch = 0; batch < 40 / seconds; batch++) {
+      run.send(44 * seconds);
+      await run.feed(0, seconds);
+    }
+    expect([...run.events('rescale'), ...run.events('health')]).toEqual([]);
+  });
+
+  it('names an overload that comes in batches by the third of them', async () => {
+    const run = await site({ effects: true });
+    await run.feed(20, 15);
+    for (const seconds of [5, 5, 3]) {
+      run.send(400);
+      await run.feed(0, seconds);
+    }
+    expect(run.overload()).toMatchObject({ step: 'lookup', cause: 'calls' });
+  });
+
   it.each([
     [{ effects: true }, 'calls', 'because it has effects: if that is safe, set parallelism: { max }'],
     [{ options: { parallelism: 1 } }, 'calls', 'its parallelism is set to 1'],
