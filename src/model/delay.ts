@@ -24,6 +24,12 @@ export const inSeries = (...delays: Delay[]): Delay => ({
   variance: sum(delays, ({ variance }) => variance),
 });
 
+/** Two delays, one after the other, that tend to be long together. */
+export function correlated(a: Delay, b: Delay, correlation: number): Delay {
+  const both = inSeries(a, b);
+  return { ...both, variance: both.variance + 2 * correlation * Math.sqrt(a.variance * b.variance) };
+}
+
 /** Each tuple meets one of the delays. The shares add up to 1. */
 export function mixtureOf(parts: readonly { delay: Delay; share: number }[]): Delay {
   const meanMs = sum(parts, ({ delay, share }) => share * delay.meanMs);

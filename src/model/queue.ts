@@ -16,7 +16,7 @@ export interface Station extends Variability {
 }
 
 /** A full station's queue has no steady length. It is given the wait at this utilisation, so that waits stay finite. */
-const FULL = 0.99;
+export const FULL = 0.99;
 
 /**
  * The wait before service, by the Allen–Cunneen formula for a G/G/c queue, with the correction of Krämer and
@@ -30,19 +30,31 @@ export function queueingDelay(station: Station): Delay {
   if (chance === 0 || variability === 0) return fixedDelay(0);
   const steadiness = Math.max(0, 1 - arrivalVariability) ** 2;
   const correction = Math.exp((-2 * (1 - utilisation) * steadiness) / (3 * utilisation * variability));
-  return waitWith(chance, ((serviceMs / servers / (1 - utilisation)) * correction * variability) / 2);
+  const meanMs = (chance * (serviceMs / servers / (1 - utilisation)) * correction * variability) / 2;
+  // A long wait is exponential. A short one is the rest of one service, whose second moment is Takács's.
+  const rest = (2 * (1 + 2 * serviceVariability)) / (3 * (1 + serviceVariability));
+  const shape = utilisation + (1 - utilisation) * rest;
+  return { leastMs: 0, meanMs, variance: meanMs ** 2 * ((2 * shape) / chance - 1) };
 }
 
 /** The mean of `queueingDelay`. */
 export const queueingMs = (station: Station): number => queueingDelay(station).meanMs;
 
-/** How long work that comes at a random moment, and goes first, waits for the service in progress to end. */
-export function residualDelay({
-  utilisation,
-  serviceMs,
-  serviceVariability,
-}: Omit<Station, 'arrivalVariability'>): Delay {
-  return waitWith(Math.min(1, utilisation), (serviceMs * (1 + serviceVariability)) / 2);
+/** How long work that comes at a random moment, and goes first, waits on average for the service in progress to end. */
+export const residualMs = ({ utilisation, serviceMs, serviceVariability }: Omit<Station, 'arrivalVariability'>): number =>
+  (Math.min(1, utilisation) * serviceMs * (1 + serviceVariability)) / 2;
+
+/**
+ * The variability with which the answers to calls come back to a thread. Paced input leaves the thread idle between
+ * turns, and the answer to a call that is short beside that gap finds it free.
+ */
+export function answerVariability(
+  { utilisation, serviceMs, arrivalVariability }: Omit<Station, 'serviceVariability'>,
+  call: Pick<Station, 'serviceMs' | 'serviceVariability'>,
+): number {
+  const idleMs = serviceMs * (1 / Math.min(utilisation, FULL) - 1);
+  const overrun = Math.min(1, (call.serviceMs ** 2 * (1 + call.serviceVariability)) / idleMs ** 2 || 0);
+  return arrivalVariability + Math.max(0, 1 - arrivalVariability) * overrun;
 }
 
 /** The variability of the gaps between the tuples that leave a station (Whitt, 1983). */
@@ -50,11 +62,6 @@ export function departureVariability(station: Station): number {
   const { servers = 1, arrivalVariability, serviceVariability } = station;
   const weight = Math.min(station.utilisation, 1) ** 2;
   return (1 - weight) * arrivalVariability + weight * (1 + (serviceVariability - 1) / Math.sqrt(servers));
-}
-
-/** With this chance there is a wait, which is exponential with the mean `waitMs`. */
-function waitWith(chance: number, waitMs: number): Delay {
-  return { leastMs: 0, meanMs: chance * waitMs, variance: chance * (2 - chance) * waitMs ** 2 };
 }
 
 /** Erlang's C formula, from the recurrence for his B formula. */

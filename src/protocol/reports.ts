@@ -4,6 +4,8 @@ import type { LinkEstimate } from '../transport/link-estimator.js';
 import type { TaskCounters, EdgeStatus, LogStatus, NodeStatus, RegionStatus, TaskStatus } from './status.js';
 
 export type NodeReport = Pick<NodeStatus, 'cpu' | 'ram' | 'rssBytes' | 'overloaded' | 'clock' | 'refused'> & {
+  /** The node's monotonic time, and a running total of the time that its main thread has waited for work. */
+  thread: { at: number; idleMs: number };
   /** What the node has sent, by destination. */
   traffic: [address: string, bytes: number, messages: number][];
   /** For each node that this node sends frames to, by that node's address. */

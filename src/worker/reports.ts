@@ -1,4 +1,5 @@
 // What a heartbeat reports: the node's use of resources, and the totals and recent rates of a job's tasks.
+import { idleMs } from '../platform/metrics/idle-time.js';
 import type { Meter } from '../platform/metrics/meter.js';
 import type { NodeReport, TaskActivity, TaskTotals, WorkReport } from '../protocol/reports.js';
 import type { EdgeStatus, ResourceUse } from '../protocol/status.js';
@@ -30,6 +31,7 @@ export function nodeReport(
     ram: use(memory, coordinator.settings.ramThreshold),
     rssBytes: memory.own,
     refused: endpoint.refused,
+    thread: { at: platform.clock.monotonic(), idleMs: idleMs(platform.clock) },
     traffic: [...endpoint.traffic].map(([address, { bytes, messages }]) => [address, bytes, messages]),
     links: endpoint.links.map(([address, link]) => [address, link.estimate()]),
     overloaded: version?.selector.overloaded ?? false,

@@ -1,9 +1,9 @@
 // What each step costs and emits. Live reports override profiles, which override the defaults.
-import { residualDelay } from '../../model/queue.js';
+import { answerVariability, residualMs } from '../../model/queue.js';
 import { type Service, threadShare } from '../../model/task.js';
 import { ensure, sum } from '../../platform/collections.js';
 import type { Costs, ImplementationCost } from '../../protocol/costs.js';
-import type { TaskActivity, WorkReport } from '../../protocol/reports.js';
+import type { NodeReport, TaskActivity, WorkReport } from '../../protocol/reports.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
 import type { GraphStep, Graph } from '../../api/graph.js';
 import { stepNameOf } from '../../api/execution-graph.js';
@@ -17,6 +17,11 @@ export interface Cost extends Service, Pick<ImplementationCost, 'cpuMs' | 'ramBy
   /** What the step adds to a result's latency, without queueing. */
   latencyMs: number;
   serviceVariability: number;
+  /**
+   * One task's part of the main thread's time outside the steps: for logs, messages, checkpoints and garbage. It is a
+   * share and not a time for each tuple, since much of it does not grow with the rate.
+   */
+  engineShare: number;
 }
 
 const UNMEASURED = { serviceMs: 0.02, mainThreadMs: 0.02, cpuMs: 0.02, ramBytes: 0 };
@@ -40,6 +45,7 @@ const MEANS = [
   'latencyMs',
   'serviceVariability',
   'arrivalVariability',
+  'engineShare',
 ] as const;
 type Means<T> = Record<(typeof MEANS)[number], T>;
 
@@ -79,6 +85,7 @@ export class CostModel {
   /** By source task. */
   private readonly rates = new Map<string, Level>();
   private readonly counted = new WeakSet<WorkReport>();
+  private readonly threads = new WeakMap<Member, NodeReport['thread']>();
 
   constructor(
     topology: Graph,
@@ -105,6 +112,8 @@ export class CostModel {
         running: runningShareOf(member),
         residualMs: residualMsOf(member),
       };
+      const engineShare = this.engineShareOf(member);
+      const inputRate = sum(member.tasks, (activity) => activity.inputRate) || 1;
       for (const [task, activity] of work.activity) {
         const step = this.steps.get(stepNameOf(task));
         if (step?.kind === 'source') ensure(this.rates, task, () => new Level()).add(activity.inputRate);
@@ -112,6 +121,7 @@ export class CostModel {
         const sample = {
           ...activity,
           ...timesOf(step, activity, thread),
+          engineShare: (engineShare * activity.inputRate) / inputRate,
           task,
           deviceType: hello.deviceType,
         };
@@ -166,7 +176,7 @@ export class CostModel {
     if (!live) {
       const { serviceMs, mainThreadMs, cpuMs, ramBytes } = profile ?? UNMEASURED;
       const times = { serviceMs, latencyMs: serviceMs, mainThreadMs, syncMs: mainThreadMs };
-      return { ...times, cpuMs, ramBytes, serviceVariability: USUAL.serviceVariability };
+      return { ...times, cpuMs, ramBytes, serviceVariability: USUAL.serviceVariability, engineShare: 0 };
     }
 
     // Live timings differ from the profile by some factor, assumed to hold for other devices and implementations.
@@ -184,7 +194,16 @@ export class CostModel {
       ramBytes: profile?.ramBytes ?? 0,
       concurrency: live.concurrency,
       serviceVariability: live.serviceVariability.value,
+      engineShare: Math.max(0, live.engineShare.value),
     };
+  }
+
+  /** The share of the time since the last call that a node's main thread was busy, but not in a step. It is noisy around 0. */
+  private engineShareOf(member: Member): number {
+    const [before, now] = [this.threads.get(member), member.report?.thread];
+    if (now) this.threads.set(member, now);
+    if (!before || !now || now.at <= before.at) return 0;
+    return 1 - (now.idleMs - before.idleMs) / (now.at - before.at) - member.mainThreadShare;
   }
 
   /** The latest live size, scaled by the profiles if it is that of another implementation. */
@@ -263,11 +282,11 @@ function runningShareOf({ mainThreadShare: timed, report, hello }: Member): numb
   return used > 0 && used < timed ? used / timed : 1;
 }
 
-/** How long the answer to a call waits, on average, until the node's main thread is free to take it. */
+/** How long an answer that comes at a random moment waits, on average, until the node's main thread can take it. */
 function residualMsOf({ tasks }: Member): number {
   return sum(tasks, ({ inputRate, syncMs, serviceVariability }) => {
     const utilisation = threadShare(inputRate, { mainThreadMs: syncMs });
-    return residualDelay({ utilisation, serviceMs: syncMs, serviceVariability }).meanMs;
+    return residualMs({ utilisation, serviceMs: syncMs, serviceVariability });
   });
 }
 
@@ -276,13 +295,15 @@ function timesOf(
   activity: TaskActivity,
   thread: Record<'share' | 'running' | 'residualMs', number>,
 ) {
-  const { serviceMs, syncMs } = activity;
+  const { serviceMs, syncMs, inputRate, arrivalVariability } = activity;
+  const turns = { utilisation: thread.share, serviceMs: (1_000 * thread.share) / inputRate, arrivalVariability };
+  const answerWaitMs = thread.residualMs * Math.min(1, answerVariability(turns, activity));
   const waitMs = thread.share < OWN_WAIT.maxThreadShare ? Math.min(activity.waitMs, OWN_WAIT.maxMs) : 0;
   return {
     // A result's latency ends as its sink begins to write.
     latencyMs: {
       source: waitMs,
-      operator: Math.max(syncMs, serviceMs - thread.residualMs),
+      operator: Math.max(syncMs, serviceMs - answerWaitMs),
       buffer: syncMs,
       sink: syncMs + waitMs,
     }[step.kind],

@@ -1,5 +1,6 @@
 // Predicts the effect of a placement: each sink's latency, and the load on each resource.
 import {
+  correlated,
   type Delay,
   fixedDelay,
   inSeries,
@@ -9,7 +10,7 @@ import {
   variableDelay,
 } from '../../model/delay.js';
 import { transferMs } from '../../model/link.js';
-import { departureVariability, queueingDelay, residualDelay } from '../../model/queue.js';
+import { answerVariability, departureVariability, queueingDelay } from '../../model/queue.js';
 import { sum } from '../../platform/collections.js';
 import { Loads, type Queue, type ResourceLoad } from './loads.js';
 import type { Network } from './network.js';
@@ -90,8 +91,7 @@ export function forecast(
     );
     const calls = loads.callsOf(task);
     if (calls) stream = after(waitAt(calls, stream, { arrivalVariability }), fixedDelay(reorderingMs));
-    // A call's answer waits for the turn in progress.
-    if (calls && isOperator) stream = after(stream, residualDelay(loads.threadOf(node)));
+    if (calls && isOperator) stream = answered(calls, loads.threadOf(node), stream);
     // The variability of a source or a sink is that of its work, which is not the time that it adds.
     stream = after(stream, variableDelay(latencyMs, isOperator ? serviceVariability : 0));
     if (isHead(task)) {
@@ -141,6 +141,20 @@ function merged(streams: Progress[], shares: number[]): Progress {
   };
 }
 
+const purityAt = ({ rate }: Queue, { headRate }: Progress): number =>
+  Math.min(rate, headRate) / Math.max(rate, headRate) || 0;
+
+/** The more a stream is thinned out or mixed with others, the more its arrivals are like chance. */
+const variabilityAt = (queue: Queue, stream: Progress): number =>
+  1 - purityAt(queue, stream) * (1 - stream.variability);
+
+/** A call's answer queues for the thread again, behind the input that came while its own tuple was held up. */
+function answered(calls: Queue, thread: Queue, stream: Progress): Progress {
+  const station = { ...thread, arrivalVariability: variabilityAt(thread, stream) };
+  const wait = queueingDelay({ ...station, arrivalVariability: answerVariability(station, calls) });
+  return { ...stream, delay: correlated(stream.delay, wait, Math.min(1, thread.utilisation)) };
+}
+
 /** `arrivalVariability` is given where it is measured. `isLogged` says that the queue is a log on the same thread. */
 function waitAt(
   queue: Queue,
@@ -149,12 +163,8 @@ function waitAt(
 ): Progress {
   const { rate, utilisation } = queue;
   if (utilisation === 0) return stream;
-  // The more a stream is thinned out or mixed with others, the more its arrivals are like chance.
-  const purity = Math.min(rate, stream.headRate) / Math.max(rate, stream.headRate) || 0;
-  const station = {
-    ...queue,
-    arrivalVariability: arrivalVariability ?? purity * stream.variability + 1 - purity,
-  };
+  const purity = purityAt(queue, stream);
+  const station = { ...queue, arrivalVariability: arrivalVariability ?? variabilityAt(queue, stream) };
   const wait = queueingDelay(station);
   // Latency counts from when an input is logged, which is after the turn that it finds in progress.
   const counted = isLogged ? Math.min(1, utilisation) : 1;

@@ -6,7 +6,7 @@ import type { Problem } from '../../planner/problem.js';
 import { type Cancel, every } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { LinkSpec } from '../../transport/links.js';
-import { taskIdsOf } from '../../api/execution-graph.js';
+import { stepNameOf, taskIdsOf } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
 import { type Forecast, forecast, type ResourceLoad } from './forecast.js';
 import { Measurements } from './measurements.js';
@@ -151,13 +151,11 @@ export class LivePlacer implements Placer {
     else if (left) this.rebalancer.suggest('cluster', `node ${left.id} has left`);
   }
 
-  /** An instance that is added again is placed afresh, where there is room by then. */
+  /** Also forgets the copies on nodes that have left. An instance that is added again is placed where there is room by then. */
   private forgetRemovedInstances({ units }: PlacementRequest): void {
-    const before = new Map(this.request?.units.map((unit) => [unit.id, unit]));
-    for (const unit of units) {
-      for (const task of taskIdsOf(before.get(unit.id) ?? unit).slice(unit.parallelism))
-        this.locations.delete(task);
-    }
+    const [steps, tasks] = [new Set(units.map(({ step }) => step)), new Set(units.flatMap(taskIdsOf))];
+    for (const task of this.locations.keys())
+      if (steps.has(stepNameOf(task)) && !tasks.has(task)) this.locations.delete(task);
   }
 
   private async placeUnplaced(request: PlacementRequest): Promise<WorkflowVertex[]> {

@@ -1,6 +1,6 @@
 // What a placement asks of each resource: a task's calls in flight, a main thread, cores, memory or a physical link.
 import { linkUtilisation, transferMs } from '../../model/link.js';
-import type { Station } from '../../model/queue.js';
+import { FULL, type Station } from '../../model/queue.js';
 import { callShare } from '../../model/task.js';
 import { ensure, sum } from '../../platform/collections.js';
 import type { Network, Route } from './network.js';
@@ -40,6 +40,7 @@ export class Loads {
   private readonly loads = new Map<string, ResourceLoad>();
   private readonly visits = new Map<string, Visits[]>();
   private readonly queues = new Map<string, Queue>();
+  private readonly engineShares = new Map<NodeModel, number>();
   /** By region and node: the work that one input causes there, which the main thread does in one turn. */
   private readonly turns = new Map<string, Visits>();
 
@@ -93,7 +94,10 @@ export class Loads {
   threadOf(node: NodeModel): Queue {
     const queue = this.queueAt(nameOf('mainThread', node));
     const cores = this.loads.get(nameOf('cpu', node))!.share * node.capacity.cpu;
-    return { ...queue, utilisation: Math.max(queue.utilisation, cores / node.cores) };
+    // The engine's own work lengthens the turns. It overloads no thread, since a backlog is handled in larger batches.
+    const busy = Math.max(queue.utilisation, Math.min(FULL, queue.utilisation + this.engineShares.get(node)!));
+    const serviceMs = queue.utilisation > 0 ? (queue.serviceMs * busy) / queue.utilisation : 0;
+    return { ...queue, serviceMs, utilisation: Math.max(busy, cores / node.cores) };
   }
 
   callsOf(task: WorkflowVertex): Queue | undefined {
@@ -118,6 +122,7 @@ export class Loads {
         : 1;
     this.sites.set(task, { node, choice, outputFactor: choice.outputFactor * inputFactor });
 
+    this.engineShares.set(node, (this.engineShares.get(node) ?? 0) + choice.engineShare);
     for (const kind of RESOURCES)
       this.use(kind, nameOf(kind, node), id, choice.load[kind] / node.capacity[kind]);
     const calls = this.callsOf(task);

@@ -21,7 +21,7 @@ const MAX_PAIRED_NODES = 64;
 const HORIZON_MS = 60_000;
 const PAUSE = { ms: 300, crossings: 8, msPerKey: 0.01 };
 /** Less than this is within the error of the measurements. */
-const MIN_GAIN = { ms: 1, share: 0.08 };
+const MIN_GAIN = { ms: 1, share: 0.05 };
 const MAX_REMAINING_LOAD = 0.8;
 
 const rounded = (value: number): number => Number(value.toPrecision(3));

@@ -212,6 +212,40 @@ describe('costs that swing', () => {
   });
 });
 
+describe('the prediction', () => {
+  test("counts the engine's own work in the queue for a main thread", async () => {
+    const predictedAt = async (busy) => {
+      const stage = await running({ replan: false });
+      const random = { arrivalVariability: 1 };
+      stage.live = { rate: 100, ms: { a: 8 }, busy, more: { 'a#0': random } };
+      await stage.run(60_000);
+      return stage.placement.predicted.get('out');
+    };
+    // The link's 10 ms, and the median times in M/D/1 queues of 8 ms at 80% and of 9 ms at 90%.
+    expect((await predictedAt({ near: 0.8 })) / (10 + 18)).toBeCloseTo(1, 1);
+    expect((await predictedAt({ near: 0.9 })) / (10 + 36)).toBeCloseTo(1, 1);
+  });
+
+  test('lets the answer to a short call find the thread free between paced inputs', async () => {
+    const stage = await running({ replan: false });
+    stage.live = { rate: 10, ms: { b: 60 }, more: { 'a#0': { serviceMs: 8, concurrency: 4 } } };
+    await stage.run(60_000);
+    expect(stage.placement.predicted.get('out')).toBeCloseTo(10 + 8 + 60, -0.5);
+  });
+});
+
+test('the locations of removed instances and of the copies on nodes that have left are forgotten', async () => {
+  const fleet = topology('fleet', (t) =>
+    t.source('in', source, { onEach: 'gateway' }).pipe('a', same).sink('out', sink),
+  );
+  const stage = await staged(fleet, { nodes: { g1: { tags: ['gateway'] }, g2: { tags: ['gateway'] } } });
+  stage.parallelism.a = 3;
+  await stage.place();
+  stage.parallelism.a = 1;
+  await stage.leave('g2');
+  expect([...stage.placer.locations.keys()].sort()).toEqual(['a#0', 'in@g1#0', 'out#0']);
+});
+
 describe('overloads', () => {
   const named = ({ placer }) => placer.overloads.map(({ name }) => name);
   const lookup = { serviceMs: 20, concurrency: 1, arrivalVariability: 1 };

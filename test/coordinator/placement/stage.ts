@@ -38,7 +38,7 @@ export class Stage {
   moves = [];
   notices = [];
   solves = 0;
-  /** What the tasks report: the sources' rate, ms a tuple by step, and `more` fields by task. */
+  /** What the tasks report: the sources' rate, ms a tuple by step, `more` fields by task, and how `busy` nodes' threads are. */
   live = undefined;
   /** By unit, in place of the topology's. */
   parallelism = {};
@@ -140,7 +140,10 @@ export class Stage {
 
   report() {
     if (!this.live || !this.placement) return;
-    const { rate, ms = {}, more = {} } = this.live;
+    const { rate, ms = {}, more = {}, busy = {} } = this.live;
+    const at = this.clock.monotonic();
+    for (const [id, share] of Object.entries(busy))
+      this.members.get(id).report = { thread: { at, idleMs: at * (1 - share) } };
     for (const member of this.members.values()) member.work = { activity: new Map() };
     for (const [task, { node, implementation }] of this.placement.locations) {
       const step = this.topology.steps.find(({ name }) => name === task.split(/[@#]/)[0]);
