@@ -20,7 +20,7 @@ const PARTS: Record<string, () => Promise<Section>> = {
 
 const flags = new Command('live-placement')
   .addOption(new Option('--only <parts...>', 'the parts to run').choices(Object.keys(PARTS)))
-  .option('--first-seed <n>', 'the first of the 20 steady scenarios', numberIn(1), 1)
+  .option('--first-seed <n>', 'the first of the 20 steady scenarios', numberIn(1), 1_001)
   .option('--seconds <n>', 'how long each run of stats is measured', numberIn(1), 16)
   .option('--out <dir>', 'where the report goes', 'bench/results/live-placement')
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))

@@ -25,7 +25,7 @@ export const lengthOf = ({ phases }: Scenario): number => phases.reduce((total, 
 
 /** Of the results written after `settleMs`. It is infinite if there are none. */
 export function latencyOf(
-  { results, startAt }: Outcome,
+  { results, startAt }: Omit<Outcome, 'status'>,
   quantile: number,
   settleMs: number,
   since: 'dueAt' | 'loggedAt' = 'dueAt',

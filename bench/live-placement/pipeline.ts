@@ -2,28 +2,7 @@
 import { defineOperator, defineSink, defineSource, topology, type Topology } from 'freshet';
 import { filter, map, pipe } from 'rxjs';
 import type { Clock } from '../../src/platform/clock.js';
-import { seededRandom } from '../../src/platform/random.js';
-
-export interface StepSpec {
-  /** A step keeps the main thread busy, or waits for an answer with `concurrency` calls in flight. */
-  kind: 'compute' | 'wait';
-  concurrency?: number;
-  ms: number;
-  /** The time is exponential, and not constant. */
-  varies: boolean;
-  /** The share of its inputs that the step passes on. */
-  keeps: number;
-  outputBytes: number;
-}
-
-export interface Workload {
-  arrivals: 'paced' | 'random';
-  inputBytes: number;
-  steps: StepSpec[];
-  sinkOn: string;
-  /** The last phase goes on after its time. */
-  phases: { ms: number; rate: number }[];
-}
+import { callsOf, gapsOf, type StepSpec, type Workload } from './workload.js';
 
 /** In ms of the clock: when a reading was due at the source, when it was logged, and when its result was written. */
 export type Result = Record<'dueAt' | 'loggedAt' | 'doneAt', number>;
@@ -37,7 +16,7 @@ export interface Surroundings {
   onResult(result: Result): void;
 }
 
-type Reading = Omit<Result, 'doneAt'> & { padding: Uint8Array };
+type Reading = Omit<Result, 'doneAt'> & { n: number; padding: Uint8Array };
 
 const resized = (reading: Reading, bytes: number): Reading => ({
   ...reading,
@@ -47,23 +26,18 @@ const resized = (reading: Reading, bytes: number): Reading => ({
 export const stepName = (index: number): string => `step${index + 1}`;
 
 export function pipelineOf(workload: Workload, surroundings: Surroundings): Topology {
-  const { arrivals, inputBytes, steps, sinkOn, phases } = workload;
+  const { inputBytes, steps, sinkOn } = workload;
   const { seed, startAt, clock } = surroundings;
-  const exponential = (random: () => number): number => -Math.log(1 - random());
-  const rateAt = (at: number): number => {
-    let end = startAt;
-    return (phases.find(({ ms }) => at < (end += ms)) ?? phases.at(-1)!).rate;
-  };
 
   const readings = defineSource<Reading>('readings', {
     open(context) {
-      const random = seededRandom(seed);
-      let dueAt = clock.now();
+      const gapAfter = gapsOf(workload, seed);
+      let [n, dueAt] = [0, clock.now()];
       const emitDue = (): void => {
         if (context.signal.aborted) return;
         while (dueAt <= clock.now()) {
-          void context.accept({ dueAt, loggedAt: clock.now(), padding: new Uint8Array() });
-          dueAt += (1_000 / rateAt(dueAt)) * (arrivals === 'random' ? exponential(random) : 1);
+          void context.accept({ n: n++, dueAt, loggedAt: clock.now(), padding: new Uint8Array() });
+          dueAt += gapAfter(dueAt - startAt);
         }
         clock.after(Math.max(0.01, dueAt - clock.now()), emitDue);
       };
@@ -71,21 +45,20 @@ export function pipelineOf(workload: Workload, surroundings: Surroundings): Topo
     },
   });
 
-  const operatorOf = ({ kind, concurrency, ms, varies, keeps, outputBytes }: StepSpec, index: number) => {
-    const random = seededRandom(1_000 * seed + index);
-    const nextMs = (): number => ms * (varies ? exponential(random) : 1);
+  const operatorOf = ({ kind, concurrency, outputBytes }: StepSpec, index: number) => {
+    const callFor = callsOf(workload, index, seed);
     const computed = (reading: Reading): Reading => {
-      surroundings.compute(nextMs());
+      surroundings.compute(callFor(reading.n).ms);
       return resized(reading, outputBytes);
     };
     const awaited = (reading: Reading) =>
-      new Promise<Reading>((resolve) => clock.after(nextMs(), () => resolve(resized(reading, outputBytes))));
+      new Promise<Reading>((resolve) => clock.after(callFor(reading.n).ms, () => resolve(resized(reading, outputBytes))));
     return defineOperator<Reading, Reading>(kind, {
       implementations: {
         [kind]: (context) =>
           pipe(
             kind === 'wait' ? context.async(awaited, { concurrency }) : map(computed),
-            filter(() => random() < keeps),
+            filter(({ n }) => callFor(n).isKept),
           ),
       },
     });

@@ -1,7 +1,8 @@
 // The topology of `runReally`, which passes its settings in the environment.
 import { appendFileSync } from 'node:fs';
 import { systemClock as clock } from '../../src/platform/clock.js';
-import { pipelineOf, type Workload } from './pipeline.js';
+import { pipelineOf } from './pipeline.js';
+import type { Workload } from './workload.js';
 
 export interface RealSettings {
   workload: Workload;

@@ -5,14 +5,15 @@ import { tempFile } from '../../test/support/basics.js';
 import { startRun } from '../../test/support/run.js';
 import type { Section } from '../support/report.js';
 import { deploymentIn, latencyOf, lengthOf, type Outcome, pinsOf, type Trial } from './outcome.js';
-import type { Result, StepSpec } from './pipeline.js';
+import type { Result } from './pipeline.js';
 import type { RealSettings } from './real-topology.js';
 import { NODES, type Scenario, SETTLE_MS, steadyScenario } from './scenarios.js';
 import { runVirtually } from './virtual.js';
+import type { StepSpec } from './workload.js';
 
 const UTILISATIONS = [0.3, 0.6, 0.8, 0.9];
 const SERVICE_MS = { wait: 20, compute: 5 };
-const PREDICTION = { settleMs: 5_000, ms: 45_000, virtualMs: 300_000, maxError: 25 };
+const PREDICTION = { settleMs: 5_000, ms: 45_000, virtualMs: 120_000, maxError: 25 };
 /** The first scenarios whose nodes are local, as real processes must be. */
 const AGREEMENT_SEEDS = [1, 3, 5];
 

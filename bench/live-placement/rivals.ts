@@ -5,17 +5,21 @@ import {
   CHANGING,
   type Deployment,
   deploymentsOf,
+  type NodeId,
   NODES,
   type Scenario,
   SETTLE_MS,
   steadyScenario,
 } from './scenarios.js';
+import { screen } from './screen.js';
 import { runVirtually } from './virtual.js';
 
 const SCENARIOS = 20;
 const SEEDS = [1, 2, 3];
-/** The search gives every deployment a short run, and the best few the full runs. */
-const SEARCH = { seed: 4, settleMs: 5_000, ms: 17_000, finalists: 3 };
+/** Of the deployments that the screen finds within this factor of its best, so many are run. */
+const FINALISTS = { count: 3, within: 1.1 };
+/** A deployment is overloaded, and is not run, if the screen finds it this many times as slow as the best. */
+const OVERLOADED = 20;
 const CLOSE = { share: 0.1, ms: 1, scenarios: 18 };
 
 const shown = (deployment: string[]): string => deployment.map((node) => node[0]).join('');
@@ -23,7 +27,8 @@ const VIRTUAL =
   'The real coordinator, nodes and link shaper run on a virtual clock, where steps take their given time and the ' +
   'engine takes none. Latency is from when a reading was due until its result is written. Every contender has ' +
   `${SETTLE_MS / 1_000} s to settle, and each figure is the median of ${SEEDS.length} runs' p95, in ms. ` +
-  'A deployment is the first letter of the node of each step.';
+  'A deployment is the first letter of the node of each step. A queueing simulation ranks all static deployments, and ' +
+  `its best are run. One that it finds ${OVERLOADED} times as slow as the best is overloaded, and has no figure.`;
 
 async function measure(scenario: Scenario, deployment?: Deployment) {
   const outcomes = [];
@@ -33,32 +38,27 @@ async function measure(scenario: Scenario, deployment?: Deployment) {
   return { p95: median(runs), runs, deployment: deploymentIn(outcomes[0]!, scenario) };
 }
 
-/** The most promising static deployments. A scenario that changes is searched over its whole length. */
-async function search(scenario: Scenario): Promise<Deployment[]> {
-  const { settleMs, ms } =
-    scenario.phases.length > 1 ? { settleMs: SETTLE_MS, ms: lengthOf(scenario) } : SEARCH;
-  const tried = [];
-  for (const deployment of deploymentsOf(scenario)) {
-    const outcome = await runVirtually({ scenario, deployment, seed: SEARCH.seed, ms });
-    tried.push({ deployment, p95: latencyOf(outcome, 0.95, settleMs) });
-  }
-  const ranked = tried.sort((a, b) => a.p95 - b.p95 || 0);
-  return ranked.slice(0, SEARCH.finalists).map(({ deployment }) => deployment);
+/** Every static deployment with its p95 on the screen, the best first. */
+function ranking(scenario: Scenario) {
+  const ms = lengthOf(scenario);
+  const p95Of = (deployment: Deployment): number =>
+    median(SEEDS.map((seed) => latencyOf(screen({ scenario, deployment, seed, ms }), 0.95, SETTLE_MS)));
+  return deploymentsOf(scenario)
+    .map((deployment) => ({ deployment, p95: p95Of(deployment) }))
+    .sort((a, b) => a.p95 - b.p95 || 0);
 }
 
 async function staticRivals(scenario: Scenario) {
-  const single = NODES.map((node) => scenario.steps.map(() => node));
-  const measured = new Map<string, Awaited<ReturnType<typeof measure>>>();
-  for (const deployment of [...single, ...(await search(scenario))])
-    if (!measured.has(shown(deployment)))
-      measured.set(shown(deployment), await measure(scenario, deployment));
-  const [edge, fog, cloud] = single.map((deployment) => measured.get(shown(deployment))!.p95) as [
-    number,
-    number,
-    number,
-  ];
-  const best = [...measured.values()].reduce((a, b) => (b.p95 < a.p95 ? b : a));
-  return { edge, cloud, oneNode: Math.min(edge, fog, cloud), best };
+  const ranked = ranking(scenario);
+  const isWithin = (factor: number, { p95 }: { p95: number }): boolean => p95 <= factor * ranked[0]!.p95;
+  const singles = ranked.filter((each) => new Set(each.deployment).size === 1 && isWithin(OVERLOADED, each));
+  const finalists = ranked.slice(0, FINALISTS.count).filter((each) => isWithin(FINALISTS.within, each));
+  const measured: Awaited<ReturnType<typeof measure>>[] = [];
+  for (const { deployment } of new Set([...finalists, ...singles])) measured.push(await measure(scenario, deployment));
+  const allOn = (node: NodeId): number =>
+    measured.find(({ deployment }) => deployment.every((each) => each === node))?.p95 ?? Infinity;
+  const best = measured.reduce((a, b) => (b.p95 < a.p95 ? b : a));
+  return { edge: allOn('edge'), cloud: allOn('cloud'), oneNode: Math.min(...NODES.map(allOn)), best };
 }
 
 async function compare(scenarios: Scenario[]) {

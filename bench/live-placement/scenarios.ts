@@ -1,7 +1,7 @@
 // The clusters, links and loads on which placements are compared. Each is a chain of steps from a source on the edge.
 import { Dice } from '../../simulation/world/dice.js';
 import type { LinkSpec } from '../../src/transport/links.js';
-import type { StepSpec, Workload } from './pipeline.js';
+import type { StepSpec, Workload } from './workload.js';
 
 export const NODES = ['edge', 'fog', 'cloud'] as const;
 export type NodeId = (typeof NODES)[number];

@@ -31,6 +31,8 @@ class ComputingProcess extends Process {
     this.clock.now = () => base.now() + this.aheadMs;
     this.clock.monotonic = () => base.monotonic() + this.aheadMs;
     this.clock.after = (ms, action) => base.after(ms + this.aheadMs, action);
+    // As in Node's event loop, timers and messages that fall due during the work go before what it has deferred.
+    this.clock.defer = (action) => void this.clock.after(0, action);
   }
 
   compute(ms: number): void {

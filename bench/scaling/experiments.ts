@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import type { Status } from '../../src/protocol/status.js';
+import { tempFile } from '../../test/support/basics.js';
 import { NumberedClient } from '../../test/support/numbered.js';
 import { startRun } from '../../test/support/run.js';
 import { median } from '../support/report.js';
@@ -16,8 +17,10 @@ const rescalingsIn = ({ events }: Status) => events.filter(({ kind }) => kind ==
 const overloadIn = ({ health }: Status) => health.problems.find(({ kind }) => kind === 'overloaded');
 
 /** Starts a run, gives it the first rate for a while, and then raises that. */
-async function raiseLoad({ step, rates, sensors, nodes }: Scenario) {
-  const run = await startRun(TOPOLOGY, ['--nodes', String(nodes)], {
+async function raiseLoad({ step, rates, sensors, nodes, mbps }: Scenario) {
+  const cluster = { nodes: [{ id: 'edge' }, { id: 'cloud' }], links: [{ from: 'edge', to: 'cloud', delayMs: 10, mbps }] };
+  const flags = mbps ? ['--cluster', tempFile('cluster.json', cluster)] : ['--nodes', String(nodes)];
+  const run = await startRun(TOPOLOGY, flags, {
     env: { BENCH_STEP: JSON.stringify(step) },
   });
   const client = await NumberedClient.connect(run.brokerUrl, { sensors });

@@ -1,11 +1,13 @@
 export interface Scenario {
   name: string;
-  step: { waitMs?: number; computeMs?: number; effects?: boolean };
+  step: { waitMs?: number; computeMs?: number; effects?: boolean; addsBytes?: number };
   /** Readings a second, before and after the rise. */
   rates: [number, number];
   sensors: number;
   /** The number of local nodes. */
   nodes: number;
+  /** Puts a link of this bandwidth after the step, between two nodes. */
+  mbps?: number;
 }
 
 /** A fourfold rise that more instances can take. */
@@ -40,5 +42,14 @@ export const INCURABLE: (Scenario & { cause: string })[] = [
     sensors: 100,
     nodes: 1,
     cause: 'main-thread',
+  },
+  {
+    name: '5 kB readings over a 3 Mbit/s link',
+    step: { addsBytes: 5_000 },
+    rates: [45, 100],
+    sensors: 100,
+    nodes: 2,
+    mbps: 3,
+    cause: 'link',
   },
 ];

@@ -1,4 +1,5 @@
 // `smooth`, with a slow step before its filter. BENCH_STEP says how that step is slow.
+import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineOperator, topology } from 'freshet';
 import {
@@ -12,10 +13,12 @@ import {
 } from 'freshet/operators';
 import { filter, map } from 'rxjs';
 
-const { waitMs, computeMs, effects } = JSON.parse(process.env.BENCH_STEP!) as {
+const { waitMs, computeMs, effects, addsBytes } = JSON.parse(process.env.BENCH_STEP!) as {
   waitMs?: number;
   computeMs?: number;
   effects?: boolean;
+  /** In place of the slow step, each reading crosses from the edge to the cloud with this much padding. */
+  addsBytes?: number;
 };
 
 function compute(reading: NumericReading): NumericReading {
@@ -32,11 +35,15 @@ const slow = defineOperator<NumericReading, NumericReading>('slow', {
 });
 
 export default topology('smooth', (t) => {
-  t.source('sensors', fromMqtt('sensors/#'))
+  const readings = t
+    .source('sensors', fromMqtt('sensors/#'))
     .pipe('parse', senmlParse())
     .pipe('numbers', filter(isNumeric))
-    .keyBy(series)
-    .pipe('slow', slow)
-    .pipe('kalman', kalman())
-    .sink('smoothed', toMqtt());
+    .keyBy(series);
+  const slowed = addsBytes
+    ? readings
+        .pipe('pad', map((reading) => ({ reading, padding: randomBytes(addsBytes) })), { on: 'edge' })
+        .pipe('unpad', map(({ reading }) => reading), { on: 'cloud' })
+    : readings.pipe('slow', slow);
+  slowed.pipe('kalman', kalman()).sink('smoothed', toMqtt());
 });
