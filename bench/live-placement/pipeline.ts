@@ -52,7 +52,9 @@ export function pipelineOf(workload: Workload, surroundings: Surroundings): Topo
       return resized(reading, outputBytes);
     };
     const awaited = (reading: Reading) =>
-      new Promise<Reading>((resolve) => clock.after(callFor(reading.n).ms, () => resolve(resized(reading, outputBytes))));
+      new Promise<Reading>((resolve) =>
+        clock.after(callFor(reading.n).ms, () => resolve(resized(reading, outputBytes))),
+      );
     return defineOperator<Reading, Reading>(kind, {
       implementations: {
         [kind]: (context) =>

@@ -54,7 +54,8 @@ async function staticRivals(scenario: Scenario) {
   const singles = ranked.filter((each) => new Set(each.deployment).size === 1 && isWithin(OVERLOADED, each));
   const finalists = ranked.slice(0, FINALISTS.count).filter((each) => isWithin(FINALISTS.within, each));
   const measured: Awaited<ReturnType<typeof measure>>[] = [];
-  for (const { deployment } of new Set([...finalists, ...singles])) measured.push(await measure(scenario, deployment));
+  for (const { deployment } of new Set([...finalists, ...singles]))
+    measured.push(await measure(scenario, deployment));
   const allOn = (node: NodeId): number =>
     measured.find(({ deployment }) => deployment.every((each) => each === node))?.p95 ?? Infinity;
   const best = measured.reduce((a, b) => (b.p95 < a.p95 ? b : a));

@@ -24,7 +24,8 @@ export function screen({ scenario, deployment, seed, ms }: Required<Trial>): Omi
   }
 
   const compute = (node: NodeId, forMs: number): number => occupy(NODES.indexOf(node), forMs);
-  const send = (from: number, to: number, forMs: number): number => occupy(NODES.length * (from + 1) + to, forMs);
+  const send = (from: number, to: number, forMs: number): number =>
+    occupy(NODES.length * (from + 1) + to, forMs);
 
   /** By step: when each call's result left. They leave in order, and keep their places until then. */
   const leftAt = steps.map((): number[] => []);

@@ -18,7 +18,10 @@ const overloadIn = ({ health }: Status) => health.problems.find(({ kind }) => ki
 
 /** Starts a run, gives it the first rate for a while, and then raises that. */
 async function raiseLoad({ step, rates, sensors, nodes, mbps }: Scenario) {
-  const cluster = { nodes: [{ id: 'edge' }, { id: 'cloud' }], links: [{ from: 'edge', to: 'cloud', delayMs: 10, mbps }] };
+  const cluster = {
+    nodes: [{ id: 'edge' }, { id: 'cloud' }],
+    links: [{ from: 'edge', to: 'cloud', delayMs: 10, mbps }],
+  };
   const flags = mbps ? ['--cluster', tempFile('cluster.json', cluster)] : ['--nodes', String(nodes)];
   const run = await startRun(TOPOLOGY, flags, {
     env: { BENCH_STEP: JSON.stringify(step) },

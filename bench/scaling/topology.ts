@@ -42,8 +42,16 @@ export default topology('smooth', (t) => {
     .keyBy(series);
   const slowed = addsBytes
     ? readings
-        .pipe('pad', map((reading) => ({ reading, padding: randomBytes(addsBytes) })), { on: 'edge' })
-        .pipe('unpad', map(({ reading }) => reading), { on: 'cloud' })
+        .pipe(
+          'pad',
+          map((reading) => ({ reading, padding: randomBytes(addsBytes) })),
+          { on: 'edge' },
+        )
+        .pipe(
+          'unpad',
+          map(({ reading }) => reading),
+          { on: 'cloud' },
+        )
     : readings.pipe('slow', slow);
   slowed.pipe('kalman', kalman()).sink('smoothed', toMqtt());
 });

@@ -41,7 +41,11 @@ export function queueingDelay(station: Station): Delay {
 export const queueingMs = (station: Station): number => queueingDelay(station).meanMs;
 
 /** How long work that comes at a random moment, and goes first, waits on average for the service in progress to end. */
-export const residualMs = ({ utilisation, serviceMs, serviceVariability }: Omit<Station, 'arrivalVariability'>): number =>
+export const residualMs = ({
+  utilisation,
+  serviceMs,
+  serviceVariability,
+}: Omit<Station, 'arrivalVariability'>): number =>
   (Math.min(1, utilisation) * serviceMs * (1 + serviceVariability)) / 2;
 
 /**

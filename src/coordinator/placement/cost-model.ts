@@ -296,7 +296,11 @@ function timesOf(
   thread: Record<'share' | 'running' | 'residualMs', number>,
 ) {
   const { serviceMs, syncMs, inputRate, arrivalVariability } = activity;
-  const turns = { utilisation: thread.share, serviceMs: (1_000 * thread.share) / inputRate, arrivalVariability };
+  const turns = {
+    utilisation: thread.share,
+    serviceMs: (1_000 * thread.share) / inputRate,
+    arrivalVariability,
+  };
   const answerWaitMs = thread.residualMs * Math.min(1, answerVariability(turns, activity));
   const waitMs = thread.share < OWN_WAIT.maxThreadShare ? Math.min(activity.waitMs, OWN_WAIT.maxMs) : 0;
   return {

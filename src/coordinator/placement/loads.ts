@@ -95,7 +95,10 @@ export class Loads {
     const queue = this.queueAt(nameOf('mainThread', node));
     const cores = this.loads.get(nameOf('cpu', node))!.share * node.capacity.cpu;
     // The engine's own work lengthens the turns. It overloads no thread, since a backlog is handled in larger batches.
-    const busy = Math.max(queue.utilisation, Math.min(FULL, queue.utilisation + this.engineShares.get(node)!));
+    const busy = Math.max(
+      queue.utilisation,
+      Math.min(FULL, queue.utilisation + this.engineShares.get(node)!),
+    );
     const serviceMs = queue.utilisation > 0 ? (queue.serviceMs * busy) / queue.utilisation : 0;
     return { ...queue, serviceMs, utilisation: Math.max(busy, cores / node.cores) };
   }

@@ -55,7 +55,8 @@ export class RegionHistory {
       const input = sum(parts.flat(), ({ offered }) => offered);
       // A batch raises the backlog even where there is time to work it off, so it is the lows between batches that must
       // rise. A sample can miss a low by a second's work.
-      const lowIn = (end: number): number => Math.min(...samples.slice(end - length, end + 1).map(({ waiting }) => waiting));
+      const lowIn = (end: number): number =>
+        Math.min(...samples.slice(end - length, end + 1).map(({ waiting }) => waiting));
       if (this.hasPauses && lowIn(ends[3]!) - lowIn(ends[1]!) <= input / (3 * length)) return [];
       const chance = GROWTH.deviations * this.deviation() * Math.sqrt(3 * length);
       return growth > Math.max(GROWTH.share * input, chance)

@@ -134,15 +134,18 @@ describe('the scaler', () => {
     await run.expectExact();
   });
 
-  it.each([1.2, 4])('takes batches every %d s that are worked off in time for no overload', async (seconds) => {
-    const run = await site();
-    await run.feed(0, 4);
-    for (let batch = 0; batch < 40 / seconds; batch++) {
-      run.send(44 * seconds);
-      await run.feed(0, seconds);
-    }
-    expect([...run.events('rescale'), ...run.events('health')]).toEqual([]);
-  });
+  it.each([1.2, 4])(
+    'takes batches every %d s that are worked off in time for no overload',
+    async (seconds) => {
+      const run = await site();
+      await run.feed(0, 4);
+      for (let batch = 0; batch < 40 / seconds; batch++) {
+        run.send(44 * seconds);
+        await run.feed(0, seconds);
+      }
+      expect([...run.events('rescale'), ...run.events('health')]).toEqual([]);
+    },
+  );
 
   it('names an overload that comes in batches by the third of them', async () => {
     const run = await site({ effects: true });
