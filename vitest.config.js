@@ -30,7 +30,7 @@ const project = (name, include, testTimeout, more) => ({
 });
 
 /** A file that takes minutes would end the run alone if it started last. */
-const SLOWEST = /trials\/(package|faults-pressure|hosts-uplink|dataflows|health|simulation|hosts)\.test/;
+const SLOWEST = /trials\/(package|docs|faults-pressure|hosts-uplink|dataflows|health|simulation|hosts)\.test/;
 
 class SlowestFirst extends BaseSequencer {
   async sort(files) {

@@ -38,6 +38,8 @@ export async function refreshed(page) {
     const content = await GENERATORS[name]();
     text = text.replace(part, () => `<!-- generated: ${name} -->\n\n${content}\n\n<!-- end -->`);
   }
+  // Formatting is slow, and `npm run lint` checks it for a page that nothing here has changed.
+  if (text === read(page)) return text;
   const filepath = join(root, page);
   return format(text, { ...(await resolveConfig(filepath)), filepath });
 }

@@ -8,8 +8,10 @@ import { tempDir, tempFile } from './basics.js';
 import { onCleanup } from './cleanup.js';
 import { type VerbOptions, VerbProcess } from './cli.js';
 
-const POLL_MS = 25;
 const TIMEOUT_MS = 120_000;
+
+/** Each status costs both processes CPU time, so a long wait asks less often. */
+const pollMs = (waitedMs: number): number => Math.min(25 + waitedMs / 20, 100);
 
 export interface RunOptions extends VerbOptions {
   /** Default: a new temporary folder. */
@@ -44,11 +46,11 @@ export class RunProcess extends VerbProcess {
 
   /** Polls the status until `holds` is true of it, and returns that status. */
   async until(holds: (status: Status) => unknown, timeoutMs = TIMEOUT_MS): Promise<Status> {
-    for (const deadline = performance.now() + timeoutMs; ; await sleep(POLL_MS)) {
+    for (const start = performance.now(); ; await sleep(pollMs(performance.now() - start))) {
       const status = await this.status().catch(() => undefined);
       if (status && holds(status)) return status;
       if (this.hasExited) throw new Error(`the run has ended: ${this.stderr}`);
-      if (performance.now() > deadline)
+      if (performance.now() - start > timeoutMs)
         throw new Error(`still waiting for ${holds.toString()}: ${JSON.stringify(status)}`);
     }
   }
