@@ -1,10 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+
+const require = createRequire(import.meta.url);
 
 /** The folder that holds Freshet's package.json. This module runs from its `dist/src/platform`. */
 export const PACKAGE_ROOT = resolve(fileURLToPath(new URL('../../..', import.meta.url)));
 
-const manifest = readFileSync(join(PACKAGE_ROOT, 'package.json'), 'utf8');
-
-export const VERSION = (JSON.parse(manifest) as { version: string }).version;
+export const VERSION = (require(join(PACKAGE_ROOT, 'package.json')) as { version: string }).version;
