@@ -13,8 +13,8 @@ const SMOOTHING_MS = 500;
 const HISTORY_MS = 60_000;
 /** Load is erratic if it has fallen by this share of the cores, and risen by as much again. */
 const SWING = 0.15;
-/** A share that the node failed to get returns to the fair one with this time constant. */
-const SHORTFALL_MEMORY_MS = 600_000;
+/** A share that the node failed to get returns to the fair one with these time constants. */
+const SHORTFALL_MEMORY_MS = { saturated: 600_000, otherwise: 30_000 };
 
 /** The deepest fall that was followed by a rise at least as large. */
 function deepestDip(values: readonly number[]): number {
@@ -44,14 +44,14 @@ export class Neighbours {
     return FAIR_SHARE * this.limit - this.shortfall;
   }
 
-  observe(now: number, ms: number, cpu: ResourceSample['cpu'], isBehind: boolean): void {
+  observe(now: number, ms: number, cpu: ResourceSample['cpu'], hasBacklog: boolean): void {
     const { recent } = this;
     const weight = 1 - Math.exp(-ms / SMOOTHING_MS);
     recent.own += (cpu.own - recent.own) * weight;
     recent.others += (cpu.others - recent.others) * weight;
     this.limit = cpu.limit;
-    this.shortfall *= Math.exp(-ms / SHORTFALL_MEMORY_MS);
-    if (isBehind && this.isSaturated)
+    this.shortfall *= Math.exp(-ms / SHORTFALL_MEMORY_MS[this.isSaturated ? 'saturated' : 'otherwise']);
+    if (hasBacklog && this.isSaturated)
       this.shortfall = Math.max(this.shortfall, FAIR_SHARE * cpu.limit - recent.own);
 
     this.history = this.history.filter(({ at }) => now - at < HISTORY_MS);
@@ -60,7 +60,7 @@ export class Neighbours {
     [this.cores, this.margin] = [recent.others, 0];
     if (deepestDip(loads) < SWING * cpu.limit) return;
     const mean = sum(loads, (cores) => cores) / loads.length;
-    this.cores = isBehind ? Math.max(mean, recent.others) : mean;
+    this.cores = hasBacklog ? Math.max(mean, recent.others) : mean;
     this.margin = Math.sqrt(sum(loads, (cores) => (cores - mean) ** 2) / loads.length);
   }
 

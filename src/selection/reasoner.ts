@@ -97,7 +97,7 @@ export class Reasoner {
     }
     this.linkLoads.observe(now, [...declaredUplink(limits), ...links], tasks);
     if (ms <= 0) return;
-    this.neighbours.observe(now, ms, cpu, this.isBehind(observation));
+    this.neighbours.observe(now, ms, cpu, this.hasBacklog(observation));
     const hasSpareCores = cpu.own + cpu.others < SPARE_CORES_BELOW * cpu.limit;
     const { classifier } = this;
     classifier.age(ms);
@@ -171,12 +171,18 @@ export class Reasoner {
     return this.neighbours.margin > 0 ? this.withFairShare(roomy, observation) : roomy;
   }
 
-  private isBehind({ tasks, links, limits, resources: { cpu } }: Observation): boolean {
-    if (cpu.own < BEHIND.cores || links.some(({ backlogBytes }) => backlogBytes)) return false;
-    const hasBacklog = (task: TaskReading): boolean =>
+  private isBehind(observation: Observation): boolean {
+    const { limits, resources } = observation;
+    const isThreadFull = resources.cpu.mainThread > limits.cpuThreshold / 100;
+    return (isThreadFull && isHeldByCpu(observation)) || this.hasBacklog(observation);
+  }
+
+  /** Input has piled up for want of CPU. */
+  private hasBacklog(observation: Observation): boolean {
+    const isPiledUp = (task: TaskReading): boolean =>
       task.queued + this.demands.get(task.id)!.unread >
       BEHIND.tuples + (this.rateOf(task) * BEHIND.inputMs) / 1_000;
-    return cpu.mainThread > limits.cpuThreshold / 100 || tasks.some(hasBacklog);
+    return isHeldByCpu(observation) && observation.tasks.some(isPiledUp);
   }
 
   /** Other programs' load counts only while the node is behind. */
@@ -223,6 +229,10 @@ export class Reasoner {
     return [];
   }
 }
+
+/** Nothing else explains why input would wait. */
+const isHeldByCpu = ({ links, resources: { cpu } }: Observation): boolean =>
+  cpu.own >= BEHIND.cores && !links.some(({ backlogBytes }) => backlogBytes);
 
 function switchesOf({ changes }: Outcome, reasonFor: (from: Price, to: Price) => string): Switch[] {
   return changes.map(({ task: { id, current }, to }) => ({

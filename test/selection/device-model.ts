@@ -42,6 +42,8 @@ export class DeviceModel {
   linkBytes = 0;
   wireShare = 1;
   stalled = false;
+  /** The share of time that the main thread is busy, or waits for a core. */
+  mainThread = 0;
   switches = [];
   feed = { accepted: 0, read: 0 };
   tasks = Array.from({ length: 6 }, (_, n) => ({
@@ -164,7 +166,7 @@ export class DeviceModel {
     }));
     const links = [{ name: 'the link', mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes }];
     const resources = {
-      cpu: { limit: this.cores, own: this.#usedMs / REVIEW_MS, others, mainThread: 0 },
+      cpu: { limit: this.cores, own: this.#usedMs / REVIEW_MS, others, mainThread: this.mainThread, mainThreadRunning: 0 },
       memory: { limit: GIB, own: GIB / 10, others: 0 },
     };
     this.#usedMs = this.#othersMs = 0;

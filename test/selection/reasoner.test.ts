@@ -204,6 +204,13 @@ describe('on a busy device', () => {
     expect(device.tasks.filter(({ use }) => codecs[use].penaltyMs)).toEqual([]);
   });
 
+  it('keeps its share after its main thread has stalled for a moment', () => {
+    const device = settled(6, { cores: 2, codecs, limits: {} }, { mbps: 20, greedyThreads: 3 });
+    device.run(0.5, { mainThread: 1 });
+    device.run(15, { mainThread: 0, mbps: 1.5 });
+    expect(device.tasks.filter(({ use }) => codecs[use].penaltyMs)).toEqual([]);
+  });
+
   it('above its fair share, it settles beside programs that come and go', () => {
     const [device, random] = [settled(20), seededRandom(5)];
     const bursts = () => ({ others: random() < 0.5 ? 0 : 0.4 });
