@@ -166,7 +166,13 @@ export class DeviceModel {
     }));
     const links = [{ name: 'the link', mbps, backlogBytes: this.linkBytes, sentBytes: this.#sentBytes }];
     const resources = {
-      cpu: { limit: this.cores, own: this.#usedMs / REVIEW_MS, others, mainThread: this.mainThread, mainThreadRunning: 0 },
+      cpu: {
+        limit: this.cores,
+        own: this.#usedMs / REVIEW_MS,
+        others,
+        mainThread: this.mainThread,
+        mainThreadRunning: 0,
+      },
       memory: { limit: GIB, own: GIB / 10, others: 0 },
     };
     this.#usedMs = this.#othersMs = 0;
