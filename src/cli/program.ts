@@ -19,6 +19,8 @@ export const VERBS = [
   'peek',
   'replay',
   'rejected',
+  'backup',
+  'restore',
   'parse',
   'open',
   'plan',

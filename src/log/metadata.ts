@@ -26,7 +26,11 @@ export type StoredMetadata = Omit<LogMetadata, 'synced'> & Partial<LogMetadata>;
 /** Returns `undefined` if the file is missing or damaged. */
 export function readMetadata(folder: Folder): StoredMetadata | undefined {
   if (!folder.list().includes(METADATA_FILE)) return undefined;
-  const bytes = folder.read(METADATA_FILE, 0, folder.size(METADATA_FILE));
+  return decodeMetadata(folder.read(METADATA_FILE, 0, folder.size(METADATA_FILE)), folder.path);
+}
+
+/** `log` names the log in an error. */
+export function decodeMetadata(bytes: Buffer, log: string): StoredMetadata | undefined {
   if (bytes.length < FORMAT_1_BYTES) return undefined;
   const metadata = { id: bytes.toString('latin1', 1, 9), released: bytes.readUIntLE(9, 6) };
   if (bytes[0] === 1 && bytes.length === FORMAT_1_BYTES)
@@ -35,7 +39,7 @@ export function readMetadata(folder: Folder): StoredMetadata | undefined {
   const checked = bytes.subarray(0, -CHECKSUM_BYTES);
   if (bytes.readUInt32LE(checked.length) !== crc32(checked)) return undefined;
   if (bytes[0] !== FORMAT)
-    throw new FreshetError(`${folder.path} has log format ${bytes[0]}, which needs a newer Freshet`);
+    throw new FreshetError(`${log} has log format ${bytes[0]}, which needs a newer Freshet`);
   return { ...metadata, synced: bytes.readUIntLE(15, 6) };
 }
 

@@ -36,6 +36,8 @@ export const decodeBatch = <R>({ first, session, body }: StoredBatch): Batch<R> 
   return { first, session, records: decode<R[]>(body) };
 };
 
+export const segmentNameOf = (first: number): string => `${String(first).padStart(16, '0')}.log`;
+
 /** The segments among a folder's files, oldest first. */
 export const segmentsAmong = (names: readonly string[]): { name: string; first: number }[] =>
   names
@@ -59,7 +61,7 @@ export class Segment {
     private readonly folder: Folder,
     readonly first: number,
   ) {
-    this.name = `${String(first).padStart(16, '0')}.log`;
+    this.name = segmentNameOf(first);
   }
 
   static findAll(folder: Folder): Segment[] {

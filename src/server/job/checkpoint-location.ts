@@ -18,7 +18,7 @@ export function openCheckpoints(folder: JobFolder, url: string | undefined): Blo
   return withPrefix(openBlobStore(url), `${folder.name}/`, STORE_TIMEOUT_MS);
 }
 
-const locationFileOf = (
+export const locationFileOf = (
   folder: JobFolder,
   warn?: (message: string) => void,
 ): MetadataFile<{ url?: string }> => new MetadataFile(openBlobStore(pathIn(folder)), 'store', warn);

@@ -84,6 +84,7 @@ export class Execution {
       clusterKey,
       blobs: checkpoints,
       fresh: !!config.fresh,
+      savepoints: config.savepoints,
       leftovers: { discard: config.discard ?? [], onlyWarn: !!config.watch || simulated },
       brokerUrl: broker.urls.map(redactUrl).join(','),
       clock: systemClock,

@@ -11,7 +11,7 @@ export async function listMetadataFiles(blobs: BlobStore): Promise<string[]> {
 
 /** A small record that is seldom written. It is stored twice, so that it survives damage to either copy. */
 export class MetadataFile<T> {
-  private readonly files: string[];
+  readonly files: string[];
 
   constructor(
     private readonly blobs: BlobStore,

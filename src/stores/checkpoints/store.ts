@@ -46,7 +46,7 @@ import { renameOffsets, withOffsets } from './offsets.js';
 import { type Savepoint, Savepoints } from './savepoints.js';
 import { readSSTable, type SSTableStorage, SSTABLES_FOLDER, sstablesIn, sstablesOf } from './sstables.js';
 
-const FOLDER = 'checkpoints/';
+export const CHECKPOINTS_FOLDER = 'checkpoints/';
 
 /** State is keyed by its unit, and fits only the same operator at the same version. */
 export type StateId = Pick<StateRecord, 'unit' | 'operator' | 'version' | 'pipe'>;
@@ -72,12 +72,12 @@ const NO_CHANGE: Checkpoint = { states: [], read: new Map(), written: new Map() 
 export const stateKey = ({ unit, operator, version }: StateId): string => `${unit} ${operator} ${version}`;
 
 export async function holdsCheckpoints(blobs: BlobStore): Promise<boolean> {
-  return (await blobs.list(FOLDER)).length > 0;
+  return (await blobs.list(CHECKPOINTS_FOLDER)).length > 0;
 }
 
 /** Reads the latest manifest without taking the store over or writing to it. */
 export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefined> {
-  const names = await blobs.list(FOLDER);
+  const names = await blobs.list(CHECKPOINTS_FOLDER);
   for (const name of names.toReversed().slice(0, 2)) {
     try {
       return decodeFile<CheckpointFile>(name, await blobs.get(name)).manifest;
@@ -86,7 +86,7 @@ export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefin
     }
   }
   // The owner may have written newer checkpoints meanwhile, and deleted both files.
-  if (!isDeepStrictEqual(names, await blobs.list(FOLDER))) return peekManifest(blobs);
+  if (!isDeepStrictEqual(names, await blobs.list(CHECKPOINTS_FOLDER))) return peekManifest(blobs);
   if (names.length > 1) throw new FreshetError('the last two checkpoints are corrupt');
   return undefined;
 }
@@ -151,7 +151,7 @@ export class CheckpointStore {
   ): Promise<CheckpointStore> {
     const store = new CheckpointStore(blobs, owner, warn);
     // Checkpoints sort by epoch, so the new epoch must be above the latest checkpoint's even if the claims are gone.
-    const newest = (await blobs.list(FOLDER)).at(-1)?.slice(FOLDER.length) ?? '';
+    const newest = (await blobs.list(CHECKPOINTS_FOLDER)).at(-1)?.slice(CHECKPOINTS_FOLDER.length) ?? '';
     await store.epochs.takeOver(parseInt(newest, 10) || 0);
     await Promise.all([store.findLatest(), store.savepoints.load(warn)]);
     return store;
@@ -310,7 +310,7 @@ export class CheckpointStore {
     { states, read, written, letters }: Checkpoint,
     { replaces = false, base = this.latest } = {},
   ): Promise<void> {
-    const name = `${FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
+    const name = `${CHECKPOINTS_FOLDER}${padded(this.epochs.current)}-${padded(++this.sequence)}`;
     const manifest: Manifest = {
       checkpoint: this.lastNumber,
       states: new Map(base.states),
@@ -350,7 +350,7 @@ export class CheckpointStore {
   ): Promise<LetterIndex> {
     let files = 0;
     const nextName = (): string => {
-      const name = `${checkpoint.replace(FOLDER, LETTERS_FOLDER)}-${files++}`;
+      const name = `${checkpoint.replace(CHECKPOINTS_FOLDER, LETTERS_FOLDER)}-${files++}`;
       this.stored.add(name);
       return name;
     };
@@ -403,7 +403,7 @@ export class CheckpointStore {
   }
 
   private async findLatest(): Promise<void> {
-    const names = await this.blobs.list(FOLDER);
+    const names = await this.blobs.list(CHECKPOINTS_FOLDER);
     const others = await Promise.all(
       [SSTABLES_FOLDER, LETTERS_FOLDER].map((folder) => this.blobs.list(folder)),
     );

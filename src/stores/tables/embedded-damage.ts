@@ -24,6 +24,8 @@ const READ_EVERYTHING = `
 const sizeIn = (folder: string): number =>
   statSync(join(folder, DATA_FILE), { throwIfNoEntry: false })?.size ?? 0;
 
+export const isEmpty = (folder: string): boolean => sizeIn(folder) === 0;
+
 export const damaged = (folder: string, how: string): FreshetError =>
   new FreshetError(
     `the table in ${folder} is damaged, since its ${DATA_FILE} ${how}: restore the folder from a backup, or move it away to start an empty table`,

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { open, type Database, type RootDatabase } from 'lmdb';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import { makeFolder, syncFolder } from '../../platform/files.js';
-import { assertNotCutShort, assertNotGone, damaged, markCreated } from './embedded-damage.js';
+import { assertNotCutShort, assertNotGone, damaged, isEmpty, markCreated } from './embedded-damage.js';
 import {
   FORMAT,
   keyOf,
@@ -21,10 +22,11 @@ const LAST = '~';
 
 const checksumOf = (json: string): string => crc32(json).toString(36);
 
-function openEnvironment(folder: string): RootDatabase<string, string> {
+function openEnvironment(folder: string, { readOnly = false } = {}): RootDatabase<string, string> {
   try {
     return open({
       path: folder,
+      readOnly,
       noSubdir: false,
       encoding: 'string',
       // Otherwise a commit would resolve before it is on the disk.
@@ -62,6 +64,25 @@ export class EmbeddedTable<Row extends TableRow> implements TableStore<Row> {
       await root.close();
       throw error;
     }
+  }
+
+  /**
+   * Begins to copy a table into an empty folder, while other processes may go on writing it. What they write after this
+   * has resolved is not in the copy.
+   */
+  static async beginCopy(folder: string, to: string): Promise<{ done: Promise<void> }> {
+    assertNotGone(folder);
+    if (isEmpty(folder)) return { done: Promise.resolve() };
+    const root = openEnvironment(folder, { readOnly: true });
+    let hasEnded = false;
+    const done = assertNotCutShort(folder, root)
+      .then(() => root.backup(to, true))
+      .then(() => markCreated(to))
+      .finally(() => root.close());
+    void done.catch(() => {}).then(() => (hasEnded = true));
+    // LMDB begins its read transaction on another thread, and writes only after that.
+    while (!hasEnded && isEmpty(to)) await sleep(1);
+    return { done };
   }
 
   private constructor(

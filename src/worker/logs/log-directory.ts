@@ -11,7 +11,7 @@ import type { WorkerContext } from '../context.js';
 import { logPath, logsIn } from './layout.js';
 
 /** A renamed log holds an empty file, named by this prefix and the name that its step had at first. */
-const FIRST_NAME = 'first-name-';
+export const FIRST_NAME = 'first-name-';
 
 /** The name that a log's step had when the log was created, if it has been renamed since. */
 export const firstNameIn = (folder: Folder): string | undefined =>
