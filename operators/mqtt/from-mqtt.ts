@@ -4,7 +4,7 @@ import type { Message } from '../reading.js';
 import { checkSize } from './receiver.js';
 import { disjointCover } from './disjoint-cover.js';
 import { brokerOption, chosenClientId, clientIdOption, ownBroker, urlOf } from './broker-options.js';
-import { toMessage } from './topic-selector.js';
+import { toMessage } from './to-message.js';
 import { SourceSession } from './source-session.js';
 
 export const DEFAULT_MAX_BYTES = 16 * 2 ** 20;

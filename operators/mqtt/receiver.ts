@@ -1,11 +1,11 @@
 // A message is acknowledged only once it is synced, in the log or as a dead letter, or has been counted as dropped.
 import { Rejection, type mqtt, type SourceContext } from 'freshet';
-import { isPart } from 'freshet/formats';
+import { isPart, type TopicSelector } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { Acknowledger } from './acknowledger.js';
 import type { RetainedFilter } from './retained-filter.js';
 import { RedeliveryDetector } from './redelivery-detector.js';
-import { toMessage, type TopicSelector } from './topic-selector.js';
+import { toMessage } from './to-message.js';
 import type { SessionMetadata } from './session-metadata.js';
 import { UnfinishedPayloads } from './unfinished-payloads.js';
 

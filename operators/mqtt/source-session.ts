@@ -1,6 +1,6 @@
 // One source's persistent MQTT session, from opening to a clean stop.
 import { mqtt, type BrokerSettings, type SourceContext } from 'freshet';
-import { isShared, matches } from 'freshet/formats';
+import { isShared, matches, type TopicSelector } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { DropMonitor } from './drop-monitor.js';
 import { RetainedFilter } from './retained-filter.js';
@@ -8,7 +8,6 @@ import { unsubscribeFormerSessions } from './former-sessions.js';
 import { MessageReceiver } from './receiver.js';
 import { disjointCover } from './disjoint-cover.js';
 import { clientIdFor } from './broker-options.js';
-import type { TopicSelector } from './topic-selector.js';
 import { SessionMetadata } from './session-metadata.js';
 import { lacksSharedSubscriptions } from './shared-subscriptions.js';
 
@@ -95,6 +94,7 @@ export class SourceSession {
     const candidates = new Set([...(before === descriptor.clientId ? filtersBefore : []), ...this.requested]);
     this.subscriber = new mqtt.Subscriber(broker, {
       ...descriptor,
+      filters: broker.embedded ? [this.marker, ...descriptor.filters] : descriptor.filters,
       staleFilters: [...candidates].filter((filter) => !descriptor.filters.includes(filter)),
       persistent: true,
       nudgeTopic: this.mayNudge ? NUDGE_TOPIC : undefined,
@@ -106,6 +106,12 @@ export class SourceSession {
       onSession: (session) => this.onSession(session),
       onSubscribed: (subscribed) => void this.onSubscribed(subscribed),
     });
+  }
+
+  /** Tells the embedded broker whose session this is. */
+  private get marker(): string {
+    const { topicPrefix, topology, step, onEach, node } = this.context;
+    return mqtt.sourceMarker({ job: topicPrefix + topology, step, node: onEach ? node : undefined });
   }
 
   /** Whether this client id has subscribed on this broker before. */

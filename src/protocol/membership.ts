@@ -102,6 +102,8 @@ export interface JobSpec {
   simulated: boolean;
   topicOverride?: string;
   selection: 'mmkp' | 'fastest';
+  /** Whether the cluster's broker is the embedded one, which a remote node cannot tell from its URL. */
+  hasEmbeddedBroker?: boolean;
   /** Encrypted with the cluster key. */
   wrappedSealKey: Uint8Array;
   /** Changes with each `--fresh`, which tells a node to discard its state and logs. */

@@ -1,14 +1,13 @@
 // Hosts jobs on one broker, one HTTP server and one set of nodes. `serve` hosts any number, and `run` exactly one.
 import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
-import { loadBundle } from '../api/bundle.js';
-import { jobGraphOf } from '../api/job-graph.js';
 import type { BrokerSettings } from '../api/context.js';
 import { Serial } from '../platform/async.js';
 import { backoffMs, pause, systemClock } from '../platform/clock.js';
 import { FreshetError, messageOf } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import type { Logger } from '../platform/logger.js';
+import { brokerIn, predecessorsOf } from './broker/folders.js';
 import type { EmbeddedBroker } from './broker/server.js';
 import type { Upload } from './commands.js';
 import type { JobConfig, JobSettings, ServerConfig } from './config.js';
@@ -25,6 +24,7 @@ import { LocalNodes } from './nodes/local-nodes.js';
 import { OutputFile, type OutputLine } from './output-file.js';
 import { announce, liveRunOf } from './run-record.js';
 import { openBroker, openHttpServer } from './services.js';
+import { describeBundle } from './user-code/describe.js';
 
 export class JobManager {
   readonly jobs = new Map<string, Job>();
@@ -67,8 +67,12 @@ export class JobManager {
     cleanUps.push(() => [...this.jobs.values()].forEach(({ folder }) => this.unhost(folder)));
 
     const { broker, embedded } = await openBroker(config.broker, {
-      folder: pathIn(home, 'broker'),
-      sources: only && expectedSources(only, () => this.jobs.get(home.name)!.status()),
+      folder: brokerIn(home).folder,
+      only: only && {
+        job: home.name,
+        sources: expectedSources(only, () => this.jobs.get(home.name)?.status()),
+      },
+      predecessors: predecessorsOf(home),
       log,
     });
     [this.broker, this.embedded] = [broker, embedded];
@@ -86,6 +90,7 @@ export class JobManager {
     if (only) await this.host(home, only.config.fresh);
     else {
       await Promise.all((await this.index.list()).map((folder) => this.resume(folder)));
+      await this.releaseUnhostedSessions();
       cleanUps.push(announce(home, token, { broker: broker.urls, http: http.url, inputs: [] }));
     }
     this.isOpen = true;
@@ -114,8 +119,8 @@ export class JobManager {
   /** Checks an uploaded topology, and switches its job to it. Resolves once it is ready. */
   async deploy({ source, bundle, settings, fresh, discard, readyWithinMs }: Upload): Promise<JobSummary> {
     this.assertIsServer('deploy to');
-    const topology = jobGraphOf(await loadBundle(bundle), settings.topicOverride);
-    const file = { source, files: [], bundle, topology };
+    const described = await describeBundle(bundle, { ...settings, signal: this.stopRequest.signal });
+    const file = { source, files: [], ...described };
     const version = createVersion(file, { ...this.jobConfig(settings), fresh, discard });
     return this.change(version.folder, fresh, (job) => job.deploy(version, readyWithinMs ?? READY_WITHIN_MS));
   }
@@ -143,7 +148,7 @@ export class JobManager {
     return this.inTurn(folder, async () => {
       const job = this.jobs.get(folder.name) ?? (await this.host(folder));
       await job.close({ removed: true });
-      await this.index.delete(folder).finally(() => this.unhost(folder));
+      await this.index.delete(folder).finally(() => this.letGo(folder));
       if (deleteData) await this.deleteData(folder);
       return { topology: folder.name };
     });
@@ -173,7 +178,7 @@ export class JobManager {
         await action(job);
         return summaryOf(job.status());
       } finally {
-        if (!job.store.record.wanted) await job.close().finally(() => this.unhost(folder));
+        if (!job.store.record.wanted) await job.close().finally(() => this.letGo(folder));
       }
     });
   }
@@ -236,6 +241,7 @@ export class JobManager {
       const warn = (message: string): void => log('warn', message);
       await recordCheckpointLocation(folder, { checkpointsUrl, fresh }, warn);
       const store = await JobStore.open(checkpoints, warn);
+      if (!only) await this.embedded?.takeOver(brokerIn(folder));
       if (this.stopRequest.signal.aborted && !only) throw new FreshetError('the server is stopping');
       const job: Job = new Job(folder, {
         store,
@@ -251,9 +257,11 @@ export class JobManager {
         log,
       });
       job.on('state', (state) => {
-        if (state === 'running') this.embedded?.checkSources();
+        if (state === 'running') this.embedded?.checkSources(folder.name);
+        if (state !== 'stopped' && state !== 'failed') return;
+        this.embedded?.suspend(folder.name);
         // Sources may have been kept open for a version that could not start.
-        if (state === 'stopped' || state === 'failed') void this.nodes.release(folder.name);
+        void this.nodes.release(folder.name);
       });
       if (!only) publish([]);
       this.jobs.set(folder.name, job);
@@ -266,6 +274,26 @@ export class JobManager {
     }
   }
 
+  /** Stops hosting a job for good, so the broker stops queueing for it. */
+  private async letGo(folder: JobFolder): Promise<void> {
+    try {
+      await this.embedded?.release(folder.name, brokerIn(folder).folder);
+    } finally {
+      this.unhost(folder);
+    }
+  }
+
+  /** The broker takes every job's sessions as it opens, since it listens before the deployed jobs are known. */
+  private async releaseUnhostedSessions(): Promise<void> {
+    for (const name of this.embedded?.jobs() ?? []) {
+      const folder = { ...serverFolderOf(this.config.dataDir), name };
+      await this.inTurn(
+        folder,
+        async () => this.jobs.has(name) || this.unavailable.has(name) || this.letGo(folder),
+      );
+    }
+  }
+
   private unhost({ name }: JobFolder): void {
     this.releases.get(name)?.();
     this.releases.delete(name);
@@ -275,8 +303,12 @@ export class JobManager {
   private createExecution(job: Job, version: JobVersion, isRedeployment: boolean): Execution {
     const { config: server, broker, embedded, nodes } = this;
     const execution = new Execution(version, { server, broker, nodes, log: job.log, isRedeployment });
-    execution.coordinator.holdUp = embedded?.holdUp;
-    if (isRedeployment || !this.only) embedded?.expect(expectedSources(version, () => job.status()));
+    execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
+    if (isRedeployment || !this.only)
+      embedded?.expect(
+        job.folder.name,
+        expectedSources(version, () => job.status()),
+      );
     return execution;
   }
 

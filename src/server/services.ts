@@ -14,7 +14,7 @@ const listenOptions = ({ port, ...rest }: ListenConfig, defaultPort: number) => 
 
 export async function openBroker(
   config: ServerConfig['broker'],
-  options: Pick<EmbeddedBrokerOptions, 'folder' | 'sources' | 'log'>,
+  options: Pick<EmbeddedBrokerOptions, 'folder' | 'only' | 'predecessors' | 'log'>,
 ): Promise<{ broker: BrokerSettings; embedded?: EmbeddedBroker }> {
   if ('outside' in config) return { broker: config.outside };
   const { startEmbeddedBroker } = await import('./broker/server.js');

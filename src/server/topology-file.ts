@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { FreshetError, messageOf } from '../platform/errors.js';
-import { type Bundle, bundleFile, loadBundle } from '../api/bundle.js';
+import { type Bundle, bundleFile, loadBundle, unloadBundle } from '../api/bundle.js';
 import type { Topology } from '../api/graph.js';
 import { type JobGraph, jobGraphOf } from '../api/job-graph.js';
 import { refuse } from '../api/validate.js';
@@ -11,8 +11,6 @@ export interface TopologyFile {
   /** The path or shipped name, as the user gave it. */
   source: string;
   topology: JobGraph;
-  /** The topology with its code, if this process has loaded it. A server never does. */
-  loaded?: Topology;
   bundle: Bundle;
   /** The files that went into the bundle. */
   files: string[];
@@ -49,12 +47,18 @@ export async function loadAndCheck(bundle: Bundle): Promise<Topology> {
   return topology;
 }
 
-/** Bundles a topology and loads it in this process. `topicOverride` is the value of `--topic`. */
-export async function readTopology(
-  given: string,
-  topicOverride?: string,
-): Promise<TopologyFile & { loaded: Topology }> {
+/** Bundles a topology, and loads it for a command that runs its code in this process. */
+export async function loadTopology(given: string): Promise<{ topology: Topology; bundle: Bundle }> {
+  const { bundle } = await bundleTopology(given);
+  return { bundle, topology: await loadAndCheck(bundle) };
+}
+
+/** Bundles and checks a topology in this process, and keeps none of its code. `topicOverride` is the value of `--topic`. */
+export async function readTopology(given: string, topicOverride?: string): Promise<TopologyFile> {
   const file = await bundleTopology(given);
-  const loaded = await loadAndCheck(file.bundle);
-  return { ...file, loaded, topology: jobGraphOf(loaded, topicOverride) };
+  try {
+    return { ...file, topology: jobGraphOf(await loadAndCheck(file.bundle), topicOverride) };
+  } finally {
+    unloadBundle(file.bundle);
+  }
 }

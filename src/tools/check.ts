@@ -1,26 +1,32 @@
 import { expand, regionsOf } from '../api/execution-graph.js';
 import type { Topology } from '../api/graph.js';
+import { jobGraphOf } from '../api/job-graph.js';
 import { loopWarnings } from '../api/loops.js';
 import { refuse } from '../api/validate.js';
 import { checkTags } from '../coordinator/membership/cluster.js';
 import { quote } from '../formats/limits.js';
 import { isObject } from '../formats/values.js';
 import { type ClusterConfig, clusterSetupFrom } from '../server/cluster-file.js';
-import { readTopology } from '../server/topology-file.js';
+import { loadTopology } from '../server/topology-file.js';
 
 /** Throws if the topology cannot run on the cluster. It starts nothing. */
 export async function checkTopology(
   file: string,
   cluster: ClusterConfig,
 ): Promise<{ topology: string; steps: number; regions: number; warnings: string[] }> {
-  const { topology, loaded, bundle } = await readTopology(file);
-  await checkAddedNames(loaded, bundle.code);
+  const { topology, bundle } = await loadTopology(file);
+  await checkAddedNames(topology, bundle.code);
   const { nodes } = clusterSetupFrom(cluster, topology);
   // A remote node that is listed without tags brings its own.
   const tagsAreKnown = nodes.every(({ remote, tags }) => !remote || tags.length > 0);
   if (tagsAreKnown) checkTags(topology, nodes, cluster.clusterFile !== undefined);
   const regions = regionsOf(expand(topology, () => ['any'])).length;
-  return { topology: topology.name, steps: topology.steps.length, regions, warnings: loopWarnings(topology) };
+  return {
+    topology: topology.name,
+    steps: topology.steps.length,
+    regions,
+    warnings: loopWarnings(jobGraphOf(topology)),
+  };
 }
 
 /** As in `fields.room`, `values?.["room"]` or `fields: { room }`. */

@@ -7,7 +7,7 @@ import { MAX_SAMPLE_BYTES } from '../worker/profiling/samples.js';
 import { ProfileStore } from '../worker/profiling/store.js';
 import { mainSourceOf, type Topology } from '../api/graph.js';
 import { payloadsIn } from './feed/payloads.js';
-import { readTopology } from '../server/topology-file.js';
+import { loadTopology } from '../server/topology-file.js';
 
 export interface ProfileOptions {
   /** Files of input. Without them, the topology's simulator supplies the samples. */
@@ -34,7 +34,7 @@ export async function profileTopology(
   options: ProfileOptions,
   log: Logger,
 ): Promise<ProfileResult> {
-  const { loaded: topology, bundle } = await readTopology(file);
+  const { topology, bundle } = await loadTopology(file);
   if (!options.samples && !topology.simulate)
     throw new UsageError(`${topology.name} has no simulator: give files of its input with --samples`);
   const samples = options.samples && (await readSamples(options.samples, topology, options, log));

@@ -80,7 +80,7 @@ export class LoadedJob {
       replaying: false,
       topicPrefix: prefixFor(simulated),
       storeDir: join(dataDirFor(dataDir, simulated), 'stores'),
-      broker: platform.broker,
+      broker: this.job.hasEmbeddedBroker ? { ...platform.broker, embedded: true } : platform.broker,
       sealKey: this.sealKey,
       signal,
       warn: (message) => this.warn(step, message),

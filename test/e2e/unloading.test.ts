@@ -8,7 +8,7 @@ import { describe, expect, it } from 'vitest';
 import { bundleFile } from '../../src/api/bundle.js';
 import { decodeJobGraph, encodeJobGraph } from '../../src/api/job-graph.js';
 import { describeBundle } from '../../src/server/user-code/describe.js';
-import { runSimulator } from '../../src/server/user-code/simulator.js';
+import { simulateInChild } from '../../src/server/user-code/simulator.js';
 import { tempDir } from '../support/basics.js';
 import { embedded } from '../support/in-process/embedded.js';
 import { outsideClient } from '../support/mqtt-client.js';
@@ -82,7 +82,7 @@ describe('a server that keeps out of a topology’s code', () => {
     const { url } = await embedded();
     const reader = await outsideClient(url, 'simulated/in/a');
     const stop = new AbortController();
-    const simulating = runSimulator(described, { broker: { urls: [url] }, log() {}, signal: stop.signal });
+    const simulating = simulateInChild(bundle, { broker: { urls: [url] }, log() {}, signal: stop.signal });
     await reader.received(1).finally(() => stop.abort());
     await simulating;
     expect(() => process.kill(Number(reader.texts()[0]), 0)).toThrow('ESRCH');

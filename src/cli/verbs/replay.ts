@@ -9,7 +9,7 @@ import { runReplay } from '../../tools/replay-environment.js';
 import { ReplayReport } from '../replay-report.js';
 import { exitSoon, stopOnSignal } from '../signals.js';
 import { parseTime } from '../time-flag.js';
-import { readTopology } from '../../server/topology-file.js';
+import { loadTopology } from '../../server/topology-file.js';
 
 interface Flags extends BrokerFlags {
   dataDir: string;
@@ -48,7 +48,7 @@ async function run(file: string, flags: Flags): Promise<void> {
   if (warmFrom > from) throw new UsageError('--warm-from must not be after --from');
   sendConsoleToStderr();
   const dataDir = resolve(flags.dataDir);
-  const scope = replayScopeOf((await readTopology(file)).loaded, { dataDir, sinks, effects, node });
+  const scope = replayScopeOf((await loadTopology(file)).topology, { dataDir, sinks, effects, node });
   const config = { from, to, warmFrom, dataDir, sinks, broker: describeBroker(flags, process.env) };
   const report = new ReplayReport(scope, config, sinks);
   await runReplay(scope, config, report, stopOnClosedOutput(stopOnSignal())).finally(exitSoon);

@@ -64,6 +64,10 @@ export class Client {
     return this.held.length > 0;
   }
 
+  get heldTopics(): Set<string> {
+    return new Set(Array.from(this.held, ({ topic }) => topic));
+  }
+
   get isDisconnected(): boolean {
     return this.stream.destroyed;
   }

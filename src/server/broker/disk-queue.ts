@@ -60,9 +60,19 @@ export class DiskQueue extends Journal<StoredMessage> {
     this.append([packetId, topic, payload, retain], payload.length, onSynced);
   }
 
-  /** The written messages that are not yet acknowledged. */
+  /** The messages that are not yet acknowledged. */
   *backlog(): Generator<Publication> {
+    this.writePending();
     for (const record of this.log.recordsFrom(this.firstUnacknowledged)) yield publicationOf(record);
+    yield* this.pending.map(publicationOf);
+  }
+
+  /** Drops the oldest segment's messages, unless they are being delivered. Returns whether it did. */
+  dropOldest(): boolean {
+    const { nextStart } = this.log;
+    if (this.receiver || nextStart === undefined || nextStart <= this.next) return false;
+    this.next = nextStart;
+    return this.savePosition();
   }
 
   /** Sends to `receiver` from now on, beginning with the messages that the previous receiver did not acknowledge. */

@@ -1,7 +1,11 @@
+import { rm } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
 import { systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
+import { DRAFT_PREFIX } from '../../platform/files.js';
 import { Throttle } from '../../platform/throttle.js';
 import { quoteTopic } from '../../formats/topics.js';
+import { moveInto } from './handover.js';
 import { Journal } from './journal.js';
 
 export interface RetainedLimits {
@@ -50,6 +54,17 @@ export class RetainedMessages extends Journal<Retained> {
     this.apply(message);
     this.append(message, sizeOf(message), onSynced);
     if (!this.compacting && this.log.bytes > 3 * this.bytes + SLACK_BYTES) this.compact();
+  }
+
+  /** Adds the messages in the log at `path`, for the topics that have none here, and then deletes that log. */
+  async merge(path: string): Promise<void> {
+    const other = new RetainedMessages(path, this.limits, this.warn);
+    for (const message of other.values()) if (!this.byTopic.has(message[0])) this.set(...message);
+    await other.close();
+    if (!(await this.flush())) return;
+    // Half a log could bring back a deleted message, so the folder is renamed before it is deleted.
+    const renamed = moveInto(dirname(path), path, DRAFT_PREFIX + basename(path))!;
+    await rm(renamed, { recursive: true, force: true });
   }
 
   protected onFailure(error: unknown, wasFailing: boolean): void {

@@ -1,20 +1,23 @@
 import { join } from 'node:path';
 import { type Cancel, every, systemClock } from '../../platform/clock.js';
+import { ensure } from '../../platform/collections.js';
 import { messageOf } from '../../platform/errors.js';
 import { makeFolderSync } from '../../platform/files.js';
 import { Throttle } from '../../platform/throttle.js';
 import { isShared, matches } from '../../formats/topics.js';
 import { DiskFolder } from '../../log/folder.js';
+import { parseSourceMarker } from '../../transport/mqtt/source-marker.js';
 import type { Client, Publish, Subscriptions } from './client.js';
 import { MAX_IN_FLIGHT } from './disk-queue.js';
+import { type OtherBroker, RETAINED, SESSIONS, takeRetained, unmergedRetained } from './handover.js';
 import { memorySizeOf } from './memory-queue.js';
 import { type RetainedLimits, RetainedMessages } from './retained.js';
 import type { PersistentSession } from './session.js';
 import { type SessionLimits, SessionStore } from './session-store.js';
-import { type ExpectedSource, SourceSessions } from './sources.js';
+import { JobSources } from './sources.js';
 
 export interface Limits extends SessionLimits, RetainedLimits {
-  /** The limit on the queue of one source. */
+  /** A source's queue may be as large as its log, or this large if that is more. */
   sourceBytes: number;
 }
 
@@ -30,8 +33,8 @@ const LIMITS: Limits = {
 /** The broker stops short of where a source's log stops, so that the log has room for what is queued here. */
 const HEADROOM_FACTOR = 1.25;
 const RETRY_MS = 20;
-/** A source whose queue is full, and that has been disconnected this long, may have moved to a new session. */
-const REPLACED_AFTER_MS = 60_000;
+/** One node's copy of a source is given up if its queue is full, and it has been disconnected this long. */
+const GONE_AFTER_MS = 60_000;
 const LIMIT_CHECK = { ms: 3_600_000, bytes: 2 ** 20 };
 const MAX_CACHED_TOPICS = 20_000;
 /** The limit on the held QoS 0 messages and wills of clients that have disconnected. */
@@ -39,10 +42,8 @@ const MAX_DISCONNECTED_BYTES = 16 * 2 ** 20;
 
 /** Who gets the messages of one topic. */
 interface Recipients {
-  /** A source reads the topic. */
-  isInput: boolean;
-  /** A source that has not subscribed yet reads the topic. */
-  isAwaited: boolean;
+  /** A job with a source that reads the topic, and that publishers must wait for. */
+  awaitedJob: string | undefined;
   clients: { client: Client; qos: number }[];
   sessions: { session: PersistentSession; qos: number }[];
 }
@@ -50,7 +51,7 @@ interface Recipients {
 /** Stores and forwards each publish, or holds it while it cannot be stored for a source that reads it. */
 export class Router {
   readonly sessions: SessionStore;
-  private readonly sources: SourceSessions;
+  private readonly jobs = new Map<string, JobSources>();
   private readonly retained: RetainedMessages;
   private readonly disk: DiskFolder;
   private readonly limits: Limits;
@@ -66,37 +67,59 @@ export class Router {
   private bytesSinceLimitCheck = 0;
   private cancelRetry: Cancel | undefined;
   private stopped = false;
-  /** Why a publish was last held. */
-  private holdReason = '';
+  /** Why each held client's first publish was last refused. */
+  private readonly holdReasons = new WeakMap<Client, string>();
+  private latestReason = '';
 
+  /** `job` is the one whose folder holds `path`, if any. */
   constructor(
-    path: string,
+    private readonly path: string,
+    job: string | undefined,
     limits: Partial<Limits>,
     private readonly warn: (message: string) => void,
   ) {
     this.limits = { ...LIMITS, ...limits };
     makeFolderSync(path);
     this.disk = new DiskFolder(path, HEADROOM_FACTOR);
-    this.retained = new RetainedMessages(join(path, 'retained'), this.limits, warn);
-    const onSessionEnded = (): void => this.recipientsCache.clear();
-    this.sessions = new SessionStore(join(path, 'sessions'), this.limits, warn, onSessionEnded);
-    this.sources = new SourceSessions(this.sessions, warn);
+    this.retained = new RetainedMessages(join(path, RETAINED), this.limits, warn);
+    const onChange = (): void => this.recipientsCache.clear();
+    this.sessions = new SessionStore(join(path, SESSIONS), job, this.limits, warn, onChange);
     this.cancelLimitChecks = every(systemClock, LIMIT_CHECK.ms, () => this.sessions.enforceLimits());
   }
 
-  /** Why publishers are waiting, if any is. */
-  get holdUp(): string | undefined {
-    return this.held.size > 0 ? this.holdReason : undefined;
+  /** Takes the sessions and retained messages of brokers that are not running. */
+  async takeOver(others: readonly OtherBroker[]): Promise<void> {
+    for (const other of others) this.sessions.takeOver(other);
+    const logs = others.flatMap(({ folder }) => takeRetained(folder, this.path));
+    for (const log of logs) await this.retained.merge(log);
   }
 
-  expect(sources: readonly ExpectedSource[]): void {
-    this.sources.expect(sources);
+  /** Finishes a `takeOver` that a crash has cut short. */
+  async recover(): Promise<void> {
+    for (const log of unmergedRetained(this.path)) await this.retained.merge(log);
+  }
+
+  /** Why publishers that concern the job are waiting, if any is. Those of other jobs' input alone do not. */
+  holdUp(job: string): string | undefined {
+    const concerns = (topic: string): boolean =>
+      !!this.jobs.get(job)?.reads(topic) ||
+      !(
+        this.recipientsOf(topic).awaitedJob ||
+        this.recipientsOf(topic).sessions.some(({ session }) => session.owner)
+      );
+    const client = [...this.held].find(({ heldTopics }) => [...heldTopics].some(concerns));
+    return client && this.holdReasons.get(client);
+  }
+
+  /** Calls `change` on a job's sources, and routes the messages that follow by the result. */
+  changeSources<T>(job: string, change: (sources: JobSources) => T): T {
     this.recipientsCache.clear();
+    return change(ensure(this.jobs, job, () => new JobSources(job, this.sessions, this.warn)));
   }
 
   /** Lets publishers through to the sources that have subscribed. */
-  checkSources(): void {
-    if (!this.stopped && this.sources.update()) this.recipientsCache.clear();
+  checkSources(jobs = [...this.jobs.keys()]): void {
+    for (const job of jobs) if (!this.stopped && this.jobs.get(job)?.update()) this.recipientsCache.clear();
   }
 
   connect(client: Client): void {
@@ -107,8 +130,7 @@ export class Router {
     const session = this.sessions.find(client.clientId);
     if (session && !client.clean) return this.attach(client, session);
     // A source that starts afresh connects cleanly to end its old session. The queue is kept for its new session.
-    if (session?.servesSource) this.unbind(session);
-    if (session && !session.ofSource) this.sessions.end(session);
+    if (session && !session.owner) this.sessions.end(session);
   }
 
   disconnect(client: Client): void {
@@ -119,7 +141,7 @@ export class Router {
         this.awaitingPubrel.delete(this.awaitingPubrel.keys().next().value!);
     }
     if (client.session?.client === client) client.session.attach(undefined);
-    if (client.subscriptions.size > 0) this.recipientsCache.clear();
+    if (client.session || client.subscriptions.size > 0) this.recipientsCache.clear();
     client.dropUnacknowledged();
     if (!client.isHeld) return void this.held.delete(client);
     const disconnectedBytes = [...this.held].reduce(
@@ -138,9 +160,16 @@ export class Router {
     if (client.isDisconnected) return;
     // A client that only publishes needs nothing on disk.
     if (!client.session) this.attach(client, this.sessions.create(client.clientId));
-    const subscriptions = new Map(client.session!.subscriptions);
+    const session = client.session!;
+    const subscriptions = new Map(session.subscriptions);
     change(subscriptions);
-    client.session!.setSubscriptions(subscriptions);
+    for (const filter of subscriptions.keys()) {
+      const name = parseSourceMarker(filter);
+      if (!name) continue;
+      subscriptions.delete(filter);
+      this.jobs.get(name.job)?.claim(session, name);
+    }
+    session.setSubscriptions(subscriptions);
   }
 
   sendRetained(client: Client, subscriptions: Subscriptions): void {
@@ -184,13 +213,7 @@ export class Router {
   private attach(client: Client, session: PersistentSession): void {
     client.session = session;
     session.clientId = client.clientId;
-    session.hasConnected = true;
     session.attach(client);
-    this.recipientsCache.clear();
-  }
-
-  private unbind(session: PersistentSession): void {
-    this.sources.unbind(session);
     this.recipientsCache.clear();
   }
 
@@ -198,6 +221,7 @@ export class Router {
     client.offer((publish) => this.take(client, publish));
     if (!client.isHeld) return void this.held.delete(client);
     this.held.add(client);
+    this.holdReasons.set(client, this.latestReason);
     this.cancelRetry ??= systemClock.after(RETRY_MS, () => {
       this.cancelRetry = undefined;
       this.checkSources();
@@ -229,7 +253,7 @@ export class Router {
     const message = { topic, payload };
     if (retain) this.retained.set(topic, payload, qos, awaitSync());
     for (const { session, qos: granted } of recipients.sessions) {
-      if (Math.min(qos, granted) > 0 || (recipients.isInput && session.servesSource)) {
+      if (Math.min(qos, granted) > 0 || session.owner) {
         session.push(message, awaitSync());
         this.bytesSinceLimitCheck += memorySizeOf(message);
       } else session.client?.memoryQueue.sendAtMostOnce(message);
@@ -246,10 +270,10 @@ export class Router {
   }
 
   /** Whether every session that must queue the message can store it now. */
-  private admits({ isInput, isAwaited, sessions }: Recipients, publish: Publish): boolean {
-    if (isAwaited) return this.holdFor('a source has not subscribed');
+  private admits({ awaitedJob, sessions }: Recipients, publish: Publish): boolean {
+    if (awaitedJob) return this.holdFor(`a source of "${awaitedJob}" has not subscribed`);
     return sessions.every(({ session, qos }) => {
-      if (isInput && session.servesSource)
+      if (session.owner)
         return (
           this.hasRoom(session) && this.diskHasRoom(session, memorySizeOf(publish)) && this.canDrain(session)
         );
@@ -257,11 +281,31 @@ export class Router {
     });
   }
 
+  /** A source's queue stands in for its log while the source is away, so it follows the log's settings. */
   private hasRoom(source: PersistentSession): boolean {
-    const { sourceBytes } = this.limits;
-    if (source.queue.bytes < sourceBytes) return true;
-    if (!source.client && systemClock.monotonic() - source.awaySince > REPLACED_AFTER_MS) this.unbind(source);
-    this.warnOfWait(`${sourceBytes / 2 ** 20} MB are queued for the source of ${source.filters.join(', ')}`);
+    const { owner, queue, client, awaySince } = source;
+    const maxBytes = Math.max(this.limits.sourceBytes, owner!.log?.maxBytes ?? 0);
+    if (queue.bytes < maxBytes / 2) return true;
+    const [limit, remedy] = [
+      `${Math.round(maxBytes / 2 ** 20)} MB`,
+      client ? '' : ': start or remove that topology',
+    ];
+    if (owner!.log?.whenFull === 'dropOldest') {
+      while (queue.bytes >= maxBytes && queue.dropOldest())
+        this.warnRarely(
+          `the embedded broker drops the oldest of the ${limit} queued for ${describe(source)}`,
+        );
+    } else if (!client && queue.bytes < maxBytes) {
+      this.warnRarely(
+        `publishers will have to wait once ${limit} are queued for ${describe(source)}${remedy}`,
+      );
+    }
+    if (queue.bytes < maxBytes) return true;
+
+    const sources = this.jobs.get(owner!.job);
+    if (!client && systemClock.monotonic() - awaySince > GONE_AFTER_MS && sources?.hasLiveCopy(source))
+      this.changeSources(sources.job, () => sources.retire(source));
+    this.warnOfWait(`${limit} are queued for ${describe(source)}${remedy}`);
     return false;
   }
 
@@ -284,12 +328,12 @@ export class Router {
    */
   private canDrain(source: PersistentSession): boolean {
     if (this.disk.canSpare(Math.min(source.queue.bytes, MAX_IN_FLIGHT.bytes))) return true;
-    this.warnOfWait(`its disk has no room to queue more for the source of ${source.filters.join(', ')}`);
+    this.warnOfWait(`its disk has no room to queue more for ${describe(source)}`);
     return false;
   }
 
   private holdFor(cause: string): false {
-    this.holdReason = cause;
+    this.latestReason = cause;
     return false;
   }
 
@@ -301,16 +345,20 @@ export class Router {
   private recipientsOf(topic: string): Recipients {
     let recipients = this.recipientsCache.get(topic);
     if (recipients) return recipients;
-    const isInput = this.sources.isInput(topic);
+    const jobs = [...this.jobs.values()];
+    const readers = jobs.filter((job) => job.isReading(topic));
     recipients = {
-      isInput,
-      isAwaited: isInput && this.sources.isAwaitingSourceOf(topic),
+      awaitedJob: jobs.find((job) =>
+        job.awaitedFor(
+          topic,
+          readers.some((reader) => reader !== job),
+        ),
+      )?.job,
       clients: [...this.clients]
         .map((client) => ({ client, qos: qosFor(client.subscriptions, topic) }))
         .filter(({ qos }) => qos >= 0),
-      // A source's filter can match more than it reads: `#` leaves out results and control traffic.
       sessions: this.sessions.all
-        .filter((session) => session.isActive && (isInput || !session.ofSource))
+        .filter((session) => session.accepts(topic))
         .map((session) => ({ session, qos: qosFor(session.subscriptions, topic) }))
         .filter(({ qos }) => qos >= 0),
     };
@@ -323,6 +371,9 @@ export class Router {
     if (this.warnings.admits(message)) this.warn(message);
   }
 }
+
+const describe = ({ owner, filters }: PersistentSession): string =>
+  `the source of ${filters.join(', ')} in "${owner!.job}"`;
 
 /** The highest QoS among the subscriptions that match, or -1. This broker delivers nothing to shared subscriptions. */
 function qosFor(subscriptions: Subscriptions, topic: string): number {

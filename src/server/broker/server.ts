@@ -6,8 +6,8 @@
 // Invariants:
 // - A publish that is queued for a persistent session, or that is retained, is acknowledged only once it is synced.
 //   Delivery does not wait for the sync. A client's publishes are acknowledged in the order in which they arrived.
-// - A publish that a source reads is held, unacknowledged, until the source has subscribed and there is room for it.
-//   Other clients carry on.
+// - A publish that a source reads is queued for it whether or not its job runs. It is held, unacknowledged, while there
+//   is no room for it, or no session to queue it in (sources.ts). Other clients carry on.
 // - No limit ends a source's session. Any other session is ended, with a warning, rather than hold up publishers.
 import { createServer } from 'node:net';
 import { FreshetError } from '../../platform/errors.js';
@@ -19,6 +19,7 @@ import {
   type ListenOptions,
 } from '../../platform/listening.js';
 import { createAedes } from './aedes.js';
+import type { OtherBroker } from './handover.js';
 import { type Limits, Router } from './router.js';
 import type { ExpectedSource } from './sources.js';
 import { PausableStream } from './pausable-stream.js';
@@ -27,8 +28,10 @@ export interface EmbeddedBrokerOptions extends ListenOptions {
   credentials?: Credentials;
   /** Where the broker keeps its sessions and retained messages. */
   folder: string;
-  /** The sources of the first version of the topology. */
-  sources?: readonly ExpectedSource[];
+  /** For a `run`: the job whose folder holds the broker's, and the sources of its first version. */
+  only?: { job: string; sources: readonly ExpectedSource[] };
+  /** The brokers whose data this one takes before it listens. */
+  predecessors?: readonly OtherBroker[];
   limits?: Partial<Limits>;
 }
 
@@ -36,18 +39,26 @@ export interface EmbeddedBroker {
   /** The URL for a process on this machine. */
   url: string;
   port: number;
-  /** Announces the sources of a version of the topology that is about to start. */
-  expect(sources: readonly ExpectedSource[]): void;
-  /** Checks now which sources have subscribed. The broker also checks by itself while a publisher waits. */
-  checkSources(): void;
-  /** Why publishers are waiting, if any is. */
-  holdUp: () => string | undefined;
+  /** Announces the sources of a version of a job that is about to start. */
+  expect(job: string, sources: readonly ExpectedSource[]): void;
+  /** Checks now which of a job's sources have subscribed. The broker also checks by itself while a publisher waits. */
+  checkSources(job: string): void;
+  /** The job has stopped or failed. Nobody waits for it to subscribe, and its sessions go on queueing. */
+  suspend(job: string): void;
+  /** Why publishers that concern the job are waiting, if any is. */
+  holdUp(job: string): string | undefined;
+  /** The jobs that have sessions here. */
+  jobs(): string[];
+  /** Takes the sessions and retained messages of a broker that is not running. */
+  takeOver(other: OtherBroker): Promise<void>;
+  /** Stops queueing for a job. Its sessions move to `folder`, the job's own broker folder, with what they hold. */
+  release(job: string, folder: string): Promise<void>;
   close(): Promise<void>;
 }
 
 /** Starts an MQTT 3.1.1 broker in this process. */
 export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promise<EmbeddedBroker> {
-  const { host, credentials, log } = options;
+  const { host, credentials, only, log } = options;
   if (!isLoopback(host) && !credentials?.password) {
     throw new FreshetError(
       `the embedded broker listens on ${host} only with a login: ` +
@@ -56,8 +67,10 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
   }
 
   const warn = (message: string): void => log('warn', message);
-  const router = new Router(options.folder, options.limits ?? {}, warn);
-  router.expect(options.sources ?? []);
+  const router = new Router(options.folder, only?.job, options.limits ?? {}, warn);
+  const expect: EmbeddedBroker['expect'] = (job, expected) =>
+    router.changeSources(job, (sources) => sources.expect(expected));
+  if (only) expect(only.job, only.sources);
   const broker = await createAedes(router, credentials, warn);
 
   const streams = new Set<PausableStream>();
@@ -77,6 +90,8 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
   }
 
   try {
+    await router.recover();
+    await router.takeOver(options.predecessors ?? []);
     const port = await listen(server, options, {
       name: 'the embedded broker',
       advice: `choose a port with --port, or, if your own broker is there, use --broker mqtt://${hostInUrl(host)}:${options.port}`,
@@ -85,9 +100,13 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
     return {
       url: `mqtt://${hostInUrl(host)}:${port}`,
       port,
-      expect: (sources) => router.expect(sources),
-      checkSources: () => router.checkSources(),
-      holdUp: () => router.holdUp,
+      expect,
+      checkSources: (job) => router.checkSources([job]),
+      suspend: (job) => router.changeSources(job, (sources) => sources.suspend()),
+      holdUp: (job) => router.holdUp(job),
+      jobs: () => [...new Set(router.sessions.all.flatMap(({ owner }) => owner?.job ?? []))],
+      takeOver: (other) => router.takeOver([other]),
+      release: (job, folder) => router.changeSources(job, (sources) => sources.release(folder)),
       close,
     };
   } catch (error) {

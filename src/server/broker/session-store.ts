@@ -6,7 +6,8 @@ import { systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import { DRAFT_PREFIX, makeFolderSync } from '../../platform/files.js';
 import { randomName, systemRandom } from '../../platform/random.js';
-import { PersistentSession } from './session.js';
+import { moveInto, namesIn, type OtherBroker, SESSIONS } from './handover.js';
+import { ownerIn, PersistentSession, readSessionFile, writeSessionFile } from './session.js';
 
 export interface SessionLimits {
   sessions: number;
@@ -26,22 +27,18 @@ export class SessionStore {
   private readonly byHash = new Map<string, PersistentSession>();
   private readonly removals = new Set<Promise<void>>();
 
+  /** `job` is the one whose folder this is, if any. */
   constructor(
     private readonly path: string,
+    private readonly job: string | undefined,
     private readonly limits: SessionLimits,
     private readonly warn: (message: string) => void,
-    private readonly onSessionEnded: () => void,
+    private readonly onChange: () => void,
   ) {
     makeFolderSync(path);
     for (const name of readdirSync(path)) {
       if (name.startsWith(DRAFT_PREFIX)) rmSync(join(path, name), { recursive: true, force: true });
-      if (!FOLDER_NAME.test(name)) continue;
-      const session = this.open(join(path, name));
-      if (session.clientId !== undefined) continue;
-      warn(
-        `the subscriptions in ${session.path} are damaged: the ${session.queue.length} messages there are kept, ` +
-          'and no more are queued until that client subscribes again',
-      );
+      if (FOLDER_NAME.test(name)) this.load(join(path, name));
     }
   }
 
@@ -56,22 +53,62 @@ export class SessionStore {
   create(clientId: string): PersistentSession {
     const { sessions } = this.limits;
     if (this.byHash.size >= sessions) {
-      const away = this.all.filter(
-        ({ client, servesSource, ofSource }) => !client && !servesSource && !ofSource,
-      );
+      const away = this.all.filter(({ client, owner }) => !client && !owner);
       const [oldest] = away.sort((a, b) => a.awaySince - b.awaySince);
       if (!oldest) throw new Error(`all ${sessions} persistent sessions are in use`);
       this.end(oldest, `it keeps ${sessions} sessions`);
     }
     const path = join(this.path, `${hashOf(clientId)}-${randomName(systemRandom)}`);
     makeFolderSync(path);
-    return Object.assign(this.open(path), { clientId, isNew: true });
+    const session = Object.assign(new PersistentSession(path, this.job, this.warn), { clientId });
+    this.byHash.set(hashIn(path), session);
+    return session;
+  }
+
+  /** Takes the sessions in another broker's folder. A `run` leaves those of other jobs' sources. */
+  takeOver({ folder, job }: OtherBroker): void {
+    for (const name of namesIn(join(folder, SESSIONS)).filter((name) => FOLDER_NAME.test(name))) {
+      const path = join(folder, SESSIONS, name);
+      const record = readSessionFile(path);
+      const owner = record && ownerIn(record, job);
+      if (owner && owner.job !== (this.job ?? owner.job)) continue;
+      const rival = this.byHash.get(hashIn(path))?.owner;
+      if (rival && rival.job !== owner?.job) {
+        this.warn(
+          `the embedded broker leaves the session in ${path}: a source of "${rival.job}" has its client id`,
+        );
+        continue;
+      }
+      // Once it has moved, its folder no longer says whose it is.
+      if (owner && job !== undefined) writeSessionFile(path, { ...record, owner });
+      const moved = moveInto(this.path, path);
+      if (moved) this.load(moved);
+    }
+    this.onChange();
+  }
+
+  /** Closes a session, and moves it to another broker's folder. */
+  async handOver(session: PersistentSession, folder: string): Promise<void> {
+    this.forget(session);
+    await session.queue.flush();
+    await session.queue.close();
+    moveInto(join(folder, SESSIONS), session.path);
+  }
+
+  /** Appends the queue of one session to another's. The first is deleted once the copy is synced. */
+  merge(from: PersistentSession, into: PersistentSession): void {
+    this.forget(from);
+    for (const message of from.queue.backlog()) if (!message.retain) into.push(message);
+    this.track(
+      from,
+      into.queue.flush().then((isSynced) => (isSynced ? this.remove(from) : from.queue.close())),
+    );
   }
 
   /** Ends the sessions that are past a limit, except those of sources. */
   enforceLimits(queuedBytes = this.limits.queuedBytes): void {
     const { awayMs } = this.limits;
-    const outside = this.all.filter((session) => !session.servesSource && !session.ofSource);
+    const outside = this.all.filter(({ owner }) => !owner);
     let bytes = 0;
     for (const session of outside.sort((a, b) => a.queue.bytes - b.queue.bytes)) {
       if (!session.client && systemClock.monotonic() - session.awaySince > awayMs) {
@@ -96,20 +133,15 @@ export class SessionStore {
   /** Deletes a session and its queue. If `reason` is given, a warning says how many messages are lost. */
   end(session: PersistentSession, reason?: string): void {
     if (this.byHash.get(hashIn(session.path)) !== session) return;
-    this.byHash.delete(hashIn(session.path));
-    const { clientId, queue, client, path } = session;
+    const { clientId, queue, path } = session;
     if (reason) {
       this.warn(
         `the embedded broker has ended the session of ${JSON.stringify(clientId ?? path)}, ` +
           `with ${queue.length} messages undelivered: ${reason}`,
       );
     }
-    client?.disconnect();
-    this.onSessionEnded();
-    const removal = this.remove(session)
-      .catch((error: unknown) => this.warn(`cannot remove ${path}: ${messageOf(error)}`))
-      .finally(() => this.removals.delete(removal));
-    this.removals.add(removal);
+    this.forget(session);
+    this.track(session, this.remove(session));
   }
 
   async close(): Promise<void> {
@@ -125,9 +157,34 @@ export class SessionStore {
     await rm(renamed, { recursive: true, force: true });
   }
 
-  private open(path: string): PersistentSession {
-    const session = new PersistentSession(path, this.warn);
+  private forget(session: PersistentSession): void {
+    if (this.byHash.get(hashIn(session.path)) === session) this.byHash.delete(hashIn(session.path));
+    session.client?.disconnect();
+    this.onChange();
+  }
+
+  private track({ path }: PersistentSession, removing: Promise<void>): void {
+    const removal = removing
+      .catch((error: unknown) => this.warn(`cannot remove ${path}: ${messageOf(error)}`))
+      .finally(() => this.removals.delete(removal));
+    this.removals.add(removal);
+  }
+
+  /** A client that has had a session with two brokers gets one session with the contents of both. */
+  private load(path: string): void {
+    const session = new PersistentSession(path, this.job, this.warn);
+    const twin = this.byHash.get(hashIn(path));
+    if (twin) {
+      twin.clientId ??= session.clientId;
+      twin.setSubscriptions(new Map([...session.subscriptions, ...twin.subscriptions]));
+      if (session.owner && !twin.owner) twin.setOwner(session.owner);
+      return this.merge(session, twin);
+    }
     this.byHash.set(hashIn(path), session);
-    return session;
+    if (session.clientId !== undefined) return;
+    this.warn(
+      `the subscriptions in ${path} are damaged: the ${session.queue.length} messages there are kept, ` +
+        'and no more are queued until that client subscribes again',
+    );
   }
 }

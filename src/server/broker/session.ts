@@ -3,15 +3,26 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
+import type { LogLimits } from '../../api/graph.js';
+import { matches } from '../../formats/topics.js';
 import { systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
 import { replaceFileSync } from '../../platform/files.js';
 import type { Publication } from '../../transport/mqtt/packets.js';
+import type { SourceName } from '../../transport/mqtt/source-marker.js';
 import type { Client, Subscriptions } from './client.js';
 import { DiskQueue, MAX_IN_FLIGHT } from './disk-queue.js';
+import { type SourceTopics, takes } from './source-topics.js';
 
 const FILE = 'session';
 const FORMAT = 1;
+
+/** The source that a session belongs to. If it has only a `job`, the source is gone, or has yet to name itself. */
+export interface SessionOwner extends Partial<SourceName> {
+  job: string;
+  topics?: SourceTopics;
+  log?: LogLimits;
+}
 
 /** The JSON in the session file. The field names are part of the stored format. */
 interface SessionRecord {
@@ -19,6 +30,8 @@ interface SessionRecord {
   subscriptions: [filter: string, qos: number][];
   idOffset: number;
   ofSource: boolean;
+  /** If a source's session has none, it belongs to the job whose folder holds it. */
+  owner?: SessionOwner;
 }
 
 /** The subscriptions and the queue of a client that connects without the clean flag. Both are on disk. */
@@ -27,14 +40,8 @@ export class PersistentSession {
   clientId: string | undefined;
   subscriptions: Subscriptions;
   readonly queue: DiskQueue;
-  /** Whether one of the topology's sources has ever used this session. */
-  ofSource: boolean;
-  /** Whether a source of the running version uses this session. No limit then ends it: publishers wait. */
-  servesSource = false;
-  /** Whether the client has connected since this version of the topology was deployed. */
-  hasConnected = false;
-  /** Whether the session was created since this version of the topology was deployed. */
-  isNew = false;
+  /** No limit ends a session that has an owner: publishers wait. */
+  owner: SessionOwner | undefined;
   client: Client | undefined;
   awaySince = systemClock.monotonic();
   /** Added to a new message's position to give its packet id. */
@@ -43,12 +50,13 @@ export class PersistentSession {
 
   constructor(
     readonly path: string,
+    job: string | undefined,
     warn: (message: string) => void,
   ) {
     const record = readSessionFile(path);
     this.clientId = record?.clientId;
     this.subscriptions = new Map(record?.subscriptions);
-    this.ofSource = record?.ofSource ?? false;
+    this.owner = record && ownerIn(record, job);
     // A power cut can lose messages that were sent before their sync. New messages must not reuse their packet ids.
     this.idOffset = record ? (record.idOffset + MAX_IN_FLIGHT.messages) % 0xffff : 0;
     this.queue = new DiskQueue(path, warn);
@@ -58,9 +66,26 @@ export class PersistentSession {
     return [...this.subscriptions.keys()];
   }
 
-  /** Whether new messages are queued. A source that has not reconnected gets none, since it may be gone. */
+  /** Whether new messages are queued while the client is away. */
   get isActive(): boolean {
-    return this.hasConnected || !this.ofSource;
+    return !this.owner || !!this.owner.topics;
+  }
+
+  isSubscribedTo(topic: string): boolean {
+    return this.filters.some((filter) => matches(filter, topic));
+  }
+
+  /** Whether a message that the subscriptions match is queued. */
+  accepts(topic: string): boolean {
+    return this.owner?.topics ? takes(this.owner.topics, topic) : this.isActive || !!this.client;
+  }
+
+  /** Throws if the change cannot be saved. It is then saved with the next message. */
+  setOwner(owner: SessionOwner): void {
+    if (JSON.stringify(owner) === JSON.stringify(this.owner)) return;
+    this.owner = owner;
+    this.saved = false;
+    this.save();
   }
 
   attach(client: Client | undefined): void {
@@ -87,14 +112,26 @@ export class PersistentSession {
   }
 
   save(subscriptions = this.subscriptions): void {
-    const { clientId = '', idOffset, ofSource } = this;
-    writeSessionFile(this.path, { clientId, subscriptions: [...subscriptions], idOffset, ofSource });
+    const { clientId = '', idOffset, owner } = this;
+    writeSessionFile(this.path, {
+      clientId,
+      subscriptions: [...subscriptions],
+      idOffset,
+      ofSource: !!owner,
+      owner,
+    });
     this.saved = true;
   }
 }
 
+/** `job` is the one whose folder holds the session, if any. */
+export const ownerIn = (
+  { ofSource, owner }: SessionRecord,
+  job: string | undefined,
+): SessionOwner | undefined => (ofSource && job !== undefined ? { ...owner, job } : owner);
+
 /** Returns `undefined` if the file is missing or damaged. */
-function readSessionFile(folder: string): SessionRecord | undefined {
+export function readSessionFile(folder: string): SessionRecord | undefined {
   if (!existsSync(join(folder, FILE))) return undefined;
   const bytes = readFileSync(join(folder, FILE));
   if (bytes.length < 5 || bytes.readUInt32LE() !== crc32(bytes.subarray(4))) return undefined;
@@ -103,7 +140,7 @@ function readSessionFile(folder: string): SessionRecord | undefined {
   return JSON.parse(bytes.toString('utf8', 5)) as SessionRecord;
 }
 
-function writeSessionFile(folder: string, record: SessionRecord): void {
+export function writeSessionFile(folder: string, record: SessionRecord): void {
   const bytes = Buffer.concat([Buffer.alloc(5, FORMAT), Buffer.from(JSON.stringify(record))]);
   bytes.writeUInt32LE(crc32(bytes.subarray(4)));
   replaceFileSync(join(folder, FILE), bytes);

@@ -1,150 +1,160 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { LogLimits } from '../../api/graph.js';
 import { messageOf } from '../../platform/errors.js';
-import { covers } from '../../formats/topics.js';
+import type { SourceName } from '../../transport/mqtt/source-marker.js';
 import type { PersistentSession } from './session.js';
 import type { SessionStore } from './session-store.js';
+import { areEquivalent, coversAll, filtersOf, type SourceTopics, takes } from './source-topics.js';
 
-/** A source of the topology that reads from this broker. */
+/** A source of a job that reads from this broker. */
 export interface ExpectedSource {
-  filters: readonly string[];
-  takes(topic: string): boolean;
-  /** How many of the source's tasks have subscribed, or 0 until every task that can subscribe has. */
-  subscribedTasks(): number;
+  step: string;
+  onEach: boolean;
+  topics: SourceTopics;
+  log: LogLimits;
+  /** Whether every one of the source's tasks that can subscribe has done so. */
+  hasSubscribed(): boolean;
 }
 
-/** Ignores `$SYS/` filters, which bring no input. */
-const coversAll = (wide: readonly string[], narrow: readonly string[]): boolean =>
-  narrow.every((other) => other.startsWith('$SYS/') || wide.some((filter) => covers(filter, other)));
-
-const areEquivalent = (a: readonly string[], b: readonly string[]): boolean =>
-  coversAll(a, b) && coversAll(b, a);
-
-const hasDefaultId = ({ clientId }: PersistentSession): boolean => !!clientId?.startsWith('freshet');
-
-/**
- * Binds the topology's sources to their sessions. MQTT does not say who a client is, so a source's session is
- * recognised by its filters, once the source is known to have subscribed.
- */
-export class SourceSessions {
+/** The sources of one job, and their sessions. */
+export class JobSources {
+  /** Empty while the job is stopped. Its sessions go on queueing. */
   private expected: readonly ExpectedSource[] = [];
-  /** The sources that are not known to have subscribed. Publishers to their topics wait. */
+  /** The sources that are not known to have subscribed. */
   private readonly awaited = new Set<ExpectedSource>();
-  /** The sources that have had a session. They stay awaited until they have a session again. */
-  private readonly bound = new WeakSet<ExpectedSource>();
+  /** Whether sessions may be left of sources that the version before had. */
+  private mayHaveUnused = false;
 
   constructor(
-    private readonly sessions: SessionStore,
+    readonly job: string,
+    private readonly store: SessionStore,
     private readonly warn: (message: string) => void,
   ) {}
 
-  /** Announces the sources of a version of the topology that is about to start. */
+  /** Announces the sources of a version that is about to start. */
   expect(sources: readonly ExpectedSource[]): void {
+    this.suspend();
     this.expected = sources;
-    this.awaited.clear();
     for (const source of sources) this.awaited.add(source);
-    for (const session of this.sessions.all) {
-      session.hasConnected = !!session.client;
-      session.isNew = session.servesSource = false;
-    }
+    this.mayHaveUnused = true;
   }
 
-  /** Whether any source reads the topic. */
-  isInput(topic: string): boolean {
-    return this.expected.some((source) => source.takes(topic));
+  suspend(): void {
+    this.expected = [];
+    this.awaited.clear();
+    this.mayHaveUnused = false;
   }
 
-  /** Whether a source that has not subscribed yet reads the topic. */
-  isAwaitingSourceOf(topic: string): boolean {
-    return [...this.awaited].some((source) => source.takes(topic));
+  /** Gives up the job's sessions, which move to another broker's folder. */
+  async release(folder: string): Promise<void> {
+    this.suspend();
+    await Promise.all(this.sessions.map((session) => this.store.handOver(session, folder)));
   }
 
-  /** For a source that may have moved to another session. Its publishers wait until it is bound again. */
-  unbind(session: PersistentSession): void {
-    session.hasConnected = session.servesSource = false;
-    // An existing session has received the same messages, so it must not inherit them as well.
-    for (const other of this.sessions.all) other.isNew = false;
-    for (const source of this.expected)
-      if (coversAll(session.filters, source.filters)) this.awaited.add(source);
+  reads(topic: string): boolean {
+    return this.expected.some(({ topics }) => takes(topics, topic));
   }
 
-  /** Binds the sources that have subscribed since the last call. Returns whether there were any. */
+  /** Whether a source that has subscribed reads the topic. */
+  isReading(topic: string): boolean {
+    return this.expected.some((source) => !this.awaited.has(source) && takes(source.topics, topic));
+  }
+
+  /**
+   * The source for which publishers of the topic must wait, if there is one. They need not wait for a source whose
+   * session already queues the topic. If the topic `isShared` with a running job, nor do they wait for a source that
+   * is new to the topic.
+   */
+  awaitedFor(topic: string, isShared: boolean): ExpectedSource | undefined {
+    return [...this.awaited].find((source) => {
+      if (!takes(source.topics, topic)) return false;
+      const current = this.sessionsOf(source).filter(({ owner }) =>
+        isDeepStrictEqual(owner!.topics, source.topics),
+      );
+      if (!current.every((session) => session.isSubscribedTo(topic))) return true;
+      if (current.length > 0) return source.onEach && !isShared;
+      return !isShared || this.sessions.some((session) => !session.isActive && session.isSubscribedTo(topic));
+    });
+  }
+
+  /** A source has named itself, and is about to subscribe. Throws if its session cannot be saved. */
+  claim(session: PersistentSession, name: SourceName): void {
+    const source = this.expected.find(({ step }) => step === name.step);
+    if (!source) return;
+    const { owner } = session;
+    if (owner?.topics && owner.job !== this.job)
+      throw new Error(`"${owner.job}" and "${this.job}" have sources with this client id: give each its own`);
+    const isNew = !owner && session.subscriptions.size === 0;
+    session.setOwner({ ...name, topics: source.topics, log: source.log });
+    this.awaited.add(source);
+
+    const others = this.sessions.filter((other) => other !== session);
+    const replaced = others.filter(({ owner }) => owner!.step === name.step && owner!.node === name.node);
+    // After `--fresh`, or a rename without `was`, a source has a new client id. It takes over the old one's queue.
+    const inherited = [...replaced, ...others.filter((other) => isNew && !this.sourceOf(other))].find(
+      (other) =>
+        areEquivalent(
+          other.owner!.topics ? filtersOf(other.owner!.topics) : other.filters,
+          filtersOf(source.topics),
+        ),
+    );
+    if (inherited) this.store.merge(inherited, session);
+    for (const other of replaced) if (other !== inherited) this.retire(other);
+  }
+
+  /** Notes the sources that have subscribed since the last call. Returns whether that changes what is queued. */
   update(): boolean {
     const before = this.awaited.size;
     for (const source of this.awaited) {
-      // Sources with the same filters cannot be told apart, so they are bound together.
-      const equivalent = this.expected.filter(({ filters }) => areEquivalent(filters, source.filters));
-      const tasks = equivalent.map((other) => other.subscribedTasks());
-      if (tasks.includes(0)) continue;
-      const hasSession = this.bind(
-        source.filters,
-        tasks.reduce((sum, count) => sum + count),
-      );
-      if (!hasSession && this.bound.has(source)) continue;
-      for (const other of equivalent) {
-        this.awaited.delete(other);
-        if (hasSession) this.bound.add(other);
-      }
+      const { onEach, topics, log } = source;
+      const sessions = this.sessionsOf(source).filter(({ client }) => client || !onEach);
+      // What a task reports may date from the version before, so its subscriptions are checked too.
+      if (!sessions.every(({ filters }) => coversAll(filters, filtersOf(topics))) || !source.hasSubscribed())
+        continue;
+      this.awaited.delete(source);
+      for (const session of sessions) this.save(() => session.setOwner({ ...session.owner!, topics, log }));
     }
-    if (this.awaited.size === before) return false;
-    if (this.awaited.size === 0) this.endUnusedSessions();
+    if (this.awaited.size > 0 || !this.mayHaveUnused) return this.awaited.size < before;
+    this.mayHaveUnused = false;
+    for (const session of this.sessions) if (!this.sourceOf(session)) this.retire(session);
     return true;
   }
 
-  /** Finds the sessions of `tasks` source tasks with these filters, by the best guess that gives enough of them. */
-  private bind(filters: readonly string[], tasks: number): boolean {
-    const wide = this.sessions.all.filter(
-      (session) => session.hasConnected && coversAll(session.filters, filters),
-    );
-    const exact = wide.filter((session) => coversAll(filters, session.filters));
-    const candidateSets = [
-      exact.filter(({ ofSource }) => ofSource),
-      exact.filter(hasDefaultId),
-      wide.filter(hasDefaultId),
-      exact,
-    ];
-    const found = candidateSets.find(({ length }) => length >= tasks) ?? wide;
-    for (const session of found) {
-      session.servesSource = true;
-      // With more sessions than tasks, one of the sessions belongs to an outside client.
-      if (found.length > tasks) continue;
-      if (!session.ofSource) this.markAsSource(session);
-      if (session.isNew) this.inherit(session);
-    }
-    return found.length > 0;
+  /** Whether the session is that of one node's copy of a source, and another copy is connected. */
+  hasLiveCopy(session: PersistentSession): boolean {
+    const source = this.sourceOf(session);
+    return !!source?.onEach && this.sessionsOf(source).some(({ client }) => client);
   }
 
-  private markAsSource(session: PersistentSession): void {
-    session.ofSource = true;
+  /** Stops queueing for a source that is gone. A session with a backlog stays, in case its source comes back. */
+  retire(session: PersistentSession): void {
+    const { queue, filters, path } = session;
+    if (queue.length === 0) return this.store.end(session);
+    this.save(() => session.setOwner({ job: this.job }));
+    this.warn(
+      `the embedded broker keeps ${queue.length} messages for a source of ${filters.join(', ')} that is not running, in ${path}`,
+    );
+  }
+
+  private get sessions(): PersistentSession[] {
+    return this.store.all.filter(({ owner }) => owner?.job === this.job);
+  }
+
+  private sourceOf({ owner }: PersistentSession): ExpectedSource | undefined {
+    return this.expected.find(
+      ({ step, onEach }) => step === owner?.step && onEach === (owner.node !== undefined),
+    );
+  }
+
+  private sessionsOf(source: ExpectedSource): PersistentSession[] {
+    return this.sessions.filter((session) => this.sourceOf(session) === source);
+  }
+
+  private save(change: () => void): void {
     try {
-      session.save();
+      change();
     } catch (error) {
       this.warn(`cannot save a source's session: ${messageOf(error)}`);
-    }
-  }
-
-  /** After `--fresh` or a rename, a source has a new client id. Its new session takes over the old session's queue. */
-  private inherit(successor: PersistentSession): void {
-    const old = this.sessions.all.find(
-      (session) => !session.isActive && areEquivalent(session.filters, successor.filters),
-    );
-    if (!old) return;
-    for (const message of old.queue.backlog()) if (!message.retain) successor.push(message);
-    // The old session must not be inherited twice or ended early. It is ended once the copy is synced.
-    old.subscriptions = new Map();
-    old.servesSource = true;
-    successor.isNew = false;
-    void successor.queue.flush().then((synced) => synced && this.sessions.end(old));
-  }
-
-  /** Ends the sessions of removed sources. A session with a backlog stays, in case its source comes back. */
-  private endUnusedSessions(): void {
-    for (const session of this.sessions.all) {
-      if (session.isActive || session.servesSource) continue;
-      if (session.queue.length === 0) this.sessions.end(session);
-      else
-        this.warn(
-          `the embedded broker keeps ${session.queue.length} messages for a source of ` +
-            `${session.filters.join(', ')} that is not running, in ${session.path}`,
-        );
     }
   }
 }

@@ -1,7 +1,6 @@
 import { rmSync } from 'node:fs';
 import type { BrokerSettings } from '../../api/context.js';
 import { loopWarnings } from '../../api/loops.js';
-import { prefixFor } from '../../api/simulated.js';
 import { Coordinator } from '../../coordinator/coordinator.js';
 import { LivePlacer } from '../../coordinator/placement/live-placer.js';
 import type { PlacerHost } from '../../coordinator/placement/placer.js';
@@ -15,12 +14,10 @@ import { wrapKey } from '../../protocol/secrets.js';
 import type { Status } from '../../protocol/status.js';
 import { sealKeyIn } from '../../stores/keys.js';
 import { redactUrl } from '../../transport/mqtt/faults.js';
-import { MqttPublisher } from '../../transport/mqtt/publisher.js';
-import { randomClientId } from '../../transport/mqtt/settings.js';
 import type { ServerConfig } from '../config.js';
 import { pathIn } from '../job-folder.js';
 import type { LocalNodes } from '../nodes/local-nodes.js';
-import { PacedPublisher } from '../paced-publisher.js';
+import { simulate, simulateInChild } from '../user-code/simulator.js';
 import { ConfigWatcher, type Rescale } from './config-watcher.js';
 import { sourcesKeptBy } from './kept-sources.js';
 import { type RivalCheck, startRivalCheck } from './rival-runs.js';
@@ -78,7 +75,14 @@ export class Execution {
     const coordinator: Coordinator = (this.coordinator = new Coordinator({
       topology,
       name: folder.name,
-      job: { bundle, simulated, topicOverride, selection, wrappedSealKey },
+      job: {
+        bundle,
+        simulated,
+        topicOverride,
+        selection,
+        wrappedSealKey,
+        hasEmbeddedBroker: broker.embedded,
+      },
       cluster,
       address: cluster.open ? `run/${folder.name}` : `run/${folder.name}/${runId}`,
       clusterKey,
@@ -148,16 +152,16 @@ export class Execution {
     return { status, problem };
   }
 
-  private async simulate(): Promise<void> {
-    const { coordinator } = this;
-    const log = this.options.nodes.clientLog;
-    const { loaded, config } = this.version;
-    const { broker } = this.options;
-    const onFatal = (message: string): void => coordinator.fault(message);
-    const publisher = new MqttPublisher(broker, { clientId: randomClientId(broker), log, onFatal });
-    await new PacedPublisher(publisher, log, this.stopping.signal)
-      .simulate(loaded!.simulate!, config.simulatedRate, (topic) => prefixFor(true) + topic)
-      .finally(() => publisher.close());
+  private simulate(): Promise<void> {
+    const { bundle, config } = this.version;
+    const { server, broker, nodes } = this.options;
+    const options = {
+      broker,
+      rate: config.simulatedRate,
+      log: nodes.clientLog,
+      signal: this.stopping.signal,
+    };
+    return server.mode === 'serve' ? simulateInChild(bundle, options) : simulate(bundle, options);
   }
 }
 

@@ -5,26 +5,31 @@ import { stepNameOf } from '../../api/execution-graph.js';
 import { prefixFor } from '../../api/simulated.js';
 import type { JobVersion } from './version.js';
 
-/** Describes to the embedded broker the sources that will read from it. */
-export function expectedSources({ topology, config }: JobVersion, status: () => Status): ExpectedSource[] {
+/** Describes to the embedded broker the sources that will read from it. `status` is undefined until the job has one. */
+export function expectedSources(
+  { topology, config }: JobVersion,
+  status: () => Status | undefined,
+): ExpectedSource[] {
   const prefix = prefixFor(!!config.simulate);
   return topology.steps.flatMap((step): ExpectedSource[] => {
     if (step.kind !== 'source') return [];
     const { subscription } = step.source;
     if (!subscription || (subscription.broker !== undefined && !config.simulate)) return [];
-    const selector = selectorOf(topology, step, config.topicOverride);
+    const filters = selectorOf(topology, step, config.topicOverride).patterns.map(({ filter }) => filter);
     return [
       {
-        filters: selector.patterns.map((pattern) => pattern.filterUnder(prefix)),
-        takes: (topic) => topic.startsWith(prefix) && !!selector.patternFor(topic.slice(prefix.length)),
-        subscribedTasks() {
-          const { logs, tasks, nodes } = status();
+        step: step.name,
+        onEach: step.onEach !== undefined,
+        topics: { prefix, filters, exclude: subscription.exclude ?? [] },
+        log: step.log,
+        hasSubscribed() {
+          const { logs = [], tasks = [], nodes = [] } = status() ?? {};
           const away = nodes.filter(({ remote, state }) => remote && state !== 'up').map(({ id }) => id);
           const wanted = tasks.filter(
             ({ operator, node }) => operator === step.name && node && !away.includes(node),
           );
           const subscribed = logs.filter(({ id, connected }) => stepNameOf(id) === step.name && connected);
-          return subscribed.length >= wanted.length ? subscribed.length : 0;
+          return subscribed.length >= Math.max(1, wanted.length);
         },
       },
     ];

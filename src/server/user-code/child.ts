@@ -1,10 +1,9 @@
 // The process in which a server has a topology's code run. It takes one order, and ends with its parent.
-import { loadBundle } from '../../api/bundle.js';
 import { jobGraphOf } from '../../api/job-graph.js';
 import { messageOf } from '../../platform/errors.js';
 import { loadAndCheck } from '../topology-file.js';
 import type { Order, Reply } from './process.js';
-import { publishSimulated } from './simulator.js';
+import { simulate } from './simulator.js';
 
 const reply = (message: Reply): void => void process.send!(message, () => {});
 
@@ -17,9 +16,8 @@ async function carryOut(order: Order): Promise<void> {
       await new Promise((done) => stream.write('', done));
     return reply({ result: { topology, findings: bundle.findings } });
   }
-  const { simulate } = await loadBundle(bundle);
   const { signal } = new AbortController();
-  await publishSimulated(simulate!, { ...order, signal, log: (...log) => reply({ log }) });
+  await simulate(bundle, { ...order, signal, log: (...log) => reply({ log }) });
 }
 
 const fail = (error: unknown): void => reply({ error: messageOf(error) });

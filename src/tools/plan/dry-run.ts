@@ -30,7 +30,7 @@ import { startProfiling } from '../../worker/profiling/index.js';
 import type { Topology } from '../../api/graph.js';
 import { type ClusterConfig, type ClusterSetup, clusterSetupFrom } from '../../server/cluster-file.js';
 import { readPlacementFile } from '../../server/placement-file.js';
-import { readTopology } from '../../server/topology-file.js';
+import { loadTopology } from '../../server/topology-file.js';
 
 export interface DryRunConfig extends ClusterConfig {
   dataDir: string;
@@ -51,7 +51,7 @@ export interface DryRun extends Solution {
 export async function dryRun(file: string, config: DryRunConfig, log: Logger): Promise<DryRun> {
   const { algorithm, placementFile } = config;
   const solver = algorithm === 'round-robin' ? undefined : new Planner({ ...config.planning, algorithm });
-  const { loaded: topology, bundle } = await readTopology(file);
+  const { topology, bundle } = await loadTopology(file);
   const cluster = clusterSetupFrom(config, topology);
   const request = await requestOn(topology, cluster);
   const pins: Pins =

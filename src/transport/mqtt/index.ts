@@ -2,6 +2,7 @@
 export { visitBroker } from './connection.js';
 export { MqttPublisher as Publisher } from './publisher.js';
 export { clientIdOn, clientIdProblem, readBrokerSettings } from './settings.js';
+export { sourceMarker } from './source-marker.js';
 export {
   MqttSubscriber as Subscriber,
   type IncomingMessage,

@@ -1,55 +1,23 @@
-import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { matches } from '../../../src/formats/topics.js';
 import { deferred } from '../../../src/platform/async.js';
 import { DiskFolder } from '../../../src/log/folder.js';
 import { encodePubacks, encodePublish } from '../../../src/transport/mqtt/packets.js';
 import { tempDir, until } from '../../support/basics.js';
-import { embedded } from '../../support/in-process/embedded.js';
 import { outsideClient } from '../../support/mqtt-client.js';
-
-const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => String(from + i));
-const persistent = (clientId) => ({ clientId, clean: false, reconnectPeriod: 0 });
-const brokerIn = (folder, more) => embedded({ folder, ...more });
-
-/** What a `kill -9` would leave of a broker's files. */
-function crashCopy(folder) {
-  const copy = tempDir();
-  cpSync(folder, copy, { recursive: true, filter: (path) => !path.endsWith('lock') });
-  return copy;
-}
-
-function sourceOf(filter) {
-  const source = {
-    tasks: 0,
-    filters: [filter],
-    takes: (topic) => matches(filter, topic),
-    subscribedTasks: () => source.tasks,
-  };
-  return source;
-}
-
-async function publisherOn(url) {
-  const outside = await outsideClient(url, [], { reconnectPeriod: 0 });
-  const acknowledged = [];
-  const send = (topic, payloads, options) =>
-    Promise.all(
-      payloads.map((text) => outside.publish(topic, text, options).then(() => acknowledged.push(text))),
-    );
-  return {
-    ...outside,
-    acknowledged,
-    send,
-    start: (...args) => void send(...args).catch(() => {}),
-    /** Resolves when the broker has read all that was sent before. */
-    roundTrip: () => outside.client.unsubscribeAsync('none'),
-  };
-}
-
-async function subscribeAndLeave(url, filter, clientId) {
-  await (await outsideClient(url, filter, persistent(clientId))).client.endAsync();
-}
+import {
+  brokerIn,
+  crashCopy,
+  numbers,
+  persistent,
+  publisherOn,
+  retainedOn,
+  sourceOf,
+  subscribeAndLeave,
+  subscribeSource,
+  textsFor,
+} from './clients.js';
 
 /** A persistent subscriber that acknowledges only when told to. */
 async function manual(url, clientId) {
@@ -191,22 +159,14 @@ describe('a persistent session', () => {
 describe('a publisher of what a source reads', () => {
   async function withSource(more = {}, folder = tempDir(), clientId = 'freshet1') {
     const source = sourceOf('in/#');
-    const broker = await brokerIn(folder, { sources: [source], ...more });
-    await subscribeAndLeave(broker.url, 'in/#', clientId);
-    source.tasks = 1;
-    broker.checkSources();
+    const broker = await brokerIn(folder, { only: { job: 'a', sources: [source] }, ...more });
+    await subscribeSource(broker, 'a', source, clientId);
     return { ...broker, publisher: await publisherOn(broker.url) };
-  }
-
-  async function textsFor(url, clientId, count) {
-    const reader = await outsideClient(url, [], persistent(clientId));
-    await reader.received(count);
-    return reader.texts();
   }
 
   it('waits until the source has subscribed, while other traffic flows', async () => {
     const source = sourceOf('in/#');
-    const { url } = await brokerIn(tempDir(), { sources: [source] });
+    const { url, ...broker } = await brokerIn(tempDir(), { only: { job: 'a', sources: [source] } });
     const hasty = await publisherOn(url);
     await hasty.send('in/a', ['at most once'], { qos: 0 });
     await hasty.client.endAsync();
@@ -216,8 +176,7 @@ describe('a publisher of what a source reads', () => {
     await (await publisherOn(url)).send('out', ['result']);
     expect(publisher.acknowledged).toEqual([]);
 
-    await subscribeAndLeave(url, 'in/#', 'own-choice');
-    source.tasks = 1;
+    await subscribeSource({ url, ...broker }, 'a', source, 'own-choice');
     await until(() => publisher.acknowledged.length === 3);
     expect((await textsFor(url, 'own-choice', 4)).sort()).toEqual([...numbers(3), 'at most once']);
   });
@@ -226,8 +185,11 @@ describe('a publisher of what a source reads', () => {
     const { url, lines, publisher } = await withSource({ limits: { sourceBytes: 2 ** 21, queuedBytes: 1 } });
     const payloads = numbers(100).map((text) => text.padEnd(2 ** 16));
     publisher.start('in/a', payloads);
-    await until(() => lines.length);
-    expect(lines).toEqual([expect.stringMatching(/makes publishers wait: 2 MB are queued/)]);
+    await until(() => lines.length === 2);
+    expect(lines).toEqual([
+      expect.stringMatching(/will have to wait once 2 MB/),
+      expect.stringMatching(/makes publishers wait: 2 MB are queued/),
+    ]);
     expect(publisher.acknowledged.length).toBeLessThan(payloads.length);
     expect((await textsFor(url, 'freshet1', 100)).map(Number)).toEqual(numbers(100).map(Number));
   });
@@ -254,11 +216,10 @@ describe('a publisher of what a source reads', () => {
     await first.close();
 
     const source = sourceOf('in/#');
-    const second = await brokerIn(folder, { sources: [source] });
+    const second = await brokerIn(folder, { only: { job: 'a', sources: [source] } });
     const sent = (await publisherOn(second.url)).send('in/a', numbers(10, 10));
     await outsideClient(second.url, [], { clientId: 'freshet1', reconnectPeriod: 0 });
-    await subscribeAndLeave(second.url, 'in/#', 'freshet2');
-    source.tasks = 1;
+    await subscribeSource(second, 'a', source, 'freshet2');
     await sent;
     expect(await textsFor(second.url, 'freshet2', 20)).toEqual(numbers(20));
     await second.close();
@@ -270,21 +231,22 @@ describe('a publisher of what a source reads', () => {
     const { url, publisher, ...broker } = await withSource();
     await publisher.send('in/a', ['0']);
     const wider = sourceOf('#');
-    broker.expect([wider]);
+    broker.expect('a', [wider]);
     const sent = publisher.send('new', ['1']);
     await publisher.roundTrip();
-    const source = await outsideClient(url, '#', persistent('freshet1'));
-    wider.tasks = 1;
-    await Promise.all([sent, source.received(2)]);
-    expect(source.texts()).toEqual(numbers(2));
+    await subscribeSource({ url, ...broker }, 'a', wider, 'freshet1');
+    await sent;
+    expect(await textsFor(url, 'freshet1', 2)).toEqual(numbers(2));
   });
 
   it('does not wait for an outside subscriber with the same filter', async () => {
     const source = sourceOf('in/#');
-    const { url, lines } = await brokerIn(tempDir(), { sources: [source], limits: { queuedBytes: 1 } });
+    const { url, lines, ...broker } = await brokerIn(tempDir(), {
+      only: { job: 'a', sources: [source] },
+      limits: { queuedBytes: 1 },
+    });
     await subscribeAndLeave(url, 'in/#', 'gone');
-    await outsideClient(url, 'in/#', persistent('freshet1'));
-    source.tasks = 1;
+    await subscribeSource({ url, ...broker }, 'a', source, 'freshet1');
     const publisher = await publisherOn(url);
     for (let i = 0; i < 5; i++) await publisher.publish('in/a', Buffer.alloc(2 ** 19));
     expect(lines).toEqual([expect.stringMatching(/ended the session of "gone"/)]);
@@ -292,15 +254,6 @@ describe('a publisher of what a source reads', () => {
 });
 
 describe('retained messages', () => {
-  async function retainedOn(url) {
-    const reader = await outsideClient(url, '#', { reconnectPeriod: 0 });
-    await reader.publish('end', 'end');
-    await reader.received(1, 'end');
-    return Object.fromEntries(
-      reader.messages.slice(0, -1).map(({ topic, payload }) => [topic, String(payload).trim()]),
-    );
-  }
-
   it('outlive a crash, in files that do not grow for ever', async () => {
     const folder = tempDir();
     const publisher = await publisherOn((await brokerIn(folder)).url);

@@ -1,8 +1,6 @@
 import type { TopicPattern } from 'freshet/formats';
 import type { Message } from '../reading.js';
 
-export type { TopicSelector } from 'freshet/formats';
-
 export function toMessage(pattern: TopicPattern, topic: string, payload: Uint8Array, node?: string): Message {
   const named = pattern.fieldsOf(topic);
   const fields = node === undefined ? named : { ...named, node };
