@@ -11,6 +11,7 @@ const SUITES = [
   'riot',
   'vibration',
   'cluster',
+  'serve',
 ];
 
 const [first] = process.argv.slice(2);

@@ -25,6 +25,19 @@ export function memoryMbOf(pid: number, field: 'VmRSS' | 'RssAnon' | 'VmHWM'): n
   return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)![1]) / 1_024;
 }
 
+/** A process and its descendants. */
+export function processTreeOf(pid: number): number[] {
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
+  return [pid, ...children.flatMap((child) => processTreeOf(Number(child)))];
+}
+
+/** The processes' PSS, in which a page that several processes share is divided among them. */
+export function proportionalMbOf(pids: readonly number[]): number {
+  const kilobytesOf = (pid: number): number =>
+    Number(/^Pss:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1] ?? 0);
+  return sum(pids, kilobytesOf) / 1_024;
+}
+
 /** Returns a function that gives what the processes have used since. */
 export function watchUsage(pids: readonly number[]): () => Usage {
   const [cpuBefore, start] = [sum(pids, cpuMsOf), performance.now()];

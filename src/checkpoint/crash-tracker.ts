@@ -36,7 +36,7 @@ export class CrashTracker {
 
   constructor(private readonly file: MetadataFile<StoredCrashes>) {}
 
-  async load(): Promise<void> {
+  async load(isBystander = false): Promise<void> {
     const stored = await this.file.read();
     if (!stored) return;
     for (const [log, { stride, strikes, calmSteps }] of stored.suspects) {
@@ -48,6 +48,7 @@ export class CrashTracker {
       );
       this.searches.set(log, search);
     }
+    if (isBystander) return;
     // A clean stop leaves no reads, so any that are stored were ended by a crash.
     this.countCrash(new Map([...stored.exposed].map(([log, stride]) => [log, stride || Infinity])));
   }

@@ -77,7 +77,7 @@ export class RegionDriver {
   private async run(): Promise<void> {
     const { signal } = this.stopping;
     const canDeploy = (): boolean => !!this.plan && workersOf(this.plan).every(({ lost }) => !lost);
-    await this.crashes.load().catch((error: unknown) => this.report(error));
+    await this.crashes.load(this.host.isBystander).catch((error: unknown) => this.report(error));
     for (;;) {
       await this.condition.until(() => signal.aborted || canDeploy());
       if (signal.aborted) break;

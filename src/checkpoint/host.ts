@@ -12,6 +12,8 @@ export interface RegionHost {
   readonly startedAt: number;
   readonly random: Random;
   readonly store: CheckpointStore;
+  /** The process before this one was ended by another job, so none of this job's records is suspected. */
+  readonly isBystander?: boolean;
   notice(notice: Notice): void;
   /** A region has started or stopped running. */
   onStateChange(): void;

@@ -16,6 +16,7 @@ import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
 import type { RegionOrders, RegionReports } from './regions.js';
 import type { KeyReport } from './keys.js';
+import type { NodeUse } from './node-use.js';
 import type { NodeReport, WorkReport } from './reports.js';
 import type { RejectedSample, TimelineEvent } from './status.js';
 
@@ -59,6 +60,16 @@ export const DEFAULT_SETTINGS: NodeSettings = {
   ramThreshold: 85,
 };
 
+/** The end of a remote node's process while several jobs shared it. */
+export interface SharedCrash {
+  /** The job whose code was running, if one's was. No other job's records are suspected. */
+  job: string | undefined;
+  error: string | undefined;
+}
+
+export const describeCrash = ({ job, error }: SharedCrash): string =>
+  `while it ran the code of "${job}"${error ? `, which threw: ${error}` : ''}`;
+
 export interface Hello {
   id: string;
   tags: string[];
@@ -68,6 +79,7 @@ export interface Hello {
   /** What the node's process may use. */
   machine: { cores: number; memoryBytes: number };
   settings: Partial<NodeSettings>;
+  lastCrash?: SharedCrash;
 }
 
 export interface Invitation {
@@ -84,6 +96,8 @@ export interface Heartbeat {
   /** On the node's monotonic clock. */
   sentAt: number;
   node: NodeReport;
+  /** Omitted unless other jobs have tasks on the node. */
+  otherJobs?: NodeUse;
   /** Omitted while it equals the last report that was acknowledged. */
   work?: JobReport;
 }

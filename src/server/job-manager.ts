@@ -21,6 +21,7 @@ import { Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
 import { healthAfter, jobNameOf, type JobSummary, summaryOf } from './job/status.js';
 import { createVersion, type JobVersion, withoutDeletions } from './job/version.js';
 import { LocalNodes } from './nodes/local-nodes.js';
+import type { Print } from './nodes/node-process.js';
 import { OutputFile, type OutputLine } from './output-file.js';
 import { announce, liveRunOf } from './run-record.js';
 import { openBroker, openHttpServer } from './services.js';
@@ -80,7 +81,9 @@ export class JobManager {
 
     const { dataDir, clusterKey, nodeCount } = config;
     const mode = !only ? 'shared' : nodeCount === 1 ? 'in-process' : 'dedicated';
-    this.nodes = new LocalNodes({ server: config, broker, log, dataDir, clusterKey, mode });
+    const print: Print = (message, stream) =>
+      this.write({ time: new Date().toISOString(), level: 'info', message, stream });
+    this.nodes = new LocalNodes({ server: config, broker, log, print, dataDir, clusterKey, mode });
     cleanUps.push(() => this.nodes.close());
 
     const http = await openHttpServer(config.dashboard, { manager: this, token, log });
@@ -224,6 +227,7 @@ export class JobManager {
       this.write({ time, ...line, topology: folder.name });
     };
     const log: Logger = (level, message) => write({ level, message });
+    const print: Print = (message, stream) => write({ level: 'info', message, stream });
     let withdraw = (): void => {};
     const release = (): void => {
       output.flush();
@@ -249,7 +253,7 @@ export class JobManager {
         loadVersion: async (entry, deletions) =>
           createVersion(await store.read(entry), { ...this.jobConfig(entry.settings), ...deletions }),
         createExecution: (version, isRedeployment) => {
-          const execution = this.createExecution(job, version, isRedeployment);
+          const execution = this.createExecution(job, version, isRedeployment, print);
           publish(execution.coordinator.status().inputs);
           return execution;
         },
@@ -300,9 +304,9 @@ export class JobManager {
     this.jobs.delete(name);
   }
 
-  private createExecution(job: Job, version: JobVersion, isRedeployment: boolean): Execution {
+  private createExecution(job: Job, version: JobVersion, isRedeployment: boolean, print: Print): Execution {
     const { config: server, broker, embedded, nodes } = this;
-    const execution = new Execution(version, { server, broker, nodes, log: job.log, isRedeployment });
+    const execution = new Execution(version, { server, broker, nodes, log: job.log, print, isRedeployment });
     execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
     if (isRedeployment || !this.only)
       embedded?.expect(

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { createSecretKey, type KeyObject } from 'node:crypto';
 import type { Clock } from '../platform/clock.js';
 import { decodeInPlace, encodeTransient } from '../platform/codec.js';
@@ -91,10 +92,15 @@ export class Endpoint {
     );
   }
 
-  /** Handles the messages sent to `port`, until the returned function is called. An unbound port ignores messages. */
+  /**
+   * Handles the messages sent to `port`, until the returned function is called. An unbound port ignores messages.
+   * The handler runs in the caller's async context, which tells a shared node whose code is running.
+   */
   bind<T>(port: string, handler: Handler<T>): () => void {
-    this.ports.set(port, handler);
-    return () => this.ports.get(port) === handler && this.ports.delete(port);
+    const context = new AsyncResource('Port');
+    const bound: Handler<T> = (...given) => context.runInAsyncScope(handler, undefined, ...given);
+    this.ports.set(port, bound);
+    return () => this.ports.get(port) === bound && this.ports.delete(port);
   }
 
   /** Sends once, with no promise that it arrives. */

@@ -19,7 +19,6 @@ import {
   PORTS,
 } from '../protocol/membership.js';
 import type { RegionReports } from '../protocol/regions.js';
-import type { NodeReport } from '../protocol/reports.js';
 import { RemoteSSTables } from '../protocol/sstables.js';
 import { type SSTableStorage, sstablesIn } from '../stores/checkpoints/sstables.js';
 import { RpcConnection } from '../transport/rpc.js';
@@ -34,7 +33,7 @@ const SOON_MS = 20;
 
 export interface SessionHandlers {
   createApi(session: CoordinatorSession): NodeApi;
-  nodeReport(): NodeReport;
+  nodeReport(): Pick<Heartbeat, 'node' | 'otherJobs'>;
   workReport(): JobReport | undefined;
   /** The tables of the node's own checkpoint store, which the coordinator may fetch. */
   localTables(): Promise<SSTableStorage>;
@@ -107,14 +106,14 @@ export class CoordinatorSession implements DriverHandle {
 
   private sendHeartbeat(): void {
     const { session, settings } = this.invitation;
-    const [node, work] = [this.handlers.nodeReport(), this.undeliveredReport()];
+    const [ofNode, work] = [this.handlers.nodeReport(), this.undeliveredReport()];
     const periodMs = settings.timeoutMs / HEARTBEATS_PER_TIMEOUT[this.latest?.isDelivered ? 'idle' : 'busy'];
     this.nextHeartbeat = undefined;
     this.heartbeatWithin(
       ++this.heartbeatsSent < FIRST_HEARTBEATS ? Math.min(FIRST_HEARTBEAT_MS, periodMs) : periodMs,
     );
     const sentAt = this.endpoint.clock.monotonic();
-    this.endpoint.send(this.peer, PORTS.heartbeat, { session, sentAt, node, work } satisfies Heartbeat);
+    this.endpoint.send(this.peer, PORTS.heartbeat, { session, sentAt, ...ofNode, work } satisfies Heartbeat);
   }
 
   /** The work report, unless the coordinator is known to have an equal one. */

@@ -6,6 +6,7 @@ import { FreshetError, messageOf } from '../platform/errors.js';
 import type {
   AssignOrder,
   JobReport,
+  Heartbeat,
   HeartbeatAck,
   Installed,
   Invitation,
@@ -13,6 +14,7 @@ import type {
   LogWithOffsets,
   NodeApi,
 } from '../protocol/membership.js';
+import { type NodeUse, useOf } from '../protocol/node-use.js';
 import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
 import { ConnectionClosed } from '../transport/rpc.js';
 import type { Peer } from '../transport/endpoint.js';
@@ -34,10 +36,22 @@ const LEASE_CHECK_MS = 500;
 /** How long standalone regions go on reading a log that the next version has no use for. */
 const DRAIN_MS = 5_000;
 
+/** What a `JobWorker` needs of its node. */
+export interface JobHost {
+  readonly probe: LinkProbe;
+  /** What the node's other jobs use of it. */
+  otherJobs(): NodeUse;
+  onNewCoordinator(): void;
+  /** The job has left a remote node. */
+  onUnloaded(): void;
+}
+
 /** One job on one node. It carries out a coordinator's orders, and on a remote node goes on without one. */
 export class JobWorker {
   /** The addresses of the latest coordinator, and of the nodes that it has linked this one to. */
   readonly peerAddresses = new Set<string>();
+  /** As of the latest work report. */
+  use = useOf([]);
   /** Orders take effect in the order given, even where one of them takes time. */
   private readonly orders = new Serial();
   /** The regions that the coordinator drives, by id. */
@@ -54,8 +68,7 @@ export class JobWorker {
 
   constructor(
     private readonly context: WorkerContext,
-    private readonly probe: LinkProbe,
-    private readonly onNewCoordinator: () => void,
+    private readonly node: JobHost,
   ) {
     this.store = new AssignmentStore(context);
     this.outbox = new LetterOutbox(context, this.store);
@@ -83,12 +96,12 @@ export class JobWorker {
       if (context.isRemote) context.coordinator.log('info', 'joined its coordinator');
       this.peerAddresses.clear();
       this.peerAddresses.add(peer.address);
-      this.onNewCoordinator();
+      this.node.onNewCoordinator();
     }
     context.coordinator.settings = invitation.settings;
     context.coordinator.session = new CoordinatorSession(context, peer, invitation, {
       createApi: (opened) => this.createApi(opened),
-      nodeReport: () => nodeReport(context, this.current),
+      nodeReport: () => this.nodeReport(),
       workReport: () => this.workReport(),
       localTables: async () => (await this.store.openCheckpoints()).tables,
     });
@@ -149,8 +162,8 @@ export class JobWorker {
     return {
       install: (job) => queued(() => this.install(job)),
       costs: () => (this.next ?? this.current)!.selector.costs(),
-      measureDelay: ({ peer, pings }) => this.probe.delayTo(peer, pings),
-      measureBandwidth: (peer) => this.probe.bandwidthTo(peer),
+      measureDelay: ({ peer, pings }) => this.node.probe.delayTo(peer, pings),
+      measureBandwidth: (peer) => this.node.probe.bandwidthTo(peer),
       countUnread: (log) => queued(() => this.countUnread(log)),
       assign: (order) =>
         queued(async () => {
@@ -250,11 +263,14 @@ export class JobWorker {
 
   private async dismiss(): Promise<void> {
     this.endSession();
-    if (this.current?.job.simulated) return this.unload();
-    if (!this.context.isRemote) return;
-    this.current?.logs.restartSources();
-    const outlook = this.current?.logs.open.size ? 'sources here go on logging' : 'nothing of it runs here';
-    this.context.coordinator.log('info', `its coordinator has stopped; ${outlook}`);
+    const { current, context } = this;
+    if (!context.isRemote) return;
+    const goesOn = !!current && !current.job.simulated && current.logs.open.size > 0;
+    const outlook = goesOn ? 'sources here go on logging' : 'nothing of it runs here';
+    context.coordinator.log('info', `its coordinator has stopped; ${outlook}`);
+    if (goesOn) return current.logs.restartSources();
+    await this.unload();
+    if (!this.session) this.node.onUnloaded();
   }
 
   /** If a coordinator dies between closing the sources and dismissing the node, the end of its lease restarts them. */
@@ -272,6 +288,7 @@ export class JobWorker {
     this.session?.close();
     for (const tasks of this.regions.values()) tasks.stop();
     this.regions.clear();
+    if (!this.standalone) this.use = useOf([]);
     this.context.coordinator.session = undefined;
   }
 
@@ -288,11 +305,19 @@ export class JobWorker {
     this.current = this.next = undefined;
   }
 
+  private nodeReport(): Pick<Heartbeat, 'node' | 'otherJobs'> {
+    const report = nodeReport(this.context, this.current);
+    const traffic = report.traffic.filter(([address]) => this.peerAddresses.has(address));
+    const otherJobs = this.node.otherJobs();
+    return { node: { ...report, traffic }, ...(otherJobs.tasks > 0 && { otherJobs }) };
+  }
+
   private workReport(): JobReport | undefined {
     const { current, standalone } = this;
     if (!current || !this.session?.hasAssigned) return undefined;
     const running = [...this.regions.values(), ...(standalone?.running.values() ?? [])];
     const report = this.reporter.report(current, running, this.context.clock.monotonic());
+    this.use = useOf([...report.activity.values()]);
     return {
       ...report,
       keys: keyReports(current.topology, running, report.activity),

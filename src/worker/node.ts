@@ -1,5 +1,5 @@
 import type { Cancel } from '../platform/clock.js';
-import { ensure } from '../platform/collections.js';
+import { ensure, sum } from '../platform/collections.js';
 import { VERSION } from '../platform/installation.js';
 import { randomName } from '../platform/random.js';
 import type { Logger } from '../platform/logger.js';
@@ -14,6 +14,7 @@ import {
   PORTS,
   remoteNodeAddress,
 } from '../protocol/membership.js';
+import type { NodeUse } from '../protocol/node-use.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { BlobStore } from '../stores/blob-store.js';
@@ -96,9 +97,10 @@ export class WorkerNode {
       const stored = await new MetadataFile<StoredAssignment>(assignments, name).read();
       if (!stored) this.warn(`${name}: its record is corrupt, so it waits to be deployed again`);
       if (!stored?.duties.logs.length || stored.job.simulated) continue;
-      this.workerFor(name);
       resumed.push(name);
     }
+    if (resumed.length > 1) this.platform.jobTracker?.start();
+    for (const name of resumed) this.runAs(name, () => this.workerFor(name));
     return resumed;
   }
 
@@ -112,10 +114,10 @@ export class WorkerNode {
   async release(jobName: string, keepSources: string[]): Promise<void> {
     const worker = this.jobs.get(jobName);
     this.localJobs.delete(jobName);
-    if (keepSources.length > 0) return worker?.keepOnlySources(keepSources);
-    this.jobs.delete(jobName);
-    await worker?.close();
-    this.forgetPastTraffic();
+    if (keepSources.length === 0) this.forget(jobName);
+    await this.runAs(jobName, () =>
+      keepSources.length > 0 ? worker?.keepOnlySources(keepSources) : worker?.close(),
+    );
   }
 
   hasWork(): boolean {
@@ -174,18 +176,20 @@ export class WorkerNode {
   private onCall(coordinator: Peer): void {
     if (this.state !== 'open') return;
     const { id, tags, settings } = this.options;
-    const { pid, resources } = this.platform;
+    const { pid, resources, lastCrash } = this.platform;
     const { cpu, memory } = resources.sample();
     const machine = { cores: cpu.limit, memoryBytes: memory.limit };
     const deviceType = resources.deviceType();
-    const hello: Hello = { id, tags, settings, pid, version: VERSION, deviceType, machine };
+    const hello: Hello = { id, tags, settings, pid, version: VERSION, deviceType, machine, lastCrash };
     this.endpoint.send(coordinator, PORTS.hello, hello);
   }
 
   private onInvite(invitation: Invitation, coordinator: Peer): void {
     if (this.state !== 'open') return;
-    if (this.options.local && this.localJobs.get(invitation.job)?.coordinator !== coordinator.address) return;
-    if (this.workerFor(invitation.job).accept(coordinator, invitation)) return;
+    const { job } = invitation;
+    if (this.options.local && this.localJobs.get(job)?.coordinator !== coordinator.address) return;
+    if (this.jobs.size > 0 && !this.jobs.has(job)) this.platform.jobTracker?.start();
+    if (this.runAs(job, () => this.workerFor(job).accept(coordinator, invitation))) return;
     this.endpoint.send(
       coordinator,
       PORTS.decline,
@@ -206,8 +210,28 @@ export class WorkerNode {
         clock: isRemote ? new ClusterClock(platform.clock) : platform.clock,
         coordinator: new CoordinatorClient(this.settings, isRemote, log),
       };
-      return new JobWorker(context, this.probe, () => this.forgetPastTraffic());
+      return new JobWorker(context, {
+        probe: this.probe,
+        otherJobs: () => this.useApartFrom(jobName),
+        onNewCoordinator: () => this.forgetPastTraffic(),
+        onUnloaded: () => this.forget(jobName),
+      });
     });
+  }
+
+  private useApartFrom(jobName: string): NodeUse {
+    const uses = [...this.jobs].flatMap(([name, { use }]) => (name === jobName ? [] : use));
+    return { tasks: sum(uses, ({ tasks }) => tasks), mainThread: sum(uses, ({ mainThread }) => mainThread) };
+  }
+
+  private runAs<T>(jobName: string, action: () => T): T {
+    const { jobTracker } = this.platform;
+    return jobTracker ? jobTracker.run(jobName, action) : action();
+  }
+
+  private forget(jobName: string): void {
+    this.jobs.delete(jobName);
+    this.forgetPastTraffic();
   }
 
   /** Coordinators and local nodes keep getting new addresses, whose traffic counters would pile up. */

@@ -8,6 +8,8 @@ import type { Bundle } from '../api/bundle.js';
 import type { BrokerSettings, Publisher } from '../api/context.js';
 import type { Topology } from '../api/graph.js';
 import type { OpenBus } from '../transport/bus.js';
+import type { SharedCrash } from '../protocol/membership.js';
+import type { JobTracker } from './isolation/job-tracker.js';
 import type { ResourceMonitor } from './resources/monitor.js';
 import type { createSelector } from './selection/live-selector.js';
 import type { WatchdogClient } from './watchdog/client.js';
@@ -25,6 +27,9 @@ export interface NodePlatform {
   readonly stateCache: StateCache;
   /** Ends the process if a step loops for ever. */
   readonly watchdog?: WatchdogClient;
+  /** Tells whose code is running, once jobs share the node. */
+  readonly jobTracker?: Pick<JobTracker, 'start' | 'run'>;
+  readonly lastCrash?: SharedCrash;
   /** `restraint` is how much of the disk's headroom the log leaves alone, from 0 to 1. */
   openFolder(path: string, restraint: number, maxOpenFiles?: number): Folder;
   openBlobs(path: string): BlobStore;

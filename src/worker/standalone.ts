@@ -28,6 +28,7 @@ export class StandaloneDriver {
       startedAt: version.startedAt,
       store,
       random: platform.random,
+      isBystander: !!platform.lastCrash && platform.lastCrash.job !== context.jobName,
       notice: coordinator.notice,
       onStateChange: coordinator.reportSoon,
       onLetters: () => outbox.forward(),

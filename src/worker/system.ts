@@ -13,6 +13,7 @@ import { randomClientId } from '../transport/mqtt/settings.js';
 import { MqttPublisher } from '../transport/mqtt/publisher.js';
 import { namesIn, trimClosedLogs } from './logs/layout.js';
 import { WorkerNode, type NodeOptions } from './node.js';
+import type { NodePlatform } from './platform.js';
 import { ResourceMonitor } from './resources/monitor.js';
 import { createSelector } from './selection/live-selector.js';
 import { createStateCache } from './state-cache.js';
@@ -20,13 +21,27 @@ import { WatchdogClient } from './watchdog/client.js';
 import { type WatchdogSettings, watchdogThread } from './watchdog/thread.js';
 
 const DISK_CHECK_MS = 5_000;
+const SAMPLE_MS = 500;
 
-export interface SystemOptions {
+export interface SystemOptions extends Pick<NodePlatform, 'jobTracker' | 'lastCrash'> {
   broker: BrokerSettings;
   openBus: OpenBus;
   log: Logger;
   /** The client of a watchdog in another process, or the settings for a watchdog thread in this one. */
   watchdog: WatchdogClient | WatchdogSettings;
+}
+
+/** Every job's heartbeats report the same process, so they share its samples. */
+function sampledAtMost(everyMs: number, monitor: ResourceMonitor): NodePlatform['resources'] {
+  let last = { at: systemClock.monotonic(), sample: monitor.sample() };
+  return {
+    deviceType: () => monitor.deviceType(),
+    sample() {
+      const at = systemClock.monotonic();
+      if (at - last.at >= everyMs) last = { at, sample: monitor.sample() };
+      return last.sample;
+    },
+  };
 }
 
 /** Starts a node on this machine's clock, disk and broker. */
@@ -53,7 +68,7 @@ export function startNode(
     random: systemRandom,
     publisher,
     stateCache: createStateCache(),
-    resources: new ResourceMonitor(),
+    resources: sampledAtMost(SAMPLE_MS, new ResourceMonitor()),
     openFolder: (...settings) => new DiskFolder(...settings),
     openBlobs: (path) => new DirectoryBlobStore(path),
     listFolders: namesIn,

@@ -15,7 +15,7 @@ export interface HealthSnapshot {
   hasBroker: boolean;
   /** Why the embedded broker makes publishers wait, if it does. */
   holdUp?: string;
-  nodes: Pick<NodeStatus, 'id' | 'state' | 'overloaded'>[];
+  nodes: (Pick<NodeStatus, 'id' | 'state' | 'overloaded'> & { disruption?: string })[];
   logs: (Pick<LogStatus, 'node' | 'full' | 'connected' | 'backlog' | 'lossWarnings'> & {
     step: string;
     isSource: boolean;
@@ -73,7 +73,7 @@ export function summariseReports(
     // An unlisted node may leave without harm, unless it owns a log.
     nodes: members
       .filter((member) => member.listed || member.isPresent || byNode?.get(member)?.logs.length)
-      .map((member) => member.status()),
+      .map((member) => ({ ...member.status(), disruption: member.disruption })),
     logs: members.flatMap(logsOf),
     regions: [...scheduler.regions.status(), ...members.flatMap(({ work }) => work?.regions ?? [])],
     tasks: members.flatMap(tasksOf),

@@ -80,6 +80,8 @@ function* ofOverloads({ overloads }: HealthSnapshot): Iterable<Symptom> {
 }
 
 function* ofNodes({ nodes, isStarting }: HealthSnapshot): Iterable<Symptom> {
+  for (const { id: node, disruption } of nodes)
+    if (disruption) yield degraded('disruptive', disruption, { node, graceMs: 0 });
   for (const { id: node, state, overloaded } of isStarting ? [] : nodes) {
     if (state === 'down') yield degraded('node-down', `node ${node} is down`, { node });
     if (state === 'starting')

@@ -1,10 +1,10 @@
-import { sum } from '../../platform/collections.js';
 import {
   DEFAULT_SETTINGS,
   type Hello,
   type JobReport,
   type NodeSettings,
 } from '../../protocol/membership.js';
+import { type NodeUse, useOf } from '../../protocol/node-use.js';
 import type { NodeReport, TaskActivity } from '../../protocol/reports.js';
 import type { NodeState, NodeStatus } from '../../protocol/status.js';
 import type { Peer } from '../../transport/endpoint.js';
@@ -22,9 +22,12 @@ export class Member {
   /** The node's latest process. */
   peer: Peer | undefined;
   session: WorkerSession | undefined;
+  /** How this job has brought the node down while other jobs shared it, if it has. */
+  disruption: string | undefined;
   /** From the latest heartbeats. */
   report: NodeReport | undefined;
   work: JobReport | undefined;
+  otherJobs: NodeUse | undefined;
 
   constructor(
     readonly spec: NodeSpec,
@@ -56,9 +59,9 @@ export class Member {
     return [...(this.work?.activity.values() ?? [])];
   }
 
-  /** The share of the time that those tasks keep the node's main thread busy. */
+  /** The share of the time that those tasks, and the other jobs' tasks, keep the node's main thread busy. */
   get mainThreadShare(): number {
-    return sum(this.tasks, ({ syncMs, inputRate }) => syncMs * inputRate) / 1_000;
+    return useOf(this.tasks).mainThread + (this.otherJobs?.mainThread ?? 0);
   }
 
   onHello(hello: Hello, peer: Peer): void {

@@ -15,6 +15,7 @@ import {
   type CoordinatorApi,
   type HeartbeatAck,
   type Hello,
+  describeCrash,
   DISCOVERY_ADDRESS,
   PORTS,
   remoteNodeAddress,
@@ -115,12 +116,15 @@ export class Membership {
     if (session.confirmed) this.listener.onLoss(member, reason);
   }
 
-  /** Call this when a node's process is known to have ended, so that there is no wait for the timeout. */
-  onExit(member: Member, reason: string): void {
+  /**
+   * Call this when a node's process is known to have ended, so that there is no wait for the timeout. Unless
+   * `isCrash` is false, the records that the job was reading there come under suspicion.
+   */
+  onExit(member: Member, reason: string, { isCrash = true } = {}): void {
     const { peer } = member;
     if (peer && !this.retired.has(peer.incarnation)) {
       this.retired.add(peer.incarnation);
-      this.listener.onCrash(member);
+      if (isCrash) this.listener.onCrash(member);
     }
     this.lose(member, reason);
   }
@@ -147,7 +151,7 @@ export class Membership {
     }
 
     const member = known ?? new Member({ id, tags: [], remote: true, settings: {} }, false);
-    if (member.peer?.incarnation !== from.incarnation) this.onExit(member, 'it has restarted');
+    if (member.peer?.incarnation !== from.incarnation) this.onRestart(member, hello);
     this.retired.delete(from.incarnation);
     member.onHello(hello, from);
     this.members.set(id, member);
@@ -164,6 +168,14 @@ export class Membership {
     this.endpoint.send(from, PORTS.invite, invitation);
   }
 
+  private onRestart(member: Member, { lastCrash }: Hello): void {
+    const isCulprit = lastCrash?.job === this.leader.job;
+    const cause = lastCrash?.job && `its process ended ${describeCrash(lastCrash)}`;
+    if (isCulprit && member.peer)
+      member.disruption = `node ${member.id}, which others share, has restarted: ${cause}`;
+    this.onExit(member, cause ?? 'it has restarted', { isCrash: !lastCrash || isCulprit });
+  }
+
   private reasonToDecline({ id, version }: Hello, from: Peer, known: Member | undefined): string | undefined {
     if (version !== VERSION) return `node ${id} runs Freshet ${version}, and the coordinator runs ${VERSION}`;
     if (known && !known.spec.remote && from.address === remoteNodeAddress(id)) {
@@ -173,7 +185,7 @@ export class Membership {
     return undefined;
   }
 
-  private onHeartbeat({ session: number, sentAt, node, work }: Heartbeat, from: Peer): void {
+  private onHeartbeat({ session: number, sentAt, node, otherJobs, work }: Heartbeat, from: Peer): void {
     const { endpoint } = this;
     const session = this.sessionOf(from);
     // The sender's session was lost, so it must join again.
@@ -184,7 +196,7 @@ export class Membership {
 
     const member = this.members.get(session.node)!;
     session.silentMs = 0;
-    member.report = node;
+    [member.report, member.otherJobs] = [node, otherJobs];
     if (!session.confirmed) {
       session.confirmed = true;
       this.listener.onJoin(member, session);

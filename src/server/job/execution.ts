@@ -4,8 +4,6 @@ import { loopWarnings } from '../../api/loops.js';
 import { Coordinator } from '../../coordinator/coordinator.js';
 import { LivePlacer } from '../../coordinator/placement/live-placer.js';
 import type { PlacerHost } from '../../coordinator/placement/placer.js';
-import { LIVE_AGGREGATE } from '../../coordinator/placement/strategy.js';
-import { PlannerThread } from '../../planner-service/thread.js';
 import type { Problem } from '../../planner/problem.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
@@ -17,22 +15,24 @@ import { redactUrl } from '../../transport/mqtt/faults.js';
 import type { ServerConfig } from '../config.js';
 import { pathIn } from '../job-folder.js';
 import type { LocalNodes } from '../nodes/local-nodes.js';
+import type { Print } from '../nodes/node-process.js';
 import { simulate, simulateInChild } from '../user-code/simulator.js';
 import { ConfigWatcher, type Rescale } from './config-watcher.js';
 import { sourcesKeptBy } from './kept-sources.js';
 import { type RivalCheck, startRivalCheck } from './rival-runs.js';
+import { sharedPlanner } from './shared-planner.js';
 import type { JobVersion } from './version.js';
 
 /** How long a stopping execution goes on reading its logs. The next execution reads what is left. */
 const DRAIN_MS = 5_000;
-/** Short, because a region may be waiting for the plan. Most problems are solved in a few ms. */
-const PLANNING_LIMIT_MS = 200;
 
 export interface ExecutionOptions {
   server: ServerConfig;
   broker: BrokerSettings;
   nodes: LocalNodes;
   log: Logger;
+  /** Takes what the topology's code prints under `serve`. */
+  print: Print;
   isRedeployment: boolean;
 }
 
@@ -103,7 +103,7 @@ export class Execution {
   async start(): Promise<void> {
     const { coordinator, runId, version } = this;
     coordinator.pins = version.pins;
-    const { nodes, log } = this.options;
+    const { nodes, log, print } = this.options;
     const { signal } = this.stopping;
     const { passed } = (this.rivalCheck = startRivalCheck(version, { ...this.options, coordinator, runId }));
     if (version.config.fresh) {
@@ -115,7 +115,7 @@ export class Execution {
         rmSync(pathIn(version.folder, name), { recursive: true, force: true });
     }
     const opened = passed.then(() => (signal.aborted ? undefined : coordinator.open()));
-    await Promise.all([nodes.attach({ version, coordinator, log }), opened]);
+    await Promise.all([nodes.attach({ version, coordinator, log, print }), opened]);
     // A node that was already running may have announced itself before the coordinator was listening.
     await nodes.update(version.folder.name);
     await coordinator.whenReady();
@@ -161,16 +161,14 @@ export class Execution {
       log: nodes.clientLog,
       signal: this.stopping.signal,
     };
-    return server.mode === 'serve' ? simulateInChild(bundle, options) : simulate(bundle, options);
+    return server.mode === 'serve'
+      ? simulateInChild(bundle, { ...options, print: this.options.print })
+      : simulate(bundle, options);
   }
 }
 
 function createPlacer({ config, cluster: { links }, pins }: JobVersion, host: PlacerHost): LivePlacer {
   const { algorithm, replan, simulatedRate } = config;
-  const solver = new PlannerThread({
-    aggregate: LIVE_AGGREGATE,
-    algorithm: algorithm === 'round-robin' ? undefined : algorithm,
-    timeLimitMs: PLANNING_LIMIT_MS,
-  });
+  const solver = sharedPlanner(algorithm);
   return new LivePlacer(host, { solver, algorithm, replan, pins, links, expectedRate: simulatedRate });
 }

@@ -6,9 +6,10 @@ import { WatchdogClient } from '../../worker/watchdog/client.js';
 import { busOn } from '../bus.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
 import type { FromLocalNode, LocalNodeConfig, NodeListener, ToLocalNode } from './node-process.js';
+import { trackJobs } from './shared-node.js';
 import { type RunningNode, startLocalNode } from './start-local-node.js';
 
-const send = (message: FromLocalNode): void => void process.send!(message, () => {});
+const send = (message: FromLocalNode, onSent = (): void => {}): void => void process.send!(message, onSent);
 const log: NodeListener['log'] = (level, message, job) => send({ kind: 'log', level, message, job });
 const onFatal = (message: string): void => send({ kind: 'fatal', message });
 const watchdog = new WatchdogClient((limit) => send({ kind: 'pong', limit }));
@@ -34,7 +35,9 @@ function start(config: LocalNodeConfig): void {
     (receiver = '') => pathsFrom(config.id, links).get(receiver)?.hops ?? [],
   );
   const openBus = sender.around(busOn(config.broker, log, onFatal));
-  node = startLocalNode(config, { openBus, watchdog }, { log, onFatal });
+  const jobTracker = config.isShared ? trackJobs(send) : undefined;
+  warnOfStrayRejections((level, message) => log(level, message, jobTracker?.current));
+  node = startLocalNode(config, { openBus, watchdog, jobTracker }, { log, onFatal });
   send({ kind: 'started' });
 }
 
@@ -61,8 +64,6 @@ function receive(message: ToLocalNode): void {
       return void node.stop().finally(() => process.exit(0));
   }
 }
-
-warnOfStrayRejections(log);
 
 // Everything that the node has acknowledged is on disk, so exiting at once loses nothing.
 process.on('disconnect', () => process.exit(0));

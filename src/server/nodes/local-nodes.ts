@@ -1,9 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
 import type { BrokerSettings } from '../../api/context.js';
-import type { Coordinator } from '../../coordinator/coordinator.js';
 import type { Member } from '../../coordinator/membership/member.js';
-import { Serial } from '../../platform/async.js';
 import { systemClock } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
 import type { Logger } from '../../platform/logger.js';
@@ -15,12 +13,13 @@ import type { LinkSpec } from '../../transport/links.js';
 import { LinkShaper } from '../../transport/shaper.js';
 import { busOn } from '../bus.js';
 import type { ServerConfig } from '../config.js';
-import { pathIn } from '../job-folder.js';
-import type { JobVersion } from '../job/version.js';
+import { type JobFolder, pathIn } from '../job-folder.js';
+import { type Attachment, HostedJob } from './hosted-job.js';
 import { inProcessNode } from './in-process-node.js';
+import { Isolation } from './isolation.js';
 import { NodeGroup } from './node-group.js';
-import type { NodeListener, NodeProcess } from './node-process.js';
-import { type Exit, ProcessSupervisor } from './supervisor.js';
+import type { NodeListener, NodeProcess, Print } from './node-process.js';
+import { ProcessSupervisor } from './supervisor.js';
 
 const REPEATED_MESSAGE_MS = 5_000;
 
@@ -33,21 +32,8 @@ export interface LocalNodesOptions {
   /** `shared` is for any number of jobs. The others are for one job, with its nodes in child processes or in this one. */
   mode: 'shared' | 'dedicated' | 'in-process';
   log: Logger;
-}
-
-/** An execution, as its nodes know it. */
-export interface Attachment {
-  version: JobVersion;
-  coordinator: Coordinator;
-  log: Logger;
-}
-
-interface HostedJob extends Attachment {
-  /** False between two versions, when `coordinator` has stopped. */
-  isExecuting: boolean;
-  group: NodeGroup;
-  /** Changes to where the job runs are made one at a time. */
-  readonly changes: Serial;
+  /** In `shared` mode, takes what nodes print outside any job. Otherwise nodes write to this process's streams. */
+  print: Print;
 }
 
 /** The nodes on the server's machine. All of its jobs share them, and they outlast a job's versions. */
@@ -56,16 +42,25 @@ export class LocalNodes {
   /** Drops repeats, since every client of the broker reports the same outage. */
   readonly clientLog: Logger;
   private readonly jobs = new Map<string, HostedJob>();
-  private readonly shared = this.createGroup();
+  /** Where jobs run unless they have been moved apart. */
+  private readonly main: NodeGroup;
+  private readonly isolation: Isolation;
   private readonly shaper = new LinkShaper(systemClock);
   private readonly memoryBus: OpenBus | undefined;
   private links: LinkSpec[] = [];
 
   constructor(private readonly options: LocalNodesOptions) {
+    const { mode, log } = options;
     const repeats = new Throttle(systemClock, 1, REPEATED_MESSAGE_MS);
-    this.clientLog = (level, message) => void (repeats.admits(message) && options.log(level, message));
+    this.clientLog = (level, message) => void (repeats.admits(message) && log(level, message));
     this.clusterKey = options.clusterKey ?? randomBytes(32);
-    this.memoryBus = options.mode === 'in-process' ? inProcessBus(systemClock) : undefined;
+    this.memoryBus = mode === 'in-process' ? inProcessBus(systemClock) : undefined;
+    this.main = this.createGroup({ isShared: mode === 'shared' });
+    this.isolation = new Isolation({
+      createGroup: (kind) => this.createGroup(kind),
+      clock: systemClock,
+      log,
+    });
   }
 
   /** The bus on which a coordinator reaches these nodes. */
@@ -75,53 +70,37 @@ export class LocalNodes {
 
   /** Has the local members of an execution's cluster join its coordinator. */
   attach(attachment: Attachment): Promise<void> {
-    const { folder, cluster } = attachment.version;
-    const fields = { ...attachment, isExecuting: true };
-    const job = ensure(this.jobs, folder.name, () => ({
-      ...fields,
-      group: this.shared,
-      changes: new Serial(),
-    }));
-    Object.assign(job, fields);
+    const { folder, cluster, bundle } = attachment.version;
+    const job = ensure(this.jobs, folder.name, () => new HostedJob(attachment, this.main));
+    const isNewCode = job.attachment.version.bundle.code !== bundle.code;
+    job.attachment = attachment;
+    job.isExecuting = true;
     this.setLinks(cluster.links);
-    return this.update(folder.name);
+    if (!this.isolation.enforce(job) && isNewCode) job.moveTo(this.main);
+    return job.update();
   }
 
   /** Call this after a local member is added to a job's cluster, or removed from it. */
   async update(name: string): Promise<void> {
-    const job = this.jobs.get(name);
-    await job?.changes.run(async () => {
-      if (!job.isExecuting) return;
-      const { version, coordinator } = job;
-      const { folder, config } = version;
-      await job.group.host(
-        { folder, checkpointsUrl: config.checkpointsUrl, coordinator: coordinator.endpoint.self.address },
-        localMembersOf(job).map(({ id }) => id),
-      );
-    });
+    await this.jobs.get(name)?.update();
   }
 
   /** Ends an execution that another will follow. The source steps in `keepSources` go on logging meanwhile. */
   async detach(name: string, keepSources: string[]): Promise<void> {
-    const job = this.jobs.get(name);
-    if (!job) return;
-    job.isExecuting = false;
-    await job.changes.run(() => job.group.suspend(name, keepSources));
+    await this.jobs.get(name)?.detach(keepSources);
   }
 
   /** Takes a job off its nodes, and resolves once its logs are closed. */
   async release(name: string): Promise<void> {
     const job = this.jobs.get(name);
-    if (!job) return;
-    job.isExecuting = false;
-    await job.changes.run(() => job.group.release(name));
-    if (!job.isExecuting) this.jobs.delete(name);
+    await job?.release();
+    if (job && job === this.jobs.get(name) && !job.isExecuting) this.jobs.delete(name);
   }
 
   setLinks(links: LinkSpec[]): void {
     this.links = links;
     this.shaper.setLinks(links);
-    const groups = new Set([...this.jobs.values()].map(({ group }) => group));
+    const groups = new Set([this.main, ...[...this.jobs.values()].map(({ group }) => group)]);
     for (const { processes } of groups) for (const process of processes) process.setLinks(links);
   }
 
@@ -130,51 +109,63 @@ export class LocalNodes {
     this.shaper.close();
   }
 
-  private createGroup(): NodeGroup {
+  private createGroup({ isShared }: { isShared: boolean }): NodeGroup {
     const prefix = `local/${randomName(systemRandom)}/`;
-    const group: NodeGroup = new NodeGroup((id) => this.startProcess(group, id, prefix + id));
+    const group: NodeGroup = new NodeGroup(isShared, (id, firstJob) =>
+      this.startProcess(group, { id, address: prefix + id }, firstJob),
+    );
     return group;
   }
 
-  private startProcess(group: NodeGroup, id: string, address: string): NodeProcess {
-    const { server, broker, dataDir } = this.options;
-    const config = { id, address, broker, dataDir: resolve(dataDir), clusterKey: this.clusterKey };
-    const jobs = (): HostedJob[] => [...this.jobs.values()].filter((job) => job.group === group);
+  private startProcess(
+    group: NodeGroup,
+    { id, address }: { id: string; address: string },
+    firstJob: JobFolder,
+  ): NodeProcess {
+    const { server, broker, dataDir, mode } = this.options;
+    const { clusterKey, memoryBus } = this;
+    const config = { id, address, broker, dataDir: resolve(dataDir), clusterKey, isShared: group.isShared };
+    const jobs = (): HostedJob[] =>
+      group
+        .jobsOn(id)
+        .flatMap((name) => this.jobs.get(name) ?? [])
+        .filter((job) => job.group === group);
     const executing = (): HostedJob[] => jobs().filter(({ isExecuting }) => isExecuting);
+    const attachmentOf = (job = ''): Attachment | undefined => this.jobs.get(job)?.attachment;
     const listener: NodeListener = {
-      log: (level, message, job = '') => (this.jobs.get(job)?.log ?? this.clientLog)(level, message),
-      onFatal: (message) => executing().forEach(({ coordinator }) => coordinator.fault(message)),
+      log: (level, message, job) => (attachmentOf(job)?.log ?? this.clientLog)(level, message),
+      onFatal: (message) => executing().forEach(({ attachment }) => attachment.coordinator.fault(message)),
     };
-    const hangFile = pathIn(jobs()[0]!.version.folder, 'hung');
-    if (this.memoryBus) {
-      const watchdog = { hangFile, logFormat: server.logFormat };
-      return inProcessNode(config, { openBus: this.memoryBus, watchdog }, listener);
-    }
+    const hangFile = pathIn(firstJob, 'hung');
+    if (memoryBus)
+      return inProcessNode(
+        config,
+        { openBus: memoryBus, watchdog: { hangFile, logFormat: server.logFormat } },
+        listener,
+      );
 
-    const isDown = ({ coordinator: { membership, endpoint } }: HostedJob): boolean =>
-      membership.members.get(id)?.state === 'down' && endpoint.connected;
+    const printFor = (job = group.isShared ? undefined : firstJob.name): Print =>
+      (attachmentOf(job) ?? this.options).print;
+    const isDown = (job: HostedJob): boolean =>
+      job.memberOn(id)?.state === 'down' && job.attachment.coordinator.endpoint.connected;
     const supervisor = new ProcessSupervisor(config, {
       ...listener,
       hangFile,
-      output: server.nodeOutput,
+      output: mode === 'shared' ? printFor : server.nodeOutput,
       carry: (to, bytes, onArrival) => this.shaper.carry(id, to, bytes, onArrival),
       isUnresponsive: () => executing().length > 0 && executing().every(isDown),
-      onExit: (exit) => this.onExit(group, id, exit),
+      isExhaustingMemory: (pid) =>
+        this.jobs.size > 1 && isExhaustingMemory(executing()[0]?.memberOn(id), pid),
+      onExit: (exit) => this.isolation.onExit(id, jobs(), exit),
     });
     supervisor.setLinks(this.links);
     return supervisor;
   }
-
-  private onExit(group: NodeGroup, id: string, { reason, hasStarted }: Exit): void {
-    for (const name of group.jobsOn(id)) {
-      const { coordinator } = this.jobs.get(name)!;
-      const member = coordinator.membership.members.get(id);
-      if (!member) continue;
-      if (!hasStarted && !member.hello) coordinator.fault(reason, id);
-      coordinator.membership.onExit(member, reason);
-    }
-  }
 }
 
-const localMembersOf = ({ coordinator }: HostedJob): Member[] =>
-  coordinator.membership.all.filter(({ spec }) => !spec.remote);
+/** Whether a process has most of the memory in use, and the machine is halfway from the RAM threshold to full. */
+function isExhaustingMemory(member: Member | undefined, pid: number): boolean {
+  if (!member?.session?.confirmed || member.hello?.pid !== pid || !member.report?.ram) return false;
+  const { own, others, threshold } = member.report.ram;
+  return own > others && own + others > (threshold + 100) / 2;
+}

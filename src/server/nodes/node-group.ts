@@ -1,4 +1,5 @@
 import { ensure } from '../../platform/collections.js';
+import type { JobFolder } from '../job-folder.js';
 import type { HostOrder, NodeProcess } from './node-process.js';
 
 interface Node {
@@ -10,7 +11,11 @@ interface Node {
 export class NodeGroup {
   private readonly nodes = new Map<string, Node>();
 
-  constructor(private readonly startProcess: (node: string) => NodeProcess) {}
+  constructor(
+    /** Whether the group may have several jobs. */
+    readonly isShared: boolean,
+    private readonly startProcess: (node: string, firstJob: JobFolder) => NodeProcess,
+  ) {}
 
   get processes(): NodeProcess[] {
     return [...this.nodes.values()].map(({ process }) => process);
@@ -26,7 +31,7 @@ export class NodeGroup {
     await this.release(job, ids);
     for (const id of ids) {
       const node = ensure(this.nodes, id, () => ({
-        process: this.startProcess(id),
+        process: this.startProcess(id, order.folder),
         jobs: new Set<string>(),
       }));
       node.jobs.add(job);

@@ -5,12 +5,19 @@ import type { LinkSpec } from '../../transport/links.js';
 import type { HangLimit } from '../../worker/watchdog/client.js';
 import type { JobFolder } from '../job-folder.js';
 
+/** The file descriptor on which a shared node finds its marker file. */
+export const MARKER_FD = 4;
+
+export type Print = (line: string, stream: 'stdout' | 'stderr') => void;
+
 export interface LocalNodeConfig {
   id: string;
   address: string;
   dataDir: string;
   clusterKey: Uint8Array;
   broker: BrokerSettings;
+  /** Several jobs may come to share the process. */
+  isShared: boolean;
 }
 
 /** Tells a node to work for a job's coordinator. */
@@ -48,6 +55,8 @@ export type FromLocalNode =
   | { kind: 'started' }
   | { kind: 'released'; call: number }
   | { kind: 'log'; level: Level; message: string; job: string | undefined }
+  | { kind: 'print'; stream: 'stdout' | 'stderr'; text: string; job: string | undefined }
+  | { kind: 'leak'; job: string; usedBytes: number }
   | { kind: 'fatal'; message: string }
   | { kind: 'carry'; carried: number; to: string; bytes: number }
   | { kind: 'pong'; limit: HangLimit | undefined };

@@ -8,7 +8,10 @@ import { FreshetError } from '../../platform/errors.js';
 import { lockFolder } from '../../platform/lock.js';
 import type { Logger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
+import { describeCrash } from '../../protocol/membership.js';
 import { redactUrl } from '../../transport/mqtt/faults.js';
+import { openCrashRecord } from '../../worker/isolation/crash-record.js';
+import { JobTracker } from '../../worker/isolation/job-tracker.js';
 import type { NodeOptions } from '../../worker/node.js';
 import { startNode } from '../../worker/system.js';
 import { busOn } from '../bus.js';
@@ -38,9 +41,13 @@ export async function runRemoteNode(config: RemoteNodeConfig, log: Logger, stop:
     );
   };
   const watchdog = { hangFile: join(folder, 'hung'), logFormat };
+  const jobTracker = new JobTracker();
+  const crashRecord = openCrashRecord(join(folder, 'running'), jobTracker);
+  const { lastCrash } = crashRecord;
+  if (lastCrash?.job) log('error', `this node's last process ended ${describeCrash(lastCrash)}`);
   const running = startNode(
     { ...node, onFatal },
-    { broker, openBus: busOn(broker, log, onFatal), log, watchdog },
+    { broker, openBus: busOn(broker, log, onFatal), log, watchdog, jobTracker, lastCrash },
   );
   const resumed = running.resume();
   try {
@@ -50,6 +57,7 @@ export async function runRemoteNode(config: RemoteNodeConfig, log: Logger, stop:
     await ended.promise;
   } finally {
     await running.stop();
+    crashRecord.close();
     unlock();
   }
 }

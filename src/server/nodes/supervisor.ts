@@ -1,20 +1,22 @@
-import { type ChildProcess, fork, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { type Deferred, deferred } from '../../platform/async.js';
 import { backoffMs, type Cancel, every, systemClock } from '../../platform/clock.js';
 import type { LinkSpec } from '../../transport/links.js';
 import type { Carry } from '../../transport/shaper.js';
 import { CHECK_MS, mainThreadCpuMs, Watchdog } from '../../worker/watchdog/watchdog.js';
+import { MarkerWatch, STALL_MS } from './marker-watch.js';
+import { describeExit, forkNode } from './node-child.js';
 import type {
   FromLocalNode,
   HostOrder,
   LocalNodeConfig,
   NodeListener,
   NodeProcess,
+  Print,
   ToLocalNode,
 } from './node-process.js';
 
-const ENTRY = new URL('./local-node.js', import.meta.url);
 const FIRST_RESTART_MS = 20;
 /** A process that has lived this long is restarted without delay. */
 const STEADY_MS = 5_000;
@@ -22,46 +24,32 @@ const STOP_MS = 3_000;
 const RELEASE_MS = 10_000;
 const HANG_CHECK_MS = 10_000;
 const CHECKS_BEFORE_KILL = 6;
+const OUTSIDE_SIGNALS = ['SIGKILL', 'SIGTERM', 'SIGINT', 'SIGHUP'];
 
 /** The end of a node's process that nobody asked for. */
 export interface Exit {
   reason: string;
+  /** `crash` includes a hang. `outside` is a signal that an operator or the system may have sent. */
+  cause: 'crash' | 'memory' | 'outside';
+  /** On a shared node: the job whose code was running, or that was found to be leaking. */
+  job?: string | undefined;
   /** False if the process ended before it could take a job. */
   hasStarted: boolean;
 }
 
+type Ending = Omit<Exit, 'hasStarted'>;
+
 export interface SupervisorOptions extends NodeListener {
-  /** Where the process's standard output goes. */
-  output: 'stdout' | 'stderr';
+  /** Where the process's standard output goes, or what takes the lines that a job, or no job, prints. */
+  output: 'stdout' | 'stderr' | ((job?: string) => Print);
   hangFile: string;
   /** Times a message that the node sends to another. */
   carry: Carry;
   /** Whether the coordinators count the node as down although the broker is up. */
   isUnresponsive(): boolean;
+  /** Whether the process is about to use up the memory that other jobs need. */
+  isExhaustingMemory(pid: number): boolean;
   onExit(exit: Exit): void;
-}
-
-function describeExit(code: number | null, signal: NodeJS.Signals | null): string {
-  const ending = `its process ended with ${signal ?? `status ${code}`}`;
-  // LMDB maps its file into memory, so a page that is missing gives a signal and no error.
-  return signal === 'SIGBUS'
-    ? `${ending}: the data.mdb of an embedded table may be cut short or unreadable`
-    : ending;
-}
-
-/**
- * Kills `child` if this process dies first, which a child stuck in a loop cannot notice. A shell that waits on a
- * pipe from this process does so, in far less memory than a thread. Windows ends children with their parent.
- */
-function killWithParent(child: ChildProcess, onError: (error: Error) => void): void {
-  if (process.platform === 'win32' || child.pid === undefined) return;
-  const shell = spawn('/bin/sh', ['-c', 'read -r _ || kill -9 "$0"', String(child.pid)], {
-    stdio: ['pipe', 'ignore', 'ignore'],
-    detached: true,
-  });
-  shell.on('error', onError).unref();
-  shell.stdin.on('error', () => {});
-  child.once('exit', () => shell.stdin.end('\n'));
 }
 
 /** Keeps one local node's process alive: restarts it with backoff when it exits, and kills it when it hangs. */
@@ -73,7 +61,9 @@ export class ProcessSupervisor implements NodeProcess {
   /** The releases that the process has yet to confirm, by number. */
   private readonly releases = new Map<number, Deferred<void>>();
   private lastCall = 0;
-  private killReason: string | undefined;
+  private hasStarted = false;
+  /** Why the present process is being killed, if it is. */
+  private killed: Ending | undefined;
   private failures = 0;
   private hungChecks = 0;
   private cancelRestart: Cancel | undefined;
@@ -99,7 +89,9 @@ export class ProcessSupervisor implements NodeProcess {
     const [call, released] = [++this.lastCall, deferred()];
     this.releases.set(call, released);
     this.send({ kind: 'release', job, keepSources, call });
-    const cancel = systemClock.after(RELEASE_MS, () => this.kill(`it did not close the logs of "${job}"`));
+    const cancel = systemClock.after(RELEASE_MS, () =>
+      this.kill({ reason: `it did not close the logs of "${job}"`, cause: 'outside' }),
+    );
     await released.promise;
     this.releases.delete(call);
     cancel();
@@ -126,68 +118,90 @@ export class ProcessSupervisor implements NodeProcess {
     this.child?.send(message, () => {});
   }
 
-  private kill(reason: string): void {
-    if (!this.child || this.killReason) return;
-    this.killReason = reason;
-    this.options.log('error', `node ${this.config.id} is restarted: ${reason}`);
+  private kill(ending: Ending): void {
+    if (!this.child || this.killed) return;
+    this.killed = ending;
+    this.options.log('error', `node ${this.config.id} is restarted: ${ending.reason}`);
     this.child.kill('SIGKILL');
   }
 
   private spawn(): void {
     const { options, config } = this;
     const startedAt = systemClock.monotonic();
-    const child = (this.child = fork(ENTRY, [config.id], {
-      serialization: 'advanced',
-      stdio: ['ignore', options.output === 'stderr' ? 2 : 1, 2, 'ipc'],
-      // Its own process group keeps a terminal's Ctrl-C from the node, so that the job can drain.
-      detached: process.platform !== 'win32',
-    }));
-    this.killReason = undefined;
-    killWithParent(child, ({ message }) =>
-      options.log('warn', `node ${config.id} may outlive a killed run: ${message}`),
-    );
+    const marker = config.isShared ? new MarkerWatch() : undefined;
+    const output = typeof options.output === 'function' ? options.output() : options.output;
+    const child = (this.child = forkNode(config.id, { output, markerFd: marker?.fd, log: options.log }));
+    [this.killed, this.hasStarted] = [undefined, false];
+
     const watchdog = new Watchdog({
       hangFile: options.hangFile,
       cpuMs: () => mainThreadCpuMs(child.pid!),
       ping: () => this.send({ kind: 'ping' }),
-      kill: (reason) => this.kill(reason),
+      kill: (reason) => this.kill({ reason, cause: 'crash' }),
     });
-    const stopWatching = every(systemClock, CHECK_MS, () => watchdog.check());
-    let hasStarted = false;
-    const onEnd = (reason: string): void => {
-      stopWatching();
+    const stopWatching = every(systemClock, CHECK_MS, () => {
+      watchdog.check();
+      if (options.isExhaustingMemory(child.pid!))
+        this.kill({ reason: "it was using up the machine's memory", cause: 'memory' });
+    });
+    marker?.watch(child.pid!, (job) => {
+      const reason = `its thread was held for ${STALL_MS / 1_000} s without a break`;
+      if (this.orders.size > 1) this.kill({ reason, cause: 'crash', job });
+    });
+
+    const onEnd = (how: string, signal?: string | null): void => {
       if (this.child !== child) return;
       this.child = undefined;
+      stopWatching();
+      const { job, error } = marker?.close() ?? {};
       for (const released of this.releases.values()) released.resolve();
       if (this.stopping) return;
       const wasSteady = systemClock.monotonic() - startedAt > STEADY_MS;
-      this.failures = wasSteady || this.killReason ? 1 : this.failures + 1;
+      this.failures = wasSteady || this.killed ? 1 : this.failures + 1;
       this.cancelRestart = systemClock.after(backoffMs(this.failures, FIRST_RESTART_MS), () => this.spawn());
-      options.onExit({ reason: this.killReason ?? reason, hasStarted });
+      const ending: Ending = this.killed ?? {
+        reason: error ? `${how}, on an uncaught error: ${error}` : how,
+        cause: OUTSIDE_SIGNALS.includes(signal ?? '') ? 'outside' : 'crash',
+      };
+      // Memory is taken over a long time, so the job that ran last says nothing about it.
+      options.onExit({ ...(ending.cause !== 'memory' && { job }), ...ending, hasStarted: this.hasStarted });
     };
     child.on('error', (error) => onEnd(`its process failed: ${error.message}`));
-    child.on('exit', (code, signal) => onEnd(describeExit(code, signal)));
-    child.on('message', (message: FromLocalNode) => {
-      switch (message.kind) {
-        case 'started':
-          return void (hasStarted = true);
-        case 'released':
-          return this.releases.get(message.call)?.resolve();
-        case 'log':
-          return options.log(message.level, message.message, message.job);
-        case 'fatal':
-          return options.onFatal(message.message);
-        case 'carry':
-          return options.carry(message.to, message.bytes, () =>
-            child.send({ kind: 'arrived', carried: message.carried } satisfies ToLocalNode, () => {}),
-          );
-        case 'pong':
-          return watchdog.onAnswer(message.limit);
-      }
-    });
+    child.on('exit', (code, signal) => onEnd(describeExit(code, signal), signal));
+    child.on('message', (message: FromLocalNode) => this.receive(message, child, watchdog));
     this.send({ kind: 'start', config });
     this.send({ kind: 'links', links: this.links });
     for (const order of this.orders.values()) this.send({ kind: 'host', order });
+  }
+
+  private receive(message: FromLocalNode, child: ChildProcess, watchdog: Watchdog): void {
+    const { options } = this;
+    switch (message.kind) {
+      case 'started':
+        return void (this.hasStarted = true);
+      case 'released':
+        return this.releases.get(message.call)?.resolve();
+      case 'log':
+        return options.log(message.level, message.message, message.job);
+      case 'print': {
+        const print = typeof options.output === 'function' ? options.output(message.job) : undefined;
+        for (const line of message.text.replace(/\n$/, '').split('\n')) print?.(line, message.stream);
+        return;
+      }
+      case 'leak': {
+        const reason = `its memory had grown to ${Math.round(message.usedBytes / 2 ** 20)} MB`;
+        if (child === this.child) this.kill({ reason, cause: 'memory', job: message.job });
+        return;
+      }
+      case 'fatal':
+        return options.onFatal(message.message);
+      case 'carry':
+        return options.carry(message.to, message.bytes, () =>
+          child.send({ kind: 'arrived', carried: message.carried } satisfies ToLocalNode, () => {}),
+        );
+      case 'pong':
+        return watchdog.onAnswer(message.limit);
+    }
   }
 
   /** Catches a node that is blocked or suspended. The watchdog catches only a node that spins. */
@@ -195,6 +209,6 @@ export class ProcessSupervisor implements NodeProcess {
     this.hungChecks = this.options.isUnresponsive() ? this.hungChecks + 1 : 0;
     if (this.hungChecks <= CHECKS_BEFORE_KILL) return;
     this.hungChecks = 0;
-    this.kill('it has not answered for a minute');
+    this.kill({ reason: 'it has not answered for a minute', cause: 'crash' });
   }
 }

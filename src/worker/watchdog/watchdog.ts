@@ -23,15 +23,18 @@ export interface WatchedNode {
   hangFile: string;
 }
 
-export function mainThreadCpuMs(pid: number): number | undefined {
+/** A process's main thread, where the system reports on it. Waiting for a core or the disk is not being asleep. */
+export function mainThreadOf(pid: number): { cpuMs: number; isAsleep: boolean } | undefined {
   try {
     const fields = readFileSync(`/proc/${pid}/task/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
     const [user, system] = fields.slice(11, 13).map(Number);
-    return TICK_MS * (user! + system!);
+    return { cpuMs: TICK_MS * (user! + system!), isAsleep: fields[0] === 'S' };
   } catch {
     return undefined;
   }
 }
+
+export const mainThreadCpuMs = (pid: number): number | undefined => mainThreadOf(pid)?.cpuMs;
 
 export class Watchdog {
   private limit: HangLimit | undefined;
@@ -47,7 +50,7 @@ export class Watchdog {
     this.unansweredMs = undefined;
   }
 
-  /** Checks the node. Call this every `LOOK_MS`. */
+  /** Checks the node. Call this every `CHECK_MS`. */
   check(): void {
     const { node, limit } = this;
     if (!limit) return;
