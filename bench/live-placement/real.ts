@@ -11,8 +11,7 @@ import { NODES, type Scenario, SETTLE_MS, steadyScenario } from './scenarios.js'
 import { runVirtually } from './virtual.js';
 import type { StepSpec } from './workload.js';
 
-/** The step's own. The engine adds about a tenth to a thread's work, so a step that computes for 80% fills it to 90%. */
-const UTILISATIONS = { wait: [0.3, 0.6, 0.8, 0.9], compute: [0.3, 0.6, 0.8] };
+const UTILISATIONS = [0.3, 0.6, 0.8, 0.9];
 const SERVICE_MS = { wait: 20, compute: 5 };
 const PREDICTION = { settleMs: 5_000, ms: 45_000, virtualMs: 120_000, maxError: 25 };
 /** The first scenarios whose nodes are local, as real processes must be. */
@@ -64,7 +63,7 @@ function compared(outcome: Outcome): [predicted: number, measured: number, error
 
 export async function predictions(kind: StepSpec['kind']): Promise<Section> {
   const scenarios = (['paced', 'random'] as const).flatMap((arrivals) =>
-    UTILISATIONS[kind].map((utilisation) => oneStep(kind, arrivals, utilisation)),
+    UTILISATIONS.map((utilisation) => oneStep(kind, arrivals, utilisation)),
   );
   const trials = scenarios.map((scenario) => ({ scenario, seed: 1, ms: PREDICTION.ms }));
   // Steps that wait leave the cores idle, so their runs can share the machine.
