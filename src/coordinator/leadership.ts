@@ -26,13 +26,17 @@ export interface Leadership {
   freshId: string | undefined;
 }
 
+/** Holds the id of the latest `--fresh` start. */
+export const freshFileIn = (blobs: BlobStore, warn?: (message: string) => void): MetadataFile<string> =>
+  new MetadataFile(blobs, 'fresh', warn);
+
 /** Takes the checkpoint store over, which fences any coordinator that still uses it. `fresh` empties it first. */
 export async function acquireLeadership(
   { blobs, fresh, random }: { blobs: BlobStore; fresh: boolean; random: Random },
   owner: string,
   warn: (message: string) => void,
 ): Promise<Leadership> {
-  const freshFile = new MetadataFile<string>(blobs, 'fresh', warn);
+  const freshFile = freshFileIn(blobs, warn);
   if (fresh) {
     for (const name of await blobs.list(''))
       if (!KEPT_FOLDERS.some((folder) => name.startsWith(folder))) await blobs.delete(name);

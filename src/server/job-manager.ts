@@ -150,6 +150,9 @@ export class JobManager {
     const folder = await this.folderOf(name);
     return this.inTurn(folder, async () => {
       const job = this.jobs.get(folder.name) ?? (await this.host(folder));
+      // Only a coordinator can withdraw the job from remote nodes.
+      if (this.config.clusterKey && job.store.record.wanted === 'stopped')
+        await job.start().catch((error: unknown) => job.log('warn', messageOf(error)));
       await job.close({ removed: true });
       await this.index.delete(folder).finally(() => this.letGo(folder));
       if (deleteData) await this.deleteData(folder);
@@ -176,12 +179,14 @@ export class JobManager {
   private change(folder: JobFolder, fresh: boolean | undefined, action: (job: Job) => Promise<unknown>) {
     return this.inTurn(folder, async () => {
       const job = this.jobs.get(folder.name) ?? (await this.host(folder, fresh));
+      const wasDeployed = !!job.store.record.wanted;
       try {
         await this.index.add(folder);
         await action(job);
         return summaryOf(job.status());
       } finally {
-        if (!job.store.record.wanted) await job.close().finally(() => this.letGo(folder));
+        if (!wasDeployed && job.store.record.wanted !== 'running')
+          await job.close({ removed: true }).finally(() => this.letGo(folder));
       }
     });
   }

@@ -6,6 +6,7 @@ import { fleet, HTML, node, status, task } from '../server/dashboard/statuses.js
 import { findProgram, lacks, tempFile, until } from '../support/basics.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { startRun } from '../support/run.js';
+import { startServe } from '../support/serve.js';
 
 const TOPOLOGY = `
   import { topology } from 'freshet';
@@ -77,6 +78,16 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
     await sensor.publish('sensors/attic', { heat: 33.25 });
     await shows('#results .reading', '33.25heat · sensors/attic');
     await shows('#state', 'Running');
+  });
+
+  test("a server lists its topologies, and shows each one's page, also once it is stopped", async () => {
+    const server = await startServe(['--nodes', '1']);
+    await server.verb('deploy', 'smooth', '--ready-within', '90');
+    const { page, shows } = await open(server.httpUrl);
+    await page.getByRole('link', { name: 'smooth' }).click();
+    await shows('#notice', 'No input yet');
+    await server.verb('stop');
+    await shows('#notice', 'the topology is not running');
   });
 
   test('a run shows a switch, and its end', async () => {

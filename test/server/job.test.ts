@@ -1,5 +1,6 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { freshFileIn } from '../../src/coordinator/leadership.js';
 import { deferred } from '../../src/platform/async.js';
 import { JobStore, KEPT_VERSIONS } from '../../src/server/job/job-store.js';
 import { Job } from '../../src/server/job/job.js';
@@ -216,6 +217,21 @@ test('a crash after any write of a deploy leaves the old version or the new one'
     resumed.push(`${job.state} ${job.status().version} ${job.execution.code}`);
   }
   expect([...new Set(resumed)]).toEqual(['running 1 v1', 'running 2 v2']);
+});
+
+test('after a crash, a fresh start is made again only if it was not finished', async () => {
+  const { blobs, run, deploy } = await open();
+  await run('v1');
+  await freshFileIn(blobs).write('earlier');
+  await deploy('v2', { fresh: true });
+  const isFreshAfterCrash = async () => {
+    const { job } = await open({ blobs });
+    await job.resume();
+    return job.execution.version.config.fresh;
+  };
+  expect(await isFreshAfterCrash()).toBe(true);
+  await freshFileIn(blobs).write('this one');
+  expect(await isFreshAfterCrash()).toBe(false);
 });
 
 test('a server resumes what ran when it closed, with the version of any run since', async () => {

@@ -10,7 +10,8 @@ const escaped = (text: string): string => text.replace(/[&<>"']/g, (char) => `&#
 function row(summary: JobSummary): string {
   const [topology, { version, state, health }] = [jobNameOf(summary), summary];
   const link = `<a href="topologies/${encodeURIComponent(topology)}/">${escaped(topology)}</a>`;
-  const condition = health.state === 'ok' ? 'ok' : `${health.state}: ${escaped(whyUnhealthy({ health }))}`;
+  const why = health.state === 'ok' ? '' : `: ${escaped(whyUnhealthy({ health }))}`;
+  const condition = state === 'stopped' ? '' : health.state + why;
   return `<tr><td>${[link, version ?? '', state, condition].join('</td><td>')}</td></tr>`;
 }
 
@@ -29,7 +30,7 @@ export function topologyList(jobs: JobSummary[]): Reply {
 <link rel="icon" href="assets/icon.svg">
 <link rel="stylesheet" href="assets/page.css">
 <link rel="stylesheet" href="assets/panels.css">
-<main><section><h1>Topologies</h1>${list}</section></main>
+<main><h1>Topologies</h1><section class="card">${list}</section></main>
 </html>
 `;
   const policy =

@@ -9,7 +9,7 @@ import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Bundle } from '../../api/bundle.js';
 import { decodeJobGraph, encodeJobGraph } from '../../api/job-graph.js';
-import { JOB_FOLDER } from '../../coordinator/leadership.js';
+import { freshFileIn, JOB_FOLDER } from '../../coordinator/leadership.js';
 import { FreshetError } from '../../platform/errors.js';
 import type { BlobStore } from '../../stores/blob-store.js';
 import { padded } from '../../stores/checkpoints/epochs.js';
@@ -28,7 +28,7 @@ export interface VersionEntry {
   deployedAt: number;
   /** The topology file, as the user named it. */
   source: string;
-  /** The SHA-256 of the bundle's code. */
+  /** The SHA-256 of the bundle's code and of the graph, which may also depend on the environment. */
   digest: string;
   settings: JobSettings;
   /** The version that this one replaced, which `rollback` returns to. */
@@ -46,6 +46,8 @@ export interface PendingSwitch {
   restore?: number;
   readyWithinMs?: number;
   fresh?: boolean;
+  /** With `fresh`: the id of the fresh start before this one. */
+  lastFreshId?: string;
   discard?: string[];
 }
 
@@ -70,7 +72,8 @@ interface StoredVersion {
   graph: Uint8Array;
 }
 
-const digestOf = ({ bundle }: JobVersion): string => createHash('sha256').update(bundle.code).digest('hex');
+const digestOf = ({ bundle, topology }: JobVersion): string =>
+  createHash('sha256').update(bundle.code).update(encodeJobGraph(topology)).digest('hex');
 
 export class JobStore {
   private constructor(
@@ -84,6 +87,10 @@ export class JobStore {
     const record = (await file.read()) ?? { format: FORMAT, versions: [], lastVersion: 0, lastSavepoint: 0 };
     if (record.format > FORMAT)
       throw new FreshetError(`the list of versions has format ${record.format}, which needs a newer Freshet`);
+    // A fresh start that has been made is not made again, since input may have been accepted after it.
+    const { pending } = record;
+    if (pending?.fresh)
+      pending.fresh = [undefined, pending.lastFreshId].includes(await freshFileIn(blobs).read());
     return new JobStore(blobs, file, record);
   }
 
@@ -123,11 +130,14 @@ export class JobStore {
   }
 
   /** Records a switch, in place of any that is pending. */
-  async beginSwitch(pending: PendingSwitch, { takesSavepoint }: { takesSavepoint: boolean }): Promise<void> {
+  async beginSwitch(pending: PendingSwitch, { isService }: { isService: boolean }): Promise<void> {
     const { record } = this;
-    const savepoint = takesSavepoint && this.current ? record.lastSavepoint + 1 : undefined;
+    const savepoint = isService && this.current ? record.lastSavepoint + 1 : undefined;
+    const lastFreshId = pending.fresh ? await freshFileIn(this.blobs).read() : undefined;
     await this.update({
-      pending: { ...pending, savepoint },
+      // The next server must finish even a job's first deploy.
+      wanted: record.wanted ?? (isService ? 'stopped' : undefined),
+      pending: { ...pending, savepoint, lastFreshId },
       undo: record.undo ?? record.pending?.savepoint,
       lastVersion: Math.max(record.lastVersion, pending.entry.version),
       lastSavepoint: savepoint ?? record.lastSavepoint,

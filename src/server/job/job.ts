@@ -18,7 +18,7 @@ import type { JobFolder } from '../job-folder.js';
 import type { Execution, ExecutionStop, FinalReport } from './execution.js';
 import type { JobStore, PendingSwitch, VersionEntry } from './job-store.js';
 import { assertTransition, type JobState } from './state.js';
-import { idleStatus, type JobStatus } from './status.js';
+import { healthAfter, idleStatus, type JobStatus } from './status.js';
 import type { JobVersion } from './version.js';
 
 /** How long a version has to become ready, unless its deploy says otherwise. */
@@ -84,7 +84,9 @@ export class Job extends EventEmitter<JobEvents> {
     const { current = null, pending } = this.store.record;
     const status = this.execution?.coordinator.status() ?? idleStatus(this, this.options.clock.now());
     const ready = status.ready && (this.state === 'running' || this.state === 'rescaling');
-    return { ...status, ready, version: pending?.entry.version ?? current, state: this.state };
+    // A failed job is failing until it runs again, also while it is being retried.
+    const health = this.failure ? healthAfter(this.failure) : status.health;
+    return { ...status, ready, health, version: pending?.entry.version ?? current, state: this.state };
   }
 
   /** Takes the job up where the last server left it. Does not wait for it to become ready. */
@@ -179,7 +181,7 @@ export class Job extends EventEmitter<JobEvents> {
     outcome.promise.catch(() => {});
     const { entry, readyWithinMs } = await this.step(async () => {
       const { pending, version } = await prepare();
-      await store.beginSwitch(pending, { takesSavepoint: this.options.isService });
+      await store.beginSwitch(pending, this.options);
       this.settle(new FreshetError('a newer version has replaced it'));
       this.outcome = outcome;
       await this.begin('deploying', version);

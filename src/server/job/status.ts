@@ -37,12 +37,12 @@ export function healthAfter(failure: Job['failure']): Health {
 }
 
 /** The status of a job that has no execution. */
-export function idleStatus({ folder, failure, lastReport }: Job, now: number): Status {
+export function idleStatus({ folder, lastReport }: Job, now: number): Status {
   const latency = { count: 0, p50: null, p99: null, max: null, mean: null };
   const { startedAt = 0, broker = '', inputs = [], events = [], deadLetters } = lastReport?.status ?? {};
   return {
     ready: false,
-    health: healthAfter(failure),
+    health: healthAfter(undefined),
     ...partsOfName(folder.name),
     time: now,
     startedAt,

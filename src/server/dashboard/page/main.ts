@@ -28,7 +28,9 @@ let paused = false;
 function render(): void {
   showCondition(status, { lost, paused });
   if (!status || document.hidden) return;
-  byId('main').hidden = false;
+  // A topology that is stopped, or has failed, has nothing to show but its name and its condition.
+  byId('main').hidden = status.tasks.length === 0;
+  if (status.tasks.length === 0) return showOverview(status);
   for (const show of PANELS) show(status);
   const flow = flowOf(status);
   showJourney(status, flow);

@@ -14,7 +14,7 @@ export function showOverview(status: Status): void {
 
   patch(byId('name'), status.topology);
   byId('simulated').hidden = !status.simulated;
-  patch(byId('about'), `${status.broker} · up ${age(status.time - status.startedAt)}`);
+  patch(byId('about'), tasks.length > 0 && `${status.broker} · up ${age(status.time - status.startedAt)}`);
   patch(
     byId('figures'),
     figure('Input', rate(total('source', 'inputRate')), `${count(total('source', 'received'))} in all`),

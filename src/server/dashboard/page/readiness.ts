@@ -4,6 +4,7 @@ import type { Status } from '../../../protocol/status.js';
 const MAX_CAUSES = 4;
 
 export function whyNotReady({ nodes, tasks, regions, logs }: Status): string {
+  if (tasks.length === 0 && nodes.length === 0) return 'the topology is not running';
   const unplaced = new Set(tasks.filter(({ node }) => node === null).map(({ operator }) => operator));
   const causes = [
     ...nodes.filter(({ state }) => state !== 'up').map(({ id, state }) => `node ${id} is ${state}`),
