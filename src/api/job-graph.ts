@@ -32,7 +32,7 @@ export function jobGraphOf(topology: Topology, topicOverride?: string): JobGraph
 export const encodeJobGraph = (graph: JobGraph): Uint8Array => encode(graph);
 
 export function decodeJobGraph(bytes: Uint8Array): JobGraph {
-  const graph = decode(bytes) as { format: number };
+  const graph = decode<{ format: number }>(bytes);
   if (graph.format !== FORMAT)
     throw new FreshetError(`a stored topology has format ${graph.format}, which needs a newer Freshet`);
   return graph as JobGraph;
@@ -50,11 +50,11 @@ function withoutCode(step: Step): GraphStep {
   }));
   switch (step.kind) {
     case 'source': {
-      const { subscription, readmit } = step.source;
+      const { subscription } = step.source;
       const source = {
         ...pick(step.source, 'name', 'topics'),
         subscription: subscription && pick(subscription, 'broker', 'filters', 'exclude'),
-        readmit: !!readmit,
+        readmit: !!step.source.readmit,
       };
       return { ...step, inputs, source };
     }

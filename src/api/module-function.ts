@@ -4,7 +4,7 @@
 // The rewriting moves no code to another line or column, so the bundle's source map still applies. It relies on the
 // forms that esbuild prints: the only exports are in one statement at the end.
 import { compileFunction } from 'node:vm';
-import { type ExportSpecifier, type ImportSpecifier, parse } from 'es-module-lexer/js';
+import { type ExportSpecifier, type ImportSpecifier, init, parse } from 'es-module-lexer';
 
 /** Stands for the keyword in `import()` and `import.meta`, and has its length. */
 const IMPORT = '_mport';
@@ -31,6 +31,7 @@ interface Edit {
 
 /** Resolves to the module's default export. */
 export async function runModule(code: string, host: ModuleHost): Promise<unknown> {
+  await init;
   const [imports, exports] = parse(code);
   const constants = new Map<string, unknown>();
   const live = Object.create(null) as Namespace;
