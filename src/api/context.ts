@@ -124,24 +124,31 @@ export interface AsyncCall {
 }
 
 /**
- * What an operator's implementation is given. `key`, `now`, `state` and `id` refer to the tuple or timer being handled.
+ * The fields of an operator's context that change with each tuple or timer. Read them from the context while handling
+ * one. They are declared as a class's accessors, which TypeScript leaves out of a spread or rest copy.
  */
-export interface OperatorContext<S = unknown> extends StepContext {
+export declare class CurrentTuple {
   /** The key that the nearest `keyBy` upstream gave the tuple. */
-  readonly key: string;
+  get key(): string;
   /**
    * When the source logged the tuple, in whole ms. Use this instead of `Date.now()`: it is the same after a recovery.
    */
-  readonly now: number;
+  get now(): number;
   /** `now` to the microsecond, for timing a reading by its arrival. It differs for every input of a source. */
-  readonly arrival: number;
+  get arrival(): number;
   /**
    * When the current run started, or 0 while handling input left by an earlier run. Freshet may not have been listening
    * before this time, so do not count that as a device's silence.
    */
-  readonly listeningSince: number;
+  get listeningSince(): number;
   /** True if the step's time is already past `now`, as it is for a replayed dead letter. */
-  readonly isOverdue: boolean;
+  get isOverdue(): boolean;
+}
+
+/**
+ * What an operator's implementation is given. `key`, `now`, `state` and `id` refer to the tuple or timer being handled.
+ */
+export interface OperatorContext<S = unknown> extends StepContext, CurrentTuple {
   /** True if no later step keeps state, so a result that corrects an earlier one cannot be counted twice. */
   readonly statelessDownstream: boolean;
   readonly state: KeyedState<S>;
@@ -185,8 +192,16 @@ export interface Sending {
   mayRepeat: boolean;
 }
 
+/** The fields of a source's context that change while it runs. As with `CurrentTuple`, a copy does not have them. */
+export declare class CurrentLog {
+  /** True while the log is at its cap or the disk is full. Stop taking input until `room()` resolves. */
+  get full(): boolean;
+  /** The position in the log that the next value will get. */
+  get position(): number;
+}
+
 /** What a source's `open` is given. Most sources need only `accept`, `full`, `room` and `signal`. */
-export interface SourceContext<T> extends StepContext {
+export interface SourceContext<T> extends StepContext, CurrentLog {
   /** The id of this source's log. It lasts until `--fresh`, so it makes a good id for a persistent session. */
   readonly logId: string;
   /** The filter given with `--topic`, if this is the topology's main source. */
@@ -199,8 +214,6 @@ export interface SourceContext<T> extends StepContext {
   readonly formerLogIds: readonly string[];
   /** Returns the last values logged (up to 1,024), oldest first. Use them to resume after a restart. */
   recent(): LoggedValue<T>[];
-  /** True while the log is at its cap or the disk is full. Stop taking input until `room()` resolves. */
-  readonly full: boolean;
   /** Resolves when the log is no longer full. */
   room(): Promise<void>;
   /**
@@ -213,8 +226,6 @@ export interface SourceContext<T> extends StepContext {
   acceptLazily(value: T, receipt?: unknown): Promise<void>;
   /** Ends the wait of `acceptLazily`, and resolves once every accepted value may be acknowledged. */
   flush(): Promise<void>;
-  /** The position in the log that the next value will get. */
-  readonly position: number;
   /**
    * Records that the sender has received its acknowledgements up to this position, and will not resend those values.
    */

@@ -4,7 +4,7 @@ import { NEVER, type Observable } from 'rxjs';
 import type { OperatorContext } from './context.js';
 import type { OperatorStep, Topology } from './graph.js';
 import type { Implementation } from './parts.js';
-import { Pipe, type PipeShape, RefusedPipe } from './rxjs/pipe.js';
+import { Pipe, type PipeShape, RefusedPipe, refuseEarlyRead } from './rxjs/pipe.js';
 import type { PipeHost } from './rxjs/stage.js';
 import { standInContext } from './stand-in-context.js';
 import { refuse, validate } from './validate.js';
@@ -15,7 +15,7 @@ export type StepFindings = Record<string, PipeShape | { refusal: string }>;
 /** By step. */
 export type PipeFindings = Record<string, StepFindings>;
 
-function idleContext(step: string, signal: AbortSignal): OperatorContext {
+function idleContext(step: string, signal: AbortSignal, isBuilding: () => boolean): OperatorContext {
   const never = Pipe.input<never>(NEVER);
   const unused = (): never => {
     throw new Error('no tuple is being handled');
@@ -24,11 +24,21 @@ function idleContext(step: string, signal: AbortSignal): OperatorContext {
   const collection = (): never => ({}) as never;
   return {
     ...standInContext({ step, signal }),
-    key: '',
-    now: 0,
-    arrival: 0,
-    listeningSince: 0,
-    isOverdue: false,
+    get key() {
+      return isBuilding() ? refuseEarlyRead('key') : '';
+    },
+    get now() {
+      return isBuilding() ? refuseEarlyRead('now') : 0;
+    },
+    get arrival() {
+      return isBuilding() ? refuseEarlyRead('arrival') : 0;
+    },
+    get listeningSince() {
+      return isBuilding() ? refuseEarlyRead('listeningSince') : 0;
+    },
+    get isOverdue() {
+      return isBuilding() ? refuseEarlyRead('isOverdue') : false;
+    },
     statelessDownstream: false,
     state: {
       ...value,
@@ -49,11 +59,12 @@ function idleContext(step: string, signal: AbortSignal): OperatorContext {
 /** Throws what building the pipe throws. */
 export function inspectPipe(step: string, { build }: Implementation<unknown, unknown>): StepFindings[string] {
   const controller = new AbortController();
-  const context = idleContext(step, controller.signal);
+  let output: Observable<unknown> | undefined;
+  const context = idleContext(step, controller.signal, () => !output);
   const pipe = new Pipe({ context, isInTurn: () => false } as Partial<PipeHost> as PipeHost);
   try {
-    const output = build(context)(Pipe.input(NEVER));
-    pipe.subscribe(() => output.subscribe({ error() {} })).unsubscribe();
+    output = build(context)(Pipe.input(NEVER));
+    pipe.subscribe(() => output!.subscribe({ error() {} })).unsubscribe();
     return pipe.refusal ? { refusal: pipe.refusal } : pipe.shape;
   } catch (error) {
     if (error instanceof RefusedPipe) return { refusal: error.message };

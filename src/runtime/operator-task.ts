@@ -1,8 +1,8 @@
 import { KeyedStore } from '../state/keyed-store.js';
 import { StateView } from '../state/view.js';
-import type { OperatorContext } from '../api/context.js';
+import type { CurrentTuple, OperatorContext } from '../api/context.js';
 import type { OperatorStep } from '../api/graph.js';
-import type { PipeShape } from '../api/rxjs/pipe.js';
+import { type PipeShape, refuseEarlyRead } from '../api/rxjs/pipe.js';
 import type { RestoredState, TaskSnapshot } from '../api/snapshot.js';
 import { arrivalOf } from './arrival.js';
 import { AsyncStage } from './async-stage.js';
@@ -152,9 +152,11 @@ export class OperatorTask extends Task {
 
   private use(name: string, convertState: boolean): void {
     const implementation = this.step.operator.implementations[name]!;
-    const context = this.createContext();
+    let isBuilt = false;
+    const context = this.createContext((field) => (isBuilt ? this.turns : refuseEarlyRead(field)));
     this.clearStages();
     const output = implementation.build(context)(this.runner.input);
+    isBuilt = true;
     this.store?.adoptWith(implementation.adopt, convertState);
     this.implementation = name;
     this.runner.run(output, context, (shape) => this.checkStateIsDeclared(shape));
@@ -168,7 +170,7 @@ export class OperatorTask extends Task {
     );
   }
 
-  private createContext(): OperatorContext {
+  private createContext(turnsFor: (field: keyof CurrentTuple) => Turns): OperatorContext {
     const { host, turns } = this;
     const watermark = (): number => this.watermark;
     const instance = (): number => {
@@ -181,20 +183,20 @@ export class OperatorTask extends Task {
         return instance();
       },
       get key() {
-        return turns.current.key;
+        return turnsFor('key').current.key;
       },
       get now() {
-        return turns.now();
+        return turnsFor('now').now();
       },
       get arrival() {
-        return arrivalOf(turns.current.origin);
+        return arrivalOf(turnsFor('arrival').current.origin);
       },
       get listeningSince() {
         const startedAt = Math.floor(host.startedAt ?? 0);
-        return turns.triggerTime >= startedAt ? startedAt : 0;
+        return turnsFor('listeningSince').triggerTime >= startedAt ? startedAt : 0;
       },
       get isOverdue() {
-        return turns.triggerTime < watermark();
+        return turnsFor('isOverdue').triggerTime < watermark();
       },
       statelessDownstream: this.statelessDownstream,
       state: this.view.state,

@@ -19,6 +19,19 @@ const counter = (state = {}) =>
 
 const byValue = { keyBy: (value) => value };
 
+describe('the context', () => {
+  it.each(['key', 'now', 'arrival', 'listeningSince', 'isOverdue'])('refuses a copy of %s', async (field) => {
+    const build = ({ [field]: copy }) => map(() => copy);
+    await expect(testOperator(operator(build))).rejects.toThrow(`it copies context.${field}`);
+  });
+
+  it.each([false, true])('refuses a rest copy, with effects: %s', async (effects) => {
+    const only = ({ state, ...context }) => map(() => [state.get(), context.now]);
+    const copying = defineOperator('test', { state: {}, effects, implementations: { only } });
+    await expect(testOperator(copying)).rejects.toThrow('take the context whole');
+  });
+});
+
 describe('keyed state', () => {
   it('is kept for each key, across restarts', async () => {
     const h = await testOperator(counter(), byValue);

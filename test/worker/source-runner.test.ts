@@ -24,3 +24,22 @@ it.each([
   await scheduler.run(200);
   expect([hasStopped, warnings]).toEqual([true, expected]);
 });
+
+it('fails a source that copies its context', async () => {
+  const { clock, scheduler } = simulated();
+  const [life, faults] = [new AbortController(), []];
+  const host = {
+    clock,
+    context: { signal: life.signal, warn() {} },
+    meter: {},
+    onFault: (text) => faults.push(text),
+  };
+  void runSource(
+    { open: ({ accept, ...context }) => context.full || accept(1) },
+    { log: { id: 'log' } },
+    host,
+  );
+  await scheduler.run(1);
+  life.abort();
+  expect(faults[0]).toContain('it copies its context');
+});

@@ -2,6 +2,7 @@
 // That applies only in a step's own pipe. An operator is in that pipe if subscribing to it subscribes to the step's
 // input, which holds through forks, `defer` and users' functions, and excludes inner observables and plain code. A
 // `Pipe` watches the subscription happen, and makes a `Stage` for each such operator.
+import type { CurrentTuple } from '../context.js';
 import { Observable, type Subscription } from 'rxjs';
 import { hashText } from '../../platform/hash.js';
 import { StageTimers } from './stage-timers.js';
@@ -18,6 +19,13 @@ export interface PipeShape {
 
 /** Thrown for a pipe that no node could run. */
 export class RefusedPipe extends Error {}
+
+/** Call if `field` is read while a pipe is built. A parameter such as `{ state, ...context }` would keep that value. */
+export function refuseEarlyRead(field: keyof CurrentTuple): never {
+  throw new RefusedPipe(
+    `it copies context.${field} before there is a tuple: take the context whole, as in (context) => …, and read its fields while handling each tuple`,
+  );
+}
 
 /** The durable operators of one implementation in one task. */
 export class Pipe {

@@ -14,6 +14,8 @@ const STOP_MS = 2_500;
 const MAX_UNSTORED_BYTES = 16 * 2 ** 20;
 const MIN_LETTER_BYTES = 512;
 
+const COPIED = 'it copies its context, whose fields change: take the context whole, as in open(context)';
+
 type StopHook = (deadline: AbortSignal) => Promise<void>;
 
 interface SourceHost extends LogHost {
@@ -84,6 +86,14 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
     },
     fail: (message) => host.onFault(message),
   };
+  // A spread or rest copy reads every enumerable field, and would keep `full` and `position` as they were then.
+  Object.defineProperty(context, Symbol('not to be copied'), {
+    enumerable: true,
+    get() {
+      host.onFault(COPIED);
+      throw new Error(COPIED);
+    },
+  });
   withRetries(host, () => source.open(context)).then(
     // A source that never calls `setConnected` counts as connected once it is open.
     () => reportsConnection || setConnected(true),
