@@ -29,7 +29,10 @@ function exitCodeFor(error: unknown): number {
   const isSystemError = error instanceof Error && 'syscall' in error;
   const message = error instanceof FreshetError || isSystemError ? error.message : undefined;
   if (logsJson) process.stderr.write(logLine('json', 'error', message ?? inspect(error)));
-  else console.error(message === undefined ? error : `freshet: ${printableLines(message)}`);
+  else
+    process.stderr.write(
+      message === undefined ? `${inspect(error)}\n` : `freshet: ${printableLines(message)}\n`,
+    );
   return error instanceof UsageError ? 2 : 1;
 }
 

@@ -1,7 +1,10 @@
 // The output of `run`, `serve` and `node`, which `--log-format json` makes JSON throughout.
+import { Console } from 'node:console';
+import { Writable } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
 import { inspect } from 'node:util';
 import { logLine } from '../platform/logger.js';
+import type { Print } from '../server/nodes/node-process.js';
 import type { OutputLine } from '../server/output-file.js';
 
 /** Text with no line end is held back only up to this length. */
@@ -13,6 +16,19 @@ export function asText({ level, message, topology }: OutputLine): string {
 
 export function writeLine(format: 'text' | 'json', line: OutputLine): void {
   process.stderr.write(format === 'json' ? `${JSON.stringify(line)}\n` : asText(line));
+}
+
+/** Hands `print` the `console` output of a topology that runs in this process. */
+export function captureConsole(print: Print): void {
+  const linesTo = (stream: 'stdout' | 'stderr'): Writable =>
+    new Writable({
+      decodeStrings: false,
+      write(text: string, _, done) {
+        for (const line of text.replace(/\n$/, '').split('\n')) print(line, stream);
+        done();
+      },
+    });
+  globalThis.console = new Console(linesTo('stdout'), linesTo('stderr'));
 }
 
 function isJsonObject(line: string): boolean {

@@ -27,8 +27,6 @@ export interface ServerConfig extends SharedConfig {
   broker: { outside: BrokerSettings } | { embedded: ListenConfig };
   dashboard: ListenConfig;
   logFormat: 'text' | 'json';
-  /** Where local nodes write what a topology's own code prints. */
-  nodeOutput: 'stdout' | 'stderr';
 }
 
 /** The settings that are stored with each version of a job. The field names must not change. */

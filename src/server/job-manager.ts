@@ -264,6 +264,7 @@ export class JobManager {
         },
         clock: systemClock,
         log,
+        print,
       });
       job.on('state', (state) => {
         if (state === 'running') this.embedded?.checkSources(folder.name);

@@ -51,8 +51,6 @@ export function serverConfigFrom(
       : { embedded: { host: flags.host, port: flags.port, credentials: credentialsFrom(flags, env) } },
     dashboard: { host: flags.httpHost, port: flags.http, credentials: dashboardLogin(env) },
     logFormat: flags.logFormat,
-    // With `--json`, standard output holds nothing but the status.
-    nodeOutput: flags.json ? 'stderr' : 'stdout',
   };
 }
 

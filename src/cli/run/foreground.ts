@@ -7,10 +7,12 @@ import { JobManager } from '../../server/job-manager.js';
 import type { Job } from '../../server/job/job.js';
 import { deployOnSave } from '../../server/job/reload.js';
 import { createVersion } from '../../server/job/version.js';
+import type { OutputLine } from '../../server/output-file.js';
 import { warnOfStrayRejections } from '../../server/stray-rejections.js';
 import { readTopology } from '../../server/topology-file.js';
 import { checkExitFiles, writeExitFiles } from '../../tools/exit-files.js';
 import { stopOnClosedOutput } from '../output.js';
+import { captureConsole, writeLine } from '../service-output.js';
 import { stopOnSignal } from '../signals.js';
 import { jobConfigFrom, serverConfigFrom } from './config.js';
 import type { RunFlags } from './flags.js';
@@ -27,12 +29,13 @@ export async function runInForeground(file: string, flags: RunFlags): Promise<vo
   checkExitFiles(flags);
 
   const config = serverConfigFrom(flags, process.env, 'run');
-  const manager = new JobManager(config, ({ level, message }) => log(level, message), version);
+  const manager = new JobManager(config, (line) => show(line, flags), version);
   const { stopRequest } = manager;
   addAbortListener(stop.signal, () => stopRequest.abort());
   try {
     await manager.open();
     const job = manager.jobs.get(version.folder.name)!;
+    captureConsole(job.print);
     const view = new JobView(job, manager.url, flags);
     const ended = job.whenEnded();
     const deployed = job.deploy(version).catch((error: unknown) => {
@@ -56,6 +59,14 @@ export async function runInForeground(file: string, flags: RunFlags): Promise<vo
   } finally {
     await manager.close();
   }
+}
+
+function show(line: OutputLine, { logFormat, json }: RunFlags): void {
+  const { stream, message } = line;
+  if (logFormat === 'json') writeLine('json', line);
+  // With `--json`, standard output holds nothing but the status.
+  else if (stream) process[json ? 'stderr' : stream].write(`${message}\n`);
+  else writeLine('text', { ...line, topology: undefined });
 }
 
 /** Aborts `stop` when `durationMs` have passed since the job was first ready. */

@@ -15,6 +15,7 @@ import type { Logger } from '../../platform/logger.js';
 import { Fenced } from '../../stores/checkpoints/epochs.js';
 import type { JobConfig } from '../config.js';
 import type { JobFolder } from '../job-folder.js';
+import type { Print } from '../nodes/node-process.js';
 import type { Execution, ExecutionStop, FinalReport } from './execution.js';
 import type { JobStore, PendingSwitch, VersionEntry } from './job-store.js';
 import { assertTransition, type JobState } from './state.js';
@@ -41,6 +42,7 @@ export interface JobOptions {
   createExecution(version: JobVersion, isRedeployment: boolean): Execution;
   clock: Clock;
   log: Logger;
+  print: Print;
 }
 
 export class Job extends EventEmitter<JobEvents> {
@@ -55,6 +57,8 @@ export class Job extends EventEmitter<JobEvents> {
   hasRun = false;
   readonly store: JobStore;
   readonly log: Logger;
+  /** Takes a line that the topology's code has printed. */
+  readonly print: Print;
   private readonly steps = new Serial();
   private readonly progress = new Condition();
   /** Whether the current version should be running. */
@@ -72,7 +76,7 @@ export class Job extends EventEmitter<JobEvents> {
     private readonly options: JobOptions,
   ) {
     super();
-    ({ store: this.store, log: this.log } = options);
+    ({ store: this.store, log: this.log, print: this.print } = options);
   }
 
   get coordinator(): Execution['coordinator'] {

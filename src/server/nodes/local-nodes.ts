@@ -24,7 +24,7 @@ import { ProcessSupervisor } from './supervisor.js';
 const REPEATED_MESSAGE_MS = 5_000;
 
 export interface LocalNodesOptions {
-  server: Pick<ServerConfig, 'logFormat' | 'nodeOutput'>;
+  server: Pick<ServerConfig, 'logFormat'>;
   broker: BrokerSettings;
   dataDir: string;
   /** Without a key, one is made up, and only local nodes can join. */
@@ -32,7 +32,7 @@ export interface LocalNodesOptions {
   /** `shared` is for any number of jobs. The others are for one job, with its nodes in child processes or in this one. */
   mode: 'shared' | 'dedicated' | 'in-process';
   log: Logger;
-  /** In `shared` mode, takes what nodes print outside any job. Otherwise nodes write to this process's streams. */
+  /** Takes what shared nodes print outside any job. */
   print: Print;
 }
 
@@ -151,7 +151,7 @@ export class LocalNodes {
     const supervisor = new ProcessSupervisor(config, {
       ...listener,
       hangFile,
-      output: mode === 'shared' ? printFor : server.nodeOutput,
+      output: printFor,
       carry: (to, bytes, onArrival) => this.shaper.carry(id, to, bytes, onArrival),
       isUnresponsive: () => executing().length > 0 && executing().every(isDown),
       isExhaustingMemory: (pid) =>

@@ -8,18 +8,16 @@ import type { Print } from './node-process.js';
 const ENTRY = new URL('./local-node.js', import.meta.url);
 
 export interface ChildOptions {
-  /** The stream of this process that takes the node's standard output, or a function for each line that it writes. */
-  output: 'stdout' | 'stderr' | Print;
+  /** Takes each line that the node writes. */
+  print: Print;
   markerFd: number | undefined;
   log: Logger;
 }
 
-export function forkNode(id: string, { output, markerFd, log }: ChildOptions): ChildProcess {
-  const streams =
-    typeof output === 'function' ? (['pipe', 'pipe'] as const) : [output === 'stderr' ? 2 : 1, 2];
+export function forkNode(id: string, { print, markerFd, log }: ChildOptions): ChildProcess {
   const child = fork(ENTRY, [id], {
     serialization: 'advanced',
-    stdio: ['ignore', ...streams, 'ipc', markerFd ?? 'ignore'],
+    stdio: ['ignore', 'pipe', 'pipe', 'ipc', markerFd ?? 'ignore'],
     // Its own process group keeps a terminal's Ctrl-C from the node, so that its jobs can drain.
     detached: process.platform !== 'win32',
   });
@@ -27,7 +25,7 @@ export function forkNode(id: string, { output, markerFd, log }: ChildOptions): C
   for (const stream of ['stdout', 'stderr'] as const) {
     // A program that a topology has started may keep the pipe open.
     const input = (child[stream] as Socket | null)?.unref();
-    if (input) createInterface({ input }).on('line', (line) => (output as Print)(line, stream));
+    if (input) createInterface({ input }).on('line', (line) => print(line, stream));
   }
   return child;
 }

@@ -40,8 +40,8 @@ export interface Exit {
 type Ending = Omit<Exit, 'hasStarted'>;
 
 export interface SupervisorOptions extends NodeListener {
-  /** Where the process's standard output goes, or what takes the lines that a job, or no job, prints. */
-  output: 'stdout' | 'stderr' | ((job?: string) => Print);
+  /** What takes the lines that a job, or no job, prints. */
+  output: (job?: string) => Print;
   hangFile: string;
   /** Times a message that the node sends to another. */
   carry: Carry;
@@ -129,8 +129,8 @@ export class ProcessSupervisor implements NodeProcess {
     const { options, config } = this;
     const startedAt = systemClock.monotonic();
     const marker = config.isShared ? new MarkerWatch() : undefined;
-    const output = typeof options.output === 'function' ? options.output() : options.output;
-    const child = (this.child = forkNode(config.id, { output, markerFd: marker?.fd, log: options.log }));
+    const print = options.output();
+    const child = (this.child = forkNode(config.id, { print, markerFd: marker?.fd, log: options.log }));
     [this.killed, this.hasStarted] = [undefined, false];
 
     const watchdog = new Watchdog({
@@ -184,8 +184,8 @@ export class ProcessSupervisor implements NodeProcess {
       case 'log':
         return options.log(message.level, message.message, message.job);
       case 'print': {
-        const print = typeof options.output === 'function' ? options.output(message.job) : undefined;
-        for (const line of message.text.replace(/\n$/, '').split('\n')) print?.(line, message.stream);
+        const print = options.output(message.job);
+        for (const line of message.text.replace(/\n$/, '').split('\n')) print(line, message.stream);
         return;
       }
       case 'leak': {
