@@ -34,6 +34,7 @@ export type { PayloadReading } from 'freshet/formats';
 export { cityLookup, citySensors } from './simulators/city.js';
 export { homeSensors } from './simulators/home.js';
 export { bloomFilter } from './filters/bloom-filter.js';
+export { dedupe } from './filters/dedupe.js';
 export { interpolate } from './filters/interpolate.js';
 export { join } from './filters/join.js';
 export { rangeFilter } from './filters/range-filter.js';
