@@ -26,10 +26,13 @@ export class Fleet {
   private readonly remoteNodes = new Map<string, WorkerNode>();
   private readonly dice: Dice;
   private version: Version;
+  private starts = 0;
 
   constructor(
     private readonly world: World,
     readonly design: Design,
+    /** Each run takes a savepoint, and every second run first undoes the one before it. */
+    private readonly rollsBack = false,
   ) {
     const dice = (this.dice = world.dice.fork());
     const server = world.addMachine();
@@ -81,8 +84,10 @@ export class Fleet {
     const process = this.spawn(COORDINATOR);
     const code = JSON.stringify(this.version);
     world.trace(COORDINATOR, `starts ${code}`);
+    const take = ++this.starts;
     const coordinator = world.startCoordinator(process, machine, {
       code,
+      savepoints: this.rollsBack ? { take, undo: take % 2 === 0 ? take - 1 : undefined } : undefined,
       cluster: { nodes: design.nodes, open: design.nodes.some(({ remote }) => remote) },
       createPlacer: (host) => (run.placer = new RandomPlacer(host, dice.fork())),
     });

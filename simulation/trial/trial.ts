@@ -35,7 +35,8 @@ export async function runTrial(seed: number, trace?: (line: string) => void): Pr
   const { dice, scheduler } = world;
   const design = chooseDesign(dice);
   const oracle = new Oracle(design, READINGS);
-  const fleet = new Fleet(world, design);
+  const rollsBack = seed % 7 === 0;
+  const fleet = new Fleet(world, design, rollsBack);
   const padding = design.hasSmallLogs ? PADDING : '';
   const external = new ExternalSystems(dice.fork(), scheduler, oracle, padding, fleet);
   // A full buffer can hold up a final barrier until it is given up.
@@ -72,7 +73,7 @@ export async function runTrial(seed: number, trace?: (line: string) => void): Pr
     if (waited > TIMEOUT_MS) oracle.fail(fault);
     await runFor(500);
   }
-  if (isPlannedOnly && oracle.repeats > 0)
+  if (isPlannedOnly && !rollsBack && oracle.repeats > 0)
     oracle.fail(`${oracle.repeats} results were repeated with no failure`);
   await new Promise(setImmediate);
   process.off('unhandledRejection', onError);

@@ -70,11 +70,7 @@ export class Disk {
         if (lacksRoom) throw noSpace();
       },
       truncate: (name, length) => process.mayAct() && files.truncate(name, length),
-      rename: (from, to) => {
-        if (!process.mayAct()) return;
-        files.write(to, 0, contentOf(from));
-        files.current.delete(from);
-      },
+      rename: (from, to) => process.mayAct() && files.rename(from, to),
       remove: (name) => process.mayAct() && files.current.delete(name),
       sync: async (names) => {
         const finish = files.beginSync(names);

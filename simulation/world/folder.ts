@@ -26,6 +26,14 @@ export class Files {
     this.current.set(name, Buffer.concat([this.current.get(name) ?? NO_BYTES], length));
   }
 
+  /** Atomic: a power cut cannot leave the file under neither name. */
+  rename(from: string, to: string): void {
+    for (const files of [this.current, this.durable]) {
+      if (files.has(from)) files.set(to, files.get(from)!);
+      files.delete(from);
+    }
+  }
+
   /** Calling the result makes durable what these files hold now, and the removal of any others. */
   beginSync(names: readonly string[]): () => void {
     const seen = new Map(this.current);
