@@ -14,7 +14,7 @@ import { startRun } from '../support/run.js';
 const ONE_NODE = ['--nodes', '1'];
 const PROBE = -1;
 
-/** A probe is not counted, and its result has the count so far. The padding makes the logs roll and trim often. */
+/** A probe is not counted, and its result has the count so far. Its logs are small, so that they are trimmed often. */
 const counter = ({ name = 'counter', step = 1, source = 'in', sourceOptions = '', broker = '' } = {}) =>
   tempFile(
     'topology.ts',
@@ -36,12 +36,13 @@ const counter = ({ name = 'counter', step = 1, source = 'in', sourceOptions = ''
 
 async function connect(url, name = 'counter', inputUrl = url) {
   const [results, input] = [await outsideClient(url, `${name}/out`), await outsideClient(inputUrl)];
-  const send = (n) => input.publish(`${name}/in`, { n, padding: 'x'.repeat(2_000) });
+  const send = (n) => input.publish(`${name}/in`, { n, padding: 'x'.repeat(n < meter.paddedUntil ? 50_000 : 0) });
   let [isSending, sending] = [];
   const meter = {
     results: results.json,
     input,
     sent: 0,
+    paddedUntil: 0,
     acknowledged: 0,
     start() {
       isSending = true;
@@ -100,7 +101,8 @@ it('rolls a server back with its state, and restores its backup elsewhere, all u
   meter.start();
   await meter.more(100);
   await verb(['deploy', counter({ step: 1_000, source: 'input', sourceOptions: "was: 'in'" })], dataDir);
-  await meter.more(1_200);
+  meter.paddedUntil = meter.sent + 80;
+  await until(() => readdirSync(join(dataDir, 'counter/logs/source-input')).some((name) => name.endsWith('.kept')));
   expect(meter.results().at(-1).count).toBeGreaterThan(meter.sent);
 
   const { acknowledged } = meter;
@@ -138,8 +140,8 @@ it('backs up two live runs, one with its checkpoints elsewhere', async () => {
       return Object.assign(await connect(run.brokerUrl, name), { run });
     }),
   );
-  for (const meter of meters) meter.start();
-  await Promise.all(meters.map((meter) => meter.more(1_000)));
+  for (const meter of meters) Object.assign(meter, { paddedUntil: 80 }).start();
+  await Promise.all(meters.map((meter) => meter.more(100)));
   const acknowledged = meters.map((meter) => meter.acknowledged);
   const [{ warnings }] = await verb(['backup', '--out', file], dataDir);
   expect(warnings).toEqual([expect.stringContaining(`checkpoints of "second" from ${outside}`)]);
