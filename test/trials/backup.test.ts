@@ -36,7 +36,8 @@ const counter = ({ name = 'counter', step = 1, source = 'in', sourceOptions = ''
 
 async function connect(url, name = 'counter', inputUrl = url) {
   const [results, input] = [await outsideClient(url, `${name}/out`), await outsideClient(inputUrl)];
-  const send = (n) => input.publish(`${name}/in`, { n, padding: 'x'.repeat(n < meter.paddedUntil ? 50_000 : 0) });
+  const send = (n) =>
+    input.publish(`${name}/in`, { n, padding: 'x'.repeat(n < meter.paddedUntil ? 50_000 : 0) });
   let [isSending, sending] = [];
   const meter = {
     results: results.json,
@@ -102,7 +103,9 @@ it('rolls a server back with its state, and restores its backup elsewhere, all u
   await meter.more(100);
   await verb(['deploy', counter({ step: 1_000, source: 'input', sourceOptions: "was: 'in'" })], dataDir);
   meter.paddedUntil = meter.sent + 80;
-  await until(() => readdirSync(join(dataDir, 'counter/logs/source-input')).some((name) => name.endsWith('.kept')));
+  await until(() =>
+    readdirSync(join(dataDir, 'counter/logs/source-input')).some((name) => name.endsWith('.kept')),
+  );
   expect(meter.results().at(-1).count).toBeGreaterThan(meter.sent);
 
   const { acknowledged } = meter;
