@@ -50,7 +50,7 @@ export function keepOutputJson(): void {
     process[stream].write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
       const text = typeof chunk === 'string' ? chunk : decoder.write(chunk);
       // One of our own lines must not be joined to what another writer has left unfinished.
-      const isOwn = text.endsWith('}\n') && text.startsWith('{"time":');
+      const isOwn = text.endsWith('}\n') && text.startsWith('{"');
       const lines = (isOwn ? text : partial + text).split(/\r?\n/);
       const last = lines.pop()!;
       if (!isOwn) partial = last;

@@ -1,3 +1,4 @@
+import { closeSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { systemClock } from '../platform/clock.js';
 
@@ -13,9 +14,13 @@ const firstParent = process.ppid;
 export function stopOnSignal({ outlivesTerminal = false } = {}): AbortController {
   const stop = new AbortController();
   // Node undoes nohup's ignoring of the signal, so nohup shows only in the streams that it has taken off the terminal.
+  // Only on Linux is standard input one of those.
+  const terminals = [0, 1, 2].filter(isatty);
   const endsWithTerminal =
-    !outlivesTerminal && (process.platform === 'linux' ? [0, 1, 2] : [1, 2]).some(isatty);
+    !outlivesTerminal && terminals.some((fd) => fd > 0 || process.platform === 'linux');
   process.on('SIGHUP', () => endsWithTerminal && stop.abort());
+  // As it exits, Node restores the terminal's settings, and crashes if the terminal has gone.
+  process.once('exit', () => terminals.filter((fd) => !isatty(fd)).forEach((fd) => closeSync(fd)));
   let firstAt: number | undefined;
   for (const signal of ['SIGINT', 'SIGTERM']) {
     process.on(signal, () => {

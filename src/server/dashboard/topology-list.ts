@@ -30,7 +30,8 @@ export function topologyList(jobs: JobSummary[]): Reply {
 <link rel="icon" href="assets/icon.svg">
 <link rel="stylesheet" href="assets/page.css">
 <link rel="stylesheet" href="assets/panels.css">
-<main><h1>Topologies</h1><section class="card">${list}</section></main>
+<header class="top"><h1>Topologies</h1></header>
+<main><section class="card">${list}</section></main>
 </html>
 `;
   const policy =
