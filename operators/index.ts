@@ -5,6 +5,7 @@ export { accumulate } from './statistics/accumulate.js';
 export { blockAverage } from './statistics/block-average.js';
 export { distinctCount, type Count } from './statistics/distinct-count.js';
 export { kalman } from './statistics/kalman.js';
+export { latest } from './statistics/latest.js';
 export { secondMoment } from './statistics/second-moment.js';
 export { slidingRegression, type Forecast } from './statistics/sliding-regression.js';
 export type { Chart } from './media/chart.js';

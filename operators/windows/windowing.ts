@@ -283,5 +283,6 @@ export function windowing<I, O>(
       ) as Observable<O>;
   }
 
-  return { windowMs: assigner.reachMs, state: { timers: true }, implementations: { incremental: build } };
+  const show = { open: { start: true, end: true, accumulator: true } } as const;
+  return { windowMs: assigner.reachMs, state: { timers: true, show }, implementations: { incremental: build } };
 }

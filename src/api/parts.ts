@@ -28,6 +28,11 @@ export interface Implementation<I, O, S = unknown> {
   onlyIfPinned?: boolean;
 }
 
+/** Some of an object's fields, each whole or with some of its own. For an array, they apply to each item. */
+export interface Fields {
+  [name: string]: true | Fields;
+}
+
 /** Describes the state that an operator keeps for each key. */
 export interface StateSpec<S = unknown> {
   /** Raise this when the state's shape changes. Older state must then be discarded with `--discard`. Default 1. */
@@ -36,6 +41,8 @@ export interface StateSpec<S = unknown> {
   ttlMs?: number;
   /** Past this many keys in one task, forget the least recently used. By default there is no cap. */
   maxKeys?: number;
+  /** Makes `freshet state` show only these fields of a key's value, and none of its named state. */
+  show?: Fields;
   /** Set this to use `wakeAt`. */
   timers?: boolean;
   /**

@@ -1,5 +1,6 @@
 // What a task hands over at a barrier, and gets back when it is restored.
 import type { Letter } from './letter.js';
+import type { StateSpec } from './parts.js';
 
 /** A piece of the changelog: all the memtable's rows of one key group, or those changed since the last checkpoint. */
 export interface StateChunk {
@@ -31,7 +32,14 @@ export interface SpilledState {
   keys: number[];
 }
 
+/** What a state query needs to know of the step. Checkpoints hold it, so that they can be read without its code. */
+export interface QuerySpec extends Pick<StateSpec, 'ttlMs' | 'show'> {
+  /** The state that belongs to no key never expires. */
+  keepsCommon?: boolean;
+}
+
 export interface SavedState {
+  query?: QuerySpec;
   /** Oldest first. Chunks are newer than any table. */
   chunks: StateChunk[];
   /** One entry for each instance that has flushed state to tables. */

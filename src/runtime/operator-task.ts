@@ -1,4 +1,5 @@
 import { KeyedStore } from '../state/keyed-store.js';
+import type { StateReader } from '../state/query/reader.js';
 import { StateView } from '../state/view.js';
 import type { CurrentTuple, OperatorContext } from '../api/context.js';
 import type { OperatorStep } from '../api/graph.js';
@@ -63,6 +64,13 @@ export class OperatorTask extends Task {
   start(implementation: string, restored?: RestoredState): void {
     if (restored) this.store?.restore(restored.chunks);
     this.use(implementation, restored?.implementations.some((used) => used !== implementation) ?? false);
+  }
+
+  /** While input waits, keys expire by the time of that input, as they will when the task reaches them. */
+  stateReader(): StateReader | undefined {
+    const isLagging = !this.hasCaughtUp || this.isHeld || this.queued > 0;
+    const now = isLagging ? this.turns.triggerTime : this.clock.now();
+    return this.store?.reader(now, this.step.pipe);
   }
 
   /** Whether another implementation could take over the state. */

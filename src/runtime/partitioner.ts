@@ -1,7 +1,7 @@
 import { hashText } from '../platform/hash.js';
 import { type Input, type Step, stepsFrom, type Topology } from '../api/graph.js';
 import { groupOf, NO_KEY, ownerOf, wellFormed } from '../api/keys.js';
-import { forkBranch, type Barrier, type Origin, type OutputChannel, Tuple, type Watermark } from './tuple.js';
+import { forkBranch, type Item, type Origin, type OutputChannel, Tuple } from './tuple.js';
 
 const MAX_KEY_LENGTH = 4_096;
 
@@ -18,6 +18,8 @@ export class Partitioner {
   readonly to: string;
   /** Watermarks are sent only if the receiving step, or one after it, has timers. */
   readonly carriesWatermarks: boolean;
+  /** The receiving step, or one after it, keeps state. */
+  readonly feedsState: boolean;
   readonly keyOf: Input['keyOf'];
   private readonly input: Input;
   /** Keeps ids apart where two paths from one origin meet again. */
@@ -34,9 +36,11 @@ export class Partitioner {
     this.input = to.inputs[inputIndex]!;
     this.keyOf = this.input.keyOf;
     this.mergeSalt = inputIndex === 0 ? 0 : hashText(`${to.name}<${inputIndex}`);
-    this.carriesWatermarks = stepsFrom(topology, to.name).some(
-      (step) => step.kind === 'operator' && step.operator.state?.timers,
+    const states = stepsFrom(topology, to.name).flatMap(
+      (step) => (step.kind === 'operator' && step.operator.state) || [],
     );
+    this.feedsState = states.length > 0;
+    this.carriesWatermarks = states.some(({ timers }) => timers);
   }
 
   /** Throws what the user's key function throws. */
@@ -46,7 +50,7 @@ export class Partitioner {
   }
 
   /** Each channel gets its own copy, because a queue updates a waiting watermark in place. */
-  sendToAll(item: Barrier | Watermark): void {
+  sendToAll(item: Exclude<Item, Tuple>): void {
     for (const channel of this.channels) channel.send({ ...item });
   }
 

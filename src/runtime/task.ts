@@ -28,6 +28,9 @@ export abstract class Task {
   protected readonly partitioners: Partitioner[] = [];
   /** The minimum of the input channels' watermarks. */
   watermark = -Infinity;
+  /** The task has processed all that was logged before its epoch, so its state is no older than it was then. */
+  hasCaughtUp = false;
+  private caughtUpInputs = 0;
   /** Schedules `work`. */
   readonly wake: () => void;
   private readonly salt: number;
@@ -176,6 +179,8 @@ export abstract class Task {
         Infinity,
       );
       this.advance();
+    } else if ('caughtUp' in item) {
+      if (++this.caughtUpInputs === this.inputChannels.length) this.whenIdle(() => this.passCaughtUp());
     } else {
       channel.atBarrier = true;
       if (this.inputChannels.every(({ atBarrier }) => atBarrier)) this.passBarrier(item);
@@ -285,6 +290,12 @@ export abstract class Task {
     const watermark = (this.forwardedWatermark = this.watermark);
     for (const partitioner of this.partitioners)
       if (partitioner.carriesWatermarks) partitioner.sendToAll({ watermark });
+  }
+
+  protected passCaughtUp(): void {
+    this.hasCaughtUp = true;
+    for (const partitioner of this.partitioners)
+      if (partitioner.feedsState) partitioner.sendToAll({ caughtUp: true });
   }
 
   protected passBarrier(barrier: Barrier): void {

@@ -59,7 +59,12 @@ export interface Watermark {
   watermark: number;
 }
 
-export type Item = Tuple | Barrier | Watermark;
+/** Sent once in an epoch, behind the input that was already in the logs when the epoch began. */
+export interface CaughtUp {
+  caughtUp: true;
+}
+
+export type Item = Tuple | Barrier | Watermark | CaughtUp;
 
 /** The sending end of a channel. `send` always succeeds; a full channel then holds its sender back. */
 export interface OutputChannel {

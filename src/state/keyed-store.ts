@@ -5,6 +5,7 @@
 //   RowStore       finds a row in the node's cache or in the backend, and decides when to flush
 //   Memtable       the rows used since the last flush; checkpoints carry them as a changelog
 //   StateBackend   the flushed rows. `LsmTree` keeps them in immutable sorted tables, and compacts those
+//   query/         reads all this from outside, for `freshet state`
 //
 // Invariants:
 // - Nothing is forgotten unless the step sets a time to live or a cap.
@@ -21,7 +22,7 @@ import { pause } from '../platform/clock.js';
 import { messageOf } from '../platform/errors.js';
 import { groupOf, NO_KEY } from '../api/keys.js';
 import type { StateSpec } from '../api/parts.js';
-import type { SavedState, StateChunk } from '../api/snapshot.js';
+import type { QuerySpec, SavedState, StateChunk } from '../api/snapshot.js';
 import { decodeChunk } from './changelog.js';
 import {
   COMMON_GROUP,
@@ -33,6 +34,7 @@ import {
   type Row,
   type Slot,
 } from './row.js';
+import { StateReader } from './query/reader.js';
 import { RowStore } from './row-store.js';
 import { RETRY_MS, type StateDisk, type TaskServices } from './lsm-tree.js';
 
@@ -64,6 +66,7 @@ export class KeyedStore {
   private readonly keysByGroup = GROUPS.map(() => 0);
   private readonly ttlMs: number;
   private readonly maxKeys: number;
+  private readonly query: QuerySpec | undefined;
   /** Keys that the backend lists as least recently used, and the time that it lists for them. */
   private lruCandidates = { keys: [] as string[], touchedAt: 0 };
 
@@ -73,6 +76,8 @@ export class KeyedStore {
   ) {
     this.ttlMs = spec.ttlMs ?? Infinity;
     this.maxKeys = spec.maxKeys ?? Infinity;
+    const { ttlMs, show } = spec;
+    if (ttlMs !== undefined || show) this.query = { ttlMs, show, keepsCommon: options.hasCommon };
     this.owned = groupsOwnedBy(options.instance, options.parallelism);
     this.rows = new RowStore({
       ...options,
@@ -88,6 +93,11 @@ export class KeyedStore {
   /** A key's row, for reading only. */
   peek(key: string): Row | undefined {
     return this.rows.find(key);
+  }
+
+  /** For a query between turns, which sees no key that has expired by `now`. */
+  reader(now: number, pipe: string | undefined): StateReader {
+    return new StateReader(this.rows, { ...this.query, pipe }, now);
   }
 
   /** Finds a key's row for use at `now`, and marks it as changed, because its value may be changed in place. */
@@ -215,9 +225,10 @@ export class KeyedStore {
   /** Captures the state at once. Resolves when the checkpoint store has the tables that the snapshot lists. */
   async snapshot(): Promise<SavedState> {
     const { chunks, runs } = this.rows.snapshot();
-    if (!runs) return { chunks };
+    const saved = { chunks, ...(this.query && { query: this.query }) };
+    if (!runs) return saved;
     const keys = GROUPS.map((group) => (this.owned.includes(group) ? this.keysByGroup[group]! : 0));
-    return { chunks, spilled: [{ keys, runs: await runs }] };
+    return { ...saved, spilled: [{ keys, runs: await runs }] };
   }
 
   /** Opens the saved tables that hold this task's key groups. Call before `restore`. */
@@ -264,7 +275,7 @@ export class KeyedStore {
   }
 
   private hasExpired(row: Row, now: number): boolean {
-    return now - row.touchedAt > this.ttlMs && row.dueAt === Infinity && !this.isProtected(row);
+    return row.isIdleFor(this.ttlMs, now) && !this.isProtected(row);
   }
 
   private expire(row: Row): void {

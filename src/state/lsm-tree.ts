@@ -3,9 +3,10 @@ import { FreshetError, messageOf } from '../platform/errors.js';
 import { CorruptFile } from '../stores/checkpoints/format.js';
 import { readSSTable, type SSTableStorage } from '../stores/checkpoints/sstables.js';
 import type { RunHandle, TableHandle } from '../api/snapshot.js';
-import type { StateBackend, TimeField } from './backend.js';
+import type { StateBackend, StoredKey, TimeField } from './backend.js';
 import type { StateCache } from './cache.js';
 import { Compaction, countRunsToCompact, MAX_RUNS } from './compaction.js';
+import { keysIn, loadFrom } from './merge.js';
 import type { Row } from './row.js';
 import { RunWriter, SortedRun } from './sorted-run.js';
 import { DamagedTable, Table } from './table.js';
@@ -82,16 +83,19 @@ export class LsmTree implements StateBackend {
 
   load(row: Row): boolean {
     try {
-      for (const run of this.runs) {
-        const stored = run.find(row);
-        if (!stored) continue;
-        if (!stored.deleted) stored.readInto(row);
-        return !stored.deleted;
-      }
+      return loadFrom(this.runs, row);
+    } catch (error) {
+      this.disk.onLost(error);
+      return false;
+    }
+  }
+
+  *scan(group: number, fromHash: number): Generator<StoredKey> {
+    try {
+      yield* keysIn(this.runs, group, fromHash);
     } catch (error) {
       this.disk.onLost(error);
     }
-    return false;
   }
 
   earliest(field: TimeField): number {

@@ -104,6 +104,10 @@ export class Memtable {
     saved.savedBytes = (full ? 0 : saved.savedBytes) + bytes.length;
   }
 
+  rowsOf(group: number): readonly Row[] {
+    return this.groups[group]!.rows;
+  }
+
   /** Every row, sorted by key group and hash. */
   sorted(): Row[] {
     const byHash = (a: Row, b: Row): number => (a.hash >>> 0) - (b.hash >>> 0);

@@ -3,6 +3,7 @@ import type { RunHandle, StateChunk } from '../api/snapshot.js';
 import type { StateBackend } from './backend.js';
 import { type CacheClient, StateCache } from './cache.js';
 import { Memtable } from './memtable.js';
+import type { Rows } from './query/reader.js';
 import { maskOf, Row } from './row.js';
 import { LsmTree, type StateDisk, type TaskServices } from './lsm-tree.js';
 
@@ -27,7 +28,7 @@ export interface RowStoreOptions extends TaskServices {
  * One task's rows, in memory or in the backend. A row that is used joins the memtable. A full memtable is flushed to
  * the backend, and its rows stay cached for as long as the node's cache has room.
  */
-export class RowStore implements CacheClient {
+export class RowStore implements CacheClient, Rows {
   readonly memtable: Memtable;
   readonly backend: StateBackend | undefined;
   /** The keys' rows that are in memory, oldest first. Tombstones stay until they are saved. */
@@ -71,6 +72,14 @@ export class RowStore implements CacheClient {
     row.inTable = row.needsAdopting = true;
     this.cacheRow(row);
     return row;
+  }
+
+  inMemory(key: string, isPage: boolean): Row | undefined {
+    return this.cached(isPage).get(key);
+  }
+
+  unflushed(group: number): readonly Row[] {
+    return this.memtable.rowsOf(group);
   }
 
   /** Creates a row that `find` did not find. */

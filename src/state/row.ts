@@ -75,6 +75,11 @@ export class Row implements Slot {
     return time;
   }
 
+  /** Whether the key has gone unused for longer than `ms`, and waits for no timer. */
+  isIdleFor(ms: number, now: number): boolean {
+    return now - this.touchedAt > ms && this.dueAt === Infinity;
+  }
+
   get isEmpty(): boolean {
     return this.value === undefined && this.wakeAt === undefined && !this.named;
   }

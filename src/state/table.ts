@@ -116,7 +116,9 @@ export class StoredRow {
   }
 }
 
-function readIndex(files: TableFiles, { name, bytes }: TableHandle): Index | undefined {
+type TableSource = Pick<TableFiles, 'sizeOf' | 'read' | 'discard'>;
+
+function readIndex(files: TableSource, { name, bytes }: TableHandle): Index | undefined {
   if (files.sizeOf(name) !== bytes) return undefined;
   const footer = files.read(name, bytes - FOOTER_BYTES, FOOTER_BYTES);
   const length = footer.readUInt32LE(0);
@@ -134,7 +136,7 @@ export class Table {
   private readonly hasTouchedAt: boolean;
 
   constructor(
-    private readonly files: TableFiles,
+    private readonly files: TableSource,
     readonly handle: TableHandle,
     private readonly index: Index,
   ) {
@@ -144,7 +146,7 @@ export class Table {
   }
 
   /** Returns `undefined` unless this node has the file and its index is intact. */
-  static open(files: TableFiles, handle: TableHandle): Table | undefined {
+  static open(files: TableSource, handle: TableHandle): Table | undefined {
     const index = readIndex(files, handle);
     return index && new Table(files, handle, index);
   }
@@ -154,27 +156,20 @@ export class Table {
   }
 
   find({ key, isPage, group, hash }: Row): StoredRow | undefined {
-    const { filter, ranks } = this.index;
+    const { filter } = this.index;
     const bits = filterBits(hash);
     if ((filter[filterWord(hash, filter.length)]! & bits) !== bits) return undefined;
-    const rank = rankOf(group, hash);
-    let low = 0;
-    for (let high = ranks.length - 1; low < high;) {
-      const middle = (low + high + 1) >> 1;
-      if (ranks[middle]! <= rank) low = middle;
-      else high = middle - 1;
-    }
-    const block = this.readBlock(low);
+    const block = this.readBlock(this.blockOf(rankOf(group, hash)));
     for (const row = new StoredRow(block, 0); row.at < block.length; row.at += row.length) {
       if (row.hash === hash && row.group === group && row.isPage === isPage && row.key === key) return row;
     }
     return undefined;
   }
 
-  /** The rows of each block in turn. */
-  *blocks(): Generator<Buffer, undefined> {
+  /** The rows of each block in turn, from the block that would hold `fromRank`. */
+  *blocks(fromRank: number): Generator<Buffer, undefined> {
     const { offsets } = this.index;
-    for (let block = 0; block < offsets.length - 1;) {
+    for (let block = this.blockOf(fromRank); block < offsets.length - 1;) {
       const start = offsets[block]!;
       const buffer = this.files.read(
         this.handle.name,
@@ -220,6 +215,17 @@ export class Table {
   read(): Buffer {
     const bytes = this.files.read(this.handle.name, 0, this.handle.bytes);
     return crc32(bytes) === this.handle.crc ? bytes : this.damaged();
+  }
+
+  private blockOf(rank: number): number {
+    const { ranks } = this.index;
+    let low = 0;
+    for (let high = ranks.length - 1; low < high;) {
+      const middle = (low + high + 1) >> 1;
+      if (ranks[middle]! <= rank) low = middle;
+      else high = middle - 1;
+    }
+    return low;
   }
 
   private readBlock(block: number): Buffer {

@@ -34,6 +34,7 @@ const ORIGIN = 0;
 const TUPLE = 1;
 const BARRIER = 2;
 const WATERMARK = 3;
+const CAUGHT_UP = 4;
 
 function writeFrame(sentAt: number, items: readonly Item[]): Uint8Array {
   const fields: unknown[] = [sentAt];
@@ -43,6 +44,7 @@ function writeFrame(sentAt: number, items: readonly Item[]): Uint8Array {
       if (item.origin !== origin) fields.push(ORIGIN, (origin = item.origin).log, origin.position, origin.at);
       fields.push(TUPLE, item.value, item.key, item.branch);
     } else if ('watermark' in item) fields.push(WATERMARK, item.watermark);
+    else if ('caughtUp' in item) fields.push(CAUGHT_UP);
     else fields.push(BARRIER, item.barrier, item.final);
   }
   return encode(fields);
@@ -60,6 +62,7 @@ function readFrame(bytes: Uint8Array, onItem: (item: Item) => void): number {
     if (tag === TUPLE) onItem(new Tuple(next(), next(), origin, next()));
     else if (tag === ORIGIN) origin = { log: next(), position: next(), at: next() };
     else if (tag === WATERMARK) onItem({ watermark: next() });
+    else if (tag === CAUGHT_UP) onItem({ caughtUp: true });
     else onItem({ barrier: next(), final: next() });
   }
   return sentAt;

@@ -4,7 +4,7 @@
 // `Pipe` watches the subscription happen, and makes a `Stage` for each such operator.
 import type { CurrentTuple } from '../context.js';
 import { Observable, type Subscription } from 'rxjs';
-import { hashText } from '../../platform/hash.js';
+import { statePrefixOf } from './describe.js';
 import { StageTimers } from './stage-timers.js';
 import { findOriginal } from './originals.js';
 import { type DurableOperator, type PipeHost, Stage, type Upstream } from './stage.js';
@@ -96,9 +96,9 @@ export class Pipe {
     return result;
   }
 
-  /** Binds the stages to their state. State names include the pipe's shape, so no operator reads what another wrote. */
+  /** Binds the stages to their state. */
   open(): void {
-    const id = `rxjs${hashText(this.shape.operators.join()).toString(36)}`;
+    const id = statePrefixOf(this.shape.operators);
     let stateful = 0;
     this.stages.forEach(
       (stage, i) => (stage.id = `${id}.${stage.keeps === 'nothing' ? `_${i}` : stateful++}`),

@@ -14,6 +14,8 @@ const IDLE_BACKOFF = 1.125;
 /** Reads a log into a region, at the pace that the region allows. Barriers and watermarks start here. */
 export class LogReaderTask extends Task implements LogReader {
   position: number;
+  /** Where the log ended when the epoch began. */
+  private readonly backlogEnd: number;
   private batch: Batch<LogRecord> | undefined;
   private skipped: NonNullable<Offset['skipped']>;
   /** The task reads up to this position, which is 0 until it is started. */
@@ -36,6 +38,7 @@ export class LogReaderTask extends Task implements LogReader {
     source.log.extendTo(offset);
     this.position = source.resumeFrom(offset);
     this.skipped = (offset?.logId === source.log.id && offset.skipped) || [];
+    this.backlogEnd = source.highWaterMark;
     // A log that drops its oldest records counts those itself.
     if (source.status().whenFull === 'wait') this.countMissing(offset);
     source.reader = this;
@@ -95,6 +98,7 @@ export class LogReaderTask extends Task implements LogReader {
         return this.wake();
       }
     }
+    if (!this.hasCaughtUp && this.stopAt > 0 && this.position >= this.backlogEnd) this.passCaughtUp();
     if (this.pendingBarrier && this.position >= this.stopAt) this.sendBarrier();
   }
 

@@ -1,0 +1,18 @@
+import { declarePart, z, type OperatorSpec, type OptionsOf } from 'freshet';
+import { tap } from 'rxjs';
+
+export const declaration = declarePart({
+  name: 'latest',
+  summary: "Keeps each key's last tuple for `freshet state get`, and passes every tuple on.",
+  options: z.strictObject({}),
+});
+
+export function latest<T>(options?: OptionsOf<typeof declaration>) {
+  return declaration.operator(options, (): OperatorSpec<T, T, T> => ({
+    state: {},
+    implementations: {
+      // A copy, since a later step may change the tuple in place.
+      keep: ({ state }) => tap((value) => state.set(copyOf(value))),
+    },
+  }));
+}
