@@ -11,3 +11,17 @@ export function folderOf(location: string): string | undefined {
   if (scheme === undefined) return location;
   return scheme === 'file' ? fileURLToPath(location) : undefined;
 }
+
+export const isPostgres = (location: string): boolean => /^postgres(ql)?$/.test(schemeOf(location) ?? '');
+
+/** A store's location as it may be shown and recorded. Only a `postgres:` URL can hold a password. */
+export function withoutPassword(location: string): string {
+  if (!isPostgres(location)) return location;
+  return (
+    location
+      .replace(/([?&])(ssl)?password=[^&]*&?/gi, '$1')
+      .replace(/[?&]$/, '')
+      // Up to the last `@`, so that even a password with unescaped punctuation stays out.
+      .replace(/^([^:]+:\/\/[^:/?]*):.*@/s, '$1@')
+  );
+}

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { FreshetError } from '../../platform/errors.js';
 import { pathOfName } from '../blobs/names.js';
-import { folderOf, schemeOf } from '../location.js';
+import { folderOf, isPostgres, schemeOf } from '../location.js';
 import { connectPostgres } from '../postgres.js';
 import type { TableRow, TableStore } from './table-store.js';
 
@@ -21,10 +21,9 @@ export async function openTableStore<Row extends TableRow>(
     const { EmbeddedTable } = await import('./embedded.js');
     return EmbeddedTable.open(join(folder, pathOfName(table).replaceAll('/', '%2F')));
   }
-  const scheme = schemeOf(url);
-  if (scheme === 'postgres' || scheme === 'postgresql') {
+  if (isPostgres(url)) {
     const { PostgresTable } = await import('./postgres.js');
     return new PostgresTable(await connectPostgres(url), table);
   }
-  throw new FreshetError(`a table store is a folder, a file: URL or a postgres: URL, not ${scheme}:`);
+  throw new FreshetError(`a table store is a folder, a file: URL or a postgres: URL, not ${schemeOf(url)}:`);
 }
