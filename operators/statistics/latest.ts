@@ -1,3 +1,4 @@
+import { deserialize, serialize } from 'node:v8';
 import { declarePart, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import { tap } from 'rxjs';
 
@@ -12,7 +13,7 @@ export function latest<T>(options?: OptionsOf<typeof declaration>) {
     state: {},
     implementations: {
       // A copy, since a later step may change the tuple in place.
-      keep: ({ state }) => tap((value) => state.set(copyOf(value))),
+      keep: ({ state }) => tap((value) => state.set(deserialize(serialize(value)) as T)),
     },
   }));
 }

@@ -56,7 +56,7 @@ export function guardedBus(openBus: OpenBus, lease: Lease, clock: Clock): OpenBu
     const cancel = every(clock, 4 * CHECK_MS, mayLead);
     return {
       get connected() {
-        return bus.connected;
+        return bus.connected && !lease.isLost;
       },
       publish: (topic, bytes) => void (mayLead() && bus.publish(topic, bytes)),
       close() {

@@ -24,15 +24,26 @@ export function readKeyFile(path: string): Buffer | undefined {
   }
 }
 
-/** Creates a key unless the file exists, and returns the file's key. Processes that race all get the same key. */
-export function createKeyFile(path: string): Buffer {
-  createFileSync(path, `${randomBytes(KEY_BYTES).toString('hex')}\n`, { mode: 0o600 });
+/** Stores a key unless the file exists, and returns the file's key. Processes that race all get the same key. */
+export function createKeyFile(path: string, key: Buffer = randomBytes(KEY_BYTES)): Buffer {
+  createFileSync(path, `${key.toString('hex')}\n`, { mode: 0o600 });
   return parseKey(readFileSync(path, 'utf8'), path);
+}
+
+const sealKeyFileIn = (dataDir: string): string => join(dataDir, 'keys', 'seal.key');
+
+/** Gives a data folder the sealing key of `owner`. A different key that is already there is never replaced. */
+export function adoptSealKey(dataDir: string, key: Buffer, owner: string): void {
+  const path = sealKeyFileIn(dataDir);
+  if ((readKeyFile(path) ?? createKeyFile(path, key)).equals(key)) return;
+  throw new FreshetError(
+    `${path} is not the sealing key of ${owner}: move it away, or use a new --data-dir, and that key is fetched`,
+  );
 }
 
 /** The key that seals the output of every topology in a data folder. */
 export function sealKeyIn(dataDir: string, { create }: { create: boolean }): Buffer {
-  const path = join(dataDir, 'keys', 'seal.key');
+  const path = sealKeyFileIn(dataDir);
   const key = readKeyFile(path);
   if (key) return key;
   if (create) return createKeyFile(path);

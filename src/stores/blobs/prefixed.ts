@@ -1,15 +1,17 @@
 import type { BlobStore } from '../blob-store.js';
 
-/** The blobs under one prefix, as a store of their own. A call that has no signal times out after `timeoutMs`. */
+/** The blobs under one prefix, as a store of their own. A call times out after `timeoutMs`. */
 export function withPrefix(store: BlobStore, prefix: string, timeoutMs: number): BlobStore {
-  const limit = (): AbortSignal => AbortSignal.timeout(timeoutMs);
+  const limit = (signal?: AbortSignal): AbortSignal => {
+ const timeout = AbortSignal.timeout(timeoutMs);
+ return signal ? AbortSignal.any([signal, timeout]) : timeout; };
   return {
-    put: (name, bytes, signal = limit()) => store.put(prefix + name, bytes, signal),
-    putIfAbsent: (name, bytes, signal = limit()) => store.putIfAbsent(prefix + name, bytes, signal),
-    get: (name, signal = limit()) => store.get(prefix + name, signal),
-    delete: (name, signal = limit()) => store.delete(prefix + name, signal),
+    put: (name, bytes, signal) => store.put(prefix + name, bytes, limit(signal)),
+    putIfAbsent: (name, bytes, signal) => store.putIfAbsent(prefix + name, bytes, limit(signal)),
+    get: (name, signal) => store.get(prefix + name, limit(signal)),
+    delete: (name, signal) => store.delete(prefix + name, limit(signal)),
     space: () => store.space?.(),
-    list: async (start, signal = limit()) =>
-      (await store.list(prefix + start, signal)).map((name) => name.slice(prefix.length)),
+    list: async (start, signal) =>
+      (await store.list(prefix + start, limit(signal))).map((name) => name.slice(prefix.length)),
   };
 }

@@ -1,6 +1,6 @@
 import { escapeIdentifier } from 'pg';
-import { FreshetError } from '../../platform/errors.js';
 import type { PostgresDatabase } from '../postgres.js';
+import { ensureTable } from '../postgres-schema.js';
 import {
   FORMAT,
   keyOf,
@@ -88,50 +88,17 @@ export class PostgresTable<Row extends TableRow> implements TableStore<Row> {
     }
   }
 
-  private async prepare(signal: AbortSignal | undefined): Promise<void> {
-    let format = await this.formatFound(signal);
-    if (format === undefined) {
-      format = await this.create(signal).then(
-        () => FORMAT,
-        async (error: unknown) => {
-          // Another process may have created the table first.
-          const made = await this.formatFound(signal);
-          if (made === undefined)
-            throw new FreshetError(`cannot create ${this.table}: ${(error as Error).message}`);
-          return made;
-        },
-      );
-    }
-    if (format !== FORMAT) {
-      throw new FreshetError(
-        `${this.table} exists, but is not a "${FORMAT}": choose another name, or use toPostgres for a table of your own`,
-      );
-    }
-  }
-
-  /** The table's comment, or `undefined` if there is no table. */
-  private async formatFound(signal: AbortSignal | undefined): Promise<string | null | undefined> {
-    const text = `SELECT obj_description(oid, 'pg_class') AS format FROM pg_class WHERE oid = to_regclass($1)`;
-    const [found] = await this.database.run<{ format: string | null }>(
-      [{ text, values: [this.table] }],
-      signal,
-    );
-    return found?.format;
-  }
-
-  private async create(signal: AbortSignal | undefined): Promise<void> {
+  private prepare(signal: AbortSignal | undefined): Promise<void> {
+    const { table: name } = this;
     // `json` keeps what `jsonb` would not: the order of the fields, and a NUL in a name.
-    const statements = [
-      `CREATE TABLE ${this.table} (
+    const definition = [
+      `CREATE TABLE ${name} (
          time_ms float8, id_key uuid, sensor_key uuid NOT NULL, logged_ms float8 NOT NULL, data json NOT NULL,
          PRIMARY KEY (time_ms, id_key))`,
-      `CREATE INDEX ON ${this.table} (logged_ms)`,
-      `CREATE INDEX ON ${this.table} (sensor_key, time_ms)`,
-      `COMMENT ON TABLE ${this.table} IS '${FORMAT}'`,
+      `CREATE INDEX ON ${name} (logged_ms)`,
+      `CREATE INDEX ON ${name} (sensor_key, time_ms)`,
     ];
-    await this.database.run(
-      statements.map((text) => ({ text })),
-      signal,
-    );
+    const remedy = 'choose another name, or use toPostgres for a table of your own';
+    return ensureTable(this.database, { name, format: FORMAT, definition, remedy }, signal);
   }
 }
