@@ -48,8 +48,6 @@ export interface LeaseOptions<Holder> {
 /** What a standby has found. */
 export interface Sighting<Holder> {
   holder: Holder;
-  /** The lease is about to be claimed. */
-  isFree: boolean;
   /** The holder has been seen to renew it. */
   isAlive: boolean;
 }
@@ -102,7 +100,7 @@ export class Lease<Holder = unknown> {
       const { number, at, record, isAlive } = seen;
       const hasEnded = !!record && (record.isReleased || [owner, ...ended].includes(record.owner));
       const isFree = number === 0 || hasEnded || askedAt - at >= LEASE_MS;
-      if (record) onPoll({ holder: record.holder, isFree, isAlive });
+      if (record) onPoll({ holder: record.holder, isAlive: isAlive && !isFree });
       if (!isFree || signal.aborted) continue;
       [this.number, this.term, this.group] = [number, number + 1, record?.group ?? owner];
       if ((await this.append()) !== 'written') continue;
@@ -143,9 +141,9 @@ export class Lease<Holder = unknown> {
   private async append({ isReleased = false } = {}) {
     const { blobs, clock, owner } = this.options;
     const next = this.number + 1;
-    const record: LeaseRecord<Holder> = { owner, group: this.group, isReleased, holder: this.options.describe() };
     const sentAt = clock.monotonic();
     const found = await this.attempt(async (limit) => {
+      const record: LeaseRecord<Holder> = { owner, group: this.group, isReleased, holder: this.options.describe() };
       const isNew = await blobs.putIfAbsent(padded(next), encodeFile(record), limit);
       const numbers = await this.numbers(limit);
       const highest = numbers.at(-1) ?? 0;

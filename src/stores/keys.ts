@@ -24,13 +24,15 @@ export function readKeyFile(path: string): Buffer | undefined {
   }
 }
 
+export const newKey = (): Buffer => randomBytes(KEY_BYTES);
+
 /** Stores a key unless the file exists, and returns the file's key. Processes that race all get the same key. */
-export function createKeyFile(path: string, key: Buffer = randomBytes(KEY_BYTES)): Buffer {
+export function createKeyFile(path: string, key = newKey()): Buffer {
   createFileSync(path, `${key.toString('hex')}\n`, { mode: 0o600 });
   return parseKey(readFileSync(path, 'utf8'), path);
 }
 
-const sealKeyFileIn = (dataDir: string): string => join(dataDir, 'keys', 'seal.key');
+export const sealKeyFileIn = (dataDir: string): string => join(dataDir, 'keys', 'seal.key');
 
 /** Gives a data folder the sealing key of `owner`. A different key that is already there is never replaced. */
 export function adoptSealKey(dataDir: string, key: Buffer, owner: string): void {

@@ -9,6 +9,9 @@ import { systemClock } from '../../src/platform/clock.js';
 import { seededRandom } from '../../src/platform/random.js';
 import { StateCache } from '../../src/state/cache.js';
 import { KeyedStore } from '../../src/state/keyed-store.js';
+import { StateQueries } from '../../src/state/query/queries.js';
+import { answer } from '../../src/state/query/reader.js';
+import { queryLastCheckpoint } from '../../src/server/job/stored-state.js';
 import { TableFiles } from '../../src/state/table-files.js';
 import { StateView } from '../../src/state/view.js';
 import { CheckpointStore } from '../../src/stores/checkpoints/store.js';
@@ -89,12 +92,22 @@ async function stepWith(spec = {}, limits = TINY) {
         parts.flatMap((part) => part.chunks),
         parts.flatMap((part) => part.spilled ?? []),
       ];
+ const { query } = parts[0];
       await step.checkpoints.commit({
-        states: [{ ...ID, chunks, spilled }],
+        states: [{ ...ID, chunks, spilled, query }],
         read: new Map(),
         written: new Map(),
       });
     },
+    query: new StateQueries(
+      {
+        steps: ['step'],
+        unitsOf: () => ['step'],
+        read: async (_, read) =>
+          answer(read, (group) => step.tasks[ownerOf(group, step.tasks.length)].store.reader(step.now), clock),
+      },
+      clock,
+    ),
     storedBytes: () => [...blobs.files.values()].reduce((sum, bytes) => sum + bytes.length, 0),
   };
   onTestFinished(() => {
@@ -315,4 +328,63 @@ it('goes back a checkpoint from a damaged table that only the newest needs, and 
   await step.checkpoint();
   await damage();
   await expect(step.restart(1, { moved: true })).rejects.toThrow(/is corrupt: restore the checkpoints/);
+});
+
+/** `between` runs after each page. */
+async function listed(query, options = {}, between = async () => {}) {
+  const entries = [];
+  let cursor;
+  do {
+    const page = await query.list('step', { ...options, cursor });
+    entries.push(...page.entries);
+    ({ cursor } = page);
+    await between();
+  } while (cursor);
+  return entries.map(({ key, value }) => [key, value]).sort();
+}
+
+it('lists each key once while keys are rewritten, flushed, moved and rescaled between pages', async () => {
+  const step = await stepWith();
+  const random = seededRandom(1);
+  // The last two have one hash.
+  const keys = [...upTo(400).map((i) => `k${i}`), 'costarring', 'liquid'];
+  for (const key of [...keys, 'gone']) await step.with(key, (state) => state.set(key));
+  await step.with('gone', (state) => state.delete());
+  const expected = keys.map((key) => [key, key]).sort();
+  let pages = 0;
+  async function churn() {
+    for (let i = 0; i < 10; i++) await step.with(keys[Math.floor(random() * keys.length)], (state) => state.get());
+    if (++pages % 15 > 0) return;
+    await step.checkpoint();
+    await step.restart(1 + ((pages / 15) % 3), { moved: true });
+  }
+  expect(await listed(step.query, { limit: 7 }, churn)).toEqual(expected);
+  expect(await listed(step.query, { limit: 1 })).toEqual(expected);
+  await step.checkpoint();
+  const stored = await queryLastCheckpoint(step.blobs);
+  expect(await listed(stored, { limit: 50 })).toEqual(expected);
+  for (const query of [step.query, stored]) {
+    expect(await listed(query, { prefix: 'k39' })).toEqual(expected.filter(([key]) => key.startsWith('k39')));
+    expect(await query.get('step', 'liquid')).toEqual({ key: 'liquid', value: 'liquid' });
+    await expect(query.get('step', 'gone')).rejects.toThrow('has no key "gone"');
+  }
+});
+
+it('hides expired keys from a query, and caches, renews and expires nothing', async () => {
+  const step = await stepWith({ ttlMs: 1_000 });
+  step.now = Date.now() - 1e6;
+  await step.with('waits', (state) => (state.set(1), state.wakeAt(Date.now() + 1e6)));
+  await step.with('long', (state) => upTo(200).forEach((i) => (state.list('l').push(i), state.map('m').set(`${i}`, i))));
+  await fill(step, 300);
+  await step.checkpoint();
+  const traces = () => [step.cache.bytes, step.meter.expired, step.tasks[0].store.size];
+  const before = traces();
+  const { value } = await step.query.get('step', 'long');
+  expect(value).toEqual({ l: upTo(200), m: { ...upTo(200) } });
+  step.now += 900;
+  expect(await listed(step.query)).toHaveLength(101);
+  await expect(step.query.get('step', 'k0')).rejects.toThrow('has no key');
+  expect(traces()).toEqual(before);
+  expect((await step.tasks[0].store.snapshot()).chunks).toEqual([]);
+  expect(await listed(await queryLastCheckpoint(step.blobs))).toEqual([['waits', 1]]);
 });

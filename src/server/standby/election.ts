@@ -8,12 +8,13 @@ import { FreshetError } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import type { HealthProblem } from '../../protocol/status.js';
 import type { BlobStore } from '../../stores/blob-store.js';
+import { createKeyFile, newKey, readKeyFile, sealKeyFileIn } from '../../stores/keys.js';
 import type { ServerConfig } from '../config.js';
 import { type JobFolder, SERVER_FOLDER } from '../job-folder.js';
 import { openCheckpoints } from '../job/checkpoint-location.js';
 import type { Job } from '../job/job.js';
 import type { JobSummary } from '../job/status.js';
-import { directoryIdOf, type Holder, newId, prepareToFollow, replaceOwner, type Tie, wrappedSealKeyOf } from './holder.js';
+import { directoryIdOf, type Holder, newId, prepareToFollow, replaceOwner, type Tie, wrapForFollowers } from './holder.js';
 import { hasEmbeddedStores, localDataOf } from './ties.js';
 
 export const leaseStoreOf = ({ dataDir }: Pick<JobFolder, 'dataDir'>, checkpointsUrl: string): BlobStore =>
@@ -36,6 +37,8 @@ export class Election {
   private since = 0;
   private ties = new Map<string, Tie>();
   private readonly warned = new Set<string>();
+  /** Stored only once this server leads: of two that start together, the other must take the winner's key. */
+  private readonly newSealKey = newKey();
   private readonly directory: string;
   private readonly server: string;
 
@@ -58,6 +61,7 @@ export class Election {
     });
     this.lease = undefined;
     if (!(await lease.acquire(signal, (found) => this.onPoll(found, lease.storeError)))) return undefined;
+    createKeyFile(sealKeyFileIn(config.dataDir), this.newSealKey);
     const { leader } = this;
     if (leader && leader.server !== this.server) log('info', `this server now leads, in place of ${leader.server}`);
     this.lease = lease;
@@ -101,6 +105,8 @@ export class Election {
     if (!found) return this.announce(`this server is a standby until it reaches its store: ${storeError}`);
     const { holder, isAlive } = found;
     if (holder.directory !== this.directory) prepareToFollow(this.options.config, holder, isAlive);
+    else if (isAlive)
+      throw new FreshetError(`this data directory is a copy of that of ${holder.server}: give a standby a new one`);
     [this.leader, this.ties] = [holder, holder.ties];
     if (!isAlive) return;
     this.announce(`this server is a standby: the leader is ${holder.server}`);
@@ -139,6 +145,7 @@ export class Election {
       else if (isComplete) ties.delete(name);
     }
     const listed = [...jobs].map(([topology, { store }]) => ({ topology, version: store.record.current ?? null }));
-    return { directory, server, wrappedSealKey: wrappedSealKeyOf(config), jobs: listed, ties };
+    const wrappedSealKey = wrapForFollowers(config, readKeyFile(sealKeyFileIn(config.dataDir)) ?? this.newSealKey);
+    return { directory, server, wrappedSealKey, jobs: listed, ties };
   }
 }

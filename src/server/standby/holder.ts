@@ -5,7 +5,7 @@ import { hostname } from 'node:os';
 import { FreshetError } from '../../platform/errors.js';
 import { createFileSync, replaceFileSync } from '../../platform/files.js';
 import { unwrapKey, wrapKey } from '../../protocol/secrets.js';
-import { adoptSealKey, sealKeyIn } from '../../stores/keys.js';
+import { adoptSealKey } from '../../stores/keys.js';
 import type { ServerConfig } from '../config.js';
 import { pathIn, serverFolderOf } from '../job-folder.js';
 
@@ -59,9 +59,9 @@ export function replaceOwner(dataDir: string, owner: string): string[] {
   return ended;
 }
 
-export function wrappedSealKeyOf(config: ServerConfig): Uint8Array | undefined {
+export function wrapForFollowers(config: ServerConfig, sealKey: Uint8Array): Uint8Array | undefined {
   const clusterKey = sharedKeyOf(config);
-  return clusterKey && wrapKey(clusterKey, sealKeyIn(config.dataDir, { create: true }));
+  return clusterKey && wrapKey(clusterKey, sealKey);
 }
 
 /** Takes the leader's sealing key. Throws if this server could not carry on the leader's work. */
