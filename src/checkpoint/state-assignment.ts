@@ -34,6 +34,7 @@ export function assembleCheckpoint(
       implementations: [...new Set(states.map(({ implementation }) => implementation))],
       chunks: states.flatMap(({ chunks }) => chunks),
       ...(spilled.length > 0 && { spilled }),
+      ...(states[0]!.query && { query: states[0]!.query }),
     });
   }
   const added = [...snapshots.values()]

@@ -10,6 +10,7 @@ import type { JobSpec } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
+import { StateQueries } from '../state/query/queries.js';
 import type { BlobStore } from '../stores/blob-store.js';
 import { stillListed, purgeLetters } from '../stores/checkpoints/letter-reader.js';
 import { totalOf } from '../stores/checkpoints/letters.js';
@@ -25,6 +26,7 @@ import { HealthMonitor } from './health/monitor.js';
 import { summariseReports } from './health/snapshot.js';
 import { acquireLeadership, watchForFencing } from './leadership.js';
 import { replayLetters } from './letter-replay.js';
+import { LiveState } from './live-state.js';
 import type { Member } from './membership/member.js';
 import { Membership, type MembershipListener } from './membership/membership.js';
 import type { WorkerSession } from './membership/worker-session.js';
@@ -75,6 +77,7 @@ export class Coordinator {
   readonly endpoint: Endpoint;
   readonly membership: Membership;
   readonly timeline: Timeline;
+  readonly state: StateQueries;
   /** Rejects when the run cannot continue. It never resolves. */
   readonly failure: Promise<never>;
   /** Says why the embedded broker makes publishers wait, if it does. */
@@ -108,6 +111,8 @@ export class Coordinator {
       if (message && refusal.address) this.membership.callUnauthenticated(refusal.address);
     };
     this.membership = new Membership(this.endpoint, cluster, this.membershipListener());
+    const scheduler = (): JobScheduler | undefined => this.leader?.scheduler;
+    this.state = new StateQueries(new LiveState(options.topology, this.membership.members, scheduler, clock), clock);
   }
 
   /** Resolves once nodes may join. `whenReady` tells when the topology runs. */

@@ -1,4 +1,5 @@
 import { type Clock, within } from '../platform/clock.js';
+import type { Graph } from '../api/graph.js';
 import { ownerOf } from '../api/keys.js';
 import { stepNameOf, taskId, type Unit } from '../api/execution-graph.js';
 import { type StateSource, StateUnavailable } from '../state/query/queries.js';
@@ -11,23 +12,27 @@ const ANSWER_MS = 10_000;
 
 /** The state of a running topology. Each read goes to the node whose task owns the key group. */
 export class LiveState implements StateSource {
+  readonly steps: string[];
+
   constructor(
-    readonly steps: readonly string[],
+    topology: Graph,
     private readonly members: ReadonlyMap<string, Member>,
     /** Gives `undefined` until the coordinator leads. */
     private readonly scheduler: () => JobScheduler | undefined,
     private readonly clock: Clock,
-  ) {}
+  ) {
+ this.steps = topology.steps.flatMap((step) => (step.kind === 'operator' && step.operator.state ? step.name : []));
+}
 
   /** Includes the copies of gateways that have not joined this run, since they may have the key. */
   unitsOf(step: string): string[] {
     const scheduler = this.scheduler();
     if (!scheduler?.assignment) throw new StateUnavailable('the topology is still starting');
     const current = scheduler.assignment.units.map(({ id }) => id);
-    const away = scheduler.ownership.parts.filter((part) => {
-      const holder = scheduler.ownership.holderOf(part);
-      return holder && part === `${step}@${holder}` && !this.members.get(holder)?.isPresent;
-    });
+    const { ownership } = scheduler;
+    const away = ownership.holdingNodes
+      .filter((node) => ownership.holderOf(`${step}@${node}`) && !this.members.get(node)?.isPresent)
+      .map((node) => `${step}@${node}`);
     return [...new Set([...current, ...away])].filter((id) => stepNameOf(id) === step);
   }
 

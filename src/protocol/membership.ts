@@ -12,6 +12,7 @@ import type { Bundle } from '../api/bundle.js';
 import type { Parallelism, Region, Unit } from '../api/execution-graph.js';
 import type { StoredLetter } from '../api/letter.js';
 import type { Offset } from '../api/snapshot.js';
+import type { StateRead, StateReply } from '../state/query/read.js';
 import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
 import type { RegionOrders, RegionReports } from './regions.js';
@@ -206,6 +207,8 @@ export interface NodeApi extends RegionOrders {
   /** Returns the state of parts that are no longer standalone. The node keeps its copy until `disown`. */
   handOver(scope: string[]): Promise<Checkpoint>;
   disown(scope: string[]): Promise<void>;
+  /** Answers a state query, unless no running task of the unit here owns the read's key group. */
+  readState(order: { unit: string; read: StateRead }): Promise<StateReply | undefined>;
   /** Replays dead letters in a standalone region. Returns how many have left the list. */
   replayLetters(order: { region: string; letters: StoredLetter[] }): Promise<number>;
   /** `except` names steps. */

@@ -31,6 +31,7 @@ import { regionOrders, RegionTasks } from './region-tasks.js';
 import { keyReports } from './key-reports.js';
 import { nodeReport, WorkReporter } from './reports.js';
 import { StandaloneDriver } from './standalone.js';
+import { readState } from './state-reads.js';
 
 const LEASE_CHECK_MS = 500;
 /** How long standalone regions go on reading a log that the next version has no use for. */
@@ -133,6 +134,10 @@ export class JobWorker {
     return this.orders.run(() => this.unload());
   }
 
+  private get running(): RegionTasks[] {
+    return [...this.regions.values(), ...(this.standalone?.running.values() ?? [])];
+  }
+
   private createApi(session: CoordinatorSession): NodeApi {
     const { context, store, outbox } = this;
     const regions = regionOrders(
@@ -197,6 +202,7 @@ export class JobWorker {
       proceed: (order) => oneWay(() => regions.proceed(order)),
       stop: (epoch) => oneWay(() => regions.stop(epoch)),
       redeliver: (order) => started(() => regions.redeliver(order)),
+      readState: (order) => Promise.resolve(readState(this.running, order, context.clock)),
       replayLetters: ({ region, letters }) => started(() => this.standalone?.replay(region, letters)),
       closeSources: ({ except }) =>
         queued(async () => {
@@ -313,9 +319,8 @@ export class JobWorker {
   }
 
   private workReport(): JobReport | undefined {
-    const { current, standalone } = this;
+    const { current, standalone, running } = this;
     if (!current || !this.session?.hasAssigned) return undefined;
-    const running = [...this.regions.values(), ...(standalone?.running.values() ?? [])];
     const report = this.reporter.report(current, running, this.context.clock.monotonic());
     this.use = useOf([...report.activity.values()]);
     return {

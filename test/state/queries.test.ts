@@ -5,7 +5,7 @@ import { World } from '../../simulation/world/world.js';
 import { latest, series, tumblingWindow } from '../../operators/index.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { bufferCount, distinct, map, pairwise, pipe, scan, tap } from '../../src/api/rxjs/index.js';
-import { inspectPipes, withFindings } from '../../src/api/inspect.js';
+import { inspectSteps, uninspected, withFindings } from '../../src/api/inspect.js';
 import { queryLastCheckpoint } from '../../src/server/job/stored-state.js';
 
 const keeping = (use) =>
@@ -18,7 +18,7 @@ async function site(build, sourceOptions = { on: 'north' }, options = {}) {
   const source = defineSource('in', { open: (context) => void (sources[context.node] = context) });
   const sink = defineSink('out', { open: () => ({ write: async () => {} }) });
   const built = topology('site', (t) => void build(t.source('in', source, sourceOptions), sink), options);
-  const loaded = withFindings(built, await inspectPipes(built));
+  const loaded = withFindings(built, await inspectSteps(uninspected(built)));
   const world = new World({ seed: 1, load: () => loaded });
   const pass = (ms) => world.scheduler.run(ms);
   const ids = ['north', 'south'];

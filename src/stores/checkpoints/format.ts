@@ -7,7 +7,7 @@
 import { crc32 } from 'node:zlib';
 import { decode, encodeTransient } from '../../platform/codec.js';
 import { FreshetError } from '../../platform/errors.js';
-import type { Offset, SpilledState, StateChunk } from '../../api/snapshot.js';
+import type { Offset, QuerySpec, SpilledState, StateChunk } from '../../api/snapshot.js';
 import type { LetterIndex } from './letters.js';
 
 const MAGIC = 'FRCP';
@@ -26,6 +26,7 @@ export interface StateRecord {
   /** The files that hold the chunks, oldest first. `groups` has a bit for each key group that still needs the file. */
   files: { name: string; groups: bigint }[];
   spilled?: SpilledState[];
+  query?: QuerySpec;
 }
 
 /** Everything that the store knows, for all regions and for steps that no longer run. */

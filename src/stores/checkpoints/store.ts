@@ -91,6 +91,20 @@ export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefin
   return undefined;
 }
 
+export async function readStates(blobs: BlobStore, records: StateRecord[]): Promise<StateUpdate[]> {
+    const namesOf = (record: StateRecord): string[] => record.files.map(({ name }) => name);
+    const chunks = new Map<StateRecord, StateChunk[]>(records.map((record) => [record, []]));
+    for (const name of [...new Set(records.flatMap(namesOf))].sort()) {
+      const file = decodeFile<CheckpointFile>(name, await blobs.get(name));
+      for (const record of records.filter((candidate) => namesOf(candidate).includes(name))) {
+        chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
+      }
+    }
+    return [...chunks].map(([{ unit, operator, version, pipe, implementations, spilled, query }, all]) => {
+      return { unit, operator, version, pipe, implementations, chunks: all, ...(spilled && { spilled }), ...(query && { query }) };
+    });
+  }
+
 const letterNamesOf = ({ letters }: Manifest): string[] => letters?.files.map(({ name }) => name) ?? [];
 
 const filesOf = ({ states }: Manifest): string[] =>
@@ -178,7 +192,7 @@ export class CheckpointStore {
       if (this.isInDoubt) await this.write(NO_CHANGE);
       const { states, read, written } = this.latest;
       return {
-        states: await this.readStates([...states.values()].filter(({ unit }) => wanted.has(unit))),
+        states: await readStates(this.blobs, [...states.values()].filter(({ unit }) => wanted.has(unit))),
         read: new Map([...read].filter(([unit]) => wanted.has(readerOf(unit)))),
         written: new Map([...written].filter(([unit]) => wanted.has(unit))),
       };
@@ -234,7 +248,7 @@ export class CheckpointStore {
       for (const { state, to } of changes) {
         const record = states.get(stateKey(state));
         base.states.delete(stateKey(state));
-        if (record && to) renamed.push({ ...(await this.readStates([record]))[0]!, unit: to });
+        if (record && to) renamed.push({ ...(await readStates(this.blobs, [record]))[0]!, unit: to });
       }
       if (isDeepStrictEqual(base, this.latest)) return;
       await this.write({ ...NO_CHANGE, states: renamed }, { replaces: true, base });
@@ -376,20 +390,6 @@ export class CheckpointStore {
 
   private async readFile(name: string): Promise<CheckpointFile> {
     return decodeFile<CheckpointFile>(name, await this.blobs.get(name));
-  }
-
-  private async readStates(records: StateRecord[]): Promise<StateUpdate[]> {
-    const namesOf = (record: StateRecord): string[] => record.files.map(({ name }) => name);
-    const chunks = new Map<StateRecord, StateChunk[]>(records.map((record) => [record, []]));
-    for (const name of [...new Set(records.flatMap(namesOf))].sort()) {
-      const file = await this.readFile(name);
-      for (const record of records.filter((candidate) => namesOf(candidate).includes(name))) {
-        chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
-      }
-    }
-    return [...chunks].map(([{ unit, operator, version, pipe, implementations, spilled }, all]) => {
-      return { unit, operator, version, pipe, implementations, chunks: all, ...(spilled && { spilled }) };
-    });
   }
 
   /** Checks the SSTables that the previous checkpoint lacks. For a shared one, falling back would not help. */
