@@ -19,6 +19,7 @@ export const VERBS = [
   'peek',
   'replay',
   'rejected',
+  'state',
   'backup',
   'restore',
   'parse',

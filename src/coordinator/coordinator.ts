@@ -8,7 +8,7 @@ import { type Random, randomName } from '../platform/random.js';
 import type { Commands } from '../protocol/control.js';
 import type { JobSpec } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
-import { isSoleOwner } from '../protocol/sole-owner.js';
+import { isSoleOwner, type Term } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
 import { StateQueries } from '../state/query/queries.js';
 import type { BlobStore } from '../stores/blob-store.js';
@@ -61,6 +61,8 @@ export interface CoordinatorOptions {
   /** Where checkpoints are kept. */
   blobs: BlobStore;
   fresh: boolean;
+  /** The server's, if it may have a standby. */
+  lease?: Term;
   /** By default, a topology that would leave any data behind is refused. */
   leftovers?: LeftoverPolicy;
   savepoints?: SavepointRequest;
@@ -119,7 +121,7 @@ export class Coordinator {
   async open(): Promise<void> {
     const { options, endpoint, membership, timeline } = this;
     await this.progress.until(() => endpoint.connected);
-    if (options.cluster.open && !(await isSoleOwner(endpoint))) {
+    if (options.cluster.open && !(await isSoleOwner(endpoint, options.lease))) {
       throw new FreshetError(`another coordinator is running "${options.topology.name}" on this broker`);
     }
     const warn = (message: string): void => timeline.add({ kind: 'warning', message });

@@ -1,4 +1,5 @@
-// Leadership of a topology is ownership of its checkpoint store. There is no election: the latest coordinator wins.
+// Leadership of a topology is ownership of its checkpoint store. The latest coordinator wins, so servers that share a
+// store first elect one of them to run coordinators (lease.ts).
 //
 // - A coordinator leads once its claim to a new epoch is stored (stores/checkpoints/epochs.ts has the format).
 //   That epoch is its fencing token, and is higher than the token of every earlier leader.

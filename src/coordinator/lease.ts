@@ -52,6 +52,26 @@ export interface Sighting<Holder> {
   isAlive: boolean;
 }
 
+async function numbersIn(blobs: BlobStore, signal?: AbortSignal): Promise<number[]> {
+  return (await blobs.list('', signal)).map(Number).filter(Number.isInteger);
+}
+
+/** A damaged record counts as that of an unknown holder. */
+async function recordIn<Holder>(blobs: BlobStore, number: number, signal?: AbortSignal) {
+  try {
+    return decodeFile<LeaseRecord<Holder>>('the lease', await blobs.get(padded(number), signal));
+  } catch (error) {
+    if (error instanceof CorruptFile) return undefined;
+    throw error;
+  }
+}
+
+/** The last holder, unless it has released the lease. It may have died since. */
+export async function peekHolder<Holder>(blobs: BlobStore): Promise<Holder | undefined> {
+  const record = await recordIn<Holder>(blobs, (await numbersIn(blobs)).at(-1) ?? 0);
+  return record?.isReleased ? undefined : record?.holder;
+}
+
 /** One server's turn at leading. It is acquired once, and then held until it is released or lost. */
 export class Lease<Holder = unknown> {
   group = '';
@@ -80,14 +100,14 @@ export class Lease<Holder = unknown> {
    * with nothing if that failed. It may throw to give up.
    */
   async acquire(signal: AbortSignal, onPoll: (found?: Sighting<Holder>) => void): Promise<boolean> {
-    const { clock, owner, ended } = this.options;
+    const { blobs, clock, owner, ended } = this.options;
     let seen: { number: number; at: number; record?: LeaseRecord<Holder>; isAlive: boolean } | undefined;
     for (; !signal.aborted; await pause(clock, POLL_MS, signal)) {
       const askedAt = clock.monotonic();
       const answered = await this.attempt(async (limit) => {
-        const number = (await this.numbers(limit)).at(-1) ?? 0;
+        const number = (await numbersIn(blobs, limit)).at(-1) ?? 0;
         if (seen?.number === number) return seen;
-        const record = await this.read(number, limit);
+        const record = await recordIn<Holder>(blobs, number, limit);
         const isAlive = !!record && record.owner === seen?.record?.owner;
         return { number, at: clock.monotonic(), record, isAlive };
       });
@@ -145,12 +165,12 @@ export class Lease<Holder = unknown> {
     const found = await this.attempt(async (limit) => {
       const record: LeaseRecord<Holder> = { owner, group: this.group, isReleased, holder: this.options.describe() };
       const isNew = await blobs.putIfAbsent(padded(next), encodeFile(record), limit);
-      const numbers = await this.numbers(limit);
+      const numbers = await numbersIn(blobs, limit);
       const highest = numbers.at(-1) ?? 0;
       if (highest < next) throw new FreshetError('the store does not list what was just written to it');
       const isWritten = isNew && highest === next;
       // A write that failed may have taken effect.
-      return { numbers, isWritten, isOwn: isWritten || (await this.read(highest, limit))?.owner === owner };
+      return { numbers, isWritten, isOwn: isWritten || (await recordIn(blobs, highest, limit))?.owner === owner };
     });
     if (!found) return undefined;
     if (!found.isOwn) return 'superseded';
@@ -160,20 +180,6 @@ export class Lease<Holder = unknown> {
     // The next renewal deletes what this one could not.
     for (const old of found.numbers.slice(0, -KEPT_RECORDS)) blobs.delete(padded(old)).catch(() => {});
     return 'written';
-  }
-
-  private async numbers(signal: AbortSignal): Promise<number[]> {
-    return (await this.options.blobs.list('', signal)).map(Number).filter(Number.isInteger);
-  }
-
-  /** A damaged record counts as that of an unknown holder. */
-  private async read(number: number, signal: AbortSignal): Promise<LeaseRecord<Holder> | undefined> {
-    try {
-      return decodeFile('the lease', await this.options.blobs.get(padded(number), signal));
-    } catch (error) {
-      if (error instanceof CorruptFile) return undefined;
-      throw error;
-    }
   }
 
   private async attempt<T>(work: (limit: AbortSignal) => Promise<T>): Promise<T | undefined> {

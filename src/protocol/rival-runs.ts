@@ -11,6 +11,8 @@ const REPEAT_MS = 600_000;
 const runSchema = z.object({
   runId: z.string().max(100),
   host: z.string().max(300),
+  /** Shared by a server and its standbys, whose lease lets only one of them run. */
+  group: z.string().max(100).optional(),
   dataDir: z.string().max(5_000),
   /** The filters that the run reads on this broker. */
   inputs: z.array(z.string()).readonly(),
@@ -54,6 +56,7 @@ export function watchForRivalRuns(options: RivalOptions): Pick<Bus, 'close'> {
     onMessage(bytes) {
       const other = parse(bytes);
       if (!other || other.runId === claim.runId) return;
+      if (claim.group !== undefined && other.group === claim.group) return;
       if (other.asks) announce(false);
       const isRival = claim.inputs.some((own) => other.inputs.some((theirs) => readSameMessage(own, theirs)));
       if (!isRival || !repeats.admits(other.runId)) return;

@@ -141,6 +141,7 @@ export interface HealthProblem {
     | 'node-down'
     | 'node-overloaded'
     | 'region-down'
+    | 'no-takeover'
     | 'disruptive'
     | 'topology-failed';
   severity: 'failing' | 'degraded';

@@ -35,10 +35,17 @@ export function findServer(dataDir: string): JobFolder {
   );
 }
 
+/** A standby hosts no job, and says which server does. */
+export function assertNotStandby(dataDir: string): void {
+  const standby = liveRunOf(serverFolderOf(dataDir))?.standby;
+  if (standby) throw new FreshetError(standby);
+}
+
 /** A job of a live `run` or `serve`. `asked` is optional if there is only one. */
 export function findLiveJob(dataDir: string, asked?: string): JobFolder {
   const live = jobFoldersIn(dataDir).filter(liveRunOf);
   if (live.length > 0) return chooseJob(live, asked, `what runs in ${resolve(dataDir)}`);
+  assertNotStandby(dataDir);
   if (!liveRunOf(serverFolderOf(dataDir))) throw nothingRunning(dataDir);
   throw new FreshetError(`the server of ${resolve(dataDir)} has no topology: deploy one`);
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { nameSchema } from '../api/options.js';
 import { FreshetError } from '../platform/errors.js';
 import { settingsSchema } from './config.js';
+import { stateOf } from './http/state.js';
 import type { JobManager } from './job-manager.js';
 import type { Job } from './job/job.js';
 import { summaryOf } from './job/status.js';
@@ -28,6 +29,8 @@ const letterFilter = z
   .strictObject({ steps: z.array(z.string()), ids: z.array(z.int()), from: z.number(), to: z.number() })
   .partial();
 
+const stateListing = z.strictObject({ step: z.string(), prefix: z.string().optional(), cursor: z.string().optional() });
+
 const upload = z.strictObject({
   source: z.string(),
   bundle: z.object({
@@ -49,6 +52,10 @@ export type Upload = z.output<typeof upload>;
 export const JOB_COMMANDS = {
   replayLetters: command(letterFilter, (job: Job, filter) => job.coordinator.commands.replayLetters(filter)),
   purgeLetters: command(letterFilter, (job: Job, filter) => job.coordinator.commands.purgeLetters(filter)),
+  getState: command(z.strictObject({ step: z.string(), key: z.string() }), async (job: Job, { step, key }) =>
+    (await stateOf(job)).get(step, key),
+  ),
+  listState: command(stateListing, async (job: Job, { step, ...page }) => (await stateOf(job)).list(step, page)),
   stop: command(nothing, (job: Job, _, manager) => job.stop().then(() => summaryOf(job.status()))),
   rollback: command(z.strictObject({ withState: z.boolean(), readyWithinMs }), (job: Job, how, manager) =>
     manager.rollback(job, how),

@@ -2,11 +2,13 @@
 import { randomBytes } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import type { BrokerSettings } from '../api/context.js';
+import { guardedStore } from '../coordinator/lease-guards.js';
 import { Serial } from '../platform/async.js';
 import { backoffMs, pause, systemClock } from '../platform/clock.js';
-import { FreshetError, messageOf } from '../platform/errors.js';
+import { asError, FreshetError, messageOf } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import type { Logger } from '../platform/logger.js';
+import type { BlobStore } from '../stores/blob-store.js';
 import { brokerIn, predecessorsOf } from './broker/folders.js';
 import type { EmbeddedBroker } from './broker/server.js';
 import type { Upload } from './commands.js';
@@ -25,12 +27,15 @@ import type { Print } from './nodes/node-process.js';
 import { OutputFile, type OutputLine } from './output-file.js';
 import { announce, liveRunOf } from './run-record.js';
 import { openBroker, openHttpServer } from './services.js';
+import { Election } from './standby/election.js';
 import { describeBundle } from './user-code/describe.js';
 
 export class JobManager {
   readonly jobs = new Map<string, Job>();
   /** Aborts when the process is asked to stop. */
   readonly stopRequest = new AbortController();
+  /** Why the server has asked itself to stop, if it has. */
+  failure: Error | undefined;
   /** False until the stored jobs have been taken up. */
   isOpen = false;
   /** The address of the HTTP server. */
@@ -38,6 +43,8 @@ export class JobManager {
   broker!: BrokerSettings;
   readonly log: Logger;
   private embedded: EmbeddedBroker | undefined;
+  /** Present where another server may share the store. */
+  private election: Election | undefined;
   private nodes!: LocalNodes;
   private readonly token = randomBytes(32).toString('base64url');
   private readonly index: JobIndex;
@@ -92,18 +99,25 @@ export class JobManager {
 
     if (only) await this.host(home, only.config.fresh);
     else {
-      await Promise.all((await this.index.list()).map((folder) => this.resume(folder)));
-      await this.releaseUnhostedSessions();
-      cleanUps.push(announce(home, token, { broker: broker.urls, http: http.url, inputs: [] }));
+      const publish = (): (() => void) =>
+        announce(home, token, { broker: broker.urls, http: http.url, inputs: [], standby: this.standby });
+      this.election = this.createElection(() => this.isOpen && publish());
+      await (this.election?.open() ?? this.resumeAll());
+      cleanUps.push(publish());
     }
     this.isOpen = true;
+  }
+
+  /** Says that this server is a standby, and names its leader, while it is one. */
+  get standby(): string | undefined {
+    return this.election?.standby;
   }
 
   /** Drains and stops every job, and then the services. */
   async close(): Promise<void> {
     this.stopRequest.abort();
-    const warn = (error: unknown): void => this.log('error', messageOf(error));
-    await Promise.all([...this.jobs.values()].map((job) => job.close().catch(warn)));
+    await this.closeJobs();
+    await this.election?.close();
     for (const cleanUp of this.cleanUps.splice(0).reverse()) await cleanUp();
   }
 
@@ -112,6 +126,7 @@ export class JobManager {
   }
 
   list(): JobSummary[] {
+    if (this.standby) return this.election!.list();
     const unavailable = [...this.unavailable].map(([name, failure]): JobSummary => {
       return { ...partsOfName(name), version: null, state: 'failed', health: healthAfter(failure) };
     });
@@ -160,6 +175,51 @@ export class JobManager {
     });
   }
 
+  private createElection(onChange: () => void): Election | undefined {
+    const { config, jobs, log, stopRequest } = this;
+    const { checkpointsUrl } = config;
+    if (checkpointsUrl === undefined) return undefined;
+    return new Election({
+      config: { ...config, checkpointsUrl },
+      jobs,
+      log,
+      signal: stopRequest.signal,
+      onChange,
+      onLead: () => this.resumeAll(),
+      onLoss: () => this.dropJobs(),
+      onUnfit: (error) => {
+        this.failure = asError(error);
+        stopRequest.abort();
+      },
+    });
+  }
+
+  private async resumeAll(): Promise<void> {
+    await Promise.all((await this.index.list()).map((folder) => this.resume(folder)));
+    await this.releaseUnhostedSessions();
+  }
+
+  private async closeJobs(): Promise<void> {
+    const warn = (error: unknown): void => this.log('error', messageOf(error));
+    await Promise.all([...this.jobs.values()].map((job) => job.close().catch(warn)));
+  }
+
+  /** Closing a job ends the commands that wait for it. One that was under way may still have hosted another. */
+  private async dropJobs(): Promise<void> {
+    await this.closeJobs();
+    await Promise.all([...this.queues.values()].map((queue) => queue.run(() => {})));
+    await this.closeJobs();
+    for (const { folder } of this.jobs.values()) this.unhost(folder);
+    this.unavailable.clear();
+  }
+
+  /** A job's store, which takes no writes while this server's lease has lapsed. */
+  private storeOf(folder: JobFolder): BlobStore {
+    const blobs = openCheckpoints(folder, this.config.checkpointsUrl);
+    const lease = this.election?.lease;
+    return lease ? guardedStore(blobs, lease, systemClock) : blobs;
+  }
+
   private assertIsServer(action: string): void {
     if (this.only) throw new FreshetError(`you cannot ${action} a \`freshet run\`: use \`freshet serve\``);
   }
@@ -196,8 +256,11 @@ export class JobManager {
     const { signal } = this.stopRequest;
     try {
       await this.inTurn(folder, async () => {
-        if (!signal.aborted && !this.jobs.has(folder.name) && (await this.index.isDeployed(folder)))
+        const isDue = !signal.aborted && !this.standby && !this.jobs.has(folder.name);
+        if (isDue && (await this.index.isDeployed(folder))) {
+          this.election?.assertMayHost(folder.name);
           await (await this.host(folder)).resume();
+        }
         this.unavailable.delete(folder.name);
       });
     } catch (error) {
@@ -223,6 +286,8 @@ export class JobManager {
   /** Locks a job's folder and opens its store. The job is not started. */
   private async host(folder: JobFolder, fresh = false): Promise<Job> {
     const { config, only } = this;
+    if (this.standby) throw new FreshetError(this.standby);
+    this.election?.untie(folder.name);
     // A `run` has locked its job's folder already.
     const unlock = only ? () => {} : this.lock(folder);
     const output = new OutputFile(folder);
@@ -246,10 +311,9 @@ export class JobManager {
 
     try {
       const { checkpointsUrl } = config;
-      const checkpoints = openCheckpoints(folder, checkpointsUrl);
       const warn = (message: string): void => log('warn', message);
       await recordCheckpointLocation(folder, { checkpointsUrl, fresh }, warn);
-      const store = await JobStore.open(checkpoints, warn);
+      const store = await JobStore.open(this.storeOf(folder), warn);
       if (!only) await this.embedded?.takeOver(brokerIn(folder));
       if (this.stopRequest.signal.aborted && !only) throw new FreshetError('the server is stopping');
       const job: Job = new Job(folder, {
@@ -312,7 +376,7 @@ export class JobManager {
 
   private createExecution(job: Job, version: JobVersion, isRedeployment: boolean, print: Print): Execution {
     const { config: server, broker, embedded, nodes } = this;
-    const execution = new Execution(version, { server, broker, nodes, log: job.log, print, isRedeployment });
+    const execution = new Execution({ ...version, checkpoints: job.store.blobs }, { server, broker, nodes, log: job.log, print, isRedeployment, lease: this.election?.lease });
     execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
     if (isRedeployment || !this.only)
       embedded?.expect(
@@ -329,7 +393,7 @@ export class JobManager {
   }
 
   private async deleteData(folder: JobFolder): Promise<void> {
-    const checkpoints = openCheckpoints(folder, this.config.checkpointsUrl);
+    const checkpoints = this.storeOf(folder);
     for (const name of await checkpoints.list('')) await checkpoints.delete(name);
     rmSync(pathIn(folder), { recursive: true, force: true });
   }

@@ -23,6 +23,8 @@ const schema = z.object({
   /** The filters that the run reads, without the prefix of a simulated run. */
   inputs: z.array(z.string()).readonly(),
   simulated: z.boolean(),
+  /** Says that the server is a standby, and names its leader. */
+  standby: z.string().optional(),
 });
 
 export type RunRecord = z.output<typeof schema>;
@@ -48,7 +50,7 @@ export const tokenFileOf = (folder: JobFolder): string => pathIn(folder, 'contro
 export function announce(
   folder: JobFolder,
   token: string,
-  run: Pick<RunRecord, 'broker' | 'http' | 'inputs'>,
+  run: Pick<RunRecord, 'broker' | 'http' | 'inputs' | 'standby'>,
 ): () => void {
   const { topology, simulated } = partsOfName(folder.name);
   replaceFileSync(tokenFileOf(folder), token, { mode: 0o600 });

@@ -4,10 +4,11 @@ import { FreshetError } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import { randomName, systemRandom } from '../platform/random.js';
 import type { ReplayOutcome } from '../protocol/control.js';
-import { sendCommand } from '../server/client.js';
+import { assertNotStandby, sendCommand } from '../server/client.js';
 import { type JobFolder, pathIn } from '../server/job-folder.js';
 import { openLastCheckpoints } from '../server/job/checkpoint-location.js';
 import { liveRunOf } from '../server/run-record.js';
+import { assertNoOtherLeader } from '../server/standby/holder.js';
 import { type LetterFilter, purgeLetters, selectLetters } from '../stores/checkpoints/letter-reader.js';
 import type { LetterFile } from '../stores/checkpoints/letters.js';
 import { CheckpointStore, peekManifest } from '../stores/checkpoints/store.js';
@@ -25,6 +26,7 @@ export async function* listDeadLetters(
 
 export async function replayDeadLetters(folder: JobFolder, filter: LetterFilter): Promise<ReplayOutcome> {
   if (liveRunOf(folder)) return sendCommand(folder, 'replayLetters', filter);
+  assertNotStandby(folder.dataDir);
   throw new FreshetError(
     `"${folder.name}" is not running, so nothing was replayed: start it, and run this again`,
   );
@@ -39,6 +41,7 @@ export async function purgeDeadLetters(
 
   const unlock = lockFolder(pathIn(folder), `"${folder.name}"`);
   try {
+    await assertNoOtherLeader(folder);
     const blobs = await openLastCheckpoints(folder);
     if (!(await peekManifest(blobs))?.letters?.files.length) return { purged: 0 };
     const store = await CheckpointStore.takeOver(blobs, randomName(systemRandom), warn);

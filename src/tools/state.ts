@@ -1,4 +1,4 @@
-import { sendCommand } from '../server/client.js';
+import { assertNotStandby, sendCommand } from '../server/client.js';
 import { findJobFolder } from '../server/job-folder.js';
 import { openLastCheckpoints } from '../server/job/checkpoint-location.js';
 import { liveRunOf } from '../server/run-record.js';
@@ -10,6 +10,7 @@ export async function openState(
   name: string | undefined,
   warn: (message: string) => void,
 ): Promise<Pick<StateQueries, 'get' | 'list'>> {
+  assertNotStandby(dataDir);
   const folder = findJobFolder(dataDir, name);
   if (liveRunOf(folder)) {
     return {

@@ -42,6 +42,7 @@ export async function serve(flags: ServerFlags, launcher?: Launcher): Promise<vo
     if (launcher) launcher.send({ addresses });
     else showAddresses(addresses, flags, 'Ctrl-C stops it.');
     if (!stopRequest.signal.aborted) await once(stopRequest.signal, 'abort');
+    if (manager.failure) throw manager.failure;
   } finally {
     await manager.close();
     ownFile.flush();

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { StoredLetter } from '../../api/letter.js';
+import { spellOut } from '../../formats/readable-json.js';
 import { decode } from '../../platform/codec.js';
 import { printable } from '../../platform/logger.js';
 import { findJobFolder, type JobFolder } from '../../server/job-folder.js';
@@ -27,17 +28,6 @@ const warn = (message: string): void => console.error(`freshet: ${printable(mess
 
 const letters = (count: number): string => counted(count, 'dead letter');
 
-/** Spells out what JSON would lose or refuse. */
-function forJson(this: Record<string, unknown>, name: string, value: unknown): unknown {
-  const given = this[name];
-  if (given instanceof Uint8Array) return Buffer.from(given).toString('base64');
-  if (given instanceof Map || given instanceof Set) return [...given];
-  if (ArrayBuffer.isView(given)) return Array.from(given as Float64Array);
-  if (typeof given === 'bigint' || (typeof given === 'number' && !Number.isFinite(given)))
-    return String(given);
-  return value;
-}
-
 function messageIn(value: unknown): { topic: string; payload: Uint8Array } | undefined {
   const { topic, payload } = Object(value) as Record<string, unknown>;
   return typeof topic === 'string' && payload instanceof Uint8Array ? { topic, payload } : undefined;
@@ -46,7 +36,7 @@ function messageIn(value: unknown): { topic: string; payload: Uint8Array } | und
 function asJson({ id, time, step, reason, key, origin, value: bytes }: StoredLetter): string {
   const value = decode(bytes) ?? null;
   const about = { id: String(id), time, step, reason, key, arrivedAt: Math.floor(origin.at) };
-  return JSON.stringify({ ...about, ...(messageIn(value) ?? { value }) }, forJson);
+  return JSON.stringify({ ...about, ...(messageIn(value) ?? { value }) }, spellOut);
 }
 
 function asText({ id, time, step, reason, value: bytes }: StoredLetter): string {
@@ -54,7 +44,7 @@ function asText({ id, time, step, reason, value: bytes }: StoredLetter): string 
   const message = messageIn(value);
   const content = message
     ? `${message.topic} ${Buffer.from(message.payload.subarray(0, MAX_SHOWN)).toString()}`
-    : JSON.stringify(value, forJson);
+    : JSON.stringify(value, spellOut);
   const shown = content.length > MAX_SHOWN ? `${content.slice(0, MAX_SHOWN)}…` : content;
   return printable(`${id}  ${new Date(time).toISOString()}  ${step}: ${reason}  ${shown}`);
 }

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import { printable } from '../../platform/logger.js';
 import { findLiveJob, getJson, liveServers, nothingRunning } from '../../server/client.js';
+import { serverFolderOf } from '../../server/job-folder.js';
+import { liveRunOf } from '../../server/run-record.js';
 import type { JobStatus, JobSummary } from '../../server/job/status.js';
 import { dataDirOption, jsonOption } from '../flags.js';
 import { printJson } from '../output.js';
@@ -24,6 +26,8 @@ async function list({ dataDir, json }: JobFlags): Promise<void> {
   if (servers.length === 0) throw nothingRunning(dataDir);
   const lists = await Promise.all(servers.map((server) => getJson<JobSummary[]>(server, '/api/topologies')));
   const summaries = lists.flat();
+  const standby = liveRunOf(serverFolderOf(dataDir))?.standby;
+  if (standby) console.error(`freshet: ${printable(standby)}`);
   if (json) summaries.forEach(printJson);
   else if (summaries.length === 0)
     console.log('The server has no topology. Add one with `freshet deploy FILE`.');

@@ -1,4 +1,5 @@
-// The routes that only read. `:name` in a pattern matches one segment of the path, which the route gets decoded.
+// The routes that only read. `:name` in a pattern matches one segment of the path, and a last `*name` all the
+// rest. The route gets them decoded.
 import type { JobManager } from '../job-manager.js';
 import type { Job } from '../job/job.js';
 import { jobNameOf } from '../job/status.js';
@@ -7,6 +8,7 @@ import { page } from '../dashboard/assets.js';
 import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
 import { topologyList } from '../dashboard/topology-list.js';
 import { json, plain, type Reply } from './reply.js';
+import { stateReply } from './state.js';
 
 export interface RouteRequest {
   params: Record<string, string>;
@@ -22,6 +24,9 @@ export type Routes<Target> = Record<
 export const JOB_ROUTES: Routes<Job> = {
   '/': () => page(),
   '/api/status': (job) => json(job.status()),
+  '/api/state': stateReply,
+  '/api/state/:step': stateReply,
+  '/api/state/:step/*key': stateReply,
   '/healthz': (job) => health(faultsOf(job.status())),
   '/metrics': (job) => metrics([job.status()]),
 };
@@ -34,15 +39,19 @@ export const SERVER_ROUTES: Routes<JobManager> = {
   '/metrics': ({ jobs }) => metrics([...jobs].map(([topology, job]) => ({ ...job.status(), topology }))),
 };
 
+const isParameter = (part: string): boolean => /^[:*]/.test(part);
+
 /** Finds the route for a path, and binds it to its target. */
 export function matchRoute<Target>(routes: Routes<Target>, target: Target, path: string) {
-  const segments = path.split('/');
   for (const [pattern, route] of Object.entries(routes)) {
     const parts = pattern.split('/');
-    const fits = (part: string, i: number): boolean => part.startsWith(':') || part === segments[i];
+    const segments = path.split('/');
+    const last = parts.length - 1;
+    if (parts[last]!.startsWith('*') && segments.length > last) segments.push(segments.splice(last).join('/'));
+    const fits = (part: string, i: number): boolean => isParameter(part) || part === segments[i];
     if (parts.length !== segments.length || !parts.every(fits)) continue;
     const params = parts.flatMap((part, i): [string, string][] =>
-      part.startsWith(':') ? [[part.slice(1), decodeURIComponent(segments[i]!)]] : [],
+      isParameter(part) ? [[part.slice(1), decodeURIComponent(segments[i]!)]] : [],
     );
     return (query: URLSearchParams) => route(target, { params: Object.fromEntries(params), query });
   }

@@ -7,6 +7,7 @@ import { openBlobStore } from '../../stores/blobs/open.js';
 import { withPrefix } from '../../stores/blobs/prefixed.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import { holdsCheckpoints } from '../../stores/checkpoints/store.js';
+import { withoutPassword } from '../../stores/location.js';
 import { type JobFolder, pathIn } from '../job-folder.js';
 
 const STORE_TIMEOUT_MS = 60_000;
@@ -23,9 +24,14 @@ export const locationFileOf = (
   warn?: (message: string) => void,
 ): MetadataFile<{ url?: string }> => new MetadataFile(openBlobStore(pathIn(folder)), 'store', warn);
 
-/** The store that the last run used. */
-export async function openLastCheckpoints(folder: JobFolder): Promise<BlobStore> {
-  return openCheckpoints(folder, (await locationFileOf(folder).read())?.url);
+/** The `--checkpoints` of the last run, without a password. */
+export const lastCheckpointsUrl = async (folder: JobFolder): Promise<string | undefined> =>
+  (await locationFileOf(folder).read())?.url;
+
+/** The store that the last run used. `given` is the URL of this one, which may have that store's password. */
+export async function openLastCheckpoints(folder: JobFolder, given?: string): Promise<BlobStore> {
+  const url = await lastCheckpointsUrl(folder);
+  return openCheckpoints(folder, given && withoutPassword(given) === url ? given : url);
 }
 
 /** Records the store in use. Refuses a change of store that would leave the checkpoints behind. */
@@ -34,7 +40,7 @@ export async function recordCheckpointLocation(
   { checkpointsUrl: given, fresh }: { checkpointsUrl: string | undefined; fresh: boolean },
   warn: (message: string) => void,
 ): Promise<void> {
-  const url = given === undefined || given.includes('://') ? given : resolve(given);
+  const url = given?.includes('://') ? withoutPassword(given) : given && resolve(given);
   const locationFile = locationFileOf(folder, warn);
   const before = await locationFile.read();
   if (before && before.url === url) return;

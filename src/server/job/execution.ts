@@ -2,6 +2,8 @@ import { rmSync } from 'node:fs';
 import type { BrokerSettings } from '../../api/context.js';
 import { loopWarnings } from '../../api/loops.js';
 import { Coordinator } from '../../coordinator/coordinator.js';
+import type { Lease } from '../../coordinator/lease.js';
+import { guardedBus } from '../../coordinator/lease-guards.js';
 import { LivePlacer } from '../../coordinator/placement/live-placer.js';
 import type { PlacerHost } from '../../coordinator/placement/placer.js';
 import type { Problem } from '../../planner/problem.js';
@@ -34,6 +36,8 @@ export interface ExecutionOptions {
   /** Takes what the topology's code prints under `serve`. */
   print: Print;
   isRedeployment: boolean;
+  /** The server's, if it may have a standby. */
+  lease?: Lease;
 }
 
 export interface ExecutionStop {
@@ -64,7 +68,7 @@ export class Execution {
     private readonly options: ExecutionOptions,
   ) {
     const { topology, bundle, config, folder, cluster, checkpoints } = version;
-    const { broker, nodes, log } = options;
+    const { broker, nodes, log, lease } = options;
     const { clusterKey } = nodes;
     const { topicOverride, selection, simulate: simulated = false } = config;
     const { runId } = this;
@@ -72,6 +76,7 @@ export class Execution {
     for (const warning of loopWarnings(topology, { brokerUrls: broker.urls, simulated }))
       log('warn', warning);
 
+    const openBus = nodes.busFor((message) => coordinator.fault(message));
     const coordinator: Coordinator = (this.coordinator = new Coordinator({
       topology,
       name: folder.name,
@@ -94,7 +99,8 @@ export class Execution {
       clock: systemClock,
       random: systemRandom,
       log,
-      openBus: nodes.busFor((message) => coordinator.fault(message)),
+      lease,
+      openBus: lease ? guardedBus(openBus, lease, systemClock) : openBus,
       createPlacer: (host) => (this.placer = createPlacer(version, host)),
     }));
   }

@@ -28,7 +28,7 @@ export class JobIndex {
   /** Whether the job has been deployed to a server, and not removed since. */
   async isDeployed(folder: JobFolder): Promise<boolean> {
     const blobs = hasRunIn(folder)
-      ? await openLastCheckpoints(folder)
+      ? await openLastCheckpoints(folder, this.checkpointsUrl)
       : openCheckpoints(folder, this.checkpointsUrl);
     return (await JobStore.open(blobs)).record.wanted !== undefined;
   }

@@ -77,7 +77,7 @@ const digestOf = ({ bundle, topology }: JobVersion): string =>
 
 export class JobStore {
   private constructor(
-    private readonly blobs: BlobStore,
+    readonly blobs: BlobStore,
     private readonly file: MetadataFile<JobRecord>,
     public record: Readonly<JobRecord>,
   ) {}

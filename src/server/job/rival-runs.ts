@@ -24,11 +24,12 @@ interface RivalCheckOptions {
   runId: string;
   /** A redeployment is never refused. */
   isRedeployment: boolean;
+  lease?: { group: string };
 }
 
 export function startRivalCheck(
   { folder: { name, dataDir }, topology }: JobVersion,
-  { coordinator, broker, runId, isRedeployment }: RivalCheckOptions,
+  { coordinator, broker, runId, isRedeployment, lease }: RivalCheckOptions,
 ): RivalCheck {
   const passed = deferred();
   let isWaiting = true;
@@ -46,7 +47,7 @@ export function startRivalCheck(
   systemClock.after(broker.embedded || isRedeployment ? 0 : WAIT_MS.total, pass);
   const watch = watchForRivalRuns({
     name,
-    claim: { runId, host: hostname(), dataDir, inputs: coordinator.status().inputs },
+    claim: { runId, group: lease?.group, host: hostname(), dataDir, inputs: coordinator.status().inputs },
     // The age of the process, so that a redeployment does not make a run younger.
     ageMs: () => process.uptime() * 1_000,
     clock: systemClock,

@@ -17,8 +17,10 @@ export interface JobSummary {
   /** Present only for a job on simulated input. */
   simulated?: boolean;
   version: number | null;
-  state: JobState;
+  state: JobState | 'standby';
   health: Health;
+  /** On a standby: the server that runs the job. */
+  leader?: string;
 }
 
 /** The name of a job's folder and of its routes. */

@@ -1,40 +1,46 @@
 // A server whose checkpoints are in a store of their own hosts jobs only while it holds that store's lease
 // (coordinator/lease.ts). Until then, and again after losing it, the server is a standby.
+import { once } from 'node:events';
 import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { Lease, type Sighting } from '../../coordinator/lease.js';
-import { systemClock } from '../../platform/clock.js';
-import { FreshetError } from '../../platform/errors.js';
+import { deferred } from '../../platform/async.js';
+import { backoffMs, pause, systemClock } from '../../platform/clock.js';
+import { FreshetError, messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import type { HealthProblem } from '../../protocol/status.js';
-import type { BlobStore } from '../../stores/blob-store.js';
 import { createKeyFile, newKey, readKeyFile, sealKeyFileIn } from '../../stores/keys.js';
 import type { ServerConfig } from '../config.js';
-import { type JobFolder, SERVER_FOLDER } from '../job-folder.js';
-import { openCheckpoints } from '../job/checkpoint-location.js';
 import type { Job } from '../job/job.js';
-import type { JobSummary } from '../job/status.js';
-import { directoryIdOf, type Holder, newId, prepareToFollow, replaceOwner, type Tie, wrapForFollowers } from './holder.js';
+import { type JobSummary, partsOfName } from '../job/status.js';
+import { directoryIdOf, type Holder, leaseStoreOf, newId, prepareToFollow, replaceOwner, type Tie, wrapForFollowers } from './holder.js';
 import { hasEmbeddedStores, localDataOf } from './ties.js';
-
-export const leaseStoreOf = ({ dataDir }: Pick<JobFolder, 'dataDir'>, checkpointsUrl: string): BlobStore =>
-  openCheckpoints({ dataDir, name: `${SERVER_FOLDER}/lease` }, checkpointsUrl);
 
 export interface ElectionOptions {
   config: ServerConfig & { checkpointsUrl: string };
   jobs: ReadonlyMap<string, Job>;
   log: Logger;
+  /** Aborts when the server is asked to stop. */
+  signal: AbortSignal;
+  /** Takes up the stored jobs. It is called again if it fails. */
+  onLead(): Promise<void>;
+  /** Drops every job. Their stores and buses no longer let anything out. */
+  onLoss(): Promise<void>;
   /** `standby` has changed. */
   onChange(): void;
+  /** This server has turned out unfit to take over, and must stop. */
+  onUnfit(error: unknown): void;
 }
 
 export class Election {
-  /** From winning it until the next wait. */
+  /** That of this server's latest turn as leader. */
   lease: Lease<Holder> | undefined;
   /** Says that this server is a standby, and for which leader. Absent while it leads, and until that is known. */
   standby: string | undefined;
   private leader: Holder | undefined;
   private since = 0;
+  private readonly decided = deferred();
+  private turns: Promise<void> | undefined;
   private ties = new Map<string, Tie>();
   private readonly warned = new Set<string>();
   /** Stored only once this server leads: of two that start together, the other must take the winner's key. */
@@ -48,30 +54,17 @@ export class Election {
     this.server = `the server of ${resolve(dataDir)} on ${hostname()}`;
   }
 
-  /** Resolves to the lease, or to nothing once `signal` aborts. Rejects if this server is not fit to take over. */
-  async win(signal: AbortSignal): Promise<Lease | undefined> {
-    const { config, log } = this.options;
-    const owner = newId();
-    const lease: Lease<Holder> = new Lease({
-      blobs: leaseStoreOf(config, config.checkpointsUrl),
-      clock: systemClock,
-      owner,
-      ended: replaceOwner(config.dataDir, owner),
-      describe: () => this.describe(),
-    });
-    this.lease = undefined;
-    if (!(await lease.acquire(signal, (found) => this.onPoll(found, lease.storeError)))) return undefined;
-    createKeyFile(sealKeyFileIn(config.dataDir), this.newSealKey);
-    const { leader } = this;
-    if (leader && leader.server !== this.server) log('info', `this server now leads, in place of ${leader.server}`);
-    this.lease = lease;
-    this.announce(undefined);
-    return lease;
+  /** Resolves once this server leads or is known to be a standby. Rejects if it is not fit to be one. */
+  async open(): Promise<void> {
+    const turns = this.takeTurns();
+    await Promise.race([turns, this.decided.promise]);
+    this.turns = turns.catch((error: unknown) => this.options.onUnfit(error));
   }
 
-  /** Call when the lease is lost, before the jobs are dropped. */
-  stepDown(): void {
-    this.announce('this server is a standby: another server has taken over');
+  /** Hands the lease over. Call it when the jobs have stopped. */
+  async close(): Promise<void> {
+    await this.turns;
+    await this.lease?.release();
   }
 
   /** Throws if the job would run here without data that another server's directory has. */
@@ -97,8 +90,56 @@ export class Election {
       const message = this.whyNotStandingBy(job.topology);
       const problems: HealthProblem[] = message ? [{ kind: 'no-takeover', severity: 'degraded', since, message }] : [];
       const health = { state: message ? ('degraded' as const) : ('ok' as const), problems };
-      return { ...job, state: 'standby', health, leader: leader!.server };
+      return { ...partsOfName(job.topology), version: job.version, state: 'standby', health, leader: leader!.server };
     });
+  }
+
+  private async takeTurns(): Promise<void> {
+    const { options } = this;
+    const { signal } = options;
+    const stopped = once(signal, 'abort');
+    for (let lease; (lease = await this.win()); ) {
+      await this.takeUpJobs(lease);
+      if (!signal.aborted) await Promise.race([lease.lost, stopped]);
+      if (signal.aborted) return;
+      this.announce('this server is a standby: another server has taken over');
+      await options.onLoss();
+    }
+  }
+
+  /** Resolves to the lease, or to nothing if the server stops first. */
+  private async win(): Promise<Lease | undefined> {
+    const { config, log, signal } = this.options;
+    const owner = newId();
+    const lease: Lease<Holder> = new Lease({
+      blobs: leaseStoreOf(config.dataDir, config.checkpointsUrl),
+      clock: systemClock,
+      owner,
+      ended: replaceOwner(config.dataDir, owner),
+      describe: () => this.describe(),
+    });
+    if (!(await lease.acquire(signal, (found) => this.onPoll(found, lease.storeError)))) return undefined;
+    createKeyFile(sealKeyFileIn(config.dataDir), this.newSealKey);
+    const { leader, server } = this;
+    if (leader && leader.server !== server) log('info', `this server now leads, in place of ${leader.server}`);
+    else if (this.standby) log('info', 'this server now leads');
+    this.lease = lease;
+    this.announce(undefined);
+    return lease;
+  }
+
+  private async takeUpJobs(lease: Lease): Promise<void> {
+    const { options } = this;
+    for (let failures = 1; !lease.isLost && !options.signal.aborted; failures++) {
+      try {
+        return await options.onLead();
+      } catch (error) {
+        if (failures === 1) options.log('error', `cannot list the topologies: ${messageOf(error)}; trying again`);
+      } finally {
+        this.decided.resolve();
+      }
+      await pause(systemClock, backoffMs(failures), options.signal);
+    }
   }
 
   private onPoll(found: Sighting<Holder> | undefined, storeError: string | undefined): void {
@@ -121,6 +162,7 @@ export class Election {
     if (standby === this.standby) return;
     [this.standby, this.since] = [standby, systemClock.now()];
     if (standby) this.options.log('info', standby);
+    if (standby) this.decided.resolve();
     this.options.onChange();
   }
 

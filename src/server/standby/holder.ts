@@ -2,12 +2,15 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
+import { peekHolder } from '../../coordinator/lease.js';
 import { FreshetError } from '../../platform/errors.js';
 import { createFileSync, replaceFileSync } from '../../platform/files.js';
 import { unwrapKey, wrapKey } from '../../protocol/secrets.js';
+import type { BlobStore } from '../../stores/blob-store.js';
 import { adoptSealKey } from '../../stores/keys.js';
 import type { ServerConfig } from '../config.js';
-import { pathIn, serverFolderOf } from '../job-folder.js';
+import { type JobFolder, pathIn, SERVER_FOLDER, serverFolderOf } from '../job-folder.js';
+import { lastCheckpointsUrl, openCheckpoints } from '../job/checkpoint-location.js';
 
 /** Data of a job that only one server's directory has. */
 export interface Tie {
@@ -34,6 +37,9 @@ export interface Holder {
 const KEPT_OWNERS = 8;
 
 export const newId = (): string => randomBytes(12).toString('hex');
+
+export const leaseStoreOf = (dataDir: string, checkpointsUrl: string): BlobStore =>
+  openCheckpoints({ dataDir, name: `${SERVER_FOLDER}/lease` }, checkpointsUrl);
 
 const sharedKeyOf = ({ broker, clusterKey }: ServerConfig): Uint8Array | undefined =>
   'outside' in broker ? clusterKey : undefined;
@@ -62,6 +68,14 @@ export function replaceOwner(dataDir: string, owner: string): string[] {
 export function wrapForFollowers(config: ServerConfig, sealKey: Uint8Array): Uint8Array | undefined {
   const clusterKey = sharedKeyOf(config);
   return clusterKey && wrapKey(clusterKey, sealKey);
+}
+
+/** For a command that takes a stopped job's store over, which would depose a server that runs the job elsewhere. */
+export async function assertNoOtherLeader(folder: JobFolder): Promise<void> {
+  const url = await lastCheckpointsUrl(folder);
+  const holder = url && (await peekHolder<Holder>(leaseStoreOf(folder.dataDir, url)));
+  if (holder && holder.directory !== directoryIdOf(folder.dataDir))
+    throw new FreshetError(`the leader is ${holder.server}: run this there`);
 }
 
 /** Takes the leader's sealing key. Throws if this server could not carry on the leader's work. */
