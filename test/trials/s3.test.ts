@@ -7,6 +7,7 @@ import { lacks, until } from '../support/basics.js';
 import { openScope } from '../support/cleanup.js';
 import { failureOf } from '../support/in-process/open-sink.js';
 import { startSeaweedfs } from '../support/seaweedfs.js';
+import { COUNTS, FLAWLESS, startSite } from '../support/standby.js';
 
 describe.skipIf(lacks('weed'))('a blob store on SeaweedFS', () => {
   const bytes = Buffer.from('content');
@@ -51,6 +52,20 @@ describe.skipIf(lacks('weed'))('a blob store on SeaweedFS', () => {
     const { message } = await failureOf(openBlobStore(freshUrl()).get('a'));
     expect(message).toContain('SignatureDoesNotMatch');
     expect(message).not.toContain('hunter2');
+  });
+
+  it.skipIf(lacks('mosquitto'))('elects one of two servers that start together, and the other takes over', async () => {
+    const site = await startSite(freshUrl());
+    const servers = [site.serve(), site.serve()];
+    const standby = await until(() => servers.find(({ output }) => output.includes('the leader is')));
+    const leader = servers.find((each) => each !== standby);
+    await leader.isOpen();
+    expect(await leader.verb('deploy', COUNTS)).toMatchObject({ code: 0 });
+    site.startReadings();
+    await site.flows();
+    await leader.kill();
+    await site.flows();
+    expect(await site.audit(standby)).toEqual(FLAWLESS);
   });
 
   it('loses no upload to an outage', async () => {
