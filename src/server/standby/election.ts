@@ -11,8 +11,9 @@ import type { Logger } from '../../platform/logger.js';
 import type { HealthProblem } from '../../protocol/status.js';
 import { createKeyFile, newKey, readKeyFile, sealKeyFileIn } from '../../stores/keys.js';
 import type { ServerConfig } from '../config.js';
+import { partsOfName } from '../job-folder.js';
 import type { Job } from '../job/job.js';
-import { type JobSummary, partsOfName } from '../job/status.js';
+import type { JobSummary } from '../job/status.js';
 import { directoryIdOf, type Holder, leaseStoreOf, newId, prepareToFollow, replaceOwner, type Tie, wrapForFollowers } from './holder.js';
 import { hasEmbeddedStores, localDataOf } from './ties.js';
 
