@@ -14,7 +14,13 @@ export interface Cluster {
   nodes: NodeSpec[];
   /** Any node that has the cluster key may join, listed or not. */
   open: boolean;
+  /** What the addresses of this server's local nodes start with. */
+  localPrefix?: string;
 }
+
+/** Servers that take turns share a key and an address, so one's local nodes may turn up at the other's coordinator. */
+export const isForeignNode = ({ localPrefix = '' }: Cluster, address: string): boolean =>
+  address.startsWith('local/') && !address.startsWith(localPrefix);
 
 /** A node's name is always one of its tags. */
 export const tagsOf = (id: string, ...given: string[][]): string[] => [...new Set([...given.flat(), id])];

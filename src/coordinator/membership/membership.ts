@@ -22,7 +22,7 @@ import {
 } from '../../protocol/membership.js';
 import type { SSTableStorage } from '../../stores/checkpoints/sstables.js';
 import { ANYONE, type Endpoint, type Peer } from '../../transport/endpoint.js';
-import type { Cluster, NodeSpec } from './cluster.js';
+import { type Cluster, isForeignNode, type NodeSpec } from './cluster.js';
 import { Member } from './member.js';
 import { WorkerSession } from './worker-session.js';
 
@@ -135,6 +135,7 @@ export class Membership {
   }
 
   private onHello(hello: Hello, from: Peer): void {
+    if (isForeignNode(this.cluster, from.address)) return;
     const { id } = hello;
     const known = this.members.get(id);
     const reason = this.reasonToDecline(hello, from, known);

@@ -88,7 +88,7 @@ export class Execution {
         wrappedSealKey,
         hasEmbeddedBroker: broker.embedded,
       },
-      cluster,
+      cluster: { ...cluster, localPrefix: nodes.addressPrefix },
       address: cluster.open ? `run/${folder.name}` : `run/${folder.name}/${runId}`,
       clusterKey,
       blobs: checkpoints,

@@ -39,6 +39,7 @@ export interface LocalNodesOptions {
 /** The nodes on the server's machine. All of its jobs share them, and they outlast a job's versions. */
 export class LocalNodes {
   readonly clusterKey: Uint8Array;
+  readonly addressPrefix = `local/${randomName(systemRandom)}`;
   /** Drops repeats, since every client of the broker reports the same outage. */
   readonly clientLog: Logger;
   private readonly jobs = new Map<string, HostedJob>();
@@ -110,7 +111,7 @@ export class LocalNodes {
   }
 
   private createGroup({ isShared }: { isShared: boolean }): NodeGroup {
-    const prefix = `local/${randomName(systemRandom)}/`;
+    const prefix = `${this.addressPrefix}${randomName(systemRandom)}/`;
     const group: NodeGroup = new NodeGroup(isShared, (id, firstJob) =>
       this.startProcess(group, { id, address: prefix + id }, firstJob),
     );
