@@ -4,8 +4,10 @@ import { withCleanup } from '../../test/support/cleanup.js';
 import { Report, type Section } from '../support/report.js';
 import { manyTopologies } from './many.js';
 import { redeploys } from './redeploys.js';
+import { stateQueries } from './state-queries.js';
+import { takeover } from './takeover.js';
 
-const PARTS: Record<string, (smoke: boolean) => Promise<Section>> = { many: manyTopologies, redeploys };
+const PARTS: Record<string, (smoke: boolean) => Promise<Section>> = { many: manyTopologies, redeploys, state: stateQueries, takeover };
 
 const command = new Command('serve')
   .addArgument(new Argument('[parts...]', 'default: all').choices(Object.keys(PARTS)))
