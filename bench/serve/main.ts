@@ -7,7 +7,12 @@ import { redeploys } from './redeploys.js';
 import { stateQueries } from './state-queries.js';
 import { takeover } from './takeover.js';
 
-const PARTS: Record<string, (smoke: boolean) => Promise<Section>> = { many: manyTopologies, redeploys, state: stateQueries, takeover };
+const PARTS: Record<string, (smoke: boolean) => Promise<Section>> = {
+  many: manyTopologies,
+  redeploys,
+  state: stateQueries,
+  takeover,
+};
 
 const command = new Command('serve')
   .addArgument(new Argument('[parts...]', 'default: all').choices(Object.keys(PARTS)))

@@ -34,7 +34,7 @@ export async function stateQueries(smoke: boolean): Promise<Section> {
     const [gets, pages] = [[], []] as [number[], number[]];
     while (gets.length < queries) gets.push((await timed(keyUrl(Math.floor(random() * keys)))).ms);
     let listed = 0;
-    for (let cursor: string | undefined = ''; cursor !== undefined; ) {
+    for (let cursor: string | undefined = ''; cursor !== undefined;) {
       const url: string = `${stateUrl}?prefix=idle&cursor=${cursor}`;
       const { ms, body } = await timed<{ entries: unknown[]; cursor?: string }>(url);
       pages.push(ms);
@@ -44,7 +44,8 @@ export async function stateQueries(smoke: boolean): Promise<Section> {
     return { 'one key': gets, 'a page of 1,000 keys': pages };
   });
 
-  const p99 = (values: number[]): number => values.toSorted((a, b) => a - b)[Math.floor(0.99 * values.length)]!;
+  const p99 = (values: number[]): number =>
+    values.toSorted((a, b) => a - b)[Math.floor(0.99 * values.length)]!;
   return {
     title: 'State queries',
     method:
@@ -52,7 +53,14 @@ export async function stateQueries(smoke: boolean): Promise<Section> {
       'second. One client asks over HTTP for random keys, one at a time, and then lists them all.',
     header: ['query', 'count', 'median ms', 'p99 ms'],
     rows: Object.entries(times).map(([query, ms]) => [query, ms.length, median(ms), p99(ms)]),
-    targets: [{ what: 'state: median ms of a query under load', figure: median(times['one key']), bound: 'under', limit: 10 }],
+    targets: [
+      {
+        what: 'state: median ms of a query under load',
+        figure: median(times['one key']),
+        bound: 'under',
+        limit: 10,
+      },
+    ],
     samples: times,
   };
 }

@@ -19,7 +19,9 @@ export async function takeover(smoke: boolean): Promise<Section> {
   site.startReadings();
 
   const rows: [signal: string, seconds: number][] = [];
-  for (const signal of smoke ? (['SIGKILL'] as const) : (['SIGKILL', 'SIGKILL', 'SIGKILL', 'SIGTERM'] as const)) {
+  for (const signal of smoke
+    ? (['SIGKILL'] as const)
+    : (['SIGKILL', 'SIGKILL', 'SIGKILL', 'SIGTERM'] as const)) {
     const standby = site.serve();
     await standby.standsBy(leader);
     await site.flows();
@@ -37,7 +39,12 @@ export async function takeover(smoke: boolean): Promise<Section> {
     rows,
     targets: [
       { what: 'takeover: most seconds without results', figure: longest, bound: 'under', limit: 15 },
-      { what: 'takeover: results lost or wrong', figure: lost + miscounted.length, bound: 'at most', limit: 0 },
+      {
+        what: 'takeover: results lost or wrong',
+        figure: lost + miscounted.length,
+        bound: 'at most',
+        limit: 0,
+      },
     ],
   };
 }

@@ -284,5 +284,9 @@ export function windowing<I, O>(
   }
 
   const show = { open: { start: true, end: true, accumulator: true } } as const;
-  return { windowMs: assigner.reachMs, state: { timers: true, show }, implementations: { incremental: build } };
+  return {
+    windowMs: assigner.reachMs,
+    state: { timers: true, show },
+    implementations: { incremental: build },
+  };
 }

@@ -114,7 +114,10 @@ export class Coordinator {
     };
     this.membership = new Membership(this.endpoint, cluster, this.membershipListener());
     const scheduler = (): JobScheduler | undefined => this.leader?.scheduler;
-    this.state = new StateQueries(new LiveState(options.topology, this.membership.members, scheduler, clock), clock);
+    this.state = new StateQueries(
+      new LiveState(options.topology, this.membership.members, scheduler, clock),
+      clock,
+    );
   }
 
   /** Resolves once nodes may join. `whenReady` tells when the topology runs. */

@@ -11,7 +11,10 @@ const PAUSED_MS = 2_500;
 
 /** Writes need the lease, and one that is under way is aborted when that lapses. Writers retry, as in an outage. */
 export function guardedStore(store: BlobStore, lease: Lease, clock: Clock): BlobStore {
-  async function guarded<T>(given: AbortSignal | undefined, write: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async function guarded<T>(
+    given: AbortSignal | undefined,
+    write: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
     const lapse = new AbortController();
     const check = (): void => {
       if (!lease.isHeld) lapse.abort(new FreshetError(whyNotHeld(lease)));

@@ -135,7 +135,8 @@ export class Lease<Holder = unknown> {
     this.ending.abort();
     await this.renewals;
     if (!this.renewals || this.isLost) return;
-    if ((await this.append({ isReleased: true })) === 'superseded by own') await this.append({ isReleased: true });
+    if ((await this.append({ isReleased: true })) === 'superseded by own')
+      await this.append({ isReleased: true });
     this.heldUntil = -Infinity;
   }
 
@@ -148,7 +149,7 @@ export class Lease<Holder = unknown> {
 
   private async keepRenewing(): Promise<void> {
     const { signal } = this.ending;
-    for (let waitMs = RENEW_MS; ; ) {
+    for (let waitMs = RENEW_MS; ;) {
       await pause(this.options.clock, waitMs, signal);
       if (signal.aborted) return;
       const outcome = await this.append();
@@ -163,14 +164,23 @@ export class Lease<Holder = unknown> {
     const next = this.number + 1;
     const sentAt = clock.monotonic();
     const found = await this.attempt(async (limit) => {
-      const record: LeaseRecord<Holder> = { owner, group: this.group, isReleased, holder: this.options.describe() };
+      const record: LeaseRecord<Holder> = {
+        owner,
+        group: this.group,
+        isReleased,
+        holder: this.options.describe(),
+      };
       const isNew = await blobs.putIfAbsent(padded(next), encodeFile(record), limit);
       const numbers = await numbersIn(blobs, limit);
       const highest = numbers.at(-1) ?? 0;
       if (highest < next) throw new FreshetError('the store does not list what was just written to it');
       const isWritten = isNew && highest === next;
       // A write that failed may have taken effect.
-      return { numbers, isWritten, isOwn: isWritten || (await recordIn(blobs, highest, limit))?.owner === owner };
+      return {
+        numbers,
+        isWritten,
+        isOwn: isWritten || (await recordIn(blobs, highest, limit))?.owner === owner,
+      };
     });
     if (!found) return undefined;
     if (!found.isOwn) return 'superseded';

@@ -21,8 +21,10 @@ export class LiveState implements StateSource {
     private readonly scheduler: () => JobScheduler | undefined,
     private readonly clock: Clock,
   ) {
- this.steps = topology.steps.flatMap((step) => (step.kind === 'operator' && step.operator.state ? step.name : []));
-}
+    this.steps = topology.steps.flatMap((step) =>
+      step.kind === 'operator' && step.operator.state ? step.name : [],
+    );
+  }
 
   /** Includes the copies of gateways that have not joined this run, since they may have the key. */
   unitsOf(step: string): string[] {

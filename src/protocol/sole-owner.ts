@@ -34,8 +34,7 @@ export async function isSoleOwner(endpoint: Endpoint, lease?: Term): Promise<boo
   });
   const unbind = endpoint.bind('taken', () => taken.abort());
   const claim = (): Claim => ({ ageMs: clock.monotonic() - since, group: lease?.group, term: lease?.term });
-  const ask = (): void =>
-    endpoint.send({ address: self.address, incarnation: ANYONE }, 'who', claim());
+  const ask = (): void => endpoint.send({ address: self.address, incarnation: ANYONE }, 'who', claim());
   // Several short waits, so that one pause of this process cannot use up the time for an answer.
   for (let asked = 0; asked < ATTEMPTS && !taken.signal.aborted; asked++) {
     ask();

@@ -29,7 +29,11 @@ const letterFilter = z
   .strictObject({ steps: z.array(z.string()), ids: z.array(z.int()), from: z.number(), to: z.number() })
   .partial();
 
-const stateListing = z.strictObject({ step: z.string(), prefix: z.string().optional(), cursor: z.string().optional() });
+const stateListing = z.strictObject({
+  step: z.string(),
+  prefix: z.string().optional(),
+  cursor: z.string().optional(),
+});
 
 const upload = z.strictObject({
   source: z.string(),
@@ -55,7 +59,9 @@ export const JOB_COMMANDS = {
   getState: command(z.strictObject({ step: z.string(), key: z.string() }), async (job: Job, { step, key }) =>
     (await stateOf(job)).get(step, key),
   ),
-  listState: command(stateListing, async (job: Job, { step, ...page }) => (await stateOf(job)).list(step, page)),
+  listState: command(stateListing, async (job: Job, { step, ...page }) =>
+    (await stateOf(job)).list(step, page),
+  ),
   stop: command(nothing, (job: Job, _, manager) => job.stop().then(() => summaryOf(job.status()))),
   rollback: command(z.strictObject({ withState: z.boolean(), readyWithinMs }), (job: Job, how, manager) =>
     manager.rollback(job, how),

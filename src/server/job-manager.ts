@@ -376,7 +376,10 @@ export class JobManager {
 
   private createExecution(job: Job, version: JobVersion, isRedeployment: boolean, print: Print): Execution {
     const { config: server, broker, embedded, nodes } = this;
-    const execution = new Execution({ ...version, checkpoints: job.store.blobs }, { server, broker, nodes, log: job.log, print, isRedeployment, lease: this.election?.lease });
+    const execution = new Execution(
+      { ...version, checkpoints: job.store.blobs },
+      { server, broker, nodes, log: job.log, print, isRedeployment, lease: this.election?.lease },
+    );
     execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
     if (isRedeployment || !this.only)
       embedded?.expect(

@@ -86,5 +86,5 @@ export function* keysIn(runs: readonly SortedRun[], group: number, fromHash: num
     runs.filter(({ ownsGroup }) => ownsGroup[group]),
     { from: rankOf(group, fromHash), to: rankOf(group + 1, 0) },
   );
-  for (let row; (row = merged.next()); ) if (!row.isPage && !row.deleted) yield row;
+  for (let row; (row = merged.next());) if (!row.isPage && !row.deleted) yield row;
 }

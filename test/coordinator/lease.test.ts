@@ -24,7 +24,9 @@ function site(seed = 1) {
         if (dice.chance(store.losesAnswers)) throw new Error('the answer was lost');
         return result;
       };
-    const blobs = Object.fromEntries(['putIfAbsent', 'get', 'list', 'delete'].map((name) => [name, remote(name)]));
+    const blobs = Object.fromEntries(
+      ['putIfAbsent', 'get', 'list', 'delete'].map((name) => [name, remote(name)]),
+    );
     server.lease = new Lease({ blobs, clock, owner, ended, describe: () => owner });
     void server.lease
       .acquire(new AbortController().signal, (found) => (server.sees = found?.holder))
@@ -35,7 +37,8 @@ function site(seed = 1) {
   const holders = () => servers.filter(({ process, lease }) => process.alive && lease.isHeld);
   const pass = (ms) =>
     scheduler.run(ms, () => {
-      if (holders().length > 1) throw new Error(`two servers hold the lease at ${scheduler.now}, seed ${seed}`);
+      if (holders().length > 1)
+        throw new Error(`two servers hold the lease at ${scheduler.now}, seed ${seed}`);
       return false;
     });
   async function pair() {

@@ -92,7 +92,7 @@ async function stepWith(spec = {}, limits = TINY) {
         parts.flatMap((part) => part.chunks),
         parts.flatMap((part) => part.spilled ?? []),
       ];
- const { query } = parts[0];
+      const { query } = parts[0];
       await step.checkpoints.commit({
         states: [{ ...ID, chunks, spilled, query }],
         read: new Map(),
@@ -104,7 +104,11 @@ async function stepWith(spec = {}, limits = TINY) {
         steps: ['step'],
         unitsOf: () => ['step'],
         read: async (_, read) =>
-          answer(read, (group) => step.tasks[ownerOf(group, step.tasks.length)].store.reader(step.now), clock),
+          answer(
+            read,
+            (group) => step.tasks[ownerOf(group, step.tasks.length)].store.reader(step.now),
+            clock,
+          ),
       },
       clock,
     ),
@@ -353,7 +357,8 @@ it('lists each key once while keys are rewritten, flushed, moved and rescaled be
   const expected = keys.map((key) => [key, key]).sort();
   let pages = 0;
   async function churn() {
-    for (let i = 0; i < 10; i++) await step.with(keys[Math.floor(random() * keys.length)], (state) => state.get());
+    for (let i = 0; i < 10; i++)
+      await step.with(keys[Math.floor(random() * keys.length)], (state) => state.get());
     if (++pages % 15 > 0) return;
     await step.checkpoint();
     await step.restart(1 + ((pages / 15) % 3), { moved: true });
@@ -374,7 +379,9 @@ it('hides expired keys from a query, and caches, renews and expires nothing', as
   const step = await stepWith({ ttlMs: 1_000 });
   step.now = Date.now() - 1e6;
   await step.with('waits', (state) => (state.set(1), state.wakeAt(Date.now() + 1e6)));
-  await step.with('long', (state) => upTo(200).forEach((i) => (state.list('l').push(i), state.map('m').set(`${i}`, i))));
+  await step.with('long', (state) =>
+    upTo(200).forEach((i) => (state.list('l').push(i), state.map('m').set(`${i}`, i))),
+  );
   await fill(step, 300);
   await step.checkpoint();
   const traces = () => [step.cache.bytes, step.meter.expired, step.tasks[0].store.size];

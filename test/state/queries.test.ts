@@ -9,7 +9,10 @@ import { inspectSteps, uninspected, withFindings } from '../../src/api/inspect.j
 import { queryLastCheckpoint } from '../../src/server/job/stored-state.js';
 
 const keeping = (use) =>
-  defineOperator('keeping', { state: {}, implementations: { only: ({ state }) => tap((value) => use(state, value)) } });
+  defineOperator('keeping', {
+    state: {},
+    implementations: { only: ({ state }) => tap((value) => use(state, value)) },
+  });
 const count = () => keeping((state) => state.set((state.get() ?? 0) + 1));
 
 /** `north` and `south` are gateways. `build` gets the input's stream. */
@@ -25,7 +28,10 @@ async function site(build, sourceOptions = { on: 'north' }, options = {}) {
   const machines = new Map([...ids, 'server'].map((id) => [id, world.addMachine()]));
   const processes = {};
   const startNode = (id) =>
-    world.startNode((processes[id] = world.spawn(id, machines.get(id))), machines.get(id), { id, tags: ['gateway'] });
+    world.startNode((processes[id] = world.spawn(id, machines.get(id))), machines.get(id), {
+      id,
+      tags: ['gateway'],
+    });
   ids.forEach(startNode);
   const server = world.spawn('coordinator', machines.get('server'));
   const coordinator = world.startCoordinator(server, machines.get('server'), {
@@ -39,7 +45,10 @@ async function site(build, sourceOptions = { on: 'north' }, options = {}) {
   /** Gives the error's message for a promise that rejects. */
   async function settled(promise) {
     let outcome;
-    void promise.then((value) => (outcome = value), (error) => (outcome = error.message));
+    void promise.then(
+      (value) => (outcome = value),
+      (error) => (outcome = error.message),
+    );
     await world.scheduler.run(60_000, () => outcome !== undefined);
     return outcome;
   }
@@ -55,20 +64,37 @@ async function site(build, sourceOptions = { on: 'north' }, options = {}) {
     list: (step, asked = {}) => settled(coordinator.state.list(step, asked)),
     async stop() {
       await settled(coordinator.stop(1_000).then(() => true));
-      const stored = await settled(queryLastCheckpoint(machines.get('server').disk.openBlobs(server, '/data/site/state')));
+      const stored = await settled(
+        queryLastCheckpoint(machines.get('server').disk.openBlobs(server, '/data/site/state')),
+      );
       return (step, key) => settled(stored.get(step, key));
     },
   };
 }
 
 it('finds any key of a parallel step by the text that a list gives for it', async () => {
-  const keys = ['a/b', '..', '%2F', '温度 🌡', 7, '', 'a\\0', 'x\0t', 'hall/3\0a/b', 'a\0b\0c', `${'/'.repeat(40)}\0`];
+  const keys = [
+    'a/b',
+    '..',
+    '%2F',
+    '温度 🌡',
+    7,
+    '',
+    'a\\0',
+    'x\0t',
+    'hall/3\0a/b',
+    'a\0b\0c',
+    `${'/'.repeat(40)}\0`,
+  ];
   const { send, get, list } = await site((input, sink) =>
-    input.keyBy(({ key }) => key).pipe('last', latest(), { parallelism: 4 }).sink('out', sink),
+    input
+      .keyBy(({ key }) => key)
+      .pipe('last', latest(), { parallelism: 4 })
+      .sink('out', sink),
   );
   await send([...keys.map((key, i) => ({ key, i: -i })), ...keys.map((key, i) => ({ key, i }))]);
   const { entries, cursor } = await list('last', { limit: 100 });
-  for (let next = cursor; next; ) {
+  for (let next = cursor; next;) {
     const page = await list('last', { cursor: next });
     entries.push(...page.entries);
     next = page.cursor;
@@ -86,21 +112,52 @@ it('finds any key of a parallel step by the text that a list gives for it', asyn
 
 it('shows each kind of state readably, live and from the last checkpoint', async () => {
   const steps = {
-    own: keeping((state) => state.set({ big: 2n ** 70n, map: new Map([['a', new Set([1])]]), pairs: new Map([[1, NaN]]), date: new Date(0), bytes: Buffer.from('hi') })),
-    named: keeping((state, { value }) => (state.set(0), state.named('n').set(value), state.list('l').push(value))),
-    total: pipe(map(({ value }) => value), scan((sum, value) => sum + value, 0)),
-    several: pipe(map(({ value }) => value), distinct(), pairwise(), bufferCount(5)),
+    own: keeping((state) =>
+      state.set({
+        big: 2n ** 70n,
+        map: new Map([['a', new Set([1])]]),
+        pairs: new Map([[1, NaN]]),
+        date: new Date(0),
+        bytes: Buffer.from('hi'),
+      }),
+    ),
+    named: keeping(
+      (state, { value }) => (state.set(0), state.named('n').set(value), state.list('l').push(value)),
+    ),
+    total: pipe(
+      map(({ value }) => value),
+      scan((sum, value) => sum + value, 0),
+    ),
+    several: pipe(
+      map(({ value }) => value),
+      distinct(),
+      pairwise(),
+      bufferCount(5),
+    ),
     window: tumblingWindow({ sizeMs: 60_000 }),
   };
   const expected = {
-    own: { value: { big: '1180591620717411303424', map: { a: [1] }, pairs: [[1, 'NaN']], date: '1970-01-01T00:00:00.000Z', bytes: 'aGk=' } },
+    own: {
+      value: {
+        big: '1180591620717411303424',
+        map: { a: [1] },
+        pairs: [[1, 'NaN']],
+        date: '1970-01-01T00:00:00.000Z',
+        bytes: 'aGk=',
+      },
+    },
     named: { value: 0, named: { n: 3, l: [2, 3] } },
     total: { value: 5 },
     several: { value: { distinct: [2, 3], pairwise: 3, bufferCount: [[2, 3]] } },
-    window: { value: { open: [{ start: 0, end: 60_000, accumulator: expect.objectContaining({ count: 2, mean: 2.5 }) }] } },
+    window: {
+      value: {
+        open: [{ start: 0, end: 60_000, accumulator: expect.objectContaining({ count: 2, mean: 2.5 }) }],
+      },
+    },
   };
   const { send, get, stop } = await site((input, sink) => {
-    for (const [name, step] of Object.entries(steps)) input.keyBy(series).pipe(name, step).sink(`${name}-out`, sink);
+    for (const [name, step] of Object.entries(steps))
+      input.keyBy(series).pipe(name, step).sink(`${name}-out`, sink);
   });
   await send([2, 3].map((value) => ({ sensor: 's', name: 't', value, time: value })));
   async function check(read) {
@@ -114,7 +171,11 @@ it('shows each kind of state readably, live and from the last checkpoint', async
 it('asks every copy of a standalone onEach step, and names one that is away', async () => {
   const each = { onEach: 'gateway' };
   const { send, get, list, processes, pass, stop } = await site(
-    (input, sink) => input.keyBy((key) => key).pipe('count', count(), each).sink('out', sink, each),
+    (input, sink) =>
+      input
+        .keyBy((key) => key)
+        .pipe('count', count(), each)
+        .sink('out', sink, each),
     each,
   );
   await send(['both', 'n']);
@@ -135,11 +196,18 @@ it('asks every copy of a standalone onEach step, and names one that is away', as
 
 it('never gives an older value or "no such key" while a recovery reads the log again', async () => {
   const slow = defineOperator('slow', {
-    implementations: { only: (context) => context.async((key) => cluster.processes.south.sleep(50).then(() => key)) },
+    implementations: {
+      only: (context) => context.async((key) => cluster.processes.south.sleep(50).then(() => key)),
+    },
   });
   const there = { on: 'south' };
   const cluster = await site(
-    (input, sink) => input.keyBy((key) => key).pipe('slow', slow, there).pipe('count', count(), there).sink('out', sink),
+    (input, sink) =>
+      input
+        .keyBy((key) => key)
+        .pipe('slow', slow, there)
+        .pipe('count', count(), there)
+        .sink('out', sink),
     undefined,
     { checkpointMs: 600_000 },
   );

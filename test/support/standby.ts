@@ -40,7 +40,9 @@ export async function startSite(checkpoints: string, storeEnv: NodeJS.ProcessEnv
       isOpen: () => until(url),
       /** Waits until it has said so this many times. */
       standsBy: (leader: { dataDir: string }, times = 1) =>
-        process.started((output) => output.split(`the leader is the server of ${leader.dataDir}`).length > times),
+        process.started(
+          (output) => output.split(`the leader is the server of ${leader.dataDir}`).length > times,
+        ),
     });
   }
 
@@ -62,7 +64,9 @@ export async function startSite(checkpoints: string, storeEnv: NodeJS.ProcessEnv
       await until(() => results().some(({ n }) => n === sent - 1));
       const seen = new Set(results().map(({ n }) => n));
       const countAt = (n: number): number => Math.floor(n / SENSORS.length) + 1;
-      const listed = jsonLines((await server.verb('state', 'list', 'counts', 'count')).stdout) as { value: Result }[];
+      const listed = jsonLines((await server.verb('state', 'list', 'counts', 'count')).stdout) as {
+        value: Result;
+      }[];
       return {
         lost: sent - seen.size,
         miscounted: results().filter(({ n, count }) => count !== countAt(n)),

@@ -54,19 +54,22 @@ describe.skipIf(lacks('weed'))('a blob store on SeaweedFS', () => {
     expect(message).not.toContain('hunter2');
   });
 
-  it.skipIf(lacks('mosquitto'))('elects one of two servers that start together, and the other takes over', async () => {
-    const site = await startSite(freshUrl());
-    const servers = [site.serve(), site.serve()];
-    const standby = await until(() => servers.find(({ output }) => output.includes('the leader is')));
-    const leader = servers.find((each) => each !== standby);
-    await leader.isOpen();
-    expect(await leader.verb('deploy', COUNTS)).toMatchObject({ code: 0 });
-    site.startReadings();
-    await site.flows();
-    await leader.kill();
-    await site.flows();
-    expect(await site.audit(standby)).toEqual(FLAWLESS);
-  });
+  it.skipIf(lacks('mosquitto'))(
+    'elects one of two servers that start together, and the other takes over',
+    async () => {
+      const site = await startSite(freshUrl());
+      const servers = [site.serve(), site.serve()];
+      const standby = await until(() => servers.find(({ output }) => output.includes('the leader is')));
+      const leader = servers.find((each) => each !== standby);
+      await leader.isOpen();
+      expect(await leader.verb('deploy', COUNTS)).toMatchObject({ code: 0 });
+      site.startReadings();
+      await site.flows();
+      await leader.kill();
+      await site.flows();
+      expect(await site.audit(standby)).toEqual(FLAWLESS);
+    },
+  );
 
   it('loses no upload to an outage', async () => {
     const url = freshUrl();

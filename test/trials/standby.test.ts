@@ -39,12 +39,22 @@ describe.skipIf(lacksPostgres() || lacks('mosquitto'))('with checkpoints in Post
       if (sensor !== '..') expect(await route(`last/${encodeURIComponent(sensor)}`)).toEqual(entry);
     }
     expect((await route('last/hall/1')).key).toBe('hall/1');
-    for (const [path, status] of Object.entries({ 'last/none': 404, 'out/x': 404, 'last?limit=0': 400, 'last/%ff': 400 }))
+    for (const [path, status] of Object.entries({
+      'last/none': 404,
+      'out/x': 404,
+      'last?limit=0': 400,
+      'last/%ff': 400,
+    }))
       expect((await first.get(`/topologies/counts/api/state/${path}`)).status).toBe(status);
-    expect(jsonLines((await first.verb('state', 'get', 'counts', 'last', '..')).stdout)).toMatchObject([{ key: '..' }]);
+    expect(jsonLines((await first.verb('state', 'get', 'counts', 'last', '..')).stdout)).toMatchObject([
+      { key: '..' },
+    ]);
     expect(await first.verb('state', 'get', 'counts', 'last', 'none')).toMatchObject({ code: 1, stdout: '' });
 
-    expect([await stranger.exited, stranger.stderr]).toEqual([1, expect.stringContaining('another cluster key')]);
+    expect([await stranger.exited, stranger.stderr]).toEqual([
+      1,
+      expect.stringContaining('another cluster key'),
+    ]);
     await second.standsBy(first);
     await second.started((output) => output.includes('"tied" needs the log of "in"'));
     const leader = expect.stringContaining(first.dataDir);
@@ -62,7 +72,8 @@ describe.skipIf(lacksPostgres() || lacks('mosquitto'))('with checkpoints in Post
     await first.kill();
     await until(() => second.output.includes('now leads'));
     await site.flows();
-    const states = async (server) => (await (await server.get('/api/topologies')).json()).map(({ state }) => state);
+    const states = async (server) =>
+      (await (await server.get('/api/topologies')).json()).map(({ state }) => state);
     expect((await states(second))[1]).toBe('failed');
     const third = site.serve(first.dataDir);
     await third.standsBy(second);
@@ -74,13 +85,18 @@ describe.skipIf(lacksPostgres() || lacks('mosquitto'))('with checkpoints in Post
     await until(async () => (await states(third)).join() === 'running,running');
     await site.flows();
     const records = () =>
-      database.query(`SELECT name, written FROM freshet_blobs WHERE encode(name, 'escape') ~ '/(job/|homes|holders)' ORDER BY name`);
+      database.query(
+        `SELECT name, written FROM freshet_blobs WHERE encode(name, 'escape') ~ '/(job/|homes|holders)' ORDER BY name`,
+      );
     const [before, written] = [await records(), site.results().length];
     process.kill(second.pid, 'SIGCONT');
     await second.standsBy(third, 2);
     await site.flows();
     expect(await records()).toEqual(before);
-    const since = site.results().slice(written).map(({ n }) => n);
+    const since = site
+      .results()
+      .slice(written)
+      .map(({ n }) => n);
     expect(since).toEqual(since.map((_, i) => since[0] + i));
 
     // An outage of the store, which outlasts the lease.

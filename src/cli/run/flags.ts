@@ -95,7 +95,10 @@ export function addServerFlags(command: Command): Command {
   command
     .optionsGroup('Data and output:')
     .addOption(dataDirOption())
-    .option('--checkpoints <url>', 'keep checkpoints and versions in this folder, s3:// bucket or postgres:// database')
+    .option(
+      '--checkpoints <url>',
+      'keep checkpoints and versions in this folder, s3:// bucket or postgres:// database',
+    )
     .addOption(jsonOption())
     .addOption(logFormatOption());
   addClusterFlags(command.optionsGroup('Nodes:')).addOption(keyFileOption());

@@ -20,7 +20,9 @@ function asText({ key, node, value, named, truncated }: StateEntry): string {
 
 function print(entries: StateEntry[], { json }: Flags): void {
   if (entries.length === 0) return;
-  process.stdout.write(`${entries.map((entry) => (json ? JSON.stringify(entry) : asText(entry))).join('\n')}\n`);
+  process.stdout.write(
+    `${entries.map((entry) => (json ? JSON.stringify(entry) : asText(entry))).join('\n')}\n`,
+  );
 }
 
 /** The topology's name comes first, and is the one argument that may be left out. */

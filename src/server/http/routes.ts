@@ -47,7 +47,8 @@ export function matchRoute<Target>(routes: Routes<Target>, target: Target, path:
     const parts = pattern.split('/');
     const segments = path.split('/');
     const last = parts.length - 1;
-    if (parts[last]!.startsWith('*') && segments.length > last) segments.push(segments.splice(last).join('/'));
+    if (parts[last]!.startsWith('*') && segments.length > last)
+      segments.push(segments.splice(last).join('/'));
     const fits = (part: string, i: number): boolean => isParameter(part) || part === segments[i];
     if (parts.length !== segments.length || !parts.every(fits)) continue;
     const params = parts.flatMap((part, i): [string, string][] =>

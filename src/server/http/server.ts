@@ -78,7 +78,8 @@ async function answer(request: IncomingMessage, options: HttpServerOptions): Pro
   if (refusal) return refusal;
   if (!manager.isOpen) return refuse(503, 'not ready: the server is starting');
   // A standby lists the leader's topologies, and can be shut down.
-  const isForLeader = name !== undefined || path === '/healthz' || (isCommand && path !== `${CONTROL_PATH}shutdown`);
+  const isForLeader =
+    name !== undefined || path === '/healthz' || (isCommand && path !== `${CONTROL_PATH}shutdown`);
   if (manager.standby && isForLeader) return refuse(503, manager.standby);
 
   const asked = name === undefined ? manager.only?.folder.name : decodeURIComponent(name);

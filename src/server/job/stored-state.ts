@@ -34,7 +34,10 @@ class StoredState implements StateSource {
   async read(unit: string, read: StateRead): Promise<StateReply> {
     const node = this.holders.get(unit);
     if (node)
-      throw new StateUnavailable(`node ${node} keeps the state of "${unit}": start the topology to read it`, false);
+      throw new StateUnavailable(
+        `node ${node} keeps the state of "${unit}": start the topology to read it`,
+        false,
+      );
     try {
       return await (await ensure(this.readers, unit, () => this.open(unit))).read(read);
     } catch (error) {
@@ -56,7 +59,9 @@ export async function queryLastCheckpoint(blobs: BlobStore): Promise<StateQuerie
   if (!manifest && holders.size === 0) throw new StateUnavailable('the topology has no checkpoint yet');
   // A step whose operator has changed may still have its older state, which was written longer ago.
   const lastWritten = ({ files }: StateRecord): string => files.at(-1)?.name ?? '~';
-  const records = [...(manifest?.states.values() ?? [])].sort((a, b) => (lastWritten(a) < lastWritten(b) ? -1 : 1));
+  const records = [...(manifest?.states.values() ?? [])].sort((a, b) =>
+    lastWritten(a) < lastWritten(b) ? -1 : 1,
+  );
   const byUnit = new Map(records.map((record) => [record.unit, record]));
   return new StateQueries(new StoredState(blobs, byUnit, holders), systemClock);
 }

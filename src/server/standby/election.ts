@@ -14,7 +14,16 @@ import type { ServerConfig } from '../config.js';
 import { partsOfName } from '../job-folder.js';
 import type { Job } from '../job/job.js';
 import type { JobSummary } from '../job/status.js';
-import { directoryIdOf, type Holder, leaseStoreOf, newId, prepareToFollow, replaceOwner, type Tie, wrapForFollowers } from './holder.js';
+import {
+  directoryIdOf,
+  type Holder,
+  leaseStoreOf,
+  newId,
+  prepareToFollow,
+  replaceOwner,
+  type Tie,
+  wrapForFollowers,
+} from './holder.js';
 import { hasEmbeddedStores, localDataOf } from './ties.js';
 
 export interface ElectionOptions {
@@ -89,9 +98,17 @@ export class Election {
     const { leader, since } = this;
     return (leader?.jobs ?? []).map((job) => {
       const message = this.whyNotStandingBy(job.topology);
-      const problems: HealthProblem[] = message ? [{ kind: 'no-takeover', severity: 'degraded', since, message }] : [];
+      const problems: HealthProblem[] = message
+        ? [{ kind: 'no-takeover', severity: 'degraded', since, message }]
+        : [];
       const health = { state: message ? ('degraded' as const) : ('ok' as const), problems };
-      return { ...partsOfName(job.topology), version: job.version, state: 'standby', health, leader: leader!.server };
+      return {
+        ...partsOfName(job.topology),
+        version: job.version,
+        state: 'standby',
+        health,
+        leader: leader!.server,
+      };
     });
   }
 
@@ -99,7 +116,7 @@ export class Election {
     const { options } = this;
     const { signal } = options;
     const stopped = once(signal, 'abort');
-    for (let lease; (lease = await this.win()); ) {
+    for (let lease; (lease = await this.win());) {
       await this.takeUpJobs(lease);
       if (!signal.aborted) await Promise.race([lease.lost, stopped]);
       if (signal.aborted) return;
@@ -122,7 +139,8 @@ export class Election {
     if (!(await lease.acquire(signal, (found) => this.onPoll(found, lease.storeError)))) return undefined;
     createKeyFile(sealKeyFileIn(config.dataDir), this.newSealKey);
     const { leader, server } = this;
-    if (leader && leader.server !== server) log('info', `this server now leads, in place of ${leader.server}`);
+    if (leader && leader.server !== server)
+      log('info', `this server now leads, in place of ${leader.server}`);
     else if (this.standby) log('info', 'this server now leads');
     this.lease = lease;
     this.announce(undefined);
@@ -135,7 +153,8 @@ export class Election {
       try {
         return await options.onLead();
       } catch (error) {
-        if (failures === 1) options.log('error', `cannot list the topologies: ${messageOf(error)}; trying again`);
+        if (failures === 1)
+          options.log('error', `cannot list the topologies: ${messageOf(error)}; trying again`);
       } finally {
         this.decided.resolve();
       }
@@ -148,7 +167,9 @@ export class Election {
     const { holder, isAlive } = found;
     if (holder.directory !== this.directory) prepareToFollow(this.options.config, holder, isAlive);
     else if (isAlive)
-      throw new FreshetError(`this data directory is a copy of that of ${holder.server}: give a standby a new one`);
+      throw new FreshetError(
+        `this data directory is a copy of that of ${holder.server}: give a standby a new one`,
+      );
     [this.leader, this.ties] = [holder, holder.ties];
     if (!isAlive) return;
     this.announce(`this server is a standby: the leader is ${holder.server}`);
@@ -187,8 +208,14 @@ export class Election {
       if (what) ties.set(name, { directory, server, what });
       else if (isComplete) ties.delete(name);
     }
-    const listed = [...jobs].map(([topology, { store }]) => ({ topology, version: store.record.current ?? null }));
-    const wrappedSealKey = wrapForFollowers(config, readKeyFile(sealKeyFileIn(config.dataDir)) ?? this.newSealKey);
+    const listed = [...jobs].map(([topology, { store }]) => ({
+      topology,
+      version: store.record.current ?? null,
+    }));
+    const wrappedSealKey = wrapForFollowers(
+      config,
+      readKeyFile(sealKeyFileIn(config.dataDir)) ?? this.newSealKey,
+    );
     return { directory, server, wrappedSealKey, jobs: listed, ties };
   }
 }

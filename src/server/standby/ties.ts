@@ -17,12 +17,17 @@ const mayUseStores = (step: GraphStep): boolean =>
   step.kind === 'operator' ? !!step.operator.effects : step.kind === 'sink' && !step.sink.publication;
 
 /** `isComplete` is false while the job's local nodes may yet be given a log. */
-export function localDataOf({ execution, state }: Job, hasStores: boolean): { what: string; isComplete: boolean } {
+export function localDataOf(
+  { execution, state }: Job,
+  hasStores: boolean,
+): { what: string; isComplete: boolean } {
   const local = execution?.coordinator.membership.all.filter(({ spec }) => !spec.remote) ?? [];
   const logs = local.flatMap(({ session }) => session?.assignment?.logs ?? []).map(({ id }) => `"${id}"`);
   const mayRunHere = ({ on, onEach }: GraphStep): boolean =>
     local.some(({ tags }) => [undefined, ...tags].includes(on ?? onEach));
-  const users = hasStores ? execution?.version.topology.steps.filter((step) => mayUseStores(step) && mayRunHere(step)) : [];
+  const users = hasStores
+    ? execution?.version.topology.steps.filter((step) => mayUseStores(step) && mayRunHere(step))
+    : [];
   const parts = [
     logs.length > 0 && `the log of ${logs.join(', ')}`,
     users?.length && `embedded stores that ${users.map(({ name }) => `"${name}"`).join(', ')} may use`,

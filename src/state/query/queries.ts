@@ -118,7 +118,10 @@ export class StateQueries {
     throw new NotFound(`"${step}" has no key ${JSON.stringify(text)}`);
   }
 
-  async list(step: string, { prefix = '', limit = PAGE_KEYS.usual, cursor }: ListOptions): Promise<StatePage> {
+  async list(
+    step: string,
+    { prefix = '', limit = PAGE_KEYS.usual, cursor }: ListOptions,
+  ): Promise<StatePage> {
     const all = this.unitsOf(step);
     const at = cursor === undefined ? undefined : parseCursor(cursor);
     const units = all.filter((unit) => unit >= (at?.unit ?? ''));
@@ -168,7 +171,8 @@ export class StateQueries {
         const reply = await this.source.read(unit, read);
         if (!reply.isBehind || !awaitsInput || clock.monotonic() > deadline) return reply;
       } catch (error) {
-        if (!(error instanceof StateUnavailable && error.isBrief) || clock.monotonic() > deadline) throw error;
+        if (!(error instanceof StateUnavailable && error.isBrief) || clock.monotonic() > deadline)
+          throw error;
       }
     }
   }

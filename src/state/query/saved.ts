@@ -58,7 +58,8 @@ export class SavedStateReader {
   private async fetch(handle: TableHandle): Promise<Table> {
     const stored = await readSSTable(this.storage, handle);
     const bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length);
-    const read = (_: string, offset: number, length: number): Buffer => bytes.subarray(offset, offset + length);
+    const read = (_: string, offset: number, length: number): Buffer =>
+      bytes.subarray(offset, offset + length);
     const table = Table.open({ sizeOf: () => bytes.length, read, discard() {} }, handle);
     if (!table) throw new DamagedTable(`the state table ${handle.name} is damaged`);
     return table;

@@ -92,18 +92,27 @@ export async function peekManifest(blobs: BlobStore): Promise<Manifest | undefin
 }
 
 export async function readStates(blobs: BlobStore, records: StateRecord[]): Promise<StateUpdate[]> {
-    const namesOf = (record: StateRecord): string[] => record.files.map(({ name }) => name);
-    const chunks = new Map<StateRecord, StateChunk[]>(records.map((record) => [record, []]));
-    for (const name of [...new Set(records.flatMap(namesOf))].sort()) {
-      const file = decodeFile<CheckpointFile>(name, await blobs.get(name));
-      for (const record of records.filter((candidate) => namesOf(candidate).includes(name))) {
-        chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
-      }
+  const namesOf = (record: StateRecord): string[] => record.files.map(({ name }) => name);
+  const chunks = new Map<StateRecord, StateChunk[]>(records.map((record) => [record, []]));
+  for (const name of [...new Set(records.flatMap(namesOf))].sort()) {
+    const file = decodeFile<CheckpointFile>(name, await blobs.get(name));
+    for (const record of records.filter((candidate) => namesOf(candidate).includes(name))) {
+      chunks.set(record, liveChunks([...chunks.get(record)!, ...file.chunks.get(stateKey(record))!]));
     }
-    return [...chunks].map(([{ unit, operator, version, pipe, implementations, spilled, query }, all]) => {
-      return { unit, operator, version, pipe, implementations, chunks: all, ...(spilled && { spilled }), ...(query && { query }) };
-    });
   }
+  return [...chunks].map(([{ unit, operator, version, pipe, implementations, spilled, query }, all]) => {
+    return {
+      unit,
+      operator,
+      version,
+      pipe,
+      implementations,
+      chunks: all,
+      ...(spilled && { spilled }),
+      ...(query && { query }),
+    };
+  });
+}
 
 const letterNamesOf = ({ letters }: Manifest): string[] => letters?.files.map(({ name }) => name) ?? [];
 
@@ -192,7 +201,10 @@ export class CheckpointStore {
       if (this.isInDoubt) await this.write(NO_CHANGE);
       const { states, read, written } = this.latest;
       return {
-        states: await readStates(this.blobs, [...states.values()].filter(({ unit }) => wanted.has(unit))),
+        states: await readStates(
+          this.blobs,
+          [...states.values()].filter(({ unit }) => wanted.has(unit)),
+        ),
         read: new Map([...read].filter(([unit]) => wanted.has(readerOf(unit)))),
         written: new Map([...written].filter(([unit]) => wanted.has(unit))),
       };
