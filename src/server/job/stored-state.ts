@@ -55,7 +55,8 @@ class StoredState implements StateSource {
 /** Takes no lock, and does not disturb a run that starts meanwhile. */
 export async function queryLastCheckpoint(blobs: BlobStore): Promise<StateQueries> {
   const manifest = await peekManifest(blobs);
-  const holders = (await new MetadataFile<Map<string, string>>(blobs, 'holders').read()) ?? new Map<string, string>();
+  const holders =
+    (await new MetadataFile<Map<string, string>>(blobs, 'holders').read()) ?? new Map<string, string>();
   if (!manifest && holders.size === 0) throw new StateUnavailable('the topology has no checkpoint yet');
   // A step whose operator has changed may still have its older state, which was written longer ago.
   const lastWritten = ({ files }: StateRecord): string => files.at(-1)?.name ?? '~';
