@@ -34,7 +34,7 @@ export interface WorldOptions {
 }
 
 type CoordinatorSetup = Pick<CoordinatorOptions, 'cluster' | 'createPlacer' | 'leftovers' | 'savepoints'> & {
-  code: string;
+  code: string; fresh?: boolean;
 };
 
 export class World {
@@ -79,7 +79,7 @@ export class World {
       address: setup.cluster.open ? `run/${name}` : `run/${name}/${++this.pids}`,
       clusterKey: CLUSTER_KEY,
       blobs: machine.disk.openBlobs(process, `${DATA_DIR}/${name}/state`),
-      fresh: false,
+      fresh: !!setup.fresh,
       brokerUrl: 'simulated',
     });
   }

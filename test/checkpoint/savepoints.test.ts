@@ -211,6 +211,13 @@ describe('a restore is refused, with nothing changed,', () => {
     expect(cluster.failure).toMatch('"other" may have taken input in place of "in"');
   });
 
+  it('if the deploy deleted the state', async () => {
+    const cluster = site(good);
+    await cluster.start();
+    await cluster.deploy(bad, { take: 1 }, { fresh: true });
+    await expectRefusal(cluster, 'that deploy deleted it with --fresh');
+  });
+
   it('if a node keeps state by itself', async () => {
     const on = 'gateway';
     const pinned = (input) => keyed(input).pipe('count', counting(1), { on });

@@ -37,6 +37,8 @@ export interface SchedulerContext {
   store: CheckpointStore;
   policy: LeftoverPolicy;
   savepoints?: SavepointRequest;
+  /** The store has just been emptied. */
+  fresh?: boolean;
   createPlacer: (host: PlacerHost) => Placer;
   notice: (notice: Notice) => void;
   warn: (message: string) => void;

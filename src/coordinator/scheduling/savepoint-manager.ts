@@ -68,6 +68,7 @@ export class SavepointManager {
         `its savepoint is gone. Only the last ${KEPT.count} are kept, for ${KEPT.days} days, while the disk has room`,
       );
     }
+    if (savepoint.isFresh) throw refusal('that deploy deleted it with --fresh');
     const restoration = this.plan(savepoint);
     const obstacle = await this.obstacleTo(restoration);
     if (obstacle) throw refusal(obstacle);
@@ -76,12 +77,12 @@ export class SavepointManager {
 
   /** Takes the savepoint that is requested, and then restores. Call this once the version is accepted. */
   async apply(restoration: Restoration | undefined): Promise<void> {
-    const { topology, store, clock, savepoints: { take } = {} } = this.context;
+    const { topology, store, clock, fresh, savepoints: { take } = {} } = this.context;
     const [stored, now] = [await this.lastSteps.read(), loggedStepsOf(topology)];
     if (take !== undefined && !store.savepoints.find(take)) {
       const steps = stored ?? now;
       const obstacle = this.describeStandaloneState() ?? this.describeReplacedSource(steps, now, restoration);
-      await store.takeSavepoint({ id: take, takenAt: clock.now(), steps, obstacle });
+      await store.takeSavepoint({ id: take, takenAt: clock.now(), steps, obstacle, isFresh: fresh });
     }
     if (restoration) await this.restore(restoration);
     else if (!isDeepStrictEqual(stored, now)) await this.lastSteps.write(now);

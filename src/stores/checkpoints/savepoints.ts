@@ -23,6 +23,8 @@ export interface Savepoint {
   manifest: Manifest;
   /** Those of the version that left this state. The manifest may also have offsets of steps that are long gone. */
   steps: LoggedSteps;
+  /** It was taken after `--fresh`, and so lacks the state of the version before. */
+  isFresh?: boolean;
   /** Why restoring it could not give exact results, if that was known when it was taken. */
   obstacle?: string;
 }
