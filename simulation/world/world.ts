@@ -34,7 +34,8 @@ export interface WorldOptions {
 }
 
 type CoordinatorSetup = Pick<CoordinatorOptions, 'cluster' | 'createPlacer' | 'leftovers' | 'savepoints'> & {
-  code: string; fresh?: boolean;
+  code: string;
+  fresh?: boolean;
 };
 
 export class World {
