@@ -30,7 +30,7 @@ export interface Message {
 
 export type { NamedBytes } from 'freshet/formats';
 
-export function isNumeric(reading: Reading): reading is NumericReading {
+export function isNumeric(reading: Reading<unknown>): reading is NumericReading {
   return typeof reading.value === 'number' && Number.isFinite(reading.value);
 }
 

@@ -8,6 +8,8 @@ const GROUPS = {
   mqtt: 'MQTT',
   sources: 'Other sources',
   parse: 'Parsing',
+  sparkplug: 'Sparkplug B',
+  lorawan: 'LoRaWAN',
   filters: 'Cleaning',
   windows: 'Windows',
   alerts: 'Alerts',

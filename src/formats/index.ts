@@ -9,7 +9,16 @@ export {
   timeStamp,
   uniqueStem,
 } from './file-names.js';
-export { checkDepth, checkLength, checkSize, MAX_CSV_LINES, MAX_DEPTH, quote } from './limits.js';
+export {
+  checkCount,
+  checkDepth,
+  checkLength,
+  checkSize,
+  MAX_CSV_LINES,
+  MAX_DEPTH,
+  MAX_PAYLOAD_BYTES,
+  quote,
+} from './limits.js';
 export {
   type ParseOptions,
   parseParts,

@@ -8,7 +8,7 @@ import type { IPubackPacket, IPublishPacket, ISubackPacket } from 'mqtt-packet';
 import { createWebSocketStream, WebSocket } from 'ws';
 import { type Cancel, every, systemClock, within } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
-import type { BrokerSettings } from '../../api/context.js';
+import type { BrokerSettings, OutgoingMessage } from '../../api/context.js';
 import { ConnectionRefused } from './faults.js';
 import { nextPacketId, type Version } from './packets.js';
 
@@ -27,6 +27,7 @@ export interface ConnectOptions {
   clientId: string;
   keepaliveSeconds: number;
   persistent?: boolean;
+  will?: OutgoingMessage;
 }
 
 export class MqttClient {
@@ -122,7 +123,8 @@ export class MqttClient {
   /** Sends what has been written and disconnects, unless the broker takes too long. */
   async close(): Promise<void> {
     if (this.answered && this.isOpen) {
-      this.send({ cmd: 'disconnect' });
+      // DISCONNECT would make the broker discard the will.
+      if (!this.options.will) this.send({ cmd: 'disconnect' });
       this.socket.end().resume();
     } else this.destroy();
     const cancel = systemClock.after(DISCONNECT_TIMEOUT_MS, () => this.destroy());
@@ -213,6 +215,7 @@ export class MqttClient {
 }
 
 function encodeConnect({ username, password }: BrokerSettings, options: ConnectOptions): Buffer {
+  const { will } = options;
   return generate({
     cmd: 'connect',
     protocolVersion: options.version,
@@ -220,6 +223,7 @@ function encodeConnect({ username, password }: BrokerSettings, options: ConnectO
     keepalive: options.keepaliveSeconds,
     clean: !options.persistent,
     properties: options.persistent ? PERSISTENT_SESSION : {},
+    will: will && { ...will, payload: Buffer.from(will.payload), qos: 1 },
     username,
     password: password === undefined ? undefined : Buffer.from(password),
   });

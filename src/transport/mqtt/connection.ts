@@ -3,10 +3,10 @@ import { deferred } from '../../platform/async.js';
 import { backoffMs, pause, systemClock } from '../../platform/clock.js';
 import { messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
-import type { BrokerSettings } from '../../api/context.js';
+import type { BrokerSettings, OutgoingMessage } from '../../api/context.js';
 import type { ConnectOptions, MqttClient } from './client.js';
 import { describeFatal, describeTransient, isHangUp, isUnsupportedVersion, redactUrl } from './faults.js';
-import type { Version } from './packets.js';
+import { encodePublish, type Version } from './packets.js';
 import { randomClientId } from './settings.js';
 
 const FIRST_RETRY_MS = 25;
@@ -24,6 +24,8 @@ export interface ClientOptions {
   onFatal(message: string): void;
   /** A broker that has never answered is a fatal fault, and not an outage to wait through. */
   impatient?: boolean;
+  /** What the broker is to publish when the connection ends, whether it is lost or closed. */
+  will?: OutgoingMessage;
 }
 
 export interface ConnectionEvents {
@@ -176,7 +178,11 @@ export class BrokerConnection {
 
   /** Connects under a random id, so that no session is touched. A refusal counts as an answer. */
   private async probe(version: Version): Promise<'answered' | 'hung up' | 'unreachable'> {
-    const options = { ...this.options, version, clientId: randomClientId(this.settings), persistent: false };
+    const options = {
+      version,
+      clientId: randomClientId(this.settings),
+      keepaliveSeconds: this.options.keepaliveSeconds,
+    };
     const client = await this.runClient(options, (opened) => void opened.close());
     if (client?.answered) return 'answered';
     return client && isHangUp(client.error) ? 'hung up' : 'unreachable';
@@ -236,14 +242,28 @@ function retryMs(failures: number): number {
   return backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS) * (0.75 + Math.random() / 2);
 }
 
-/** Connects with a clean session and leaves, which ends any session kept for the id. Resolves to whether it could. */
-export function visitBroker(settings: BrokerSettings, clientId: string): Promise<boolean> {
+/**
+ * Connects with a clean session, publishes `messages` at QoS 0, and leaves. That ends any session kept for the id.
+ * Resolves to whether it could.
+ */
+export function visitBroker(
+  settings: BrokerSettings,
+  clientId: string,
+  messages: readonly OutgoingMessage[] = [],
+): Promise<boolean> {
   return new Promise((resolve) => {
     const leave = (connected: boolean): void => void connection.close().then(() => resolve(connected));
     const connection: BrokerConnection = new BrokerConnection(
       settings,
       { clientId, keepaliveSeconds: 30, impatient: true, log() {}, onFatal: () => leave(false) },
-      { onOpen: () => leave(true), onClose() {} },
+      {
+        onOpen(client) {
+          if (messages.length === 0) return leave(true);
+          for (const message of messages) client.write(encodePublish(message, 0, client.version));
+          void client.ping().then(leave);
+        },
+        onClose() {},
+      },
     );
   });
 }
