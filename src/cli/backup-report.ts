@@ -3,7 +3,7 @@ import { printable } from '../platform/logger.js';
 import type { BackupOutcome } from '../tools/backup/backup.js';
 import { counted } from './format.js';
 import { printJson } from './output.js';
-import { stopOnSignal } from './signals.js';
+import { exitSoon, stopOnSignal } from './signals.js';
 
 /** Runs a backup or a restore, which Ctrl-C may interrupt, and prints its outcome. */
 export async function reportCopy(
@@ -12,6 +12,8 @@ export async function reportCopy(
 ): Promise<void> {
   const { signal } = stopOnSignal();
   const { time, files, bytes, warnings } = await copy(signal).catch((error: unknown) => {
+    // A connection to a store that has refused the login may stay open for a minute.
+    exitSoon();
     throw signal.aborted ? new FreshetError(`interrupted, so ${to} is unchanged`) : error;
   });
   for (const warning of warnings) console.error(`freshet: ${printable(warning)}`);
