@@ -10,7 +10,7 @@ import { summaryOf } from './job/status.js';
 
 export interface Command<Target, Argument = unknown, Result = unknown> {
   schema: z.ZodType<Argument>;
-  run(target: Target, argument: Argument, manager: JobManager): Result | Promise<Result>;
+  run(this: void, target: Target, argument: Argument, manager: JobManager): Result | Promise<Result>;
   maxBytes: number;
 }
 
@@ -62,7 +62,7 @@ export const JOB_COMMANDS = {
   listState: command(stateListing, async (job: Job, { step, ...page }) =>
     (await stateOf(job)).list(step, page),
   ),
-  stop: command(nothing, (job: Job, _, manager) => job.stop().then(() => summaryOf(job.status()))),
+  stop: command(nothing, (job: Job) => job.stop().then(() => summaryOf(job.status()))),
   rollback: command(z.strictObject({ withState: z.boolean(), readyWithinMs }), (job: Job, how, manager) =>
     manager.rollback(job, how),
   ),
@@ -84,12 +84,12 @@ export const SERVER_COMMANDS = {
   }),
 };
 
-export async function runCommand<Target>(
+export function runCommand<Target>(
   { schema, run }: Command<Target>,
   target: Target,
   argument: unknown,
   manager: JobManager,
-): Promise<unknown> {
+): unknown {
   const { data, error } = schema.safeParse(argument);
   if (error) throw new FreshetError(z.prettifyError(error));
   return run(target, data, manager);

@@ -5,6 +5,7 @@ import type { BrokerSettings } from '../api/context.js';
 import { guardedStore } from '../coordinator/lease-guards.js';
 import { Serial } from '../platform/async.js';
 import { backoffMs, pause, systemClock } from '../platform/clock.js';
+import { ensure } from '../platform/collections.js';
 import { asError, FreshetError, messageOf } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import type { Logger } from '../platform/logger.js';
@@ -20,12 +21,13 @@ import { expectedSources } from './job/expected-sources.js';
 import { JobIndex } from './job/job-index.js';
 import { JobStore } from './job/job-store.js';
 import { Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
+import { LockedFolder } from './job/locked-folder.js';
 import { healthAfter, jobNameOf, type JobSummary, summaryOf } from './job/status.js';
 import { createVersion, type JobVersion, withoutDeletions } from './job/version.js';
 import { LocalNodes } from './nodes/local-nodes.js';
 import type { Print } from './nodes/node-process.js';
-import { OutputFile, type OutputLine } from './output-file.js';
-import { announce, liveRunOf } from './run-record.js';
+import type { OutputLine } from './output-file.js';
+import { announce } from './run-record.js';
 import { openBroker, openHttpServer } from './services.js';
 import { Election } from './standby/election.js';
 import { describeBundle } from './user-code/describe.js';
@@ -52,8 +54,7 @@ export class JobManager {
   private readonly unavailable = new Map<string, Job['failure']>();
   /** By job: a queue, so that deploys, rollbacks and removals take turns. */
   private readonly queues = new Map<string, Serial>();
-  /** By job: frees its folder. */
-  private readonly releases = new Map<string, () => void>();
+  private readonly locks = new Map<string, LockedFolder>();
   private readonly cleanUps: (() => unknown)[] = [];
 
   /** `only` is the first version of the one job of a `run`. */
@@ -70,9 +71,9 @@ export class JobManager {
   async open(): Promise<void> {
     const { config, only, log, cleanUps, token } = this;
     const home = only?.folder ?? serverFolderOf(config.dataDir);
-    cleanUps.push(only ? this.lock(home) : lockFolder(pathIn(home), 'a server'));
-
-    cleanUps.push(() => [...this.jobs.values()].forEach(({ folder }) => this.unhost(folder)));
+    if (only) this.lock(home);
+    else cleanUps.push(lockFolder(pathIn(home), 'a server'));
+    cleanUps.push(() => this.locks.forEach((locked) => locked.release()));
 
     const { broker, embedded } = await openBroker(config.broker, {
       folder: brokerIn(home).folder,
@@ -231,8 +232,7 @@ export class JobManager {
   }
 
   private inTurn<T>({ name }: JobFolder, action: () => Promise<T>): Promise<T> {
-    if (!this.queues.has(name)) this.queues.set(name, new Serial());
-    return this.queues.get(name)!.run(action);
+    return ensure(this.queues, name, () => new Serial()).run(action);
   }
 
   /** Hosts the job if need be, and acts on it. A job that is not wanted afterwards is let go. */
@@ -272,15 +272,8 @@ export class JobManager {
     }
   }
 
-  private lock(folder: JobFolder): () => void {
-    const serverPid = liveRunOf(serverFolderOf(folder.dataDir))?.pid;
-    if (this.only && serverPid && liveRunOf(folder)?.pid === serverPid) {
-      throw new FreshetError(
-        `"${folder.name}" belongs to the server that is running on ${folder.dataDir}, as process ${serverPid}: ` +
-          'update it with `freshet deploy`, or free it with `freshet remove`',
-      );
-    }
-    return lockFolder(pathIn(folder), `"${folder.name}"`);
+  private lock(folder: JobFolder): LockedFolder {
+    return ensure(this.locks, folder.name, () => new LockedFolder(folder, this.write));
   }
 
   /** Locks a job's folder and opens its store. The job is not started. */
@@ -288,25 +281,11 @@ export class JobManager {
     const { config, only } = this;
     if (this.standby) throw new FreshetError(this.standby);
     this.election?.untie(folder.name);
-    // A `run` has locked its job's folder already.
-    const unlock = only ? () => {} : this.lock(folder);
-    const output = new OutputFile(folder);
-    const write = (line: Omit<OutputLine, 'time'>): void => {
-      const time = new Date().toISOString();
-      output.append({ time, ...line });
-      this.write({ time, ...line, topology: folder.name });
-    };
-    const log: Logger = (level, message) => write({ level, message });
-    const print: Print = (message, stream) => write({ level: 'info', message, stream });
-    let withdraw = (): void => {};
-    const release = (): void => {
-      output.flush();
-      withdraw();
-      unlock();
-    };
+    const locked = this.lock(folder);
+    const { log, print } = locked;
     const publish = (inputs: string[]): void => {
       const http = only ? this.url : `${this.url}/topologies/${encodeURIComponent(folder.name)}`;
-      withdraw = announce(folder, this.token, { broker: this.broker.urls, http, inputs });
+      locked.announce(this.token, { broker: this.broker.urls, http, inputs });
     };
 
     try {
@@ -322,7 +301,7 @@ export class JobManager {
         loadVersion: async (entry, deletions) =>
           createVersion(await store.read(entry), { ...this.jobConfig(entry.settings), ...deletions }),
         createExecution: (version, isRedeployment) => {
-          const execution = this.createExecution(job, version, isRedeployment, print);
+          const execution = this.createExecution(job, version, isRedeployment);
           publish(execution.coordinator.status().inputs);
           return execution;
         },
@@ -339,11 +318,11 @@ export class JobManager {
       });
       if (!only) publish([]);
       this.jobs.set(folder.name, job);
-      this.releases.set(folder.name, release);
       this.unavailable.delete(folder.name);
       return job;
     } catch (error) {
-      release();
+      // A `run` keeps its lock until its broker has closed.
+      if (!only) this.unhost(folder);
       throw error;
     }
   }
@@ -369,16 +348,16 @@ export class JobManager {
   }
 
   private unhost({ name }: JobFolder): void {
-    this.releases.get(name)?.();
-    this.releases.delete(name);
+    this.locks.get(name)?.release();
+    this.locks.delete(name);
     this.jobs.delete(name);
   }
 
-  private createExecution(job: Job, version: JobVersion, isRedeployment: boolean, print: Print): Execution {
+  private createExecution(job: Job, version: JobVersion, isRedeployment: boolean): Execution {
     const { config: server, broker, embedded, nodes } = this;
     const execution = new Execution(
       { ...version, checkpoints: job.store.blobs },
-      { server, broker, nodes, log: job.log, print, isRedeployment, lease: this.election?.lease },
+      { server, broker, nodes, log: job.log, print: job.print, isRedeployment, lease: this.election?.lease },
     );
     execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
     if (isRedeployment || !this.only)

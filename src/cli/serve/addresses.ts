@@ -1,10 +1,5 @@
+import type { Addresses } from '../../server/detach.js';
 import { printJson } from '../output.js';
-
-export interface Addresses {
-  pid: number;
-  broker: string;
-  http: string;
-}
 
 export function showAddresses(addresses: Addresses, { json }: { json?: boolean }, howToStop: string): void {
   if (json) return printJson(addresses);

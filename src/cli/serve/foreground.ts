@@ -1,6 +1,7 @@
 // `freshet serve`: a job manager with any number of jobs.
 import { addAbortListener, once } from 'node:events';
 import { inspect } from 'node:util';
+import type { Launcher } from '../../server/detach.js';
 import { serverFolderOf } from '../../server/job-folder.js';
 import { JobManager } from '../../server/job-manager.js';
 import { OutputFile, type OutputLine } from '../../server/output-file.js';
@@ -10,7 +11,6 @@ import { serverConfigFrom } from '../run/config.js';
 import type { ServerFlags } from '../run/flags.js';
 import { writeLine } from '../service-output.js';
 import { stopOnSignal } from '../signals.js';
-import type { Launcher } from './detach.js';
 import { showAddresses } from './addresses.js';
 
 /** `launcher` is the `serve --detach` that started this process, if one did. */

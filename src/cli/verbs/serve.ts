@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
 import { messageOf, UsageError } from '../../platform/errors.js';
+import { findLauncher, launch } from '../../server/detach.js';
 import { addServerFlags, type ServerFlags } from '../run/flags.js';
-import { findLauncher, launch } from '../serve/detach.js';
+import { showAddresses } from '../serve/addresses.js';
+import { writeLine } from '../service-output.js';
 import { exitSoon } from '../signals.js';
 
 export default function (command: Command): void {
@@ -13,7 +15,10 @@ export default function (command: Command): void {
 
 async function run(flags: ServerFlags & { detach?: boolean }): Promise<void> {
   const launcher = findLauncher();
-  if (flags.detach && !launcher) return launch(flags);
+  if (flags.detach && !launcher) {
+    const addresses = await launch((line) => writeLine(flags.logFormat, line));
+    return showAddresses(addresses, flags, '`freshet shutdown` stops it.');
+  }
   const { serve } = await import('../serve/foreground.js');
   try {
     await serve(flags, launcher);

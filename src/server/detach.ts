@@ -1,12 +1,15 @@
 // `serve --detach` starts the same command again in the background, and reports on it until it serves or fails.
 import { fork } from 'node:child_process';
-import { FreshetError, UsageError } from '../../platform/errors.js';
-import type { OutputLine } from '../../server/output-file.js';
-import type { ServerFlags } from '../run/flags.js';
-import { writeLine } from '../service-output.js';
-import { type Addresses, showAddresses } from './addresses.js';
+import { FreshetError, UsageError } from '../platform/errors.js';
+import type { OutputLine } from './output-file.js';
 
 const MARKER = 'FRESHET_DETACHED';
+
+export interface Addresses {
+  pid: number;
+  broker: string;
+  http: string;
+}
 
 type Report = { line: OutputLine } | { addresses: Addresses } | { error: string; isUsage: boolean };
 
@@ -22,7 +25,8 @@ export function findLauncher(): Launcher | undefined {
   return { send: (report) => void (process.connected && process.send!(report, () => {})) };
 }
 
-export async function launch(flags: ServerFlags): Promise<void> {
+/** `onLine` gets the server's output until it serves. */
+export async function launch(onLine: (line: OutputLine) => void): Promise<Addresses> {
   // Under `npm start`, a server would stop when its parent exits.
   const env = { ...process.env, [MARKER]: '1', npm_lifecycle_event: undefined };
   const child = fork(process.argv[1]!, process.argv.slice(2), {
@@ -34,12 +38,12 @@ export async function launch(flags: ServerFlags): Promise<void> {
     child.on('error', reject);
     child.on('close', (code, signal) => reject(new FreshetError(`the server ended with ${signal ?? code}`)));
     child.on('message', (report: Report) => {
-      if ('line' in report) writeLine(flags.logFormat, report.line);
+      if ('line' in report) onLine(report.line);
       else if ('addresses' in report) resolve(report.addresses);
       else reject(new (report.isUsage ? UsageError : FreshetError)(report.error));
     });
   });
   child.disconnect();
   child.unref();
-  showAddresses(addresses, flags, '`freshet shutdown` stops it.');
+  return addresses;
 }
