@@ -107,12 +107,16 @@ export class CoordinatorSession implements DriverHandle {
   private sendHeartbeat(): void {
     const { session, settings } = this.invitation;
     const [ofNode, work] = [this.handlers.nodeReport(), this.undeliveredReport()];
-    const periodMs = settings.timeoutMs / HEARTBEATS_PER_TIMEOUT[this.latest?.isDelivered ? 'idle' : 'busy'];
+    const isIdle = !!this.latest?.isDelivered;
+    const periodMs = settings.timeoutMs / HEARTBEATS_PER_TIMEOUT[isIdle ? 'idle' : 'busy'];
+    const sentAt = this.endpoint.clock.monotonic();
+    // Idle jobs beat at the same moments, so that a shared node and its broker wake once for them all.
+    const sharedMs = periodMs - (sentAt % periodMs);
+    const waitMs = isIdle && sharedMs > SOON_MS ? sharedMs : periodMs;
     this.nextHeartbeat = undefined;
     this.heartbeatWithin(
-      ++this.heartbeatsSent < FIRST_HEARTBEATS ? Math.min(FIRST_HEARTBEAT_MS, periodMs) : periodMs,
+      ++this.heartbeatsSent < FIRST_HEARTBEATS ? Math.min(FIRST_HEARTBEAT_MS, waitMs) : waitMs,
     );
-    const sentAt = this.endpoint.clock.monotonic();
     this.endpoint.send(this.peer, PORTS.heartbeat, { session, sentAt, ...ofNode, work } satisfies Heartbeat);
   }
 

@@ -21,6 +21,8 @@ import { type WorkflowVertex, workflowOf } from './workflow.js';
 const PROBE_TICK_MS = 500;
 /** The time for all the searches that an overloaded cluster needs: while a region waits, and in a review. */
 const SOLVE_MS = { waiting: 500, review: 3_000 };
+/** After this many reviews with no input and no change, only one in so many makes a forecast. */
+const IDLE_REVIEWS = { after: 10, every: 5 };
 const REVIEW_MS = { min: 1_000, perNode: 5 };
 
 export interface LivePlacerOptions {
@@ -54,6 +56,7 @@ export class LivePlacer implements Placer {
   private reason: string | undefined;
   /** Incremented by every change that invalidates a review in progress. */
   private version = 0;
+  private quiet = { version: 0, reviews: 0 };
   private state: 'idle' | 'placing' | 'closed' = 'idle';
 
   constructor(
@@ -117,6 +120,7 @@ export class LivePlacer implements Placer {
 
   declareLinks(links: readonly LinkSpec[]): void {
     this.measurements.declare(links);
+    this.quiet.reviews = 0;
   }
 
   /** Moves every task that can run elsewhere off a node, until the returned function is called. */
@@ -254,12 +258,22 @@ export class LivePlacer implements Placer {
     this.cancelReview = this.host.clock.after(ms, () => void this.review().finally(() => this.reviewLater()));
   }
 
+  /** A server may have dozens of idle jobs, whose forecasts would be much of its work. */
+  private maySkipReview({ nodes }: PlacementRequest): boolean {
+    const { version, quiet } = this;
+    const hasInput = nodes.some(({ tasks }) => tasks.some(({ inputRate }) => inputRate > 0));
+    const reviews = hasInput || version !== quiet.version ? 0 : quiet.reviews + 1;
+    this.quiet = { version, reviews };
+    return reviews > IDLE_REVIEWS.after && reviews % IDLE_REVIEWS.every !== 0;
+  }
+
   private async review(): Promise<void> {
     const { measurements, rebalancer, version, options } = this;
     const request = this.request!;
     const saturated = measurements.observe(request.nodes);
     if (saturated) rebalancer.suggest('costs', `node ${saturated} reports that no selection fits`);
     if (this.state !== 'idle' || request.nodes.some(({ isPresent }) => !isPresent)) return;
+    if (this.maySkipReview(request)) return;
     const snapshot = this.snapshotOf(request);
     if (snapshot.tasks.some((task) => !this.currentNodeOf(task.id, task.nodes))) return;
     const now = snapshot.forecast(snapshot.locations);

@@ -123,7 +123,7 @@ export class LocalNodes {
     { id, address }: { id: string; address: string },
     firstJob: JobFolder,
   ): NodeProcess {
-    const { server, broker, dataDir, mode } = this.options;
+    const { server, broker, dataDir } = this.options;
     const { clusterKey, memoryBus } = this;
     const config = { id, address, broker, dataDir: resolve(dataDir), clusterKey, isShared: group.isShared };
     const jobs = (): HostedJob[] =>

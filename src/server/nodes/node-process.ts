@@ -39,8 +39,8 @@ export interface NodeProcess {
 
 export interface NodeListener {
   /** `job` is absent if the message is about the node as a whole. */
-  log(level: Level, message: string, job?: string): void;
-  onFatal(message: string): void;
+  log: (level: Level, message: string, job?: string) => void;
+  onFatal: (message: string) => void;
 }
 
 export type ToLocalNode =
