@@ -6,6 +6,7 @@ export type * from './api/context.js';
 export { declarePart, type Declaration, type OptionsOf } from './api/declaration.js';
 export { Rejection, RetryLater } from './platform/errors.js';
 export type { Topology } from './api/graph.js';
+export type { JoinLatestOptions, JoinWithinOptions, Timed } from './api/join.js';
 export type {
   LogOptions,
   OperatorOptions,

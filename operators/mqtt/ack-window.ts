@@ -11,9 +11,10 @@ const PROBE_EVERY_MS = 10_000;
  * wait only while messages keep arriving, since silence means that the window may be full.
  */
 export class AckWindow {
-  private inFlight = 0;
+  received = 0;
+  inFlight = 0;
   /** The most messages that have been in flight. The broker's window is at least this large. */
-  private maxInFlight = 0;
+  maxInFlight = 0;
   private lastArrival: number | undefined;
   private nextProbe = 0;
   private silence: NodeJS.Timeout | undefined;
@@ -24,6 +25,7 @@ export class AckWindow {
     const now = performance.now();
     const gap = now - (this.lastArrival ?? now);
     this.lastArrival = now;
+    this.received++;
     this.maxInFlight = Math.max(this.maxInFlight, ++this.inFlight);
     clearTimeout(this.silence);
 

@@ -14,7 +14,7 @@ interface AckBatch {
  * read the acknowledgements.
  */
 export class Acknowledger {
-  private readonly window = new AckWindow(() => this.syncNow());
+  readonly window = new AckWindow(() => this.syncNow());
   /** The newest batch, until it is sent. */
   private batch: AckBatch | undefined;
   private flushedBatch: AckBatch | undefined;

@@ -3,6 +3,7 @@ import { Rejection, type mqtt, type SourceContext } from 'freshet';
 import { isPart, type TopicSelector } from 'freshet/formats';
 import type { Message } from '../reading.js';
 import { Acknowledger } from './acknowledger.js';
+import { drained } from './backlog.js';
 import type { RetainedFilter } from './retained-filter.js';
 import { RedeliveryDetector } from './redelivery-detector.js';
 import { toMessage } from './to-message.js';
@@ -31,6 +32,9 @@ export class MessageReceiver {
   private connection: ConnectionState | undefined;
   private resume: (() => void) | undefined;
   private takingRetained: Promise<void> | undefined;
+  /** The connection whose backlog is being watched. */
+  private draining: ConnectionState | undefined;
+  private isPaused = false;
 
   constructor(
     private readonly context: SourceContext<Message>,
@@ -58,6 +62,7 @@ export class MessageReceiver {
     });
     const connection = { session, redeliveries, acknowledger, retained: { arrived: 0, handled: 0 } };
     this.connection = connection;
+    context.setBacklog(true);
     this.unfinished.onNewConnection(acknowledger);
     options.retained.onNewConnection();
     if (!session.resumed) confirm(context.position);
@@ -72,6 +77,7 @@ export class MessageReceiver {
 
   onSubscribed(): void {
     if (this.options.retained.isPending) this.takingRetained = this.takeRetained(this.connection!);
+    void this.watchBacklog(this.connection!);
   }
 
   /** Acknowledges all that was logged, so that the broker has nothing to redeliver after a clean stop. */
@@ -93,14 +99,25 @@ export class MessageReceiver {
     await acknowledger.catchUp();
   }
 
+  private async watchBacklog(connection: ConnectionState): Promise<void> {
+    if (this.draining === connection) return;
+    this.draining = connection;
+    const isDrained = await drained(connection.session, connection.acknowledger.window);
+    if (this.draining === connection) this.draining = undefined;
+    if (isDrained && this.connection === connection && !this.isPaused) this.context.setBacklog(false);
+  }
+
   private async takeWhenReady(incoming: mqtt.IncomingMessage, connection: ConnectionState): Promise<void> {
     const { context, options } = this;
     const isWanted = (): boolean => connection.session.open && !context.signal.aborted;
+    context.setBacklog((this.isPaused = true));
     options.onPause(true);
     while (context.full && isWanted()) {
       await new Promise<void>((resolve) => void context.room().then((this.resume = resolve)));
     }
+    this.isPaused = false;
     options.onPause(false);
+    void this.watchBacklog(connection);
     if (isWanted()) this.take(incoming, connection);
   }
 

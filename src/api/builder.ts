@@ -2,8 +2,10 @@ import { isObservable, type OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import { FreshetError } from '../platform/errors.js';
 import { describeIssues, InvalidPart } from './declaration.js';
-import type { Input, OperatorStep, Step, Topology } from './graph.js';
+import { type Input, keyedSteps, type OperatorStep, type Step, type Topology } from './graph.js';
 import { inspectPipe, withPipes } from './inspect.js';
+import { joinLatestOptions, joinOperator, joinWithinOptions } from './join.js';
+import type { JoinLatestOptions, JoinSpec, JoinWithinOptions, Timed } from './join.js';
 import { dropKey } from './keys.js';
 import { logOptions, operatorOptions, sinkOptions, sourceOptions, topologyOptions } from './options.js';
 import type { LogOptions, OperatorOptions, SinkOptions, SourceOptions, TopologyOptions } from './options.js';
@@ -33,11 +35,37 @@ export interface Stream<T> {
   merge<Others extends unknown[]>(
     ...others: { [K in keyof Others]: Stream<Others[K]> }
   ): Stream<T | Others[number]>;
+  /**
+   * Combines each value with the newest `right` value of its key whose `time` is not after its own, or with `undefined`.
+   * Both streams need a key, unless `right` is a broadcast.
+   */
+  joinLatest<R extends Timed, O>(
+    name: string,
+    right: Stream<R> & NeedsTime<T>,
+    combine: (left: T, right: R | undefined) => O,
+    options?: JoinLatestOptions,
+  ): Stream<O>;
+  /**
+   * Combines each pair of values that have one key, and whose times are at most `withinMs` apart. Both streams need a
+   * key. With `unmatched`, a value that finds no partner is combined with `undefined`.
+   */
+  joinWithin<R extends Timed, O, Unmatched extends JoinWithinOptions['unmatched'] = undefined>(
+    name: string,
+    right: Stream<R> & NeedsTime<T>,
+    options: JoinWithinOptions & { unmatched?: Unmatched },
+    combine: (
+      left: T | (Unmatched extends 'right' | 'both' ? undefined : never),
+      right: R | (Unmatched extends 'left' | 'both' ? undefined : never),
+    ) => O,
+  ): Stream<O>;
   /** Adds a log on disk. The steps after it can stall, fail or be unreachable without delaying the steps before it. */
   buffer(name: string, options?: LogOptions): Stream<T>;
   /** Adds a step that writes the values out. Every branch must end in a sink. */
   sink(name: string, sink: Sink<T>, options?: SinkOptions): void;
 }
+
+/** Makes a join a compile error if its left values have no event time. */
+type NeedsTime<T> = [T] extends [Timed] ? unknown : { 'the left values need a time': number };
 
 export interface TopologyBuilder {
   /** Adds a step that takes in data, and returns its output. */
@@ -103,6 +131,20 @@ function streamOf<T>(steps: Step[], inputs: Input[]): Stream<T> {
     unkeyed: () => rerouted({ keyOf: dropKey }),
     broadcast: () => rerouted({ keyOf: dropKey, broadcast: true }),
     merge: (...others) => streamOf(steps, [...inputs, ...others.flatMap(inputsOfStream)]),
+    joinLatest: (name, right, combine, options) =>
+      addJoin(steps, name, inputs, right, {
+        kind: 'joinLatest',
+        ...optionsOf(name, joinLatestOptions, options),
+        combine,
+        leftInputs: inputs.length,
+      }),
+    joinWithin: (name, right, options, combine) =>
+      addJoin(steps, name, inputs, right, {
+        kind: 'joinWithin',
+        ...optionsOf(name, joinWithinOptions, options),
+        combine,
+        leftInputs: inputs.length,
+      }),
     buffer: (name, options) =>
       add(steps, { kind: 'buffer', name, inputs, ...logStep(optionsOf(name, logOptions, options)) }),
     sink(name, sink, options) {
@@ -121,6 +163,36 @@ function inputsOfStream(stream: unknown): Input[] {
   const inputs = streamInputs.get(stream as object);
   if (inputs) return inputs;
   throw new FreshetError('merge takes streams that are already defined: a topology cannot have a cycle');
+}
+
+function addJoin<O>(steps: Step[], name: string, left: Input[], stream: unknown, join: JoinSpec): Stream<O> {
+  const right =
+    streamInputs.get(stream as object) ?? refuse(name, `${join.kind} takes a stream after the name`);
+  if (typeof join.combine !== 'function')
+    refuse(name, `${join.kind} needs a function that combines two tuples`);
+  const { on, onEach, was, parallelism } = join;
+  const step: OperatorStep = {
+    kind: 'operator',
+    name,
+    inputs: [...left, ...right],
+    operator: joinOperator(join),
+    isInspected: true,
+    ...parallelStep({ on, onEach, was, parallelism }),
+  };
+  const isKeyed = (inputs: Input[]): boolean =>
+    keyedSteps({ steps: [...steps, { ...step, inputs }] }).has(name);
+  const mayBroadcast = join.kind === 'joinLatest' && right.every(({ broadcast }) => broadcast);
+  if (!mayBroadcast && step.inputs.some(({ broadcast }) => broadcast))
+    refuse(name, 'only the whole right side of joinLatest can be a broadcast');
+  if (left.some(({ broadcast }) => broadcast)) refuse(name, 'its left side cannot be a broadcast');
+  if (!mayBroadcast && !isKeyed(right))
+    refuse(
+      name,
+      `its right side has no key: give it a keyBy${join.kind === 'joinLatest' ? ', or broadcast it' : ''}`,
+    );
+  if (!isKeyed(left) && (!mayBroadcast || (step.maxParallelism ?? 1) > 1))
+    refuse(name, `its left side has no key: give it a keyBy${mayBroadcast ? ' to run in parallel' : ''}`);
+  return add(steps, step);
 }
 
 function logStep<Options extends z.output<typeof logOptions>>({ maxBytes, whenFull, ...rest }: Options) {

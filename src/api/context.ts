@@ -250,6 +250,11 @@ export interface SourceContext<T> extends StepContext, CurrentLog {
    * Reports whether input can arrive. The run is `ready` only while it can. The default is true once `open` has ended.
    */
   setConnected(connected: boolean): void;
+  /**
+   * Reports whether the sender has older input still to deliver, as a broker has after an outage. Joins wait for that
+   * input, as they do while the source is not connected. The default is false.
+   */
+  setBacklog(hasBacklog: boolean): void;
   /** Reports a fault that waiting cannot fix, such as a wrong password. If the run is still starting, it ends. */
   fail(message: string): void;
 }

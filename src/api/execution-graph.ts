@@ -12,6 +12,8 @@ export interface Unit {
   copyOn?: string;
   /** `from` is the upstream unit's id, and `index` the position of that input in the step's `inputs`. */
   inputs: { from: string; index: number }[];
+  /** The positions of the inputs that were left out of `inputs`, wholly or in part, because a log's node is away. */
+  missingInputs?: number[];
 }
 
 /** The units between logs, which checkpoint, recover and feel backpressure together. */
@@ -127,7 +129,11 @@ export function reachedFrom(region: Region, heads: Unit[]): Region {
   const starts = heads.map(({ id }) => id);
   const reached = reachable(starts, edges);
   const body = region.body
-    .map((unit) => ({ ...unit, inputs: unit.inputs.filter(({ from }) => reached.has(from)) }))
+    .map((unit) => {
+      const inputs = unit.inputs.filter(({ from }) => reached.has(from));
+      const missingInputs = unit.inputs.filter(({ from }) => !reached.has(from)).map(({ index }) => index);
+      return missingInputs.length > 0 ? { ...unit, inputs, missingInputs } : unit;
+    })
     .filter(({ inputs }) => inputs.length > 0);
   return { id: region.id, heads, body };
 }

@@ -1,6 +1,7 @@
 // A `Graph` is a topology's steps and settings, which is all that a coordinator needs. A `Topology` adds the code.
 import { TopicSelector } from '../formats/topic-selector.js';
 import { ensure } from '../platform/collections.js';
+import type { JoinSpec } from './join.js';
 import { dropKey } from './keys.js';
 import type {
   Implementation,
@@ -107,7 +108,7 @@ export interface SourceStep extends GraphSource {
 
 export interface OperatorStep extends GraphOperator {
   inputs: Input[];
-  operator: Operator<unknown, unknown>;
+  operator: Operator<unknown, unknown> & { readonly join?: JoinSpec };
 }
 
 export interface BufferStep extends GraphBuffer {
@@ -166,7 +167,7 @@ export function stepsFrom<S extends GraphStep>(topology: Graph<S>, name: string)
 }
 
 /** The names of the steps whose input all has a key, apart from what is broadcast. */
-export function keyedSteps({ steps }: Graph): Set<string> {
+export function keyedSteps({ steps }: Pick<Graph, 'steps'>): Set<string> {
   const keyed = new Set<string>();
   for (const { name, inputs } of steps) {
     const direct = inputs.filter(({ broadcast }) => !broadcast);

@@ -29,7 +29,7 @@ export interface Letter {
    * - `text`: a description of a value that could not be encoded.
    */
   kind?: 'unlogged' | 'internal' | 'text';
-  /** For a value that an RxJS operator had held: that operator's id. A replay re-enters the pipe after it. */
+  /** For a value that an RxJS operator had held: that operator's id. For a join: the side, or `pair`. */
   heldBy?: string;
   sending?: Sending;
   /** For an output whose key could not be computed: the receiving step, and which of the edges to that step. */

@@ -49,8 +49,8 @@ const WINDOW = { least: 2, most: 32 };
 /** Each worker gets only its own tasks and their channels, so that the orders' total size is linear in the region's. */
 export function ordersFor({ region, locations }: RegionPlan, tag: string): Map<Worker, TaskOrder[]> {
   const orders = new Map<string, TaskOrder>();
-  const addTasks = ({ id, step, kind, parallelism, copyOn }: Unit, isHead: boolean): void => {
-    const unit = { id, step, kind, parallelism, copyOn };
+  const addTasks = ({ id, step, kind, parallelism, copyOn, missingInputs }: Unit, isHead: boolean): void => {
+    const unit = { id, step, kind, parallelism, copyOn, ...(missingInputs && { missingInputs }) };
     for (let instance = 0; instance < parallelism; instance++) {
       const task = taskId(unit, instance);
       const { implementation } = locations.get(task)!;

@@ -1,7 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import { Queue } from '../platform/queue.js';
 import type { Task } from './task.js';
-import { type Item, type OutputChannel, QUEUE_WEIGHT, Tuple, weightOf } from './tuple.js';
+import { type Item, type OutputChannel, QUEUE_WEIGHT, Tuple, type Watermark, weightOf } from './tuple.js';
 
 /** The rate at which a task takes tuples is counted over this long, and is taken to be at least this many. */
 const PACE = { ms: 500, least: 8 };
@@ -10,7 +10,12 @@ const PACE = { ms: 500, least: 8 };
 export class InputChannel implements OutputChannel {
   /** The channel has delivered a barrier, and is blocked until the task's other channels have too. */
   atBarrier = false;
+  /** The fields of the last `Watermark`. */
   watermark = -Infinity;
+  complete = -Infinity;
+  activeAt = -Infinity;
+  /** Which of its step's inputs the channel belongs to. */
+  inputIndex = 0;
   /** The stream is divided among the step's parallel instances, not broadcast to them all. */
   isShared = false;
   /** The number of tuples that the task has taken from this channel. */
@@ -47,7 +52,7 @@ export class InputChannel implements OutputChannel {
     if (item instanceof Tuple) {
       item.queuedAt = now;
       this.weight += weightOf(item);
-    } else if ('watermark' in item && this.mergeWatermark(item.watermark)) {
+    } else if ('watermark' in item && this.mergeWatermark(item)) {
       return;
     }
     this.queue.push(item);
@@ -78,10 +83,10 @@ export class InputChannel implements OutputChannel {
   }
 
   /** Watermarks cause no backpressure, so consecutive ones are merged to bound the queue of a stalled task. */
-  private mergeWatermark(watermark: number): boolean {
+  private mergeWatermark(item: Watermark): boolean {
     const last = this.queue.last();
     if (last === undefined || !('watermark' in last)) return false;
-    last.watermark = watermark;
+    Object.assign(last, item);
     return true;
   }
 }

@@ -2,10 +2,10 @@
 import { systemClock } from '../platform/clock.js';
 import { Meter } from '../platform/metrics/meter.js';
 import { taskId } from '../api/execution-graph.js';
-import { isStatelessAfter, type Step, type Topology } from '../api/graph.js';
+import type { Step, Topology } from '../api/graph.js';
 import type { TaskSnapshot } from '../api/snapshot.js';
+import { createOperatorTask } from './create-operator-task.js';
 import type { TaskHost } from './host.js';
-import { OperatorTask } from './operator-task.js';
 import { Partitioner } from './partitioner.js';
 import { Task } from './task.js';
 import { type Item, Tuple } from './tuple.js';
@@ -66,9 +66,7 @@ class PassThroughTask extends Task {
 
 /** An operator gets its real task. Any other step gets a task that passes tuples on unchanged. */
 export const createLocalTask = (topology: Topology, host: TaskHost, step: Step): Task =>
-  step.kind === 'operator'
-    ? new OperatorTask(host, step, isStatelessAfter(topology, step))
-    : new PassThroughTask(host);
+  step.kind === 'operator' ? createOperatorTask(host, topology, step) : new PassThroughTask(host);
 
 /** Hands every tuple that the task of `step` emits to `onTuple`, with its key unchanged. */
 export function captureOutput(

@@ -23,12 +23,12 @@ import { Turns } from './turns.js';
 export class OperatorTask extends Task {
   implementation = '';
   readonly store: KeyedStore | undefined;
-  private readonly turns = new Turns(this.host);
+  protected readonly turns = new Turns(this.host);
   private readonly runner = new PipeRunner(this, this.turns, (value, cause) => {
     this.turns.markUsed(cause);
     this.emit(value, cause);
   });
-  private readonly view: StateView;
+  readonly view: StateView;
   private readonly timers: TimerService | undefined;
   private readonly rejected = new WeakSet<Tuple>();
   private isProcessing = false;
@@ -123,7 +123,9 @@ export class OperatorTask extends Task {
   protected process(tuple: Tuple): void {
     if (this.runner.isCompleted) return this.meter.drop('step completed');
     this.turns.triggerTime = tuple.origin.at;
-    this.timers?.fireForKey(tuple.key, tuple.origin.at);
+    // After a merge, a slower input may still bring tuples that arrived before this one.
+    const { at } = tuple.origin;
+    this.timers?.fireForKey(tuple.key, this.layout.isOrdered ? at : Math.min(at, this.watermark));
     this.isProcessing = true;
     this.turns.runInput(tuple, this.runner);
     this.isProcessing = false;
@@ -131,8 +133,13 @@ export class OperatorTask extends Task {
     this.flushIfDue();
   }
 
+  /** The timers up to this time are due. */
+  protected get timerTime(): number {
+    return this.watermark;
+  }
+
   protected override fireTimers(): boolean {
-    return this.timers?.fireDue(() => this.flushIfDue()) ?? true;
+    return this.timers?.fireDue(this.timerTime, () => this.flushIfDue()) ?? true;
   }
 
   protected async snapshot(): Promise<TaskSnapshot> {
@@ -149,7 +156,7 @@ export class OperatorTask extends Task {
     if (unused > 0 && !this.runner.holdsValues) this.meter.filtered += unused;
   }
 
-  private flushIfDue(): void {
+  protected flushIfDue(): void {
     const { store } = this;
     // Flush at once if possible: holding the task fills the queues before it, and barriers wait behind those.
     if (!store?.endTurn() || (this.inFlight === 0 && store.tryFlush())) return;

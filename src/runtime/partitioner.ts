@@ -1,6 +1,7 @@
 import { hashText } from '../platform/hash.js';
 import { type Input, type Step, stepsFrom, type Topology } from '../api/graph.js';
 import { groupOf, NO_KEY, ownerOf, wellFormed } from '../api/keys.js';
+import { dependsOnWatermarks } from './order.js';
 import { forkBranch, type Item, type Origin, type OutputChannel, Tuple } from './tuple.js';
 
 const MAX_KEY_LENGTH = 4_096;
@@ -21,6 +22,9 @@ export class Partitioner {
   /** The receiving step, or one after it, keeps state. */
   readonly feedsState: boolean;
   readonly keyOf: Input['keyOf'];
+  /** Watermarks have all their fields, and must come promptly. */
+  readonly carriesProgress: boolean;
+  private activeAt = -Infinity;
   private readonly input: Input;
   /** Keeps ids apart where two paths from one origin meet again. */
   private readonly mergeSalt: number;
@@ -35,6 +39,7 @@ export class Partitioner {
     this.to = to.name;
     this.input = to.inputs[inputIndex]!;
     this.keyOf = this.input.keyOf;
+    this.carriesProgress = dependsOnWatermarks(topology, to);
     this.mergeSalt = inputIndex === 0 ? 0 : hashText(`${to.name}<${inputIndex}`);
     const states = stepsFrom(topology, to.name).flatMap(
       (step) => (step.kind === 'operator' && step.operator.state) || [],
@@ -54,8 +59,14 @@ export class Partitioner {
     for (const channel of this.channels) channel.send({ ...item });
   }
 
+  sendWatermark(watermark: number, complete: number): void {
+    if (this.carriesProgress) this.sendToAll({ watermark, complete, activeAt: this.activeAt });
+    else if (this.carriesWatermarks) this.sendToAll({ watermark });
+  }
+
   send(value: unknown, key: string, origin: Origin, parentBranch: number): void {
     const { channels, mergeSalt } = this;
+    if (origin.at > this.activeAt) this.activeAt = origin.at;
     const branch = mergeSalt ? forkBranch(parentBranch, mergeSalt, 0) : parentBranch;
     if (channels.length === 1) {
       channels[0]!.send(new Tuple(value, key, origin, branch));

@@ -20,6 +20,14 @@ export const SLICE_MS = 4;
 /** The task takes no input while this many of its rejections wait for the host to record them. */
 const MAX_UNCONFIRMED_REJECTIONS = 256;
 
+/** What a task cannot tell from its channels alone. */
+export interface InputLayout {
+  /** Each key's tuples come in their order of arrival. */
+  isOrdered: boolean;
+  /** The step's inputs, by index, that lack a channel because a log's node is away. */
+  missing: readonly number[];
+}
+
 /** One instance of a step. This base class handles input channels, outputs, backpressure, barriers and watermarks. */
 export abstract class Task {
   readonly meter: Meter;
@@ -37,7 +45,12 @@ export abstract class Task {
   private readonly sampler: Sampler;
   /** For each stage that makes asynchronous calls: its limit on calls in flight, and how long they take. */
   private readonly stages: { limit: number; times: Moments }[] = [];
+  /** See `Progress`. */
+  protected complete = -Infinity;
+  protected layout: InputLayout = { isOrdered: true, missing: [] };
   private forwardedWatermark = -Infinity;
+  /** More than the watermark has changed since the task last forwarded one. */
+  private hasNewProgress = false;
   private nextChannel = 0;
   private holds = 0;
   /** The number of asynchronous calls and writes that have begun and not ended. */
@@ -79,7 +92,7 @@ export abstract class Task {
 
   get isBehindWatermark(): boolean {
     // Not `>`, because the watermark moves back when a node corrects its clock.
-    return this.watermark !== this.forwardedWatermark;
+    return this.watermark !== this.forwardedWatermark || this.hasNewProgress;
   }
 
   get queued(): number {
@@ -131,6 +144,11 @@ export abstract class Task {
     return channel;
   }
 
+  /** Call once the input channels have been added. */
+  describeInputs(layout: InputLayout): void {
+    this.layout = layout;
+  }
+
   addOutput(partitioner: Partitioner): void {
     this.partitioners.push(partitioner);
   }
@@ -174,11 +192,10 @@ export abstract class Task {
       if (timed) this.sampler.end();
     } else if ('watermark' in item) {
       channel.watermark = item.watermark;
-      this.watermark = this.inputChannels.reduce(
-        (least, { watermark }) => Math.min(least, watermark),
-        Infinity,
-      );
-      this.advance();
+      channel.complete = item.complete ?? -Infinity;
+      channel.activeAt = item.activeAt ?? -Infinity;
+      this.hasNewProgress ||= item.complete !== undefined;
+      this.onWatermark();
     } else if ('caughtUp' in item) {
       if (++this.caughtUpInputs === this.inputChannels.length) this.whenIdle(() => this.passCaughtUp());
     } else {
@@ -284,12 +301,36 @@ export abstract class Task {
     else this.onIdle.push(action);
   }
 
+  /** A channel has brought a watermark. The task has got as far as its slowest channel. */
+  protected onWatermark(): void {
+    let [watermark, complete] = [Infinity, this.layout.missing.length > 0 ? -Infinity : Infinity];
+    for (const channel of this.inputChannels) {
+      watermark = Math.min(watermark, channel.watermark);
+      complete = Math.min(complete, channel.complete);
+    }
+    this.setProgress(watermark, complete);
+  }
+
+  protected setProgress(watermark: number, complete: number): void {
+    this.watermark = watermark;
+    if (complete > -Infinity && complete !== this.complete)
+      [this.complete, this.hasNewProgress] = [complete, true];
+    this.advance();
+  }
+
+  /** No result that is still to come has an earlier arrival time than this. */
+  protected outputWatermark(): number {
+    return this.watermark;
+  }
+
   /** Fires due timers, and forwards the watermark once nothing older can still be emitted. */
   protected advance(): void {
     if (!this.isBehindWatermark || !this.fireTimers() || this.inFlight > 0) return;
-    const watermark = (this.forwardedWatermark = this.watermark);
-    for (const partitioner of this.partitioners)
-      if (partitioner.carriesWatermarks) partitioner.sendToAll({ watermark });
+    this.forwardedWatermark = this.watermark;
+    this.hasNewProgress = false;
+    const watermark = this.outputWatermark();
+    const complete = watermark < this.watermark ? Math.min(watermark, this.complete) : this.complete;
+    for (const partitioner of this.partitioners) partitioner.sendWatermark(watermark, complete);
   }
 
   protected passCaughtUp(): void {

@@ -15,12 +15,12 @@ export class TimerService {
     for (let timer; (timer = this.view.firstDueOf(key, time));) this.fire(timer);
   }
 
-  /** Fires the timers that the watermark has passed. Returns false if a hold or the time slice cut that short. */
-  fireDue(afterEach: () => void): boolean {
+  /** Fires the timers that are due by `time`. Returns false if a hold or the time slice cut that short. */
+  fireDue(time: number, afterEach: () => void): boolean {
     const { task } = this;
     const start = task.clock.monotonic();
-    this.turns.triggerTime = task.watermark;
-    for (let timer; (timer = this.view.firstDue(task.watermark));) {
+    this.turns.triggerTime = time;
+    for (let timer; (timer = this.view.firstDue(time));) {
       if (task.isHeld) return false;
       if (task.clock.monotonic() - start > SLICE_MS) {
         task.wake();

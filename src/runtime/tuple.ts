@@ -18,7 +18,10 @@ export class Tuple {
   isSpread = false;
   /** The value is a timer or a piece of the step's state, not an input. */
   isInternal = false;
-  /** The id of the RxJS operator that had held the value. A replay re-enters the pipe after that operator. */
+  /**
+   * Where in its step a dead letter of this tuple goes back in: after the RxJS operator with this id, which had held
+   * the value, or at this side of a join.
+   */
   heldBy: string | undefined = undefined;
   /** The input from which `mergeMap` or the like split this tuple. An error rejects that input. */
   whole: Tuple | undefined = undefined;
@@ -54,9 +57,35 @@ export interface Barrier {
   final: boolean;
 }
 
-/** Nothing that was logged before this time is still to come. */
+/** How far a stream has got, in arrival time. */
+export interface Progress {
+  /** Nothing that was logged before this time is still to come. */
+  readonly watermark: number;
+  /**
+   * Nor is anything that was sent to a source before this time. It stands still while a source is disconnected, away
+   * or taking in a broker's queue. A log gives -Infinity for that.
+   */
+  readonly complete: number;
+}
+
+export const NO_PROGRESS: Progress = { watermark: -Infinity, complete: -Infinity };
+
+/** Where a step depends on watermarks, one comes before each record that arrived this long after the last. */
+export const PROMPT_WATERMARK_MS = 20;
+
+/** The allowance for a message on its way to a source. Without it, two that are sent together would race. */
+const TRANSIT_MS = 250;
+
+export function sourceProgress(time: number, isBehind: unknown): Progress {
+  return { watermark: time, complete: isBehind ? -Infinity : time - TRANSIT_MS };
+}
+
+/** The fields of `Progress`. All but the first are sent only towards steps that depend on watermarks. */
 export interface Watermark {
   watermark: number;
+  complete?: number;
+  /** The latest arrival time among the tuples that the sender has sent on this edge, to any instance. */
+  activeAt?: number;
 }
 
 /** Sent once in an epoch, behind the input that was already in the logs when the epoch began. */

@@ -7,6 +7,7 @@ import type { TaskHost } from './host.js';
 import { loadFirstImplementation } from './implementations.js';
 import type { InputChannel } from './input-channel.js';
 import { OperatorTask } from './operator-task.js';
+import { hasOrderedInput } from './order.js';
 import { Partitioner } from './partitioner.js';
 import { SinkTask } from './sink-task.js';
 import type { Task } from './task.js';
@@ -24,7 +25,7 @@ export interface ChannelSpec {
 
 export interface TaskSpec {
   id: string;
-  unit: { step: string; parallelism: number };
+  unit: { step: string; parallelism: number; missingInputs?: number[] };
   instance: number;
   /** The implementation to try first. */
   implementation?: string;
@@ -102,8 +103,13 @@ function connect<Spec extends TaskSpec>(
       const sender = tasksById.get(channel.from);
       const input = wiring.openInput?.(channel, task, sender) ?? task.addInput(sender!.onPressure);
       input.isShared = spec.unit.parallelism > 1 && !step.inputs[channel.inputIndex]!.broadcast;
+      input.inputIndex = channel.inputIndex;
       inputs.set(channel.id, input);
     }
+    task.describeInputs({
+      isOrdered: hasOrderedInput(topology, step.name),
+      missing: spec.unit.missingInputs ?? [],
+    });
   }
   for (const [spec, task] of tasks) {
     for (const { step, inputIndex, channels } of spec.outputs) {

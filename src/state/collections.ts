@@ -88,6 +88,33 @@ export class PagedList<T> extends Collection<T[]> implements ListState<T> {
   }
 }
 
+/** Numbered pages of items. The header's value is the number of pages. */
+export class PageSet<T> extends Collection<T[]> {
+  protected readonly emptyPage = (): T[] => [];
+
+  get(number: number): T[] {
+    return this.page(number);
+  }
+
+  /** Returns the new page's number. */
+  add(items: T[]): number {
+    const existing = this.header();
+    const header = existing ?? this.createHeader();
+    const number = existing ? header.pages[1]++ : 0;
+    header.value++;
+    this.page(number).push(...items);
+    return number;
+  }
+
+  /** `remaining` has the numbers of the other pages. */
+  remove(number: number, remaining: readonly number[]): void {
+    const header = this.header()!;
+    if (--header.value === 0) return this.clear();
+    this.removePage(number);
+    header.pages[0] = remaining.reduce((least, other) => Math.min(least, other));
+  }
+}
+
 const powerOfTwoUpTo = (count: number): number => 2 ** (31 - Math.clz32(count));
 
 /** Linear hashing: going from `pages` to one more moves items out of a single page. */

@@ -3,7 +3,7 @@ import { hashText } from '../platform/hash.js';
 import type { KeyedState, NamedState } from '../api/context.js';
 import { NO_KEY } from '../api/keys.js';
 import { Pipe } from '../api/rxjs/pipe.js';
-import { PagedList, PagedMap } from './collections.js';
+import { PagedList, PagedMap, PageSet } from './collections.js';
 import type { KeyedStore } from './keyed-store.js';
 import type { Row, Slot } from './row.js';
 
@@ -67,6 +67,11 @@ export class StateView {
 
   /** `context.wakes`. */
   readonly wakes = this.wakesOf(UNNAMED);
+
+  /** Storage for a structure that has an index of its own, as a `Timeline` has. */
+  pages<T>(name: string): PageSet<T> {
+    return new PageSet(this, `l${name}`);
+  }
 
   /** The earliest timer that is due by `time`, of any key. */
   firstDue(time: number): DueTimer | undefined {

@@ -51,6 +51,7 @@ export class LocalRun {
   private failure: { error: unknown } | undefined;
   private unsaved = false;
   private barriers = 0;
+  private isSettled = false;
   private position = 0;
 
   constructor(
@@ -69,6 +70,7 @@ export class LocalRun {
   async start(): Promise<void> {
     this.stop();
     this.epoch = new AbortController();
+    this.isSettled = false;
     setMaxListeners(0, this.epoch.signal);
     const steps = this.topology.steps.map((step) => {
       // After a switch, a restart goes on with the implementation in use.
@@ -94,6 +96,8 @@ export class LocalRun {
     const input = this.sourceInputs.get(source);
     if (!input)
       throw new Error(`there is no source "${source}", only ${[...this.sourceInputs.keys()].join(', ')}`);
+    if (this.isSettled) this.broadcast({ watermark: this.now, complete: this.now });
+    this.isSettled = false;
     const arrival = (this.lastArrival = nextArrival(this.now, this.lastArrival));
     input.send(
       new Tuple(value, NO_KEY, { log: 'test', position: this.position++, at: this.now, arrival }, 0),
@@ -102,7 +106,9 @@ export class LocalRun {
 
   /** Resolves when all input and due timers have been handled. */
   async settle(): Promise<void> {
-    this.broadcast({ watermark: this.now });
+    // For joins, all that is sent in this ms has now been sent. A further push takes that back.
+    this.broadcast({ watermark: this.now, complete: this.now + 1 });
+    this.isSettled = true;
     // A task that is held when the watermark comes fires its timers after the barrier, so repeat until quiet.
     do {
       await this.takeCheckpoint();

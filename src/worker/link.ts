@@ -43,7 +43,7 @@ function writeFrame(sentAt: number, items: readonly Item[]): Uint8Array {
     if (item instanceof Tuple) {
       if (item.origin !== origin) fields.push(ORIGIN, (origin = item.origin).log, origin.position, origin.at);
       fields.push(TUPLE, item.value, item.key, item.branch);
-    } else if ('watermark' in item) fields.push(WATERMARK, item.watermark);
+    } else if ('watermark' in item) fields.push(WATERMARK, item.watermark, item.complete, item.activeAt);
     else if ('caughtUp' in item) fields.push(CAUGHT_UP);
     else fields.push(BARRIER, item.barrier, item.final);
   }
@@ -61,7 +61,7 @@ function readFrame(bytes: Uint8Array, onItem: (item: Item) => void): number {
     const tag = next<number>();
     if (tag === TUPLE) onItem(new Tuple(next(), next(), origin, next()));
     else if (tag === ORIGIN) origin = { log: next(), position: next(), at: next() };
-    else if (tag === WATERMARK) onItem({ watermark: next() });
+    else if (tag === WATERMARK) onItem({ watermark: next(), complete: next(), activeAt: next() });
     else if (tag === CAUGHT_UP) onItem({ caughtUp: true });
     else onItem({ barrier: next(), final: next() });
   }
@@ -103,8 +103,7 @@ export class RemoteOutputChannel implements OutputChannel, Flow {
   send(item: Item): void {
     const last = this.queue.last();
     if (item instanceof Tuple) this.weight += weightOf(item);
-    else if ('watermark' in item && last && 'watermark' in last)
-      return void (last.watermark = item.watermark);
+    else if ('watermark' in item && last && 'watermark' in last) return void Object.assign(last, item);
     else if ('barrier' in item) this.rejectUnencodable();
     if (!last) this.waitingSince = this.sender.clock.now();
     this.queue.push(item);

@@ -11,12 +11,14 @@ import type {
   TaskOrder,
 } from '../protocol/regions.js';
 import type { SSTableStorage } from '../stores/checkpoints/sstables.js';
+import { createOperatorTask } from '../runtime/create-operator-task.js';
 import type { TaskHost } from '../runtime/host.js';
 import { OperatorTask } from '../runtime/operator-task.js';
+import { dependsOnWatermarks } from '../runtime/order.js';
 import { SinkTask } from '../runtime/sink-task.js';
 import type { Task } from '../runtime/task.js';
 import { wire } from '../runtime/wiring.js';
-import { isStatelessAfter, type Step } from '../api/graph.js';
+import type { Step } from '../api/graph.js';
 import type { WorkerContext } from './context.js';
 import { TaskLetters } from './dead-letters/task-letters.js';
 import type { LoadedJob } from './loaded-job.js';
@@ -128,8 +130,7 @@ export class RegionTasks {
 
   private createTask(host: TaskHost, step: Step, spec: TaskOrder, restore: DeployOrder['restore']): Task {
     const { topology, logs } = this.version;
-    if (step.kind === 'operator')
-      return new OperatorTask(host, step, isStatelessAfter(topology, step), spec.unit.parallelism);
+    if (step.kind === 'operator') return createOperatorTask(host, topology, step, spec.unit.parallelism);
     if (step.kind === 'sink') {
       const { publisher } = this.context.platform;
       return new SinkTask(host, step.sink, { publisher, holdsLease: () => this.driver.holdsLease() });
@@ -139,7 +140,7 @@ export class RegionTasks {
     if (!log) throw new Error(`the log of "${id}" is not here`);
     if (spec.isHead) return new LogReaderTask(host, id, log, restore.read.get(id));
     (log as BufferLog).rewind(restore.written.get(id));
-    return new BufferTask(host, log as BufferLog);
+    return new BufferTask(host, log as BufferLog, dependsOnWatermarks(topology, step));
   }
 
   private hostFor({ id, unit, instance }: TaskOrder, startedAt: number): TaskHost {

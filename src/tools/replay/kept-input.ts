@@ -35,6 +35,11 @@ export class Cursor {
     return this.batch?.records[this.index]![1] ?? Infinity;
   }
 
+  /** Whether the source was behind its sender when it took the next record. */
+  get isBehind(): boolean {
+    return this.at < Infinity && this.batch!.records[this.index]![3] === true;
+  }
+
   /** What is missing before the next record. */
   get gap(): Gap | undefined {
     return this.batch!.first + this.index > this.expected

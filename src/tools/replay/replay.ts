@@ -1,5 +1,8 @@
 // Feeds kept input to a topology's tasks in order of arrival, with time passing as it did.
 import { systemClock } from '../../platform/clock.js';
+import { dependsOnWatermarks } from '../../runtime/order.js';
+import { PROMPT_WATERMARK_MS } from '../../runtime/tuple.js';
+import { joinOf } from '../../api/join.js';
 import type { LeftOut } from './range-filter.js';
 import { type Gap, KeptInput } from './kept-input.js';
 import type { Range } from './range.js';
@@ -42,9 +45,10 @@ export async function replay(scope: Scope, options: ReplayOptions): Promise<Outc
   const tasks = new ReplayTasks(scope, options, options);
   try {
     await tasks.start();
-    const feeder = new Feeder(input, tasks, options);
-    // Only the input after the range can tell whether a window got more.
-    const limit = scope.topology.steps.some(isWindow) ? Infinity : options.to;
+    const isPrompt = scope.topology.steps.some((step) => dependsOnWatermarks(scope.topology, step));
+    const feeder = new Feeder(input, tasks, options, isPrompt ? PROMPT_WATERMARK_MS : WATERMARK_MS);
+    // Only the input after the range can tell whether a window got more, or what a join was waiting for.
+    const limit = scope.topology.steps.some((step) => isWindow(step) || joinOf(step)) ? Infinity : options.to;
     if (input.isLive) {
       for (let round = 0; round < ROUNDS; round++)
         await feeder.feedUntil(Math.min(limit, systemClock.now() - UNWRITTEN_MS));
@@ -70,6 +74,7 @@ class Feeder {
     private readonly input: KeptInput,
     private readonly tasks: ReplayTasks,
     private readonly options: ReplayOptions,
+    private readonly watermarkMs: number,
   ) {
     this.firstAt = input.nextBefore(Infinity)?.at ?? Infinity;
   }
@@ -86,8 +91,8 @@ class Feeder {
         options.onGap(log.source, gap);
       }
       if (this.nextRestart <= at) await this.restartUntil(at);
-      if (at - this.watermark >= WATERMARK_MS) {
-        tasks.advanceTo((this.watermark = at));
+      if (at - this.watermark >= this.watermarkMs) {
+        this.advanceTo((this.watermark = at));
         if (tasks.hasTimersDue) await tasks.catchUp();
       }
       tasks.send(log.source, cursor.take());
@@ -105,8 +110,13 @@ class Feeder {
       if (cursor.at < Infinity && cursor.gap) options.onGap(cursor.log.source, cursor.gap);
     }
     await this.restartUntil(end);
-    tasks.advanceTo(end);
+    this.advanceTo(end);
     await tasks.catchUp();
+  }
+
+  private advanceTo(time: number): void {
+    const behind = this.input.cursors.filter(({ isBehind }) => isBehind).map(({ log }) => log.source);
+    this.tasks.advanceTo(time, behind);
   }
 
   private get nextRestart(): number {
@@ -117,7 +127,7 @@ class Feeder {
   private async restartUntil(time: number): Promise<void> {
     const { tasks, input } = this;
     for (; this.nextRestart <= time; this.restarts++) {
-      tasks.advanceTo(Math.min(this.nextRestart, input.uptimes[this.restarts - 1]?.until ?? -Infinity));
+      this.advanceTo(Math.min(this.nextRestart, input.uptimes[this.restarts - 1]?.until ?? -Infinity));
       await tasks.catchUp();
       tasks.startedAt = this.nextRestart;
     }

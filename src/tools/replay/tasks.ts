@@ -12,7 +12,7 @@ import type { TaskHost } from '../../runtime/host.js';
 import { createLocalTask, localHost, localSpecs, withSingleInstances } from '../../runtime/local-wiring.js';
 import { SinkTask } from '../../runtime/sink-task.js';
 import type { Task } from '../../runtime/task.js';
-import { type OutputChannel, Tuple } from '../../runtime/tuple.js';
+import { type OutputChannel, sourceProgress, Tuple } from '../../runtime/tuple.js';
 import { wire } from '../../runtime/wiring.js';
 import { createStateCache } from '../../worker/state-cache.js';
 import { stepNameOf, stepOf } from '../../api/execution-graph.js';
@@ -109,11 +109,12 @@ export class ReplayTasks {
     this.sourceInputs.get(source)!.send(tuple);
   }
 
-  /** Lets the timers that are due by `time` fire. */
-  advanceTo(time: number): void {
+  /** Lets the timers that are due by `time` fire. The sources in `behind` have older input still to come. */
+  advanceTo(time: number, behind: readonly string[]): void {
     if (time <= this.now) return;
     this.now = time;
-    for (const input of this.sourceInputs.values()) input.send({ watermark: time });
+    for (const [source, input] of this.sourceInputs)
+      input.send(sourceProgress(time, behind.includes(source)));
   }
 
   addGap(source: string, gap: Gap): void {

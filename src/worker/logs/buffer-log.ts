@@ -1,5 +1,5 @@
 import type { Batch, Segment } from '../../log/segment.js';
-import { Tuple } from '../../runtime/tuple.js';
+import { NO_PROGRESS, type Progress, Tuple } from '../../runtime/tuple.js';
 import type { LogRange, Offset } from '../../api/snapshot.js';
 import { StepLog } from './step-log.js';
 
@@ -10,6 +10,9 @@ export type BufferRecord = [
   log: string,
   position: number,
   branch: number,
+  /** The writer's progress, if a later step depends on it. Arrival times are out of order after a merge. */
+  watermark?: number,
+  complete?: number,
 ];
 
 const tupleOf = ([value, at, key, log, position, branch]: BufferRecord): Tuple =>
@@ -36,10 +39,10 @@ interface Recovery {
  */
 export class BufferLog extends StepLog<BufferRecord> {
   writer: { reject(tuple: Tuple, reason: string): void } | undefined;
-  /** The watermark of the writer's input. */
-  writerWatermark = -Infinity;
-  private sealedWatermark = -Infinity;
-  private releasedWatermark = -Infinity;
+  /** The progress of the writer's input. */
+  writerProgress = NO_PROGRESS;
+  private sealedProgress = NO_PROGRESS;
+  private releasedProgress = NO_PROGRESS;
   private previousHighWaterMark = 0;
   private recovery: Recovery | undefined;
 
@@ -47,15 +50,21 @@ export class BufferLog extends StepLog<BufferRecord> {
     return this.log.released;
   }
 
-  get watermark(): number {
+  get progress(): Progress {
     const holdsNothingBack = this.highWaterMark === this.log.end && this.pending.length === 0;
-    return holdsNothingBack ? this.writerWatermark : this.releasedWatermark;
+    return holdsNothingBack ? this.writerProgress : this.releasedProgress;
   }
 
-  add(tuple: Tuple): Promise<void> {
+  progressBefore([, at, , , , , watermark = at, complete = watermark]: BufferRecord): Progress {
+    return { watermark, complete };
+  }
+
+  add(tuple: Tuple, withProgress = false): Promise<void> {
     if (this.isDuplicate(tuple)) return SKIPPED;
     const { value, key, origin, branch } = tuple;
-    return this.write([value, origin.at, key, origin.log, origin.position, branch]);
+    const record: BufferRecord = [value, origin.at, key, origin.log, origin.position, branch];
+    if (withProgress) record.push(this.writerProgress.watermark, this.writerProgress.complete);
+    return this.write(record);
   }
 
   /** Syncs the log, and returns its end for a checkpoint. No record may be pending. */
@@ -63,7 +72,7 @@ export class BufferLog extends StepLog<BufferRecord> {
     const offset = this.log.offsetAt(this.log.end);
     // `replayingFrom` is the name in stored checkpoints.
     if (this.recovery) offset.replayingFrom = this.recovery.from;
-    this.sealedWatermark = this.writerWatermark;
+    this.sealedProgress = this.writerProgress;
     await this.log.sync();
     return offset;
   }
@@ -75,14 +84,14 @@ export class BufferLog extends StepLog<BufferRecord> {
       this.previousHighWaterMark = this.log.released;
       this.log.released = position;
     }
-    this.releasedWatermark = this.sealedWatermark;
+    this.releasedProgress = this.sealedProgress;
     this.onSpaceChange();
     this.reader?.onAppend();
   }
 
   /** Truncates the log to a checkpoint, for a writer that is about to produce the later records again. */
   rewind(offset: Offset | undefined): void {
-    this.writerWatermark = this.sealedWatermark = this.releasedWatermark;
+    this.writerProgress = this.sealedProgress = this.releasedProgress;
     this.log.extendTo(offset);
     this.release(offset);
     this.pending = [];

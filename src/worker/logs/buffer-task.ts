@@ -11,13 +11,14 @@ export class BufferTask extends Task {
   constructor(
     host: TaskHost,
     private readonly buffer: BufferLog,
+    private readonly storesProgress: boolean,
   ) {
     super(host);
     buffer.writer = this;
   }
 
   protected process(tuple: Tuple): void {
-    const write = this.buffer.add(tuple);
+    const write = this.buffer.add(tuple, this.storesProgress);
     if (write !== this.lastWrite) {
       this.lastWrite = write;
       this.beginWork();
@@ -29,7 +30,12 @@ export class BufferTask extends Task {
   }
 
   protected override advance(): void {
-    if (!this.stopped) this.buffer.writerWatermark = Math.max(this.buffer.writerWatermark, this.watermark);
+    if (this.stopped) return;
+    const { watermark, complete } = this.buffer.writerProgress;
+    this.buffer.writerProgress = {
+      watermark: Math.max(watermark, this.watermark),
+      complete: Math.max(complete, this.complete),
+    };
   }
 
   protected async snapshot(): Promise<TaskSnapshot> {

@@ -3,7 +3,7 @@ import type { BarrierOrder } from '../../protocol/regions.js';
 import type { Batch } from '../../log/segment.js';
 import type { TaskHost } from '../../runtime/host.js';
 import { SLICE_MS, Task } from '../../runtime/task.js';
-import type { Tuple } from '../../runtime/tuple.js';
+import { PROMPT_WATERMARK_MS, type Tuple } from '../../runtime/tuple.js';
 import type { Offset, TaskSnapshot } from '../../api/snapshot.js';
 import type { LogReader, LogRecord, StepLog } from './step-log.js';
 
@@ -25,6 +25,9 @@ export class LogReaderTask extends Task implements LogReader {
   private cancelDeadline: Cancel | undefined;
   private cancelTick: Cancel | undefined;
   private tickMs = 0;
+  /** A later step depends on watermarks, so they come often, and keep pace with a backlog's arrival times. */
+  private isPrompt = false;
+  private lastWatermarkAt = -Infinity;
   /** The task has used up its slice of this turn of the event loop, and goes on in the next. */
   private hasYielded = false;
 
@@ -52,6 +55,7 @@ export class LogReaderTask extends Task implements LogReader {
 
   start(): void {
     this.stopAt = Infinity;
+    this.isPrompt = this.partitioners.some((route) => route.carriesProgress);
     if (this.source.full) this.noteChange();
     if (this.partitioners.some((route) => route.carriesWatermarks)) this.tickAfter(WATERMARK_MS.busy);
     this.wake();
@@ -89,6 +93,8 @@ export class LogReaderTask extends Task implements LogReader {
     const clusterOffset = this.clock.now() - start;
     for (let now = start, tuple; this.position < this.stopAt && !this.isHeld && (tuple = this.peek());) {
       if (this.tickMs > WATERMARK_MS.busy) this.tickAfter(WATERMARK_MS.busy);
+      if (this.isPrompt && tuple.origin.at - this.lastWatermarkAt >= PROMPT_WATERMARK_MS)
+        this.sendWatermark();
       this.position++;
       this.noteChange();
       this.meter.waitMs += Math.max(0, now + clusterOffset - tuple.origin.at);
@@ -182,9 +188,17 @@ export class LogReaderTask extends Task implements LogReader {
     this.tickMs = ms;
     this.cancelTick?.();
     this.cancelTick = this.clock.after(ms, () => {
-      this.tickAfter(position === this.position ? Math.min(WATERMARK_MS.idle, IDLE_BACKOFF * ms) : ms);
-      this.watermark = this.peek()?.origin.at ?? this.source.watermark;
-      this.advance();
+      const isIdle = position === this.position && !this.isPrompt;
+      this.tickAfter(isIdle ? Math.min(WATERMARK_MS.idle, IDLE_BACKOFF * ms) : ms);
+      this.sendWatermark();
     });
+  }
+
+  private sendWatermark(): void {
+    const { source } = this;
+    const next = this.peek() && this.batch!.records[this.position - this.batch!.first];
+    const { watermark, complete } = next ? source.progressBefore(next) : source.progress;
+    this.lastWatermarkAt = next?.[1] ?? watermark;
+    this.setProgress(watermark, complete);
   }
 }

@@ -4,11 +4,13 @@
 //   the topology sets `syncMs`. A checkpoint syncs the log, so it never covers a record that a power cut could lose.
 // - The sender has received the acknowledgements up to `log.released`, and may send any later record again. Those
 //   unconfirmed records outlast checkpoints, so that the source can recognise a redelivery.
+// - A record is marked if it was taken while the source was behind its sender, so that it may be much older than its
+//   arrival time.
 // - Trimmed segments pass to `Retention`, which uses only the room that the log does not need.
 import type { Log } from '../../log/log.js';
 import type { Batch, Segment } from '../../log/segment.js';
 import { nextArrival } from '../../runtime/arrival.js';
-import { Tuple } from '../../runtime/tuple.js';
+import { type Progress, sourceProgress, Tuple } from '../../runtime/tuple.js';
 import type { LoggedValue } from '../../api/context.js';
 import { NO_KEY } from '../../api/keys.js';
 import type { Offset } from '../../api/snapshot.js';
@@ -19,7 +21,7 @@ const RECENT_VALUES = 1_024;
 /** The most messages that MQTT can have in flight. */
 const MAX_UNCONFIRMED = 65_535;
 
-type SourceRecord = [value: unknown, at: number, receipt: unknown];
+type SourceRecord = [value: unknown, at: number, receipt: unknown, isBehind?: true];
 
 const loggedValueOf = ([value, , receipt]: SourceRecord): LoggedValue<unknown> => ({ value, receipt });
 
@@ -31,6 +33,8 @@ function payloadBytesOf(value: unknown): number {
 
 export class SourceLog extends StepLog<SourceRecord> {
   override connected = false;
+  /** The sender has older input still to deliver. */
+  hasBacklog = false;
   /** Warnings that input may have been lost before it reached the source. */
   readonly lossWarnings = new Set<string>();
   /** For the newest batch: when it is written, and when it may be acknowledged. */
@@ -50,15 +54,22 @@ export class SourceLog extends StepLog<SourceRecord> {
     return this.log.end;
   }
 
-  get watermark(): number {
-    return this.pending[0]?.[1] ?? this.host.clock.now();
+  get progress(): Progress {
+    const next = this.pending[0];
+    return next ? this.progressBefore(next) : sourceProgress(this.host.clock.now(), this.isBehind);
+  }
+
+  progressBefore([, at, , isBehind]: SourceRecord): Progress {
+    return sourceProgress(at, isBehind);
   }
 
   /** Resolves when the value may be acknowledged. The sync is lazy unless `flush` is called. */
   accept(value: unknown, receipt?: unknown): Promise<void> {
     this.host.meter.received++;
     this.lastArrival = nextArrival(this.host.clock.now(), this.lastArrival);
-    const written = this.write([value, this.lastArrival, receipt], payloadBytesOf(value));
+    const at = this.lastArrival;
+    const record: SourceRecord = this.isBehind ? [value, at, receipt, true] : [value, at, receipt];
+    const written = this.write(record, payloadBytesOf(value));
     if (written !== this.latest.written) {
       const synced = this.host.syncMs === undefined ? written.then(() => this.synced()) : written;
       this.latest = { written, durable: synced.then(() => this.deadLetter) };
@@ -133,6 +144,10 @@ export class SourceLog extends StepLog<SourceRecord> {
     this.host.meter.failed++;
     const deadLetter = (this.deadLetter = this.host.reject(value, problem));
     void deadLetter.then(() => this.deadLetter === deadLetter && (this.deadLetter = undefined));
+  }
+
+  private get isBehind(): boolean {
+    return !this.connected || this.hasBacklog;
   }
 
   /** Resolves when all that is written has been synced, however many attempts that takes. */

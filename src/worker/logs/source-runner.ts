@@ -84,6 +84,7 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
       reportsConnection = true;
       setConnected(connected);
     },
+    setBacklog: (hasBacklog) => void (signal.aborted || (log.hasBacklog = hasBacklog)),
     fail: (message) => host.onFault(message),
   };
   // A spread or rest copy reads every enumerable field, and would keep `full` and `position` as they were then.

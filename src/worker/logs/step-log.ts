@@ -8,7 +8,7 @@ import { GroupCommitLog } from '../../log/group-commit.js';
 import { History } from '../../log/history.js';
 import type { Log } from '../../log/log.js';
 import type { Batch, Segment } from '../../log/segment.js';
-import type { Tuple } from '../../runtime/tuple.js';
+import type { Progress, Tuple } from '../../runtime/tuple.js';
 import type { Sending } from '../../api/context.js';
 import type { LogLimits } from '../../api/graph.js';
 import type { LogRange, Offset } from '../../api/snapshot.js';
@@ -75,8 +75,11 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
   /** The high-water mark: the position that a reader may not pass. */
   abstract get highWaterMark(): number;
 
-  /** The watermark of a reader that has reached the high-water mark. */
-  abstract get watermark(): number;
+  /** The progress of a reader that has reached the high-water mark. */
+  abstract get progress(): Progress;
+
+  /** The progress of a reader that has this record next. */
+  abstract progressBefore(record: R): Progress;
 
   abstract tupleAt(batch: Batch<R>, position: number): Tuple;
 

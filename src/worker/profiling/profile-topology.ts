@@ -57,7 +57,7 @@ export async function profileTopology(
     if (inputs.length === 0) continue;
     if (step.kind === 'source') report({ source: step.name, bytes: meanSize(inputs) });
     if (step.kind !== 'operator') outputs.set(step.name, inputs);
-    else if (!step.operator.effects) {
+    else if (!step.operator.effects && !step.operator.join) {
       for (const implementation of allowedImplementations(step)) {
         if (outputs.has(step.name)) alternatives.push(() => measure(step, implementation, inputs));
         else await measure(step, implementation, inputs).then((made) => made && outputs.set(step.name, made));
