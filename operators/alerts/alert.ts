@@ -7,7 +7,7 @@ export interface Alert<T> {
   id: string;
   /** Names the incident: "raised" and "cleared" share it. */
   alertId: string;
-  kind: 'threshold' | 'silence';
+  kind: 'threshold' | 'silence' | 'anomaly';
   state: 'raised' | 'cleared';
   key: string;
   /** When the trouble began. */

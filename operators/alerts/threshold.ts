@@ -1,10 +1,9 @@
 import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
 import { merge, type OperatorFunction } from 'rxjs';
-import { DeviceRecords } from '../devices.js';
 import type { NumericReading } from '../reading.js';
-import { alertEvent, checkTime, isTimedByArrival, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, nextAlertId, noIncidents } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
-import { admit, type Clock } from './lateness.js';
+import { checkMeasured, clockResetMs, latenessFilter, type Clocked, type Measured } from './lateness.js';
 
 /** A timestamp further than this beyond the hold time comes from a wrong clock, and does not end the hold. */
 const MAX_LEAP_MS = 86_400_000;
@@ -19,22 +18,9 @@ export const declaration = declarePart({
     below: z.number().optional().describe('Values under this are in breach.'),
     holdMs: z.int().min(0).default(0).describe('How long a breach must last, with no good reading.'),
     hysteresis: z.number().min(0).default(0).describe('How far inside the limit a value must be to clear.'),
-    clockResetMs: z
-      .int()
-      .min(0)
-      .default(60_000)
-      .describe(
-        'A device that sends only late readings for this much arrival time has had its clock set back. With 0, none is late.',
-      ),
+    clockResetMs,
   }),
 });
-
-interface Measured {
-  time: number;
-  value: number;
-  /** The device whose clock gave the time. */
-  sensor?: string;
-}
 
 interface Breach<T> {
   since: number;
@@ -44,10 +30,8 @@ interface Breach<T> {
   raised?: Incident;
 }
 
-interface State<T> extends IncidentHistory {
+interface State<T> extends IncidentHistory, Clocked {
   breach?: Breach<T>;
-  /** Devices that share a key need not agree on the time. */
-  clocks?: Map<string, Clock>;
 }
 
 type Options = z.output<typeof declaration.options>;
@@ -64,10 +48,10 @@ export function threshold<T extends Measured = NumericReading>(options: OptionsO
 
 function watch<T extends Measured>(
   ctx: OperatorContext<State<T>>,
-  { above = Infinity, below = -Infinity, holdMs, hysteresis, clockResetMs }: Options,
+  { above = Infinity, below = -Infinity, holdMs, hysteresis, clockResetMs: resetMs }: Options,
 ): OperatorFunction<T, Alert<T>> {
   type Emit = (alert: Alert<T>) => void;
-  const devices = new DeviceRecords(ctx.state.map<Clock>('clocks'));
+  const counts = latenessFilter(ctx, resetMs);
   const isInside = (value: number, margin: number): boolean =>
     value <= above - margin && value >= below + margin;
 
@@ -78,32 +62,12 @@ function watch<T extends Measured>(
     emit(alertEvent(ctx, breach.raised, 'raised', since + holdMs, last));
   }
 
-  /** Moves the device's clock, or says why the reading does not count. */
-  function judge(state: State<T>, reading: T): 'late' | 'repeat' | undefined {
-    const { time, sensor = '' } = reading;
-    const { now } = ctx;
-    const clocks = (state.clocks ??= new Map<string, Clock>());
-    // A reading that was dated by its arrival says nothing of its device's own clock.
-    const byArrival = isTimedByArrival(time, ctx);
-    const name = byArrival ? `${sensor}\0arrival` : sensor;
-    const before = devices.get(clocks, name);
-    // Replayed dead letters must not move the clock: a long run of them would look like a clock that was set back.
-    if (clockResetMs > 0 && ctx.isOverdue && before && now < before.heardAt) return 'late';
-    const clock = byArrival ? { newest: time, heardAt: now } : admit(before, reading, now, clockResetMs);
-    if (typeof clock === 'string') return clock;
-    devices.set(clocks, name, clock);
-    return undefined;
-  }
-
   function onReading(reading: T, emit: Emit): void {
-    checkTime(reading);
+    checkMeasured(reading);
     const { time, value } = reading;
-    if (!Number.isFinite(value)) throw new Error('"value" is not a finite number');
     const state: State<T> = ctx.state.get() ?? noIncidents();
     ctx.state.set(state);
-    const verdict = judge(state, reading);
-    if (verdict === 'repeat') return ctx.drop('repeat');
-    if (verdict === 'late') return ctx.reject('late: its device has sent a newer reading; see clockResetMs');
+    if (!counts(state, reading)) return;
     if (!state.breach && isInside(value, 0)) return;
     const breach = (state.breach ??= { since: time, last: reading, dueAt: Infinity });
 

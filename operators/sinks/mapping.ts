@@ -1,12 +1,10 @@
 // From a result to what a sink sends. The same result would fail the same way again, so a failure is final.
-import { Rejection, z, type Delivery } from 'freshet';
+import { Rejection, type Delivery } from 'freshet';
+import { callback } from '../options.js';
 
 export type Mapping<T, Out> = (value: T, delivery: Delivery<T>) => Out;
 
-export const mapping = z.custom<Mapping<never, unknown>>(
-  (given) => typeof given === 'function',
-  'expected a function',
-);
+export const mapping = callback<Mapping<never, unknown>>();
 
 export function orRejected<Out>(what: string, compute: () => Out): Out {
   try {

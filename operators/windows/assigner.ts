@@ -45,8 +45,11 @@ export interface Reopener {
   remove(window: Window): void;
 }
 
-/** `amended`: the tuple changed only windows that were already emitted. `late`: no window could take it. */
-export type Outcome = 'added' | 'amended' | 'late';
+/**
+ * `amended`: the tuple changed only windows that were already emitted. `late`: no window could take it any more.
+ * `outside`: its time is between two shifts.
+ */
+export type Outcome = 'added' | 'amended' | 'late' | 'outside';
 
 export interface WindowAssigner {
   /** The longest time from a tuple to the end of a window that holds it. */
@@ -57,6 +60,8 @@ export interface WindowAssigner {
   add(windows: KeyedWindows, kept: Reopener, value: Timed, aggregate: AnyAggregate): Outcome;
   /** The range of event time that becomes final when this window closes. The ranges of two windows never overlap. */
   finalRangeOf(window: Span): Span;
+  /** More fields for the window's result. */
+  labelsOf?: (window: Span) => object;
   /** Unique among a key's windows. Stored state depends on it. */
   nameOf(window: Span): string;
 }

@@ -1,6 +1,6 @@
 import { z } from 'freshet';
 import { firstEndingAfter, overlapsAny } from './closed-spans.js';
-import { gridOf, HOUR } from './grid.js';
+import { isBetweenShifts, type Grid } from './grid.js';
 import type { WindowAssigner, Outcome } from './assigner.js';
 
 export const alignmentOptions = {
@@ -13,22 +13,17 @@ export const alignmentOptions = {
     .describe('Moves every boundary later: six hours gives days from 06:00.'),
 };
 
-/** Windows of `sizeMs` that start every `stepMs`. Closing a window makes its first step final. */
-export function fixedAssigner(
-  sizeMs: number,
-  stepMs: number,
-  { timezone, offsetMs }: z.output<z.ZodObject<typeof alignmentOptions>>,
-): WindowAssigner {
-  const grid = gridOf(stepMs, offsetMs, timezone);
-  const cells = sizeMs / stepMs;
-  const stretches = timezone !== undefined && stepMs > HOUR;
+/** A window starts in each cell of the grid, and is `cells` long. Closing it makes its first cell final. */
+export function fixedAssigner(grid: Grid, cells = 1): WindowAssigner {
   return {
-    reachMs: stretches ? sizeMs + HOUR : sizeMs,
-    stepMs,
+    reachMs: (cells - 1) * grid.shortestMs + grid.longestMs,
+    stepMs: grid.shortestMs,
+    labelsOf: grid.shiftOf && (({ start }) => ({ shift: grid.shiftOf!(grid.cellAt(start)) })),
     finalRangeOf: ({ start }) => ({ start, end: grid.startOf(grid.cellAt(start) + 1) }),
     nameOf: ({ start }) => String(start),
     add({ open, closed, tuples, keptUntil = -Infinity }, kept, value, aggregate) {
       const last = grid.cellAt(value.time);
+      if (isBetweenShifts(grid, last)) return 'outside';
       let index = firstEndingAfter(open, value.time);
       let outcome: Outcome = 'late';
       for (let cell = last - cells + 1; cell <= last; cell++) {

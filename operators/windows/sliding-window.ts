@@ -3,6 +3,7 @@ import type { NumericReading } from '../reading.js';
 import type { Summary } from './aggregate.js';
 import { alignmentOptions, fixedAssigner } from './fixed-assigner.js';
 import type { Timed } from './assigner.js';
+import { gridOf } from './grid.js';
 import { duration, sharedOptions, windowing } from './windowing.js';
 import type { WindowOperator, WindowOptions } from './windowing.js';
 
@@ -35,6 +36,6 @@ export function slidingWindow<
     }
     if (overlap > o.maxOpen)
       throw new Error(`maxOpen must be at least ${overlap}, the windows a tuple is in`);
-    return windowing(o, fixedAssigner(o.sizeMs, o.stepMs, o));
+    return windowing(o, fixedAssigner(gridOf(o.stepMs, o.offsetMs, o.timezone), overlap));
   });
 }

@@ -3,6 +3,7 @@ import type { NumericReading } from '../reading.js';
 import type { Summary } from './aggregate.js';
 import { alignmentOptions, fixedAssigner } from './fixed-assigner.js';
 import type { Timed } from './assigner.js';
+import { gridOf } from './grid.js';
 import { duration, sharedOptions, windowing } from './windowing.js';
 import type { WindowOperator, WindowOptions } from './windowing.js';
 
@@ -24,5 +25,7 @@ export function tumblingWindow<
 >(
   options: WindowOptions<OptionsOf<typeof declaration>, T, Accumulator, Result, EmitLate>,
 ): WindowOperator<T, Result, EmitLate> {
-  return declaration.operator(options, (o) => windowing(o, fixedAssigner(o.sizeMs, o.sizeMs, o)));
+  return declaration.operator(options, (o) =>
+    windowing(o, fixedAssigner(gridOf(o.sizeMs, o.offsetMs, o.timezone))),
+  );
 }

@@ -1,7 +1,7 @@
 // What all windows share: when one closes, and what becomes of late data.
 import { deserialize, serialize } from 'node:v8';
 import { emitEach, z, type Operator, type OperatorContext, type OperatorSpec } from 'freshet';
-import { merge, type Observable } from 'rxjs';
+import { merge, type Observable, type OperatorFunction } from 'rxjs';
 import { DeviceRecords } from '../devices.js';
 import { summary, type Aggregate } from './aggregate.js';
 import { markClosed, type Span } from './closed-spans.js';
@@ -115,10 +115,38 @@ interface WindowState extends KeyedWindows {
 
 type Emit = (output: object) => void;
 
+type SharedOptions = z.output<z.ZodObject<typeof sharedOptions>>;
+
+export function checkDate(value: Timed): void {
+  if (typeof value?.time !== 'number' || !(Math.abs(value.time) < MAX_TIME)) {
+    throw new Error('"time" is not a date in milliseconds');
+  }
+}
+
+export const WINDOW_STATE = {
+  timers: true,
+  show: { open: { start: true, end: true, accumulator: true } },
+} as const;
+
 export function windowing<I, O>(
-  options: z.output<z.ZodObject<typeof sharedOptions>>,
+  options: SharedOptions,
   assigner: WindowAssigner,
 ): OperatorSpec<I, O, WindowState> {
+  return {
+    windowMs: assigner.reachMs,
+    state: WINDOW_STATE,
+    implementations: { incremental: (ctx) => windowPipe(ctx, options, assigner) },
+  };
+}
+
+/** `isHeld` keeps a window open although no device is awaited. It is asked again after each tuple. */
+export function windowPipe<I, O>(
+  context: OperatorContext,
+  options: SharedOptions,
+  assigner: WindowAssigner,
+  isHeld?: (window: Span) => boolean,
+): OperatorFunction<I, O> {
+  const ctx = context as OperatorContext<WindowState>;
   const { latenessMs, maxSkewMs, maxOpen, emitLate } = options;
   const { reachMs, stepMs } = assigner;
   const aggregate = options.aggregate ?? (summary as unknown as AnyAggregate);
@@ -132,161 +160,159 @@ export function windowing<I, O>(
   const isAwaited = ({ clocks }: WindowState, { start, end }: Span): boolean =>
     anyClockWithin(clocks, start - maxSkewMs, end + latenessMs);
 
-  function build(ctx: OperatorContext<WindowState>) {
-    const amends = options.amend ?? (ctx.statelessDownstream && !emitLate);
-    const kept = new KeptWindows(ctx, assigner, amendMs);
-    const devices = new DeviceRecords(ctx.state.map<DeviceHistory>('habits'));
-    const amending: Reopener = {
-      allowed: amends,
-      get: (name) => kept.get(name),
-      remove: (window) => kept.remove(window),
+  const amends = options.amend ?? (ctx.statelessDownstream && !emitLate);
+  const kept = new KeptWindows(ctx, assigner, amendMs);
+  const devices = new DeviceRecords(ctx.state.map<DeviceHistory>('habits'));
+  const amending: Reopener = {
+    allowed: amends,
+    get: (name) => kept.get(name),
+    remove: (window) => kept.remove(window),
+  };
+  const notAmending = { ...amending, allowed: false };
+
+  /** Computes the window's next result. Throws if the aggregate does. */
+  function takeResult(window: Window): object {
+    const { start, end, first, accumulator, revision = 0, replaces } = window;
+    // The window keeps a copy, since a user's `result` may change the accumulator or return parts of it.
+    if (amends && options.aggregate) window.accumulator = deserialize(serialize(accumulator));
+    const key = ctx.key === '\0' ? '' : ctx.key;
+    const result = {
+      ...aggregate.result(accumulator),
+      ...assigner.labelsOf?.(window),
+      key,
+      start,
+      end,
+      first,
+      revision,
     };
-    const notAmending = { ...amending, allowed: false };
-
-    /** Computes the window's next result. Throws if the aggregate does. */
-    function takeResult(window: Window): object {
-      const { start, end, first, accumulator, revision = 0, replaces } = window;
-      // The window keeps a copy, since a user's `result` may change the accumulator or return parts of it.
-      if (amends && options.aggregate) window.accumulator = deserialize(serialize(accumulator));
-      const key = ctx.key === '\0' ? '' : ctx.key;
-      const result = { ...aggregate.result(accumulator), key, start, end, first, revision };
-      window.revision = revision + 1;
-      if (!replaces) return result;
-      window.replaces = undefined;
-      return { ...result, replaces };
-    }
-
-    function finalize(windows: WindowState, window: Window): void {
-      const isSettled = (gap: Span): boolean =>
-        (gap.end <= ctx.now || gap.end - gap.start <= maxSkewMs) && !isAwaited(windows, gap);
-      markClosed(windows.closed, assigner.finalRangeOf(window), isSettled);
-    }
-
-    function retire(windows: WindowState, window: Window): void {
-      if (amends) kept.keep(window);
-      else finalize(windows, window);
-    }
-
-    /** Handles a window that was removed from `open`. A first result is emitted at once, and a revision with the next batch. */
-    function close(windows: WindowState, window: Window, emit: Emit): void {
-      windows.keptUntil = Math.max(windows.keptUntil ?? -Infinity, window.end);
-      windows.longestKeptMs = Math.max(windows.longestKeptMs ?? 0, window.end - window.start);
-      if (window.revision) return kept.keepUnsent(window);
-      let result: object;
-      try {
-        result = takeResult(window);
-      } catch {
-        // The revision timer tries again. Throwing here would reject the current tuple, which is already counted.
-        return kept.keepUnsent(window);
-      }
-      retire(windows, window);
-      emit(result);
-    }
-
-    function closeDue(windows: WindowState, emit: Emit): void {
-      ctx.state.wakeAt(forgetIdle(windows.clocks, ctx.now, idleMs, ctx.listeningSince));
-      const isDue = (window: Window): boolean => !isAwaited(windows, window);
-      if (windows.open.some(isDue)) {
-        const due = windows.open.filter(isDue);
-        windows.open = windows.open.filter((window) => !isDue(window));
-        for (const window of due) close(windows, window, emit);
-      }
-      while (windows.open.length > maxOpen) {
-        ctx.warn(`a key has over ${maxOpen} open windows, so one closed early: see maxOpen`);
-        const unused = windows.open.reduce((a, b) => (b.used < a.used ? b : a));
-        windows.open.splice(windows.open.indexOf(unused), 1);
-        close(windows, unused, emit);
-      }
-    }
-
-    function historyOf(windows: WindowState, device: string): DeviceHistory {
-      const inline = (windows.habits ??= new Map<string, DeviceHistory>());
-      let history = devices.get(inline, device);
-      if (!history) devices.set(inline, device, (history = emptyHistory()));
-      return history;
-    }
-
-    function onLate(value: Timed, isRepeat: boolean, emit: Emit): void {
-      if (emitLate) {
-        ctx.drop('late');
-        emit({ late: value });
-      } else if (isRepeat) ctx.reject("late: it repeats its device's last reading, whose window has closed");
-      else if (amends) ctx.reject('late: its window closed too long ago to be amended; see amendMs');
-      else ctx.reject('late: its window has closed, and this step does not amend; see latenessMs and amend');
-    }
-
-    function onTuple(value: Timed, emit: Emit): void {
-      if (typeof value?.time !== 'number' || !(Math.abs(value.time) < MAX_TIME)) {
-        throw new Error('"time" is not a date in milliseconds');
-      }
-      const { now } = ctx;
-      let windows = ctx.state.get();
-      if (!windows) ctx.state.set((windows = { open: [], closed: [], clocks: new Map(), tuples: 0 }));
-      let device = value.sensor ?? '';
-      // Replayed dead letters get a separate clock, so that they cannot close the device's current window.
-      if (ctx.isOverdue && now < historyOf(windows, device).heardAt) device += '\0overdue';
-      const history = historyOf(windows, device);
-      const kind = classify(history, value, now, reachMs, latenessMs);
-      if (kind === 'stuck') {
-        ctx.warn("a device's values change while its timestamp does not, so they are timed by their arrival");
-        value = { ...value, time: now };
-      }
-      if (windows.closed.length >= MAX_CLOSED_SPANS && value.time > now + DAY) {
-        throw new Error('"time" is over a day ahead, and this key has had too many such times');
-      }
-
-      windows.tuples++;
-      const outcome = assigner.add(windows, kind === 'repeat' ? notAmending : amending, value, aggregate);
-      if (outcome === 'late') return onLate(value, kind === 'repeat', emit);
-      ctx.windowed(value.time);
-      // A tuple that only amends old windows does not move its device's clock, which would delay the current window.
-      if (outcome === 'added') {
-        const guessMs = now - value.time >= BUFFERED_AFTER_MS ? reachMs : undefined;
-        const intervalMs = options.idleMs === undefined ? (history.intervalMs ?? guessMs) : undefined;
-        observe(windows.clocks, device, value.time, now, jumpMs, intervalMs && now + waitFor(intervalMs));
-      }
-      closeDue(windows, emit);
-    }
-
-    function sendRevisions(windows: WindowState, emit: Emit): void {
-      for (const window of kept.takeUnsent()) {
-        let result: object | undefined;
-        try {
-          result = takeResult(window);
-        } catch (error) {
-          const { start, end, first, accumulator } = window;
-          ctx.reject(`the window from ${start} to ${end} has no result: ${String(error)}`, {
-            held: { start, end, first, accumulator },
-          });
-        }
-        retire(windows, window);
-        if (result) emit(result);
-      }
-    }
-
-    function expire(windows: WindowState): void {
-      for (const window of kept.takeExpired()) finalize(windows, window);
-    }
-
-    const onWake = (wakes: Observable<number>, handle: (windows: WindowState, emit: Emit) => void) =>
-      emitEach((_: number, emit: Emit) => {
-        const windows = ctx.state.get();
-        if (windows) handle(windows, emit);
-      })(wakes);
-
-    return (source: Observable<I>) =>
-      merge(
-        onWake(ctx.wakes, closeDue),
-        onWake(kept.revisionTimer.wakes, sendRevisions),
-        onWake(kept.expiryTimer.wakes, expire),
-        emitEach(onTuple)(source as Observable<Timed>),
-      ) as Observable<O>;
+    window.revision = revision + 1;
+    if (!replaces) return result;
+    window.replaces = undefined;
+    return { ...result, replaces };
   }
 
-  const show = { open: { start: true, end: true, accumulator: true } } as const;
-  return {
-    windowMs: assigner.reachMs,
-    state: { timers: true, show },
-    implementations: { incremental: build },
-  };
+  function finalize(windows: WindowState, window: Window): void {
+    const isSettled = (gap: Span): boolean =>
+      (gap.end <= ctx.now || gap.end - gap.start <= maxSkewMs) && !isAwaited(windows, gap);
+    markClosed(windows.closed, assigner.finalRangeOf(window), isSettled);
+  }
+
+  function retire(windows: WindowState, window: Window): void {
+    if (amends) kept.keep(window);
+    else finalize(windows, window);
+  }
+
+  /** Handles a window that was removed from `open`. A first result is emitted at once, and a revision with the next batch. */
+  function close(windows: WindowState, window: Window, emit: Emit): void {
+    windows.keptUntil = Math.max(windows.keptUntil ?? -Infinity, window.end);
+    windows.longestKeptMs = Math.max(windows.longestKeptMs ?? 0, window.end - window.start);
+    if (window.revision) return kept.keepUnsent(window);
+    let result: object;
+    try {
+      result = takeResult(window);
+    } catch {
+      // The revision timer tries again. Throwing here would reject the current tuple, which is already counted.
+      return kept.keepUnsent(window);
+    }
+    retire(windows, window);
+    emit(result);
+  }
+
+  function closeDue(windows: WindowState, emit: Emit): void {
+    ctx.state.wakeAt(forgetIdle(windows.clocks, ctx.now, idleMs, ctx.listeningSince));
+    const isDue = (window: Window): boolean => !isAwaited(windows, window) && !isHeld?.(window);
+    if (windows.open.some(isDue)) {
+      const due = windows.open.filter(isDue);
+      windows.open = windows.open.filter((window) => !isDue(window));
+      for (const window of due) close(windows, window, emit);
+    }
+    while (windows.open.length > maxOpen) {
+      ctx.warn(`a key has over ${maxOpen} open windows, so one closed early: see maxOpen`);
+      const unused = windows.open.reduce((a, b) => (b.used < a.used ? b : a));
+      windows.open.splice(windows.open.indexOf(unused), 1);
+      close(windows, unused, emit);
+    }
+  }
+
+  function historyOf(windows: WindowState, device: string): DeviceHistory {
+    const inline = (windows.habits ??= new Map<string, DeviceHistory>());
+    let history = devices.get(inline, device);
+    if (!history) devices.set(inline, device, (history = emptyHistory()));
+    return history;
+  }
+
+  function onLate(value: Timed, isRepeat: boolean, emit: Emit): void {
+    if (emitLate) {
+      ctx.drop('late');
+      emit({ late: value });
+    } else if (isRepeat) ctx.reject("late: it repeats its device's last reading, whose window has closed");
+    else if (amends) ctx.reject('late: its window closed too long ago to be amended; see amendMs');
+    else ctx.reject('late: its window has closed, and this step does not amend; see latenessMs and amend');
+  }
+
+  function onTuple(value: Timed, emit: Emit): void {
+    checkDate(value);
+    const { now } = ctx;
+    let windows = ctx.state.get();
+    if (!windows) ctx.state.set((windows = { open: [], closed: [], clocks: new Map(), tuples: 0 }));
+    let device = value.sensor ?? '';
+    // Replayed dead letters get a separate clock, so that they cannot close the device's current window.
+    if (ctx.isOverdue && now < historyOf(windows, device).heardAt) device += '\0overdue';
+    const history = historyOf(windows, device);
+    const kind = classify(history, value, now, reachMs, latenessMs);
+    if (kind === 'stuck') {
+      ctx.warn("a device's values change while its timestamp does not, so they are timed by their arrival");
+      value = { ...value, time: now };
+    }
+    if (windows.closed.length >= MAX_CLOSED_SPANS && value.time > now + DAY) {
+      throw new Error('"time" is over a day ahead, and this key has had too many such times');
+    }
+
+    windows.tuples++;
+    const outcome = assigner.add(windows, kind === 'repeat' ? notAmending : amending, value, aggregate);
+    if (outcome === 'late') return onLate(value, kind === 'repeat', emit);
+    if (outcome === 'outside') ctx.drop('between shifts');
+    ctx.windowed(value.time);
+    // A tuple that only amends old windows does not move its device's clock, which would delay the current window.
+    if (outcome !== 'amended') {
+      const guessMs = now - value.time >= BUFFERED_AFTER_MS ? reachMs : undefined;
+      const intervalMs = options.idleMs === undefined ? (history.intervalMs ?? guessMs) : undefined;
+      observe(windows.clocks, device, value.time, now, jumpMs, intervalMs && now + waitFor(intervalMs));
+    }
+    closeDue(windows, emit);
+  }
+
+  function sendRevisions(windows: WindowState, emit: Emit): void {
+    for (const window of kept.takeUnsent()) {
+      let result: object | undefined;
+      try {
+        result = takeResult(window);
+      } catch (error) {
+        const { start, end, first, accumulator } = window;
+        ctx.reject(`the window from ${start} to ${end} has no result: ${String(error)}`, {
+          held: { start, end, first, accumulator },
+        });
+      }
+      retire(windows, window);
+      if (result) emit(result);
+    }
+  }
+
+  function expire(windows: WindowState): void {
+    for (const window of kept.takeExpired()) finalize(windows, window);
+  }
+
+  const onWake = (wakes: Observable<number>, handle: (windows: WindowState, emit: Emit) => void) =>
+    emitEach((_: number, emit: Emit) => {
+      const windows = ctx.state.get();
+      if (windows) handle(windows, emit);
+    })(wakes);
+
+  return (source: Observable<I>) =>
+    merge(
+      onWake(ctx.wakes, closeDue),
+      onWake(kept.revisionTimer.wakes, sendRevisions),
+      onWake(kept.expiryTimer.wakes, expire),
+      emitEach(onTuple)(source as Observable<Timed>),
+    ) as Observable<O>;
 }

@@ -19,6 +19,7 @@ export {
   MAX_PAYLOAD_BYTES,
   quote,
 } from './limits.js';
+export { memoized } from './on-demand.js';
 export {
   type ParseOptions,
   parseParts,
@@ -26,7 +27,7 @@ export {
   withChosenTime,
   withoutPadding,
 } from './payload/index.js';
-export { numberedKeys, type OrderedJson } from './payload/json.js';
+export { numberedKeys, type OrderedJson, parseJson } from './payload/json.js';
 export { readPlain } from './payload/plain.js';
 export { resultJson } from './result-json.js';
 export { type Algorithm, blowfishCipher, type Cipher, forgeCipher, nativeCipher } from './sealed/ciphers.js';
