@@ -13,7 +13,7 @@ export async function stateQueries(smoke: boolean): Promise<Section> {
   const server = await startServe();
   await deploySite(server, 'site');
   const stateUrl = `${server.httpUrl}/topologies/site/api/state/kalman`;
-  const keyUrl = (sensor: number): string => `${stateUrl}/idle${sensor}%2Ftemperature`;
+  const keyUrl = (sensor: number): string => `${stateUrl}/site/readings/idle${sensor}/temperature`;
 
   const client = await outsideClient(server.brokerUrl);
   for (let first = 0; first < keys; first += KEYS_PER_MESSAGE) {
@@ -35,7 +35,7 @@ export async function stateQueries(smoke: boolean): Promise<Section> {
     while (gets.length < queries) gets.push((await timed(keyUrl(Math.floor(random() * keys)))).ms);
     let listed = 0;
     for (let cursor: string | undefined = ''; cursor !== undefined;) {
-      const url: string = `${stateUrl}?prefix=idle&cursor=${cursor}`;
+      const url: string = `${stateUrl}?prefix=site/readings/idle&cursor=${cursor}`;
       const { ms, body } = await timed<{ entries: unknown[]; cursor?: string }>(url);
       pages.push(ms);
       [listed, cursor] = [listed + body.entries.length, body.cursor];
