@@ -2,6 +2,7 @@
 // arguments. The process ends when the IPC channel closes.
 import { type LinkSpec, pathsFrom } from '../../transport/links.js';
 import { type Carry, ShapedSender } from '../../transport/shaper.js';
+import { collectSoon } from '../../worker/isolation/collector.js';
 import { WatchdogClient } from '../../worker/watchdog/client.js';
 import { busOn } from '../bus.js';
 import { warnOfStrayRejections } from '../stray-rejections.js';
@@ -48,6 +49,7 @@ function receive(message: ToLocalNode): void {
     case 'host':
       return node.host(message.order);
     case 'release':
+      collectSoon();
       return void node
         .release(message.job, message.keepSources)
         .then(() => send({ kind: 'released', call: message.call }));

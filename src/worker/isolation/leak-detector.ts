@@ -3,9 +3,9 @@
 // Once the memory that survives a full collection passes a limit, the detector collects the young generation at every
 // change of job for a few seconds. Garbage then counts for nothing, and what is left is what each job has kept.
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { deferred } from '../../platform/async.js';
 import { pause, systemClock } from '../../platform/clock.js';
+import { collector } from './collector.js';
 import type { JobTracker, SwitchListener } from './job-tracker.js';
 
 const MB = 2 ** 20;
@@ -28,23 +28,17 @@ function usedBytes(): number {
   return used_heap_size + external_memory;
 }
 
-function exposeCollector(): NodeJS.GCFunction {
-  setFlagsFromString('--expose-gc');
-  // Otherwise a dead buffer would still be counted after the collection.
-  setFlagsFromString('--no-concurrent-array-buffer-sweeping');
-  return runInNewContext('gc') as NodeJS.GCFunction;
-}
-
 /** Resolves when it has found a leak. `machineBytes` is what the machine or container has. */
 export async function findLeak(tracker: JobTracker, machineBytes: number): Promise<Leak> {
   const firstLimit = Math.min(MAX_LIMIT_BYTES, machineBytes / 4, getHeapStatistics().heap_size_limit / 3);
   let limit = firstLimit;
-  let collect: NodeJS.GCFunction | undefined;
   for (;;) {
     await pause(systemClock, CHECK_MS);
     if (usedBytes() < limit) continue;
     const startedAt = systemClock.monotonic();
-    (collect ??= exposeCollector())();
+    // Otherwise a dead buffer would still be counted after a collection.
+    setFlagsFromString('--no-concurrent-array-buffer-sweeping');
+    collector()();
     const used = usedBytes();
     if (used < limit) {
       const tookMs = systemClock.monotonic() - startedAt;
@@ -52,7 +46,7 @@ export async function findLeak(tracker: JobTracker, machineBytes: number): Promi
         await pause(systemClock, CHECK_MS);
       continue;
     }
-    const [job, keptBytes = 0] = (await greatestGrowth(tracker, collect)) ?? [];
+    const [job, keptBytes = 0] = (await greatestGrowth(tracker, collector())) ?? [];
     // Memory that is large but steady is no leak. A slow leak shows by passing the raised limit too.
     if (job && (keptBytes >= CERTAIN_BYTES || limit > firstLimit)) return { job, usedBytes: used };
     limit = used + firstLimit / 4;
