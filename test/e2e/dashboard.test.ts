@@ -1,9 +1,9 @@
 import { spawnSync } from 'node:child_process';
-import { chromium } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { startDashboard } from '../server/dashboard/serve-status.js';
 import { fleet, HTML, node, status, task } from '../server/dashboard/statuses.js';
 import { findProgram, lacks, tempFile, until } from '../support/basics.js';
+import { useChromium } from '../support/browser.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { startRun } from '../support/run.js';
 import { startServe } from '../support/serve.js';
@@ -27,28 +27,7 @@ const TOPOLOGY = `
 const CLUSTER = { nodes: [{ id: 'edge', ramThreshold: 0.001, cpuThreshold: 100 }, { id: 'cloud' }] };
 
 describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
-  let browser;
-  beforeAll(async () => {
-    browser = await chromium.launch({ executablePath: findProgram('chromium') });
-  });
-  afterAll(() => browser?.close());
-
-  /** The test fails if the page throws, breaks its security policy, or asks any other address. */
-  async function open(url, options) {
-    const page = await browser.newPage(options);
-    const faults = [];
-    page.setDefaultTimeout(90_000);
-    page.on('pageerror', (error) => faults.push(error.stack));
-    page.on('console', (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()));
-    page.on('request', (request) => request.url().startsWith(url) || faults.push(request.url()));
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(url);
-    const shows = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-    return { page, shows };
-  }
+  const open = useChromium();
 
   async function serve(status, more) {
     const options = { host: '127.0.0.1', port: 0, portWasAsked: true, log: console.error };
@@ -63,15 +42,17 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
   }
 
   test('a run shows its results, bad input, and a death and recovery', async () => {
-    const { run, page, shows, sensor } = await watch();
+    const { run, page, shows, view, sensor } = await watch();
     await shows('#notice', 'No input yet');
 
     await sensor.publish(`sensors/${HTML}`, { heat: 21.5 });
     await sensor.publish('sensors/broken', `{${HTML}`);
     await shows('#results .reading', `21.5heat · sensors/${HTML}`);
-    await shows('#rejected code', HTML);
     await shows('#results canvas');
+    await view('Dead letters');
+    await shows('#rejected code', HTML);
     expect(await page.locator('main img').count()).toBe(0);
+    await view('Overview');
 
     await run.signalNode('cloud', 'SIGKILL');
     await shows('#timeline', /node cloud is up.*node cloud is down/);
@@ -91,7 +72,7 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
   });
 
   test('a run shows a switch, and its end', async () => {
-    const { run, shows, sensor } = await watch(['--cluster', tempFile('cluster.json', CLUSTER)]);
+    const { run, shows, view, sensor } = await watch(['--cluster', tempFile('cluster.json', CLUSTER)]);
     await sensor.publish(
       'sensors/many',
       Array.from({ length: 2_000 }, (_, v) => ({ n: 'level', v })),
@@ -106,6 +87,7 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
 
     await run.stop();
     await shows('#notice', 'The run has ended');
+    await view('Engine');
     await shows('#tasks', 'count#0');
   });
 
@@ -119,16 +101,16 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
       colorScheme: 'dark',
       httpCredentials: credentials,
     };
-    const { page, shows } = await open(url, phone);
+    const { page, shows, view } = await open(url, phone);
 
     await shows('#notice', 'node gateway-20 is down');
     await shows('#graph .place.down', 'gateway-20');
+    await view('Engine');
     await shows('#nodes article:first-child', 'gateway-20');
     expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
     expect(await page.locator('#tasks tr').count()).toBe(204);
 
-    await page.keyboard.press('Tab');
-    await page.keyboard.press('Enter');
+    await page.getByRole('button', { name: 'Pause page' }).press('Enter');
     await shows('#state', 'Page paused');
     await page.getByRole('searchbox').pressSequentially('kalman gateway-7');
     await until(async () => (await page.locator('#tasks tr').count()) === 1);
@@ -136,9 +118,11 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
 
   test('the page carries on with the next run at its address', async () => {
     let given = status();
-    const { shows } = await open((await serve(() => given)).url);
+    const { shows, view } = await open((await serve(() => given)).url);
     await shows('#graph .bottleneck', 'count ×2');
+    await view('Engine');
     await shows('#journey', 'edge → cloud');
+    await view('Overview');
 
     given = status({ topology: HTML, startedAt: given.time, tasks: [task(`${HTML}#0`, null)], edges: [] });
     await shows('h1', HTML);

@@ -1,8 +1,10 @@
 // Draws the topology. The layout is computed again only when the graph's shape changes.
-import { byId, h, patch, svg } from './dom.js';
-import { type Arrow, bottleneckOf, type Box, type Flow, type Place } from './flow.js';
+import { hrefToStep } from './address.js';
+import { h, patch, svg } from './dom.js';
+import { type Arrow, bottleneckOf, type Box, type Flow, flowOf, type Place } from './flow.js';
 import { duration, percent, plural, rate } from './format.js';
 import { curveBetween, type Frame, type GraphLayout, layOut, type Point } from './graph-layout.js';
+import { type Panel, scroller, section } from './panel.js';
 
 /** From this share of its time, a task is close to falling behind. */
 export const SATURATED = 0.8;
@@ -16,10 +18,18 @@ const ruler = document.createElement('canvas').getContext('2d')!;
 let drawn: { shape: string; layout: GraphLayout } | undefined;
 let bottleneck: Box | undefined;
 
-export function showGraph(flow: Flow): void {
-  const container = byId('graph');
+const container = scroller('div', 'Topology');
+container.id = 'graph';
+const caption = h('p.aside', { id: 'bottleneck' });
+
+export const graph: Panel = {
+  element: section('section.card', 'Topology', caption, container),
+  show: (status) => showGraph(flowOf(status)),
+};
+
+function showGraph(flow: Flow): void {
   bottleneck = bottleneckOf(flow, bottleneck?.id);
-  patch(byId('bottleneck'), bottleneck && describeBottleneck(bottleneck));
+  patch(caption, bottleneck && describeBottleneck(bottleneck));
   if (flow.boxes.length === 0) return patch(container, h('p.empty', {}, 'No task has been planned yet.'));
 
   const room = Math.floor(container.clientWidth / ROOM_STEP_PX) * ROOM_STEP_PX;
@@ -38,7 +48,7 @@ export function showGraph(flow: Flow): void {
     container,
     svg(
       'svg',
-      { viewBox: `0 0 ${width} ${height}`, style, role: 'img', 'aria-label': label },
+      { viewBox: `0 0 ${width} ${height}`, style, role: 'group', 'aria-label': label },
       flow.places.map((place) => frames.has(place.id) && drawPlace(place, layout)),
       flow.arrows.map((arrow) => drawArrow(arrow, layout)),
       flow.arrows.map(({ id, rate: perSecond }) => {
@@ -96,8 +106,9 @@ function drawBox(box: Box, { frames }: GraphLayout): Element {
     `${percent(box.busy)} busy; a tuple waits ${duration(box.waitMs)} and takes ${duration(box.serviceMs)}`,
   ];
   return svg(
-    'g.box',
+    'a.box',
     {
+      href: hrefToStep(box.step),
       class: [box.kind, isBottleneck && 'bottleneck', box.busy >= SATURATED && 'saturated']
         .filter(Boolean)
         .join(' '),

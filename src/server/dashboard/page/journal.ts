@@ -2,6 +2,7 @@
 import type { Status } from '../../../protocol/status.js';
 import { byId, h, patch } from './dom.js';
 import { moment, payload } from './format.js';
+import { type Panel, scroller, section } from './panel.js';
 
 const EVENT_TONES = {
   deploy: '',
@@ -14,7 +15,20 @@ const EVENT_TONES = {
   health: 'warn',
 };
 
-export function showTimeline({ events, time: now }: Status): void {
+export const timeline: Panel = {
+  element: frame('section.card.half', 'timeline', 'Timeline'),
+  show: showTimeline,
+};
+export const rejected: Panel = {
+  element: frame('section.card', 'rejected', 'Rejected input'),
+  show: showRejected,
+};
+
+function frame(spec: string, id: string, title: string): Element {
+  return section(spec, title, null, Object.assign(scroller('div', title), { id }));
+}
+
+function showTimeline({ events, time: now }: Status): void {
   const entries = events.map(({ time, kind, message }) =>
     h(
       'li',
@@ -27,7 +41,7 @@ export function showTimeline({ events, time: now }: Status): void {
   show('timeline', entries, 'Switches, moves and failures will be listed here, with their reasons.');
 }
 
-export function showRejected({ rejected, time: now }: Status): void {
+function showRejected({ rejected, time: now }: Status): void {
   const entries = rejected.map((sample) =>
     h(
       'li',

@@ -1,8 +1,10 @@
 // Where a tuple's time goes on its way to one sink, as a waterfall.
 import type { Status } from '../../../protocol/status.js';
-import { byId, choose, h, patch } from './dom.js';
-import { type Flow, type Hop, slowestPath, timeOf } from './flow.js';
+import { picker } from './address.js';
+import { h, patch } from './dom.js';
+import { flowOf, type Hop, slowestPath, timeOf } from './flow.js';
 import { duration } from './format.js';
+import { legend, type Panel, section } from './panel.js';
 import { sum } from './sums.js';
 
 type Part = [kind: 'log' | 'queue' | 'work' | 'link', ms: number];
@@ -12,15 +14,25 @@ interface Row {
   parts: Part[];
 }
 
-export function showJourney({ sinks }: Status, flow: Flow): void {
-  const ids = sinks.map(({ id }) => id);
-  const id = choose(byId<HTMLSelectElement>('journey-sink'), ids, ids[0] ?? '');
+const sinkPicker = picker('sink', 'On the way to sink');
+const keys = legend({ log: 'log', queue: 'queue', work: 'work', link: 'link' });
+const waterfall = h('div', { id: 'journey' });
+const note = h('p.note', { id: 'journey-note' });
+
+export const journey: Panel = {
+  element: section('section.card', 'Where the time goes', [sinkPicker.element, keys], waterfall, note),
+  show,
+};
+
+function show(status: Status): void {
+  const { sinks } = status;
+  const id = sinkPicker.choose(sinks.map(({ id }) => id));
   const sink = sinks.find((each) => each.id === id);
-  const path = slowestPath(flow, id);
+  const path = slowestPath(flowOf(status), id);
   const total = timeOf(path);
   if (!sink || total === 0) {
-    patch(byId('journey-note'));
-    return patch(byId('journey'), h('p.empty', {}, 'No tuple has come this way lately.'));
+    patch(note);
+    return patch(waterfall, h('p.empty', {}, 'No tuple has come this way lately.'));
   }
 
   let start = 0;
@@ -39,9 +51,9 @@ export function showJourney({ sinks }: Status, flow: Flow): void {
       h('span.number', {}, duration(sum(parts.map(([, ms]) => ms)))),
     );
   });
-  patch(byId('journey'), h('ol.waterfall', {}, rows));
+  patch(waterfall, h('ol.waterfall', {}, rows));
   patch(
-    byId('journey-note'),
+    note,
     // Latency is taken as the sink begins to write, so the wait for its acknowledgement is no part of it.
     `${duration(total - path.at(-1)!.box.serviceMs)} on average until the sink writes. `,
     `Its median latency is ${duration(sink.latency.p50)}`,

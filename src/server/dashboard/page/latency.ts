@@ -4,6 +4,7 @@ import type { Status } from '../../../protocol/status.js';
 import { timeChart } from './chart.js';
 import { byId, h, patch } from './dom.js';
 import { clock, count, duration } from './format.js';
+import { type Panel, section } from './panel.js';
 
 const KEPT_MS = 10 * 60_000;
 /** A longer silence breaks the line. */
@@ -22,7 +23,18 @@ export function recordLatency({ time, recentLatency: { p50, p99 }, events }: Sta
   changes = events.filter(({ kind }) => kind !== 'warning').map((event) => event.time);
 }
 
-export function showLatency({ latency }: Status): void {
+export const latency: Panel = {
+  element: section(
+    'section.card.half',
+    'End-to-end latency',
+    h('p.aside.keys', { id: 'latency-legend' }),
+    h('div.chart', { id: 'latency-chart', 'aria-hidden': 'true' }),
+    h('p.note', { id: 'latency-note' }),
+  ),
+  show: showLatency,
+};
+
+function showLatency({ latency }: Status): void {
   chart ??= timeChart(byId('latency-chart'), {
     colours: ['--queue', '--accent'],
     label: duration,

@@ -1,19 +1,26 @@
 // Each node's CPU and memory against its thresholds, and the logs on its disk.
 import type { LogStatus, NodeStatus, ResourceUse, Status } from '../../../protocol/status.js';
-import { byId, type Child, h, patch } from './dom.js';
+import { type Child, h, patch } from './dom.js';
 import { sum } from './sums.js';
 import { count, percent, plural, size, UNKNOWN } from './format.js';
+import { legend, type Panel, scroller, section } from './panel.js';
 
 const STATE_TONES = { starting: 'warn', up: 'good', suspect: 'warn', down: 'bad' };
 const WHEN_FULL = { wait: 'waits when full', dropOldest: 'drops oldest when full' };
 
-export function showNodes(status: Status): void {
+const keys = legend({ work: 'this node', others: 'other programs', threshold: 'threshold' });
+const cards = scroller('div.cards', 'Nodes');
+cards.id = 'nodes';
+
+export const nodes: Panel = { element: section('section', 'Nodes', keys, cards), show };
+
+function show(status: Status): void {
   // In a large cluster, the nodes in trouble must not be the ones out of sight.
   const isWell = (node: NodeStatus): number => Number(node.state === 'up' && !node.overloaded);
   const nodes =
     status.nodes.length > 8 ? status.nodes.toSorted((a, b) => isWell(a) - isWell(b)) : status.nodes;
   patch(
-    byId('nodes'),
+    cards,
     nodes.map((node) => card(node, status)),
   );
 }

@@ -4,6 +4,7 @@ import type { SinkStatus, Status } from '../../../protocol/status.js';
 import { timeChart } from './chart.js';
 import { byId, choose, h, patch } from './dom.js';
 import { duration, plural, quantity } from './format.js';
+import { type Panel, section } from './panel.js';
 import { type Point, Samples } from './samples.js';
 
 class Card {
@@ -86,7 +87,17 @@ export function recordResults({ sinks, time }: Status): void {
   for (const { id, latest } of sinks) cardOf(id).samples.add(latest, time);
 }
 
-export function showResults({ sinks }: Status): void {
+export const results: Panel = {
+  element: section(
+    'section',
+    'Latest results',
+    h('p.aside', {}, 'A sample, since this page was opened'),
+    h('div.cards', { id: 'results' }),
+  ),
+  show: showResults,
+};
+
+function showResults({ sinks }: Status): void {
   for (const [id, { element }] of cards) if (!sinks.some((sink) => sink.id === id)) element.remove();
   for (const sink of sinks) {
     const card = cardOf(sink.id);

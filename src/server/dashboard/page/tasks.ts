@@ -1,23 +1,43 @@
 // The table of tasks, with its filter.
 import type { Status, TaskStatus } from '../../../protocol/status.js';
-import { byId, h, patch } from './dom.js';
+import { hrefToStep, param, searchBox } from './address.js';
+import { h, patch } from './dom.js';
 import { count, duration, percent, rate } from './format.js';
 import { SATURATED } from './graph.js';
+import { type Panel, scroller, section } from './panel.js';
 
 const NOT_CHECKPOINTED =
   'A volatile operator or your own function holds values here. A crash or a move loses them.';
 
-export function showTasks({ tasks }: Status): void {
-  const words = byId<HTMLInputElement>('task-filter').value.toLowerCase().split(/\s+/);
+const NAMES = ['Task', 'Node', 'Implementation'];
+const FIGURES = 'In Out Busy Queued Wait Work Received Filtered Rejected Dropped Keys'.split(' ');
+
+const filter = searchBox('tasks', 'Filter by task, node or implementation', 'Filter');
+const head = h(
+  'tr',
+  {},
+  NAMES.map((name) => h('th', {}, name)),
+  FIGURES.map((name) => h('th.number', {}, name)),
+);
+const body = h('tbody', { id: 'tasks' });
+const table = scroller('div.table', 'Tasks', h('table', {}, h('thead', {}, head), body));
+
+export const tasks: Panel = {
+  element: section('section.card', 'Tasks', h('div.aside', {}, filter), table),
+  show,
+};
+
+function show({ tasks }: Status): void {
+  const words = param('tasks').toLowerCase().split(/\s+/);
   const shown = tasks.filter(({ id, node, implementation }) =>
     words.every((word) => `${id} ${node ?? ''} ${implementation}`.toLowerCase().includes(word)),
   );
   const none = h(
     'tr',
     {},
-    h('td.empty', { colspan: 14 }, tasks.length > 0 ? 'No task matches.' : 'No tasks yet.'),
+    h('td.empty', { colspan: head.children.length }, tasks.length > 0 ? 'No task matches.' : 'No tasks yet.'),
   );
-  patch(byId('tasks'), shown.length > 0 ? shown.map(row) : none);
+  patch(body, shown.length > 0 ? shown.map(row) : none);
 }
 
 function row(task: TaskStatus): Element {
@@ -33,7 +53,7 @@ function row(task: TaskStatus): Element {
     h(
       'th',
       { scope: 'row' },
-      task.id,
+      h('a', { href: hrefToStep(task.operator) }, task.id),
       task.outOfTurn && h('span.badge.warn', { title: NOT_CHECKPOINTED }, 'not checkpointed'),
     ),
     h('td', {}, task.node ?? h('span.badge.bad', {}, 'no node')),

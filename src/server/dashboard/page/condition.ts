@@ -1,43 +1,15 @@
-// The top of the page: what is running, whether all is well, and the main figures.
-import type { Status, TaskStatus } from '../../../protocol/status.js';
+// The top of every view: what is running, and whether all is well.
+import type { Status } from '../../../protocol/status.js';
 import { byId, type Child, h, patch } from './dom.js';
-import { sum } from './sums.js';
-import { age, clock, count, duration, rate } from './format.js';
+import { age, clock } from './format.js';
 import { whyNotReady, whyUnhealthy } from './readiness.js';
 
-export function showOverview(status: Status): void {
-  const { tasks, nodes, logs, recentLatency } = status;
-  const total = (kind: TaskStatus['kind'], field: 'inputRate' | 'outputRate' | 'received' | 'sent'): number =>
-    sum(tasks.filter((task) => task.kind === kind).map((task) => task[field]));
-  const up = nodes.filter(({ state }) => state === 'up').length;
-  const failed = sum(tasks.map((task) => task.failed));
-
+function showName(status: Status): void {
   patch(byId('name'), status.topology);
   byId('simulated').hidden = !status.simulated;
-  patch(byId('about'), tasks.length > 0 && `${status.broker} · up ${age(status.time - status.startedAt)}`);
   patch(
-    byId('figures'),
-    figure('Input', rate(total('source', 'inputRate')), `${count(total('source', 'received'))} in all`),
-    figure('Results', rate(total('sink', 'outputRate')), `${count(total('sink', 'sent'))} in all`),
-    figure('Median latency', duration(recentLatency.p50), `p99 ${duration(recentLatency.p99)}`),
-    figure('Backlog', count(sum(logs.map(({ backlog }) => backlog))), 'unread in logs'),
-    figure(
-      'Rejected',
-      count(failed),
-      `${count(sum(tasks.map(({ dropped }) => dropped)))} dropped`,
-      failed > 0,
-    ),
-    figure('Nodes up', `${up} of ${nodes.length}`, `${count(tasks.length)} tasks`, up < nodes.length),
-  );
-}
-
-function figure(name: string, value: string, note: string, alarming = false): Element {
-  return h(
-    'div',
-    {},
-    h('dt', {}, name),
-    h('dd.value', { class: alarming && 'alarming' }, value),
-    h('dd.faint', {}, note),
+    byId('about'),
+    status.tasks.length > 0 && `${status.broker} · up ${age(status.time - status.startedAt)}`,
   );
 }
 
@@ -50,6 +22,7 @@ export function showCondition(
     patch(byId('state'), h('span.state', { class: tone }, state));
     patch(byId('notice'), notice.length > 0 && h('div.notice', { class: tone }, notice));
   };
+  if (status) showName(status);
   document.body.classList.toggle('lost', lost);
 
   if (paused) show('Page paused', '');

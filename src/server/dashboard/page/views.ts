@@ -1,0 +1,34 @@
+import { figures } from './figures.js';
+import { graph } from './graph.js';
+import { rejected, timeline } from './journal.js';
+import { journey } from './journey.js';
+import { latency } from './latency.js';
+import { nodes } from './nodes.js';
+import type { View } from './panel.js';
+import { results } from './results.js';
+import { stepSummary } from './step.js';
+import { tasks } from './tasks.js';
+
+/** The first is shown unless the address names another. */
+export const VIEWS: View[] = [
+  {
+    id: 'overview',
+    title: 'Overview',
+    panels: [figures, results, graph, latency, timeline],
+  },
+  {
+    id: 'dead-letters',
+    title: 'Dead letters',
+    count: ({ deadLetters }) => deadLetters.count,
+    panels: [rejected],
+  },
+  {
+    id: 'engine',
+    title: 'Engine',
+    panels: [nodes, journey, tasks],
+  },
+  {
+    id: 'step',
+    panels: [stepSummary],
+  },
+];
