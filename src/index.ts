@@ -4,6 +4,7 @@ export { seededRandom } from './platform/random.js';
 export { topology, type Stream, type TopologyBuilder } from './api/builder.js';
 export type * from './api/context.js';
 export { declarePart, type Declaration, type OptionsOf } from './api/declaration.js';
+export { findPackage } from './api/externals.js';
 export { Rejection, RetryLater } from './platform/errors.js';
 export type { Topology } from './api/graph.js';
 export type { JoinLatestOptions, JoinWithinOptions, Timed } from './api/join.js';

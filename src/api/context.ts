@@ -248,8 +248,14 @@ export interface SourceContext<T> extends StepContext, CurrentLog {
   warnOfLoss(message: string): void;
   /**
    * Reports whether input can arrive. The run is `ready` only while it can. The default is true once `open` has ended.
+   * The run's health shows `cause`, so keep secrets out of it.
    */
-  setConnected(connected: boolean): void;
+  setConnected(connected: boolean, cause?: string): void;
+  /**
+   * Reports the parts of the input that cannot be read while the rest can, each with its name and the cause. The run's
+   * health is `degraded` until the list is empty again.
+   */
+  setProblems(problems: readonly string[]): void;
   /**
    * Reports whether the sender has older input still to deliver, as a broker has after an outage. Joins wait for that
    * input, as they do while the source is not connected. The default is false.

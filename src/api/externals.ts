@@ -159,6 +159,20 @@ export function externalsPlugin(packages: readonly string[], found: Required<Ext
   };
 }
 
+/** The folders of the topologies that this process has loaded, newest first. */
+let projects: string[] = [];
+
+/**
+ * The path of a package that a part needs and that Freshet does not install, without loading it. Looks in the topology's
+ * project, the current folder and Freshet's own. Throws an error that says what to install, with `version` if given.
+ */
+export function findPackage(name: string, version?: string): string {
+  const from = [...projects, resolve(), import.meta.dirname].find((folder) => packageFolder(name, folder));
+  if (from) return requireIn(from).resolve(name);
+  const install = `npm install ${version ? `${name}@${version}` : name}`;
+  throw new FreshetError(`the package "${name}" is not installed here: run \`${install}\` in your project`);
+}
+
 function locate(specifier: string, file: string, entry: string | undefined): string {
   const here = import.meta.dirname;
   for (const from of PROVIDED.test(specifier) ? [here] : [dirname(file), resolve(), here]) {
@@ -182,6 +196,7 @@ export function linkExternals(bundle: Externals & { file: string; code: string }
   code: string;
   packages: string[];
 } {
+  projects = [...new Set([dirname(bundle.file), ...projects])];
   let { code } = bundle;
   const packages: string[] = [];
   for (const name of bundle.externals) {

@@ -99,6 +99,8 @@ export interface SourceSpec<T> {
   fromMessage?(message: SampleMessage): T | undefined;
   /** Lets `rejected replay` pass on a value that was given to `context.reject`. Throw if the value is still invalid. */
   readmit?(value: unknown): void;
+  /** Throws if the source cannot work, without contacting its input. The command line calls this before deploying. */
+  check?: () => unknown;
 }
 
 export interface SinkSpec<T> {

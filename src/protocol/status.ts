@@ -108,6 +108,10 @@ export interface LogStatus {
   backlog: number;
   /** For a source, whether input can arrive. */
   connected: boolean;
+  /** For a source that is not connected: why, if it has said. */
+  cause?: string;
+  /** For a source: the parts of its input that it cannot read at present, if there are any. */
+  problems?: string[];
   /** For a source: ways in which input may have been lost before it arrived, each with a remedy. */
   lossWarnings: string[];
 }
@@ -129,6 +133,7 @@ export interface HealthProblem {
     | 'broker-unreachable'
     | 'publishers-held'
     | 'source-disconnected'
+    | 'input-unreadable'
     | 'log-full'
     | 'state-not-stored'
     | 'sink-stalled'

@@ -34,12 +34,13 @@ export async function bundleTopology(given: string): Promise<Omit<TopologyFile, 
   return { source: given, bundle, files: sources, changedAt };
 }
 
-/** Runs a bundle in this process, and has its operators check their options. */
+/** Runs a bundle in this process, and has its sources and operators check their options. */
 export async function loadAndCheck(bundle: Bundle): Promise<Topology> {
   const topology = await loadBundle(bundle);
   for (const step of topology.steps) {
     try {
       if (step.kind === 'operator') await step.operator.check?.();
+      if (step.kind === 'source') await step.source.check?.();
     } catch (error) {
       refuse(step.name, messageOf(error));
     }

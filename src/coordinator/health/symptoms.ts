@@ -44,9 +44,13 @@ function* ofBroker({ hasBroker, holdUp }: HealthSnapshot): Iterable<Symptom> {
 }
 
 function* ofLogs({ logs }: HealthSnapshot): Iterable<Symptom> {
-  for (const { step, node, isSource, connected, full, lossWarnings } of logs) {
-    if (!connected)
-      yield failing('source-disconnected', `${step} is not connected to its input`, { step, node });
+  for (const { step, node, isSource, connected, cause, problems, full, lossWarnings } of logs) {
+    if (!connected) {
+      const message = `${step} is not connected to its input${cause ? `: ${cause}` : ''}`;
+      yield failing('source-disconnected', message, { step, node });
+    } else if (problems) {
+      yield degraded('input-unreadable', `${step} cannot read ${problems.join('; ')}`, { step, node });
+    }
     if (full) {
       const message = `${step} takes no input: its log is at its cap, or its disk is full or failing`;
       yield (isSource ? failing : degraded)('log-full', message, { step, node });

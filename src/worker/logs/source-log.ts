@@ -18,6 +18,7 @@ import { Retention } from './retention.js';
 import { type LogHost, StepLog } from './step-log.js';
 
 const RECENT_VALUES = 1_024;
+const MAX_SHOWN_PROBLEMS = 20;
 /** The most messages that MQTT can have in flight. */
 const MAX_UNCONFIRMED = 65_535;
 
@@ -33,6 +34,10 @@ function payloadBytesOf(value: unknown): number {
 
 export class SourceLog extends StepLog<SourceRecord> {
   override connected = false;
+  /** Why the source is not connected. */
+  cause: string | undefined;
+  /** The parts of its input that the source cannot read. */
+  problems: readonly string[] = [];
   /** The sender has older input still to deliver. */
   hasBacklog = false;
   /** Warnings that input may have been lost before it reached the source. */
@@ -104,7 +109,16 @@ export class SourceLog extends StepLog<SourceRecord> {
   }
 
   override status(): ReturnType<StepLog['status']> {
-    return { ...super.status(), keptBytes: this.retention.bytes, lossWarnings: [...this.lossWarnings] };
+    const { cause } = this;
+    const problems = this.problems.slice(0, MAX_SHOWN_PROBLEMS);
+    if (problems.length < this.problems.length) problems.push(`and ${this.problems.length - problems.length} more`);
+    return {
+      ...super.status(),
+      keptBytes: this.retention.bytes,
+      lossWarnings: [...this.lossWarnings],
+      ...(cause && { cause }),
+      ...(problems.length > 0 && { problems }),
+    };
   }
 
   override trim(offset: Offset): void {

@@ -35,8 +35,10 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
   let latestAccepted: Promise<void> | undefined;
   let unstoredBytes = 0;
   const letterStored = new Condition();
-  const setConnected = (connected: boolean): void => {
-    if (connected === log.connected || signal.aborted) return;
+  const setConnected = (connected: boolean, cause?: string): void => {
+    if (signal.aborted) return;
+    log.cause = connected ? undefined : cause;
+    if (connected === log.connected) return;
     log.connected = connected;
     host.onStatusChange();
   };
@@ -80,10 +82,11 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
       host.warn(message);
       host.onStatusChange();
     },
-    setConnected(connected) {
+    setConnected(connected, cause) {
       reportsConnection = true;
-      setConnected(connected);
+      setConnected(connected, cause);
     },
+    setProblems: (problems) => void (signal.aborted || (log.problems = problems)),
     setBacklog: (hasBacklog) => void (signal.aborted || (log.hasBacklog = hasBacklog)),
     fail: (message) => host.onFault(message),
   };
@@ -103,6 +106,8 @@ export async function runSource(source: Source<unknown>, log: SourceLog, host: S
 
   await new Promise((resolve) => signal.addEventListener('abort', resolve));
   log.connected = false;
+  log.cause = undefined;
+  log.problems = [];
   await runStopHooks(stopHooks, host.clock).catch((error: unknown) =>
     host.warn(`could not close: ${messageOf(error)}`),
   );
