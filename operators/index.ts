@@ -60,6 +60,8 @@ export { trainingSets } from './learning/training-sets.js';
 export { treeClassify } from './learning/tree-classify.js';
 export { treeTrain } from './learning/tree-train.js';
 export { writeModel } from './learning/write-model.js';
+export { fromModbus } from './industrial/from-modbus.js';
+export { fromOpcUa } from './industrial/from-opcua.js';
 export { ticks } from './sources/ticks.js';
 export { tableInsert } from './stores/table-insert.js';
 export { tableLookup } from './stores/table-lookup.js';

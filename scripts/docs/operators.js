@@ -6,6 +6,7 @@ import { read } from './pages.js';
 /** The folders of operators/, in the page's order. */
 const GROUPS = {
   mqtt: 'MQTT',
+  industrial: 'Modbus and OPC UA',
   sources: 'Other sources',
   parse: 'Parsing',
   sparkplug: 'Sparkplug B',

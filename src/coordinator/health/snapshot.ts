@@ -16,7 +16,10 @@ export interface HealthSnapshot {
   /** Why the embedded broker makes publishers wait, if it does. */
   holdUp?: string;
   nodes: (Pick<NodeStatus, 'id' | 'state' | 'overloaded'> & { disruption?: string })[];
-  logs: (Pick<LogStatus, 'node' | 'full' | 'connected' | 'cause' | 'problems' | 'backlog' | 'lossWarnings'> & {
+  logs: (Pick<
+    LogStatus,
+    'node' | 'full' | 'connected' | 'cause' | 'problems' | 'backlog' | 'lossWarnings'
+  > & {
     step: string;
     isSource: boolean;
   })[];

@@ -111,7 +111,8 @@ export class SourceLog extends StepLog<SourceRecord> {
   override status(): ReturnType<StepLog['status']> {
     const { cause } = this;
     const problems = this.problems.slice(0, MAX_SHOWN_PROBLEMS);
-    if (problems.length < this.problems.length) problems.push(`and ${this.problems.length - problems.length} more`);
+    if (problems.length < this.problems.length)
+      problems.push(`and ${this.problems.length - problems.length} more`);
     return {
       ...super.status(),
       keptBytes: this.retention.bytes,
