@@ -1,28 +1,32 @@
-// Hourly energy totals in PostgreSQL. Each meter publishes the watt-hours that it has counted since its last report.
-import { topology } from 'freshet';
-import { fromMqtt, isNumeric, senmlParse, toPostgres, tumblingWindow } from 'freshet/operators';
-import { filter, map } from 'rxjs';
-
-const WH_PER_KWH = 1_000;
+// Each meter's bill by day and by month. Meters publish their total in kWh, and the supplier publishes each new price.
+import { topology, z } from 'freshet';
+import { counterDelta, fromMqtt, jsonParse, monthWindow, toMqtt, tumblingWindow } from 'freshet/operators';
+import { bill, charge } from './bill.js';
+import { metersAndPrices } from './simulator.js';
 
 // #region topology
-export default topology('energy', (t) => {
-  t.source('meters', fromMqtt('meters/+'))
-    .pipe('parse', senmlParse())
-    .pipe('numbers', filter(isNumeric))
-    .pipe(
-      'kwh',
-      map((reading) => ({ ...reading, value: reading.value / WH_PER_KWH })),
-    )
-    .keyBy(({ sensor }) => sensor)
-    .pipe('hours', tumblingWindow({ sizeMs: 3_600_000 }))
-    .sink(
-      'totals',
-      toPostgres({
-        url: { env: 'DATABASE_URL' },
-        table: 'totals',
-        row: ({ key, start, sum }) => ({ meter: key, hour: start, kwh: sum }),
-      }),
-    );
-});
+const HOUR = 3_600_000;
+const local = { timezone: 'Europe/Berlin' };
+const time = z.iso.datetime({ offset: true }).transform(Date.parse);
+const Meter = z.object({ sensor: z.string(), time, value: z.number() });
+const Tariff = z.object({ time, price: z.number() });
+
+export default topology(
+  'energy',
+  (t) => {
+    const tariffs = t.source('tariffs', fromMqtt('tariff')).pipe('prices', jsonParse(Tariff));
+    const charges = t
+      .source('meters', fromMqtt('meters/+'))
+      .pipe('totals', jsonParse(Meter))
+      .keyBy(({ sensor }) => sensor)
+      .pipe('used', counterDelta({ spread: { sizeMs: HOUR / 4 }, amend: true }))
+      .joinLatest('charges', tariffs.broadcast(), charge, { waitMs: 2 * HOUR, idleMs: 2 * HOUR });
+
+    charges
+      .pipe('days', tumblingWindow({ sizeMs: 24 * HOUR, ...local, aggregate: bill }))
+      .sink('daily', toMqtt());
+    charges.pipe('months', monthWindow({ ...local, aggregate: bill })).sink('monthly', toMqtt());
+  },
+  { simulate: metersAndPrices() },
+);
 // #endregion

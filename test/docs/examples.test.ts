@@ -3,6 +3,7 @@ import { testTopology } from 'freshet/testing';
 import { expect, it } from 'vitest';
 import building from '../../docs/examples/building.js';
 import '../../docs/examples/fridge.test.js';
+import '../../docs/examples/totals.test.js';
 
 const MINUTE = 60_000;
 

@@ -16,7 +16,7 @@ const METERS = ['barn', 'house'];
 
 it.skipIf(lacksPostgres())("corrects yesterday's totals while the run goes on", async () => {
   const manual = read('docs/replay.md');
-  const right = read('examples/energy/topology.ts');
+  const right = read('docs/examples/totals.ts');
   const postgres = await startPostgres();
   await postgres.query(/CREATE TABLE .*/.exec(manual)[0]);
   const totals = async () =>
