@@ -15,7 +15,7 @@ export const tariff = (time: number, price: number) => message('tariff', time, {
 /** Two meters that report hourly, and hourly prices. It starts with five weeks of history, so that bills appear at once. */
 export function metersAndPrices(): Simulator {
   return {
-    rate: 200,
+    rate: 1_000,
     start(seed) {
       const random = seededRandom(seed);
       const wattHours = { barn: 0, house: 0 };

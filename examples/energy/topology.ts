@@ -20,7 +20,7 @@ export default topology(
       .pipe('totals', jsonParse(Meter))
       .keyBy(({ sensor }) => sensor)
       .pipe('used', counterDelta({ spread: { sizeMs: HOUR / 4 }, amend: true }))
-      .joinLatest('charges', tariffs.broadcast(), charge, { waitMs: 2 * HOUR, idleMs: 2 * HOUR });
+      .joinLatest('charges', tariffs.broadcast(), charge, { waitMs: 2 * HOUR, idleMs: Infinity });
 
     charges
       .pipe('days', tumblingWindow({ sizeMs: 24 * HOUR, ...local, aggregate: bill }))

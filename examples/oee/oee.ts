@@ -6,6 +6,15 @@ interface Parts {
 }
 
 // #region oee
+export const plan = {
+  timezone: 'Europe/Berlin',
+  shifts: [
+    { name: 'early', start: '06:00', end: '14:00' },
+    { name: 'late', start: '14:00', end: '21:30' },
+    { name: 'night', start: '22:00', end: '06:00', days: ['mon', 'tue', 'wed', 'thu', 'fri'] },
+  ],
+} as const;
+
 /** The least time in which a machine can make one part. */
 export const IDEAL_CYCLE_MS = 30_000;
 

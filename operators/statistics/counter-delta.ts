@@ -11,6 +11,7 @@ import { decimalsOf, decimalSum, roundTo } from './decimals.js';
 const HISTORY_POINTS = 32;
 /** A counter whose readings have not fitted its history for this much arrival time has had its clock set back. */
 const CLOCK_RESET_MS = 60_000;
+const PACE_TOLERANCE = 0.1;
 /** A share of a rise has this many more decimals than the rise. */
 const SHARE_DECIMALS = 3;
 
@@ -51,7 +52,7 @@ interface Counter {
   points: Point<number>[];
   /** When the newest point arrived. */
   heardAt: number;
-  /** The first reading since then that did not fit, and when it arrived. */
+  /** A reading since then that did not fit, and when it arrived. */
   misfit?: Count & { at: number };
 }
 
@@ -113,10 +114,20 @@ function differentiate<T extends Count>(
     return shares.length > 0 ? shares : ctx.drop('counted');
   }
 
-  function onMisfit(counter: Counter, point: Count): Count[] | void {
+  /** A wrong clock runs at the pace of arrival time, or stands still. Old readings that are sent again do neither. */
+  function showsClockSetBack(counter: Counter, point: Count): boolean {
     // Replayed dead letters are no evidence about the clock.
-    const first = ctx.isOverdue ? undefined : (counter.misfit ??= { ...point, at: ctx.now });
-    if (!first || ctx.now - first.at < CLOCK_RESET_MS || isSame(first, point)) {
+    if (ctx.isOverdue) return false;
+    const first = (counter.misfit ??= { ...point, at: ctx.now });
+    const waitedMs = ctx.now - first.at;
+    if (waitedMs < CLOCK_RESET_MS) return false;
+    counter.misfit = { ...point, at: ctx.now };
+    if (point.time === first.time) return point.value !== first.value;
+    return Math.abs(point.time - first.time - waitedMs) <= PACE_TOLERANCE * waitedMs;
+  }
+
+  function onMisfit(counter: Counter, point: Count): Count[] | void {
+    if (!showsClockSetBack(counter, point)) {
       return ctx.reject("late: its time and value do not fit among the counter's other readings");
     }
     ctx.warn("a counter's clock seems to have been set back, so its readings count from the new time");

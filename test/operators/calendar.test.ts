@@ -194,6 +194,23 @@ describe('timeInState', () => {
     expect([h.output.map(({ durations }) => durations), h.rejected.length]).toEqual([[{ run: HOUR }], 3]);
   });
 
+  test('times changes by their arrival once the clock is seen to be stuck', async () => {
+    const h = await start(timeInState({ sizeMs: HOUR }));
+    for (const state of ['run', 'down', 'run', 'down', 'run', 'down']) {
+      await h.push(at(0, state));
+      await h.advance(20 * MINUTE);
+    }
+    await h.advance(MINUTE);
+    expect(finalOf(h)[1].durations).toEqual({ down: 40 * MINUTE, run: 20 * MINUTE });
+  });
+
+  test('among forgotten readings, a late change is a dead letter and a known state is not', async () => {
+    const h = await start(timeInState({ sizeMs: DAY }), DAY);
+    await h.push(...Array.from({ length: 200 }, (_, minute) => at(minute * MINUTE, 'run')));
+    await h.push(at(90_000, 'run'), at(90_000, 'down'), at(DAY, 'run'));
+    expect([h.output[0].durations, h.rejected.length]).toEqual([{ run: DAY }, 1]);
+  });
+
   test('fills a long gap in a backlog, window by window', async () => {
     const h = await start(timeInState({ sizeMs: MINUTE }), 2 * DAY);
     await h.push(at(0, 'run'), at(2 * DAY, 'down'));

@@ -109,6 +109,19 @@ test('counts on, with nothing lost, after the clock is set back', async () => {
   expect([values(h), h.rejected.length]).toEqual([[10, 20, 10], 1]);
 });
 
+test('old readings that are sent again, however slowly, are never counted twice', async () => {
+  const h = await start();
+  const daily = Array.from({ length: 100 }, (_, i) => at(15 * (i - 100), i % 30));
+  await h.push(...daily);
+  const counted = h.output.length;
+  for (const reading of daily) {
+    await h.advance(5_000);
+    await h.push(reading);
+  }
+  await h.push(at(0, 10));
+  expect(values(h).slice(counted)).toEqual([1]);
+});
+
 test('spreads a gap over local days of unequal length', async () => {
   const h = await start({ spread: { sizeMs: DAY, timezone: 'Europe/Berlin' } });
   const [saturday, sunday, monday] = [

@@ -17,6 +17,7 @@ test.each([
   'topologies/train.ts',
   'topologies/pred.ts',
   'examples/vibration/topology.ts',
+  'examples/energy/topology.ts',
   'examples/oee/topology.ts',
   'examples/two-implementations.ts',
 ])('%s gives results on simulated input', async (file) => {
