@@ -68,7 +68,7 @@ interface ClientPackage {
 
 interface DebugPackage {
   LogLevel: { Emergency: number };
-  setLogLevel(level: number): void;
+  setLogLevel: (level: number) => void;
 }
 
 interface CertificatePackage {

@@ -2,6 +2,7 @@
 import { testTopology } from 'freshet/testing';
 import { expect, it } from 'vitest';
 import building from '../../docs/examples/building.js';
+import plant from '../../docs/examples/plant.js';
 import '../../docs/examples/fridge.test.js';
 import '../../docs/examples/totals.test.js';
 
@@ -19,6 +20,15 @@ it('reads a named topic level into fields, and keeps only temperatures', async (
       fields: { room: 'kitchen', device: 't1' },
     },
   ]);
+});
+
+it('takes samples in place of a Modbus device and an OPC UA server', async () => {
+  const t = await testTopology(plant);
+  await t.publish('main-meter/voltage', '230');
+  await t.publish('press-1/force', '12.5');
+
+  expect(t.output('power')).toMatchObject([{ sensor: 'main-meter', name: 'voltage', value: 230, unit: 'V' }]);
+  expect(t.output('presses')).toMatchObject([{ sensor: 'press-1', name: 'force', value: 12.5, unit: 'kN' }]);
 });
 
 it('averages the devices of each room', async () => {
