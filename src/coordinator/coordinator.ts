@@ -9,7 +9,7 @@ import type { Commands } from '../protocol/control.js';
 import type { JobSpec } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
 import { isSoleOwner, type Term } from '../protocol/sole-owner.js';
-import type { DeadLetterStatus, LogStatus, Status } from '../protocol/status.js';
+import type { DeadLetterStatus, LogStatus, Status, TimelineEvent } from '../protocol/status.js';
 import { StateQueries } from '../state/query/queries.js';
 import type { BlobStore } from '../stores/blob-store.js';
 import { stillListed, purgeLetters } from '../stores/checkpoints/letter-reader.js';
@@ -38,6 +38,8 @@ import { type LeftoverPolicy, UpgradeRefused } from './scheduling/leftover-polic
 import { shutDown, type StopOptions } from './shutdown.js';
 import type { SavepointRequest } from './scheduling/savepoint-manager.js';
 import { MetricsAggregator } from './status/metrics-aggregator.js';
+import { Outcomes } from './status/outcomes.js';
+import { type Sample, Sampler } from './status/sampler.js';
 import { describeWork } from './status/status.js';
 import { Timeline } from './status/timeline.js';
 
@@ -73,6 +75,8 @@ export interface CoordinatorOptions {
   log: Logger;
   openBus: OpenBus;
   createPlacer(host: PlacerHost): Placer;
+  /** Gets each event, and a decision's again once its outcome has been measured. */
+  onEvent?: (event: TimelineEvent) => void;
 }
 
 export class Coordinator {
@@ -89,6 +93,8 @@ export class Coordinator {
   private readonly health = new HealthMonitor();
   private readonly fail: (error: Error) => void;
   private readonly metrics = new MetricsAggregator();
+  private readonly sampler: Sampler;
+  private readonly outcomes: Outcomes;
   private readonly progress = new Condition();
   private readonly commandQueue = new Serial();
   private readonly startedAt: number;
@@ -104,7 +110,19 @@ export class Coordinator {
     ({ promise: this.failure, reject: this.fail } = deferred<never>());
     this.failure.catch(() => {});
     this.startedAt = clock.now();
-    this.timeline = new Timeline(clock, log);
+    this.sampler = new Sampler(options.topology);
+    this.outcomes = new Outcomes({
+      members: () => this.membership.all,
+      isRunning: () => this.scheduler.isFullyRunning() || this.scheduler.isPartlyRunning(),
+      latencyOf: (sink) =>
+        this.metrics.histogramOf(this.scheduler.assignment!.units.filter(({ step }) => step === sink)),
+      checkpointMs: options.topology.checkpointMs,
+      onMeasured: (event) => options.onEvent?.(event),
+    });
+    this.timeline = new Timeline(clock, log, (event) => {
+      options.onEvent?.(event);
+      this.outcomes.follow(event);
+    });
     this.endpoint = new Endpoint({ address, incarnation: randomName(random) }, clusterKey, clock, openBus);
     this.endpoint.onConnect = () => this.progress.notify();
     this.endpoint.onRefusal = (refusal) => {
@@ -171,6 +189,7 @@ export class Coordinator {
     this.phase = 'stopping';
     this.progress.notify();
     this.stopWatchingStore?.();
+    this.outcomes.close();
     this.finalLogs = await shutDown(
       { scheduler: leader?.scheduler, endpoint, membership, timeline, metrics },
       { ...options, drainMs, simulated: this.options.job.simulated },
@@ -196,6 +215,11 @@ export class Coordinator {
       rejected: [...timeline.rejected],
       deadLetters: this.deadLetters(),
     };
+  }
+
+  /** What has happened since the last call, for the history. */
+  sample(): Sample {
+    return this.sampler.take(this.membership.all, this.options.clock.monotonic());
   }
 
   readonly commands: Commands = {
@@ -345,8 +369,10 @@ export class Coordinator {
         void this.install(member, session).catch(
           (error: unknown) => session.lost || this.onNodeFault(member, error),
         ),
-      onWorkReport: ({ id, peer, work }) => {
-        this.metrics.record(id, peer!.incarnation, work!.totals, options.clock.monotonic());
+      onWorkReport: (member) => {
+        const [{ id, peer, work }, now] = [member, options.clock.monotonic()];
+        this.metrics.record(id, peer!.incarnation, work!.totals, now);
+        this.sampler.onReport(member, now);
         this.checkReadinessSoon();
       },
       onLoss: ({ id }, reason) => {
@@ -354,7 +380,10 @@ export class Coordinator {
         this.scheduler.regions.onWorkerLost();
         this.onNodesChange();
       },
-      onSecond: () => this.checkHealth(),
+      onSecond: () => {
+        this.checkHealth();
+        this.outcomes.observe();
+      },
       onCrash: ({ id }) => this.scheduler.regions.onCrash(id),
       onDecline: (awaited, message) =>
         awaited?.listed ? this.fault(message) : timeline.add({ kind: 'warning', message }),

@@ -1,5 +1,6 @@
 // What `GET /api/status` and `--report` give. Users' scripts read it: add fields, and change none.
 // Times are in ms, counts are in tuples since this run began, and rates are per second.
+import type { Decision } from './decision.js';
 
 export interface LatencySummary {
   count: number;
@@ -181,6 +182,8 @@ export interface TimelineEvent {
   message: string;
   node?: string;
   task?: string;
+  /** For a move, a switch or a rescaling. */
+  decision?: Decision;
 }
 
 export interface RejectedSample {
@@ -224,6 +227,8 @@ export interface Status {
   latency: LatencySummary;
   /** Over the last few seconds. */
   recentLatency: LatencySummary;
+  /** Over the last few seconds that had results, however long ago. */
+  lastLatency: LatencySummary;
   sinks: SinkStatus[];
   /** The latest 200 events, oldest first. */
   events: TimelineEvent[];

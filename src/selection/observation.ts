@@ -115,9 +115,25 @@ export interface Limits {
   uplinks?: number;
 }
 
+/** What an implementation is expected to cost for one tuple. */
+export interface TupleCost {
+  /** Response time, time on the narrowest link, queueing for both, and penalty. */
+  latencyMs: number;
+  /** Response time alone. */
+  serviceMs: number;
+  /** As the margin for a switch counts it. */
+  cpuMs: number;
+  emittedBytes: number;
+}
+
 export interface Switch {
   task: string;
   from: string;
   to: string;
   reason: string;
+  /** Tuples a second, if the choice depends on that. */
+  rate?: number;
+  /** Absent if the implementation in use has no profile. */
+  before?: TupleCost;
+  after: TupleCost;
 }

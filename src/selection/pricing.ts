@@ -5,7 +5,7 @@ import { callShare, threadShare } from '../model/task.js';
 import { type Classifier, cpuMsOf, type Estimate, estimateOf } from './classifier.js';
 import type { Demand } from './demand.js';
 import { type LinkLoad, reachOf } from './link-load.js';
-import type { Candidate, LinkName, LinkReading, TaskReading } from './observation.js';
+import type { Candidate, LinkName, LinkReading, TaskReading, TupleCost } from './observation.js';
 import type { Profiles } from './profile.js';
 
 /** In cores, in cores, in bytes, and for each link as a share of it. */
@@ -14,13 +14,9 @@ export type Use = Record<Resource, number>;
 
 export const isLink = (resource: Resource): resource is LinkName => resource.startsWith('the ');
 
-export interface Price {
+export interface Price extends TupleCost {
   name: string;
-  /** Response time, time on the narrowest link, queueing for both, and penalty. */
-  latencyMs: number;
   penaltyMs: number;
-  /** For one tuple, as the margin for a switch counts it. */
-  cpuMs: number;
   use: Use;
   /** Its CPU use at the highest recent rate and cost, as a multiple of `use`. */
   peak: number;
@@ -60,13 +56,13 @@ const MAX_QUEUE_UTILISATION = 0.9;
 const responseMs = (estimate: Estimate, slowdown = 1): number =>
   (cpuMsOf(estimate) / estimate.threads) * slowdown + estimate.waitMs;
 
-/** The paper's baseline: the implementation with the least latency on an idle device, if any is profiled. */
-export function fastestWhenIdle(
+/** The paper's baseline: the implementations that are profiled, the fastest on an idle device first. */
+export function rankWhenIdle(
   task: TaskReading,
   tasks: readonly TaskReading[],
   profiles: Profiles,
   links: readonly LinkReading[],
-): string | undefined {
+): (TupleCost & { name: string })[] {
   function profiled({ step, implementation }: TaskReading, name = implementation): Estimate | undefined {
     const profile = profiles.get(step)?.get(name);
     return profile && estimateOf(profile);
@@ -75,9 +71,11 @@ export function fastestWhenIdle(
   const timed = task.candidates.flatMap(({ name, penaltyMs, irreversible }) => {
     const estimate = profiled(task, name);
     if (!estimate || (irreversible && name !== task.implementation)) return [];
-    return { name, ms: responseMs(estimate) + estimate.emittedBytes * Math.max(0, ...msPerByte) + penaltyMs };
+    const [serviceMs, { emittedBytes }] = [responseMs(estimate), estimate];
+    const latencyMs = serviceMs + emittedBytes * Math.max(0, ...msPerByte) + penaltyMs;
+    return { name, latencyMs, serviceMs, cpuMs: cpuMsOf(estimate), emittedBytes };
   });
-  return timed.sort((a, b) => a.ms - b.ms)[0]?.name;
+  return timed.sort((a, b) => a.latencyMs - b.latencyMs);
 }
 
 function withoutNoise(price: Price, { use: current }: Price): Price {
@@ -136,6 +134,8 @@ export function priceTask(
     return {
       name,
       penaltyMs,
+      serviceMs,
+      emittedBytes: estimate.emittedBytes,
       cpuMs: cpuMsOf(estimate) * (estimate.tuples > 0 ? 1 : UNTRIED_COST),
       latencyMs: callWaitMs(name, estimate, serviceMs) + serviceMs + onLinksMs + penaltyMs,
       peak: estimate.peak * demand.peak,

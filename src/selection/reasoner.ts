@@ -235,10 +235,13 @@ const isHeldByCpu = ({ links, resources: { cpu } }: Observation): boolean =>
   cpu.own >= BEHIND.cores && !links.some(({ backlogBytes }) => backlogBytes);
 
 function switchesOf({ changes }: Outcome, reasonFor: (from: Price, to: Price) => string): Switch[] {
-  return changes.map(({ task: { id, current }, to }) => ({
+  return changes.map(({ task: { id, rate, current }, to }) => ({
     task: id,
     from: current.name,
     to: to.name,
     reason: reasonFor(current, to),
+    rate,
+    before: current,
+    after: to,
   }));
 }

@@ -282,7 +282,7 @@ export class JobManager {
     if (this.standby) throw new FreshetError(this.standby);
     this.election?.untie(folder.name);
     const locked = this.lock(folder);
-    const { log, print } = locked;
+    const { log, print, history } = locked;
     const publish = (inputs: string[]): void => {
       const http = only ? this.url : `${this.url}/topologies/${encodeURIComponent(folder.name)}`;
       locked.announce(this.token, { broker: this.broker.urls, http, inputs });
@@ -308,10 +308,14 @@ export class JobManager {
         clock: systemClock,
         log,
         print,
+        history,
       });
       job.on('state', (state) => {
         if (state === 'running') this.embedded?.checkSources(folder.name);
         if (state !== 'stopped' && state !== 'failed') return;
+        const time = systemClock.now();
+        if (job.failure) history.addEvent({ time, kind: 'failure', message: messageOf(job.failure.error) });
+        else history.addEvent({ time, kind: 'deploy', message: 'the topology has stopped' });
         this.embedded?.suspend(folder.name);
         // Sources may have been kept open for a version that could not start.
         void this.nodes.release(folder.name);
@@ -355,9 +359,10 @@ export class JobManager {
 
   private createExecution(job: Job, version: JobVersion, isRedeployment: boolean): Execution {
     const { config: server, broker, embedded, nodes } = this;
+    const { log, print, history } = job;
     const execution = new Execution(
       { ...version, checkpoints: job.store.blobs },
-      { server, broker, nodes, log: job.log, print: job.print, isRedeployment, lease: this.election?.lease },
+      { server, broker, nodes, log, print, history, isRedeployment, lease: this.election?.lease },
     );
     execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
     if (isRedeployment || !this.only)

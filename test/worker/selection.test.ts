@@ -88,7 +88,9 @@ it('records a switch with its reason, looks seldom while idle, and stops with it
   const { host, chain, timers, notices, pass } = await node(two, { times: { slow: 9, quick: 1 } });
   await pass(10);
   const message = 'work#0 changed from slow to quick: there is room for it, and it takes 1 ms against 9';
-  expect(notices).toEqual([{ kind: 'switch', task: 'work#0', message }]);
+  expect(notices).toMatchObject([{ kind: 'switch', task: 'work#0', message }]);
+  const [serviceTime] = notices[0].decision.effects;
+  expect(serviceTime.predicted).toBeLessThan(serviceTime.before);
   host.sample.mockClear();
   await pass(30);
   expect(host.sample).toHaveBeenCalledTimes(3);

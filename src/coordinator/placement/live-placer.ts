@@ -8,7 +8,8 @@ import { messageOf } from '../../platform/errors.js';
 import type { LinkSpec } from '../../transport/links.js';
 import { stepNameOf, taskIdsOf } from '../../api/execution-graph.js';
 import type { Member } from '../membership/member.js';
-import { type Forecast, forecast, type ResourceLoad } from './forecast.js';
+import { explainMove, type Plan } from './explanation.js';
+import { forecast, type ResourceLoad } from './forecast.js';
 import { Measurements } from './measurements.js';
 import { checkPins, pinOf, type Pins } from './pins.js';
 import type { Locations, Placement, PlacementRequest, Placer, PlacerHost } from './placer.js';
@@ -54,6 +55,8 @@ export class LivePlacer implements Placer {
   private firstNode: Member | undefined;
   private pins: Pins;
   private reason: string | undefined;
+  /** What runs, with its latest forecast. */
+  private running: Plan | undefined;
   /** Incremented by every change that invalidates a review in progress. */
   private version = 0;
   private quiet = { version: 0, reviews: 0 };
@@ -97,14 +100,18 @@ export class LivePlacer implements Placer {
       const tasks = await this.placeUnplaced(request);
       this.request = request;
       const locations: Locations = new Map(tasks.map(({ id }) => [id, this.locations.get(id)!]));
-      this.predict(tasks);
+      const before = this.running;
+      const after = this.predict({
+        locations,
+        forecast: forecast(tasks, locations, this.measurements.network, this.host.topology.checkpointMs),
+      });
       if (isFirst) {
         this.rebalancer.setBaseline(this.snapshotOf(request));
         this.reviewLater();
       }
       const { reason, plan, predicted } = this;
       this.reason = undefined;
-      return { locations, plan, predicted, reason };
+      return { locations, plan, predicted, reason, decision: before && explainMove(tasks, before, after) };
     } finally {
       if (this.state === 'placing') this.state = 'idle';
     }
@@ -243,13 +250,13 @@ export class LivePlacer implements Placer {
     }
   }
 
-  private predict(tasks: WorkflowVertex[], known?: Forecast): void {
-    const { latencies, costs, loads } =
-      known ?? forecast(tasks, this.locations, this.measurements.network, this.host.topology.checkpointMs);
+  private predict(plan: Plan): Plan {
+    const { latencies, costs, loads } = plan.forecast;
     const rounded = (ms: number): number => Math.round(ms * 1_000) / 1_000;
     for (const [sink, ms] of latencies) this.predicted.set(sink, rounded(ms));
     this.overloads = loads.filter(({ share }) => share > 1);
     this.plan.cost = rounded(Math.max(0, ...costs.values()));
+    return (this.running = plan);
   }
 
   private reviewLater(): void {
@@ -277,7 +284,7 @@ export class LivePlacer implements Placer {
     const snapshot = this.snapshotOf(request);
     if (snapshot.tasks.some((task) => !this.currentNodeOf(task.id, task.nodes))) return;
     const now = snapshot.forecast(snapshot.locations);
-    this.predict(snapshot.tasks, now);
+    this.predict({ locations: snapshot.locations, forecast: now });
     if (options.replan === false || this.plan.algorithm === 'round-robin' || !hasChoice(snapshot.tasks))
       return;
 

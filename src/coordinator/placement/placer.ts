@@ -1,5 +1,6 @@
 // The interface between the scheduler and the strategy that decides where tasks run.
 import type { Clock } from '../../platform/clock.js';
+import type { Decision } from '../../protocol/decision.js';
 import type { Notice } from '../../protocol/membership.js';
 import type { Status } from '../../protocol/status.js';
 import type { Graph } from '../../api/graph.js';
@@ -32,6 +33,7 @@ export interface Placement {
   predicted: Map<string, number>;
   /** Why this placement differs from the previous one. */
   reason?: string;
+  decision?: Decision;
 }
 
 export interface PlacerHost {

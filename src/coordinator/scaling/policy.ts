@@ -30,6 +30,7 @@ export interface Choice {
   instances: number;
   /** Tuples a second. */
   rate: number;
+  serviceMs: number;
   /** The load of the busiest instance or thread, as it is and as it would be. Above 1, it falls behind. */
   before: number;
   after: number;
@@ -54,14 +55,28 @@ export function scaleOut(region: MeasuredRegion, limitsOf: LimitsOf): Map<string
 export function scaleIn(region: MeasuredRegion, limitsOf: LimitsOf): Map<string, Choice> {
   return choose(region, (unit, demand) => {
     const { min, threads } = limitsOf(unit);
-    const before = loadOf(unit, demand, unit.nodes.length, threads);
     const most = Math.min(unit.nodes.length - 1, Math.max(min, KEPT_SHARE * unit.nodes.length));
     for (let instances = min; instances <= most; instances++) {
-      const after = loadOf(unit, demand, instances, threads);
-      if (after <= Math.max(LOAD.target, before)) return { instances, rate: demand.divided, before, after };
+      const choice = choiceOf(unit, demand, instances, threads);
+      if (choice.after <= Math.max(LOAD.target, choice.before)) return choice;
     }
     return undefined;
   });
+}
+
+/** What a given number of instances would mean for one unit, if it is in the region. */
+export function scaleTo(region: MeasuredRegion, id: string, instances: number, { threads }: Limits) {
+  return choose(region, (unit, demand) =>
+    unit.id === id ? choiceOf(unit, demand, instances, threads) : undefined,
+  ).get(id);
+}
+
+function choiceOf(unit: MeasuredUnit, demand: Demand, instances: number, threads: number): Choice {
+  const [before, after] = [
+    loadOf(unit, demand, unit.nodes.length, threads),
+    loadOf(unit, demand, instances, threads),
+  ];
+  return { instances, rate: demand.divided, serviceMs: unit.service.serviceMs, before, after };
 }
 
 function choose(
@@ -92,7 +107,7 @@ function sizeOf(unit: MeasuredUnit, demand: Demand, { min, max, threads }: Limit
   const allowed = loads.slice(needed - min, most - min + 1);
   const goal = Math.max(LOAD.target, Math.min(...allowed) * TOLERANCE);
   const instances = needed + allowed.findIndex((load) => load <= goal);
-  return { instances, rate: demand.divided, before: loads[0]!, after: loads[instances - min]! };
+  return choiceOf(unit, demand, instances, threads);
 }
 
 /** The load of the busiest instance, or of the busiest thread once the instances are spread over `threads`. */

@@ -2,6 +2,7 @@
 // The choice lasts for one run. A new version may not be safe to scale, so each run starts from the stated minimum.
 import type { Clock } from '../../platform/clock.js';
 import { ensure, sum } from '../../platform/collections.js';
+import type { Decision } from '../../protocol/decision.js';
 import type { Notice } from '../../protocol/membership.js';
 import { type Region, stepNameOf, stepOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
 import type { Graph } from '../../api/graph.js';
@@ -13,7 +14,7 @@ import type { MeasuredRegion } from './load.js';
 import { figure, percent } from '../figures.js';
 import { bottleneckIn, type Overload, overloadsIn } from './overloads.js';
 import { Pacing } from './pacing.js';
-import { type Choice, type Limits, scaleIn, scaleOut } from './policy.js';
+import { type Choice, type Limits, scaleIn, scaleOut, scaleTo } from './policy.js';
 import { type Range, rangeOf } from './range.js';
 import { hostsOf, sampleOf, stepsOf } from './sample.js';
 
@@ -70,12 +71,12 @@ export class Scaler {
     return max < range.max ? { ...range, max, limit } : range;
   }
 
-  rescale(unit: string, instances: number, reason: string): void {
+  rescale(unit: string, instances: number, reason: string, decision?: Decision): void {
     const before = this.parallelism.get(unit) ?? this.rangeOf(unit).min;
     if (instances === before) return;
     this.parallelism.set(unit, instances);
     const message = `rescaling ${unit} from ${before} to ${instances} instances, because ${reason}`;
-    this.host.notice({ kind: 'rescale', message });
+    this.host.notice({ kind: 'rescale', message, decision });
     this.host.onRescale();
   }
 
@@ -111,7 +112,14 @@ export class Scaler {
     }
     for (const [unit, instances] of this.parallelism) {
       const range = instances > 1 && this.rangeOf(unit);
-      if (range && instances > range.max) this.rescale(unit, range.max, range.limit);
+      if (!range || instances <= range.max) continue;
+      const measured = [...this.watched.values()].flatMap(({ history }) =>
+        history.latest ? history.measureRecent() : [],
+      );
+      const choice = measured
+        .map((region) => scaleTo(region, unit, range.max, this.limitsOf(unit, deployment)))
+        .find(Boolean);
+      this.rescale(unit, range.max, range.limit, choice && explain(unit, choice));
     }
   }
 
@@ -171,14 +179,14 @@ export class Scaler {
 
     const choices = scaleOut(measured, ({ id }) => this.limitsOf(id, deployment));
     if (!canSpread && overloads.every(({ cause }) => cause === 'main-thread')) return choices;
-    for (const { id, nodes, throughput, service } of measured.units) {
+    for (const { id, nodes, throughput } of measured.units) {
       const choice = choices.get(id);
       if (!choice) continue;
       this.pacingOf(id).onScaleOut(
         now,
         waitsForCalls(id) ? { instances: nodes.length, throughput } : undefined,
       );
-      this.rescale(id, choice.instances, reasonFor(choice, service.serviceMs));
+      this.rescale(id, choice.instances, reasonFor(choice), explain(id, choice));
     }
     return choices;
   }
@@ -193,9 +201,9 @@ export class Scaler {
     const { waiting, offered } = history.latest!;
     const hasCaughtUp = waiting <= (offered * (CAUGHT_UP_MS + topology.checkpointMs)) / 1_000;
     const choices = hasCaughtUp ? scaleIn(measured, ({ id }) => this.limitsOf(id, deployment)) : undefined;
-    for (const { id, service } of measured.units) {
+    for (const { id } of measured.units) {
       const choice = this.pacing.get(id)?.dueScaleIn(clock.monotonic(), choices?.get(id));
-      if (choice) this.rescale(id, choice.instances, reasonFor(choice, service.serviceMs));
+      if (choice) this.rescale(id, choice.instances, reasonFor(choice), explain(id, choice));
     }
   }
 
@@ -230,9 +238,19 @@ export class Scaler {
   }
 }
 
-function reasonFor({ rate, before, after }: Choice, serviceMs: number): string {
+function reasonFor({ rate, serviceMs, before, after }: Choice): string {
   return (
     `it is offered ${figure(rate)} tuples a second that take ${figure(serviceMs)} ms each: ` +
     `its load goes from ${percent(before)} to ${percent(after)}`
   );
+}
+
+function explain(unit: string, { rate, serviceMs, before, after }: Choice): Decision {
+  return {
+    figures: [
+      { name: `input offered to ${unit}`, value: rate, unit: 'perSecond' },
+      { name: 'time for each tuple', value: serviceMs, unit: 'ms' },
+    ],
+    effects: [{ metric: 'load', subject: unit, before, predicted: after }],
+  };
 }

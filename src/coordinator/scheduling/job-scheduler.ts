@@ -257,7 +257,10 @@ function runsItsAssignment([{ work }, { logs, standalone }]: [Member, Assignment
   );
 }
 
-function describeChange(before: Placement | undefined, { locations, reason }: Placement): Notice | undefined {
+function describeChange(
+  before: Placement | undefined,
+  { locations, reason, decision }: Placement,
+): Notice | undefined {
   if (!before) {
     const nodes = new Set([...locations.values()].map(({ node }) => node));
     const where = nodes.size > MAX_NAMES_IN_NOTICE ? `${nodes.size} nodes` : [...nodes].join(', ');
@@ -270,5 +273,6 @@ function describeChange(before: Placement | undefined, { locations, reason }: Pl
   if (moves.length === 0) return undefined;
   const named = moves.slice(0, MAX_NAMES_IN_NOTICE).join(', ');
   const others = moves.length > MAX_NAMES_IN_NOTICE ? ` and ${moves.length - MAX_NAMES_IN_NOTICE} more` : '';
-  return { kind: 'move', message: `moving ${named}${others}, because ${reason ?? 'the nodes have changed'}` };
+  const message = `moving ${named}${others}, because ${reason ?? 'the nodes have changed'}`;
+  return { kind: 'move', message, decision };
 }

@@ -14,8 +14,7 @@ const COUNTS = ['received', 'sent', 'failed', 'filtered', 'dropped', 'evicted', 
 
 function summarise(histogram: Histogram): LatencySummary {
   const { count, sum } = histogram;
-  const [p50, p99, max] = [histogram.quantile(0.5), histogram.quantile(0.99), histogram.quantile(1)];
-  return { count, p50, p99, max, mean: count > 0 ? sum / count : null };
+  return { count, ...histogram.percentiles(), mean: count > 0 ? sum / count : null };
 }
 
 function sumOf(all: readonly TaskTotals[]): Omit<TaskTotals, 'latency'> {
@@ -29,11 +28,8 @@ function sumOf(all: readonly TaskTotals[]): Omit<TaskTotals, 'latency'> {
   return { ...sum, drops: Object.fromEntries(drops) };
 }
 
-function latencyIn(all: readonly TaskTotals[]): Histogram {
-  const histogram = new Histogram();
-  for (const { latency } of all) if (latency) histogram.add(latency);
-  return histogram;
-}
+const latencyIn = (all: readonly TaskTotals[]): Histogram =>
+  Histogram.of(all.flatMap(({ latency }) => latency ?? []));
 
 function merged(all: readonly TaskTotals[]): TaskTotals {
   const histogram = latencyIn(all);
@@ -62,7 +58,8 @@ export class MetricsAggregator {
         this.recent.push({ at: now, before: before?.latency, after: totals.latency });
       }
     }
-    this.forgetOld(now);
+    const newest = this.recent.last()?.at ?? now;
+    while ((this.recent.peek()?.at ?? now) < newest - RECENT_MS) this.recent.shift();
   }
 
   /** With `parallelism`, the counters include those of the instances that a scale-in has merged into the task. */
@@ -71,13 +68,18 @@ export class MetricsAggregator {
   }
 
   latencyOf(units: readonly Pick<Unit, 'id'>[]): LatencySummary {
-    return summarise(latencyIn(units.flatMap((unit) => this.totalsOf(taskId(unit, 0), 1))));
+    return summarise(this.histogramOf(units));
   }
 
-  recentLatency(now: number): LatencySummary {
-    this.forgetOld(now);
+  histogramOf(units: readonly Pick<Unit, 'id'>[]): Histogram {
+    return latencyIn(units.flatMap((unit) => this.totalsOf(taskId(unit, 0), 1)));
+  }
+
+  /** Over the few seconds before `now`, or by default before the latest result. */
+  recentLatency(now = this.recent.last()?.at ?? 0): LatencySummary {
     const histogram = new Histogram();
-    for (const { before, after } of this.recent) {
+    for (const { at, before, after } of this.recent) {
+      if (at < now - RECENT_MS) continue;
       histogram.add(after);
       if (before) histogram.add(before, -1);
     }
@@ -105,9 +107,5 @@ export class MetricsAggregator {
       byProcess.set(FORMER, merged([FORMER, oldest].flatMap((key) => byProcess.get(key) ?? [])));
       byProcess.delete(oldest);
     }
-  }
-
-  private forgetOld(now: number): void {
-    while ((this.recent.peek()?.at ?? now) < now - RECENT_MS) this.recent.shift();
   }
 }

@@ -67,6 +67,7 @@ export function describeWork(input: StatusInput): WorkStatus {
     plan: placement?.plan ?? { algorithm: 'none', cost: 0, iterations: 0 },
     latency: metrics.latencyOf(units.filter(({ kind }) => kind === 'sink')),
     recentLatency: metrics.recentLatency(endpoint.clock.monotonic()),
+    lastLatency: metrics.recentLatency(),
     sinks: topology.steps
       .filter(({ kind }) => kind === 'sink')
       .map(({ name }) => describeSink(input, name, running)),

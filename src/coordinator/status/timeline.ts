@@ -23,6 +23,7 @@ export class Timeline {
   constructor(
     private readonly clock: Clock,
     private readonly log: Logger,
+    private readonly onEvent: (event: TimelineEvent) => void,
   ) {
     this.repeats = new Throttle(clock, 1, REPEAT_MS);
   }
@@ -44,7 +45,9 @@ export class Timeline {
 
   private record(event: Omit<TimelineEvent, 'time'>, level: Level): void {
     const { node, message } = event;
-    pushBounded(this.events, { time: this.clock.now(), ...event }, EVENTS_KEPT);
+    const timed = { time: this.clock.now(), ...event };
+    pushBounded(this.events, timed, EVENTS_KEPT);
+    this.onEvent(timed);
     const needsNoNode = node === undefined || event.kind === 'node' || message.includes(`node ${node} `);
     this.log(level, needsNoNode ? message : `${message} (on ${node})`);
   }

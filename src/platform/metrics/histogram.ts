@@ -17,13 +17,17 @@ export class Histogram {
   max = 0;
   private readonly counts = new Float64Array(BUCKETS);
 
-  record(ms: number): void {
+  static of(parts: readonly HistogramData[]): Histogram {
+    return parts.reduce((all, data) => all.add(data), new Histogram());
+  }
+
+  record(ms: number, times = 1): void {
     // Clock error between nodes can make a short duration negative.
     const value = Math.max(ms, SMALLEST_MS);
     const index = Math.floor(Math.log2(value / SMALLEST_MS) * BUCKETS_PER_DOUBLING);
-    this.counts[Math.min(index, BUCKETS - 1)]!++;
-    this.count++;
-    this.sum += value;
+    this.counts[Math.min(index, BUCKETS - 1)]! += times;
+    this.count += times;
+    this.sum += times * value;
     if (value > this.max) this.max = value;
   }
 
@@ -46,6 +50,10 @@ export class Histogram {
     while ((remaining -= this.counts[index]!) > 0) index++;
     const edge = fraction === 1 ? 1 : 0.5;
     return Math.min(this.max, SMALLEST_MS * 2 ** ((index + edge) / BUCKETS_PER_DOUBLING));
+  }
+
+  percentiles(): Record<'p50' | 'p99' | 'max', number | null> {
+    return { p50: this.quantile(0.5), p99: this.quantile(0.99), max: this.quantile(1) };
   }
 
   toData(): HistogramData {

@@ -7,6 +7,7 @@ import type { Status } from '../../protocol/status.js';
 import { page } from '../dashboard/assets.js';
 import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
 import { topologyList } from '../dashboard/topology-list.js';
+import { historyReply } from './history.js';
 import { json, plain, type Reply } from './reply.js';
 import { stateReply } from './state.js';
 
@@ -24,6 +25,7 @@ export type Routes<Target> = Record<
 export const JOB_ROUTES: Routes<Job> = {
   '/': () => page(),
   '/api/status': (job) => json(job.status()),
+  '/api/history': historyReply,
   '/api/state': stateReply,
   '/api/state/:step': stateReply,
   '/api/state/:step/*key': stateReply,

@@ -7,7 +7,7 @@ import { guardedBus } from '../../coordinator/lease-guards.js';
 import { LivePlacer } from '../../coordinator/placement/live-placer.js';
 import type { PlacerHost } from '../../coordinator/placement/placer.js';
 import type { Problem } from '../../planner/problem.js';
-import { systemClock } from '../../platform/clock.js';
+import { type Cancel, systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../platform/logger.js';
 import { randomName, systemRandom } from '../../platform/random.js';
 import { wrapKey } from '../../protocol/secrets.js';
@@ -15,6 +15,7 @@ import type { Status } from '../../protocol/status.js';
 import { sealKeyIn } from '../../stores/keys.js';
 import { redactUrl } from '../../transport/mqtt/faults.js';
 import type { ServerConfig } from '../config.js';
+import type { History } from '../history/history.js';
 import { pathIn } from '../job-folder.js';
 import type { LocalNodes } from '../nodes/local-nodes.js';
 import type { Print } from '../nodes/node-process.js';
@@ -35,6 +36,7 @@ export interface ExecutionOptions {
   log: Logger;
   /** Takes what the topology's code prints under `serve`. */
   print: Print;
+  history: History;
   isRedeployment: boolean;
   /** The server's, if it may have a standby. */
   lease?: Lease;
@@ -61,6 +63,7 @@ export class Execution {
   private readonly runId = randomName(systemRandom);
   private readonly stopping = new AbortController();
   private rivalCheck: RivalCheck | undefined;
+  private stopRecording: Cancel | undefined;
   private placer: LivePlacer | undefined;
 
   constructor(
@@ -102,6 +105,7 @@ export class Execution {
       lease,
       openBus: lease ? guardedBus(openBus, lease, systemClock) : openBus,
       createPlacer: (host) => (this.placer = createPlacer(version, host)),
+      onEvent: (event) => options.history.addEvent(event),
     }));
   }
 
@@ -124,6 +128,7 @@ export class Execution {
     await Promise.all([nodes.attach({ version, coordinator, log, print }), opened]);
     // A node that was already running may have announced itself before the coordinator was listening.
     await nodes.update(version.folder.name);
+    if (!signal.aborted) this.stopRecording = this.options.history.record(() => coordinator.sample());
     await coordinator.whenReady();
     if (version.config.simulate)
       this.simulate().catch((error: Error) => coordinator.fault(`the simulator failed: ${error.message}`));
@@ -149,7 +154,9 @@ export class Execution {
     const { ready } = coordinator.status();
     const problem = captureProblem ? this.placer?.problem() : undefined;
     this.stopping.abort();
-    await coordinator.stop(drain ? DRAIN_MS : 0, { withdraw: drain && withdraw, keepSources });
+    await coordinator
+      .stop(drain ? DRAIN_MS : 0, { withdraw: drain && withdraw, keepSources })
+      .finally(this.stopRecording);
     const status = { ...coordinator.status(), ready };
     await Promise.all([
       successor ? nodes.detach(name, keepSources) : nodes.release(name),

@@ -14,6 +14,7 @@ import { FreshetError, messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import { Fenced } from '../../stores/checkpoints/epochs.js';
 import type { JobConfig } from '../config.js';
+import type { History } from '../history/history.js';
 import type { JobFolder } from '../job-folder.js';
 import type { Print } from '../nodes/node-process.js';
 import type { Execution, ExecutionStop, FinalReport } from './execution.js';
@@ -43,6 +44,7 @@ export interface JobOptions {
   clock: Clock;
   log: Logger;
   print: Print;
+  history: History;
 }
 
 export class Job extends EventEmitter<JobEvents> {
@@ -59,6 +61,7 @@ export class Job extends EventEmitter<JobEvents> {
   readonly log: Logger;
   /** Takes a line that the topology's code has printed. */
   readonly print: Print;
+  readonly history: History;
   private readonly steps = new Serial();
   private readonly progress = new Condition();
   /** Whether the current version should be running. */
@@ -76,7 +79,7 @@ export class Job extends EventEmitter<JobEvents> {
     private readonly options: JobOptions,
   ) {
     super();
-    ({ store: this.store, log: this.log, print: this.print } = options);
+    ({ store: this.store, log: this.log, print: this.print, history: this.history } = options);
   }
 
   get coordinator(): Execution['coordinator'] {

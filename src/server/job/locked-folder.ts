@@ -1,13 +1,16 @@
+import { systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
 import { lockFolder } from '../../platform/lock.js';
 import type { Logger } from '../../platform/logger.js';
+import { History } from '../history/history.js';
 import { type JobFolder, pathIn, serverFolderOf } from '../job-folder.js';
 import type { Print } from '../nodes/node-process.js';
 import { OutputFile, type OutputLine } from '../output-file.js';
 import { announce, liveRunOf, type RunRecord } from '../run-record.js';
 
-/** A job's folder while this process hosts the job: its lock, its output, and the record that commands find it by. */
+/** A job's folder while this process hosts the job: its lock, its output and history, and the record that commands find it by. */
 export class LockedFolder {
+  readonly history: History;
   private readonly unlock: () => void;
   private readonly output: OutputFile;
   private removeRecord: (() => void) | undefined;
@@ -26,6 +29,9 @@ export class LockedFolder {
     }
     this.unlock = lockFolder(pathIn(folder), `"${folder.name}"`);
     this.output = new OutputFile(folder);
+    this.history = new History(pathIn(folder, 'history'), systemClock, (message) =>
+      this.log('warn', message),
+    );
   }
 
   readonly log: Logger = (level, message) => this.write({ level, message });
@@ -37,6 +43,7 @@ export class LockedFolder {
   }
 
   release(): void {
+    this.history.close();
     this.output.flush();
     this.removeRecord?.();
     this.unlock();

@@ -59,6 +59,7 @@ export function idleStatus({ folder, lastReport }: Job, now: number): Status {
     plan: { algorithm: 'none', cost: 0, iterations: 0 },
     latency,
     recentLatency: latency,
+    lastLatency: latency,
     sinks: [],
     events,
     rejected: [],

@@ -6,7 +6,7 @@ import type { Costs } from '../../protocol/costs.js';
 import type { JobSpec, Notice } from '../../protocol/membership.js';
 import { declaredUplink } from '../../selection/link-load.js';
 import type { Limits, ResourceSample, Switch } from '../../selection/observation.js';
-import { fastestWhenIdle } from '../../selection/pricing.js';
+import { rankWhenIdle } from '../../selection/pricing.js';
 import type { Profiles } from '../../selection/profile.js';
 import { Reasoner, REVIEW_MS } from '../../selection/reasoner.js';
 import type { OperatorTask } from '../../runtime/operator-task.js';
@@ -14,6 +14,7 @@ import type { TaskSpec } from '../../runtime/wiring.js';
 import type { WorkerContext } from '../context.js';
 import { costsFrom, type Profiling, startProfiling } from '../profiling/index.js';
 import { ResourceMonitor } from '../resources/monitor.js';
+import { explainSwitch } from './explanation.js';
 import { linksOn, type Route, routesFrom } from './outbound-links.js';
 import { type LogProgress, WatchedTasks } from './watched-tasks.js';
 
@@ -89,11 +90,13 @@ export class LiveSelector {
     const tasks = this.watchedTasks.read(routes, { weighState: false });
     const task = tasks.find((reading) => reading.id === id);
     const links = [...declaredUplink(this.options.limits()), ...linksOn(routes)];
-    const to = task && fastestWhenIdle(task, tasks, profiles, links);
-    if (!to || to === task.implementation) return;
+    if (!task) return;
+    const ranked = rankWhenIdle(task, tasks, profiles, links);
+    const [before, after] = [ranked.find(({ name }) => name === task.implementation), ranked[0]];
+    if (!after || after === before) return;
     const { broken } = this.watchedTasks.tasks.get(id)!;
-    await this.applySwitch({ task: id, from: task.implementation, to, reason });
-    if (broken.has(to)) await this.useFastest(id, profiles);
+    await this.applySwitch({ task: id, from: task.implementation, to: after.name, reason, before, after });
+    if (broken.has(after.name)) await this.useFastest(id, profiles);
   }
 
   private startReviews(profiles: Profiles): void {
@@ -139,7 +142,8 @@ export class LiveSelector {
     }
   }
 
-  private async applySwitch({ task: id, from, to, reason }: Switch): Promise<void> {
+  private async applySwitch(change: Switch): Promise<void> {
+    const { task: id, from, to, reason } = change;
     const watched = this.watchedTasks.tasks.get(id)!;
     const { task, broken } = watched;
     watched.switchingSince = this.options.clock.monotonic();
@@ -153,6 +157,7 @@ export class LiveSelector {
         kind: 'switch',
         task: id,
         message: `${id} changed from ${from} to ${to}: ${reason}`,
+        decision: explainSwitch(change),
       });
     } catch (error) {
       if (broken.has(to) || !task.canSwitch) return;

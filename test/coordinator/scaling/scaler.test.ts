@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { RandomPlacer } from '../../../simulation/trial/placer.js';
 import { World } from '../../../simulation/world/world.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../../src/index.js';
+import { Histogram } from '../../../src/platform/metrics/histogram.js';
 
 async function site({
   keys = 100,
@@ -61,6 +62,7 @@ async function site({
   return {
     status,
     send,
+    sample: () => coordinator.sample(),
     instances: () => status().tasks.filter(({ operator }) => operator === 'lookup').length,
     events: (wanted) => status().events.flatMap(({ kind, message }) => (kind === wanted ? message : [])),
     overload: () => status().health.problems.find(({ kind }) => kind === 'overloaded'),
@@ -105,6 +107,11 @@ describe('the scaler', () => {
       await run.feed(20, 40);
       expect([run.instances(), run.events('rescale').length]).toEqual([1, 2]);
       await run.expectExact();
+
+      const { figures, effects } = run.status().events.find(({ kind }) => kind === 'rescale').decision;
+      expect(figures.map(({ value }) => value)).toEqual([expect.closeTo(140, -1), expect.closeTo(20, 0)]);
+      expect(effects).toMatchObject([{ metric: 'load', subject: 'lookup', before: expect.closeTo(2.8, 0) }]);
+      expect(Math.abs(effects[0].measured - effects[0].predicted)).toBeLessThan(0.15);
     },
   );
 
@@ -212,5 +219,27 @@ describe('the scaler', () => {
     expect([run.instances(), run.events('rescale').length]).toEqual([1, 2]);
     expect(run.overload().message).toContain('only made its calls slower');
     await run.expectExact();
+  });
+});
+
+it('samples a steady rate evenly, and counts each tuple once, whenever the reports come', async () => {
+  const run = await site();
+  const samples = [run.sample()];
+  for (const rate of [...Array(12).fill(20), 0, 0, 0, 0, 0, 2, 0, 0, 0, 0]) {
+    await run.feed(rate, 1);
+    samples.push(run.sample());
+  }
+  const { received } = run.status().tasks[0];
+  const total = (of) => samples.reduce((sum, sample) => sum + of(sample), 0);
+  expect(samples.slice(5, 12).map(({ input }) => input)).toEqual(Array(7).fill(expect.closeTo(19, -0.5)));
+  expect([total(({ input }) => input), total(({ output }) => output)]).toEqual(
+    Array(2).fill(expect.closeTo(received)),
+  );
+  expect(Histogram.of(samples.flatMap(({ histograms }) => histograms)).count).toBe(received);
+
+  await run.feed(0, 60);
+  expect(run.status()).toMatchObject({
+    recentLatency: { p50: null },
+    lastLatency: { p50: expect.closeTo(20, -1) },
   });
 });
