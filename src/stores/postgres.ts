@@ -1,4 +1,4 @@
-import type { DatabaseError, Pool, PoolClient } from 'pg';
+import type { Client, DatabaseError, Pool, PoolClient } from 'pg';
 import { FreshetError, messageOf, Rejection } from '../platform/errors.js';
 
 export interface SqlStatement {
@@ -32,6 +32,7 @@ export async function connectPostgres(url?: string): Promise<PostgresDatabase> {
   const { default: pg } = await import('pg');
   const server = describeServer(url);
   const pool = new pg.Pool({
+    Client: closingOnFailedLogin(pg.Client),
     connectionString: url,
     fallback_application_name: 'freshet',
     max: 4,
@@ -64,6 +65,20 @@ export async function connectPostgres(url?: string): Promise<PostgresDatabase> {
       }
     },
     close: async () => (pool.ending ? undefined : pool.end()),
+  };
+}
+
+/** If a login fails on the client's side, as for want of a password, pg leaves the socket open until the server gives up. */
+function closingOnFailedLogin(Base: typeof Client): typeof Client {
+  return class extends Base {
+    override connect(): Promise<Client>;
+    override connect(done: (error: Error) => void): void;
+    override connect(done?: (error: Error) => void): Promise<Client> | void {
+      const connected = super.connect();
+      connected.catch(() => this.end());
+      if (!done) return connected;
+      connected.then(() => (done as () => void)(), done);
+    }
   };
 }
 

@@ -314,6 +314,16 @@ describe.skipIf(lacksPostgres())('PostgreSQL', () => {
     });
   });
 
+  it('leaves no connection open when it has no password to give', async () => {
+    vi.stubEnv('PGPASSWORD', undefined);
+    const sockets = () => process.getActiveResourcesInfo().filter((kind) => kind === 'TCPSocketWrap').length;
+    const before = sockets();
+    const database = await connectPostgres(server.url.replace(`:${server.password}`, ''));
+    await expect(database.run([{ text: 'SELECT 1' }])).rejects.toThrow('it wants a password');
+    // The server would hang up by itself after a minute.
+    await vi.waitFor(() => expect(sockets()).toBeLessThanOrEqual(before), 30_000);
+  });
+
   it('gives up a statement when it is called off', async () => {
     const database = await connectPostgres(server.url);
     onTestFinished(() => database.close());
