@@ -3,7 +3,10 @@ import { Console } from 'node:console';
 import { once } from 'node:events';
 import { codeOf } from '../platform/errors.js';
 
-let onOutputError = (error: Error): void => process.exit(codeOf(error) === 'EPIPE' ? 0 : 1);
+/** A write to a terminal that has closed fails with EIO. For a file, that code means a faulty disk. */
+const hasReaderLeft = (error: Error): boolean => codeOf(error) === (process.stdout.isTTY ? 'EIO' : 'EPIPE');
+
+let onOutputError = (error: Error): void => process.exit(hasReaderLeft(error) ? 0 : 1);
 
 /** Exits when the reader of standard output, such as `head`, has seen enough. A closed standard error is ignored. */
 export function guardOutput(): void {
@@ -14,7 +17,7 @@ export function guardOutput(): void {
 /** Makes a closed standard output abort `stop` instead of exiting, for a verb that must shut down in order. */
 export function stopOnClosedOutput(stop: AbortController): AbortController {
   onOutputError = (error) => {
-    if (codeOf(error) !== 'EPIPE') process.exitCode = 1;
+    if (!hasReaderLeft(error)) process.exitCode = 1;
     stop.abort();
   };
   return stop;
