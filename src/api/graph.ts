@@ -61,7 +61,7 @@ export interface GraphSource extends StepBase {
 
 export interface GraphOperator extends StepBase {
   kind: 'operator';
-  operator: Pick<Operator<unknown, unknown>, 'name' | 'effects' | 'windowMs'> & {
+  operator: Pick<Operator<unknown, unknown>, 'name' | 'effects' | 'windowMs' | 'mayEndBranch'> & {
     state?: Omit<StateSpec, 'bytesOf'>;
     implementations: Record<string, Omit<Implementation<unknown, unknown>, 'build' | 'load' | 'adopt'>>;
   };
@@ -159,6 +159,10 @@ export function reachable<Vertex>(starts: Iterable<Vertex>, edges: Iterable<Edge
 export function edgesOf({ steps }: Graph): Edge[] {
   return steps.flatMap(({ name, inputs }) => inputs.map(({ from }) => ({ from, to: name })));
 }
+
+/** Whether the step needs no reader. */
+export const mayEndBranch = (step: GraphStep): boolean =>
+  step.kind === 'sink' || (step.kind === 'operator' && !!step.operator.mayEndBranch);
 
 /** The step with this name, and every step that its output reaches, in the topology's order. */
 export function stepsFrom<S extends GraphStep>(topology: Graph<S>, name: string): S[] {

@@ -61,7 +61,7 @@ function withoutCode(step: Step): GraphStep {
     case 'operator': {
       const { state, implementations } = step.operator;
       const operator = {
-        ...pick(step.operator, 'name', 'effects', 'windowMs'),
+        ...pick(step.operator, 'name', 'effects', 'windowMs', 'mayEndBranch'),
         state: state && pick(state, 'version', 'ttlMs', 'maxKeys', 'timers'),
         implementations: Object.fromEntries(
           Object.entries(implementations).map(([name, each]) => [

@@ -59,6 +59,8 @@ export interface OperatorSpec<I, O, S = unknown> {
   state?: StateSpec<S>;
   /** True if the operator reads or writes the outside world. Freshet then never runs it on samples to measure it. */
   effects?: boolean;
+  /** True if the operator's state is a result in itself, for `freshet state`. It then needs no sink after it. */
+  mayEndBranch?: boolean;
   /**
    * Declares the operator a window of about this length. A result with `start` and `end` covers the tuples of its key
    * whose `context.windowed` time lies between them. `freshet replay` leaves out windows for which it has only part of

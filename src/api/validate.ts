@@ -1,5 +1,5 @@
 import { FreshetError } from '../platform/errors.js';
-import { keyedSteps, type OperatorStep, reachable, type Step, type Topology } from './graph.js';
+import { keyedSteps, mayEndBranch, type OperatorStep, reachable, type Step, type Topology } from './graph.js';
 import { expand, hasLog, regionsOf } from './execution-graph.js';
 import { nameSchema } from './options.js';
 import { SIMULATED } from './simulated.js';
@@ -39,7 +39,7 @@ export function validate(topology: Topology): Topology {
   }
 
   const consumed = new Set(steps.flatMap((step) => step.inputs.map((input) => input.from)));
-  const deadEnd = steps.findLast((step) => step.kind !== 'sink' && !consumed.has(step.name));
+  const deadEnd = steps.findLast((step) => !mayEndBranch(step) && !consumed.has(step.name));
   if (deadEnd) refuse(deadEnd.name, 'its output goes nowhere: end the branch with .sink()');
   checkBuffers(topology);
   checkRenames(topology);

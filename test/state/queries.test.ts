@@ -86,11 +86,8 @@ it('finds any key of a parallel step by the text that a list gives for it', asyn
     'a\0b\0c',
     `${'/'.repeat(40)}\0`,
   ];
-  const { send, get, list } = await site((input, sink) =>
-    input
-      .keyBy(({ key }) => key)
-      .pipe('last', latest(), { parallelism: 4 })
-      .sink('out', sink),
+  const { send, get, list } = await site((input) =>
+    input.keyBy(({ key }) => key).pipe('last', latest(), { parallelism: 4 }),
   );
   await send([...keys.map((key, i) => ({ key, i: -i })), ...keys.map((key, i) => ({ key, i }))]);
   const { entries, cursor } = await list('last', { limit: 100 });

@@ -60,6 +60,7 @@ function whyNoResults(status: Status): string {
   }
   if (failed > 0 && failed >= received)
     return `input is being rejected: ${printable(rejected.at(-1)?.reason ?? '')}`;
+  if (status.sinks.length === 0) return 'no sink: see `freshet state list`';
   const stalled = status.tasks.find(({ kind, queued }) => kind === 'sink' && queued > 0);
   if (stalled) return `${stalled.id} is waiting to write`;
   const filter = status.tasks.find(({ filtered, received }) => filtered > 0 && filtered === received);

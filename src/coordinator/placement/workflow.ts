@@ -2,7 +2,7 @@
 import { reorderingMs, threadShare } from '../../model/task.js';
 import { ensure, sum } from '../../platform/collections.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
-import type { GraphStep, Graph } from '../../api/graph.js';
+import { type GraphStep, type Graph, mayEndBranch } from '../../api/graph.js';
 import { hasLog, regionsOf, taskIdsOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { Cost, CostModel } from './cost-model.js';
 import type { PlannedLocation } from './placer.js';
@@ -127,10 +127,13 @@ function emittedVariability(readers: Unit[], seenBy: (reader: Unit) => number): 
 
 export const isHead = ({ unit }: WorkflowVertex): boolean => hasLog(unit);
 
-/** The tasks of each sink step. */
+/** The tasks of each step that ends a branch. */
 export function sinksOf(tasks: WorkflowVertex[]): Map<string, WorkflowVertex[]> {
   const sinks = new Map<string, WorkflowVertex[]>();
-  for (const task of tasks) if (task.unit.kind === 'sink') ensure(sinks, task.step.name, () => []).push(task);
+  const read = new Set(tasks.flatMap(({ step }) => step.inputs.map(({ from }) => from)));
+  for (const task of tasks)
+    if (mayEndBranch(task.step) && !read.has(task.step.name))
+      ensure(sinks, task.step.name, () => []).push(task);
   return sinks;
 }
 

@@ -73,6 +73,7 @@ function obstacleOf(
 
 export function replayScopeOf(whole: Topology, choices: ScopeOptions): Scope {
   const sinks = namesOf(whole.steps.filter(({ kind }) => kind === 'sink'));
+  if (sinks.length === 0) throw new FreshetError(`"${whole.name}" has no sink, so a replay has no results`);
   const unknown = choices.sinks.find((name) => !sinks.includes(name));
   if (unknown !== undefined) throw new UsageError(`there is no sink "${unknown}", only ${sinks.join(', ')}`);
 
