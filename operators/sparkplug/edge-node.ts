@@ -1,0 +1,158 @@
+// The session of one edge node: its births and deaths, those of its devices, and which aliases hold meanwhile.
+import { type MapState, Rejection } from 'freshet';
+import { afterBirth, type AliasTable, emptyTable } from './aliases.js';
+import type { Payload } from './payload.js';
+import type { RebirthState } from './rebirth.js';
+import { advance, newSequence, record, type Sequence } from './sequence.js';
+import type { SparkplugTopic } from './topic.js';
+
+export const BD_SEQ = 'bdSeq';
+
+interface Member {
+  online: boolean;
+  diedAt: number;
+}
+
+export interface NodeState extends RebirthState {
+  /** The arrival time of the newest message. One that arrived no later is a replayed dead letter. */
+  heardAt: number;
+  /** The node and its devices, by sensor. */
+  members: Map<string, Member>;
+  bdSeq?: string;
+  birthDigest?: number;
+  gapAt?: number;
+  sequence: Sequence;
+}
+
+export interface SessionEvents {
+  onOnline(sensor: string, online: boolean): void;
+  onGap(missed: number): void;
+}
+
+/** Why a message does not count, or `undefined` if it does. */
+export type Verdict = 'redelivered' | 'superseded' | 'death of another session' | undefined;
+
+export function newNode(arrival: number): NodeState {
+  return { heardAt: -Infinity, members: new Map(), sequence: newSequence(arrival), needsBirth: false };
+}
+
+function bdSeqOf({ metrics }: Payload): string | undefined {
+  const wire = metrics.find(({ name }) => name === BD_SEQ)?.wire;
+  return wire?.kind === 'integer' ? String(wire.value) : undefined;
+}
+
+/** Applies one message to its node's state. */
+export class EdgeNode {
+  constructor(
+    private readonly state: NodeState,
+    private readonly tables: MapState<AliasTable>,
+    private readonly topic: SparkplugTopic,
+    private readonly arrival: number,
+    private readonly events: SessionEvents,
+  ) {}
+
+  apply(payload: Payload, digest: number, trustAfterGap: boolean): Verdict {
+    const { kind, device, sensor } = this.topic;
+    if (device === undefined && kind === 'BIRTH') return this.onNodeBirth(payload, digest);
+    if (device === undefined && kind === 'DEATH') return this.onNodeDeath(payload);
+
+    const position = advance(this.state.sequence, payload, digest, this.arrival);
+    if (position.is === 'repeat') return 'redelivered';
+    if (position.is === 'before birth') return 'superseded';
+    if (position.is === 'after gap') {
+      Object.assign(this.state, { gapAt: this.arrival, needsBirth: true });
+      this.events.onGap(position.missed);
+    }
+    if (position.is === 'restart' || (position.is === 'after gap' && !trustAfterGap))
+      this.distrust(this.everyone);
+    if (kind === 'BIRTH') this.bear(payload);
+    if (kind === 'DEATH') this.bury([sensor]);
+    return undefined;
+  }
+
+  /** For a birth that cannot be read: whatever it defined, the older aliases no longer hold. */
+  onBadBirth(): void {
+    this.distrust(this.topic.device === undefined ? this.everyone : [this.topic.sensor]);
+  }
+
+  /** After a gap, a metric that the birth does not explain shows that a newer birth was among the lost messages. */
+  onUnknownMetric(): void {
+    const { sensor } = this.topic;
+    const hadGap = (this.state.gapAt ?? -Infinity) > (this.tables.get(sensor)?.bornAt ?? Infinity);
+    this.distrust(hadGap ? [sensor] : []);
+  }
+
+  private get everyone(): string[] {
+    return [...new Set([this.topic.nodeId, ...this.state.members.keys()])];
+  }
+
+  private get isOnline(): boolean {
+    return this.state.members.get(this.topic.nodeId)?.online ?? false;
+  }
+
+  private onNodeBirth(payload: Payload, digest: number): Verdict {
+    const { state } = this;
+    if (this.isOnline && digest === state.birthDigest && payload.timestamp !== undefined)
+      return 'redelivered';
+    const bdSeq = bdSeqOf(payload);
+    // A new connection can come before the death of the old one.
+    if (this.isOnline && bdSeq !== state.bdSeq) this.bury(this.everyone);
+    // Each device's birth must follow.
+    this.distrust(this.everyone);
+    this.bear(payload);
+    Object.assign(state, { bdSeq, birthDigest: digest, needsBirth: false });
+    record(state.sequence, payload.seq ?? 0, digest, this.arrival);
+    return undefined;
+  }
+
+  private onNodeDeath(payload: Payload): Verdict {
+    const { state } = this;
+    const bdSeq = bdSeqOf(payload);
+    const isOther = bdSeq !== undefined && state.bdSeq !== undefined && bdSeq !== state.bdSeq;
+    if (this.isOnline && isOther) return 'death of another session';
+    // A whole session has passed unseen, and its data may have had aliases of its own.
+    if (isOther) for (const sensor of this.everyone) this.tables.delete(sensor);
+    this.bury(this.everyone);
+    state.bdSeq = bdSeq;
+    state.sequence.last = undefined;
+    state.needsBirth = false;
+    return undefined;
+  }
+
+  private bear({ metrics, timestamp }: Payload): void {
+    const { sensor, nodeId } = this.topic;
+    const { members, sequence } = this.state;
+    const diedAt = Math.max(...[sensor, nodeId].map((each) => members.get(each)?.diedAt ?? -Infinity));
+    try {
+      this.tables.set(
+        sensor,
+        afterBirth(this.tables.get(sensor) ?? emptyTable(), metrics, this.arrival, diedAt),
+      );
+    } catch (error) {
+      if (error instanceof Rejection) this.onBadBirth();
+      throw error;
+    }
+    sequence.birth = { timestamp, arrival: this.arrival };
+    if (!members.get(sensor)?.online) this.events.onOnline(sensor, true);
+    members.set(sensor, { online: true, diedAt });
+  }
+
+  private bury(sensors: string[]): void {
+    const { members } = this.state;
+    for (const sensor of sensors) {
+      if (members.get(sensor)?.online !== false) this.events.onOnline(sensor, false);
+      members.set(sensor, { online: false, diedAt: this.arrival });
+      this.endAliases(sensor);
+    }
+  }
+
+  private distrust(sensors: string[]): void {
+    this.state.needsBirth = true;
+    for (const sensor of sensors) this.endAliases(sensor);
+  }
+
+  private endAliases(sensor: string): void {
+    const table = this.tables.get(sensor);
+    if (table) table.until = Math.min(table.until, this.arrival);
+  }
+}

@@ -1,0 +1,302 @@
+import { gzipSync } from 'node:zlib';
+import fc from 'fast-check';
+import { edgeNodeOf, sparkplugParse } from 'freshet/operators';
+import { testOperator } from 'freshet/testing';
+import proto from 'sparkplug-payload/lib/sparkplugPayloadProto.js';
+import { expect, test } from 'vitest';
+import { afterBirth, emptyTable, identify } from '../../operators/sparkplug/aliases.js';
+import { lacks, until } from '../support/basics.js';
+import { startMosquitto } from '../support/mosquitto.js';
+import { outsideClient } from '../support/mqtt-client.js';
+import { decodePayload, edgeNode, encodePayload } from '../support/sparkplug.js';
+
+const START = Date.UTC(2026, 0, 1);
+const { Payload } = proto.org.eclipse.tahu.protobuf;
+/** Tahu's own encoder always adds the data type, and chooses the field of the value. */
+const raw = (topic, payload) => ({
+  topic: `spBv1.0/plant/${topic}`,
+  payload: Payload.encode(payload).finish(),
+});
+const named = (name, alias, value = 0) => ({ name, alias, type: 'Int32', value });
+const aliased = (alias, value) => ({ alias, type: 'Int32', value });
+
+async function setUp(options) {
+  const h = await testOperator(sparkplugParse(options), { keyBy: edgeNodeOf, now: START });
+  let [time, seen] = [START, 0];
+  return {
+    h,
+    node: edgeNode('line', () => ++time),
+    /** Pushes messages, and describes the readings that they give. */
+    async send(...messages) {
+      await h.push(...messages);
+      const fresh = h.output.slice(seen, (seen = h.output.length));
+      return fresh.map(({ sensor, name, value }) => `${sensor.replace('plant/', '')} ${name}=${value}`);
+    },
+    reasons: () => h.rejected.map(({ reason }) => reason),
+  };
+}
+
+test.each([
+  ['Int8', -128],
+  ['Int16', -1],
+  ['Int32', -(2 ** 31)],
+  ['Int64', -(2 ** 53) + 1],
+  ['Int64', '-9223372036854775808'],
+  ['UInt8', 255],
+  ['UInt16', 65_535],
+  ['UInt32', 2 ** 32 - 1],
+  ['UInt64', '18446744073709551615'],
+  ['UInt64', '9007199254740992'],
+  ['Float', 21.7],
+  ['Double', 0.1 + 0.2],
+  ['Boolean', false],
+  ['String', 'größe'],
+  ['Text', ''],
+  ['UUID', '5c8d0f01'],
+  ['DateTime', START],
+  ['Int32', null],
+])('%s %j, by alias after a restart', async (type, value) => {
+  const { h, node } = await setUp();
+  await h.push(node.birth([{ name: 'm', alias: 0, type, value }]));
+  await h.restart(1_000);
+  await h.push(node.data([{ alias: 0, type, value }]));
+  expect(h.output.map((reading) => reading.value)).toEqual([true, value, value]);
+});
+
+test('integers as other implementations encode them, in data without a type', async () => {
+  const { send } = await setUp();
+  const types = [1, 1, 2, 3, 7, 4];
+  const birth = types.map((datatype, alias) => ({ name: `m${alias}`, alias, datatype, isNull: true }));
+  await send(raw('NBIRTH/line', { metrics: birth }));
+  const values = [
+    { intValue: 0xfe },
+    { intValue: 0xfffffffe },
+    { intValue: 0xfffe },
+    { longValue: -2 },
+    { intValue: 0xfffffffe },
+    { longValue: -2 },
+  ];
+  const out = await send(
+    raw('NDATA/line', { seq: 1, metrics: values.map((value, alias) => ({ alias, ...value })) }),
+  );
+  expect(out.map((text) => +text.split('=')[1])).toEqual([-2, -2, -2, -2, 2 ** 32 - 2, -2]);
+});
+
+test('a reading has its own time, unit, quality and history', async () => {
+  const { h, node } = await setUp();
+  const properties = { engUnit: { type: 'String', value: 'bar' } };
+  await h.push(node.birth([]), node.deviceBirth('pump', [{ ...named('p', 1), properties }]));
+  const stored = {
+    timestamp: START - 5,
+    isHistorical: true,
+    properties: { Quality: { type: 'Int32', value: 500 } },
+  };
+  await h.push(node.data([{ ...aliased(1, 7), ...stored }, aliased(1, 8)], 'pump'));
+  const common = {
+    sensor: 'plant/line/pump',
+    name: 'p',
+    unit: 'bar',
+    fields: { group: 'plant', edgeNode: 'line', device: 'pump' },
+  };
+  expect(h.output.slice(-2)).toEqual([
+    { ...common, value: 7, time: START - 5, historical: true, quality: 500 },
+    { ...common, value: 8, time: START + 3 },
+  ]);
+});
+
+test('templates, data sets, arrays, bytes and compressed payloads', async () => {
+  const { send, node } = await setUp();
+  const motor = (rpm, more) => ({
+    type: 'Template',
+    value: { metrics: [{ name: 'rpm', type: 'Int16', value: rpm }], ...more },
+  });
+  const set = { numOfColumns: 1, columns: ['id'], types: ['Int32'], rows: [[-4]] };
+  const birth = node.birth([
+    { name: 'Motor', ...motor(0, { isDefinition: true }) },
+    { name: 'fan', alias: 1, ...motor(1) },
+    { name: 'jobs', type: 'DataSet', value: set },
+    { name: 'blob', type: 'Bytes', value: Buffer.from('abc') },
+  ]);
+  expect(await send(birth)).toEqual([
+    'line $online=true',
+    'line fan/rpm=1',
+    'line jobs/0/id=-4',
+    'line blob=YWJj',
+  ]);
+
+  const { topic, payload } = node.data([{ alias: 1, ...motor(-9) }]);
+  const compressed = encodePayload({ uuid: 'SPBV1.0_COMPRESSED', body: gzipSync(payload) });
+  expect(await send({ topic, payload: compressed })).toEqual(['line fan/rpm=-9']);
+
+  const arrays = Object.entries({ 23: 'feff0100', 30: '9a99ad41', 32: '0200000040', 33: '61000000' });
+  const metrics = arrays.map(([datatype, hex]) => ({
+    name: 'a',
+    datatype,
+    bytesValue: Buffer.from(hex, 'hex'),
+  }));
+  const values = (await send(raw('NDATA/line', { seq: 2, metrics }))).map((text) => text.slice(7));
+  expect(values).toEqual(['0=-2', '1=1', '0=21.7', '0=false', '1=true', '0=a', '1=', '2=']);
+});
+
+test("a death counts only for its own session, and takes the node's devices offline", async () => {
+  const { h, send, node, reasons } = await setUp();
+  await send(node.birth([], 5), node.deviceBirth('a', [named('x', 1)]), node.deviceBirth('b', []));
+  expect(await send(node.death(4), node.deviceDeath('b'))).toEqual(['line/b $online=false']);
+  expect(await send(node.death(5), node.death(5))).toEqual(['line $online=false', 'line/a $online=false']);
+  expect(await send(node.data([aliased(1, 1)], 'a'))).toEqual([]);
+  expect(reasons()).toEqual([expect.stringContaining('unknown alias 1')]);
+  expect(h.drops).toEqual({ 'death of another session': 1 });
+});
+
+test('a rebirth replaces the aliases of the node and its devices, and takes nothing offline', async () => {
+  const { send, node, reasons } = await setUp();
+  await send(node.birth([named('x', 1)]), node.deviceBirth('a', [named('y', 2)]));
+  expect(
+    await send(node.birth([named('z', 1)]), node.data([aliased(1, 3)]), node.data([aliased(2, 4)], 'a')),
+  ).toEqual(['line z=0', 'line z=3']);
+  expect(reasons()).toHaveLength(1);
+  expect(await send(node.birth([], 1))).toEqual([
+    'line $online=false',
+    'line/a $online=false',
+    'line $online=true',
+  ]);
+});
+
+test('gaps, wrap-around, redeliveries and overtaking', async () => {
+  const { h, send, node } = await setUp();
+  const birth = node.birth([named('x', 1)]);
+  const data = Array.from({ length: 515 }, (_, i) => node.data([aliased(1, i + 1)]));
+  expect(await send(birth, birth, ...data.slice(0, 509))).toHaveLength(511);
+  expect(await send(data[508], data[400], data[513])).toEqual(['line $missed=4', 'line x=514']);
+  expect(await send(data[512], data[512], data[514])).toEqual(['line x=513', 'line x=515']);
+  expect(h.drops).toEqual({ redelivered: 4 });
+});
+
+test.each([
+  ['the sequence starts again', {}, (node) => (node.birth([named('y', 1)]), [])],
+  ['a birth cannot be read', {}, (node) => [{ ...node.birth([]), payload: Buffer.from([0x12, 0x7f]) }]],
+  ['a gap is followed by an unknown alias', {}, (node) => (node.skip(1), [node.data([aliased(2, 0)])])],
+  ['any gap ends the trust', { trustAfterGap: false }, (node) => (node.skip(1), [])],
+  ['a birth gives an alias twice', {}, (node) => [node.birth([named('a', 1), named('b', 1)])]],
+])('an alias is not read by an old birth once %s', async (_, options, upset) => {
+  const { send, node, reasons } = await setUp(options);
+  await send(node.birth([named('x', 1)]), ...Array.from({ length: 20 }, () => node.data([aliased(1, 1)])));
+  const out = await send(...upset(node), node.data([aliased(1, 99)]), node.data([aliased(1, 99)]));
+  expect(out.filter((text) => text.endsWith('=99'))).toEqual([]);
+  expect(reasons().at(-1)).toContain('unknown alias 1');
+});
+
+test('aliases outlast an outage that explains the gap', async () => {
+  const { h, send, node } = await setUp();
+  await send(node.birth([named('x', 1)]));
+  for (let i = 0; i < 20; i++) await h.advance(1_000).then(() => send(node.data([aliased(1, 1)])));
+  await h.restart(240_000);
+  node.skip(240);
+  expect(await send(node.data([aliased(1, 2)]))).toEqual(['line $missed=240', 'line x=2']);
+});
+
+test('data that a birth has overtaken is not read by that birth', async () => {
+  const { send, node, reasons } = await setUp();
+  await send(node.birth([named('x', 1)]), node.data([aliased(1, 1)]));
+  const overtaken = node.data([aliased(1, 2)]);
+  expect(await send(node.birth([named('y', 1)]), overtaken, node.data([aliased(1, 3)]))).toEqual([
+    'line y=0',
+    'line y=3',
+  ]);
+  expect(reasons()).toEqual([expect.stringContaining('before the last birth')]);
+});
+
+test('a replayed letter is read only by a birth that held when it arrived', () => {
+  const birth = (table, name, at, diedAt = -Infinity) => afterBirth(table, [{ name, alias: 1n }], at, diedAt);
+  const nameAt = (table, arrival) => () => identify(table, { alias: 1n }, '', arrival).name;
+  const first = birth(emptyTable(), 'x', 20);
+  expect(nameAt(first, 10)()).toBe('x');
+  expect(nameAt(birth(first, 'x', 40, 30), 10)()).toBe('x');
+  expect(nameAt(birth(first, 'y', 40), 10)).toThrow('unknown alias');
+  expect(nameAt(birth(emptyTable(), 'y', 40, 30), 10)).toThrow('unknown alias');
+  expect(nameAt(birth(first, 'y', 40, 30), 35)()).toBe('y');
+});
+
+test('host states and commands are dropped, and bad messages name their cause', async () => {
+  const { h, send, node, reasons } = await setUp();
+  const text = (topic, payload) => ({ topic, payload: Buffer.from(payload) });
+  await send(
+    text('spBv1.0/STATE/scada', '{"online":true}'),
+    text('STATE/scada', 'ONLINE'),
+    raw('DCMD/line/a', {}),
+  );
+  expect(h.drops).toEqual({ 'host state': 2, command: 1 });
+  await send(
+    text('spBv1.0/plant/DDATA/line', 'x'),
+    text('spBv1.0/plant/NDATA/line', '{"a":1}'),
+    raw('NDATA/line', { metrics: [{ name: 'm', intValue: 255 }] }),
+    raw('NDATA/line', { metrics: [{ name: 'm', datatype: 3, stringValue: 'x' }] }),
+    node.data([{ type: 'Int32', value: 1 }]),
+  );
+  const causes = [
+    'is not spBv1.0/',
+    'not Sparkplug B protobuf',
+    'data type of "m"',
+    'does not fit',
+    'neither a name nor an alias',
+  ];
+  expect(reasons()).toEqual(causes.map((cause) => expect.stringContaining(cause)));
+});
+
+test('a cut payload never gives a wrong value', async () => {
+  const { payload, topic } = edgeNode().data([
+    { name: 'a', type: 'Double', value: 1.5 },
+    named('b', 1, -300),
+  ]);
+  const { h } = await setUp();
+  const cuts = fc.sample(fc.nat(payload.length), { seed: 1, numRuns: 100 });
+  await h.push(...cuts.map((end, i) => ({ topic: topic + i, payload: payload.subarray(0, end) })));
+  expect(new Set(h.output.map(({ value }) => value))).toEqual(new Set([1.5, -300]));
+  expect(h.rejected.filter(({ reason }) => !reason.includes('not Sparkplug B protobuf'))).toEqual([]);
+});
+
+test.skipIf(lacks('mosquitto'))(
+  'a rebirth is asked for once in a while, and only for live messages',
+  async () => {
+    const broker = await startMosquitto();
+    const plant = await outsideClient(broker.url, 'spBv1.0/+/NCMD/+');
+    const qos = [];
+    plant.client.on('message', (_topic, _payload, packet) => qos.push(packet.qos));
+    async function start(options, context, offsetMs = 60_000) {
+      const now = Date.now() + offsetMs;
+      const h = await testOperator(sparkplugParse(options), {
+        now,
+        context: { broker: { urls: [broker.url] }, ...context },
+      });
+      await h.restart(1);
+      return {
+        h,
+        unknown: (name, ageMs = 0) => h.push(edgeNode(name, () => h.now - ageMs).data([aliased(1, ageMs)])),
+      };
+    }
+    await (await start({})).unknown('not-asked-for');
+    await (await start({ rebirth: true }, { replaying: true })).unknown('replay');
+    await (await start({ rebirth: true }, {}, -1_000)).unknown('recovery');
+
+    const { h, unknown } = await start({ rebirth: true });
+    await unknown('backlog', 600_000);
+    await unknown('slow-clock', 600_000);
+    await unknown('live');
+    await plant.received(1);
+    await h.advance(29_000);
+    await unknown('live');
+    await h.advance(1_000);
+    await unknown('backlog', 300_000);
+    await unknown('slow-clock', 600_000);
+    await unknown('live');
+    await unknown('last');
+
+    const asked = () => plant.messages.map(({ topic }) => topic.split('/')[3]);
+    await until(() => asked().includes('last'));
+    expect(asked()).toEqual(['live', 'slow-clock', 'live', 'last']);
+    expect(qos).toEqual([0, 0, 0, 0]);
+    expect(decodePayload(plant.messages[0].payload).metrics).toMatchObject([
+      { name: 'Node Control/Rebirth', type: 'Boolean', value: true },
+    ]);
+  },
+);
