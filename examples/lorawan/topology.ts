@@ -2,7 +2,13 @@
 // the site's broker, so a frame arrives once for each gateway that hears it.
 import { topology, type TopologyBuilder } from 'freshet';
 import { dedupe, fromMqtt, isNumeric, lorawanDecode, lorawanParse, series } from 'freshet/operators';
-import { strongerSignal, threshold, toHomeAssistant, type NumericReading, type Uplink } from 'freshet/operators';
+import {
+  strongerSignal,
+  threshold,
+  toHomeAssistant,
+  type NumericReading,
+  type Uplink,
+} from 'freshet/operators';
 import { filter } from 'rxjs';
 import codec from './codec.js.txt';
 import { soilProbes } from './simulator.js';

@@ -42,6 +42,7 @@ it('loads a library only for the operator that is in use', () => {
     'parts.parsePayload(`{"ts":"2023-11-14T22:10:00Z","a":1}`, { now: 17e11 })': ['luxon'],
     'parts.parsePayload(Uint8Array.of(0x80), { now: 17e11 })': ['cborg'],
     'await testOperator(parts.xmlParse())': ['fast-xml-parser'],
+    'await testOperator(parts.sparkplugParse())': ['@bufbuild/protobuf'],
     'await testOperator(parts.zip())': ['fflate'],
     'await testOperator(parts.spectrum())': ['fft.js'],
     'await testOperator(parts.regressionTrain())': ['ml-matrix'],

@@ -52,3 +52,12 @@ test('the LoRaWAN example announces its entities on simulated input', async () =
   expect(home.json()).toContainEqual(expect.objectContaining({ name: 'moisture', unit_of_measurement: '%' }));
   expect(await run.stop()).toBe(0);
 });
+
+test("the embedded broker publishes the sink's will when its node dies", async () => {
+  const run = await startRun(FILE, ['--nodes', '2']);
+  const home = await outsideClient(run.brokerUrl, 'freshet/plant/home-assistant/+/availability');
+  await until(() => home.texts().at(-1) === 'online');
+  const { tasks } = await run.status();
+  await run.signalNode(tasks.find(({ id }) => id === 'home#0').node, 'SIGKILL');
+  await until(() => home.texts().includes('offline') && home.texts().at(-1) === 'online');
+});
