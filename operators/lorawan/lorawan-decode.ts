@@ -29,13 +29,18 @@ export const declaration = declarePart({
   }),
 });
 
-const SIGNAL_UNITS = {
-  rssi: 'dBm',
-  snr: 'dB',
-  spreadingFactor: undefined,
-  frameCounter: undefined,
-  margin: 'dB',
-};
+type Figure = [
+  name: 'battery' | 'rssi' | 'snr' | 'spreadingFactor' | 'frameCounter' | 'margin',
+  unit?: string,
+];
+
+const SIGNAL: Figure[] = [
+  ['rssi', 'dBm'],
+  ['snr', 'dB'],
+  ['spreadingFactor'],
+  ['frameCounter'],
+  ['margin', 'dB'],
+];
 
 export function lorawanDecode(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ codec, codecs = {}, signal }): OperatorSpec<Uplink, Reading> => {
@@ -43,7 +48,7 @@ export function lorawanDecode(options?: OptionsOf<typeof declaration>) {
     const decoders = new Map(
       Object.entries(codecs).map(([name, each]) => [euiOrName(name), decoderOf(each)]),
     );
-    const figures = Object.entries({ ...(signal && SIGNAL_UNITS), battery: '%' });
+    const figures: Figure[] = [...(signal ? SIGNAL : []), ['battery', '%']];
 
     function dataOf(uplink: Uplink, warn: (message: string) => void): unknown {
       const { sensor, fields, fPort, bytes, decoded } = uplink;
@@ -73,7 +78,7 @@ export function lorawanDecode(options?: OptionsOf<typeof declaration>) {
             checkNesting(value, 1);
             const readings = readPlain({ value, nameOf: (key) => key }, timeFrame({ now: time })).flat();
             for (const [name, unit] of figures) {
-              const figure = uplink[name as keyof typeof SIGNAL_UNITS | 'battery'];
+              const figure = uplink[name];
               if (figure !== undefined)
                 readings.push({ name: `lora.${name}`, value: figure, time, ...(unit && { unit }) });
             }

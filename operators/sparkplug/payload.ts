@@ -1,4 +1,4 @@
-// Sparkplug B's protobuf messages. The field numbers are those of section 6.4.1 of the 3.0 specification.
+// Sparkplug B's protobuf messages. The field numbers are those of the schema in the 3.0 specification.
 import { unzipSync } from 'node:zlib';
 import type * as Wire from '@bufbuild/protobuf/wire';
 import { Rejection } from 'freshet';
@@ -38,136 +38,133 @@ const [VARINT, FIXED_64, DELIMITED, FIXED_32] = [0, 1, 2, 5];
 /** Eclipse Tahu puts a compressed payload in the body of one with this `uuid`. */
 const COMPRESSED = 'SPBV1.0_COMPRESSED';
 
-/** By field number: the field's wire type, and what reads it. */
-type Fields = Record<number, [wireType: number, read: (reader: Wire.BinaryReader) => unknown]>;
+/** By field number: the field's wire type, and what reads it into a `T`. */
+type Fields<T> = Record<
+  number,
+  [wireType: number, read: (into: T, reader: Wire.BinaryReader, decoder: Decoder) => unknown]
+>;
 
-/** Decodes one payload. */
+/** Decodes the nested messages of one payload, within the limits. */
 class Decoder {
   private depth = 0;
   private count = 0;
 
   constructor(private readonly wire: typeof Wire) {}
 
-  payload(bytes: Uint8Array, mayBeCompressed = true): Payload {
-    const payload: Payload = { metrics: [] };
-    let uuid: string | undefined;
-    let body: Uint8Array | undefined;
-    this.read(bytes, {
-      1: [VARINT, (r) => (payload.timestamp = Number(r.uint64()))],
-      2: [DELIMITED, (r) => payload.metrics.push(this.metric(r.bytes()))],
-      3: [VARINT, (r) => (payload.seq = r.uint32())],
-      4: [DELIMITED, (r) => (uuid = r.string())],
-      5: [DELIMITED, (r) => (body = r.bytes())],
-    });
-    if (uuid === COMPRESSED && body && mayBeCompressed) {
-      return this.payload(unzipSync(body, { maxOutputLength: MAX_PAYLOAD_BYTES }), false);
-    }
-    return payload;
-  }
-
-  private metric(bytes: Uint8Array): Metric {
-    const metric: Metric = {};
-    this.read(bytes, {
-      1: [DELIMITED, (r) => (metric.name = r.string() || undefined)],
-      2: [VARINT, (r) => (metric.alias = BigInt(r.uint64()))],
-      3: [VARINT, (r) => (metric.timestamp = Number(r.uint64()))],
-      4: [VARINT, (r) => (metric.type = r.uint32() || undefined)],
-      5: [VARINT, (r) => (metric.historical = r.bool())],
-      7: [VARINT, (r) => (metric.isNull = r.bool())],
-      9: [DELIMITED, (r) => this.properties(r.bytes(), metric)],
-      ...scalarFields(10, metric),
-      16: [DELIMITED, (r) => (metric.wire = { kind: 'bytes', value: r.bytes() })],
-      17: [DELIMITED, (r) => (metric.wire = { kind: 'members', value: this.dataSet(r.bytes()) })],
-      18: [DELIMITED, (r) => this.template(r.bytes(), metric)],
-    });
-    return metric;
-  }
-
-  private properties(bytes: Uint8Array, metric: Metric): void {
-    const keys: string[] = [];
-    const values: Metric[] = [];
-    this.read(bytes, {
-      1: [DELIMITED, (r) => keys.push(r.string())],
-      2: [DELIMITED, (r) => values.push(this.scalar(r.bytes(), 3))],
-    });
-    const [unit, quality] = ['engUnit', 'Quality'].map((key) => values[keys.indexOf(key)]?.wire);
-    if (unit?.kind === 'string') metric.unit = unit.value;
-    if (quality?.kind === 'integer') metric.quality = Number(BigInt.asIntN(32, quality.value));
-  }
-
-  private template(bytes: Uint8Array, metric: Metric): void {
-    const members: Metric[] = [];
-    this.read(bytes, {
-      2: [DELIMITED, (r) => members.push(this.metric(r.bytes()))],
-      5: [VARINT, (r) => (metric.isDefinition = r.bool())],
-    });
-    metric.wire = { kind: 'members', value: members };
-  }
-
-  /** Each cell is named `ROW/COLUMN`. */
-  private dataSet(bytes: Uint8Array): Metric[] {
-    const columns: string[] = [];
-    const types: number[] = [];
-    const rows: Metric[][] = [];
-    const row = (encoded: Uint8Array): Metric[] => {
-      const cells: Metric[] = [];
-      this.read(encoded, { 1: [DELIMITED, (r) => cells.push(this.scalar(r.bytes(), 1))] });
-      return cells;
-    };
-    this.read(bytes, {
-      2: [DELIMITED, (r) => columns.push(r.string())],
-      3: [VARINT, (r) => types.push(r.uint32())],
-      4: [DELIMITED, (r) => rows.push(row(r.bytes()))],
-    });
-    return rows.flatMap((cells, index) =>
-      cells.map(({ wire }, column) => ({
-        name: `${index}/${columns[column] ?? column}`,
-        type: types[column],
-        wire,
-      })),
-    );
-  }
-
-  private scalar(bytes: Uint8Array, firstField: number): Metric {
-    const holder: Metric = {};
-    this.read(bytes, scalarFields(firstField, holder));
-    return holder;
-  }
-
-  private read(bytes: Uint8Array, fields: Fields): void {
+  read<T>(bytes: Uint8Array, fields: Fields<T>, into: T): T {
     checkDepth(++this.depth);
     checkCount(++this.count);
     const reader = new this.wire.BinaryReader(bytes);
     while (reader.pos < reader.len) {
       const [number, wireType] = reader.tag();
-      const [expected, read] = fields[number] ?? [];
+      const field = fields[number];
       const found: number = wireType;
-      if (!read) reader.skip(wireType, number);
-      else if (found === expected) read(reader);
-      else if (found === DELIMITED && expected === VARINT) {
+      if (!field) reader.skip(wireType, number);
+      else if (found === field[0]) field[1](into, reader, this);
+      else if (found === DELIMITED && field[0] === VARINT) {
         // A repeated number may be packed.
         const packed = new this.wire.BinaryReader(reader.bytes());
-        while (packed.pos < packed.len) read(packed);
+        while (packed.pos < packed.len) field[1](into, packed, this);
       } else throw new Error(`field ${number} has the wrong wire type`);
     }
     this.depth--;
+    return into;
   }
 }
 
-/** A metric, a property and a cell have these six fields, in the same order. */
-function scalarFields(first: number, holder: Metric): Fields {
-  const integer: Fields[number] = [
+/** A metric, a property and a data set's cell have these six fields, in the same order. */
+function scalarFields(first: number): Fields<Metric> {
+  const integer: Fields<Metric>[number] = [
     VARINT,
-    (r) => (holder.wire = { kind: 'integer', value: BigInt(r.uint64()) }),
+    (m, r) => (m.wire = { kind: 'integer', value: BigInt(r.uint64()) }),
   ];
   return {
     [first]: integer,
     [first + 1]: integer,
-    [first + 2]: [FIXED_32, (r) => (holder.wire = { kind: 'float', value: r.float() })],
-    [first + 3]: [FIXED_64, (r) => (holder.wire = { kind: 'double', value: r.double() })],
-    [first + 4]: [VARINT, (r) => (holder.wire = { kind: 'boolean', value: r.bool() })],
-    [first + 5]: [DELIMITED, (r) => (holder.wire = { kind: 'string', value: r.string() })],
+    [first + 2]: [FIXED_32, (m, r) => (m.wire = { kind: 'float', value: r.float() })],
+    [first + 3]: [FIXED_64, (m, r) => (m.wire = { kind: 'double', value: r.double() })],
+    [first + 4]: [VARINT, (m, r) => (m.wire = { kind: 'boolean', value: r.bool() })],
+    [first + 5]: [DELIMITED, (m, r) => (m.wire = { kind: 'string', value: r.string() })],
   };
+}
+
+const PROPERTY = scalarFields(3);
+const PROPERTY_SET: Fields<{ keys: string[]; values: Metric[] }> = {
+  1: [DELIMITED, ({ keys }, r) => keys.push(r.string())],
+  2: [DELIMITED, ({ values }, r, d) => values.push(d.read(r.bytes(), PROPERTY, {}))],
+};
+
+function readProperties(metric: Metric, reader: Wire.BinaryReader, decoder: Decoder): void {
+  const { keys, values } = decoder.read(reader.bytes(), PROPERTY_SET, { keys: [], values: [] });
+  const [unit, quality] = ['engUnit', 'Quality'].map((key) => values[keys.indexOf(key)]?.wire);
+  if (unit?.kind === 'string') metric.unit = unit.value;
+  if (quality?.kind === 'integer') metric.quality = Number(BigInt.asIntN(32, quality.value));
+}
+
+const CELL = scalarFields(1);
+const ROW: Fields<Metric[]> = { 1: [DELIMITED, (cells, r, d) => cells.push(d.read(r.bytes(), CELL, {}))] };
+const DATA_SET: Fields<{ columns: string[]; types: number[]; rows: Metric[][] }> = {
+  2: [DELIMITED, ({ columns }, r) => columns.push(r.string())],
+  3: [VARINT, ({ types }, r) => types.push(r.uint32())],
+  4: [DELIMITED, ({ rows }, r, d) => rows.push(d.read(r.bytes(), ROW, []))],
+};
+
+/** Each cell becomes a member named `ROW/COLUMN`. */
+function readDataSet(metric: Metric, reader: Wire.BinaryReader, decoder: Decoder): void {
+  const { columns, types, rows } = decoder.read(reader.bytes(), DATA_SET, {
+    columns: [],
+    types: [],
+    rows: [],
+  });
+  const cells = rows.flatMap((row, index) =>
+    row.map(({ wire }, column) => ({
+      name: `${index}/${columns[column] ?? column}`,
+      type: types[column],
+      wire,
+    })),
+  );
+  metric.wire = { kind: 'members', value: cells };
+}
+
+const TEMPLATE: Fields<{ members: Metric[]; isDefinition?: boolean }> = {
+  2: [DELIMITED, ({ members }, r, d) => members.push(d.read(r.bytes(), METRIC, {}))],
+  5: [VARINT, (template, r) => (template.isDefinition = r.bool())],
+};
+
+function readTemplate(metric: Metric, reader: Wire.BinaryReader, decoder: Decoder): void {
+  const { members, isDefinition } = decoder.read(reader.bytes(), TEMPLATE, { members: [] });
+  metric.isDefinition = isDefinition;
+  metric.wire = { kind: 'members', value: members };
+}
+
+const METRIC: Fields<Metric> = {
+  1: [DELIMITED, (m, r) => (m.name = r.string() || undefined)],
+  2: [VARINT, (m, r) => (m.alias = BigInt(r.uint64()))],
+  3: [VARINT, (m, r) => (m.timestamp = Number(r.uint64()))],
+  4: [VARINT, (m, r) => (m.type = r.uint32() || undefined)],
+  5: [VARINT, (m, r) => (m.historical = r.bool())],
+  7: [VARINT, (m, r) => (m.isNull = r.bool())],
+  9: [DELIMITED, readProperties],
+  ...scalarFields(10),
+  16: [DELIMITED, (m, r) => (m.wire = { kind: 'bytes', value: r.bytes() })],
+  17: [DELIMITED, readDataSet],
+  18: [DELIMITED, readTemplate],
+};
+
+const PAYLOAD: Fields<Payload & { uuid?: string; body?: Uint8Array }> = {
+  1: [VARINT, (p, r) => (p.timestamp = Number(r.uint64()))],
+  2: [DELIMITED, (p, r, d) => p.metrics.push(d.read(r.bytes(), METRIC, {}))],
+  3: [VARINT, (p, r) => (p.seq = r.uint32())],
+  4: [DELIMITED, (p, r) => (p.uuid = r.string())],
+  5: [DELIMITED, (p, r) => (p.body = r.bytes())],
+};
+
+function readPayload(bytes: Uint8Array, decoder: Decoder): Payload {
+  const payload = decoder.read(bytes, PAYLOAD, { metrics: [] });
+  if (payload.uuid !== COMPRESSED || !payload.body) return payload;
+  return decoder.read(unzipSync(payload.body, { maxOutputLength: MAX_PAYLOAD_BYTES }), PAYLOAD, {
+    metrics: [],
+  });
 }
 
 export interface PayloadCodec {
@@ -187,7 +184,7 @@ export async function loadPayloadCodec(): Promise<PayloadCodec> {
     decode(bytes) {
       checkSize(bytes);
       try {
-        return new Decoder(wire).payload(bytes);
+        return readPayload(bytes, new Decoder(wire));
       } catch (error) {
         if (error instanceof Rejection) throw error;
         throw new Rejection(`payload is not Sparkplug B protobuf: ${(error as Error).message}`);
