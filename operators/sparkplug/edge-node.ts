@@ -3,7 +3,7 @@ import { type MapState, Rejection } from 'freshet';
 import { afterBirth, type AliasTable, emptyTable } from './aliases.js';
 import type { Payload } from './payload.js';
 import type { RebirthState } from './rebirth.js';
-import { advance, newSequence, record, type Sequence } from './sequence.js';
+import { advance, type Birth, newSequence, record, type Sequence } from './sequence.js';
 import type { SparkplugTopic } from './topic.js';
 
 export const BD_SEQ = 'bdSeq';
@@ -11,6 +11,7 @@ export const BD_SEQ = 'bdSeq';
 interface Member {
   online: boolean;
   diedAt: number;
+  birth?: Birth;
 }
 
 export interface NodeState extends RebirthState {
@@ -56,7 +57,7 @@ export class EdgeNode {
     if (device === undefined && kind === 'BIRTH') return this.onNodeBirth(payload, digest);
     if (device === undefined && kind === 'DEATH') return this.onNodeDeath(payload);
 
-    const position = advance(this.state.sequence, payload, digest, this.arrival);
+    const position = advance(this.state.sequence, payload, digest, this.arrival, this.latestBirth);
     if (position.is === 'repeat') return 'redelivered';
     if (position.is === 'before birth') return 'superseded';
     if (position.is === 'after gap') {
@@ -84,6 +85,13 @@ export class EdgeNode {
 
   private get everyone(): string[] {
     return [...new Set([this.topic.nodeId, ...this.state.members.keys()])];
+  }
+
+  private get latestBirth(): Birth | undefined {
+    const [node, own] = [this.topic.nodeId, this.topic.sensor].map(
+      (each) => this.state.members.get(each)?.birth,
+    );
+    return own && own.arrival > (node?.arrival ?? -Infinity) ? own : node;
   }
 
   private get isOnline(): boolean {
@@ -121,7 +129,7 @@ export class EdgeNode {
 
   private bear({ metrics, timestamp }: Payload): void {
     const { sensor, nodeId } = this.topic;
-    const { members, sequence } = this.state;
+    const { members } = this.state;
     const diedAt = Math.max(...[sensor, nodeId].map((each) => members.get(each)?.diedAt ?? -Infinity));
     try {
       this.tables.set(
@@ -132,9 +140,8 @@ export class EdgeNode {
       if (error instanceof Rejection) this.onBadBirth();
       throw error;
     }
-    sequence.birth = { timestamp, arrival: this.arrival };
     if (!members.get(sensor)?.online) this.events.onOnline(sensor, true);
-    members.set(sensor, { online: true, diedAt });
+    members.set(sensor, { online: true, diedAt, birth: { timestamp, arrival: this.arrival } });
   }
 
   private bury(sensors: string[]): void {

@@ -14,12 +14,15 @@ export interface Sequence {
   last?: number;
   /** By sequence number, the digest of the latest message. */
   digests: Uint32Array;
-  /** The latest birth of the node or one of its devices. */
-  birth?: { timestamp?: number; arrival: number };
   /** For the node's usual pace: the messages so far, and when the first and the latest arrived. */
   count: number;
   firstAt: number;
   lastAt: number;
+}
+
+export interface Birth {
+  timestamp?: number;
+  arrival: number;
 }
 
 export type Position =
@@ -45,9 +48,18 @@ export function record(sequence: Sequence, seq: number, digest: number, arrival:
   sequence.lastAt = arrival;
 }
 
-/** Says where a message other than a node's birth or death stands, and moves the sequence on if it is new. */
-export function advance(sequence: Sequence, payload: Payload, digest: number, arrival: number): Position {
-  const { last, digests, birth } = sequence;
+/**
+ * Says where a message other than a node's birth or death stands, and moves the sequence on if it is new. `birth` is
+ * the latest one of its node or its own device.
+ */
+export function advance(
+  sequence: Sequence,
+  payload: Payload,
+  digest: number,
+  arrival: number,
+  birth: Birth | undefined,
+): Position {
+  const { last, digests } = sequence;
   // Some encoders leave out a zero.
   const given = payload.seq ?? (last === RANGE - 1 ? 0 : undefined);
   if (given === undefined) return { is: 'next' };

@@ -101,7 +101,7 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
       payload = codec.decode(message.payload);
       const verdict =
         isNew && session.apply(payload, digestOf(message.topic, message.payload), options.trustAfterGap);
-      if (verdict === 'superseded' && topic.kind === 'DATA') {
+      if (verdict === 'superseded' && topic.kind !== 'DEATH') {
         // As a held value it cannot be replayed, which would read it by the aliases of that birth.
         return context.reject('it was sent before the last birth, and arrived after it', { held: message });
       }

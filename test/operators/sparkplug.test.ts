@@ -206,6 +206,13 @@ test('data that a birth has overtaken is not read by that birth', async () => {
   expect(reasons()).toEqual([expect.stringContaining('before the last birth')]);
 });
 
+test("a device's birth counts when another device's has overtaken it", async () => {
+  const { send, node } = await setUp();
+  const births = [node.birth([]), node.deviceBirth('a', [named('x', 1)]), node.deviceBirth('b', [])];
+  await send(births[0], births[2], births[1]);
+  expect(await send(node.data([aliased(1, 5)], 'a'))).toEqual(['line/a x=5']);
+});
+
 test('a replayed letter is read only by a birth that held when it arrived', () => {
   const birth = (table, name, at, diedAt = -Infinity) => afterBirth(table, [{ name, alias: 1n }], at, diedAt);
   const nameAt = (table, arrival) => () => identify(table, { alias: 1n }, '', arrival).name;
