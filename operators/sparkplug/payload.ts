@@ -51,7 +51,7 @@ class Decoder {
 
   constructor(private readonly wire: typeof Wire) {}
 
-  read<T>(bytes: Uint8Array, fields: Fields<T>, into: T): T {
+  read<T>(bytes: Uint8Array, fields: Fields<T>, into: NoInfer<T>): T {
     checkDepth(++this.depth);
     checkCount(++this.count);
     const reader = new this.wire.BinaryReader(bytes);
