@@ -18,6 +18,7 @@ export type {
 export { defineOperator, defineSink, defineSource } from './api/parts.js';
 export type {
   Implementation,
+  OpenAlert,
   Operator,
   OperatorSpec,
   SampleMessage,

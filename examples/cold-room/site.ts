@@ -16,6 +16,9 @@ export function isTemperature(reading: Reading): reading is NumericReading {
   return isNumeric(reading) && ['temperature', 'DS18B20.Temperature'].includes(reading.name);
 }
 
+/** The probes name no unit. */
+export const inCelsius = (reading: NumericReading): NumericReading => ({ ...reading, unit: 'Cel' });
+
 type Average = Windowed<NumericReading, Summary>;
 
 export const webhook = toWebhook<Alert<NumericReading>>({ url: { env: 'WEBHOOK_URL' } });

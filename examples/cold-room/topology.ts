@@ -2,7 +2,7 @@
 import { topology, type TopologyBuilder } from 'freshet';
 import { annotate, fromMqtt, senmlParse, toMqtt } from 'freshet/operators';
 import { silence, threshold, tumblingWindow } from 'freshet/operators';
-import { filter } from 'rxjs';
+import { filter, map, pipe } from 'rxjs';
 import rooms from './rooms.csv';
 import { probes } from './simulator.js';
 import * as site from './site.js';
@@ -13,7 +13,7 @@ function coldRoom(t: TopologyBuilder): void {
   const readings = t
     .source('probes', fromMqtt(TOPICS, { exclude: 'zigbee2mqtt/bridge/#' }), { on: 'edge' })
     .pipe('parse', senmlParse({ sensorField: 'device', timezone: site.timezone }))
-    .pipe('temperatures', filter(site.isTemperature))
+    .pipe('temperatures', pipe(filter(site.isTemperature), map(site.inCelsius)))
     .pipe('rooms', annotate({ table: rooms, select: ['room'], onMiss: 'drop' }))
     .keyBy((reading) => reading.sensor);
 

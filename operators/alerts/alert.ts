@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { OperatorContext } from 'freshet';
+import type { OpenAlert, OperatorContext } from 'freshet';
+import type { Reading } from '../reading.js';
 
 /** An alert is raised once and cleared at most once. */
 export interface Alert<T> {
@@ -47,6 +48,15 @@ export function alertEvent<T>(
 ): Alert<T> {
   const key = ctx.key === '\0' ? '' : ctx.key;
   return { id: `${alertId}-${state}`, alertId, kind, state, key, since, time, reading };
+}
+
+const MAX_SHOWN_LENGTH = 200;
+
+/** Of a reading that may be of any type and size, it takes only what names and measures the trouble. */
+export function openAlert({ kind, since }: Incident, reading: object): OpenAlert {
+  const { name, value, unit, fields } = reading as Partial<Reading>;
+  const shown = typeof value === 'string' ? value.slice(0, MAX_SHOWN_LENGTH) : value;
+  return { kind, since, reading: { name, value: typeof shown === 'object' ? undefined : shown, unit, fields } };
 }
 
 export function checkTime(reading: { time: number }): void {

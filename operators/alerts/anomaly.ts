@@ -2,7 +2,7 @@ import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type
 import type { OperatorFunction } from 'rxjs';
 import type { NumericReading } from '../reading.js';
 import { slide } from '../statistics/numbers.js';
-import { alertEvent, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, nextAlertId, noIncidents, openAlert } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 import { checkMeasured, clockResetMs, latenessFilter, type Clocked, type Measured } from './lateness.js';
 import { robustScore, type Score } from './robust-score.js';
@@ -42,7 +42,7 @@ export type AnomalyAlert<T> = Alert<T> & Score;
 interface State extends IncidentHistory, Clocked {
   baseline: number[];
   /** The values since the alert was raised stay out of the baseline until it clears. */
-  raised?: { incident: Incident; values: number[] };
+  raised?: { incident: Incident; values: number[]; last: Measured };
 }
 
 type Options = z.output<typeof declaration.options>;
@@ -50,7 +50,8 @@ type Options = z.output<typeof declaration.options>;
 export function anomaly<T extends Measured = NumericReading>(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, (o): OperatorSpec<T, AnomalyAlert<T>, State> => {
     if ((o.warmUp ?? 0) > o.history) throw new Error('"warmUp" must not be more than "history"');
-    return { state: {}, implementations: { median: (ctx) => watch(ctx, o) } };
+    const alert = ({ raised }: State) => raised && openAlert(raised.incident, raised.last);
+    return { state: { alert }, implementations: { median: (ctx) => watch(ctx, o) } };
   });
 }
 
@@ -74,11 +75,12 @@ function watch<T extends Measured>(
     if (!raised) {
       if (Math.abs(scored.score) <= limit) return slide(baseline, value, history);
       const incident: Incident = { alertId: nextAlertId(ctx, state, time), kind: 'anomaly', since: time };
-      state.raised = { incident, values: [value] };
+      state.raised = { incident, values: [value], last: reading };
       return emit({ ...alertEvent(ctx, incident, 'raised', time, reading), ...scored });
     }
 
     raised.values.push(value);
+    raised.last = reading;
     const isBack = Math.abs(scored.score) <= CLEARS_AT * limit;
     if (!isBack && raised.values.length < warmUp) return;
     // After a lasting shift, the old level would only hide the next anomaly.

@@ -2,7 +2,7 @@ import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type
 import { merge, type OperatorFunction } from 'rxjs';
 import { addToReport, DeviceRecords, endOfGrace, type Report, type Stamped } from '../devices.js';
 import type { Reading } from '../reading.js';
-import { alertEvent, checkTime, isTimedByArrival, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, checkTime, isTimedByArrival, nextAlertId, noIncidents, openAlert } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 
 export const declaration = declarePart({
@@ -32,7 +32,7 @@ interface State<T> extends IncidentHistory {
 
 export function silence<T extends { time: number } = Reading>(options: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ afterMs }): OperatorSpec<T, Alert<T>, State<T>> => ({
-    state: { timers: true },
+    state: { timers: true, alert: ({ raised, last }) => raised && openAlert(raised, last) },
     implementations: { timer: (ctx) => watch(ctx, afterMs) },
   }));
 }

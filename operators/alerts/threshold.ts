@@ -1,7 +1,7 @@
 import { declarePart, emitEach, z, type OperatorContext, type OperatorSpec, type OptionsOf } from 'freshet';
 import { merge, type OperatorFunction } from 'rxjs';
 import type { NumericReading } from '../reading.js';
-import { alertEvent, nextAlertId, noIncidents } from './alert.js';
+import { alertEvent, nextAlertId, noIncidents, openAlert } from './alert.js';
 import type { Alert, Incident, IncidentHistory } from './alert.js';
 import { checkMeasured, clockResetMs, latenessFilter, type Clocked, type Measured } from './lateness.js';
 
@@ -42,7 +42,8 @@ export function threshold<T extends Measured = NumericReading>(options: OptionsO
     if ((o.below ?? -Infinity) + o.hysteresis > (o.above ?? Infinity) - o.hysteresis) {
       throw new Error('no value could clear the alert: "below" and "above" leave no room for the hysteresis');
     }
-    return { state: { timers: true }, implementations: { timer: (ctx) => watch(ctx, o) } };
+    const alert = ({ breach }: State<T>) => breach?.raised && openAlert(breach.raised, breach.last);
+    return { state: { timers: true, alert }, implementations: { timer: (ctx) => watch(ctx, o) } };
   });
 }
 
@@ -79,8 +80,9 @@ function watch<T extends Measured>(
       state.breach = undefined;
       ctx.state.wakeAt(undefined);
       if (breach.raised) emit(alertEvent(ctx, breach.raised, 'cleared', time, reading));
-    } else if (!breach.raised) {
+    } else {
       breach.last = reading;
+      if (breach.raised) return;
       breach.dueAt = Math.min(breach.dueAt, ctx.now + Math.ceil(holdMs - heldMs));
       ctx.state.wakeAt(breach.dueAt);
     }

@@ -62,7 +62,10 @@ export interface GraphSource extends StepBase {
 export interface GraphOperator extends StepBase {
   kind: 'operator';
   operator: Pick<Operator<unknown, unknown>, 'name' | 'effects' | 'windowMs' | 'mayEndBranch'> & {
-    state?: Omit<StateSpec, 'bytesOf'>;
+    state?: Omit<StateSpec, 'bytesOf' | 'alert'> & {
+ /** Truthy if the state has this function. */
+ alert?: unknown;
+};
     implementations: Record<string, Omit<Implementation<unknown, unknown>, 'build' | 'load' | 'adopt'>>;
   };
   /** The implementation that the user chose. */

@@ -62,7 +62,7 @@ function withoutCode(step: Step): GraphStep {
       const { state, implementations } = step.operator;
       const operator = {
         ...pick(step.operator, 'name', 'effects', 'windowMs', 'mayEndBranch'),
-        state: state && pick(state, 'version', 'ttlMs', 'maxKeys', 'timers'),
+        state: state && { ...pick(state, 'version', 'ttlMs', 'maxKeys', 'timers'), alert: !!state.alert },
         implementations: Object.fromEntries(
           Object.entries(implementations).map(([name, each]) => [
             name,

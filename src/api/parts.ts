@@ -33,6 +33,21 @@ export interface Fields {
   [name: string]: true | Fields;
 }
 
+/** An alert that has been raised and not cleared, as the dashboard shows it beside its key. */
+export interface OpenAlert {
+  /** What is wrong, in a word, such as `threshold`. */
+  kind: string;
+  /** When the trouble began. */
+  since: number;
+  /** The key's latest reading. */
+  reading?: {
+    name?: string;
+    value?: number | string | boolean;
+    unit?: string;
+    fields?: Record<string, string>;
+  };
+}
+
 /** Describes the state that an operator keeps for each key. */
 export interface StateSpec<S = unknown> {
   /** Raise this when the state's shape changes. Older state must then be discarded with `--discard`. Default 1. */
@@ -50,6 +65,8 @@ export interface StateSpec<S = unknown> {
    * implementation.
    */
   bytesOf?: (state: S) => number;
+  /** Gives the alert that is open in a key's state, if any. It is called for each tuple, so it should be quick. */
+  alert?: (state: S) => OpenAlert | undefined;
 }
 
 export interface OperatorSpec<I, O, S = unknown> {

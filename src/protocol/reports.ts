@@ -28,8 +28,11 @@ export type TaskActivity = Pick<
   | 'serviceMs'
   | 'busy'
   | 'keys'
+  | 'alerts'
   | 'outOfTurn'
 > & {
+  /** Means over the latest tuples, which a span with no input does not reset. */
+  recent: Pick<TaskStatus, 'waitMs' | 'serviceMs'>;
   /** The mean size of an output tuple. */
   outputBytes: number;
   /** The part of `serviceMs` that is spent on the main thread. */

@@ -57,6 +57,10 @@ export interface TaskStatus extends TaskCounters {
   /** The name of the task's step. */
   operator: string;
   kind: 'source' | 'operator' | 'buffer' | 'sink';
+  /** The name of the source, operator or sink that the step runs. */
+  part: string;
+  /** For a window: about how long it is. */
+  windowMs?: number;
   /** Null while no node can run the task. */
   node: string | null;
   implementation: string;
@@ -74,6 +78,8 @@ export interface TaskStatus extends TaskCounters {
   keys: number;
   evicted: number;
   expired: number;
+  /** For a step that gives alerts: how many are open. */
+  alerts?: number;
   /** The task has emitted outside the call that gave it input, so tuples that it holds are not checkpointed. */
   outOfTurn: boolean;
 }
@@ -182,6 +188,8 @@ export interface TimelineEvent {
   message: string;
   node?: string;
   task?: string;
+  /** For `health`: the step that has the problem. */
+  step?: string;
   /** For a move, a switch or a rescaling. */
   decision?: Decision;
 }

@@ -23,6 +23,7 @@ import { messageOf } from '../platform/errors.js';
 import { groupOf, NO_KEY } from '../api/keys.js';
 import type { StateSpec } from '../api/parts.js';
 import type { QuerySpec, SavedState, StateChunk } from '../api/snapshot.js';
+import { AlertIndex } from './alert-index.js';
 import { decodeChunk } from './changelog.js';
 import {
   COMMON_GROUP,
@@ -59,6 +60,8 @@ export class KeyedStore {
   /** The error that is holding up a flush, if any. */
   writeError: string | undefined;
   size = 0;
+  /** Present if the step declares `state.alert`. */
+  readonly alerts: AlertIndex | undefined;
   /** Converts a value that another implementation may have written. */
   private adopt: ((value: unknown) => unknown) | undefined;
   private readonly rows: RowStore;
@@ -78,6 +81,7 @@ export class KeyedStore {
     this.maxKeys = spec.maxKeys ?? Infinity;
     const { ttlMs, show } = spec;
     if (ttlMs !== undefined || show) this.query = { ttlMs, show, keepsCommon: options.hasCommon };
+    this.alerts = spec.alert && new AlertIndex(spec.alert, options);
     this.owned = groupsOwnedBy(options.instance, options.parallelism);
     this.rows = new RowStore({
       ...options,
@@ -97,7 +101,7 @@ export class KeyedStore {
 
   /** For a query between turns, which sees no key that has expired by `now`. */
   reader(now: number, pipe: string | undefined): StateReader {
-    return new StateReader(this.rows, { ...this.query, pipe }, now);
+    return new StateReader(this.rows, { ...this.query, pipe }, now, this.alerts);
   }
 
   /** Finds a key's row for use at `now`, and marks it as changed, because its value may be changed in place. */
@@ -108,6 +112,7 @@ export class KeyedStore {
     if (now > row.touchedAt) row.touchedAt = now;
     this.rows.change(row);
     this.rows.memtable.lru.renew(row);
+    this.alerts?.watch(row);
     return row;
   }
 
@@ -117,10 +122,12 @@ export class KeyedStore {
     const row = this.rows.create(key);
     row.touchedAt = now;
     this.count(row.group, 1);
+    this.alerts?.watch(row);
     return row;
   }
 
   remove(row: Row): void {
+    this.alerts?.watch(row);
     for (const [name, slot] of row.named ?? []) this.removePages(row, name, slot);
     this.rows.delete(row);
     this.count(row.group, -1);
@@ -260,9 +267,11 @@ export class KeyedStore {
     const rows = restored.flatMap((ofGroup) => [...ofGroup.values()]);
     for (const row of rows.sort((a, b) => a.touchedAt - b.touchedAt)) {
       this.rows.restore(row);
+      if (this.alerts && !row.isPage && this.owned.includes(row.group)) this.alerts.watch(row);
       if (!row.isPage && !row.deleted && !isCounted[row.group]) this.count(row.group, 1);
     }
     if (misplaced && misplaced.memtableIndex >= 0) this.rows.change(misplaced);
+    if (this.rows.backend?.isEmpty === false) void this.alerts?.addFlushed(this.rows, this.owned);
   }
 
   private count(group: number, keys: number): void {

@@ -1,6 +1,7 @@
 // What a heartbeat reports: the node's use of resources, and the totals and recent rates of a job's tasks.
 import { idleMs } from '../platform/metrics/idle-time.js';
 import type { Meter } from '../platform/metrics/meter.js';
+import { RecentMean } from '../platform/metrics/recent-mean.js';
 import type { NodeReport, TaskActivity, TaskTotals, WorkReport } from '../protocol/reports.js';
 import type { EdgeStatus, ResourceUse } from '../protocol/status.js';
 import { OperatorTask } from '../runtime/operator-task.js';
@@ -69,6 +70,7 @@ const mean = (sum: number, count: number): number => (count > 0 ? sum / count : 
 
 export class WorkReporter {
   private readonly growth = new WeakMap<Task | InboundChannel, Growth<string>>();
+  private readonly means = new WeakMap<Task, { wait: RecentMean; service: RecentMean }>();
 
   /** The report shares nothing mutable with the tasks, so it can be compared with a later one. */
   report(
@@ -107,16 +109,27 @@ export class WorkReporter {
     const { meter } = task;
     const { received, sent, waitMs, syncMs, asyncMs, asyncBusyMs, bytesIn, bytesOut } = meter;
     const counters = { received, sent, waitMs, syncMs, asyncMs, asyncBusyMs, bytesIn, bytesOut };
-    const { by, spanMs } = this.growthOf(task, counters, now);
+    const before = this.growth.get(task);
+    const growth = this.growthOf(task, counters, now);
+    const { by, spanMs } = growth;
     const operator = task instanceof OperatorTask ? task : undefined;
     const isHead = task instanceof LogReaderTask;
+    // A log's records have waited when they are read, which may be long after they were received.
+    const waited = isHead ? by.sent : by.received;
+    const means = this.means.get(task) ?? { wait: new RecentMean(), service: new RecentMean() };
+    this.means.set(task, means);
+    if (growth !== before) {
+      means.wait.add(by.waitMs, waited, now);
+      means.service.add(by.syncMs + by.asyncMs, by.received, now);
+    }
     return {
       implementation: operator?.implementation ?? '',
       inputRate: perSecond(by.received, spanMs),
       outputRate: perSecond(by.sent, spanMs),
       queued: task.queued,
-      waitMs: mean(by.waitMs, isHead ? by.sent : by.received),
+      waitMs: mean(by.waitMs, waited),
       serviceMs: mean(by.syncMs + by.asyncMs, by.received),
+      recent: { waitMs: means.wait.value, serviceMs: means.service.value },
       syncMs: mean(by.syncMs, by.received),
       concurrency: task.concurrency,
       arrivalVariability: task.arrivalVariability,
@@ -124,6 +137,7 @@ export class WorkReporter {
       busy: Math.min(1, Math.max(by.syncMs, by.asyncBusyMs) / spanMs),
       outputBytes: isHead ? mean(by.bytesIn, by.received) : mean(by.bytesOut, by.sent),
       keys: operator?.store?.size ?? 0,
+      alerts: operator?.store?.alerts?.size,
       outOfTurn: meter.outOfTurn,
       latest: task instanceof SinkTask ? meter.latest.map((value) => preview(value)) : undefined,
       stalled: task instanceof SinkTask ? task.stalled : undefined,

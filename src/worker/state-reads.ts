@@ -27,5 +27,6 @@ export function readState(
   const tasks = [...instances.values()];
   // A table that cannot be read stops its task, and looks empty.
   if (tasks.some(({ stopped }) => stopped)) return undefined;
-  return { ...reply, isBehind: tasks.some(({ hasCaughtUp }) => !hasCaughtUp) };
+  const isIndexing = 'alerts' in read && read.alerts && tasks.some(({ store }) => !store?.alerts?.isComplete);
+  return { ...reply, isBehind: isIndexing || tasks.some(({ hasCaughtUp }) => !hasCaughtUp) };
 }

@@ -395,3 +395,39 @@ it('hides expired keys from a query, and caches, renews and expires nothing', as
   expect((await step.tasks[0].store.snapshot()).chunks).toEqual([]);
   expect(await listed(await queryLastCheckpoint(step.blobs))).toEqual([['waits', 1]]);
 });
+
+it('knows which keys have an open alert, through flushes, evictions, moves and rescalings', async () => {
+  const alert = ({ since }) => (since === undefined ? undefined : { kind: 'test', since });
+  const step = await stepWith({ alert, maxKeys: 150 });
+  step.maxWaitMs = 0;
+  const random = seededRandom(5);
+  async function listed(options) {
+    const entries = [];
+    let page;
+    do {
+      page = await step.query.list('step', { ...options, limit: 7, cursor: page?.cursor });
+      entries.push(...page.entries);
+    } while (page.cursor);
+    return entries.flatMap(({ key, value }) => (value.since === undefined ? [] : `${key} ${value.since}`)).sort();
+  }
+
+  for (const parallelism of [3, 1, 2]) {
+    for (let turns = 0; turns < 500; turns++, step.now++) {
+      const [key, choice] = [`k${Math.floor(random() * 300)}`, random()];
+      await step.with(key, (state) => {
+        if (choice < 0.1) return state.delete();
+        if (!state.get()) state.set({});
+        state.get().since = choice < 0.5 ? step.now : undefined;
+      });
+      if (turns !== 450) continue;
+      await step.checkpoint();
+      await step.restart(parallelism, { moved: true });
+    }
+    await until(() => step.tasks.every(({ store }) => store.alerts.isComplete));
+    const open = await listed();
+    expect(open.length).toBeGreaterThan(40);
+    expect(await listed({ alerts: true })).toEqual(open);
+    expect(step.tasks.reduce((sum, { store }) => sum + store.alerts.size, 0)).toBe(open.length);
+  }
+  expect(step.meter.evicted).toBeGreaterThan(0);
+});

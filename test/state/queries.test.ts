@@ -2,7 +2,7 @@
 import { expect, it } from 'vitest';
 import { RandomPlacer } from '../../simulation/trial/placer.js';
 import { World } from '../../simulation/world/world.js';
-import { latest, series, tumblingWindow } from '../../operators/index.js';
+import { anomaly, latest, series, silence, threshold, tumblingWindow } from '../../operators/index.js';
 import { defineOperator, defineSink, defineSource, topology } from '../../src/index.js';
 import { bufferCount, distinct, map, pairwise, pipe, scan, tap } from '../../src/api/rxjs/index.js';
 import { inspectSteps, uninspected, withFindings } from '../../src/api/inspect.js';
@@ -219,4 +219,33 @@ it('never gives an older value or "no such key" while a recovery reads the log a
   expect(answers.pop()).toEqual({ key: 'late', value: 1 });
   expect(answers.join()).toContain('still catching up');
   expect(answers.join()).not.toContain('no key');
+});
+
+it('lists the open alerts of threshold, anomaly and silence with the latest reading, also after a crash', async () => {
+  const there = { on: 'south' };
+  const { send, list, pass, processes, startNode } = await site((input, sink) => {
+    const readings = input.keyBy(({ sensor }) => sensor);
+    readings
+      .pipe('warm', threshold({ above: 8 }), there)
+      .merge(
+        readings.pipe('odd', anomaly({ history: 5 }), there),
+        readings.pipe('quiet', silence({ afterMs: 60_000 }), there),
+      )
+      .sink('out', sink);
+  });
+  let time = 0;
+  const report = (sensor, ...values) => send(values.map((value) => ({ sensor, value, unit: 'Cel', time: ++time })));
+  async function open(step) {
+    const { entries } = await list(step, { alerts: true });
+    return entries.map(({ key, value: { kind, reading } }) => `${key} ${kind} ${reading.value} ${reading.unit}`).sort();
+  }
+  await report('dairy', 4, 4.1, 3.9, 4, 4.1, 10, 11.4);
+  await report('meat', 2, 2.1, 1.9, 2, 2.1, 12, 2);
+  expect(await open('quiet')).toEqual([]);
+  processes.south.kill();
+  startNode('south');
+  await pass(90_000);
+  expect(await open('warm')).toEqual(['dairy threshold 11.4 Cel']);
+  expect(await open('odd')).toEqual(['dairy anomaly 11.4 Cel']);
+  expect(await open('quiet')).toEqual(['dairy silence 11.4 Cel', 'meat silence 2 Cel']);
 });

@@ -82,12 +82,15 @@ function describeTask(
 ): TaskStatus {
   const step = stepOf(topology, unit);
   const alternatives = step.kind === 'operator' ? allowedImplementations(step) : [partNameOf(step)];
+  const operator = step.kind === 'operator' ? step.operator : undefined;
   const [activity, planned] = [running.get(id), placement?.locations.get(id)];
   const isPlaced = !activity && members.some((member) => member.id === planned?.node && member.isPresent);
   return {
     id,
     operator: step.name,
     kind: step.kind,
+    part: partNameOf(step),
+    ...(operator?.windowMs !== undefined && { windowMs: operator.windowMs }),
     node: activity?.node ?? (isPlaced ? planned!.node : null),
     implementation:
       activity?.implementation || (step.kind === 'operator' && planned?.implementation) || alternatives[0]!,
@@ -96,10 +99,11 @@ function describeTask(
     inputRate: activity?.inputRate ?? 0,
     outputRate: activity?.outputRate ?? 0,
     queued: activity?.queued ?? 0,
-    waitMs: activity?.waitMs ?? 0,
-    serviceMs: activity?.serviceMs ?? 0,
+    waitMs: activity?.recent.waitMs ?? 0,
+    serviceMs: activity?.recent.serviceMs ?? 0,
     busy: activity?.busy ?? 0,
     keys: activity?.keys ?? 0,
+    ...(!!operator?.state?.alert && { alerts: activity?.alerts ?? 0 }),
     outOfTurn: activity?.outOfTurn ?? false,
   };
 }

@@ -34,9 +34,9 @@ export class Timeline {
     this.record(event, level ?? 'info');
   }
 
-  addHealthChange({ problem: { severity, message, node }, hasEnded }: HealthChange): void {
+  addHealthChange({ problem: { severity, message, node, step }, hasEnded }: HealthChange): void {
     const level = hasEnded ? 'info' : severity === 'failing' ? 'error' : 'warn';
-    this.record({ kind: 'health', node, message: `${hasEnded ? 'resolved' : severity}: ${message}` }, level);
+    this.record({ kind: 'health', node, step, message: `${hasEnded ? 'resolved' : severity}: ${message}` }, level);
   }
 
   addRejection(sample: RejectedSample): void {

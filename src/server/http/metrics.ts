@@ -99,6 +99,7 @@ function ofTasks({ tasks }: Status): Metric[] {
     task('task_service_seconds', 'The recent mean time that a tuple takes in it.', (t) => seconds(t.serviceMs)),
     task('task_busy_ratio', 'The share of recent time that it was working.', (t) => t.busy),
     task('task_keys', 'Keys in its state.', (t) => t.keys),
+    task('task_open_alerts', 'Alerts that it has raised and not cleared.', (t) => t.alerts ?? null),
     task('task_evicted_keys_total', 'Keys forgotten at the cap.', (t) => t.evicted),
     task('task_expired_keys_total', 'Keys forgotten for age.', (t) => t.expired),
     task('task_out_of_turn', '1 if it was seen to hold tuples that are not checkpointed.', (t) => t.outOfTurn),

@@ -22,7 +22,7 @@ export async function stateOf(job: Job): Promise<StateQueries> {
   return queries;
 }
 
-function limitOf(text: string | null): number | undefined {
+export function limitOf(text: string | null): number | undefined {
   if (text === null) return undefined;
   if (/^[1-9]\d*$/.test(text) && Number(text) <= PAGE_KEYS.most) return Number(text);
   throw new UsageError(`limit must be a whole number from 1 to ${PAGE_KEYS.most}`);

@@ -1,6 +1,6 @@
 // A key's state as a query shows it.
 import { spellOut } from '../../formats/readable-json.js';
-import type { Fields } from '../../api/parts.js';
+import type { Fields, OpenAlert } from '../../api/parts.js';
 import { describeStages } from '../../api/rxjs/describe.js';
 import type { QuerySpec } from '../../api/snapshot.js';
 import type { Row, Slot } from '../row.js';
@@ -74,7 +74,12 @@ function replacer(this: Record<string, unknown>, name: string, value: unknown): 
 
 /** A `StateEntry` as JSON. The text is a copy, so the task may go on to change the state in place. */
 export function entryJson(row: Row, spec: EntrySpec, readPage: PageReader): string {
-  const entry = entryOf(row, spec, readPage);
+  return toJson(entryOf(row, spec, readPage));
+}
+
+export const alertJson = (key: string, value: OpenAlert): string => toJson({ key: keyText(key), value });
+
+function toJson(entry: StateEntry): string {
   try {
     return JSON.stringify(entry, replacer);
   } catch {

@@ -52,6 +52,8 @@ export interface ListOptions {
   prefix?: string;
   limit?: number;
   cursor?: string;
+  /** Lists only the keys with an open alert, with that as their value. It needs a running topology. */
+  alerts?: boolean;
 }
 
 export interface StatePage {
@@ -120,7 +122,7 @@ export class StateQueries {
 
   async list(
     step: string,
-    { prefix = '', limit = PAGE_KEYS.usual, cursor }: ListOptions,
+    { prefix = '', limit = PAGE_KEYS.usual, cursor, alerts }: ListOptions,
   ): Promise<StatePage> {
     const all = this.unitsOf(step);
     const at = cursor === undefined ? undefined : parseCursor(cursor);
@@ -132,8 +134,8 @@ export class StateQueries {
     let bytes = 0;
     while (units.length > 0) {
       const unit = units[0]!;
-      const read = { prefix, limit: limit - entries.length, from };
-      const reply = await this.read(unit, read, from === START).catch((error: unknown): StateReply => {
+      const read = { prefix, limit: limit - entries.length, from, alerts };
+      const reply = await this.read(unit, read, from === START && !alerts).catch((error: unknown): StateReply => {
         // One gateway that is away must not hide the others.
         if (!(error instanceof StateUnavailable) || all.length === 1) throw error;
         doubts.add(error.message);

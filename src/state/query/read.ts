@@ -12,7 +12,7 @@ export interface ScanPosition {
   hash: number;
 }
 
-export type StateRead = { key: string } | { prefix: string; limit: number; from: ScanPosition };
+export type StateRead = { key: string } | { prefix: string; limit: number; from: ScanPosition; alerts?: boolean };
 
 export interface StateReply {
   /** Each is a `StateEntry` as JSON. */

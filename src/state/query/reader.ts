@@ -1,9 +1,10 @@
 // Reads state for a query, in a task or from a checkpoint. It changes nothing: no row is cached, renewed or expired.
 import type { Clock } from '../../platform/clock.js';
 import { NO_KEY } from '../../api/keys.js';
+import type { AlertIndex } from '../alert-index.js';
 import type { StateBackend, StoredKey } from '../backend.js';
 import { pageId, Row } from '../row.js';
-import { entryJson, type EntrySpec } from './entry.js';
+import { alertJson, entryJson, type EntrySpec } from './entry.js';
 import { hasPrefix } from './key-text.js';
 import { groupOfRead, type StateRead, type StateReply } from './read.js';
 
@@ -18,12 +19,16 @@ export interface Rows {
   unflushed(group: number): Iterable<Row>;
 }
 
+/** A key, its unsigned hash, and a function that gives its entry if it still has one. */
+type Scanned = [key: string, hash: number, () => string | undefined];
+
 export class StateReader {
   constructor(
     private readonly rows: Rows,
     private readonly spec: EntrySpec,
     /** The time by which keys have expired. */
     private readonly now: number,
+    private readonly alerts?: AlertIndex,
   ) {}
 
   get(key: string): string | undefined {
@@ -32,11 +37,11 @@ export class StateReader {
   }
 
   /** The keys of a key group from a hash on, each with a function that gives its entry unless it has expired. */
-  *scan(group: number, fromHash: number): Generator<[key: string, hash: number, () => string | undefined]> {
+  *scan(group: number, fromHash: number): Generator<Scanned> {
     const unflushed = [...this.rows.unflushed(group)].filter((row) => !row.isPage && hashOf(row) >= fromHash);
     const replaced = new Set(unflushed.map(({ key }) => key));
     const pending = unflushed.filter(({ deleted }) => !deleted).sort((a, b) => hashOf(b) - hashOf(a));
-    const found = (row: Row | StoredKey, key = row.key): [string, number, () => string | undefined] => [
+    const found = (row: Row | StoredKey, key = row.key): Scanned => [
       key,
       hashOf(row),
       () => this.entryOf(row instanceof Row ? row : loaded(row)),
@@ -47,6 +52,20 @@ export class StateReader {
       if (!replaced.has(key)) yield found(stored, key);
     }
     while (pending.length > 0) yield found(pending.pop()!);
+  }
+
+  /** As `scan`, but only the keys with an open alert, which is their entry's value. */
+  scanAlerts(group: number, fromHash: number): Scanned[] {
+    const entryOf = (wanted: Row): string | undefined => {
+      const row = this.find(wanted);
+      const alert = row && this.alerts!.alertOf(row);
+      return alert && alertJson(wanted.key, alert);
+    };
+    return [...(this.alerts?.keysOf(group) ?? [])]
+      .map((key) => new Row(key))
+      .filter((row) => hashOf(row) >= fromHash)
+      .sort((a, b) => hashOf(a) - hashOf(b))
+      .map((row) => [row.key, hashOf(row), () => entryOf(row)]);
   }
 
   private find(wanted: Row): Row | undefined {
@@ -66,7 +85,7 @@ export class StateReader {
 
 const hashOf = ({ hash }: { hash: number }): number => hash >>> 0;
 
-function loaded(stored: StoredKey): Row {
+export function loaded(stored: StoredKey): Row {
   const row = new Row(stored.key);
   stored.readInto(row);
   return row;
@@ -92,7 +111,8 @@ export function answer(
     const reader = readerOf(group);
     if (!reader) continue;
     left.delete(group);
-    for (const [key, hash, toEntry] of reader.scan(group, group === from.groups[0] ? from.hash : 0)) {
+    const start = group === from.groups[0] ? from.hash : 0;
+    for (const [key, hash, toEntry] of read.alerts ? reader.scanAlerts(group, start) : reader.scan(group, start)) {
       // A reply ends only between two hashes, and after at least one key, so that every reply makes progress.
       const isFull = entries.length >= limit || bytes >= REPLY.bytes || clock.monotonic() > deadline;
       if (isFull && lastHash !== undefined && hash !== lastHash)
