@@ -56,7 +56,11 @@ const MAX_SHOWN_LENGTH = 200;
 export function openAlert({ kind, since }: Incident, reading: object): OpenAlert {
   const { name, value, unit, fields } = reading as Partial<Reading>;
   const shown = typeof value === 'string' ? value.slice(0, MAX_SHOWN_LENGTH) : value;
-  return { kind, since, reading: { name, value: typeof shown === 'object' ? undefined : shown, unit, fields } };
+  return {
+    kind,
+    since,
+    reading: { name, value: typeof shown === 'object' ? undefined : shown, unit, fields },
+  };
 }
 
 export function checkTime(reading: { time: number }): void {

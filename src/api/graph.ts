@@ -63,9 +63,9 @@ export interface GraphOperator extends StepBase {
   kind: 'operator';
   operator: Pick<Operator<unknown, unknown>, 'name' | 'effects' | 'windowMs' | 'mayEndBranch'> & {
     state?: Omit<StateSpec, 'bytesOf' | 'alert'> & {
- /** Truthy if the state has this function. */
- alert?: unknown;
-};
+      /** Truthy if the state has this function. */
+      alert?: unknown;
+    };
     implementations: Record<string, Omit<Implementation<unknown, unknown>, 'build' | 'load' | 'adopt'>>;
   };
   /** The implementation that the user chose. */

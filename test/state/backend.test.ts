@@ -408,7 +408,9 @@ it('knows which keys have an open alert, through flushes, evictions, moves and r
       page = await step.query.list('step', { ...options, limit: 7, cursor: page?.cursor });
       entries.push(...page.entries);
     } while (page.cursor);
-    return entries.flatMap(({ key, value }) => (value.since === undefined ? [] : `${key} ${value.since}`)).sort();
+    return entries
+      .flatMap(({ key, value }) => (value.since === undefined ? [] : `${key} ${value.since}`))
+      .sort();
   }
 
   for (const parallelism of [3, 1, 2]) {

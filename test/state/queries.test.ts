@@ -234,10 +234,13 @@ it('lists the open alerts of threshold, anomaly and silence with the latest read
       .sink('out', sink);
   });
   let time = 0;
-  const report = (sensor, ...values) => send(values.map((value) => ({ sensor, value, unit: 'Cel', time: ++time })));
+  const report = (sensor, ...values) =>
+    send(values.map((value) => ({ sensor, value, unit: 'Cel', time: ++time })));
   async function open(step) {
     const { entries } = await list(step, { alerts: true });
-    return entries.map(({ key, value: { kind, reading } }) => `${key} ${kind} ${reading.value} ${reading.unit}`).sort();
+    return entries
+      .map(({ key, value: { kind, reading } }) => `${key} ${kind} ${reading.value} ${reading.unit}`)
+      .sort();
   }
   await report('dairy', 4, 4.1, 3.9, 4, 4.1, 10, 11.4);
   await report('meat', 2, 2.1, 1.9, 2, 2.1, 12, 2);

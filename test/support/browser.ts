@@ -8,6 +8,11 @@ import { onCleanup } from './cleanup.js';
 const WIDE = { width: 1440, height: 900 };
 const PHONE = { width: 360, height: 740 };
 
+export interface PageOptions extends BrowserContextOptions {
+  /** Answers the browser's own prompt for a login, each time that it would appear. */
+  onPrompt?: () => { username: string; password: string };
+}
+
 export interface OpenPage {
   page: Page;
   /** Waits until an element that matches `selector` is visible, and holds the text. */
@@ -25,14 +30,14 @@ export interface OpenPage {
  * Starts one Chromium for the enclosing `describe`, and returns a function that opens a page for one test.
  * That test fails if the page throws, logs an error, breaks its security policy or asks another site.
  */
-export function useChromium(): (url: string, options?: BrowserContextOptions) => Promise<OpenPage> {
+export function useChromium(): (url: string, options?: PageOptions) => Promise<OpenPage> {
   let browser: Browser;
   beforeAll(async () => {
     browser = await chromium.launch({ executablePath: programPath('chromium') });
   });
   afterAll(() => browser?.close());
 
-  return async (url, options) => {
+  return async (url, { onPrompt, ...options } = {}) => {
     const page = await browser.newPage({ viewport: WIDE, ...options });
     const faults = faultsOf(page, new URL(url).origin);
     onCleanup(async () => {
@@ -40,6 +45,7 @@ export function useChromium(): (url: string, options?: BrowserContextOptions) =>
       expect(faults).toEqual([]);
     });
     page.setDefaultTimeout(90_000);
+    if (onPrompt) await answerPrompts(page, onPrompt);
     await page.goto(url);
     return {
       page,
@@ -48,6 +54,20 @@ export function useChromium(): (url: string, options?: BrowserContextOptions) =>
       checkLayout: (name) => checkLayout(page, name),
     };
   };
+}
+
+async function answerPrompts(page: Page, onPrompt: NonNullable<PageOptions['onPrompt']>): Promise<void> {
+  const session = await page.context().newCDPSession(page);
+  // A request may be gone by the time that it is answered.
+  const ignore = (): void => {};
+  session.on('Fetch.requestPaused', ({ requestId }) => {
+    session.send('Fetch.continueRequest', { requestId }).catch(ignore);
+  });
+  session.on('Fetch.authRequired', ({ requestId }) => {
+    const authChallengeResponse = { response: 'ProvideCredentials' as const, ...onPrompt() };
+    session.send('Fetch.continueWithAuth', { requestId, authChallengeResponse }).catch(ignore);
+  });
+  await session.send('Fetch.enable', { handleAuthRequests: true });
 }
 
 function faultsOf(page: Page, origin: string): string[] {

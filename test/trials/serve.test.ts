@@ -197,7 +197,7 @@ test('a topology passes between run and serve, and its owner can stop, start and
   await meters.expectExact();
 
   const get = (path) => fetch(server.httpUrl + path);
-  expect(await (await get('/')).text()).toContain('<a href="topologies/meters/">meters</a>');
+  expect(await (await get('/api/overview')).json()).toMatchObject([{ name: 'meters', version: 1 }]);
   expect(await (await get('/metrics')).text()).toContain('freshet_ready{topology="meters"} 1');
   expect((await get('/topologies/meters')).url).toBe(`${server.httpUrl}/topologies/meters/`);
   const codes = { '/healthz': 200, '/api/status': 404, '/topologies/meters/assets/main.js': 200 };

@@ -36,7 +36,10 @@ export class Timeline {
 
   addHealthChange({ problem: { severity, message, node, step }, hasEnded }: HealthChange): void {
     const level = hasEnded ? 'info' : severity === 'failing' ? 'error' : 'warn';
-    this.record({ kind: 'health', node, step, message: `${hasEnded ? 'resolved' : severity}: ${message}` }, level);
+    this.record(
+      { kind: 'health', node, step, message: `${hasEnded ? 'resolved' : severity}: ${message}` },
+      level,
+    );
   }
 
   addRejection(sample: RejectedSample): void {

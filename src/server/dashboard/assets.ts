@@ -2,13 +2,16 @@
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
-import { dirname, extname, join } from 'node:path';
+import { basename, dirname, extname, join } from 'node:path';
 import { codeOf } from '../../platform/errors.js';
 import { PACKAGE_ROOT } from '../../platform/installation.js';
 import type { Reply } from '../http/reply.js';
 
 const PAGE_FOLDER = join(PACKAGE_ROOT, 'dist/src/server/dashboard/page');
 const OWN_FILE = /^\/assets\/([a-z-]+\.(?:js|css|svg))$/;
+
+/** How the command line is started: in a project that has installed Freshet, or in a clone. */
+const COMMAND = basename(dirname(PACKAGE_ROOT)) === 'node_modules' ? 'npx freshet' : 'npm start -s --';
 
 const LIBRARY_FILES = new Map<string, [library: string, file: string]>([
   ['/assets/lib/dagre.js', ['@dagrejs/dagre', 'dist/dagre.esm.js']],
@@ -41,11 +44,11 @@ function fileFor(path: string): string | undefined {
   return join(dirname(createRequire(import.meta.url).resolve(`${library}/package.json`)), file);
 }
 
-export async function page(): Promise<Reply> {
+export async function page(file: 'index.html' | 'topologies.html'): Promise<Reply> {
   // A browser hashes a script with its line ends as LF, whatever the checkout made of them.
-  const body = (await readFile(join(PAGE_FOLDER, 'index.html'), 'utf8')).replaceAll('\r\n', '\n');
+  const body = (await readFile(join(PAGE_FOLDER, file), 'utf8')).replaceAll('\r\n', '\n');
   // An import map can only be inline.
-  const importMap = /<script type="importmap">(.*?)<\/script>/s.exec(body)![1]!;
+  const importMap = /<script type="importmap">(.*?)<\/script>/s.exec(body)?.[1] ?? '';
   const policy = [
     "default-src 'none'",
     `script-src 'self' 'sha256-${createHash('sha256').update(importMap).digest('base64')}'`,
@@ -61,7 +64,7 @@ export async function page(): Promise<Reply> {
   return {
     code: 200,
     type: 'text/html; charset=utf-8',
-    body,
+    body: body.replace('{command}', COMMAND),
     headers: { 'content-security-policy': policy },
   };
 }

@@ -41,8 +41,14 @@ async function alertsOf(state: StateQueries, step: string, prefix: string, limit
   let cursor: string | undefined;
   try {
     do {
-      const page = await state.list(step, { alerts: true, prefix, limit: limit - found.alerts.length, cursor });
-      for (const { key, node, value } of page.entries) found.alerts.push({ ...(value as OpenAlert), key, node });
+      const page = await state.list(step, {
+        alerts: true,
+        prefix,
+        limit: limit - found.alerts.length,
+        cursor,
+      });
+      for (const { key, node, value } of page.entries)
+        found.alerts.push({ ...(value as OpenAlert), key, node });
       found.warning ??= page.warning;
       cursor = page.cursor;
     } while (cursor && found.alerts.length < limit);

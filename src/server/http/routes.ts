@@ -6,7 +6,8 @@ import { jobNameOf } from '../job/status.js';
 import type { Status } from '../../protocol/status.js';
 import { page } from '../dashboard/assets.js';
 import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
-import { topologyList } from '../dashboard/topology-list.js';
+import { topologyCards } from '../dashboard/topology-cards.js';
+import { alertsReply } from './alerts.js';
 import { historyReply } from './history.js';
 import { json, plain, type Reply } from './reply.js';
 import { stateReply } from './state.js';
@@ -23,9 +24,10 @@ export type Routes<Target> = Record<
 
 /** Below `/topologies/NAME`, and under `run` also at the root. */
 export const JOB_ROUTES: Routes<Job> = {
-  '/': () => page(),
+  '/': () => page('index.html'),
   '/api/status': (job) => json(job.status()),
   '/api/history': historyReply,
+  '/api/alerts': alertsReply,
   '/api/state': stateReply,
   '/api/state/:step': stateReply,
   '/api/state/:step/*key': stateReply,
@@ -34,7 +36,8 @@ export const JOB_ROUTES: Routes<Job> = {
 };
 
 export const SERVER_ROUTES: Routes<JobManager> = {
-  '/': (manager) => topologyList(manager.list()),
+  '/': () => page('topologies.html'),
+  '/api/overview': (manager) => json(topologyCards(manager)),
   '/api/topologies': (manager) => json(manager.list()),
   '/healthz': (manager) => health(faultsOfAll(manager)),
   // The label is the job's full name, since a topology may run both on real and on simulated input.

@@ -104,7 +104,11 @@ function refusalOf(request: IncomingMessage, { credentials, token }: HttpServerO
     return refuse(403, 'requests from other sites, or for other host names, are refused');
   }
   if (credentials?.password && !isLoggedIn(request, credentials) && !hasToken(request, token)) {
-    return refuse(401, 'a login is needed', { 'www-authenticate': 'Basic realm="Freshet", charset="UTF-8"' });
+    // The page polls, and a browser would prompt for each request that gets a Basic challenge.
+    const challenge = headers['x-requested-with']
+      ? 'Bearer realm="Freshet"'
+      : 'Basic realm="Freshet", charset="UTF-8"';
+    return refuse(401, 'a login is needed', { 'www-authenticate': challenge });
   }
   if (method !== 'GET' && method !== 'HEAD') {
     return refuse(405, 'only GET and HEAD are answered', { allow: 'GET, HEAD' });

@@ -135,12 +135,14 @@ export class StateQueries {
     while (units.length > 0) {
       const unit = units[0]!;
       const read = { prefix, limit: limit - entries.length, from, alerts };
-      const reply = await this.read(unit, read, from === START && !alerts).catch((error: unknown): StateReply => {
-        // One gateway that is away must not hide the others.
-        if (!(error instanceof StateUnavailable) || all.length === 1) throw error;
-        doubts.add(error.message);
-        return { entries: [] };
-      });
+      const reply = await this.read(unit, read, from === START && !alerts).catch(
+        (error: unknown): StateReply => {
+          // One gateway that is away must not hide the others.
+          if (!(error instanceof StateUnavailable) || all.length === 1) throw error;
+          doubts.add(error.message);
+          return { entries: [] };
+        },
+      );
       if (reply.isBehind) doubts.add(behind(unit));
       entries.push(...entriesOf(unit, reply));
       for (const { length } of reply.entries) bytes += length;

@@ -12,7 +12,8 @@ export interface ScanPosition {
   hash: number;
 }
 
-export type StateRead = { key: string } | { prefix: string; limit: number; from: ScanPosition; alerts?: boolean };
+export type StateRead =
+  { key: string } | { prefix: string; limit: number; from: ScanPosition; alerts?: boolean };
 
 export interface StateReply {
   /** Each is a `StateEntry` as JSON. */

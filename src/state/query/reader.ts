@@ -112,7 +112,9 @@ export function answer(
     if (!reader) continue;
     left.delete(group);
     const start = group === from.groups[0] ? from.hash : 0;
-    for (const [key, hash, toEntry] of read.alerts ? reader.scanAlerts(group, start) : reader.scan(group, start)) {
+    for (const [key, hash, toEntry] of read.alerts
+      ? reader.scanAlerts(group, start)
+      : reader.scan(group, start)) {
       // A reply ends only between two hashes, and after at least one key, so that every reply makes progress.
       const isFull = entries.length >= limit || bytes >= REPLY.bytes || clock.monotonic() > deadline;
       if (isFull && lastHash !== undefined && hash !== lastHash)

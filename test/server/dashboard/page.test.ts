@@ -32,11 +32,11 @@ describe('the flow', () => {
   it('moves the mark of the bottleneck only for a clear lead', () => {
     const flowAt = (...busy) =>
       flowOf(status({ tasks: busy.map((busy, index) => task(`${'ab'[index]}#0`, 'edge', { busy })) }));
-    const { id, step } = bottleneckOf(flowAt(0.2, 0.1));
+    const { id, step } = bottleneckOf(flowAt(0.6, 0.1));
     expect(step).toBe('a');
-    expect(bottleneckOf(flowAt(0.2, 0.25), id).step).toBe('a');
+    expect(bottleneckOf(flowAt(0.6, 0.65), id).step).toBe('a');
     expect(bottleneckOf(flowAt(0.8, 1), id).step).toBe('b');
-    expect(bottleneckOf(flowAt(0, 0), id)).toBeUndefined();
+    expect(bottleneckOf(flowAt(0.01, 0.3), id)).toBeUndefined();
   });
 
   it('follows the slowest branch that carries tuples', () => {
@@ -51,6 +51,16 @@ describe('the flow', () => {
     const path = slowestPath(flowOf(status({ tasks, edges })), 'out');
     expect(path.map(({ box }) => box.step)).toEqual(['in', 'slow', 'out']);
     expect(timeOf(path)).toBe(10);
+  });
+
+  it("counts neither the time before a buffer twice, nor a sink's wait for its acknowledgement", () => {
+    const tasks = [
+      task('in', 'edge', { kind: 'source', waitMs: 100, serviceMs: 0 }),
+      task('kept', 'edge', { kind: 'buffer', waitMs: 900, serviceMs: 0, inputRate: 0 }),
+      task('out', 'edge', { kind: 'sink', waitMs: 1, serviceMs: 40 }),
+    ];
+    const flow = flowOf(status({ tasks, edges: [edge('in', 'kept'), edge('kept', 'out')] }));
+    expect(timeOf(slowestPath(flow, 'out'))).toBe(901);
   });
 });
 
@@ -83,11 +93,11 @@ describe('the layout', () => {
 
 it('smooths a step that works in bursts, and forgets old bursts', () => {
   const smoothed = smoother();
-  const at = (time, inputRate, serviceMs) =>
-    smoothed(status({ time, tasks: [task('plot#0', 'edge', { inputRate, serviceMs })] })).tasks[0];
-  at(0, 6, 40);
-  expect(at(1_000, 0, 0)).toMatchObject({ inputRate: 3, serviceMs: 40 });
-  expect(at(60_000, 0, 0)).toMatchObject({ inputRate: 0, serviceMs: 0 });
+  const at = (time, inputRate) =>
+    smoothed(status({ time, tasks: [task('plot#0', 'edge', { inputRate })] })).tasks[0].inputRate;
+  at(0, 6);
+  expect(at(1_000, 0)).toBe(3);
+  expect(at(60_000, 0)).toBe(0);
 });
 
 it('keeps the edges into a task that has stopped reporting', () => {
@@ -141,6 +151,9 @@ it.each([
   ['rate', 12_345, '12.3k/s'],
   ['size', 1023, '0.999 KiB'],
   ['percent', 0.001, '<1%'],
+  ['moment', 1e18, '–'],
+  ['quantity', 1013.25, '1,013.25'],
+  ['quantity', 1_800_000_000_123, '1,800,000,000,123'],
   ['quantity', 1e21, '1.00e+21'],
   ['payload', Buffer.from('5 °C €').subarray(0, -1).toString('base64'), '5 °C '],
   ['payload', 'AP8=', '00 ff'],

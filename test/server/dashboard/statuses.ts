@@ -32,6 +32,7 @@ export const task = (id, node, more = {}) => ({
   id,
   operator: id.split('#')[0],
   kind: 'operator',
+  part: 'own',
   node,
   implementation: 'default',
   alternatives: ['default'],
@@ -82,7 +83,7 @@ export const status = (more = {}) => ({
   tasks: [
     task('sensors#0', 'edge', { kind: 'source' }),
     task('parse#0', 'edge', { failed: 1, dropped: 3, drops: { late: 3 } }),
-    task('count#0', 'cloud', { implementation: 'exact', alternatives: ['exact', 'sketch'], busy: 0.4 }),
+    task('count#0', 'cloud', { implementation: 'exact', alternatives: ['exact', 'sketch'], busy: 0.6 }),
     task('count#1', 'cloud', { implementation: 'exact', alternatives: ['exact', 'sketch'] }),
     task('out#0', 'cloud', { kind: 'sink' }),
   ],

@@ -27,7 +27,14 @@ export function urlOf(path: string, query: Query = {}): string {
 /** Resolves to the answer's JSON, or rejects with a `RequestError`. */
 export async function request<T>(url: string, init: RequestInit = {}): Promise<T> {
   try {
-    const response = await fetch(urlOf(url), { signal: AbortSignal.timeout(ANSWER_WITHIN_MS), ...init });
+    const headers = new Headers(init.headers);
+    // Has the server refuse an outdated login without making the browser prompt.
+    headers.set('x-requested-with', 'fetch');
+    const response = await fetch(urlOf(url), {
+      signal: AbortSignal.timeout(ANSWER_WITHIN_MS),
+      ...init,
+      headers,
+    });
     if (!response.ok) throw new RequestError(response.status, (await response.text()).trim());
     return (await response.json()) as T;
   } catch (error) {

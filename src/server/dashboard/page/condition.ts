@@ -1,60 +1,59 @@
-// The top of every view: what is running, and whether all is well.
-import type { Status } from '../../../protocol/status.js';
-import { byId, type Child, h, patch } from './dom.js';
-import { age, clock } from './format.js';
-import { whyNotReady, whyUnhealthy } from './readiness.js';
+// The top of every view: what is running, whether all is well, and if not, why.
+import type { JobStatus } from '../../job/status.js';
+import { hrefTo } from './address.js';
+import type { RequestError } from './api.js';
+import { byId, h, patch } from './dom.js';
+import { findingRow, findingsOf, lossOfContact } from './findings.js';
+import { whyNoResults } from './first-steps.js';
+import { age } from './format.js';
+import { alertMark, alertsIn, type Mark } from './trouble.js';
 
-function showName(status: Status): void {
-  patch(byId('name'), status.topology);
-  byId('simulated').hidden = !status.simulated;
-  patch(
-    byId('about'),
-    status.tasks.length > 0 && `${status.broker} · up ${age(status.time - status.startedAt)}`,
-  );
+const IS_ON_SERVER = /\/topologies\/[^/]+\/$/.test(location.pathname);
+
+export interface Connection {
+  /** Why the latest request for the status failed. */
+  error?: RequestError;
+  paused: boolean;
 }
 
-export function showCondition(
-  status: Status | undefined,
-  { lost, paused }: { lost: boolean; paused: boolean },
-): void {
-  const show = (state: string, tone: string, ...notice: Child[]): void => {
-    document.title = [status?.topology, state !== 'Running' && state, 'Freshet'].filter(Boolean).join(' · ');
-    patch(byId('state'), h('span.state', { class: tone }, state));
-    patch(byId('notice'), notice.length > 0 && h('div.notice', { class: tone }, notice));
-  };
-  if (status) showName(status);
-  document.body.classList.toggle('lost', lost);
-
-  if (paused) show('Page paused', '');
-  else if (lost) {
-    const since = status ? `What you see is from ${clock(status.time)}. ` : '';
-    const advice = `${since}This page will carry on when the run answers again.`;
-    show('No contact', 'bad', h('strong', {}, 'The run has ended, or cannot be reached. '), advice);
-  } else if (!status) show('Connecting', '');
-  else if (status.health.state === 'failing')
-    show('Failing', 'bad', h('strong', {}, 'Failing: '), `${whyUnhealthy(status)}.`);
-  else if (!status.ready)
-    show('Not ready', 'warn', h('strong', {}, 'Not ready: '), `${whyNotReady(status)}.`);
-  else if (status.health.state === 'degraded')
-    show('Degraded', 'warn', h('strong', {}, 'Degraded: '), `${whyUnhealthy(status)}.`);
-  else if (status.tasks.every(({ received }) => received === 0)) show('Running', 'good', howToBegin(status));
-  else show('Running', 'good');
-}
-
-function howToBegin({ inputs, broker, simulated }: Status): Child {
-  const heading = h('strong', {}, 'No input yet. ');
-  if (simulated) return [heading, 'The simulated sensors are starting.'];
-  if (inputs.length === 0) return [heading, 'Every task is running and waits for its sources.'];
-  const topic = inputs[0]!.replace(/[+#]/g, 'demo');
-  return [
-    heading,
-    ['Publish to ', h('code', {}, inputs.join(', ')), ' on ', h('code', {}, broker), '. '],
-    "To send a file's lines:",
-    h('pre', {}, `freshet feed FILE --broker ${quoted(broker)} --topic ${quoted(topic)}`),
-    ['Or start the run again with ', h('code', {}, '--simulate'), '.'],
+export function showCondition(status: JobStatus | undefined, { error, paused }: Connection): void {
+  const findings = error ? [lossOfContact(error, status)] : status ? findingsOf(status) : [];
+  const trouble = findings.find(({ tone }) => tone !== 'good');
+  const alerts = status && !error ? alertsIn(status.tasks) : 0;
+  const marks: Mark[] = [
+    ...(paused ? [{ label: 'Page paused', tone: '' as const }] : []),
+    ...(trouble ? [trouble] : []),
+    ...(alerts > 0 ? [alertMark(alerts)] : []),
   ];
+
+  if (status) showName(status);
+  document.title = [...marks.map(({ label }) => label), status?.topology, 'Freshet']
+    .filter(Boolean)
+    .join(' · ');
+  document.body.classList.toggle('lost', !!error);
+  byId('top').dataset.tone = alerts > 0 ? 'bad' : (trouble?.tone ?? '');
+  if (marks.length === 0)
+    marks.push(status ? { label: 'Running', tone: 'good' } : { label: 'Connecting', tone: '' });
+  patch(
+    byId('state'),
+    marks.map(({ label, tone }) => h('a.state', { class: tone, href: hrefTo({ view: '' }) }, label)),
+  );
+  const rows = findings.map((finding) => findingRow(finding, status?.time ?? 0));
+  patch(byId('findings'), rows);
+  byId('findings').className = `notice findings scroll ${findings[0]?.tone ?? ''}`;
+  byId('findings').hidden = rows.length === 0;
+  const advice = status?.ready && !trouble && alerts === 0 && whyNoResults(status);
+  patch(byId('advice'), advice && h('div.notice.info', {}, advice));
 }
 
-function quoted(word: string): string {
-  return /^[\w/.:,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+function showName({ topology, simulated, version, tasks, broker, time, startedAt }: JobStatus): void {
+  patch(byId('home'), IS_ON_SERVER ? h('a', { href: '../../' }, 'Freshet') : 'Freshet');
+  patch(byId('name'), topology);
+  byId('simulated').hidden = !simulated;
+  const facts = [
+    IS_ON_SERVER && version && `version ${version}`,
+    broker,
+    tasks.length > 0 && `up ${age(time - startedAt)}`,
+  ];
+  patch(byId('about'), facts.filter(Boolean).join(' · '));
 }

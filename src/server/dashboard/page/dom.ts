@@ -42,6 +42,8 @@ export function patch(parent: Element, ...children: Child[]): void {
 }
 
 function patchElement(current: Element, next: Element): void {
+  // Whether a `details` is open is the user's choice.
+  if (current instanceof HTMLDetailsElement) next.toggleAttribute('open', current.open);
   for (const name of current.getAttributeNames()) if (!next.hasAttribute(name)) current.removeAttribute(name);
   for (const { name, value } of next.attributes) {
     if (current.getAttribute(name) !== value) setAttribute(current, name, value);

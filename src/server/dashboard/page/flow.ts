@@ -1,11 +1,14 @@
 // The topology as the page shows it: a box for the tasks of one step in one place, and arrows between boxes.
 import type { NodeState, Status, TaskStatus } from '../../../protocol/status.js';
 import { groups, meanOf, sum } from './sums.js';
+import { type Mark, markOf } from './trouble.js';
 
 /** This many nodes that run the same steps, such as a fleet of gateways, are drawn as one. */
 const FOLD_FROM_NODES = 4;
 /** How much busier than the bottleneck a box must be to replace it, so that the label does not flicker. */
 const OVERTAKE = 1.5;
+/** A box that is less busy than this limits nothing. */
+const BOTTLENECK_FROM = 0.5;
 
 export interface Place {
   id: string;
@@ -19,6 +22,7 @@ export interface Box {
   kind: TaskStatus['kind'];
   place: Place;
   tasks: TaskStatus[];
+  mark?: Mark;
   /** The `busy` share of the box's busiest task. */
   busy: number;
   waitMs: number;
@@ -57,8 +61,9 @@ export function flowOf(status: Status): Flow {
     kind: tasks[0].kind,
     place: placeOf(tasks[0]),
     tasks,
+    mark: markOf(status, tasks),
     busy: Math.max(...tasks.map(({ busy }) => busy)),
-    waitMs: meanOf(tasks.map((task) => [task.waitMs, task.inputRate])),
+    waitMs: meanOf(tasks.map((task) => [task.waitMs, Math.max(task.inputRate, task.outputRate)])),
     serviceMs: meanOf(tasks.map((task) => [task.serviceMs, task.inputRate])),
   }));
 
@@ -90,11 +95,14 @@ function placesByNode({ nodes, tasks }: Status): Map<string, Place> {
   return places;
 }
 
-/** The box that would be the first to fall behind. `previous` is the id of the last bottleneck shown. */
+/** The box that would be the first to fall behind, if one is near that. `previous` is the id of the last bottleneck shown. */
 export function bottleneckOf({ boxes }: Flow, previous?: string): Box | undefined {
   const score = (box: Box): number =>
     box.id === previous ? Math.min(box.busy * OVERTAKE, box.busy + 0.1) : box.busy;
-  return boxes.filter(({ busy }) => busy > 0).sort((a, b) => score(b) - score(a))[0];
+  // A sink that fails is busy with its retries.
+  return boxes
+    .filter((box) => score(box) >= BOTTLENECK_FROM && box.mark?.label !== 'failing')
+    .sort((a, b) => score(b) - score(a))[0];
 }
 
 /** The slowest path from a source to the step `sink`, keeping to arrows that carry tuples where it can. */
@@ -116,6 +124,19 @@ export function slowestPath({ boxes, arrows }: Flow, sink: string): Hop[] {
   return slowest(boxes.filter(({ step }) => step === sink).map(pathTo));
 }
 
+/** The parts of each hop's time, up to the moment at which the sink begins to write, as latency is. */
+export function timesOf(path: Hop[]): { linkMs: number; waitMs: number; workMs: number }[] {
+  let elapsed = 0;
+  return path.map(({ box, via }) => {
+    const linkMs = via?.transitMs ?? 0;
+    // A buffer's wait counts from the arrival of the input, so it includes the hops before it.
+    const waitMs = box.kind === 'buffer' ? Math.max(0, box.waitMs - elapsed - linkMs) : box.waitMs;
+    const workMs = box.kind === 'sink' ? 0 : box.serviceMs;
+    elapsed += linkMs + waitMs + workMs;
+    return { linkMs, waitMs, workMs };
+  });
+}
+
 export function timeOf(path: Hop[]): number {
-  return sum(path.map(({ box, via }) => (via?.transitMs ?? 0) + box.waitMs + box.serviceMs));
+  return sum(timesOf(path).map(({ linkMs, waitMs, workMs }) => linkMs + waitMs + workMs));
 }

@@ -2,6 +2,7 @@ const fourDigits = new Intl.NumberFormat('en', { maximumSignificantDigits: 4 });
 const threeDigits = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 const twoDigits = new Intl.NumberFormat('en', { maximumSignificantDigits: 2 });
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const threeDecimals = new Intl.NumberFormat('en', { maximumFractionDigits: 3 });
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const timeOfDay = new Intl.DateTimeFormat('en', { timeStyle: 'medium', hourCycle: 'h23' });
 const dayOfYear = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric' });
@@ -15,6 +16,7 @@ export const clock = (time: number): string => timeOfDay.format(time);
 
 /** The time of day, and the day too unless that is the day of `now`. */
 export function moment(time: number, now: number): string {
+  if (Number.isNaN(new Date(time).getTime())) return UNKNOWN;
   const day = dayOfYear.format(time);
   return day === dayOfYear.format(now) ? clock(time) : `${day}, ${clock(time)}`;
 }
@@ -56,8 +58,22 @@ export function size(bytes: number): string {
 
 export function quantity(value: number): string {
   const magnitude = Math.abs(value);
-  if (magnitude >= 1e9 || (magnitude > 0 && magnitude < 1e-4)) return value.toExponential(2);
-  return (magnitude < 1000 ? fourDigits : whole).format(value);
+  if (magnitude >= 1e15 || (magnitude > 0 && magnitude < 1e-4)) return value.toExponential(2);
+  return (magnitude < 1 ? fourDigits : threeDecimals).format(value);
+}
+
+/** SenML's names for the units that people know by a symbol. */
+const SYMBOLS = new Map([
+  ['Cel', '°C'],
+  ['deg', '°'],
+  ['Ohm', 'Ω'],
+  ['m2', 'm²'],
+  ['m3', 'm³'],
+]);
+
+export function withUnit(value: number | string | boolean, unit?: string): string {
+  const text = typeof value === 'number' ? quantity(value) : String(value);
+  return unit ? `${text} ${SYMBOLS.get(unit) ?? unit}` : text;
 }
 
 /** A payload as text if it is UTF-8, perhaps cut short, and otherwise in hex. */

@@ -2,7 +2,7 @@
 import { hrefToStep } from './address.js';
 import { h, patch, svg } from './dom.js';
 import { type Arrow, bottleneckOf, type Box, type Flow, flowOf, type Place } from './flow.js';
-import { duration, percent, plural, rate } from './format.js';
+import { percent, rate } from './format.js';
 import { curveBetween, type Frame, type GraphLayout, layOut, type Point } from './graph-layout.js';
 import { type Panel, scroller, section } from './panel.js';
 
@@ -29,8 +29,8 @@ export const graph: Panel = {
 
 function showGraph(flow: Flow): void {
   bottleneck = bottleneckOf(flow, bottleneck?.id);
-  patch(caption, bottleneck && describeBottleneck(bottleneck));
-  if (flow.boxes.length === 0) return patch(container, h('p.empty', {}, 'No task has been planned yet.'));
+  patch(caption, bottleneck ? describeBottleneck(bottleneck) : 'Choose a step to look into it');
+  if (flow.boxes.length === 0) return patch(container, h('p.empty', {}, 'No task is running.'));
 
   const room = Math.floor(container.clientWidth / ROOM_STEP_PX) * ROOM_STEP_PX;
   const shape = JSON.stringify([
@@ -99,28 +99,32 @@ function drawBox(box: Box, { frames }: GraphLayout): Element {
   const frame = frames.get(box.id)!;
   const { x, y, width, height } = fromTopLeft(frame);
   const isBottleneck = box === bottleneck;
+  const tone = box.busy >= SATURATED ? 'bad' : 'warn';
+  const mark = isBottleneck && box.mark?.tone !== 'bad' ? { label: 'bottleneck', tone } : box.mark;
+  const markWidth = mark ? measure('600 10px', mark.label) + 14 : 0;
   const detail = detailOf(box);
-  const facts = [
-    `${box.step}: ${plural(box.tasks.length, 'task')} on ${box.place.label}`,
-    ...implementationsOf(box).filter(Boolean),
-    `${percent(box.busy)} busy; a tuple waits ${duration(box.waitMs)} and takes ${duration(box.serviceMs)}`,
-  ];
   return svg(
     'a.box',
     {
       href: hrefToStep(box.step),
-      class: [box.kind, isBottleneck && 'bottleneck', box.busy >= SATURATED && 'saturated']
+      class: [box.kind, mark && `marked ${mark.tone}`, isBottleneck && 'bottleneck']
         .filter(Boolean)
         .join(' '),
+      'aria-label': [`${box.step} on ${box.place.label}`, mark?.label].filter(Boolean).join(', '),
     },
-    svg('title', {}, facts.join('\n')),
     svg('rect.body', { x, y, width, height, rx: 7 }),
     svg('text.name', { x: frame.x, y: frame.y - (detail ? 7 : 0) }, titleOf(box)),
     detail && svg('text.detail', { x: frame.x, y: frame.y + 8 }, detail),
     !frames.has(box.place.id) && svg('text.where', { x: frame.x, y: y - 8 }, captionOf(box.place)),
-    isBottleneck && [
-      svg('rect.mark', { x: frame.x - 33, y: y + height - 5, width: 66, height: 15, rx: 7.5 }),
-      svg('text.mark', { x: frame.x, y: y + height + 2 }, 'bottleneck'),
+    mark && [
+      svg('rect.mark', {
+        x: frame.x - markWidth / 2,
+        y: y + height - 5,
+        width: markWidth,
+        height: 15,
+        rx: 7.5,
+      }),
+      svg('text.mark', { x: frame.x, y: y + height + 2 }, mark.label),
     ],
   );
 }
@@ -142,13 +146,14 @@ function implementationsOf({ tasks }: Box): string[] {
 
 /** Wide enough for any implementation, so that a switch moves nothing. */
 function widthOf(box: Box): number {
-  const measure = (font: string, text: string): number => {
-    ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
-    return ruler.measureText(text).width;
-  };
   const { alternatives } = box.tasks[0]!;
   const details = alternatives.length > 1 ? alternatives.map((name) => measure('11px', shorten(name))) : [];
   return Math.ceil(Math.max(38, measure('600 13px', titleOf(box)), ...details)) + 16;
+}
+
+function measure(font: string, text: string): number {
+  ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
+  return ruler.measureText(text).width;
 }
 
 function shorten(text: string): string {

@@ -2,7 +2,7 @@
 import type { Status } from '../../../protocol/status.js';
 import { picker } from './address.js';
 import { h, patch } from './dom.js';
-import { flowOf, type Hop, slowestPath, timeOf } from './flow.js';
+import { flowOf, type Hop, slowestPath, timeOf, timesOf } from './flow.js';
 import { duration } from './format.js';
 import { legend, type Panel, section } from './panel.js';
 import { sum } from './sums.js';
@@ -36,17 +36,17 @@ function show(status: Status): void {
   }
 
   let start = 0;
-  const rows = path.flatMap(rowsOf).map(({ label, parts }) => {
+  const rows = rowsOf(path).map(({ label, parts }) => {
     const bars = parts.map(([kind, ms]) => {
       const style = `left: ${(100 * start) / total}%; width: ${(100 * ms) / total}%`;
       start += ms;
-      return ms > 0 && h('i', { class: kind, style, title: `${kind} ${duration(ms)}` });
+      return ms > 0 && h('i', { class: kind, style });
     });
     const spoken = parts.map(([kind, ms]) => `${kind} ${duration(ms)}`).join(', ');
     return h(
       'li',
       { class: parts[0]![0] === 'link' && 'faint' },
-      h('span.clip', { title: label }, label),
+      h('span.clip', {}, label),
       h('span.track', { role: 'img', 'aria-label': spoken }, bars),
       h('span.number', {}, duration(sum(parts.map(([, ms]) => ms)))),
     );
@@ -54,22 +54,25 @@ function show(status: Status): void {
   patch(waterfall, h('ol.waterfall', {}, rows));
   patch(
     note,
-    // Latency is taken as the sink begins to write, so the wait for its acknowledgement is no part of it.
-    `${duration(total - path.at(-1)!.box.serviceMs)} on average until the sink writes. `,
+    `${duration(total)} on average until the sink writes. `,
     `Its median latency is ${duration(sink.latency.p50)}`,
     sink.predicted === null ? '.' : `; the plan expects ${duration(sink.predicted)}.`,
+    ` The write is then acknowledged after ${duration(path.at(-1)!.box.serviceMs)}.`,
   );
 }
 
-function rowsOf({ box, via }: Hop): Row[] {
-  const waitsIn = box.kind === 'source' || box.kind === 'buffer' ? 'log' : 'queue';
-  const own: Row = {
-    label: box.step,
-    parts: [
-      [waitsIn, box.waitMs],
-      ['work', box.serviceMs],
-    ],
-  };
-  if (!via || (via.from.place === box.place && via.transitMs === 0)) return [own];
-  return [{ label: `${via.from.place.label} → ${box.place.label}`, parts: [['link', via.transitMs]] }, own];
+function rowsOf(path: Hop[]): Row[] {
+  return timesOf(path).flatMap(({ linkMs, waitMs, workMs }, index): Row[] => {
+    const { box, via } = path[index]!;
+    const waitsIn = box.kind === 'source' || box.kind === 'buffer' ? 'log' : 'queue';
+    const own: Row = {
+      label: box.step,
+      parts: [
+        [waitsIn, waitMs],
+        ['work', workMs],
+      ],
+    };
+    if (!via || (via.from.place === box.place && linkMs === 0)) return [own];
+    return [{ label: `${via.from.place.label} → ${box.place.label}`, parts: [['link', linkMs]] }, own];
+  });
 }

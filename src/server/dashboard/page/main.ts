@@ -1,7 +1,7 @@
 // Asks the server for the topology's status, and shows the view that the address names.
 import type { JobStatus } from '../../job/status.js';
 import { hrefTo, param } from './address.js';
-import { request } from './api.js';
+import { request, type RequestError } from './api.js';
 import { showCondition } from './condition.js';
 import { byId, h, patch } from './dom.js';
 import { count } from './format.js';
@@ -16,12 +16,12 @@ const HIDDEN_POLL_MS = 5_000;
 
 const smoothed = smoother();
 let status: JobStatus | undefined;
-let lost = false;
+let error: RequestError | undefined;
 let paused = false;
 let shown: View | undefined;
 
 function render(): void {
-  showCondition(status, { lost, paused });
+  showCondition(status, { error, paused });
   if (!status || document.hidden) return;
   const view = VIEWS.find(({ id }) => id === param('view')) ?? VIEWS[0]!;
   showTabs(view, status);
@@ -44,12 +44,15 @@ function showTabs(current: View, status: JobStatus): void {
 }
 
 async function poll(): Promise<void> {
-  const next = paused ? status : await request<JobStatus>('api/status').catch(() => undefined);
+  let failure: RequestError | undefined;
+  const next = paused
+    ? status
+    : await request<JobStatus>('api/status').catch((cause: RequestError) => void (failure = cause));
   // A new start time means a new run, whose page may differ.
   if (next && status && next.startedAt !== status.startedAt) return location.reload();
   setTimeout(() => void poll(), document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   if (paused) return;
-  lost = !next;
+  error = failure;
   if (next) {
     status = { ...next, ...smoothed(next) };
     recordLatency(next);

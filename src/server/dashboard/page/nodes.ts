@@ -32,6 +32,7 @@ function card(node: NodeStatus, { tasks, logs, links }: Status): Element {
     plural(tasks.filter((task) => task.node === node.id).length, 'task'),
     isLive && node.rssBytes !== null && `${size(node.rssBytes)} resident`,
     sent > 0 && `${size(sent)} sent`,
+    isLive && node.pid !== null && `pid ${node.pid}`,
     node.remote && (node.deviceType ?? 'remote'),
   ];
   const tags = node.tags.filter((tag) => tag !== node.id).join(', ');
@@ -41,7 +42,7 @@ function card(node: NodeStatus, { tasks, logs, links }: Status): Element {
     h(
       'header',
       {},
-      h('h3.clip', { title: node.pid !== null && `pid ${node.pid}` }, node.id),
+      h('h3.clip', {}, node.id),
       h('span.faint.clip.grow', {}, tags),
       node.overloaded && h('span.badge.warn', {}, 'overloaded'),
       node.refused > 0 && h('span.badge.bad', {}, `${plural(node.refused, 'message')} refused`),
@@ -90,7 +91,7 @@ function logGauge(log: LogStatus): Child {
 function gauge(name: string, figure: Child, meaning: string, bars: Child): Element {
   return h(
     'div.gauge',
-    { title: meaning },
+    {},
     h('span.faint', {}, name),
     h('span.meter', { role: 'img', 'aria-label': meaning }, bars),
     h('span.number', {}, figure),

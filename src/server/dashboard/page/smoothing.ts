@@ -4,7 +4,7 @@ import { groups, meanOf } from './sums.js';
 
 const SPAN_MS = 10_000;
 
-/** Returns a function that gives a status the mean rates and times of the last ten seconds. */
+/** Returns a function that gives a status the mean rates of the last ten seconds. */
 export function smoother(): (status: Status) => Status {
   let recent: Status[] = [];
   return (reported) => {
@@ -43,8 +43,6 @@ function meanTask(history: TaskStatus[]): Partial<TaskStatus> {
     inputRate: meanOf(history.map((task) => [task.inputRate, 1])),
     outputRate: meanOf(history.map((task) => [task.outputRate, 1])),
     busy: meanOf(history.map((task) => [task.busy, 1])),
-    waitMs: meanOf(history.map((task) => [task.waitMs, task.inputRate])),
-    serviceMs: meanOf(history.map((task) => [task.serviceMs, task.inputRate])),
   };
 }
 

@@ -1,43 +1,52 @@
 // The table of tasks, with its filter.
-import type { Status, TaskStatus } from '../../../protocol/status.js';
+import type { TaskStatus } from '../../../protocol/status.js';
 import { hrefToStep, param, searchBox } from './address.js';
-import { h, patch } from './dom.js';
+import { type Child, h, patch } from './dom.js';
 import { count, duration, percent, rate } from './format.js';
 import { SATURATED } from './graph.js';
 import { type Panel, scroller, section } from './panel.js';
 
-const NOT_CHECKPOINTED =
-  'A volatile operator or your own function holds values here. A crash or a move loses them.';
-
 const NAMES = ['Task', 'Node', 'Implementation'];
 const FIGURES = 'In Out Busy Queued Wait Work Received Filtered Rejected Dropped Keys'.split(' ');
+const NOT_CHECKPOINTED =
+  'Not checkpointed: a volatile operator or your own function holds values there. A crash or a move loses them.';
 
 const filter = searchBox('tasks', 'Filter by task, node or implementation', 'Filter');
-const head = h(
-  'tr',
-  {},
-  NAMES.map((name) => h('th', {}, name)),
-  FIGURES.map((name) => h('th.number', {}, name)),
-);
-const body = h('tbody', { id: 'tasks' });
-const table = scroller('div.table', 'Tasks', h('table', {}, h('thead', {}, head), body));
 
-export const tasks: Panel = {
-  element: section('section.card', 'Tasks', h('div.aside', {}, filter), table),
-  show,
-};
+export const tasks = taskTable(h('div.aside', {}, filter), ({ id, node, implementation }) => {
+  const text = `${id} ${node ?? ''} ${implementation}`.toLowerCase();
+  return param('tasks')
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
+});
 
-function show({ tasks }: Status): void {
-  const words = param('tasks').toLowerCase().split(/\s+/);
-  const shown = tasks.filter(({ id, node, implementation }) =>
-    words.every((word) => `${id} ${node ?? ''} ${implementation}`.toLowerCase().includes(word)),
-  );
-  const none = h(
+export const tasksOfStep = taskTable(null, ({ operator }) => operator === param('step'));
+
+function taskTable(controls: Child, isShown: (task: TaskStatus) => boolean): Panel {
+  const head = h(
     'tr',
     {},
-    h('td.empty', { colspan: head.children.length }, tasks.length > 0 ? 'No task matches.' : 'No tasks yet.'),
+    NAMES.map((name) => h('th', {}, name)),
+    FIGURES.map((name) => h('th.number', {}, name)),
   );
-  patch(body, shown.length > 0 ? shown.map(row) : none);
+  const body = h('tbody', { id: 'tasks' });
+  const table = scroller('div.table', 'Tasks', h('table', {}, h('thead', {}, head), body));
+  const note = h('p.note', {}, NOT_CHECKPOINTED);
+  return {
+    element: section('section.card', 'Tasks', controls, table, note),
+    show({ tasks }) {
+      const shown = tasks.filter(isShown);
+      const why = tasks.length > 0 ? 'No task matches.' : 'No task is running.';
+      patch(
+        body,
+        shown.length > 0
+          ? shown.map(row)
+          : h('tr', {}, h('td.empty', { colspan: head.children.length }, why)),
+      );
+      note.toggleAttribute('hidden', !shown.some(({ outOfTurn }) => outOfTurn));
+    },
+  };
 }
 
 function row(task: TaskStatus): Element {
@@ -54,7 +63,7 @@ function row(task: TaskStatus): Element {
       'th',
       { scope: 'row' },
       h('a', { href: hrefToStep(task.operator) }, task.id),
-      task.outOfTurn && h('span.badge.warn', { title: NOT_CHECKPOINTED }, 'not checkpointed'),
+      task.outOfTurn && h('span.badge.warn', {}, 'not checkpointed'),
     ),
     h('td', {}, task.node ?? h('span.badge.bad', {}, 'no node')),
     h('td', {}, task.implementation, others.length > 0 && h('small', {}, `or ${others.join(', ')}`)),

@@ -1,3 +1,4 @@
+import { alertsOfStep, allAlerts } from './alerts.js';
 import { figures } from './figures.js';
 import { graph } from './graph.js';
 import { rejected, timeline } from './journal.js';
@@ -7,14 +8,14 @@ import { nodes } from './nodes.js';
 import type { View } from './panel.js';
 import { results } from './results.js';
 import { stepSummary } from './step.js';
-import { tasks } from './tasks.js';
+import { tasks, tasksOfStep } from './tasks.js';
 
 /** The first is shown unless the address names another. */
 export const VIEWS: View[] = [
   {
     id: 'overview',
     title: 'Overview',
-    panels: [figures, results, graph, latency, timeline],
+    panels: [allAlerts, figures, results, graph, latency, timeline],
   },
   {
     id: 'dead-letters',
@@ -29,6 +30,6 @@ export const VIEWS: View[] = [
   },
   {
     id: 'step',
-    panels: [stepSummary],
+    panels: [stepSummary, alertsOfStep, tasksOfStep],
   },
 ];
