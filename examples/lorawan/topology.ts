@@ -1,14 +1,8 @@
-// Soil probes in Home Assistant, with an alert for a dry bed. Each gateway runs its own ChirpStack and publishes to
-// the site's broker, so a frame arrives once for each gateway that hears it.
+// Soil probes in Home Assistant. Each gateway runs its own ChirpStack, so a frame can arrive several times.
 import { topology, type TopologyBuilder } from 'freshet';
 import { dedupe, fromMqtt, isNumeric, lorawanDecode, lorawanParse, series } from 'freshet/operators';
-import {
-  strongerSignal,
-  threshold,
-  toHomeAssistant,
-  type NumericReading,
-  type Uplink,
-} from 'freshet/operators';
+import { strongerSignal, threshold, toHomeAssistant } from 'freshet/operators';
+import type { NumericReading, Uplink } from 'freshet/operators';
 import { filter } from 'rxjs';
 import codec from './codec.js.txt';
 import { soilProbes } from './simulator.js';
