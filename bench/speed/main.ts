@@ -9,6 +9,7 @@ import { Report } from '../support/report.js';
 import { brokers } from './brokers.js';
 import { idle } from './idle.js';
 import { inProcess } from './in-process.js';
+import { join } from './join.js';
 import { link } from './link.js';
 import { recovery } from './recovery.js';
 import { replay } from './replay.js';
@@ -24,6 +25,7 @@ const PARTS = {
   'in-process': inProcess,
   link,
   series,
+  join,
   recovery,
   replay,
   idle,

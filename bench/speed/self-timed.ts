@@ -12,6 +12,7 @@ export interface Sizes {
   warmUp: number;
   measured: number;
   series?: number;
+  period?: number;
 }
 
 /** Runs a topology that makes its own input, until it has printed its timing. */
@@ -27,6 +28,7 @@ export function selfTimed(
     BENCH_WARM_UP: whole(sizes.warmUp),
     BENCH_TUPLES: whole(sizes.warmUp + sizes.measured),
     BENCH_SERIES: String(sizes.series),
+    BENCH_PERIOD: String(sizes.period),
   };
   return withSubject(
     freshetSubject(topologyFile(name), args, { env, checkout }),
