@@ -11,7 +11,7 @@ const SIDES = [
 export async function join({ rounds, scale, broker }: Effort): Promise<Section> {
   const series = 100_000 * scale;
   const samples = await inRounds(rounds, SIDES, ({ period }) =>
-    selfTimed('join', ['--nodes', '1'], { series, period, warmUp: 2 * series, measured: 20 * series }, broker),
+    selfTimed('join', ['--nodes', '1'], { series, period, warmUp: series, measured: 10 * series }, broker),
   );
   const rates = samples.map((timings, index) => {
     const { period } = SIDES[index]!;

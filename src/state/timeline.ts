@@ -4,6 +4,7 @@ import type { PageSet } from './collections.js';
 const MAX_RECENT = 8;
 const KEPT_RECENT = 2;
 const PAGE_ENTRIES = 128;
+const FEW_PAGES = 4;
 
 export type Entry = [time: number, ...rest: unknown[]];
 
@@ -126,7 +127,9 @@ export class Timeline<E extends Entry> {
   private store(index: TimelineIndex<E>, entries: E[]): void {
     const { length } = (index.pages ??= []);
     const last = length > 0 ? this.run(index, length - 1) : undefined;
-    if (last && last.length + entries.length <= PAGE_ENTRIES) last.push(...entries);
+    // Small pages are cheaper to add to, and large ones keep the index short.
+    const room = Math.min(PAGE_ENTRIES, index.size / FEW_PAGES);
+    if (last && last.length + entries.length <= room) last.push(...entries);
     else this.addPage(index, length, entries);
   }
 

@@ -3,7 +3,7 @@
 // - The right side's horizon has passed its arrival. The key's timer is set to the arrival of its first waiting tuple.
 import { isDeepStrictEqual } from 'node:util';
 import TinyQueue from 'tinyqueue';
-import { emptyTimeline, Timeline, type TimelineIndex } from '../../state/timeline.js';
+import { Timeline, type TimelineIndex } from '../../state/timeline.js';
 import type { KeyedState, ListState } from '../../api/context.js';
 import type { LatestSpec, Side } from '../../api/join.js';
 import { type Origin, Tuple } from '../tuple.js';
@@ -35,12 +35,14 @@ interface History extends TimelineIndex<Right> {
   prunableAt?: number;
 }
 
-interface KeyState {
-  rights?: History;
+/** One flat record, because a row on disk repeats the field names of each record in it. */
+interface KeyState extends History {
   /** The first of the waiting left tuples. Any others are in the overflow list. */
   waiting?: Left[];
   overflows?: boolean;
 }
+
+const emptyState = (): KeyState => ({ size: 0, recent: [], clock: -Infinity, waiting: undefined });
 
 export class LatestJoin implements Join {
   private readonly state: KeyedState<KeyState>;
@@ -75,13 +77,13 @@ export class LatestJoin implements Join {
   private takeLeft(tuple: Tuple, time: number): void {
     const { value, origin, branch } = tuple;
     const own = this.state.get();
-    const rights = this.host.common ? this.rightState.get()?.rights : own?.rights;
+    const rights = this.host.common ? this.rightState.get() : own;
     if (!own?.waiting && this.isSettled(time, origin.at, rights)) return this.answer(tuple, time, rights);
 
     const left: Left = [time, value, origin, branch];
     if (!own?.waiting) {
       if (own) own.waiting = [left];
-      else this.state.set({ waiting: [left] });
+      else this.state.set({ ...emptyState(), waiting: [left] });
       this.awaitFirst(left);
     } else if (own.overflows || own.waiting.length >= MAX_INLINE_WAITING) {
       own.overflows = true;
@@ -92,8 +94,7 @@ export class LatestJoin implements Join {
   }
 
   private takeRight(tuple: Tuple, time: number): void {
-    const owner = this.ownerOfRights();
-    const rights = owner.rights!;
+    const rights = this.findOrCreateRights();
     if (rights.forgotten && time < rights.forgotten[1])
       return this.host.reject(
         tuple,
@@ -123,14 +124,13 @@ export class LatestJoin implements Join {
       rights.disorderMs = disorderMs;
     rights.clock = time;
     if (this.host.common) this.releaseHinted(rights);
-    else this.release(owner);
+    else this.release(rights);
   }
 
-  private ownerOfRights(): KeyState {
-    let owner = this.rightState.get();
-    if (!owner) this.rightState.set((owner = {}));
-    owner.rights ??= { ...emptyTimeline(), clock: -Infinity };
-    return owner;
+  private findOrCreateRights(): KeyState {
+    let rights = this.rightState.get();
+    if (!rights) this.rightState.set((rights = emptyState()));
+    return rights;
   }
 
   /** Left tuples before this event time have every right tuple that they need. */
@@ -151,7 +151,7 @@ export class LatestJoin implements Join {
   private release(own: KeyState, timerHasFired = false): void {
     const { waiting } = own;
     if (!waiting) return;
-    const rights = this.host.common ? this.rightState.get()?.rights : own.rights;
+    const rights = this.host.common ? this.rightState.get() : own;
     const key = this.host.currentKey();
     let count = 0;
     for (; count < MAX_PER_TURN && waiting.length > 0; count++) {
@@ -165,7 +165,7 @@ export class LatestJoin implements Join {
     }
     if (waiting.length > 0) {
       if (count > 0 || timerHasFired) this.awaitFirst(waiting[0]!);
-    } else if (own.rights) {
+    } else if (own === rights) {
       own.waiting = undefined;
       this.state.wakeAt(undefined);
     } else {
@@ -208,7 +208,7 @@ export class LatestJoin implements Join {
     // One device's wrong clock must not make a broadcast tuple, which every key shares, count as late.
     if (!this.host.common || time <= left.origin.at + MAX_SKEW_MS) {
       if (right) right[3] = Math.max(right[3], time);
-      else this.noteUnanswered(rights ?? this.ownerOfRights().rights!, time);
+      else this.noteUnanswered(rights ?? this.findOrCreateRights(), time);
     }
     this.host.emitCombined(left.value, right?.[1], left);
   }

@@ -1,4 +1,5 @@
 import { defineOperator, defineSink, defineSource, topology } from 'freshet';
+import { fromMqtt, isNumeric, senmlParse, toMqtt } from 'freshet/operators';
 import { testTopology } from 'freshet/testing';
 import { filter, ignoreElements, map, merge, tap } from 'rxjs';
 import { describe, expect, it } from 'vitest';
@@ -16,6 +17,25 @@ const within = (options, combine = times) =>
 const reasons = ({ rejected }) => rejected.map(({ reason }) => reason.split(':')[0]);
 const valuesOf = ({ results }) => results.map(({ value }) => value);
 const upTo = (time, complete = time) => ({ watermark: time, complete });
+
+it("prices readings, in the manual's topology", async () => {
+  // #region priced
+  const priced = topology('priced', (t) => {
+    const tariffs = t.source('tariffs', fromMqtt('tariffs')).pipe('tariff', senmlParse());
+    t.source('meters', fromMqtt('meters/+'))
+      .pipe('parse', senmlParse())
+      .pipe('numbers', filter(isNumeric))
+      .keyBy(({ sensor }) => sensor)
+      .joinLatest('price', tariffs.broadcast(), (reading, tariff) => ({ ...reading, price: tariff?.value }))
+      .sink('out', toMqtt());
+  });
+  // #endregion
+  const h = await testTopology(priced, { now: 1.8e12 });
+  await h.publish('meters/barn', [{ n: 'energy', v: 2 }]);
+  await h.publish('tariffs', [{ n: 'price', v: 0.3, t: -60 }]);
+  await h.advance(5_000);
+  expect(h.output('out')).toMatchObject([{ value: 2, price: 0.3 }]);
+});
 
 describe('joinLatest', () => {
   it('waits 5 s after a start, and then not at all for a silent right side', async () => {
