@@ -33,34 +33,40 @@ const everyMeter = (from, to, stepMs) =>
     time: from + stepMs * Math.floor(n / METERS),
   }));
 
-it.skipIf(lacks('mosquitto'))("prices each reading right after an hour's backlog and a kill, and in a replay", async () => {
-  const broker = await startMosquitto({ config: LONG_QUEUE });
-  const client = await outsideClient(broker.url, ['out']);
-  const publish = (topic, values) => Promise.all(values.map((value) => client.publish(topic, value)));
-  const file = tempFile('topology.ts', TOPOLOGY);
-  const args = ['--broker', broker.url];
-  const first = await startRun(file, args);
-  const { dataDir } = first;
-  await first.stop();
+it.skipIf(lacks('mosquitto'))(
+  "prices each reading right after an hour's backlog and a kill, and in a replay",
+  async () => {
+    const broker = await startMosquitto({ config: LONG_QUEUE });
+    const client = await outsideClient(broker.url, ['out']);
+    const publish = (topic, values) => Promise.all(values.map((value) => client.publish(topic, value)));
+    const file = tempFile('topology.ts', TOPOLOGY);
+    const args = ['--broker', broker.url];
+    const first = await startRun(file, args);
+    const { dataDir } = first;
+    await first.stop();
 
-  const readings = everyMeter(0, HOUR_MS, READING_MS);
-  await publish('meters', readings);
-  await publish('tariffs', everyMeter(0, HOUR_MS, TARIFF_MS));
-  const second = await startRun(file, args, { dataDir });
-  await second.until((status) => takenIn(status) > readings.length);
-  await second.killWithNodes();
+    const readings = everyMeter(0, HOUR_MS, READING_MS);
+    await publish('meters', readings);
+    await publish('tariffs', everyMeter(0, HOUR_MS, TARIFF_MS));
+    const second = await startRun(file, args, { dataDir });
+    await second.until((status) => takenIn(status) > readings.length);
+    await second.killWithNodes();
 
-  const third = await startRun(file, args, { dataDir });
-  const byId = (results) => new Map(results.map((result) => [result.id, result]));
-  await until(() => byId(client.json()).size >= readings.length);
-  const live = byId(client.json());
-  const lines = (results) => results.map(({ meter, time, from }) => `${meter} ${time} ${from}`).sort();
-  const expected = readings.map((reading) => ({ ...reading, from: reading.time - (reading.time % TARIFF_MS) }));
-  expect(lines([...live.values()])).toEqual(lines(expected));
-  for (const result of client.json()) expect(result).toEqual(live.get(result.id));
-  await third.stop();
+    const third = await startRun(file, args, { dataDir });
+    const byId = (results) => new Map(results.map((result) => [result.id, result]));
+    await until(() => byId(client.json()).size >= readings.length);
+    const live = byId(client.json());
+    const lines = (results) => results.map(({ meter, time, from }) => `${meter} ${time} ${from}`).sort();
+    const expected = readings.map((reading) => ({
+      ...reading,
+      from: reading.time - (reading.time % TARIFF_MS),
+    }));
+    expect(lines([...live.values()])).toEqual(lines(expected));
+    for (const result of client.json()) expect(result).toEqual(live.get(result.id));
+    await third.stop();
 
-  expect((await freshet(['rejected', 'list', '--json', '--data-dir', dataDir])).stdout).toBe('');
-  const replayed = await freshet(['replay', file, '--from', '1h', '--data-dir', dataDir]);
-  expect(byId(jsonLines(replayed.stdout).map(({ id, value }) => ({ id, ...value })))).toEqual(live);
-});
+    expect((await freshet(['rejected', 'list', '--json', '--data-dir', dataDir])).stdout).toBe('');
+    const replayed = await freshet(['replay', file, '--from', '1h', '--data-dir', dataDir]);
+    expect(byId(jsonLines(replayed.stdout).map(({ id, value }) => ({ id, ...value })))).toEqual(live);
+  },
+);

@@ -36,6 +36,9 @@ export default topology('join', (t) => {
   const right = period > 0 && rightFirsts().pipe('right', expand(reading)).keyBy(bySensor);
   const left = firsts.pipe('left', expand(reading)).keyBy(bySensor);
   (right ? left.joinLatest('join', right, combine) : left.pipe('kalman', kalman()))
-    .pipe('time', stopwatch(warmUp, tuples, ({ value }) => value === 1))
+    .pipe(
+      'time',
+      stopwatch(warmUp, tuples, ({ value }) => value === 1),
+    )
     .sink('none', nowhere);
 });
