@@ -10,17 +10,22 @@ const element = h('dl.card', { id: 'figures' });
 export const figures: Panel = { element, show };
 
 function show(status: Status): void {
-  const { tasks, nodes, logs, recentLatency } = status;
+  const { tasks, nodes, logs, recentLatency, lastLatency } = status;
   const total = (kind: TaskStatus['kind'], field: 'inputRate' | 'outputRate' | 'received' | 'sent'): number =>
     sum(tasks.filter((task) => task.kind === kind).map((task) => task[field]));
   const up = nodes.filter(({ state }) => state === 'up').length;
   const failed = sum(tasks.map((task) => task.failed));
+  const isPast = recentLatency.count === 0 && lastLatency.count > 0;
 
   patch(
     element,
     figure('Input', rate(total('source', 'inputRate')), `${count(total('source', 'received'))} in all`),
     figure('Results', rate(total('sink', 'outputRate')), `${count(total('sink', 'sent'))} in all`),
-    figure('Median latency', duration(recentLatency.p50), `p99 ${duration(recentLatency.p99)}`),
+    figure(
+      'Median latency',
+      duration(lastLatency.p50),
+      `p99 ${duration(lastLatency.p99)}${isPast ? ', when last seen' : ''}`,
+    ),
     figure('Backlog', count(sum(logs.map(({ backlog }) => backlog))), 'unread in logs'),
     figure(
       'Rejected',

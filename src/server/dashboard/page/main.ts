@@ -5,7 +5,6 @@ import { request, type RequestError } from './api.js';
 import { showCondition } from './condition.js';
 import { byId, h, patch } from './dom.js';
 import { count } from './format.js';
-import { recordLatency } from './latency.js';
 import type { View } from './panel.js';
 import { recordResults } from './results.js';
 import { smoother } from './smoothing.js';
@@ -55,7 +54,6 @@ async function poll(): Promise<void> {
   error = failure;
   if (next) {
     status = { ...next, ...smoothed(next) };
-    recordLatency(next);
     recordResults(next);
   }
   render();

@@ -1,27 +1,34 @@
 import { alertsOfStep, allAlerts } from './alerts.js';
 import { figures } from './figures.js';
 import { graph } from './graph.js';
-import { rejected, timeline } from './journal.js';
+import { historyCharts, recentLatency } from './history-charts.js';
+import { rangePicker } from './history-range.js';
+import { rejected } from './journal.js';
 import { journey } from './journey.js';
-import { latency } from './latency.js';
 import { nodes } from './nodes.js';
 import type { View } from './panel.js';
 import { results } from './results.js';
 import { stepSummary } from './step.js';
 import { tasks, tasksOfStep } from './tasks.js';
+import { pickedEvents, recentEvents } from './timeline.js';
 
 /** The first is shown unless the address names another. */
 export const VIEWS: View[] = [
   {
     id: 'overview',
     title: 'Overview',
-    panels: [allAlerts, figures, results, graph, latency, timeline],
+    panels: [allAlerts, figures, results, graph, recentLatency, recentEvents],
   },
   {
     id: 'dead-letters',
     title: 'Dead letters',
     count: ({ deadLetters }) => deadLetters.count,
     panels: [rejected],
+  },
+  {
+    id: 'history',
+    title: 'History',
+    panels: [rangePicker, ...historyCharts, pickedEvents],
   },
   {
     id: 'engine',
