@@ -42,6 +42,7 @@ import { Outcomes } from './status/outcomes.js';
 import { type Sample, Sampler } from './status/sampler.js';
 import { describeWork } from './status/status.js';
 import { Timeline } from './status/timeline.js';
+import { TapQueries } from './tap-queries.js';
 
 /** How long a resumed run waits for remote nodes before it continues without them. */
 const GRACE_MS = 5_000;
@@ -84,6 +85,7 @@ export class Coordinator {
   readonly membership: Membership;
   readonly timeline: Timeline;
   readonly state: StateQueries;
+  readonly taps: TapQueries;
   /** Rejects when the run cannot continue. It never resolves. */
   readonly failure: Promise<never>;
   /** Says why the embedded broker makes publishers wait, if it does. */
@@ -132,6 +134,7 @@ export class Coordinator {
     };
     this.membership = new Membership(this.endpoint, cluster, this.membershipListener());
     const scheduler = (): JobScheduler | undefined => this.leader?.scheduler;
+    this.taps = new TapQueries(this.membership.members, clock);
     this.state = new StateQueries(
       new LiveState(options.topology, this.membership.members, scheduler, clock),
       clock,

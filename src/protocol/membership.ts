@@ -20,6 +20,7 @@ import type { KeyReport } from './keys.js';
 import type { NodeUse } from './node-use.js';
 import type { NodeReport, WorkReport } from './reports.js';
 import type { RejectedSample, TimelineEvent } from './status.js';
+import type { TapApi } from './taps.js';
 
 /** Where nodes that belong to no single run announce themselves. */
 export const DISCOVERY_ADDRESS = 'lobby';
@@ -191,7 +192,7 @@ export interface LogWithOffsets {
   written: Offset[];
 }
 
-export interface NodeApi extends RegionOrders {
+export interface NodeApi extends RegionOrders, TapApi {
   /** Loads the topology, and changes nothing that runs. */
   install(job: JobSpec): Promise<Installed>;
   costs(nothing: null): Promise<Costs>;

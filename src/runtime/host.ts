@@ -15,6 +15,12 @@ export interface RejectionDetails {
   partitioner?: Partitioner;
 }
 
+/** Sees a task's tuples go by. It must be quick, and never throws. */
+export interface Tap {
+  onInput(tuple: Tuple): void;
+  onOutput(value: unknown, cause: Tuple): void;
+}
+
 /** What a task needs from its environment: a node, a replay or the test harness. */
 export interface TaskHost {
   /** `clock.now()` is the cluster's time. */
@@ -22,6 +28,7 @@ export interface TaskHost {
   /** When the run started. Absent where no earlier run can have left input. */
   readonly startedAt?: number;
   readonly meter: Meter;
+  readonly tap?: Tap;
   /** Aborting `context.signal` stops the task. */
   readonly context: StepContext;
   /** Without a disk, state stays in memory however large it grows. */

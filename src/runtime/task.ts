@@ -187,6 +187,7 @@ export abstract class Task {
       this.meter.received++;
       channel.taken++;
       item.isSpread = channel.isShared && item.key === NO_KEY;
+      this.host.tap?.onInput(item);
       const timed = this.sampler.begin(item);
       this.process(item);
       if (timed) this.sampler.end();
@@ -273,6 +274,7 @@ export abstract class Task {
     const branch = n === 0 ? cause.branch : forkBranch(cause.branch, this.salt, n);
     this.meter.sent++;
     this.sampler.pause(value);
+    this.host.tap?.onOutput(value, cause);
     let key = cause.key;
     let keyedBy: Partitioner['keyOf'];
     for (const partitioner of this.partitioners) {

@@ -1,4 +1,4 @@
-// What the command line may ask of a live `run` or `serve`. `client.ts` sends these, and `http/control.ts` admits them.
+// What the command line, and in part the dashboard, may ask of a live `run` or `serve`. `client.ts` sends these, and `http/control.ts` admits them.
 import { z } from 'zod';
 import { nameSchema } from '../api/options.js';
 import { FreshetError } from '../platform/errors.js';
@@ -26,7 +26,14 @@ const nothing = z.strictObject({});
 const readyWithinMs = z.number().positive().max(86_400_000).optional();
 
 const letterFilter = z
-  .strictObject({ steps: z.array(z.string()), ids: z.array(z.int()), from: z.number(), to: z.number() })
+  .strictObject({
+    steps: z.array(z.string()),
+    ids: z.array(z.int()),
+    from: z.number(),
+    to: z.number(),
+    kind: z.string(),
+    lastId: z.int(),
+  })
   .partial();
 
 const stateListing = z.strictObject({

@@ -32,6 +32,7 @@ import { keyReports } from './key-reports.js';
 import { nodeReport, WorkReporter } from './reports.js';
 import { StandaloneDriver } from './standalone.js';
 import { readState } from './state-reads.js';
+import { JobTaps } from './taps/job-taps.js';
 
 const LEASE_CHECK_MS = 500;
 /** How long standalone regions go on reading a log that the next version has no use for. */
@@ -60,6 +61,7 @@ export class JobWorker {
   private readonly reporter = new WorkReporter();
   private readonly store: AssignmentStore;
   private readonly outbox: LetterOutbox;
+  private readonly taps: JobTaps;
   private current: LoadedJob | undefined;
   /** Installed, and to replace `current` at the next `assign`. */
   private next: LoadedJob | undefined;
@@ -73,6 +75,7 @@ export class JobWorker {
   ) {
     this.store = new AssignmentStore(context);
     this.outbox = new LetterOutbox(context, this.store);
+    this.taps = new JobTaps(context.clock);
     this.orders
       .run(() => this.resume())
       .catch((error: unknown) => context.coordinator.log('error', `cannot resume: ${messageOf(error)}`));
@@ -165,6 +168,7 @@ export class JobWorker {
         });
       });
     return {
+      ...this.taps.api,
       install: (job) => queued(() => this.install(job)),
       costs: () => (this.next ?? this.current)!.selector.costs(),
       measureDelay: ({ peer, pings }) => this.node.probe.delayTo(peer, pings),
@@ -227,7 +231,13 @@ export class JobWorker {
     await this.next?.close();
     this.next = undefined;
     if (!this.current || !encode(job).equals(encode(this.current.job)))
-      this.next = new LoadedJob(context, job, await context.platform.loadTopology(job.bundle), this.outbox);
+      this.next = new LoadedJob(
+        context,
+        job,
+        await context.platform.loadTopology(job.bundle),
+        this.outbox,
+        this.taps,
+      );
     if (store.isFreshStart(job)) return { held: [], renames: [], leftovers: [], logs: [] };
     await store.finishPending((this.current ?? this.next)!.topology);
     return store.describe((this.next ?? this.current)!.topology);
@@ -309,6 +319,7 @@ export class JobWorker {
     await Promise.all([this.current?.close(), this.next?.close()]);
     await this.outbox.stop();
     this.current = this.next = undefined;
+    this.taps.clear();
   }
 
   private nodeReport(): Pick<Heartbeat, 'node' | 'otherJobs'> {

@@ -15,6 +15,7 @@ import type { LetterOutbox } from './dead-letters/outbox.js';
 import { RejectionReporter } from './dead-letters/rejections.js';
 import { JobLogs } from './logs/job-logs.js';
 import type { Selector } from './selection/live-selector.js';
+import type { JobTaps } from './taps/job-taps.js';
 
 const WARNING_WINDOW_MS = 30_000;
 const WARNINGS_FOR_A_STEP = 10;
@@ -39,6 +40,7 @@ export class LoadedJob {
     readonly job: JobSpec,
     readonly topology: Topology,
     outbox: LetterOutbox,
+    readonly taps: JobTaps,
   ) {
     const { platform, clock } = context;
     this.startedAt = clock.now();

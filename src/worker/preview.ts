@@ -1,3 +1,5 @@
+import { isObject } from '../formats/values.js';
+
 const MAX_TEXT = 200;
 const MAX_ENTRIES = 16;
 const MAX_DEPTH = 3;
@@ -24,4 +26,12 @@ export function preview(value: unknown, onCut?: () => void, depth = MAX_DEPTH): 
   return Object.fromEntries(
     firstOf(entries).map(([name, field]) => [name.slice(0, MAX_TEXT), preview(field, onCut, depth - 1)]),
   );
+}
+
+/** A message with the start of its payload as text, if it is text. Any other value is returned as it is. */
+export function withTextPayload(value: unknown): unknown {
+  if (!isObject(value) || !(value.payload instanceof Uint8Array)) return value;
+  // A character has up to 4 bytes, so this leaves enough for `preview` to see that the text goes on.
+  const text = new TextDecoder().decode(value.payload.subarray(0, 4 * MAX_TEXT + 8), { stream: true });
+  return /\uFFFD|[^\P{Cc}\t\r\n]/u.test(text) ? value : { ...value, payload: text };
 }

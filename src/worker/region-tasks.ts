@@ -152,6 +152,7 @@ export class RegionTasks {
       clock,
       startedAt,
       meter: version.meterOf(id),
+      tap: version.taps.tapOf(version.topology, unit.step),
       context: version.stepContext(unit, instance, this.life.signal),
       reject: (value, reason, details) => {
         this.letters.get(id)!.add(reason, details);

@@ -47,17 +47,18 @@ describe.skipIf(lacks('chromium', 'promtool'))('in Chromium', () => {
 
     await sensor.publish(`sensors/${HTML}`, { heat: 21.5 });
     await sensor.publish('sensors/broken', `{${HTML}`);
-    await shows('#results .reading', `21.5heat · sensors/${HTML}`);
+    await shows('#results .lines', `sensors/${HTML}21.5`);
     await shows('#results canvas');
     await view('Dead letters');
-    await shows('#rejected code', HTML);
+    await page.locator('.group a[aria-expanded]').click();
+    await shows('.letters code', HTML);
     expect(await page.locator('main img').count()).toBe(0);
     await view('Overview');
 
     await run.signalNode('cloud', 'SIGKILL');
     await shows('#timeline', /node cloud is up.*node cloud is down/);
     await sensor.publish('sensors/attic', { heat: 33.25 });
-    await shows('#results .reading', '33.25heat · sensors/attic');
+    await shows('#results .lines', 'sensors/attic33.25');
     await shows('#state', 'Running');
   });
 

@@ -1,17 +1,30 @@
 // The only requests that change anything. They need a token that only the owner of the data directory can read.
 import type { IncomingMessage } from 'node:http';
 import { json as readJson } from 'node:stream/consumers';
+import { isTrustedRequest } from '../../platform/http-guard.js';
 import { matchesSecret } from '../../platform/listening.js';
 import { type Command, JOB_COMMANDS, runCommand, SERVER_COMMANDS } from '../commands.js';
 import type { JobManager } from '../job-manager.js';
 import type { Job } from '../job/job.js';
 import { json, refuse, type Reply } from './reply.js';
 
+/** What the dashboard may ask for. */
+const PAGE_COMMANDS: string[] = ['replayLetters', 'purgeLetters'] satisfies (keyof typeof JOB_COMMANDS)[];
+
 export const hasToken = ({ headers }: IncomingMessage, token: string): boolean =>
   matchesSecret(Buffer.from(headers.authorization ?? ''), `Bearer ${token}`);
 
-export function refusalOfCommand(request: IncomingMessage, token: string): Reply | undefined {
-  if (request.headers.origin !== undefined) return refuse(403, 'commands from web pages are refused');
+/** `anyHost` is as for `isTrustedRequest`. A browser never sends the token by itself, as it does a login. */
+export function refusalOfCommand(
+  name: string,
+  request: IncomingMessage,
+  token: string,
+  anyHost: boolean,
+): Reply | undefined {
+  if (request.headers.origin !== undefined) {
+    if (!isTrustedRequest(request, { anyHost })) return refuse(403, 'commands from other sites are refused');
+    if (!PAGE_COMMANDS.includes(name)) return refuse(403, 'a web page may only replay or purge dead letters');
+  }
   if (!hasToken(request, token))
     return refuse(401, "a command needs the server's token", { 'www-authenticate': 'Bearer' });
   if (request.method !== 'POST') return refuse(405, 'a command must be a POST', { allow: 'POST' });

@@ -9,8 +9,10 @@ import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
 import { topologyCards } from '../dashboard/topology-cards.js';
 import { alertsReply } from './alerts.js';
 import { historyReply } from './history.js';
+import { DEAD_LETTER_ROUTES } from './dead-letters.js';
 import { json, plain, type Reply } from './reply.js';
 import { stateReply } from './state.js';
+import { TAP_ROUTES } from './taps.js';
 
 export interface RouteRequest {
   params: Record<string, string>;
@@ -31,6 +33,8 @@ export const JOB_ROUTES: Routes<Job> = {
   '/api/state': stateReply,
   '/api/state/:step': stateReply,
   '/api/state/:step/*key': stateReply,
+  ...TAP_ROUTES,
+  ...DEAD_LETTER_ROUTES,
   '/healthz': (job) => health(faultsOf(job.status())),
   '/metrics': (job) => metrics([job.status()]),
 };

@@ -69,12 +69,15 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
 }
 
 async function answer(request: IncomingMessage, options: HttpServerOptions): Promise<Reply> {
-  const { manager, token } = options;
+  const { manager, token, credentials } = options;
   const [, fullPath = '', search] = /^([^?]*)\??(.*)$/s.exec(request.url!)!;
   const [, name, rest] = TOPOLOGY_PATH.exec(fullPath) ?? [];
   const path = rest ?? fullPath;
   const isCommand = path.startsWith(CONTROL_PATH);
-  const refusal = isCommand ? refusalOfCommand(request, token) : refusalOf(request, options);
+  const command = path.slice(CONTROL_PATH.length);
+  const refusal = isCommand
+    ? refusalOfCommand(command, request, token, Boolean(credentials?.password))
+    : refusalOf(request, options);
   if (refusal) return refusal;
   if (!manager.isOpen) return refuse(503, 'not ready: the server is starting');
   // A standby lists the leader's topologies, and can be shut down.
@@ -85,7 +88,7 @@ async function answer(request: IncomingMessage, options: HttpServerOptions): Pro
   const asked = name === undefined ? manager.only?.folder.name : decodeURIComponent(name);
   const job = asked === undefined ? undefined : manager.find(asked);
   if (asked !== undefined && !job) return refuse(404, 'there is no such topology: see /api/topologies');
-  if (isCommand) return answerCommand(path.slice(CONTROL_PATH.length), request, manager, job);
+  if (isCommand) return answerCommand(command, request, manager, job);
   // The page's links are relative, so its address must end in a slash.
   if (rest === '') return plain(308, 'moved', { location: `./${name}/` });
 

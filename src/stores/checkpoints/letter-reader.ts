@@ -2,6 +2,7 @@
 import type { StoredLetter } from '../../api/letter.js';
 import type { BlobStore } from '../blob-store.js';
 import { CorruptFile } from './format.js';
+import { kindOfReason } from './letter-groups.js';
 import { type LetterFile, type LetterIndex, readLetters } from './letters.js';
 import type { CheckpointStore } from './store.js';
 
@@ -11,6 +12,10 @@ export interface LetterFilter {
   /** `from` is inclusive, and `to` is exclusive. */
   from?: number;
   to?: number;
+  /** Only reasons of this kind: see `kindOfReason`. */
+  kind?: string;
+  /** Leaves out letters that came after this one. */
+  lastId?: number;
 }
 
 interface LetterSource {
@@ -24,10 +29,17 @@ function matcherOf({
   ids,
   from = -Infinity,
   to = Infinity,
+  kind,
+  lastId = Infinity,
 }: LetterFilter): (letter: StoredLetter) => boolean {
   const wanted = ids && new Set(ids);
-  return ({ step, id, time }) =>
-    (steps?.includes(step) ?? true) && (wanted?.has(id) ?? true) && from <= time && time < to;
+  return ({ step, id, time, reason }) =>
+    (steps?.includes(step) ?? true) &&
+    (wanted?.has(id) ?? true) &&
+    from <= time &&
+    time < to &&
+    id <= lastId &&
+    (kind === undefined || kindOfReason(reason) === kind);
 }
 
 /** The matching letters in batches, oldest first. Letters that are added meanwhile are left out. */

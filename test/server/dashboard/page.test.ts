@@ -3,7 +3,6 @@ import { describe, expect, it } from 'vitest';
 import { bottleneckOf, flowOf, slowestPath, timeOf } from '../../../src/server/dashboard/page/flow.js';
 import * as format from '../../../src/server/dashboard/page/format.js';
 import { layOut } from '../../../src/server/dashboard/page/graph-layout.js';
-import { Samples } from '../../../src/server/dashboard/page/samples.js';
 import { smoother } from '../../../src/server/dashboard/page/smoothing.js';
 import { edge, fleet, node, status, task } from './statuses.js';
 
@@ -106,39 +105,6 @@ it('keeps the edges into a task that has stopped reporting', () => {
   smoothed(status());
   smoothed(status({ edges: rest }));
   expect(smoothed(status({ time: 0, edges: rest })).edges).toEqual([...rest, { ...first, rate: 0 }]);
-});
-
-describe('samples of results', () => {
-  const valuesOf = (...polls) => {
-    const samples = new Samples();
-    polls.forEach((latest, time) => samples.add(latest, time));
-    return Object.fromEntries(
-      [...samples.series].map(([name, points]) => [name, points.map(({ value }) => value)]),
-    );
-  };
-
-  it('takes each result once', () => {
-    expect(valuesOf([1, 2], [1, 2], [2, 3])).toEqual({ value: [1, 2, 3] });
-    expect(valuesOf([1, 2], [2, 1])).toEqual({ value: [1, 2, 1] });
-  });
-
-  it('finds the numbers in results of any shape', () => {
-    const results = [
-      [{ name: 'heat', value: 4, time: 9 }],
-      { bytes: 5 },
-      { bytes: { bytes: 6 } },
-      { mean: 7, time: 9 },
-      'text',
-      null,
-    ];
-    expect(valuesOf(results)).toEqual({ heat: [4], bytes: [5, 6], mean: [7] });
-  });
-
-  it('is bounded', () => {
-    const many = Array.from({ length: 1000 }, (_, value) => value);
-    expect(Object.keys(valuesOf(many.map((value) => ({ name: `n${value}`, value }))))).toHaveLength(24);
-    expect(valuesOf(many).value).toEqual(many.slice(-600));
-  });
 });
 
 it.each([

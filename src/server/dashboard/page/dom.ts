@@ -51,18 +51,6 @@ function patchElement(current: Element, next: Element): void {
   patch(current, ...next.childNodes);
 }
 
-/** Offers `choices`, and returns the one that the user has picked, or else `fallback`. */
-export function choose(select: HTMLSelectElement, choices: string[], fallback: string): string {
-  const chosen = choices.includes(select.value) ? select.value : fallback;
-  patch(
-    select,
-    choices.map((value) => h('option', { value }, value)),
-  );
-  select.value = chosen;
-  select.hidden = choices.length < 2;
-  return chosen;
-}
-
 function setAttribute(element: Element, name: string, value: string): void {
   // The content security policy refuses a style as an attribute, and allows it as a property.
   if (name === 'style') (element as HTMLElement).style.cssText = value;

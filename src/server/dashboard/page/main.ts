@@ -6,7 +6,6 @@ import { showCondition } from './condition.js';
 import { byId, h, patch } from './dom.js';
 import { count } from './format.js';
 import type { View } from './panel.js';
-import { recordResults } from './results.js';
 import { smoother } from './smoothing.js';
 import { VIEWS } from './views.js';
 
@@ -52,10 +51,7 @@ async function poll(): Promise<void> {
   setTimeout(() => void poll(), document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   if (paused) return;
   error = failure;
-  if (next) {
-    status = { ...next, ...smoothed(next) };
-    recordResults(next);
-  }
+  if (next) status = { ...next, ...smoothed(next) };
   render();
 }
 
@@ -64,7 +60,7 @@ byId('pause').addEventListener('click', () => {
   byId('pause').textContent = paused ? 'Resume page' : 'Pause page';
   render();
 });
-for (const event of ['redraw', 'hashchange', 'resize', 'input', 'visibilitychange']) {
+for (const event of ['redraw', 'hashchange', 'resize', 'visibilitychange']) {
   addEventListener(event, render);
 }
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', render);

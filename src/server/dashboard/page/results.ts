@@ -1,51 +1,65 @@
-// A card for each sink: a chart if its results hold numbers, and the latest as text.
-import type uPlot from 'uplot';
-import type { SinkStatus, Status } from '../../../protocol/status.js';
-import { timeChart } from './chart.js';
-import { byId, choose, h, patch } from './dom.js';
+// A card for each sink: a line for each key if its results hold numbers, and the latest results as text.
+import type { FromNodes } from '../../../coordinator/tap-queries.js';
+import type { SinkStatus } from '../../../protocol/status.js';
+import type { ResultLines } from '../../../protocol/taps.js';
+import { hrefToStep, param, picker, searchBox } from './address.js';
+import { Polled } from './api.js';
+import { type Child, h, patch } from './dom.js';
 import { duration, plural, quantity } from './format.js';
+import { caveatOf, keyText } from './from-nodes.js';
+import { LineChart } from './line-chart.js';
 import { type Panel, section } from './panel.js';
-import { type Point, Samples } from './samples.js';
+
+const POLL_MS = 1_500;
 
 class Card {
-  readonly samples = new Samples();
   readonly element: Element;
-  private readonly select = h('select', { hidden: '' }) as HTMLSelectElement;
+  private readonly polled = new Polled<FromNodes<ResultLines>>(POLL_MS);
+  private readonly measures: ReturnType<typeof picker>;
+  private readonly about = h('span.grow');
+  private readonly chart = new LineChart();
+  private readonly rest = h('div.texts');
   private readonly summary = h('p.note');
-  private readonly reading = h('p.reading.clip');
-  private readonly plot = h('div.chart.small', { hidden: '', 'aria-hidden': 'true' }) as HTMLElement;
-  private readonly texts = h('div.texts');
-  private chart: uPlot | undefined;
-  private name = '';
-  private points: Point[] = [];
-  private dotted = false;
-  private hovered: number | undefined;
+  private answer: FromNodes<ResultLines> | undefined;
 
-  constructor(id: string) {
-    this.select.setAttribute('aria-label', `What to chart for ${id}`);
-    const header = h('header', {}, h('h3.clip', {}, id), this.select);
-    this.element = h('article.card', {}, header, this.reading, this.plot, this.texts, this.summary);
+  constructor(private readonly id: string) {
+    this.measures = picker(`measure.${id}`, `What to chart for ${id}`);
+    const title = h('h3.clip', {}, h('a', { href: hrefToStep(id) }, id));
+    const header = h('header', {}, title, this.about, this.measures.element);
+    this.element = h('article.card', {}, header, this.chart.element, this.rest, this.summary);
   }
 
-  show({ latency, latest }: SinkStatus): void {
-    const names = [...this.samples.series.keys()];
-    this.name = choose(this.select, names.toSorted(), names[0] ?? '');
-    const all = this.samples.series.get(this.name) ?? [];
-    // A line through the values of different sensors, or the sizes of unrelated results, would mean nothing.
-    this.dotted = this.name === 'bytes' || all.some(({ sensor }) => sensor !== all[0]!.sensor);
-    this.points = this.dotted ? all : all.filter(({ time }, index) => time !== all[index + 1]?.time);
-    const charted = this.points.length > 0;
-    this.plot.hidden = !charted;
-    if (charted) this.showChart();
-
-    const shown = latest
-      .slice(charted ? -1 : -5)
-      .reverse()
-      .map(asText);
+  show({ latency, latest, health }: SinkStatus): void {
+    const search = param('results');
+    const query = { measure: param(`measure.${this.id}`) || undefined, search };
+    const { value, error } = this.polled.get(`api/results/${this.id}`, query);
+    const {
+      measures = [],
+      measure = '',
+      lines = [],
+      hasMoreKeys,
+    } = (this.answer = value ?? this.answer) ?? {};
+    this.element.querySelector('h3 a')!.setAttribute('href', hrefToStep(this.id));
+    this.measures.choose(measures, measure);
     patch(
-      this.texts,
-      shown.map((text) => h('code.clip', { title: text }, text)),
-      shown.length === 0 && h('p.empty', {}, 'No results yet.'),
+      this.about,
+      health.state !== 'ok' &&
+        h('span.state', { class: health.state === 'failing' ? 'bad' : 'warn' }, health.state),
+      measures.length === 1 && h('span.faint', {}, ` ${measure}`),
+    );
+    this.chart.show(lines.map((line) => ({ ...line, name: keyText(line.key) || measure })));
+
+    const texts = latest.slice(lines.length > 0 ? -1 : -5).reverse();
+    const isEmpty = lines.length + texts.length + health.problems.length === 0;
+    patch(
+      this.rest,
+      health.problems.map(({ message }) => h('p.alarming', {}, message)),
+      hasMoreKeys && h('p.faint', {}, 'There are more keys: search to draw others.'),
+      search && lines.length === 0 && h('p.faint', {}, 'Waiting for a number with such a key.'),
+      texts.map(describe),
+      isEmpty && h('p.empty', {}, 'No results yet.'),
+      // The page's header says so if the server is gone.
+      error?.code !== 0 && caveatOf({ value, error }),
     );
     patch(
       this.summary,
@@ -53,59 +67,35 @@ class Card {
         `${plural(latency.count, 'result')} · median ${duration(latency.p50)} · p99 ${duration(latency.p99)}`,
     );
   }
+}
 
-  private showChart(): void {
-    this.chart ??= timeChart(this.plot, {
-      colours: ['--accent'],
-      label: quantity,
-      dotted: () => this.dotted,
-      onHover: (index) => {
-        this.hovered = index;
-        this.showReading();
-      },
-    });
-    this.chart.setData([this.points.map(({ time }) => time), this.points.map(({ value }) => value)]);
-    this.showReading();
-  }
-
-  private showReading(): void {
-    const point = this.points.at(this.hovered ?? -1);
-    if (!point) return;
-    const about = [this.name !== 'value' && this.name, point.sensor].filter(Boolean).join(' · ');
-    patch(this.reading, h('strong', {}, quantity(point.value)), about);
-  }
+/** An alert in words, and any other result as JSON. */
+function describe(result: unknown): Child {
+  const { alertId, key, state, reading } = Object(result) as Record<string, unknown>;
+  if (alertId === undefined || typeof key !== 'string' || typeof state !== 'string')
+    return h('code.clip', {}, typeof result === 'string' ? result : JSON.stringify(result));
+  const { value, unit } = Object(reading) as { value?: unknown; unit?: string };
+  const measured = typeof value === 'number' ? `, ${quantity(value)} ${unit ?? ''}` : '';
+  return h('p.event', {}, h('strong', {}, keyText(key)), `: ${state}${measured}`.trimEnd());
 }
 
 const cards = new Map<string, Card>();
-
-function cardOf(id: string): Card {
-  if (!cards.has(id)) cards.set(id, new Card(id));
-  return cards.get(id)!;
-}
-
-export function recordResults({ sinks, time }: Status): void {
-  for (const { id, latest } of sinks) cardOf(id).samples.add(latest, time);
-}
+const container = h('div.cards', { id: 'results' });
 
 export const results: Panel = {
   element: section(
     'section',
     'Latest results',
-    h('p.aside', {}, 'A sample, since this page was opened'),
-    h('div.cards', { id: 'results' }),
+    h('div.aside', {}, searchBox('results', 'Search keys to draw', 'Search keys')),
+    container,
   ),
-  show: showResults,
+  show({ sinks }) {
+    for (const [id, { element }] of cards) if (!sinks.some((sink) => sink.id === id)) element.remove();
+    for (const sink of sinks) {
+      const card = cards.get(sink.id) ?? new Card(sink.id);
+      cards.set(sink.id, card);
+      if (!card.element.isConnected) container.append(card.element);
+      card.show(sink);
+    }
+  },
 };
-
-function showResults({ sinks }: Status): void {
-  for (const [id, { element }] of cards) if (!sinks.some((sink) => sink.id === id)) element.remove();
-  for (const sink of sinks) {
-    const card = cardOf(sink.id);
-    if (!card.element.isConnected) byId('results').append(card.element);
-    card.show(sink);
-  }
-}
-
-function asText(result: unknown): string {
-  return typeof result === 'string' ? result : JSON.stringify(result);
-}
