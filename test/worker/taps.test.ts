@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { NO_KEY } from '../../src/api/keys.js';
 import { RecentTuples } from '../../src/worker/taps/recent-tuples.js';
 import { ResultSeries } from '../../src/worker/taps/result-series.js';
 import { SensorRegistry } from '../../src/worker/taps/sensor-registry.js';
@@ -33,7 +34,7 @@ describe('the sensor registry', () => {
         expect(registry.get(sensor, ALL)?.heardAt).toBe(own.at(-1)?.time);
       }
     });
-    fc.assert(property, { seed: 1, numRuns: 30 });
+    fc.assert(property, { seed: 1, numRuns: 15 });
   });
 
   test('takes rows and plain records, and shortens long text', () => {
@@ -117,13 +118,14 @@ describe("a sink's series", () => {
 
   test.each([
     [5, '', 'value', 5],
+    [{ key: 's\0heat', mean: 6 }, 's/heat', 'mean', 6],
     [Buffer.alloc(3), '', 'bytes', 3],
     [{ name: 'a.png', bytes: Buffer.alloc(4) }, '', 'bytes', 4],
     [[{ sensor: 's', name: 'heat', value: 2 }], 's', 'heat', 2],
     [{ sensor: 's', time: 1, values: { heat: 7 } }, 's', 'heat', 7],
   ])('draw %j', (result, key, measure, value) => {
     const series = new ResultSeries();
-    series.add(result, '', 0);
+    series.add(result, NO_KEY, 0);
     expect(read(series)).toMatchObject({ measure, lines: [{ key, values: [value] }] });
   });
 

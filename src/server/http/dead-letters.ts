@@ -4,6 +4,7 @@ import type { StoredLetter } from '../../api/letter.js';
 import { spellOut } from '../../formats/readable-json.js';
 import { decode } from '../../platform/codec.js';
 import { sum } from '../../platform/collections.js';
+import { keyText } from '../../state/query/key-text.js';
 import { CorruptFile } from '../../stores/checkpoints/format.js';
 import { kindOfReason, type LetterGroup, LetterGroups } from '../../stores/checkpoints/letter-groups.js';
 import { selectLetters } from '../../stores/checkpoints/letter-reader.js';
@@ -67,7 +68,8 @@ function contentOf(letter: StoredLetter): { topic?: string; payload: Buffer } {
 }
 
 function show(letter: StoredLetter, maxBytes: number): ShownLetter {
-  const { id, time, step, reason, key } = letter;
+  const { id, time, step, reason } = letter;
+  const key = keyText(letter.key);
   const { topic, payload } = contentOf(letter);
   return {
     id,

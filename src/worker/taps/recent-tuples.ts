@@ -1,5 +1,6 @@
 import type { Clock } from '../../platform/clock.js';
 import type { TupleSample } from '../../protocol/taps.js';
+import { keyText } from '../../state/query/key-text.js';
 import { preview, withTextPayload } from '../preview.js';
 import { detached } from './values.js';
 
@@ -31,7 +32,8 @@ export class RecentTuples {
     this.left--;
     const whole = JSON.stringify(preview(withTextPayload(value)));
     const json = whole.length > MAX_JSON ? detached(`${whole.slice(0, MAX_JSON)}…`) : whole;
-    if (this.samples.push({ time, key: detached(key.slice(0, MAX_KEY)), json }) > KEPT) this.samples.shift();
+    if (this.samples.push({ time, key: detached(keyText(key).slice(0, MAX_KEY)), json }) > KEPT)
+      this.samples.shift();
   }
 
   /** Newest first. */

@@ -1,5 +1,7 @@
 // The recent numbers in one sink's results, as a series for each key and measure.
 import type { ResultLine, ResultLines, ResultQuery } from '../../protocol/taps.js';
+import { NO_KEY } from '../../api/keys.js';
+import { keyText } from '../../state/query/key-text.js';
 import { patternOf } from './names.js';
 import { detached, isRecord } from './values.js';
 
@@ -54,9 +56,9 @@ export class ResultSeries {
     if (!isRecord(result)) return;
     const { sensor, name, value } = result;
     // Readings are drawn by sensor whatever their key, since one line through several sensors would mean nothing.
-    const given =
-      typeof sensor === 'string' && (typeof name === 'string' || !tupleKey) ? sensor : tupleKey || result.key;
-    const key = typeof given === 'string' ? given.slice(0, MAX_NAME) : '';
+    const isReading = typeof sensor === 'string' && typeof name === 'string';
+    const given = isReading ? sensor : tupleKey === NO_KEY ? (result.key ?? sensor) : tupleKey;
+    const key = typeof given === 'string' ? keyText(given).slice(0, MAX_NAME) : '';
     if (!this.keys.has(key) && !this.hasRoomFor(key, time)) return;
 
     if (typeof value === 'number')

@@ -8,7 +8,6 @@ import { Polled, type RequestError } from './api.js';
 import { sendCommand } from './commands.js';
 import { type Child, h, patch } from './dom.js';
 import { count, moment, payload, plural, size } from './format.js';
-import { keyText } from './from-nodes.js';
 import { type Panel, redraw, scroller, section } from './panel.js';
 
 /** What a button acts on. It travels in the button, so a click means what was in sight. */
@@ -113,11 +112,7 @@ function letterRow(letter: ShownLetter, firstId: number, now: number): Element {
     'li',
     {},
     h('p', {}, h('a', { href, 'aria-expanded': String(isOpen) }, reason)),
-    h(
-      'p.faint',
-      {},
-      [moment(time, now), topic, keyText(key), size(bytes), `id ${id}`].filter(Boolean).join(' · '),
-    ),
+    h('p.faint', {}, [moment(time, now), topic, key, size(bytes), `id ${id}`].filter(Boolean).join(' · ')),
     isOpen ? wholeLetter(id) : bytes > 0 && h('code.payload.clip', {}, payload(letter.payload)),
   );
 }
@@ -145,7 +140,7 @@ function groupRow(group: LetterGroup, now: number): Element {
   const { step, kind, since, newest } = group;
   const isOpen = param('group') === idOf(group);
   const href = hrefTo({ group: isOpen ? '' : idOf(group), before: '', letter: '' });
-  const span = group.count > 1 ? `${moment(since, now)} to ${moment(newest.time, now)}` : moment(since, now);
+  const span = [...new Set([moment(since, now), moment(newest.time, now)])].join(' to ');
   return h(
     'li.group',
     {},

@@ -17,6 +17,3 @@ export function caveatOf({ value, error }: Answer<FromNodes<unknown>>): Child {
     `No answer from ${missing.slice(0, MAX_NAMED).join(', ')}${others}, so this may be incomplete.`,
   );
 }
-
-/** The key of a series has a NUL between the sensor and the name. */
-export const keyText = (key: string): string => key.replaceAll('\0', ' · ');

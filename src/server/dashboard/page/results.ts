@@ -2,13 +2,15 @@
 import type { FromNodes } from '../../../coordinator/tap-queries.js';
 import type { SinkStatus } from '../../../protocol/status.js';
 import type { ResultLines } from '../../../protocol/taps.js';
+import type { JobStatus } from '../../job/status.js';
 import { hrefToStep, param, picker, searchBox } from './address.js';
 import { Polled } from './api.js';
 import { type Child, h, patch } from './dom.js';
-import { duration, plural, quantity } from './format.js';
-import { caveatOf, keyText } from './from-nodes.js';
+import { duration, plural, withUnit } from './format.js';
+import { caveatOf } from './from-nodes.js';
 import { LineChart } from './line-chart.js';
 import { type Panel, section } from './panel.js';
+import { markOfStep } from './trouble.js';
 
 const POLL_MS = 1_500;
 
@@ -29,7 +31,8 @@ class Card {
     this.element = h('article.card', {}, header, this.chart.element, this.rest, this.summary);
   }
 
-  show({ latency, latest, health }: SinkStatus): void {
+  show({ latency, latest, health }: SinkStatus, status: JobStatus): void {
+    const mark = markOfStep(status, this.id);
     const search = param('results');
     const query = { measure: param(`measure.${this.id}`) || undefined, search };
     const { value, error } = this.polled.get(`api/results/${this.id}`, query);
@@ -43,11 +46,10 @@ class Card {
     this.measures.choose(measures, measure);
     patch(
       this.about,
-      health.state !== 'ok' &&
-        h('span.state', { class: health.state === 'failing' ? 'bad' : 'warn' }, health.state),
+      mark && h('span.state', { class: mark.tone }, mark.label),
       measures.length === 1 && h('span.faint', {}, ` ${measure}`),
     );
-    this.chart.show(lines.map((line) => ({ ...line, name: keyText(line.key) || measure })));
+    this.chart.show(lines.map((line) => ({ ...line, name: line.key || measure })));
 
     const texts = latest.slice(lines.length > 0 ? -1 : -5).reverse();
     const isEmpty = lines.length + texts.length + health.problems.length === 0;
@@ -75,8 +77,8 @@ function describe(result: unknown): Child {
   if (alertId === undefined || typeof key !== 'string' || typeof state !== 'string')
     return h('code.clip', {}, typeof result === 'string' ? result : JSON.stringify(result));
   const { value, unit } = Object(reading) as { value?: unknown; unit?: string };
-  const measured = typeof value === 'number' ? `, ${quantity(value)} ${unit ?? ''}` : '';
-  return h('p.event', {}, h('strong', {}, keyText(key)), `: ${state}${measured}`.trimEnd());
+  const measured = typeof value === 'number' ? `, ${withUnit(value, unit)}` : '';
+  return h('p.event', {}, h('strong', {}, key.replaceAll('\0', '/')), `: ${state}${measured}`);
 }
 
 const cards = new Map<string, Card>();
@@ -89,13 +91,14 @@ export const results: Panel = {
     h('div.aside', {}, searchBox('results', 'Search keys to draw', 'Search keys')),
     container,
   ),
-  show({ sinks }) {
+  show(status) {
+    const { sinks } = status;
     for (const [id, { element }] of cards) if (!sinks.some((sink) => sink.id === id)) element.remove();
     for (const sink of sinks) {
       const card = cards.get(sink.id) ?? new Card(sink.id);
       cards.set(sink.id, card);
       if (!card.element.isConnected) container.append(card.element);
-      card.show(sink);
+      card.show(sink, status);
     }
   },
 };

@@ -4,18 +4,17 @@ import type { Sensor, SensorField } from '../../../protocol/taps.js';
 import { hrefTo, param, searchBox, setParams } from './address.js';
 import { Polled } from './api.js';
 import { type Child, h, patch } from './dom.js';
-import { age, moment, plural } from './format.js';
+import { age, moment, plural, withUnit } from './format.js';
 import { caveatOf } from './from-nodes.js';
 import { type Line, LineChart } from './line-chart.js';
 import { type Panel, section } from './panel.js';
 
 const MAX_POINTS = 600;
-/** Enough to show a meter's whole count, and too few to show the rounding of a float. */
-const precise = new Intl.NumberFormat('en', { maximumSignificantDigits: 12 });
+/** Enough digits for a position or a meter's count, and too few to show the rounding of a float. */
+const precise = new Intl.NumberFormat('en', { maximumSignificantDigits: 15 });
 
-function valueOf({ value, unit }: SensorField): string {
-  return [typeof value === 'number' ? precise.format(value) : String(value), unit].join(' ').trim();
-}
+const valueOf = ({ value, unit }: SensorField): string =>
+  withUnit(typeof value === 'number' ? precise.format(value) : String(value), unit);
 
 const ago = (time: number, now: number): Element =>
   h('time.faint', { datetime: new Date(time).toISOString() }, `${age(now - time)} ago`);
@@ -41,7 +40,7 @@ function pagedSearch(name: string, after: string, label: string) {
 function createList(): Panel {
   const polled = new Polled<FromNodes<SensorList>>(1_500);
   const search = pagedSearch('find', 'after', 'Search sensors');
-  const [total, body] = [h('span.faint.grow', { role: 'status' }), h('div', { id: 'sensors' })];
+  const [total, body] = [h('span.faint.fill', { role: 'status' }), h('div', { id: 'sensors' })];
   const element = section('section.card', 'Sensors', [total, search.box], body) as HTMLElement;
 
   function row({ name, heardAt, fields, hasMoreFields }: Sensor, now: number): Element {
@@ -110,7 +109,7 @@ function createDetail(): Panel {
   const search = pagedSearch('fields', 'fieldsAfter', 'Search fields');
   const chart = new LineChart();
   const title = h('h2', { tabindex: -1 }) as HTMLElement;
-  const [back, heard, body] = [h('p'), h('span.faint.grow'), h('div')];
+  const [back, heard, body] = [h('p'), h('span.faint.fill'), h('div')];
   const header = h('header', {}, title, heard, search.box);
   const element = h('section.card', { id: 'sensor' }, back, header, chart.element, body) as HTMLElement;
   let trace = new Trace('');

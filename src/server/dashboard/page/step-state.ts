@@ -2,7 +2,6 @@
 import { hrefTo, param, searchBox } from './address.js';
 import { Polled, request, type RequestError, urlOf } from './api.js';
 import { type Child, h, patch } from './dom.js';
-import { keyText } from './from-nodes.js';
 import { type Panel, redraw, section } from './panel.js';
 
 const MAX_OFFERED = 20;
@@ -82,7 +81,7 @@ export const stepState: Panel = {
       h(
         'p.choices',
         {},
-        others.map((other) => h('a', { href: hrefTo({ key: other }) }, keyText(other))),
+        others.map((other) => h('a', { href: hrefTo({ key: other }) }, other)),
       ),
       !isWhole && h('p.faint', {}, 'There may be more keys: type the start of one.'),
       error && h('p.alarming', {}, `Cannot list the keys: ${error}`),

@@ -5,7 +5,7 @@ import { param } from './address.js';
 import { Polled } from './api.js';
 import { h, patch } from './dom.js';
 import { moment } from './format.js';
-import { caveatOf, keyText } from './from-nodes.js';
+import { caveatOf } from './from-nodes.js';
 import { type Panel, scroller, section } from './panel.js';
 
 const polled = new Polled<FromNodes<StepSamples>>(1_500);
@@ -33,7 +33,7 @@ function side(name: keyof StepSamples, lackedBy: string): Panel {
           'li',
           {},
           h('time.faint', {}, moment(time, now)),
-          h('div.grow', {}, key && h('p', {}, keyText(key)), h('code', {}, json)),
+          h('div.grow', {}, key && h('p', {}, key), h('code', {}, json)),
         ),
       );
       patch(
