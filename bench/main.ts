@@ -12,6 +12,7 @@ const SUITES = [
   'vibration',
   'cluster',
   'serve',
+  'dashboard',
 ];
 
 const [first] = process.argv.slice(2);
