@@ -16,7 +16,10 @@ export async function historyCost(smoke: boolean): Promise<Section> {
   const [pairs, ms] = smoke ? [1, 2_000] : [2, 12_000];
   const { url } = await startMosquitto({ config: BROKER_CONFIG });
   const addresses = { broker: { outside: { urls: [url] } }, dashboard: { host: '127.0.0.1', port: 0 } };
-  const manager = new JobManager({ mode: 'serve', dataDir: tempDir(), logFormat: 'text', ...addresses }, () => {});
+  const manager = new JobManager(
+    { mode: 'serve', dataDir: tempDir(), logFormat: 'text', ...addresses },
+    () => {},
+  );
   onCleanup(() => manager.close());
   await manager.open();
   await manager.deploy({ ...(await bundleTopology('smooth')), settings: SETTINGS });
@@ -44,8 +47,14 @@ export async function historyCost(smoke: boolean): Promise<Section> {
       `without recording, ${pairs} times ${ms / 1_000} s each. The figure is the CPU time of the server's process, ` +
       'which alone does the work of the history.',
     header: ['history', '% of a core', 'points recorded'],
-    rows: (['off', 'on'] as const).map((side) => [side, shareOf(side), sum(samples[side], ({ points }) => points)]),
-    targets: [{ what: 'history: % of a core', figure: shareOf('on') - shareOf('off'), bound: 'under', limit: 1 }],
+    rows: (['off', 'on'] as const).map((side) => [
+      side,
+      shareOf(side),
+      sum(samples[side], ({ points }) => points),
+    ]),
+    targets: [
+      { what: 'history: % of a core', figure: shareOf('on') - shareOf('off'), bound: 'under', limit: 1 },
+    ],
     samples,
   };
 }
