@@ -63,8 +63,7 @@ export class SourceSession {
     this.descriptor = {
       clientId: options.clientId ?? mqtt.clientIdOn(this.broker, clientIdFor(topology, firstName, logId)),
       filters: disjointCover(this.requested),
-      // The embedded broker's port may change from one run to the next.
-      broker: this.broker.embedded ? 'embedded' : clientIdFor(...this.broker.urls),
+      broker: mqtt.brokerIdOf(this.broker),
     };
     this.metadata = SessionMetadata.of(context, this.descriptor.clientId);
     const { used, clientId, logId: storedLogId } = this.metadata.content;

@@ -23,6 +23,8 @@ interface Components {
 export interface StopOptions {
   /** Takes the topology off the remote nodes. */
   withdraw?: boolean;
+  /** With `withdraw`: those nodes also delete the topology's data. */
+  deleteData?: boolean;
   /** The source steps that go on logging on local nodes, for the next version. */
   keepSources?: string[];
 }
@@ -30,7 +32,13 @@ export interface StopOptions {
 /** Ends a run in order: sources, regions, sessions, the connection. Returns the logs as last reported. */
 export async function shutDown(
   { scheduler, endpoint, membership, timeline, metrics }: Components,
-  { drainMs, withdraw, keepSources = [], simulated }: StopOptions & { drainMs: number; simulated: boolean },
+  {
+    drainMs,
+    withdraw,
+    deleteData,
+    keepSources = [],
+    simulated,
+  }: StopOptions & { drainMs: number; simulated: boolean },
 ): Promise<LogStatus[]> {
   const finalLogs = new Map<string, LogStatus>();
   scheduler?.stop();
@@ -68,6 +76,8 @@ export async function shutDown(
       // The node's logs are about to close, so its last report will not list them.
       await collectReport(member, session);
       await scheduler!.ownership.assign(session, { logs: [], standalone: [] });
+      for (const warning of deleteData ? await session.connection.call('deleteData', null) : [])
+        timeline.add({ kind: 'warning', node: member.id, message: warning });
       remaining.delete(member);
       timeline.add({ kind: 'node', node: member.id, message: `withdrawn from node ${member.id}` });
     });

@@ -215,6 +215,8 @@ export interface NodeApi extends RegionOrders, TapApi {
   /** `except` names steps. */
   closeSources(order: { except: string[] }): Promise<void>;
   report(nothing: null): Promise<JobReport | undefined>;
+  /** Deletes all that a remote node has of the job, after an empty assignment. Returns warnings of what stays. */
+  deleteData(nothing: null): Promise<string[]>;
   /** The run is over. */
   dismiss(nothing: null): void;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { BrokerSettings } from '../api/context.js';
 import { LIVE_ALGORITHMS } from '../coordinator/placement/strategy.js';
+import type { SavepointRequest } from '../coordinator/scheduling/savepoint-manager.js';
 import { filterProblem } from '../formats/topics.js';
 import type { Credentials } from '../platform/listening.js';
 import type { ClusterConfig } from './cluster-file.js';
@@ -58,7 +59,7 @@ export interface JobConfig extends SharedConfig, JobSettings {
   /** Steps whose leftover logs and state are deleted before the first version starts. */
   discard?: string[];
   /** The savepoints that the execution takes, starts on, or returns to if it can. */
-  savepoints?: { take?: number; restore?: number; undo?: number };
+  savepoints?: SavepointRequest;
   /** Deploys the topology again whenever its source files change. */
   watch?: boolean;
   /** Takes the topology off the remote nodes when the job stops. */

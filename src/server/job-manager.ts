@@ -1,29 +1,23 @@
 // Hosts jobs on one broker, one HTTP server and one set of nodes. `serve` hosts any number, and `run` exactly one.
 import { randomBytes } from 'node:crypto';
-import { rmSync } from 'node:fs';
 import type { BrokerSettings } from '../api/context.js';
-import { guardedStore } from '../coordinator/lease-guards.js';
 import { Serial } from '../platform/async.js';
 import { backoffMs, pause, systemClock } from '../platform/clock.js';
 import { ensure } from '../platform/collections.js';
 import { asError, FreshetError, messageOf } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
 import type { Logger } from '../platform/logger.js';
-import type { BlobStore } from '../stores/blob-store.js';
 import { brokerIn, predecessorsOf } from './broker/folders.js';
 import type { EmbeddedBroker } from './broker/server.js';
 import type { Upload } from './commands.js';
-import type { JobConfig, JobSettings, ServerConfig } from './config.js';
+import type { ServerConfig } from './config.js';
 import { chooseJob, type JobFolder, meaningsOf, partsOfName, pathIn, serverFolderOf } from './job-folder.js';
-import { openCheckpoints, recordCheckpointLocation } from './job/checkpoint-location.js';
-import { Execution } from './job/execution.js';
 import { expectedSources } from './job/expected-sources.js';
 import { JobIndex } from './job/job-index.js';
-import { JobStore } from './job/job-store.js';
-import { Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
-import { LockedFolder } from './job/locked-folder.js';
+import { type Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
+import { JobRegistry, type SharedServices } from './job/registry.js';
 import { healthAfter, jobNameOf, type JobSummary, summaryOf } from './job/status.js';
-import { createVersion, type JobVersion, withoutDeletions } from './job/version.js';
+import { createVersion, type JobVersion } from './job/version.js';
 import { LocalNodes } from './nodes/local-nodes.js';
 import type { Print } from './nodes/node-process.js';
 import type { OutputLine } from './output-file.js';
@@ -32,8 +26,11 @@ import { openBroker, openHttpServer } from './services.js';
 import { Election } from './standby/election.js';
 import { describeBundle } from './user-code/describe.js';
 
-export class JobManager {
-  readonly jobs = new Map<string, Job>();
+/** How much of what a topology prints while it is checked is kept. */
+const MAX_CHECK_LINES = 100;
+
+export class JobManager implements SharedServices {
+  readonly jobs: ReadonlyMap<string, Job>;
   /** Aborts when the process is asked to stop. */
   readonly stopRequest = new AbortController();
   /** Why the server has asked itself to stop, if it has. */
@@ -44,17 +41,17 @@ export class JobManager {
   url = '';
   broker!: BrokerSettings;
   readonly log: Logger;
-  private embedded: EmbeddedBroker | undefined;
+  embedded: EmbeddedBroker | undefined;
   /** Present where another server may share the store. */
-  private election: Election | undefined;
-  private nodes!: LocalNodes;
-  private readonly token = randomBytes(32).toString('base64url');
+  election: Election | undefined;
+  nodes!: LocalNodes;
+  readonly token = randomBytes(32).toString('base64url');
+  private readonly registry: JobRegistry;
   private readonly index: JobIndex;
   /** The stored jobs that cannot be taken up yet, and why. */
   private readonly unavailable = new Map<string, Job['failure']>();
   /** By job: a queue, so that deploys, rollbacks and removals take turns. */
   private readonly queues = new Map<string, Serial>();
-  private readonly locks = new Map<string, LockedFolder>();
   private readonly cleanUps: (() => unknown)[] = [];
 
   /** `only` is the first version of the one job of a `run`. */
@@ -63,6 +60,8 @@ export class JobManager {
     private readonly write: (line: OutputLine) => void,
     readonly only?: JobVersion,
   ) {
+    this.registry = new JobRegistry(this, write);
+    this.jobs = this.registry.jobs;
     this.index = new JobIndex(config.dataDir, config.checkpointsUrl);
     this.log = (level, message) => write({ time: new Date().toISOString(), level, message });
   }
@@ -71,9 +70,9 @@ export class JobManager {
   async open(): Promise<void> {
     const { config, only, log, cleanUps, token } = this;
     const home = only?.folder ?? serverFolderOf(config.dataDir);
-    if (only) this.lock(home);
+    if (only) this.registry.lock(home);
     else cleanUps.push(lockFolder(pathIn(home), 'a server'));
-    cleanUps.push(() => this.locks.forEach((locked) => locked.release()));
+    cleanUps.push(() => this.registry.releaseLocks());
 
     const { broker, embedded } = await openBroker(config.broker, {
       folder: brokerIn(home).folder,
@@ -138,10 +137,22 @@ export class JobManager {
   /** Checks an uploaded topology, and switches its job to it. Resolves once it is ready. */
   async deploy({ source, bundle, settings, fresh, discard, readyWithinMs }: Upload): Promise<JobSummary> {
     this.assertIsServer('deploy to');
-    const described = await describeBundle(bundle, { ...settings, signal: this.stopRequest.signal });
+    // The topology's name, and so its log, is known only once the check has passed.
+    const printed: Parameters<Print>[] = [];
+    const print: Print = (...line) => void (printed.length < MAX_CHECK_LINES && printed.push(line));
+    const { signal } = this.stopRequest;
+    const described = await describeBundle(bundle, { ...settings, signal, print }).catch((error: unknown) => {
+      if (printed.length === 0) throw error;
+      throw new FreshetError(
+        [messageOf(error), 'It had printed:', ...printed.map(([line]) => line)].join('\n'),
+      );
+    });
     const file = { source, files: [], ...described };
-    const version = createVersion(file, { ...this.jobConfig(settings), fresh, discard });
-    return this.change(version.folder, fresh, (job) => job.deploy(version, readyWithinMs ?? READY_WITHIN_MS));
+    const version = createVersion(file, { ...this.registry.jobConfig(settings), fresh, discard });
+    return this.change(version.folder, fresh, (job) => {
+      for (const line of printed) job.print(...line);
+      return job.deploy(version, readyWithinMs ?? READY_WITHIN_MS);
+    });
   }
 
   rollback(job: Job, { withState, readyWithinMs }: { withState: boolean; readyWithinMs?: number }) {
@@ -161,18 +172,28 @@ export class JobManager {
   async remove(
     name: string | undefined,
     { deleteData }: { deleteData: boolean },
-  ): Promise<{ topology: string }> {
+  ): Promise<{ topology: string; warnings: string[] }> {
     this.assertIsServer('remove a topology from');
     const folder = await this.folderOf(name);
     return this.inTurn(folder, async () => {
-      const job = this.jobs.get(folder.name) ?? (await this.host(folder));
+      const job = await this.host(folder);
+      const mayBeRemote = !!this.config.clusterKey;
+      const { wanted } = job.store.record;
       // Only a coordinator can withdraw the job from remote nodes.
-      if (this.config.clusterKey && job.store.record.wanted === 'stopped')
+      if (mayBeRemote && wanted === 'stopped')
         await job.start().catch((error: unknown) => job.log('warn', messageOf(error)));
-      await job.close({ removed: true });
-      await this.index.delete(folder).finally(() => this.letGo(folder));
-      if (deleteData) await this.deleteData(folder);
-      return { topology: folder.name };
+      const isUnreached = mayBeRemote && !job.execution && (deleteData || wanted !== undefined);
+      const [timeline, since] = [job.execution?.coordinator.timeline, systemClock.now()];
+      await job.close({ removed: true, deleteData });
+      await this.index.delete(folder).finally(() => this.registry.letGo(folder));
+      const warnings = [
+        ...(isUnreached ? ['it was not running, so remote nodes keep whatever they have of it'] : []),
+        ...(timeline?.events ?? []).flatMap(({ kind, time, message }) =>
+          kind === 'warning' && time >= since ? message : [],
+        ),
+        ...(deleteData ? await this.registry.deleteData(folder) : []),
+      ];
+      return { topology: folder.name, warnings };
     });
   }
 
@@ -210,15 +231,8 @@ export class JobManager {
     await this.closeJobs();
     await Promise.all([...this.queues.values()].map((queue) => queue.run(() => {})));
     await this.closeJobs();
-    for (const { folder } of this.jobs.values()) this.unhost(folder);
+    for (const { folder } of this.jobs.values()) this.registry.unhost(folder);
     this.unavailable.clear();
-  }
-
-  /** A job's store, which takes no writes while this server's lease has lapsed. */
-  private storeOf(folder: JobFolder): BlobStore {
-    const blobs = openCheckpoints(folder, this.config.checkpointsUrl);
-    const lease = this.election?.lease;
-    return lease ? guardedStore(blobs, lease, systemClock) : blobs;
   }
 
   private assertIsServer(action: string): void {
@@ -235,10 +249,16 @@ export class JobManager {
     return ensure(this.queues, name, () => new Serial()).run(action);
   }
 
+  private async host(folder: JobFolder, fresh?: boolean): Promise<Job> {
+    const job = this.jobs.get(folder.name) ?? (await this.registry.host(folder, fresh));
+    this.unavailable.delete(folder.name);
+    return job;
+  }
+
   /** Hosts the job if need be, and acts on it. A job that is not wanted afterwards is let go. */
   private change(folder: JobFolder, fresh: boolean | undefined, action: (job: Job) => Promise<unknown>) {
     return this.inTurn(folder, async () => {
-      const job = this.jobs.get(folder.name) ?? (await this.host(folder, fresh));
+      const job = await this.host(folder, fresh);
       const wasDeployed = !!job.store.record.wanted;
       try {
         await this.index.add(folder);
@@ -246,7 +266,7 @@ export class JobManager {
         return summaryOf(job.status());
       } finally {
         if (!wasDeployed && job.store.record.wanted !== 'running')
-          await job.close({ removed: true }).finally(() => this.letGo(folder));
+          await job.close({ removed: true }).finally(() => this.registry.letGo(folder));
       }
     });
   }
@@ -272,116 +292,14 @@ export class JobManager {
     }
   }
 
-  private lock(folder: JobFolder): LockedFolder {
-    return ensure(this.locks, folder.name, () => new LockedFolder(folder, this.write));
-  }
-
-  /** Locks a job's folder and opens its store. The job is not started. */
-  private async host(folder: JobFolder, fresh = false): Promise<Job> {
-    const { config, only } = this;
-    if (this.standby) throw new FreshetError(this.standby);
-    this.election?.untie(folder.name);
-    const locked = this.lock(folder);
-    const { log, print, history } = locked;
-    const publish = (inputs: string[]): void => {
-      const http = only ? this.url : `${this.url}/topologies/${encodeURIComponent(folder.name)}`;
-      locked.announce(this.token, { broker: this.broker.urls, http, inputs });
-    };
-
-    try {
-      const { checkpointsUrl } = config;
-      const warn = (message: string): void => log('warn', message);
-      await recordCheckpointLocation(folder, { checkpointsUrl, fresh }, warn);
-      const store = await JobStore.open(this.storeOf(folder), warn);
-      if (!only) await this.embedded?.takeOver(brokerIn(folder));
-      if (this.stopRequest.signal.aborted && !only) throw new FreshetError('the server is stopping');
-      const job: Job = new Job(folder, {
-        store,
-        isService: !only,
-        loadVersion: async (entry, deletions) =>
-          createVersion(await store.read(entry), { ...this.jobConfig(entry.settings), ...deletions }),
-        createExecution: (version, isRedeployment) => {
-          const execution = this.createExecution(job, version, isRedeployment);
-          publish(execution.coordinator.status().inputs);
-          return execution;
-        },
-        clock: systemClock,
-        log,
-        print,
-        history,
-      });
-      job.on('state', (state) => {
-        if (state === 'running') this.embedded?.checkSources(folder.name);
-        if (state !== 'stopped' && state !== 'failed') return;
-        const time = systemClock.now();
-        if (job.failure) history.addEvent({ time, kind: 'failure', message: messageOf(job.failure.error) });
-        else history.addEvent({ time, kind: 'deploy', message: 'the topology has stopped' });
-        this.embedded?.suspend(folder.name);
-        // Sources may have been kept open for a version that could not start.
-        void this.nodes.release(folder.name);
-      });
-      if (!only) publish([]);
-      this.jobs.set(folder.name, job);
-      this.unavailable.delete(folder.name);
-      return job;
-    } catch (error) {
-      // A `run` keeps its lock until its broker has closed.
-      if (!only) this.unhost(folder);
-      throw error;
-    }
-  }
-
-  /** Stops hosting a job for good, so the broker stops queueing for it. */
-  private async letGo(folder: JobFolder): Promise<void> {
-    try {
-      await this.embedded?.release(folder.name, brokerIn(folder).folder);
-    } finally {
-      this.unhost(folder);
-    }
-  }
-
   /** The broker takes every job's sessions as it opens, since it listens before the deployed jobs are known. */
   private async releaseUnhostedSessions(): Promise<void> {
     for (const name of this.embedded?.jobs() ?? []) {
       const folder = { ...serverFolderOf(this.config.dataDir), name };
       await this.inTurn(
         folder,
-        async () => this.jobs.has(name) || this.unavailable.has(name) || this.letGo(folder),
+        async () => this.jobs.has(name) || this.unavailable.has(name) || this.registry.letGo(folder),
       );
     }
-  }
-
-  private unhost({ name }: JobFolder): void {
-    this.locks.get(name)?.release();
-    this.locks.delete(name);
-    this.jobs.delete(name);
-  }
-
-  private createExecution(job: Job, version: JobVersion, isRedeployment: boolean): Execution {
-    const { config: server, broker, embedded, nodes } = this;
-    const { log, print, history } = job;
-    const execution = new Execution(
-      { ...version, checkpoints: job.store.blobs },
-      { server, broker, nodes, log, print, history, isRedeployment, lease: this.election?.lease },
-    );
-    execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
-    if (isRedeployment || !this.only)
-      embedded?.expect(
-        job.folder.name,
-        expectedSources(version, () => job.status()),
-      );
-    return execution;
-  }
-
-  private jobConfig(settings: JobSettings): JobConfig {
-    const { dataDir, nodeCount, clusterFile, clusterKey, checkpointsUrl } = this.config;
-    const shared = { dataDir, nodeCount, clusterFile, clusterKey, checkpointsUrl };
-    return { ...(this.only && withoutDeletions(this.only.config)), ...shared, ...settings };
-  }
-
-  private async deleteData(folder: JobFolder): Promise<void> {
-    const checkpoints = this.storeOf(folder);
-    for (const name of await checkpoints.list('')) await checkpoints.delete(name);
-    rmSync(pathIn(folder), { recursive: true, force: true });
   }
 }

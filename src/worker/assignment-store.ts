@@ -91,6 +91,11 @@ export class AssignmentStore {
     this.stored = this.checkpoints = undefined;
   }
 
+  async deleteWithAssignment(): Promise<void> {
+    await this.file?.delete();
+    this.deleteAll();
+  }
+
   /** Stores a new assignment, and adopts, renames and deletes state and logs to match it. */
   async update(
     { job, topology }: { job: JobSpec; topology: Topology },

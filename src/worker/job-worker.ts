@@ -214,6 +214,12 @@ export class JobWorker {
           this.restartSourcesAfter(session);
         }),
       report: () => queued(() => this.workReport()),
+      deleteData: () =>
+        queued(async () => {
+          await this.unload();
+          await store.deleteWithAssignment();
+          return context.platform.endSessions?.(context.jobName) ?? [];
+        }),
       dismiss: () => oneWay(() => this.dismiss()),
     };
   }

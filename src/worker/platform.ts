@@ -39,6 +39,8 @@ export interface NodePlatform {
   rename(from: string, to: string): void;
   /** Deletes a folder and all that is in it. */
   remove(path: string): void;
+  /** Ends the MQTT sessions of a job's sources. Returns warnings of those that stay. */
+  endSessions?(job: string): Promise<string[]>;
   loadTopology(bundle: Bundle): Promise<Topology>;
   readonly select: typeof createSelector;
 }

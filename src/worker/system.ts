@@ -12,6 +12,7 @@ import type { OpenBus } from '../transport/bus.js';
 import { randomClientId } from '../transport/mqtt/settings.js';
 import { MqttPublisher } from '../transport/mqtt/publisher.js';
 import { namesIn, trimClosedLogs } from './logs/layout.js';
+import { endSessions } from './mqtt-sessions.js';
 import { WorkerNode, type NodeOptions } from './node.js';
 import type { NodePlatform } from './platform.js';
 import { ResourceMonitor } from './resources/monitor.js';
@@ -77,6 +78,7 @@ export function startNode(
       syncFolderSync(dirname(to));
     },
     remove: (path) => rmSync(path, { recursive: true, force: true }),
+    endSessions: (job) => endSessions(options.dataDir, job, system.broker),
     loadTopology: loadBundle,
     select: createSelector,
   });

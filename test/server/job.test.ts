@@ -69,6 +69,7 @@ async function open({ isService = true, blobs = new MemoryStore() } = {}) {
       isService,
       loadVersion: async (entry, deletions) => ({ ...(await store.read(entry)), config: deletions }),
       createExecution: (version, isRedeployment) => new FakeExecution(version, isRedeployment),
+      queueProblem: () => undefined,
       clock: { now: () => 0, monotonic: () => 0, after },
       log: (_, message) => messages.push(message),
     },
@@ -140,7 +141,9 @@ test('a version that fails is rolled back to its savepoint, and nothing is delet
   const { take } = job.execution.version.config.savepoints;
   await deploy('v3');
   await fail('no licence');
-  expect(job.execution.version.config).toEqual({ savepoints: { undo: take } });
+  expect(job.execution.version.config).toEqual({
+    savepoints: { onNotUndone: expect.any(Function), undo: take },
+  });
   await becomeReady();
   expect(states).toEqual(['deploying', 'running', 'deploying', 'deploying', 'recovering', 'running']);
   expect((await outcomes()).at(-1)).toBe('version 3 was not deployed: no licence; version 1 is running');

@@ -14,7 +14,12 @@ export function summaryTable(summaries: JobSummary[]): string[] {
     const { version, state, health } = summary;
     const [worst] = health.problems;
     const condition = worst ? `${health.state}: ${printable(worst.message)}` : health.state;
-    return [jobNameOf(summary), String(version ?? '-'), state, state === 'stopped' ? '-' : condition];
+    return [
+      jobNameOf(summary),
+      String(version ?? '-'),
+      state,
+      state === 'stopped' && !worst ? '-' : condition,
+    ];
   };
   return aligned([['topology', 'version', 'state', 'health'], ...summaries.map(rowOf)]);
 }

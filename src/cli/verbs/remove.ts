@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { printable } from '../../platform/logger.js';
 import { findServer, sendCommand } from '../../server/client.js';
 import { quoted } from '../format.js';
 import { printJson } from '../output.js';
@@ -13,8 +14,9 @@ export default function (command: Command): void {
 
 async function run(name: string | undefined, flags: JobFlags & { deleteData?: boolean }): Promise<void> {
   const { dataDir, json, deleteData = false } = flags;
-  const { topology } = await sendCommand(findServer(dataDir), 'remove', { name, deleteData });
-  if (json) printJson({ topology, dataDeleted: deleteData });
+  const { topology, warnings } = await sendCommand(findServer(dataDir), 'remove', { name, deleteData });
+  for (const warning of warnings) console.error(`freshet: ${printable(warning)}`);
+  if (json) printJson({ topology, dataDeleted: deleteData, warnings });
   else if (deleteData) console.log(`Removed ${topology}, and deleted its data.`);
   else {
     console.log(`Removed ${topology}. Its state, logs, dead letters and versions are kept.`);

@@ -19,7 +19,7 @@ const EXPIRY_CHECK_MS = 10_000;
 /** Savepoints are dropped once the disk has less than this multiple of the headroom that logs leave free. */
 const LEFT_FREE = 2;
 
-/** Each field is a savepoint's id. Ids must rise. */
+/** The numbers are savepoints' ids, which must rise. */
 export interface SavepointRequest {
   /** Keeps the state as the version before left it, unless this savepoint exists. */
   take?: number;
@@ -27,6 +27,8 @@ export interface SavepointRequest {
   restore?: number;
   /** For going back from a version that failed: restores this savepoint if that is possible, and then drops it. */
   undo?: number;
+  /** Is told why, if `undo` is not possible. */
+  onNotUndone?: (why: string) => void;
 }
 
 export interface Restoration extends Rewind {
@@ -53,8 +55,11 @@ export class SavepointManager {
     if (!savepoint) return;
     const restoration = this.plan(savepoint);
     const obstacle = await this.obstacleTo(restoration);
-    if (obstacle) warn(`the state stays as the failed version left it, since ${obstacle}`);
-    else await this.restore(restoration);
+    if (obstacle) {
+      const message = `the state stays as the failed version left it, since ${obstacle}`;
+      warn(message);
+      request?.onNotUndone?.(message);
+    } else await this.restore(restoration);
     await store.keepSavepoints(store.savepoints.all.filter((other) => other !== savepoint));
   }
 

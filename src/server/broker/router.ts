@@ -6,6 +6,7 @@ import { makeFolderSync } from '../../platform/files.js';
 import { Throttle } from '../../platform/throttle.js';
 import { isShared, matches } from '../../formats/topics.js';
 import { DiskFolder } from '../../log/folder.js';
+import type { HealthProblem } from '../../protocol/status.js';
 import { parseSourceMarker } from '../../transport/mqtt/source-marker.js';
 import type { Client, Publish, Subscriptions } from './client.js';
 import { MAX_IN_FLIGHT } from './disk-queue.js';
@@ -109,6 +110,20 @@ export class Router {
       );
     const client = [...this.held].find(({ heldTopics }) => [...heldTopics].some(concerns));
     return client && this.holdReasons.get(client);
+  }
+
+  /** For a job that is stopped: says so if one of its queues is over half full, and will make publishers wait. */
+  queueProblem(job: string): HealthProblem | undefined {
+    const fullness = (source: PersistentSession): number => source.queue.bytes / this.maxBytesOf(source);
+    const [source] = this.sessions.all
+      .filter(({ owner, isActive }) => isActive && owner?.job === job && owner.log?.whenFull !== 'dropOldest')
+      .sort((a, b) => fullness(b) - fullness(a));
+    if (!source || fullness(source) < 1 / 2) return undefined;
+    const isFull = fullness(source) >= 1;
+    const when = isFull ? 'makes publishers wait:' : 'will make publishers wait once';
+    const message = `the embedded broker ${when} ${this.describeFull(source)}`;
+    const since = Math.round(systemClock.now() - (systemClock.monotonic() - source.awaySince));
+    return { kind: 'publishers-held', severity: isFull ? 'failing' : 'degraded', since, message };
   }
 
   /** Calls `change` on a job's sources, and routes the messages that follow by the result. */
@@ -284,29 +299,31 @@ export class Router {
   /** A source's queue stands in for its log while the source is away, so it follows the log's settings. */
   private hasRoom(source: PersistentSession): boolean {
     const { owner, queue, client, awaySince } = source;
-    const maxBytes = Math.max(this.limits.sourceBytes, owner!.log?.maxBytes ?? 0);
+    const maxBytes = this.maxBytesOf(source);
     if (queue.bytes < maxBytes / 2) return true;
-    const [limit, remedy] = [
-      `${Math.round(maxBytes / 2 ** 20)} MB`,
-      client ? '' : ': start or remove that topology',
-    ];
     if (owner!.log?.whenFull === 'dropOldest') {
       while (queue.bytes >= maxBytes && queue.dropOldest())
         this.warnRarely(
-          `the embedded broker drops the oldest of the ${limit} queued for ${describe(source)}`,
+          `the embedded broker drops the oldest of the ${inMb(maxBytes)} queued for ${describe(source)}`,
         );
     } else if (!client && queue.bytes < maxBytes) {
-      this.warnRarely(
-        `publishers will have to wait once ${limit} are queued for ${describe(source)}${remedy}`,
-      );
+      this.warnRarely(`publishers will have to wait once ${this.describeFull(source)}`);
     }
     if (queue.bytes < maxBytes) return true;
 
     const sources = this.jobs.get(owner!.job);
     if (!client && systemClock.monotonic() - awaySince > GONE_AFTER_MS && sources?.hasLiveCopy(source))
       this.changeSources(sources.job, () => sources.retire(source));
-    this.warnOfWait(`${limit} are queued for ${describe(source)}${remedy}`);
+    this.warnOfWait(this.describeFull(source));
     return false;
+  }
+
+  private maxBytesOf({ owner }: PersistentSession): number {
+    return Math.max(this.limits.sourceBytes, owner!.log?.maxBytes ?? 0);
+  }
+
+  private describeFull(source: PersistentSession): string {
+    return `${inMb(this.maxBytesOf(source))} are queued for ${describe(source)}${remedyFor(source)}`;
   }
 
   /** Only input claims its bytes in advance, so that it leaves room for the results that it causes. */
@@ -328,7 +345,7 @@ export class Router {
    */
   private canDrain(source: PersistentSession): boolean {
     if (this.disk.canSpare(Math.min(source.queue.bytes, MAX_IN_FLIGHT.bytes))) return true;
-    this.warnOfWait(`its disk has no room to queue more for ${describe(source)}`);
+    this.warnOfWait(`its disk has no room to queue more for ${describe(source)}${remedyFor(source)}`);
     return false;
   }
 
@@ -374,6 +391,11 @@ export class Router {
 
 const describe = ({ owner, filters }: PersistentSession): string =>
   `the source of ${filters.join(', ')} in "${owner!.job}"`;
+
+const inMb = (bytes: number): string => `${Math.round(bytes / 2 ** 20)} MB`;
+
+const remedyFor = ({ client }: PersistentSession): string =>
+  client ? '' : ': start or remove that topology';
 
 /** The highest QoS among the subscriptions that match, or -1. This broker delivers nothing to shared subscriptions. */
 function qosFor(subscriptions: Subscriptions, topic: string): number {

@@ -47,6 +47,8 @@ export interface EmbeddedBroker {
   suspend(job: string): void;
   /** Why publishers that concern the job are waiting, if any is. */
   holdUp(job: string): string | undefined;
+  /** For a job that is stopped: says so if its queue is filling up. */
+  queueProblem: Router['queueProblem'];
   /** The jobs that have sessions here. */
   jobs(): string[];
   /** Takes the sessions and retained messages of a broker that is not running. */
@@ -104,6 +106,7 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
       checkSources: (job) => router.checkSources([job]),
       suspend: (job) => router.changeSources(job, (sources) => sources.suspend()),
       holdUp: (job) => router.holdUp(job),
+      queueProblem: (job) => router.queueProblem(job),
       jobs: () => [...new Set(router.sessions.all.flatMap(({ owner }) => owner?.job ?? []))],
       takeOver: (other) => router.takeOver([other]),
       release: (job, folder) => router.changeSources(job, (sources) => sources.release(folder)),

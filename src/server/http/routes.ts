@@ -83,12 +83,12 @@ function faultsOf(status: Status): string[] {
   ];
 }
 
-/** A topology that is stopped on request, or is being deployed, is no fault of the server's. */
+/** A topology that is stopped on request, or is being deployed, is no fault of the server's, unless it holds up publishers. */
 function faultsOfAll(manager: JobManager): string[] {
   return manager.list().flatMap((summary) => {
     const [topology, { state, health }] = [jobNameOf(summary), summary];
     const job = manager.jobs.get(topology);
-    if (state === 'stopped' || job?.store.record.pending) return [];
+    if ((state === 'stopped' && health.state !== 'failing') || job?.store.record.pending) return [];
     const faults = job ? faultsOf(job.status()) : [`failing: ${whyUnhealthy({ health })}`];
     return faults.map((fault) => `${topology}: ${fault}`);
   });

@@ -46,6 +46,8 @@ export interface ExecutionStop {
   drain: boolean;
   /** Takes the topology off the remote nodes. By default, as the version's config says. */
   withdraw?: boolean;
+  /** With `withdraw`: those nodes also delete the topology's data. */
+  deleteData?: boolean;
   /** The version that executes next. Without one, the job leaves the local nodes. */
   successor?: JobVersion;
 }
@@ -143,6 +145,7 @@ export class Execution {
   async stop({
     drain,
     successor,
+    deleteData,
     withdraw = this.version.config.withdraw,
   }: ExecutionStop): Promise<FinalReport> {
     const { coordinator, version } = this;
@@ -155,7 +158,7 @@ export class Execution {
     const problem = captureProblem ? this.placer?.problem() : undefined;
     this.stopping.abort();
     await coordinator
-      .stop(drain ? DRAIN_MS : 0, { withdraw: drain && withdraw, keepSources })
+      .stop(drain ? DRAIN_MS : 0, { withdraw: drain && withdraw, deleteData, keepSources })
       .finally(this.stopRecording);
     const status = { ...coordinator.status(), ready };
     await Promise.all([

@@ -12,6 +12,7 @@ import { Condition, type Deferred, deferred, Serial } from '../../platform/async
 import { backoffMs, type Cancel, type Clock, within } from '../../platform/clock.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
+import type { HealthProblem } from '../../protocol/status.js';
 import { Fenced } from '../../stores/checkpoints/epochs.js';
 import type { JobConfig } from '../config.js';
 import type { History } from '../history/history.js';
@@ -41,6 +42,8 @@ export interface JobOptions {
   isService: boolean;
   loadVersion(entry: VersionEntry, deletions: Pick<JobConfig, 'fresh' | 'discard'>): Promise<JobVersion>;
   createExecution(version: JobVersion, isRedeployment: boolean): Execution;
+  /** Says that the embedded broker's queue for the job is filling up, if it is. */
+  queueProblem: () => HealthProblem | undefined;
   clock: Clock;
   log: Logger;
   print: Print;
@@ -71,6 +74,8 @@ export class Job extends EventEmitter<JobEvents> {
   private outcome: Deferred<void> | undefined;
   /** Cancels the deadline for becoming ready, or the wait for a retry. */
   private cancelTimer: Cancel | undefined;
+  /** Why the current execution runs on the state that a failed version left, if it does. */
+  private whyNotUndone: string | undefined;
   private failures = 0;
   private readyAt = Infinity;
 
@@ -89,7 +94,8 @@ export class Job extends EventEmitter<JobEvents> {
 
   status(): JobStatus {
     const { current = null, pending } = this.store.record;
-    const status = this.execution?.coordinator.status() ?? idleStatus(this, this.options.clock.now());
+    const { clock, queueProblem } = this.options;
+    const status = this.execution?.coordinator.status() ?? idleStatus(this, clock.now(), queueProblem());
     const ready = status.ready && (this.state === 'running' || this.state === 'rescaling');
     // A failed job is failing until it runs again, also while it is being retried.
     const health = this.failure ? healthAfter(this.failure) : status.health;
@@ -150,13 +156,13 @@ export class Job extends EventEmitter<JobEvents> {
     });
   }
 
-  /** Drains and stops the job for good. Unless it is `removed`, the next server starts it again. */
-  close({ removed = false } = {}): Promise<void> {
+  /** Drains and stops the job for good. Unless it is `removed`, the next server starts it again. `deleteData` is for remote nodes. */
+  close({ removed = false, deleteData = false } = {}): Promise<void> {
     return this.steps.run(async () => {
       if (this.isClosed) return;
       if (removed) await this.want(undefined);
       this.isClosed = true;
-      await this.halt(removed ? { withdraw: true } : {});
+      await this.halt(removed ? { withdraw: true, deleteData } : {});
     });
   }
 
@@ -201,7 +207,8 @@ export class Job extends EventEmitter<JobEvents> {
       await this.whileStarting(readyWithinMs && READY_WITHIN_MS);
       const { state, store } = this;
       const now = store.current ? `; version ${store.current.version} is ${state}` : '';
-      throw new FreshetError(`version ${entry.version} was not deployed: ${messageOf(error)}${now}`);
+      const kept = this.whyNotUndone ? `, but ${this.whyNotUndone}` : '';
+      throw new FreshetError(`version ${entry.version} was not deployed: ${messageOf(error)}${now}${kept}`);
     }
   }
 
@@ -221,7 +228,12 @@ export class Job extends EventEmitter<JobEvents> {
         restore,
       } = pending ?? {};
       const plain = loaded ?? (await options.loadVersion(entry, { fresh, discard }));
-      const version = { ...plain, config: { ...plain.config, savepoints: { take, restore, undo } } };
+      const onNotUndone = (why: string): void => void (this.whyNotUndone = why);
+      const version = {
+        ...plain,
+        config: { ...plain.config, savepoints: { take, restore, undo, onNotUndone } },
+      };
+      this.whyNotUndone = undefined;
       await this.endExecution({ drain: state === 'deploying', successor: version });
       const execution = (this.execution = options.createExecution(version, !!this.lastReport));
       // An event of an execution that has ended is ignored.
@@ -300,9 +312,9 @@ export class Job extends EventEmitter<JobEvents> {
     });
   }
 
-  private async halt({ withdraw }: { withdraw?: boolean }): Promise<void> {
+  private async halt(how: Pick<ExecutionStop, 'withdraw' | 'deleteData'>): Promise<void> {
     this.cancelTimer?.();
-    await this.endExecution({ drain: true, withdraw });
+    await this.endExecution({ drain: true, ...how });
     if (this.state === 'deploying') await this.store.abandon().catch(this.warn);
     this.failure = undefined;
     if (this.state !== 'stopped') this.enter('stopped');

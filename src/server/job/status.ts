@@ -1,6 +1,6 @@
 import { prefixFor } from '../../api/simulated.js';
 import { messageOf } from '../../platform/errors.js';
-import type { Health, Status } from '../../protocol/status.js';
+import type { Health, HealthProblem, Status } from '../../protocol/status.js';
 import { partsOfName } from '../job-folder.js';
 import type { Job } from './job.js';
 import type { JobState } from './state.js';
@@ -39,12 +39,16 @@ export function healthAfter(failure: Job['failure']): Health {
 }
 
 /** The status of a job that has no execution. */
-export function idleStatus({ folder, lastReport }: Job, now: number): Status {
+export function idleStatus(
+  { folder, lastReport }: Job,
+  now: number,
+  problem: HealthProblem | undefined,
+): Status {
   const latency = { count: 0, p50: null, p99: null, max: null, mean: null };
   const { startedAt = 0, broker = '', inputs = [], events = [], deadLetters } = lastReport?.status ?? {};
   return {
     ready: false,
-    health: healthAfter(undefined),
+    health: { state: problem?.severity ?? 'ok', problems: problem ? [problem] : [] },
     ...partsOfName(folder.name),
     time: now,
     startedAt,

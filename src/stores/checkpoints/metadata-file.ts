@@ -47,6 +47,10 @@ export class MetadataFile<T> {
     await Promise.allSettled(writes);
     await Promise.all(writes);
   }
+
+  async delete(): Promise<void> {
+    for (const file of this.files) await this.blobs.delete(file);
+  }
 }
 
 function unlessCorrupt<T>(name: string, stored: Uint8Array | undefined): T | undefined {

@@ -1,46 +1,28 @@
 // The MQTT sessions that a restored directory's sources have on outside brokers. A session has one client, so a copy
 // that used the original's session would take its input away. The embedded broker's sessions are part of the copy.
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { z } from 'zod';
 import { logIdAmong } from '../../log/log-id.js';
 import { replaceFile, syncFolder } from '../../platform/files.js';
 import { randomName, systemRandom } from '../../platform/random.js';
+import { EMBEDDED_BROKER_ID } from '../../transport/mqtt/settings.js';
 import { FIRST_NAME } from '../../worker/logs/log-directory.js';
-import { filesBelow, surveyOf } from './survey.js';
-
-/** What `fromMqtt` stores of a session. The first release stored only the client id. */
-const schema = z.object({
-  clientId: z.string(),
-  broker: z.string().optional(),
-  logId: z.string().optional(),
-});
+import { sessionsIn, type StoredSession } from '../../worker/mqtt-sessions.js';
+import { surveyOf } from './survey.js';
 
 /** The end of a client id that Freshet derived from the source's first name and its log's id. */
 const DERIVED_ID = /freshet[0-9a-f]{16}$/;
 
-type Session = z.output<typeof schema> & { file: string };
-
-function sessionsIn(dataDir: string): Session[] {
+function outsideSessionsIn(dataDir: string): StoredSession[] {
   return surveyOf(dataDir)
-    .sessions.flatMap((folder) => [...filesBelow(dataDir, folder)])
-    .filter((path) => path.endsWith('.json'))
-    .flatMap((path) => {
-      const file = join(dataDir, path);
-      try {
-        return { ...schema.parse(JSON.parse(readFileSync(file, 'utf8'))), file };
-      } catch {
-        // The source warns of a damaged file when it opens.
-        return [];
-      }
-    })
-    .filter(({ broker }) => broker !== 'embedded');
+    .sessions.flatMap((folder) => sessionsIn(join(dataDir, folder)))
+    .filter(({ broker }) => broker !== EMBEDDED_BROKER_ID);
 }
 
-const idsOf = (sessions: Session[]): string => sessions.map(({ clientId }) => clientId).join(', ');
+const idsOf = (sessions: StoredSession[]): string => sessions.map(({ clientId }) => clientId).join(', ');
 
 export function warnOfSessions(dataDir: string): Promise<string[]> {
-  const sessions = sessionsIn(dataDir);
+  const sessions = outsideSessionsIn(dataDir);
   const warning =
     `its sources will take over the original's sessions on outside brokers (${idsOf(sessions)}), with what is ` +
     'queued there. If the original is to go on running, restore with --as-copy instead';
@@ -50,8 +32,8 @@ export function warnOfSessions(dataDir: string): Promise<string[]> {
 /** Gives each source a new client id, by changing the first name that its log records. Returns what to tell the user. */
 export async function separateSessions(dataDir: string): Promise<string[]> {
   const logs = surveyOf(dataDir).logs.map((path) => join(dataDir, path));
-  const [separated, shared]: [Session[], Session[]] = [[], []];
-  for (const session of sessionsIn(dataDir)) {
+  const [separated, shared]: [StoredSession[], StoredSession[]] = [[], []];
+  for (const session of outsideSessionsIn(dataDir)) {
     const { clientId, logId, file } = session;
     if (!logId || !DERIVED_ID.test(clientId)) {
       shared.push(session);

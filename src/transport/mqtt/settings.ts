@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { codeOf, FreshetError, messageOf, UsageError } from '../../platform/errors.js';
@@ -23,6 +23,14 @@ export interface BrokerDescription {
 /** `unique` tells one connection from the others. The user's client id goes before it, if there is one. */
 export const clientIdOn = ({ clientId }: BrokerSettings, unique: string): string =>
   clientId === undefined ? unique : `${clientId}-${unique}`;
+
+export const EMBEDDED_BROKER_ID = 'embedded';
+
+/** Names a broker in stored files. The embedded broker's port may change from one run to the next. */
+export function brokerIdOf({ embedded, urls }: BrokerSettings): string {
+  if (embedded) return EMBEDDED_BROKER_ID;
+  return `freshet${createHash('sha256').update(JSON.stringify(urls)).digest('hex').slice(0, 16)}`;
+}
 
 /** For a client with no session to resume. */
 export const randomClientId = (settings: BrokerSettings): string =>

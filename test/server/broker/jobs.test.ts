@@ -74,8 +74,13 @@ describe('two jobs that read one topic', () => {
     const { publisher, ...broker } = await twoJobs({ limits });
     const running = await outsideClient(broker.url, [], persistent('a'));
     broker.suspend('b');
+    expect(broker.queueProblem('b')).toBeUndefined();
     const sent = publisher.send('in/x', payloads);
     await until(() => /in "b": start or remove/.test(broker.holdUp('a')));
+    expect(broker.queueProblem('b')).toMatchObject({
+      severity: 'failing',
+      message: expect.stringContaining('start or remove'),
+    });
     const own = tempDir();
     await broker.release('b', own);
     await Promise.all([sent, running.received(60)]);

@@ -14,7 +14,7 @@ const TONES = ['bad', 'warn', 'good', ''];
 function marksOf({ state, health, alerts, whyNotReady }: TopologyCard): [Mark, ...Mark[]] {
   const alert = alerts > 0 ? [alertMark(alerts)] : [];
   if (health.state === 'failing') return [{ label: 'Failing', tone: 'bad' }, ...alert];
-  if (state === 'stopped') return [{ label: 'Stopped', tone: '' }];
+  if (state === 'stopped') return [{ label: 'Stopped', tone: health.state === 'ok' ? '' : 'warn' }];
   if (state === 'standby') return [{ label: 'Standby', tone: '' }];
   const label = whyNotReady ? 'Not ready' : health.state === 'degraded' && 'Degraded';
   if (alert[0]) return label ? [alert[0], { label, tone: 'warn' }] : [alert[0]];
