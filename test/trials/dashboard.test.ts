@@ -95,7 +95,7 @@ describe.skipIf(lacks('chromium'))('in Chromium', () => {
 
       webhookStatus = 200;
       await Promise.all([postgres.start(), influx.start()]);
-      await page.getByRole('link', { name: 'postgres on' }).press('Enter');
+      await page.getByRole('link', { name: /^postgres on/ }).press('Enter');
       await shows('#step', /postgres.*toPostgres.*From for-postgres/);
       await shows('#step .state', 'recovered');
       await checkLayout('step');
