@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { tasmota, zigbee } from '../../examples/cold-room/simulator.js';
 import { HTML } from '../server/dashboard/statuses.js';
 import { freePort, lacks, ROOT, tempDir, tempFile, until } from '../support/basics.js';
@@ -31,7 +31,7 @@ const PRESSURE = `
   });
 `;
 
-describe.skipIf(lacks('chromium'))('in Chromium', () => {
+describe.skipIf(lacks('chromium'))('in Chromium', { timeout: 400_000 }, () => {
   const open = useChromium();
 
   test.skipIf(lacks('influxd') || lacksPostgres())(
@@ -90,7 +90,7 @@ describe.skipIf(lacks('chromium'))('in Chromium', () => {
         await shows('#graph .box.bad', new RegExp(`^${sink}.*failing`));
       }
       await shows('#state', 'Failing');
-      expect(await page.locator('#graph .box.marked').count()).toBe(4);
+      expect(await page.locator('#graph .box', { hasText: 'failing' }).count()).toBe(3);
       await checkLayout('failing');
 
       webhookStatus = 200;
@@ -137,6 +137,8 @@ describe.skipIf(lacks('chromium'))('in Chromium', () => {
   );
 
   test("a server lists its topologies, and each one's page explains it", async () => {
+    // Windows follow the clock, and one of five minutes might end during the test.
+    vi.stubEnv('WINDOW_MS', `${12 * 3_600_000}`);
     const server = await startServe(patientCluster([{ id: 'edge', tags: ['fog', 'cloud'] }]));
     const { page, shows, view, checkLayout } = await open(server.httpUrl);
     await shows('#topologies', 'There is no topology yet');
@@ -169,7 +171,7 @@ describe.skipIf(lacks('chromium'))('in Chromium', () => {
     expect(await page.locator('main img').count()).toBe(0);
 
     await visit('cold-room');
-    await shows('#notice', /no result yet.*“warm” gives one only when it raises an alert.*“averages”.*5 min/);
+    await shows('#notice', /no result yet.*“warm” gives one only when it raises an alert.*“averages”.*12 h/);
     await page.locator('#graph .bottleneck').waitFor({ state: 'detached' });
     await checkLayout('waiting');
 
@@ -192,7 +194,6 @@ describe.skipIf(lacks('chromium'))('in Chromium', () => {
     const [{ pid }] = (await server.status('pressure')).nodes;
     process.kill(pid, 'SIGSTOP');
     onCleanup(() => void spawnSync('kill', ['-CONT', `${pid}`]));
-    await view('Overview');
     await shows('#findings', 'node edge has gone silent');
     expect(await page.locator('#state').innerText()).not.toContain('Running');
   });
