@@ -46,7 +46,8 @@ function show({ tasks: all, time }: Status, isWanted: (step: string) => boolean)
 
   const total = alertsIn(tasks);
   const notes = [
-    steps.some(({ truncated }) => truncated) && open.length < total &&
+    steps.some(({ truncated }) => truncated) &&
+      open.length < total &&
       `These are ${count(open.length)} of ${count(total)}. Search to find the others.`,
     value && prefix && open.length === 0 && 'No open alert has such a name.',
     error && `This list may be out of date: ${error.message}.`,
