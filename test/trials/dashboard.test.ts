@@ -90,6 +90,8 @@ describe.skipIf(lacks('chromium'))('in Chromium', { timeout: 400_000 }, () => {
         await shows('#graph .box.bad', new RegExp(`^${sink}.*failing`));
       }
       await shows('#state', 'Failing');
+      await shows('#results article', /^postgres.*failing.*ECONNREFUSED/);
+      await shows('#results article', /^siren.*dairy-door: raised, 10 °C/);
       expect(await page.locator('#graph .box', { hasText: 'failing' }).count()).toBe(3);
       await checkLayout('failing');
 
@@ -97,6 +99,7 @@ describe.skipIf(lacks('chromium'))('in Chromium', { timeout: 400_000 }, () => {
       await Promise.all([postgres.start(), influx.start()]);
       await page.getByRole('link', { name: /^postgres on/ }).press('Enter');
       await shows('#step', /postgres.*toPostgres.*From for-postgres/);
+      await shows('main:focus');
       await shows('#step .state', 'recovered');
       await checkLayout('step');
       await page.goBack();

@@ -23,9 +23,18 @@ function render(): void {
   if (!status || document.hidden) return;
   const view = VIEWS.find(({ id }) => id === param('view')) ?? VIEWS[0]!;
   showTabs(view, status);
-  if (view !== shown) byId('main').replaceChildren(...view.panels.map(({ element }) => element));
-  shown = view;
+  if (view !== shown) enter(view);
   for (const panel of view.panels) panel.show(status);
+}
+
+function enter(view: View): void {
+  const main = byId('main');
+  const hadFocus = main.contains(document.activeElement);
+  main.replaceChildren(...view.panels.map(({ element }) => element));
+  // The link that led here has gone with its view.
+  if (hadFocus) main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  shown = view;
 }
 
 function showTabs(current: View, status: JobStatus): void {
