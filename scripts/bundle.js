@@ -24,6 +24,7 @@ export const PROGRAMS = {
   'local-node': 'src/server/nodes/local-node.ts',
   'user-code': 'src/server/user-code/child.ts',
   inspect: 'src/api/inspect-worker.ts',
+  'bench-generator': 'src/tools/bench/generator-thread.ts',
   profile: 'src/worker/profiling/child.ts',
 };
 

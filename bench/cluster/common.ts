@@ -1,6 +1,6 @@
 import { Cluster } from '../../test/support/cluster.js';
 import { type Mosquitto, startMosquitto } from '../../test/support/mosquitto.js';
-import type { Cell } from '../support/chart.js';
+import type { Cell } from '../support/table.js';
 
 export interface Table {
   title: string;

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { Argument, Command } from 'commander';
 import { integerIn } from '../../src/cli/flags.js';
 import { withCleanup } from '../../test/support/cleanup.js';
-import { markdownTable } from '../support/chart.js';
+import { markdownTable } from '../support/table.js';
 import { clockError } from './clocks.js';
 import type { Table } from './common.js';
 import { realGrowth, simulatedGrowth } from './growth.js';

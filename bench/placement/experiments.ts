@@ -8,7 +8,8 @@ import {
   type PlanOptions,
   type Problem,
 } from '../../src/planner-service/index.js';
-import { meanOf, type Cell, type Chart } from '../support/chart.js';
+import type { Chart } from '../../src/tools/chart.js';
+import { meanOf, type Cell } from '../support/table.js';
 import { changesFor } from './problems.js';
 
 export interface Group {

@@ -1,6 +1,6 @@
 import type { Operator, Sink, SinkContext } from 'freshet';
 import { testContext, testOperator } from 'freshet/testing';
-import type { Cell } from '../support/chart.js';
+import type { Cell } from '../support/table.js';
 
 const HOUR_MS = 3_600_000;
 

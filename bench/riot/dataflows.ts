@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Cell } from '../support/chart.js';
+import type { Cell } from '../support/table.js';
 import type { Measured } from '../support/load/index.js';
 import type { Section } from '../support/report.js';
 import { freshetSubject, underLoad } from '../support/subject.js';

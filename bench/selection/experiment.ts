@@ -2,7 +2,8 @@
 import { transferMs } from '../../src/model/link.js';
 import type { Limits } from '../../src/selection/observation.js';
 import type { Profiles } from '../../src/selection/profile.js';
-import { type Estimate, meanOf } from '../support/chart.js';
+import type { Estimate } from '../../src/tools/chart.js';
+import { meanOf } from '../support/table.js';
 import type { Device } from './device.js';
 import { latenciesOf, summarise } from './latency.js';
 import type { Phase, TrialResult } from './trial.js';

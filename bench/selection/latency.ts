@@ -1,4 +1,5 @@
-import { type Estimate, meanOf } from '../support/chart.js';
+import type { Estimate } from '../../src/tools/chart.js';
+import { meanOf } from '../support/table.js';
 import type { Frame } from './trial.js';
 
 /** With one repetition, its frames are split into this many batches, whose means give the interval. */

@@ -7,7 +7,7 @@ import { Command, Option } from 'commander';
 import { integerIn, numberIn } from '../../src/cli/flags.js';
 import { codeOf, messageOf } from '../../src/platform/errors.js';
 import { withCleanup } from '../../test/support/cleanup.js';
-import { chartSvg } from '../support/chart.js';
+import { chartSvg } from '../../src/tools/chart.js';
 import { Report } from '../support/report.js';
 import { changingLink, type LinkScenario, SCENARIOS } from './changing-link.js';
 import { Device, usableCores } from './device.js';

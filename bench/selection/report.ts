@@ -1,6 +1,7 @@
 // The experiment's results as tables, charts and verdicts.
 import type { Profiles } from '../../src/selection/profile.js';
-import { type Chart, markdownTable } from '../support/chart.js';
+import type { Chart } from '../../src/tools/chart.js';
+import { markdownTable } from '../support/table.js';
 import { type Cell, fastestOf, type Measured, type Model, type Scenario, THRESHOLD } from './experiment.js';
 import type { TrialResult } from './trial.js';
 

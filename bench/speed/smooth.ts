@@ -1,4 +1,4 @@
-import type { Chart } from '../support/chart.js';
+import type { Chart } from '../../src/tools/chart.js';
 import { median, type Section, type Target } from '../support/report.js';
 import { type BrokerChoice, freshetSubject, type Start, underLoad } from '../support/subject.js';
 import { type Effort, inRounds } from './effort.js';

@@ -2,7 +2,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg, totalmem, type } from 'node:os';
 import { join } from 'node:path';
-import { type Cell, type Chart, chartSvg, markdownTable } from './chart.js';
+import { type Chart, chartSvg } from '../../src/tools/chart.js';
+import { type Cell, markdownTable } from './table.js';
 
 export interface Target {
   what: string;

@@ -27,6 +27,12 @@ export const declaration = declarePart({
       .describe(
         'Take the retained messages that a filter brings when it is first used. Retained messages that are resent later are ignored',
       ),
+    persistent: z
+      .boolean()
+      .default(true)
+      .describe(
+        'With false, the broker keeps no session, so what is published while the source is away is lost',
+      ),
     maxBytes: z
       .int()
       .min(1)

@@ -34,6 +34,7 @@ interface SourceSessionOptions {
   ownBroker: BrokerSettings | undefined;
   clientId: string | undefined;
   retained: boolean;
+  persistent: boolean;
   maxBytes: number;
 }
 
@@ -95,7 +96,7 @@ export class SourceSession {
       ...descriptor,
       filters: broker.embedded ? [this.marker, ...descriptor.filters] : descriptor.filters,
       staleFilters: [...candidates].filter((filter) => !descriptor.filters.includes(filter)),
-      persistent: true,
+      persistent: this.options.persistent,
       nudgeTopic: this.mayNudge ? NUDGE_TOPIC : undefined,
       // The node already reports outages of the cluster's broker.
       log: (_level, message) => this.options.ownBroker && context.warn(message),
@@ -138,7 +139,8 @@ export class SourceSession {
   }
 
   private onSession(session: mqtt.Session): ReturnType<MessageReceiver['begin']> {
-    if (this.hadSession && !session.resumed) this.context.warnOfLoss(LOSS.forgotten);
+    if (this.options.persistent && this.hadSession && !session.resumed)
+      this.context.warnOfLoss(LOSS.forgotten);
     this.session = session;
     return this.receiver.begin(session);
   }

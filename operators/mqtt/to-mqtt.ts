@@ -63,6 +63,8 @@ export function toMqtt<T>(
         broker: urlOf(checked.broker),
         topic: (where, result) => topicChooser(checked, { ...where, topicPrefix: '' })(result),
       },
+      standIn: () =>
+        toMqtt({ ...checked, topic: undefined, retain: false, broker: undefined, clientId: undefined }),
       open(context) {
         const own = ownPublisher(checked, context);
         const publisher = own ?? context.publisher;

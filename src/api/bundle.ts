@@ -1,7 +1,7 @@
 // A topology file and everything that it imports, as one module that any node can load and unload.
 import { once } from 'node:events';
 import { SourceMap, type SourceMapPayload } from 'node:module';
-import { join, relative, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { unescape } from 'node:querystring';
 import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
@@ -90,25 +90,27 @@ function buildError(file: string, error: unknown): FreshetError {
 /** Builds run one at a time, because each ends by stopping esbuild's shared process. */
 const builds = new Serial();
 
-export function bundleFile(path: string): Promise<Build> {
-  return builds.run(() => buildBundle(path));
+/** `entry` is code that imports the file, and exports a topology in its place. */
+export function bundleFile(path: string, entry?: string): Promise<Build> {
+  return builds.run(() => buildBundle(path, entry));
 }
 
-async function buildBundle(path: string): Promise<Build> {
+async function buildBundle(path: string, entry: string | undefined): Promise<Build> {
   const file = resolve(path);
+  const input = { file, entry };
   const esbuild = await import('esbuild');
   try {
     const listed = listedPackages(file);
     let broken: string[] = [];
-    const whole = await buildWithout(listed, file, esbuild).catch((error: unknown) => {
+    const whole = await buildWithout(listed, input, esbuild).catch((error: unknown) => {
       broken = packageFilesIn(error);
       if (broken.length === 0) throw error;
       // This build only shows which of the topology's imports lead to those files.
-      return buildWithout(listed, file, esbuild, [emptyFilesPlugin(broken)]);
+      return buildWithout(listed, input, esbuild, [emptyFilesPlugin(broken)]);
     });
     const unfit = await unfitPackages(whole.metafile, broken, esbuild.transform);
     const isFinal = broken.length === 0 && unfit.length === 0;
-    const { bundle, changedAt } = isFinal ? whole : await buildWithout([...listed, ...unfit], file, esbuild);
+    const { bundle, changedAt } = isFinal ? whole : await buildWithout([...listed, ...unfit], input, esbuild);
     if (bundle.code.length > MAX_BUNDLE_BYTES)
       throw new Error(`with its imports it is over ${MAX_BUNDLE_BYTES / 2 ** 20} MB`);
     return { bundle, changedAt, sources: [...changedAt.keys()] };
@@ -121,14 +123,14 @@ async function buildBundle(path: string): Promise<Build> {
 
 async function buildWithout(
   packages: string[],
-  file: string,
+  { file, entry }: { file: string; entry: string | undefined },
   esbuild: typeof Esbuild,
   plugins: Plugin[] = [],
 ) {
   const found: Required<Externals> = { externals: [], entries: {} };
   const changedAt: Build['changedAt'] = new Map();
   const { outputFiles, metafile } = await esbuild.build({
-    entryPoints: [file],
+    ...(entry ? { stdin: { contents: entry, resolveDir: dirname(file) } } : { entryPoints: [file] }),
     bundle: true,
     write: false,
     // This file is never written, but the paths in the source map are relative to it.

@@ -138,6 +138,8 @@ export interface SinkSpec<T> {
   /** The time limit for one write. Default 30,000. Use `Infinity` if the writer retries by itself. */
   timeoutMs?: number;
   publication?: MqttPublication;
+  /** A sink that costs as much and reaches nothing real, for `freshet bench`. Without one, results are discarded. */
+  standIn?(): Sink<T>;
 }
 
 export interface SampleMessage {

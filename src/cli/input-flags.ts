@@ -1,8 +1,14 @@
-// The flags that say how `parse` and `feed` read a file.
+// The flags that say how `parse`, `feed` and `bench` read a file.
 import { type Command, Option } from 'commander';
 import { DATE_ORDERS, TIME_UNITS } from '../formats/time.js';
 import { isEncoding } from '../platform/text.js';
 import { checkedBy, timezoneOption } from './flags.js';
+
+export const rowsOption = (): Option =>
+  new Option(
+    '--rows <form>',
+    'publish the rows of CSV for csvParse, or as JSON for senmlParse and rowParse (default: csv)',
+  ).choices(['csv', 'json']);
 
 export function addInputFlags(command: Command): Command {
   const format = new Option(

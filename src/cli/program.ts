@@ -27,6 +27,7 @@ export const VERBS = [
   'plan',
   'select',
   'profile',
+  'bench',
   'node',
   'key',
 ];

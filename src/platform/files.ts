@@ -131,3 +131,7 @@ export function createFileSync(path: string, content: Content, options: WriteOpt
     return falseIfTaken(error);
   }
 }
+
+/** `path`, or else the nearest folder above it that exists. */
+export const nearestFolder = (path: string): string =>
+  fs.existsSync(path) ? path : nearestFolder(dirname(path));

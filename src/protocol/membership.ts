@@ -17,6 +17,7 @@ import type { Peer } from '../transport/endpoint.js';
 import type { Costs } from './costs.js';
 import type { RegionOrders, RegionReports } from './regions.js';
 import type { KeyReport } from './keys.js';
+import type { NodeMeters } from './meters.js';
 import type { NodeUse } from './node-use.js';
 import type { NodeReport, WorkReport } from './reports.js';
 import type { RejectedSample, TimelineEvent } from './status.js';
@@ -217,6 +218,7 @@ export interface NodeApi extends RegionOrders, TapApi {
   report(nothing: null): Promise<JobReport | undefined>;
   /** Deletes all that a remote node has of the job, after an empty assignment. Returns warnings of what stays. */
   deleteData(nothing: null): Promise<string[]>;
+  readMeters(nothing: null): Promise<NodeMeters>;
   /** The run is over. */
   dismiss(nothing: null): void;
 }

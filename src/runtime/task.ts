@@ -55,6 +55,8 @@ export abstract class Task {
   private holds = 0;
   /** The number of asynchronous calls and writes that have begun and not ended. */
   inFlight = 0;
+  /** The inputs that `mergeMap` and the like have not finished with. `inFlight` counts each such operator once. */
+  unfinished = 0;
   private inFlightSince = 0;
   private onIdle: (() => void)[] = [];
   private onRelease: (() => void) | undefined;

@@ -13,9 +13,9 @@ const MAX_CATCH_UP_MS = 100;
 const TURNS_BETWEEN_YIELDS = 256;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const PROBLEMS_LOGGED = 10;
-const SIMULATOR_SEED = 1;
+export const SIMULATOR_SEED = 1;
 
-/** Publishes on a schedule, with a bound on unacknowledged messages. It serves `feed` and `--simulate`. */
+/** Publishes on a schedule, with a bound on unacknowledged messages. It serves `feed`, `bench` and `--simulate`. */
 export class PacedPublisher {
   published = 0;
   failed = 0;
@@ -40,6 +40,11 @@ export class PacedPublisher {
     this.due = this.due === undefined ? now : Math.max(this.due + gapMs, now - MAX_CATCH_UP_MS);
     if (this.due > now) await pause(systemClock, Math.min(this.due - now, LONGEST_TIMER_MS), this.signal);
     else if (++this.turns % TURNS_BETWEEN_YIELDS === 0) await setImmediate();
+    await this.room();
+  }
+
+  /** Resolves once few enough messages are unacknowledged. */
+  async room(): Promise<void> {
     while (this.pending >= MAX_PENDING || this.pendingBytes >= MAX_PENDING_BYTES) await this.nextSettled();
   }
 

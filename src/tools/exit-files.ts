@@ -18,7 +18,7 @@ function attempt(flag: string, path: string | undefined, use: (path: string) => 
   }
 }
 
-function checkWritable(path: string): void {
+export function checkWritable(path: string): void {
   mkdirSync(dirname(path), { recursive: true });
   const existing = statSync(path, { throwIfNoEntry: false });
   if (existing?.isDirectory()) throw new Error('it is a folder');

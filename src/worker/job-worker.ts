@@ -29,6 +29,7 @@ import { countUnread } from './logs/job-logs.js';
 import { LogDirectory } from './logs/log-directory.js';
 import { regionOrders, RegionTasks } from './region-tasks.js';
 import { keyReports } from './key-reports.js';
+import { readMeters } from './meters.js';
 import { nodeReport, WorkReporter } from './reports.js';
 import { StandaloneDriver } from './standalone.js';
 import { readState } from './state-reads.js';
@@ -220,6 +221,7 @@ export class JobWorker {
           await store.deleteWithAssignment();
           return context.platform.endSessions?.(context.jobName) ?? [];
         }),
+      readMeters: () => Promise.resolve(readMeters(this.current, this.running, context.clock)),
       dismiss: () => oneWay(() => this.dismiss()),
     };
   }

@@ -1,5 +1,8 @@
-import type { Cancel } from '../platform/clock.js';
+import { join } from 'node:path';
+import { isBench } from '../api/simulated.js';
+import { type Cancel, every } from '../platform/clock.js';
 import { ensure, sum } from '../platform/collections.js';
+import { DRAFT_PREFIX } from '../platform/files.js';
 import { VERSION } from '../platform/installation.js';
 import { randomName } from '../platform/random.js';
 import type { Logger } from '../platform/logger.js';
@@ -30,6 +33,8 @@ import type { NodePlatform } from './platform.js';
 
 const EAGER_ANNOUNCE_MS = 500;
 const REPEAT_WARNING_MS = 60_000;
+/** How often a remote node checks that a benchmark's coordinator is still there. */
+const BENCH_CHECK_MS = 20_000;
 
 export interface NodeOptions {
   id: string;
@@ -58,6 +63,8 @@ export class WorkerNode {
   private readonly probe: LinkProbe;
   private readonly jobs = new Map<string, JobWorker>();
   private readonly localJobs = new Map<string, LocalJob>();
+  /** On a remote node, by job: deletes all that a benchmark has stored. */
+  private readonly benchCleanUps = new Map<string, () => void>();
   private readonly settings: NodeSettings;
   private readonly warnings: Throttle;
   private state: 'new' | 'checking' | 'open' | 'closed' = 'new';
@@ -92,6 +99,7 @@ export class WorkerNode {
   /** Resumes the jobs whose assignments are stored, and names them. It waits for neither broker nor coordinator. */
   async resume(): Promise<string[]> {
     const resumed: string[] = [];
+    this.platform.remove(this.benchFolder);
     const assignments = assignmentsIn(this.platform, this.options.dataDir);
     for (const name of await listMetadataFiles(assignments)) {
       const stored = await new MetadataFile<StoredAssignment>(assignments, name).read();
@@ -132,6 +140,7 @@ export class WorkerNode {
       if (session) this.endpoint.send(session.peer, PORTS.bye, null);
     }
     await Promise.all([...this.jobs.values()].map((job) => job.close()));
+    for (const cleanUp of this.benchCleanUps.values()) cleanUp();
     await this.endpoint.close();
   }
 
@@ -200,8 +209,9 @@ export class WorkerNode {
   private workerFor(jobName: string): JobWorker {
     return ensure(this.jobs, jobName, () => {
       const { platform, endpoint } = this;
-      const { id: node, dataDir, clusterKey, local } = this.options;
+      const { id: node, clusterKey, local } = this.options;
       const isRemote = !local;
+      const dataDir = isRemote && isBench(jobName) ? this.openBenchFolder(jobName) : this.options.dataDir;
       const named: Logger = (level, message) => platform.log(level, `${jobName}: ${message}`);
       const { checkpoints, log = named } = this.localJobs.get(jobName) ?? {};
       const context = {
@@ -219,6 +229,26 @@ export class WorkerNode {
     });
   }
 
+  private get benchFolder(): string {
+    return join(this.options.dataDir, `${DRAFT_PREFIX}benchmarks`);
+  }
+
+  /** A benchmark gets a data directory of its own, which lasts until it ends or its coordinator is lost. */
+  private openBenchFolder(jobName: string): string {
+    const { platform, jobs, benchCleanUps, benchFolder } = this;
+    const folder = join(benchFolder, jobName);
+    const stopChecking = every(platform.clock, BENCH_CHECK_MS, () => {
+      const worker = jobs.get(jobName)!;
+      if (!worker.session?.holdsLease()) void worker.close().then(() => this.forget(jobName));
+    });
+    benchCleanUps.set(jobName, () => {
+      stopChecking();
+      benchCleanUps.delete(jobName);
+      platform.remove(benchCleanUps.size > 0 ? folder : benchFolder);
+    });
+    return folder;
+  }
+
   private useApartFrom(jobName: string): NodeUse {
     const uses = [...this.jobs].flatMap(([name, { use }]) => (name === jobName ? [] : use));
     return { tasks: sum(uses, ({ tasks }) => tasks), mainThread: sum(uses, ({ mainThread }) => mainThread) };
@@ -231,6 +261,7 @@ export class WorkerNode {
 
   private forget(jobName: string): void {
     this.jobs.delete(jobName);
+    this.benchCleanUps.get(jobName)?.();
     this.forgetPastTraffic();
   }
 

@@ -1,7 +1,8 @@
 import { evaluate, plan, Planner } from 'freshet/planner';
 import { describe, expect, it } from 'vitest';
 import { generate } from '../../bench/placement/problems.js';
-import { chartSvg, markdownTable, meanOf } from '../../bench/support/chart.js';
+import { chartSvg } from '../../src/tools/chart.js';
+import { markdownTable, meanOf } from '../../bench/support/table.js';
 import { planAsSvg } from '../../src/cli/plan/svg.js';
 import { planAsText } from '../../src/cli/plan/text.js';
 

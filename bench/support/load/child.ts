@@ -2,11 +2,12 @@
 import { on, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
+import { dueTime } from '../../../src/tools/bench/schedule.js';
 import { type Arrival, audit } from './audit.js';
 import { LoadClient, now } from './client.js';
 import type { Phase } from './index.js';
 import { inputAt, jobFor, type JobOrder } from './jobs.js';
-import type { Schedule } from './pacer.js';
+import type { PacerOrder } from './pacer.js';
 
 /** The load gives up on results after this long without any. */
 const SILENCE_MS = 5_000;
@@ -33,13 +34,11 @@ function handled(): number | undefined {
   return time === undefined ? undefined : inputAt(time) + 1;
 }
 
-/** Inputs that are due in the same millisecond go together. */
 async function sendAtRate(first: number, rate: number, ms: number): Promise<number[]> {
-  const start = now() + LEAD_MS;
-  const dueAt = Array.from({ length: (rate * ms) / 1_000 }, (_, i) => start + Math.floor((1_000 * i) / rate));
-  pacer.postMessage({ first, dueAt } satisfies Schedule);
+  const schedule = { start: now() + LEAD_MS, rate, count: Math.floor((rate * ms) / 1_000) };
+  pacer.postMessage({ ...schedule, first } satisfies PacerOrder);
   await once(pacer, 'message');
-  return dueAt;
+  return Array.from({ length: schedule.count }, (_, i) => dueTime(schedule, i));
 }
 
 async function keepInFlight(first: number, inFlight: number, ms: number): Promise<number[]> {

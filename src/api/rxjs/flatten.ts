@@ -83,6 +83,7 @@ class Flattener {
     this.jobs.set(key, ofKey);
     ofKey.push(job);
     this.unfinished++;
+    this.stage.host.task.unfinished++;
     this.stage.beginWork();
     if (!this.limits.isSerial || ofKey.length === 1) this.ready.push(job);
     this.startReady();
@@ -157,6 +158,7 @@ class Flattener {
     for (let at = this.isOrdered ? 0 : ofKey.indexOf(job); ofKey[at]?.isDone; this.unfinished--) {
       const [done] = ofKey.splice(at, 1);
       const next = ofKey[at];
+      this.stage.host.task.unfinished--;
       if (ofKey.length === 0) this.jobs.delete(job.key);
       done!.turn(() => this.stage.endWork());
       if (next) for (const action of next.pending.splice(0)) this.deliver(next, action);

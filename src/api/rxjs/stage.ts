@@ -15,6 +15,7 @@ export interface PipeHost {
     endWork(): void;
     onPressure(full: boolean): void;
     addStage(limit: number): (ms: number) => void;
+    unfinished: number;
     clock: Clock;
   };
   isInTurn(): boolean;

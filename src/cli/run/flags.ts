@@ -47,6 +47,7 @@ export interface RunFlags extends TopologyFlags, ServerFlags {
   saveProblem?: string;
 }
 
+const port = integerIn(0, 65_535);
 const stepName = checkedBy((name) =>
   nameSchema.safeParse(name).success ? undefined : 'Give the name of one step',
 );
@@ -65,8 +66,7 @@ export function addRunFlags(command: Command): Command {
 }
 
 export function addTopologyFlags(command: Command): Command {
-  const selection = new Option('--selection <policy>', 'how each node chooses among implementations');
-  return command
+  command
     .optionsGroup('Input and state:')
     .option('--simulate', 'run on simulated sensors, apart from live data')
     .option('--rate <n>', 'simulated messages a second', numberIn(0.001, 1_000_000))
@@ -80,7 +80,13 @@ export function addTopologyFlags(command: Command): Command {
       '--discard <step>',
       'delete what a changed topology leaves behind of this step; repeatable',
       repeatable(stepName),
-    )
+    );
+  return addPlacementFlags(command);
+}
+
+export function addPlacementFlags(command: Command): Command {
+  const selection = new Option('--selection <policy>', 'how each node chooses among implementations');
+  return command
     .optionsGroup('Placement:')
     .addOption(
       new Option('--algorithm <name>', 'DAG*, or a baseline').choices(LIVE_ALGORITHMS).default('dagstar'),
@@ -91,7 +97,6 @@ export function addTopologyFlags(command: Command): Command {
 }
 
 export function addServerFlags(command: Command): Command {
-  const port = integerIn(0, 65_535);
   command
     .optionsGroup('Data and output:')
     .addOption(dataDirOption())
@@ -102,21 +107,26 @@ export function addServerFlags(command: Command): Command {
     .addOption(jsonOption())
     .addOption(logFormatOption());
   addClusterFlags(command.optionsGroup('Nodes:')).addOption(keyFileOption());
-  return addBrokerFlags(command.optionsGroup('Broker and dashboard:'))
+  return addClusterBrokerFlags(command.optionsGroup('Broker and dashboard:'), '1883')
+    .option('--http <n>', 'the port of the dashboard (default: 8080)', port)
+    .option(
+      '--http-host <address>',
+      'where the dashboard listens; beyond loopback it needs a login',
+      '127.0.0.1',
+    );
+}
+
+/** The flags of an outside broker, and those of the embedded one. */
+export function addClusterBrokerFlags(command: Command, defaultPort: string): Command {
+  return addBrokerFlags(command)
     .addOption(
-      new Option('--port <n>', 'the port of the embedded broker (default: 1883)')
+      new Option('--port <n>', `the port of the embedded broker (default: ${defaultPort})`)
         .argParser(port)
         .conflicts('broker'),
     )
     .option(
       '--host <address>',
       'where the embedded broker listens; beyond loopback it needs a login',
-      '127.0.0.1',
-    )
-    .option('--http <n>', 'the port of the dashboard (default: 8080)', port)
-    .option(
-      '--http-host <address>',
-      'where the dashboard listens; beyond loopback it needs a login',
       '127.0.0.1',
     );
 }

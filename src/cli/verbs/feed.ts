@@ -9,7 +9,7 @@ import { redactUrl } from '../../transport/mqtt/faults.js';
 import { addBrokerFlags, type BrokerFlags, describeBroker } from '../broker-flags.js';
 import { checkedBy, dataDirOption, integerIn, jsonOption, numberIn } from '../flags.js';
 import { counted } from '../format.js';
-import { addInputFlags } from '../input-flags.js';
+import { addInputFlags, rowsOption } from '../input-flags.js';
 import { printJson } from '../output.js';
 import { stopOnSignal } from '../signals.js';
 
@@ -34,12 +34,7 @@ export default function (command: Command): void {
     .addOption(speed.argParser(numberIn(1e-6)).conflicts('rate'))
     .option('--loop <n>', 'go through the file n times', integerIn(1), 1)
     .option('--whole', 'publish the whole file as one payload, such as an image')
-    .addOption(
-      new Option(
-        '--rows <form>',
-        'publish the rows of CSV for csvParse, or as JSON for senmlParse and rowParse (default: csv)',
-      ).choices(['csv', 'json']),
-    )
+    .addOption(rowsOption())
     .option('--split', 'send a payload over 1.9 MB in parts, which Freshet joins')
     .addOption(simulate.conflicts(['speed', 'loop', 'whole', 'split']))
     .option('--duration <s>', 'stop after this many seconds', numberIn(0, 2_000_000));

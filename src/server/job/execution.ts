@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import type { BrokerSettings } from '../../api/context.js';
 import { loopWarnings } from '../../api/loops.js';
+import { isBench } from '../../api/simulated.js';
 import { Coordinator } from '../../coordinator/coordinator.js';
 import type { Lease } from '../../coordinator/lease.js';
 import { guardedBus } from '../../coordinator/lease-guards.js';
@@ -132,7 +133,7 @@ export class Execution {
     await nodes.update(version.folder.name);
     if (!signal.aborted) this.stopRecording = this.options.history.record(() => coordinator.sample());
     await coordinator.whenReady();
-    if (version.config.simulate)
+    if (version.config.simulate && !isBench(version.folder.name))
       this.simulate().catch((error: Error) => coordinator.fault(`the simulator failed: ${error.message}`));
   }
 

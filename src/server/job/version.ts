@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { mainSourceOf } from '../../api/graph.js';
-import { prefixFor } from '../../api/simulated.js';
+import { isBench, prefixFor } from '../../api/simulated.js';
 import { checkTags, type Cluster } from '../../coordinator/membership/cluster.js';
 import type { Pins } from '../../coordinator/placement/pins.js';
 import { FreshetError, UsageError } from '../../platform/errors.js';
@@ -25,7 +25,7 @@ export interface JobVersion extends TopologyFile {
 export function createVersion(file: TopologyFile, config: JobConfig): JobVersion {
   const { topology } = file;
   const { simulate = false, clusterKey, placementFile } = config;
-  if (simulate && !topology.simulate) {
+  if (simulate && !topology.simulate && !isBench(topology.name)) {
     throw new FreshetError(
       `"${topology.name}" has no simulator: give topology() one, as { simulate: homeSensors() }`,
     );

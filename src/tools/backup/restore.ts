@@ -3,7 +3,7 @@ import { mkdtemp, open, rename, rm, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { FreshetError } from '../../platform/errors.js';
-import { DRAFT_PREFIX, makeFolder, syncFolder } from '../../platform/files.js';
+import { DRAFT_PREFIX, makeFolder, nearestFolder, syncFolder } from '../../platform/files.js';
 import { isLocked } from '../../platform/lock.js';
 import { prefixFor } from '../../api/simulated.js';
 import { namesIn } from '../../worker/logs/layout.js';
@@ -49,8 +49,6 @@ export async function restore(
     await rm(staging, { recursive: true, force: true });
   }
 }
-
-const nearestFolder = (path: string): string => (existsSync(path) ? path : nearestFolder(dirname(path)));
 
 /** A run, a server and a node each lock a folder of their own. */
 function isInUse(dataDir: string): boolean {

@@ -28,7 +28,8 @@ export class Timeline {
   }
 }
 
-function timeOf(payload: Uint8Array | string, options: Omit<TimeOptions, 'now'>): number | undefined {
+/** The time that a payload states, if it states one. */
+export function timeOf(payload: Uint8Array | string, options: Omit<TimeOptions, 'now'>): number | undefined {
   const leading = typeof payload === 'string' && /^\d{12,14}(?=,)/.exec(payload);
   if (leading) return Number(leading[0]);
   try {
