@@ -4,9 +4,9 @@ import { WithheldDetector } from '../../src/transport/mqtt/withheld.js';
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
-function watch(earlier = 0) {
+function watch(inherited) {
   const events = { onWithheld: vi.fn(), onOverflow: vi.fn() };
-  const detector = new WithheldDetector(events, earlier);
+  const detector = new WithheldDetector(events, inherited);
   const receive = (count, idOf) => Array.from({ length: count }, (_, i) => detector.admits(idOf(i)));
   return { ...events, detector, receive };
 }
@@ -43,10 +43,10 @@ test('a broker that picks its packet ids in another way is left alone', () => {
   expect(onWithheld).not.toHaveBeenCalled();
 });
 
-test('the backlogs of successive connections add up to an overflow', () => {
-  const { receive, onOverflow } = watch(58_000);
-  receive(1_000, (i) => i + 1);
+test('the backlogs of successive connections add up to an overflow, in which a redelivery counts once', () => {
+  const { receive, onOverflow } = watch({ length: 58_000, lastId: 9_000 });
+  receive(10_000, (i) => i + 1);
   expect(onOverflow).not.toHaveBeenCalled();
-  receive(2_000, (i) => i + 1_001);
+  receive(2_000, (i) => i + 10_001);
   expect(onOverflow).toHaveBeenCalled();
 });

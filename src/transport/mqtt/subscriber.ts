@@ -6,7 +6,7 @@ import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE } from './faults.js';
 import { encodePubacks, encodePublish, type Version } from './packets.js';
-import { WithheldDetector } from './withheld.js';
+import { type Backlog, WithheldDetector } from './withheld.js';
 
 const RETRY_DENIED_MS = 5_000;
 /** MQTT 5's reason codes for a kind of filter that the broker lacks. */
@@ -58,7 +58,7 @@ export interface SubscriberOptions extends ClientOptions {
 export class MqttSubscriber {
   private readonly connection: BrokerConnection;
   /** The backlog of the connection that the next one takes over. */
-  private backlog = 0;
+  private backlog: Backlog | undefined;
 
   constructor(
     settings: BrokerSettings,
@@ -110,14 +110,14 @@ export class MqttSubscriber {
   private watchForWithheld(client: MqttClient): WithheldDetector | undefined {
     if (!this.options.persistent || client.version !== 5) return undefined;
     const onWithheld = (): void => {
-      this.backlog = detector.totalBacklog;
+      this.backlog = detector.backlog;
       this.connection.takeOver();
     };
     const detector = new WithheldDetector(
       { onWithheld, onOverflow: () => this.options.onOverflow?.() },
       this.backlog,
     );
-    this.backlog = 0;
+    this.backlog = undefined;
     void client.ended.then(detector.close);
     return detector;
   }

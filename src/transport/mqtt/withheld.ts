@@ -17,13 +17,21 @@ interface WithheldEvents {
   onOverflow(): void;
 }
 
+/** A run of consecutive messages that the broker held at once. */
+export interface Backlog {
+  length: number;
+  lastId: number;
+}
+
+const follows = (id: number, before: number): boolean => id === (before % MAX_PACKET_ID) + 1;
+
 /** Watches the QoS 1 messages of one connection. */
 export class WithheldDetector {
   private received = 0;
   /** `received`, when the last answered ping was sent. A PINGRESP queues behind all that the broker had sent by then. */
   private confirmed = 0;
   /** `received` less `confirmed`, as of the last message. */
-  private backlog = 0;
+  private behind = 0;
   private lastId = 0;
   /** How many packet ids followed the one before. Ids that a broker picks in another way say nothing. */
   private consecutive = 0;
@@ -31,29 +39,33 @@ export class WithheldDetector {
   private hasFired = false;
   readonly close: Cancel = every(systemClock, SILENCE_MS, () => this.check());
 
-  /** `earlier` is the `totalBacklog` of the connection that this one replaces. */
+  /** `inherited` is the `backlog` of the connection that this one replaces. */
   constructor(
     private readonly events: WithheldEvents,
-    private earlier = 0,
+    private inherited?: Backlog,
   ) {}
 
-  get totalBacklog(): number {
-    return this.earlier + this.backlog;
+  get backlog(): Backlog {
+    return this.inherited ?? { length: this.behind, lastId: this.lastId };
   }
 
   /** Whether to handle this message. After a gap none is handled, so that the new connection brings them in order. */
   admits(packetId: number): boolean {
     if (packetId === 0) return true;
     if (this.hasFired) return false;
-    if (packetId === (this.lastId % MAX_PACKET_ID) + 1) this.consecutive++;
+    if (follows(packetId, this.lastId)) this.consecutive++;
     else if (this.mayHaveMissed) {
       this.fire();
       return false;
     }
     this.lastId = packetId;
     this.isSilent = false;
-    this.backlog = ++this.received - this.confirmed;
-    if (this.totalBacklog >= NEARLY_FULL) this.events.onOverflow();
+    this.behind = ++this.received - this.confirmed;
+    const { inherited } = this;
+    // A redelivery is already counted.
+    if (inherited && follows(packetId, inherited.lastId))
+      this.inherited = { length: inherited.length + 1, lastId: packetId };
+    if ((this.inherited?.length ?? this.behind) >= NEARLY_FULL) this.events.onOverflow();
     return true;
   }
 
@@ -65,12 +77,12 @@ export class WithheldDetector {
   }
 
   private get mayHaveMissed(): boolean {
-    return this.backlog >= FAR_BEHIND && this.consecutive >= FAR_BEHIND;
+    return this.behind >= FAR_BEHIND && this.consecutive >= FAR_BEHIND;
   }
 
   private check(): void {
     if (this.isSilent && this.mayHaveMissed) this.fire();
-    else if (this.backlog < FAR_BEHIND) this.earlier = 0;
+    else if (this.behind < FAR_BEHIND) this.inherited = undefined;
     this.isSilent = true;
   }
 
