@@ -92,16 +92,6 @@ describe.skipIf(lacks('chromium'))('exploring', () => {
     await page.getByLabel('Search fields').fill('1025');
     await shows('#sensor li', 'name-102525');
 
-    // The sink follows its first keys, and then those that are searched for.
-    await view('Overview');
-    await page.getByLabel('What to chart for raw').selectOption('heat');
-    await shows('#results .lines', /first21.5.*other-55/);
-    await page.getByLabel('Search keys').fill('pump-159');
-    await until(async () => {
-      await device.publish('in/pump-159', { flow: 8.5 });
-      return page.locator('#results .lines', { hasText: 'pump-1598.5' }).count();
-    });
-
     await page.goto(`${run.httpUrl}/#view=step&step=parse`);
     await shows('#input code', /"topic":"in\/seven".*field-1\\":77/);
     await shows('#output code', /"sensor":"seven".*"value":77/);
@@ -115,6 +105,16 @@ describe.skipIf(lacks('chromium'))('exploring', () => {
     await shows('#key-state', 'This key has no state');
     await page.getByLabel('Look up a key').fill(HTML);
     await shows('#key-state pre', HTML);
+
+    // The sink follows its first keys, and then those that are searched for.
+    await view('Overview');
+    await page.getByLabel('What to chart for raw').selectOption('heat');
+    await shows('#results .lines', /first21.5.*other-55/);
+    await page.getByLabel('Search keys').fill('pump-159');
+    await until(async () => {
+      await device.publish('in/pump-159', { flow: 8.5 });
+      return page.locator('#results .lines', { hasText: 'pump-1598.5' }).count();
+    });
 
     const thaw = await run.freezeNode('edge');
     await page.goto(`${run.httpUrl}/#view=sensors`);
@@ -197,7 +197,7 @@ describe.skipIf(lacks('chromium'))('exploring', () => {
     const token = readFileSync(/'(.*)'/.exec(await page.locator('dialog pre').textContent())[1], 'utf8');
     await checkLayout('token');
     await page.keyboard.type('read-only\n');
-    await shows('dialog', "That is not the server's token");
+    await shows('dialog', "that is not the server's token");
     await page.keyboard.type(`${token}\n`);
     await shows('#outcome', 'Replayed 25 dead letters');
     await shows('header', '2 in 2 groups');
@@ -216,7 +216,7 @@ describe.skipIf(lacks('chromium'))('exploring', () => {
 
     const [origin, authorization] = [server.httpUrl, `Bearer ${token}`];
     const purgeAll = `${url}api/control/purgeLetters`;
-    expect(await post(purgeAll, { origin, authorization: `Basic ${btoa('ops:read-only')}` })).toBe(401);
+    expect(await post(purgeAll, { origin, authorization: `Basic ${btoa('ops:read-only')}` })).toBe(403);
     expect(await post(purgeAll, { origin: 'http://elsewhere.example', authorization })).toBe(403);
     expect(await post(`${url}api/control/stop`, { origin, authorization })).toBe(403);
     const stored = await page.evaluate(

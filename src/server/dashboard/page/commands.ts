@@ -19,7 +19,7 @@ export interface Command {
 const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Asks for the token if the page has none. Resolves to whether the user agrees. */
-function ask({ verb, question, warning, tokenFile }: Command, wasRefused: boolean): Promise<boolean> {
+function ask({ verb, question, warning, tokenFile }: Command, refusal?: string): Promise<boolean> {
   const field = h('input', {
     type: 'password',
     required: '',
@@ -33,8 +33,7 @@ function ask({ verb, question, warning, tokenFile }: Command, wasRefused: boolea
     h('h2', { id: 'question' }, question),
     warning && h('p', {}, warning),
     token === undefined && [
-      wasRefused &&
-        h('p.alarming', {}, "That is not the server's token. It changes each time the server starts."),
+      refusal && h('p.alarming', {}, `Refused: ${refusal}.`),
       h('p', {}, "This needs the server's token. On the server's machine, its owner can print it:"),
       h('pre.payload', {}, `cat ${shellWord(tokenFile)}; echo`),
       h('label', {}, 'Token', field),
@@ -62,9 +61,9 @@ function ask({ verb, question, warning, tokenFile }: Command, wasRefused: boolea
 export async function sendCommand<T>(
   command: Command,
   onSend: () => void,
-  wasRefused = false,
+  refusal?: string,
 ): Promise<T | undefined> {
-  if ((token === undefined || command.warning) && !(await ask(command, wasRefused))) return undefined;
+  if ((token === undefined || command.warning) && !(await ask(command, refusal))) return undefined;
   onSend();
   try {
     return await request<T>(`api/control/${command.name}`, {
@@ -75,8 +74,8 @@ export async function sendCommand<T>(
       signal: null,
     });
   } catch (error) {
-    if (!(error instanceof RequestError) || error.code !== 401) throw error;
+    if (!(error instanceof RequestError) || error.code !== 403) throw error;
     token = undefined;
-    return sendCommand(command, onSend, true);
+    return sendCommand(command, onSend, error.message);
   }
 }
