@@ -25,7 +25,8 @@ export function refusalOfCommand(
     if (!isTrustedRequest(request, { anyHost })) return refuse(403, 'commands from other sites are refused');
     if (!PAGE_COMMANDS.includes(name)) return refuse(403, 'a web page may only replay or purge dead letters');
     // Not 401, which would make the browser forget the dashboard's login.
-    if (!hasToken(request, token)) return refuse(403, "that is not the server's token, which changes each time the server starts");
+    if (!hasToken(request, token))
+      return refuse(403, "that is not the server's token, which changes each time the server starts");
   }
   if (!hasToken(request, token))
     return refuse(401, "a command needs the server's token", { 'www-authenticate': 'Bearer' });
