@@ -89,8 +89,8 @@ export async function search<T extends Outcome>(subject: Subject<T>): Promise<Fi
     if (trial.sustained) points.set(rate, trial);
     if (phase === 'curve') return trial;
     if (trial.sustained && rate > (limit?.rate ?? 0)) limit = trial;
-    // A failure says nothing about the engine as it is after a change.
-    if (trial.adapted) failure = clearFailure = undefined;
+    // A failure no longer counts once the engine has changed, or has sustained more.
+    if (trial.adapted || (trial.sustained && rate >= (failure?.rate ?? 0))) failure = clearFailure = undefined;
     else if (!trial.sustained && rate > (limit?.rate ?? 0)) {
       failure = trial;
       if (PRECISION * trial.throughput < rate) clearFailure = trial;
@@ -107,7 +107,7 @@ export async function search<T extends Outcome>(subject: Subject<T>): Promise<Fi
     if (trial)
       trial = await attempt('overload', OVERLOAD_FACTOR * (isAdapting ? trial.rate : throughputOf(trial)));
     isAdapting = !!trial?.adapted;
-  } while (trial && !failure && isBefore('overload'));
+  } while (trial && !clearFailure && isBefore('overload'));
 
   let [step, next] = [FIRST_STEP, trial ? throughputOf(trial) / Math.sqrt(FIRST_STEP) : 0];
   while (trial && !isNarrow() && (isBefore('bisection') || !limit || !failure)) {
