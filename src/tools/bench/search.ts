@@ -90,7 +90,8 @@ export async function search<T extends Outcome>(subject: Subject<T>): Promise<Fi
     if (phase === 'curve') return trial;
     if (trial.sustained && rate > (limit?.rate ?? 0)) limit = trial;
     // A failure no longer counts once the engine has changed, or has sustained more.
-    if (trial.adapted || (trial.sustained && rate >= (failure?.rate ?? 0))) failure = clearFailure = undefined;
+    if (trial.adapted || (trial.sustained && rate >= (failure?.rate ?? 0)))
+      failure = clearFailure = undefined;
     else if (!trial.sustained && rate > (limit?.rate ?? 0)) {
       failure = trial;
       if (PRECISION * trial.throughput < rate) clearFailure = trial;
