@@ -3,13 +3,14 @@
 import { connect as connectTcp, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
-import { generate, type IConnackPacket, type Packet, parser, writeToStream } from 'mqtt-packet';
+import { generate, type IConnackPacket, type Packet, writeToStream } from 'mqtt-packet';
 import type { IPubackPacket, IPublishPacket, ISubackPacket } from 'mqtt-packet';
 import { createWebSocketStream, WebSocket } from 'ws';
 import { type Cancel, every, systemClock, within } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
 import type { BrokerSettings, OutgoingMessage } from '../../api/context.js';
 import { ConnectionRefused } from './faults.js';
+import { packetReader } from './packet-reader.js';
 import { nextPacketId, type Version } from './packets.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -67,15 +68,17 @@ export class MqttClient {
   ) {
     this.version = options.version;
     const connect = encodeConnect(settings, options);
-    const packets = parser({ protocolVersion: this.version })
-      .on('packet', (packet) => (this.paused ? this.inbox.push(packet) : this.handle(packet)))
-      .on('error', ({ message }: Error) => this.destroy(new Error(`Malformed Packet: ${message}`)));
+    const read = packetReader(
+      this.version,
+      (packet) => (this.paused ? this.inbox.push(packet) : this.handle(packet)),
+      ({ message }) => this.destroy(new Error(`Malformed Packet: ${message}`)),
+    );
     this.socket = openSocket(url, settings)
       .on('error', (error) => this.destroy(error))
       .on('data', (bytes: Buffer) => {
         this.lastDataAt = systemClock.monotonic();
         this.onData();
-        packets.parse(bytes);
+        read(bytes);
         if (this.paused && (this.readAheadBytes += bytes.length) > MAX_READ_AHEAD_BYTES) this.socket.pause();
       });
     this.ended = new Promise((resolve) => this.socket.once('close', () => resolve(this.release())));

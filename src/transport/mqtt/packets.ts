@@ -1,8 +1,8 @@
-// Encodes the two packets of the hot path. mqtt-packet, which handles all other packets and all parsing, builds a
+// Encodes the two packets of the hot path. mqtt-packet, which encodes all other packets, builds a
 // packet from several buffers, and cannot encode a batch of acknowledgements.
 
-const PUBLISH = 0x30;
-const PUBACK = 0x40;
+export const PUBLISH = 0x30;
+export const PUBACK = 0x40;
 
 /** The most that MQTT's length field can say. */
 export const MAX_PACKET_BYTES = 268_435_455;
