@@ -76,7 +76,7 @@ export async function inProcess({ rounds, scale }: Effort): Promise<Section> {
       ['A plain loop', plain],
     ],
     targets: [
-      { what: "in one process: speed ÷ a plain loop's", figure: ours / plain, bound: 'at least', limit: 0.5 },
+      { what: "in one process: speed ÷ a plain loop's", figure: ours / plain, bound: 'at least', limit: 0.6 },
     ],
     samples,
   };

@@ -39,7 +39,7 @@ const command = new Command('speed')
   .option('--nagle', "leave Nagle's algorithm on in Mosquitto, as it is by default")
   .option(
     '--against <dir>',
-    'another built checkout, which the parts `brokers` and `series` measure beside this one',
+    'another built checkout, which the parts `brokers`, `series` and `stats` measure beside this one',
   )
   .option('--out <dir>', 'where the report and its charts go', 'bench/results/speed')
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
@@ -53,8 +53,8 @@ const effort = {
 };
 
 const chosen = command.args.length > 0 ? command.args : flags.against ? ['brokers'] : Object.keys(PARTS);
-if (flags.against && !chosen.includes('brokers') && !chosen.includes('series'))
-  command.error('--against needs the part `brokers` or `series`');
+if (flags.against && !['brokers', 'series', 'stats'].some((part) => chosen.includes(part)))
+  command.error('--against needs the part `brokers`, `series` or `stats`');
 
 const report = new Report(`Speed, on Mosquitto with \`${effort.broker.join('` and `')}\``, flags.out);
 for (const [name, part] of Object.entries(PARTS)) {

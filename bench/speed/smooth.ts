@@ -61,13 +61,13 @@ export async function smooth(effort: Effort): Promise<Section> {
     measure(start, effort.scale, effort.broker),
   );
   const sides = samples.map(summary);
-  const [one, three, rival] = sides as [Figures, Figures, Figures];
+  const [one, three, rival, , bare] = sides as [Figures, Figures, Figures, Figures, Figures];
   const bars = (title: string, yLabel: string, figure: keyof Figures): Chart => {
     const series = sides.map((side, index) => ({ name: names[index]!, values: [side[figure]] }));
     return { kind: 'bar', title, xLabel: '', yLabel, x: [''], series };
   };
   const target = (what: string, figure: number, bound: Target['bound'], limit: number): Target => ({
-    what: `smooth, ${what} ÷ Node-RED's`,
+    what: `smooth, ${what}`,
     figure,
     bound,
     limit,
@@ -86,11 +86,13 @@ export async function smooth(effort: Effort): Promise<Section> {
       'smooth-latency': bars(`smooth: median latency at ${RATE} messages/s`, 'ms', 'p50'),
     },
     targets: [
-      target('1 process: throughput', one.rate / rival.rate, 'at least', 1.4),
-      target('1 process: median latency', one.p50 / rival.p50, 'at most', 0.5),
-      target('1 process: memory', one.memoryMb / rival.memoryMb, 'at most', 1),
-      target('3 nodes: throughput', three.rate / rival.rate, 'at least', 1),
-      target('3 nodes: median latency', three.p50 / rival.p50, 'at most', 1),
+      target('3 nodes ÷ Node-RED: CPU a message', three.cpuUsEach / rival.cpuUsEach, 'at most', 1),
+      target('3 nodes ÷ Node-RED: p99', three.p99 / rival.p99, 'at most', 1),
+      target('3 nodes ÷ Node-RED: memory', three.memoryMb / rival.memoryMb, 'at most', 1.6),
+      target('1 process ÷ the callback: p50', one.p50 / bare.p50, 'at most', 1.25),
+      target('1 process ÷ the callback: p99', one.p99 / bare.p99, 'at most', 2),
+      target('1 process ÷ the callback: CPU a message', one.cpuUsEach / bare.cpuUsEach, 'at most', 1.1),
+      target('1 process ÷ the callback: memory', one.memoryMb / bare.memoryMb, 'at most', 1.1),
       {
         what: 'smooth: wrong or missing results',
         figure: one.faults + three.faults,

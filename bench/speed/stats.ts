@@ -6,12 +6,15 @@ import { type Effort, inRounds } from './effort.js';
 import { bareCallback } from './rivals/bare-callback.js';
 
 const [TOP_RATE, IN_FLIGHT] = [10_000, 1_000];
+/** The aim for the sustained rate: this many rows a second, or this many times the first release's. */
+const AIM = { rate: 20_000, timesOther: 1.8 };
 /** Long enough to fill every series' window, so that each later row gives forecasts. */
 const FILL_WINDOWS = { rate: TOP_RATE / 2, ms: 2_000 };
+const COLUMNS = ['rate', 'p50', 'p99', 'cpuUsEach', 'memoryMb'] as const;
 
-function measureStats({ scale, broker }: Effort) {
+function measureStats({ scale, broker }: Effort, checkout?: string) {
   return underLoad(
-    freshetSubject('stats'),
+    freshetSubject('stats', [], { checkout }),
     { job: 'stats' },
     async (run) => ({
       filling: await run(FILL_WINDOWS),
@@ -37,17 +40,23 @@ function measureNothing({ scale, broker }: Effort): Promise<Measured> {
 
 export async function stats(effort: Effort): Promise<Section> {
   const rounds = Math.min(2, effort.rounds);
-  const measure = async () => ({ ...(await measureStats(effort)), nothing: await measureNothing(effort) });
+  const { against } = effort;
+  const others: Awaited<ReturnType<typeof measureStats>>[] = [];
+  const measure = async () => {
+    if (against) others.push(await measureStats(effort, against));
+    return { ...(await measureStats(effort)), nothing: await measureNothing(effort) };
+  };
   const samples = (await inRounds(rounds, ['stats'], measure))[0]!;
   type Phase = keyof (typeof samples)[number];
   const middle = (phase: Phase, name: keyof Measured): number =>
     median(samples.map((one) => one[phase][name]));
-  const row = (title: string, phase: Phase) => [
-    title,
-    ...(['rate', 'p50', 'p99', 'cpuUsEach', 'memoryMb'] as const).map((name) => middle(phase, name)),
-  ];
+  const otherMiddle = (phase: Exclude<Phase, 'nothing'>, name: keyof Measured): number =>
+    median(others.map((one) => one[phase][name]));
+  const row = (title: string, phase: Phase) => [title, ...COLUMNS.map((name) => middle(phase, name))];
+  const otherRows = (title: string, phase: Exclude<Phase, 'nothing'>) =>
+    against ? [[`${title}, other checkout`, ...COLUMNS.map((name) => otherMiddle(phase, name))]] : [];
   const faults = samples.flatMap((one) => Object.values(one)).reduce((sum, { faults }) => sum + faults, 0);
-  const wanted = Math.round(Math.min(TOP_RATE, 0.8 * middle('nothing', 'rate')));
+  const wanted = Math.round(Math.min(AIM.rate, against ? AIM.timesOther * otherMiddle('peak', 'rate') : Infinity));
   return {
     title: 'STATS across three nodes',
     method:
@@ -59,6 +68,8 @@ export async function stats(effort: Effort): Promise<Section> {
       row(`Offered ${TOP_RATE} rows/s`, 'top'),
       row(`${IN_FLIGHT} rows in flight`, 'peak'),
       row(`A subscriber that does nothing, ${IN_FLIGHT} in flight`, 'nothing'),
+      ...otherRows(`Offered ${TOP_RATE / 2} rows/s`, 'half'),
+      ...otherRows(`${IN_FLIGHT} rows in flight`, 'peak'),
     ],
     targets: [
       { what: 'stats: sustained rows/s', figure: middle('peak', 'rate'), bound: 'at least', limit: wanted },

@@ -6,6 +6,7 @@ import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE, NOT_AUTHORIZED } from './faults.js';
 import { Fragmenter, Reassembler } from './fragments.js';
+import { afterResults } from './nudge.js';
 import { PacketSizeSearch } from './packet-size.js';
 import { encodePublish, joined, sizeOf } from './packets.js';
 
@@ -44,8 +45,7 @@ class MqttBus implements Bus {
   private readonly fragmenter = new Fragmenter();
   private readonly reassembler = new Reassembler();
   private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
-  // One turn later than a flush, since the reply to a message is often deferred too.
-  private readonly nudgeSoon = oncePerTurn(systemClock, this.flushSoon);
+  private readonly nudgeSoon = afterResults(() => this.flush());
 
   constructor(
     settings: BrokerSettings,

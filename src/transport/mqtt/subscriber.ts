@@ -1,10 +1,10 @@
 import type { IConnackPacket } from 'mqtt-packet';
-import { oncePerTurn, systemClock } from '../../platform/clock.js';
 import { isShared, quoteTopic } from '../../formats/topics.js';
 import type { BrokerSettings } from '../../api/context.js';
 import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE } from './faults.js';
+import { afterResults } from './nudge.js';
 import { encodePubacks, encodePublish, type Version } from './packets.js';
 import { type Backlog, WithheldDetector } from './withheld.js';
 
@@ -85,7 +85,7 @@ export class MqttSubscriber {
     const { nudgeTopic } = this.options;
     if (nudgeTopic) {
       const nudge = encodePublish({ topic: nudgeTopic, payload: '' }, 0, client.version);
-      client.onData = oncePerTurn(systemClock, () => client.write(nudge));
+      client.onData = afterResults(() => client.write(nudge));
     }
     const withheld = this.watchForWithheld(client);
     const handle = this.options.onSession({
