@@ -2,6 +2,11 @@ import { Rejection } from '../platform/errors.js';
 
 /** What `JSON.stringify` makes of a typed array, of a Buffer, and of a Map or Set. */
 const MAY_BE_MANGLED = /\{(?:"0":|"type":"Buffer"|\})/;
+const LONGEST_SIGN = '{"type":"Buffer"'.length;
+
+/** Most results hold no inner object. Only their start can then match, and looking for a brace is far quicker. */
+const mayBeMangled = (json: string): boolean =>
+  MAY_BE_MANGLED.test(json.includes('{', 1) ? json : json.slice(0, LONGEST_SIGN));
 
 function replacer(this: Record<string, unknown>, key: string, converted: unknown): unknown {
   const value = this[key];
@@ -16,7 +21,7 @@ function replacer(this: Record<string, unknown>, key: string, converted: unknown
 function stringify(value: unknown): string | undefined {
   try {
     const json = JSON.stringify(value) as string | undefined;
-    if (json === undefined || !MAY_BE_MANGLED.test(json)) return json;
+    if (json === undefined || !mayBeMangled(json)) return json;
   } catch {
     // The value may hold a bigint, which the replacer converts.
   }

@@ -49,6 +49,8 @@ export class MqttPublisher implements Publisher {
   /** Empty unless the last connection ended because the broker hung up. */
   private inFlightAtHangUp: Entry[] = [];
   private lastId = 0;
+  /** Most sinks have one topic, which need not be checked for every result. */
+  private lastValidTopic: string | symbol = Symbol('none');
   /**
    * Mosquitto announces a Receive Maximum of 20, which would allow only 20 results for each round trip, yet takes
    * any number at QoS 1. So that limit applies only once a broker has hung up while it was exceeded.
@@ -110,8 +112,11 @@ export class MqttPublisher implements Publisher {
   }
 
   private checkedSize(message: OutgoingMessage): number {
-    const problem = topicProblem(message.topic);
-    if (problem) throw new Rejection(problem);
+    if (message.topic !== this.lastValidTopic) {
+      const problem = topicProblem(message.topic);
+      if (problem) throw new Rejection(problem);
+      this.lastValidTopic = message.topic;
+    }
     const size = sizeOf(message);
     const rejection = this.connected && this.checkLimits(message, size);
     if (rejection) throw rejection;
