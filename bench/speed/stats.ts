@@ -56,7 +56,9 @@ export async function stats(effort: Effort): Promise<Section> {
   const otherRows = (title: string, phase: Exclude<Phase, 'nothing'>) =>
     against ? [[`${title}, other checkout`, ...COLUMNS.map((name) => otherMiddle(phase, name))]] : [];
   const faults = samples.flatMap((one) => Object.values(one)).reduce((sum, { faults }) => sum + faults, 0);
-  const wanted = Math.round(Math.min(AIM.rate, against ? AIM.timesOther * otherMiddle('peak', 'rate') : Infinity));
+  const wanted = Math.round(
+    Math.min(AIM.rate, against ? AIM.timesOther * otherMiddle('peak', 'rate') : Infinity),
+  );
   return {
     title: 'STATS across three nodes',
     method:

@@ -6,7 +6,6 @@ import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE, NOT_AUTHORIZED } from './faults.js';
 import { Fragmenter, Reassembler } from './fragments.js';
-import { afterResults } from './nudge.js';
 import { PacketSizeSearch } from './packet-size.js';
 import { encodePublish, joined, sizeOf } from './packets.js';
 
@@ -18,10 +17,7 @@ const PROBES_BEFORE_DENIAL = 6;
 const RETRY_DENIED_MS = 5_000;
 
 export interface BusOptions extends ClientOptions {
-  /**
-   * Answer every read with an empty message. A broker that leaves Nagle's algorithm on, as Mosquitto does by default,
-   * holds a small message back until TCP has acknowledged the one before, which takes 40 ms on an idle connection.
-   */
+  /** The broker may leave Nagle's algorithm on. See `MqttClient.nudgeAt`. */
   nudge: boolean;
   /** The broker is known to pass packets of any size that the bus sends. */
   unlimited?: boolean;
@@ -40,12 +36,10 @@ class MqttBus implements Bus {
   private cancelProbe: Cancel | undefined;
   private packets: Buffer[] = [];
   private packetBytes = 0;
-  private owesNudge = false;
   private readonly packetSize = new PacketSizeSearch(systemClock);
   private readonly fragmenter = new Fragmenter();
   private readonly reassembler = new Reassembler();
   private readonly flushSoon = oncePerTurn(systemClock, () => this.flush());
-  private readonly nudgeSoon = afterResults(() => this.flush());
 
   constructor(
     settings: BrokerSettings,
@@ -89,13 +83,8 @@ class MqttBus implements Bus {
 
   private flush(): void {
     if (this.packets.length > 0) this.client?.write(joined(this.packets));
-    else if (this.owesNudge && this.connected && this.client?.bufferedBytes === 0) {
-      const nudge = { topic: `${this.listener.topic}/nudge`, payload: '' };
-      this.client.write(encodePublish(nudge, 0, this.client.version));
-    }
     this.packets = [];
     this.packetBytes = 0;
-    this.owesNudge = false;
   }
 
   private forgetClient(): void {
@@ -110,13 +99,6 @@ class MqttBus implements Bus {
     this.client = client;
     this.packetSize.restart(properties?.maximumPacketSize);
     client.onMessage = ({ payload }) => this.receive(payload as Buffer);
-    if (this.options.nudge) {
-      // After any packet, since a PINGRESP that TCP has not acknowledged holds the next message back too.
-      client.onData = () => {
-        this.owesNudge = true;
-        this.nudgeSoon();
-      };
-    }
     const code = await client.subscribe(this.listener.topic, 0);
     if (code === undefined || !client.isOpen) return;
     if (code >= FIRST_FAILURE_CODE) return this.deny(client, 'subscribing to');
@@ -162,6 +144,7 @@ class MqttBus implements Bus {
     if (this.connected) return;
     this.cancelProbe?.();
     this.connected = this.everConnected = true;
+    if (this.options.nudge) this.client?.nudgeAt(`${this.listener.topic}/nudge`);
     this.listener.onConnect();
   }
 }

@@ -6,17 +6,19 @@ import { connect as connectTls } from 'node:tls';
 import { generate, type IConnackPacket, type Packet, writeToStream } from 'mqtt-packet';
 import type { IPubackPacket, IPublishPacket, ISubackPacket } from 'mqtt-packet';
 import { createWebSocketStream, WebSocket } from 'ws';
-import { type Cancel, every, systemClock, within } from '../../platform/clock.js';
+import { type Cancel, every, oncePerTurn, systemClock, within } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
 import type { BrokerSettings, OutgoingMessage } from '../../api/context.js';
 import { ConnectionRefused } from './faults.js';
 import { packetReader } from './packet-reader.js';
-import { nextPacketId, type Version } from './packets.js';
+import { encodePublish, nextPacketId, type Version } from './packets.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const DISCONNECT_TIMEOUT_MS = 1_000;
 /** A paused client reads this much further, because a socket reports its end only after the data before it. */
 const MAX_READ_AHEAD_BYTES = 64 * 1024;
+/** A read's results leave within this many turns of the event loop: one each for the log, the sink and the client. */
+const TURNS_TO_RESULTS = 3;
 /** Receive Maximum is the most that MQTT allows. Mosquitto drops what exceeds it and its queue, 1,000 by default. */
 const PERSISTENT_SESSION = { sessionExpiryInterval: 0xffff_ffff, receiveMaximum: 65_535 };
 
@@ -45,8 +47,6 @@ export class MqttClient {
   onMessage: (packet: IPublishPacket) => void | Promise<void> = () => {};
   /** Gets the PUBACKs for packets that were sent with `write`. */
   onPuback: (packetId: number, reason: number) => void = () => {};
-  /** Called whenever bytes arrive. */
-  onData = (): void => {};
   private readonly socket: Duplex;
   private readonly inbox = new Queue<Packet>();
   private readonly requests = new Map<number, (reply?: Packet) => void>();
@@ -54,6 +54,9 @@ export class MqttClient {
   private readonly pings = new Queue<(answered: boolean) => void>();
   private lastPacketId = 0;
   private lastDataAt = 0;
+  /** Nothing has been written since the last read, so TCP may not have acknowledged that. */
+  private owesNudge = false;
+  private nudgeSoon: (() => void) | undefined;
   private paused = false;
   private readAheadBytes = 0;
   /** Cancels the time-out for CONNACK, and later the keep-alive. */
@@ -77,7 +80,8 @@ export class MqttClient {
       .on('error', (error) => this.destroy(error))
       .on('data', (bytes: Buffer) => {
         this.lastDataAt = systemClock.monotonic();
-        this.onData();
+        this.owesNudge = true;
+        this.nudgeSoon?.();
         read(bytes);
         if (this.paused && (this.readAheadBytes += bytes.length) > MAX_READ_AHEAD_BYTES) this.socket.pause();
       });
@@ -97,7 +101,23 @@ export class MqttClient {
 
   /** Sends encoded packets. Does nothing once the connection has ended. */
   write(packets: Buffer): void {
+    this.owesNudge = false;
     if (this.isOpen) this.socket.write(packets);
+  }
+
+  /**
+   * From now on, answers each read with an empty message to `topic`, unless something else is written. A broker that
+   * leaves Nagle's algorithm on, as Mosquitto does by default, holds a small packet back until TCP has acknowledged
+   * the one before, which takes 40 ms on an idle connection.
+   */
+  nudgeAt(topic: string): void {
+    const packet = encodePublish({ topic, payload: '' }, 0, this.version);
+    let nudge = (): void => {
+      if (this.owesNudge && this.bufferedBytes === 0) this.write(packet);
+    };
+    // A nudge ahead of the results would delay each by a write, and by the broker's handling of it.
+    for (let turn = 0; turn <= TURNS_TO_RESULTS; turn++) nudge = oncePerTurn(systemClock, nudge);
+    (this.nudgeSoon = nudge)();
   }
 
   /** Resolves to the granted QoS or a reason code, or to `undefined` if the connection ends first. */

@@ -20,7 +20,7 @@ export function packetReader(
   return (chunk) => {
     const bytes = held ? Buffer.concat([held, chunk]) : chunk;
     held = undefined;
-    for (let at = 0; at < bytes.length; ) {
+    for (let at = 0; at < bytes.length;) {
       if (owed > 0) {
         const part = bytes.subarray(at, at + owed);
         owed -= part.length;

@@ -4,8 +4,7 @@ import type { BrokerSettings } from '../../api/context.js';
 import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE } from './faults.js';
-import { afterResults } from './nudge.js';
-import { encodePubacks, encodePublish, type Version } from './packets.js';
+import { encodePubacks, type Version } from './packets.js';
 import { type Backlog, WithheldDetector } from './withheld.js';
 
 const RETRY_DENIED_MS = 5_000;
@@ -40,10 +39,7 @@ export interface SubscriberOptions extends ClientOptions {
   /** Filters that a persistent session may still have, and should lose. */
   staleFilters?: readonly string[];
   persistent?: boolean;
-  /**
-   * A topic for an empty message that answers whatever is read. A broker that leaves Nagle's algorithm on sends
-   * nothing more until TCP has acknowledged, which takes 40 ms while PUBACKs are held back.
-   */
+  /** See `MqttClient.nudgeAt`. A subscriber needs it, since it holds its PUBACKs back. */
   nudgeTopic?: string;
   /** Returns the handler of a new connection's messages. While the handler's promise is pending, nothing more is read. */
   onSession(session: MqttSession): (message: IncomingMessage) => void | Promise<void>;
@@ -83,10 +79,7 @@ export class MqttSubscriber {
 
   private beginSession(client: MqttClient, resumed: boolean): void {
     const { nudgeTopic } = this.options;
-    if (nudgeTopic) {
-      const nudge = encodePublish({ topic: nudgeTopic, payload: '' }, 0, client.version);
-      client.onData = afterResults(() => client.write(nudge));
-    }
+    if (nudgeTopic) client.nudgeAt(nudgeTopic);
     const withheld = this.watchForWithheld(client);
     const handle = this.options.onSession({
       resumed,
