@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect } from 'vitest';
-import { programPath } from './basics.js';
+import { programPath, until } from './basics.js';
 import { onCleanup } from './cleanup.js';
 
 const WIDE = { width: 1440, height: 900 };
@@ -95,7 +95,8 @@ async function checkLayout(page: Page, name: string): Promise<void> {
   await save('dark', 'dark');
   await save('light', 'light');
   await page.setViewportSize(PHONE);
-  await page.waitForFunction(`document.documentElement.scrollWidth === ${PHONE.width}`);
+  // Not `waitForFunction`, whose polling the page's security policy refuses.
+  await until(async () => (await page.evaluate('document.documentElement.scrollWidth')) === PHONE.width);
   await save('phone', 'light');
   await page.setViewportSize(viewport);
 }

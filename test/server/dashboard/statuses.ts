@@ -100,6 +100,7 @@ export const status = (more = {}) => ({
   plan: { algorithm: 'dagstar', cost: 0.8, iterations: 12 },
   latency: latency(),
   recentLatency: { ...latency(10), p50: 3 },
+  lastLatency: { ...latency(10), p50: 3 },
   sinks: [
     {
       id: 'out',
