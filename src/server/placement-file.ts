@@ -11,8 +11,13 @@ const NAME = /^(?<step>[^@#]+)(?:@(?<copy>[^@#]+))?(?:#(?<instance>0|[1-9]\d*))?
 
 const listOf = (names: string[]): string => names.slice(0, 20).join(', ');
 
-/** The file may also be the output of `plan --json`. */
-export function readPlacementFile(path: string, topology: Graph, nodes: readonly NodeSpec[]): Pins {
+/** The file may also be the output of `plan --json`. With `warn`, an entry that does not fit is left out. */
+export function readPlacementFile(
+  path: string,
+  topology: Graph,
+  nodes: readonly NodeSpec[],
+  warn?: (message: string) => void,
+): Pins {
   try {
     const json = readJsonFile(path) as { placement?: unknown } | null;
     const given = typeof json?.placement === 'object' ? json.placement : json;
@@ -22,7 +27,15 @@ export function readPlacementFile(path: string, topology: Graph, nodes: readonly
       );
     }
     const pins = new Map(Object.entries(given as Record<string, string>));
-    for (const [name, node] of pins) check(name, node, topology, nodes);
+    for (const [name, node] of pins) {
+      try {
+        check(name, node, topology, nodes);
+      } catch (error) {
+        if (!warn) throw error;
+        warn(`placement file ${path}: ${messageOf(error)}; that entry is ignored`);
+        pins.delete(name);
+      }
+    }
     return pins;
   } catch (error) {
     throw new FreshetError(`placement file ${path}: ${messageOf(error)}`);

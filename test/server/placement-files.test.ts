@@ -20,6 +20,14 @@ test('a placement file names tasks or steps, bare or as `plan --json` prints the
   expect(read({ cost: 1, placement: pins })).toEqual(read(pins));
 });
 
+test('a stored version starts without the entries that were written for another', () => {
+  const warnings = [];
+  const file = tempFile('placement.json', { work: 'edge', added: 'cloud' });
+  const pins = readPlacementFile(file, fleet, nodes, (message) => warnings.push(message));
+  expect(pins).toEqual(new Map([['work', 'edge']]));
+  expect(warnings).toEqual([expect.stringMatching(/no task or step "added".*ignored/)]);
+});
+
 test.each([
   ['{', 'JSON'],
   [['edge'], 'it must be an object'],

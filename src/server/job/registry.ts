@@ -73,7 +73,11 @@ export class JobRegistry {
         store,
         isService: !only,
         loadVersion: async (entry, deletions) =>
-          createVersion(await store.read(entry), { ...this.jobConfig(entry.settings), ...deletions }),
+          createVersion(
+            await store.read(entry),
+            { ...this.jobConfig(entry.settings), ...deletions },
+            (message) => log('warn', message),
+          ),
         createExecution: (version, isRedeployment) => {
           const execution = this.createExecution(job, version, isRedeployment);
           publish(execution.coordinator.status().inputs);

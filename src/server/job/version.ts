@@ -21,8 +21,15 @@ export interface JobVersion extends TopologyFile {
   checkpoints: BlobStore;
 }
 
-/** Refuses what cannot run, before anything is started. */
-export function createVersion(file: TopologyFile, config: JobConfig): JobVersion {
+/**
+ * Refuses what cannot run, before anything is started. Give `warn` for a stored version, which must still start after
+ * the placement file has been edited for a newer one.
+ */
+export function createVersion(
+  file: TopologyFile,
+  config: JobConfig,
+  warn?: (message: string) => void,
+): JobVersion {
   const { topology } = file;
   const { simulate = false, clusterKey, placementFile } = config;
   if (simulate && !topology.simulate && !isBench(topology.name)) {
@@ -49,7 +56,10 @@ export function createVersion(file: TopologyFile, config: JobConfig): JobVersion
     folder,
     cluster,
     checkpoints: openCheckpoints(folder, config.checkpointsUrl),
-    pins: placementFile === undefined ? undefined : readPlacementFile(placementFile, topology, cluster.nodes),
+    pins:
+      placementFile === undefined
+        ? undefined
+        : readPlacementFile(placementFile, topology, cluster.nodes, warn),
   };
 }
 
