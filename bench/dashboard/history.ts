@@ -16,7 +16,7 @@ const SETTINGS = { selection: 'mmkp', algorithm: 'dagstar', replan: true } as co
 
 /** Makes the history's two entry points switchable, and times them. Call it before the job starts. */
 function instrument() {
-  const control = { busyMs: 0, turn: (_isOn: boolean): void => {} };
+  const control: { busyMs: number; turn: (isOn: boolean) => void } = { busyMs: 0, turn: () => {} };
   const originals = { record: History.prototype.record, onReport: Sampler.prototype.onReport }; // eslint-disable-line @typescript-eslint/unbound-method
   let stop: (() => void) | undefined;
   Sampler.prototype.onReport = function (...report) {
