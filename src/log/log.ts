@@ -265,12 +265,18 @@ export class Log<R> {
 
   /** Resolves when everything appended so far would survive a power cut. */
   sync(): Promise<void> {
+    return this.syncUpTo(Infinity);
+  }
+
+  /** As `sync`, for `released` and the records before `position`. If those records are synced, it spares their page. */
+  syncUpTo(position: number): Promise<void> {
     return this.syncs.run(async () => {
-      const names = [...this.unsyncedFiles];
+      const needsRecords = position > this.metadata.synced || this.hasSyncFailed;
+      const names = [...this.unsyncedFiles].filter((name) => needsRecords || name !== this.segments.at(-1)!.name);
       if (names.length === 0) return;
       if (this.hasSyncFailed) this.rewriteUnsynced();
-      this.unsyncedFiles.clear();
-      this.syncTarget = this.end;
+      for (const name of names) this.unsyncedFiles.delete(name);
+      this.syncTarget = needsRecords ? this.end : 0;
       try {
         await this.folder.sync(names);
       } catch (error) {

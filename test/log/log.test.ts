@@ -172,6 +172,18 @@ describe('a log', () => {
     expect(write).toHaveBeenCalledWith(FIRST, 0, intact);
   });
 
+  it('syncs the released position without the later records, and those once they are needed', async () => {
+    const { log, scheduler } = setUp();
+    const settle = (work) => Promise.all([work, scheduler.run(1_000)]);
+    log.append([0]);
+    await settle(log.sync());
+    const sync = vi.spyOn(log.folder, 'sync');
+    log.released = 1;
+    log.append([1]);
+    for (const position of [1, 1, 2]) await settle(log.syncUpTo(position));
+    expect(sync.mock.calls).toEqual([[['label']], [[FIRST]]]);
+  });
+
   it('syncs a real file that is deleted meanwhile', async () => {
     const folder = new DiskFolder(tempDir());
     folder.write(FIRST, 0, Buffer.from('bytes'));

@@ -73,8 +73,13 @@ export class BufferLog extends StepLog<BufferRecord> {
     // `replayingFrom` is the name in stored checkpoints.
     if (this.recovery) offset.replayingFrom = this.recovery.from;
     this.sealedProgress = this.writerProgress;
-    await this.log.sync();
+    await this.sync();
     return offset;
+  }
+
+  /** `seal` has synced the released records, and the later ones can wait for the next. */
+  override syncRead(): Promise<void> {
+    return this.failing ? this.sync() : this.log.syncUpTo(this.highWaterMark).catch(() => this.sync());
   }
 
   /** Raises the high-water mark to the offset of a completed checkpoint. */

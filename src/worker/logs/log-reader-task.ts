@@ -118,7 +118,7 @@ export class LogReaderTask extends Task implements LogReader {
     if (this.skipped.length > 0) read.skipped = this.skipped;
     // A log is trimmed to this checkpoint only by the next, and a full log takes no input that would trigger that.
     if (this.source.full) this.noteChange();
-    await this.source.sync();
+    await this.source.syncRead();
     return { read };
   }
 

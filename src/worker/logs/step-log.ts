@@ -94,6 +94,11 @@ export abstract class StepLog<R extends LogRecord = LogRecord> extends GroupComm
     return (log.nextStart ?? Infinity) <= this.highWaterMark;
   }
 
+  /** Resolves when all that a reader can have read would survive a power cut. */
+  syncRead(): Promise<void> {
+    return this.sync();
+  }
+
   room(): Promise<void> {
     return this.space.until(() => !this.full);
   }
