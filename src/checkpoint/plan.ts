@@ -1,3 +1,4 @@
+import { compressionFrom } from '../protocol/compression.js';
 import { ensure } from '../platform/collections.js';
 import type { Channel, RegionOrders, TaskOrder } from '../protocol/regions.js';
 import { type Region, scopeOf, taskId, taskIdsOf, type Unit } from '../api/execution-graph.js';
@@ -70,7 +71,7 @@ export function ordersFor({ region, locations }: RegionPlan, tag: string): Map<W
       orders.get(to)!.inputs.push(channel);
       return channel;
     }
-    const compress = sender.peer.compress || receiver.peer.compress;
+    const compress = sender.peer.compress || receiver.peer.compress || compressionFrom(sender.node, sender.peer);
     orders.get(to)!.inputs.push({ ...channel, peer: sender.peer });
     channel.peer = { ...receiver.peer, compress };
     ensure(inbound, receiver, () => []).push(channel);

@@ -3,12 +3,15 @@
 // `from` and `to` are incarnations, so a message cannot be replayed to a process that started later.
 import { createHmac, type KeyObject, timingSafeEqual } from 'node:crypto';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import { DICTIONARY } from './dictionary.js';
 
 /** Raise it when a message changes its fields, so that processes of different releases refuse each other by name. */
 const WIRE_FORMAT = 2;
 const SIGNED_FROM = 17;
 const HEADER_BYTES = 41;
-const WORTH_DEFLATING = 200;
+const WORTH_DEFLATING = 64;
+/** The best compression is quick enough for a message of up to this size. */
+const SMALL_BYTES = 4_096;
 
 /** Addresses become topics, so an address that arrives unsigned must be checked before anyone replies to it. */
 const ADDRESS = /^[\w-]+(\/[\w-]+)*$/;
@@ -35,7 +38,8 @@ function signatureOf(key: KeyObject, bytes: Buffer): Buffer {
 
 export function writeDatagram(key: KeyObject, datagram: Datagram, compress: boolean): Buffer {
   const { address, from, to, counter, body } = datagram;
-  const deflated = compress && body.length >= WORTH_DEFLATING ? deflateRawSync(body, { level: 3 }) : body;
+  const options = { level: body.length <= SMALL_BYTES ? 9 : 3, dictionary: DICTIONARY };
+  const deflated = compress && body.length >= WORTH_DEFLATING ? deflateRawSync(body, options) : body;
   const content = deflated.length < body.length ? deflated : body;
   const bytes = Buffer.allocUnsafe(HEADER_BYTES + address.length + content.length);
   bytes[0] = WIRE_FORMAT;
@@ -64,7 +68,7 @@ export function readDatagram(key: KeyObject, received: Uint8Array): Datagram | U
     from: bytes.toString('latin1', 18, 26),
     to: bytes.toString('latin1', 26, 34),
     counter: bytes.readUIntLE(34, 6),
-    body: bytes[SIGNED_FROM] ? inflateRawSync(content) : content,
+    body: bytes[SIGNED_FROM] ? inflateRawSync(content, { dictionary: DICTIONARY }) : content,
   };
 }
 

@@ -10,6 +10,8 @@ import type { LinkSpec } from './links.js';
 
 const TOPIC_ROOT = 'freshet/_/';
 const MAX_UNUSED_ESTIMATORS = 64;
+/** Below this rate, saving bytes costs no CPU time worth counting. */
+const QUIET_BYTES_PER_SECOND = 16 * 2 ** 10;
 
 /** Stands for any incarnation at an address. A message to it can be replayed, so it must only ask, never command. */
 export const ANYONE = '--------';
@@ -19,8 +21,8 @@ export interface Peer {
   address: string;
   /** Eight random characters, new at each start. */
   incarnation: string;
-  /** The link to this peer is slow enough to be worth compressing for. */
-  compress?: boolean;
+  /** The link to this peer is slow enough to be worth compressing for, or may be paid for by the byte. */
+  compress?: boolean | 'whileQuiet';
 }
 
 export interface Refusal {
@@ -49,6 +51,8 @@ export class Endpoint {
   /** By incarnation. An estimate outlives its flows, which last only for an epoch. */
   private readonly estimators = new Map<string, [address: string, LinkEstimator]>();
   private readonly windows = new Map<string, ReplayWindow>();
+  /** What was sent in the current second to peers that want compression, before it was compressed. */
+  private recent = { since: -Infinity, bytes: 0 };
 
   constructor(
     readonly self: Peer,
@@ -103,6 +107,14 @@ export class Endpoint {
     return () => this.ports.get(port) === bound && this.ports.delete(port);
   }
 
+  /** Whether bytes to this peer are worth saving, and so few are being sent that the effort does not matter. */
+  savesBytesTo({ compress }: Peer): boolean {
+    if (!compress) return false;
+    const now = this.clock.monotonic();
+    if (now - this.recent.since >= 1_000) this.recent = { since: now, bytes: 0 };
+    return this.recent.bytes < QUIET_BYTES_PER_SECOND;
+  }
+
   /** Sends once, with no promise that it arrives. */
   send(to: Peer, port: string, message: unknown): void {
     this.sendCounted(to, port, message);
@@ -120,7 +132,9 @@ export class Endpoint {
       counter,
       body: encodeTransient([port, message]),
     };
-    const bytes = writeDatagram(this.key, datagram, to.compress ?? false);
+    const isQuiet = this.savesBytesTo(to) && datagram.body.length < QUIET_BYTES_PER_SECOND;
+    if (to.compress) this.recent.bytes += datagram.body.length;
+    const bytes = writeDatagram(this.key, datagram, isQuiet || to.compress === true);
 
     const traffic = this.traffic.get(to.address) ?? { bytes: 0, messages: 0 };
     if (traffic.messages++ === 0) this.traffic.set(to.address, traffic);

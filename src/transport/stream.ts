@@ -129,6 +129,8 @@ export class StreamSender {
         ++sinceAckRequest.segments >= this.windowSegments / 2 ||
         sinceAckRequest.bytes >= this.windowBytes / 4 ||
         (!more && !!message.wantsAck) ||
+        // This spares the poll that would follow a lone message.
+        (!message.skipsPoll && this.endpoint.savesBytesTo(this.peer)) ||
         !!this.link?.wantsTiming(bytes.length);
       this.transmit(this.seq, wantsAck || this.isFull, more, bytes);
       if (!message.skipsPoll || this.isFull) this.pollLater();

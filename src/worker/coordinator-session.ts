@@ -19,6 +19,7 @@ import {
   PORTS,
 } from '../protocol/membership.js';
 import type { RegionReports } from '../protocol/regions.js';
+import { compressionFrom } from '../protocol/compression.js';
 import { RemoteSSTables } from '../protocol/sstables.js';
 import { type SSTableStorage, sstablesIn } from '../stores/checkpoints/sstables.js';
 import { RpcConnection } from '../transport/rpc.js';
@@ -59,14 +60,14 @@ export class CoordinatorSession implements DriverHandle {
   private latest: { report: JobReport; firstSentAt: number; isDelivered: boolean } | undefined;
 
   constructor(
-    { endpoint, checkpoints }: WorkerContext,
+    { endpoint, checkpoints, node }: WorkerContext,
     readonly peer: Peer,
     readonly invitation: Invitation,
     private readonly handlers: SessionHandlers,
   ) {
     const id = `${peer.incarnation}${invitation.session}`;
     this.endpoint = endpoint;
-    this.peer = { ...peer, compress: invitation.settings.compress };
+    this.peer = { ...peer, compress: invitation.settings.compress || compressionFrom(node, endpoint.self) };
     this.connection = new RpcConnection(endpoint, this.peer, id, handlers.createApi(this));
     this.remoteTables = new RemoteSSTables(endpoint, this.peer, id, () => handlers.localTables());
     this.tables = checkpoints ? sstablesIn(checkpoints) : this.remoteTables;

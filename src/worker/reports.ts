@@ -18,6 +18,17 @@ import type { RegionTasks } from './region-tasks.js';
 /** Rates over a shorter span would be mostly noise. */
 const LEAST_SPAN_MS = 500;
 
+/** Keeps 13 significant bits, or about four digits. The rest is noise, and would not compress. */
+function rounded(value: number): number {
+  const scale = 2 ** (12 - Math.floor(Math.log2(Math.abs(value))));
+  return Math.round(value * scale) / scale || value;
+}
+
+const roundedFields = <T extends object>(fields: T): T =>
+  Object.fromEntries(
+    Object.entries(fields).map(([name, value]) => [name, typeof value === 'number' ? rounded(value) : value]),
+  ) as T;
+
 export function nodeReport(
   { platform, endpoint, clock, coordinator }: WorkerContext,
   version?: LoadedJob,
@@ -32,9 +43,9 @@ export function nodeReport(
     ram: use(memory, coordinator.settings.ramThreshold),
     rssBytes: memory.own,
     refused: endpoint.refused,
-    thread: { at: platform.clock.monotonic(), idleMs: idleMs(platform.clock) },
+    thread: { at: Math.round(platform.clock.monotonic()), idleMs: Math.round(idleMs(platform.clock)) },
     traffic: [...endpoint.traffic].map(([address, { bytes, messages }]) => [address, bytes, messages]),
-    links: endpoint.links.map(([address, link]) => [address, link.estimate()]),
+    links: endpoint.links.map(([address, link]) => [address, roundedFields(link.estimate())]),
     overloaded: version?.selector.overloaded ?? false,
     clock: clock instanceof ClusterClock ? clock.status() : { offset: 0, uncertainty: 0 },
   };
@@ -65,8 +76,8 @@ interface Growth<Name extends string> {
   at: number;
 }
 
-const perSecond = (count: number, spanMs: number): number => (1_000 * count) / spanMs;
-const mean = (sum: number, count: number): number => (count > 0 ? sum / count : 0);
+const perSecond = (count: number, spanMs: number): number => rounded((1_000 * count) / spanMs);
+const mean = (sum: number, count: number): number => (count > 0 ? rounded(sum / count) : 0);
 
 export class WorkReporter {
   private readonly growth = new WeakMap<Task | InboundChannel, Growth<string>>();
@@ -129,12 +140,12 @@ export class WorkReporter {
       queued: task.queued,
       waitMs: mean(by.waitMs, waited),
       serviceMs: mean(by.syncMs + by.asyncMs, by.received),
-      recent: { waitMs: means.wait.value, serviceMs: means.service.value },
+      recent: { waitMs: rounded(means.wait.value), serviceMs: rounded(means.service.value) },
       syncMs: mean(by.syncMs, by.received),
       concurrency: task.concurrency,
-      arrivalVariability: task.arrivalVariability,
-      serviceVariability: task.serviceVariability,
-      busy: Math.min(1, Math.max(by.syncMs, by.asyncBusyMs) / spanMs),
+      arrivalVariability: rounded(task.arrivalVariability),
+      serviceVariability: rounded(task.serviceVariability),
+      busy: Math.min(1, mean(Math.max(by.syncMs, by.asyncBusyMs), spanMs)),
       outputBytes: isHead ? mean(by.bytesIn, by.received) : mean(by.bytesOut, by.sent),
       keys: operator?.store?.size ?? 0,
       alerts: operator?.store?.alerts?.size,

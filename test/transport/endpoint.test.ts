@@ -30,6 +30,17 @@ describe('an endpoint', () => {
     expect(compressed.length).toBeLessThan(plain.length / 4);
   });
 
+  it('compresses for a metered link only while little is sent, and never a probe', () => {
+    const [a, b] = [tapped('a'), tapped('b')];
+    const text = 'reading '.repeat(200);
+    const probe = a.write({ ...b.peer, compress: false }, text);
+    const burst = Array.from({ length: 40 }, () => a.write({ ...b.peer, compress: 'whileQuiet' }, text));
+    burst.forEach(b.deliver);
+    expect(b.received).toEqual(burst.map(() => text));
+    expect(burst[0].length).toBeLessThan(probe.length / 4);
+    expect(burst.at(-1).length).toBe(probe.length);
+  });
+
   it('refuses and counts a message under another key', () => {
     const b = tapped('b');
     b.deliver(tapped('a', { key: Buffer.alloc(32, 8) }).write(b.peer, 'hello'));
