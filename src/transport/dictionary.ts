@@ -1,5 +1,6 @@
 // Deflate's preset dictionary, which is part of the wire format. It is an encoded sample of the messages that a node
 // sends every second, since those consist mostly of field names. A message that differs only compresses less well.
+// Both ends must encode it to the same bytes, so package.json pins the version of msgpackr.
 import { encode } from '../platform/codec.js';
 
 const record = (names: string, values: Record<string, unknown> = {}): object =>
