@@ -143,6 +143,11 @@ export declare class CurrentTuple {
   get listeningSince(): number;
   /** True if the step's time is already past `now`, as it is for a replayed dead letter. */
   get isOverdue(): boolean;
+  /**
+   * True if the tuple was logged in the last 30 s and is handled for the first time: not in a recovery or a replay, nor
+   * as a dead letter. It is not the same in a recovery, so let it decide on effects, and never on state or results.
+   */
+  get isLive(): boolean;
 }
 
 /**

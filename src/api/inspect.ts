@@ -39,6 +39,9 @@ function idleContext(step: string, signal: AbortSignal, isBuilding: () => boolea
     get isOverdue() {
       return isBuilding() ? refuseEarlyRead('isOverdue') : false;
     },
+    get isLive() {
+      return isBuilding() ? refuseEarlyRead('isLive') : false;
+    },
     statelessDownstream: false,
     state: {
       ...value,

@@ -12,8 +12,11 @@ import type { Partitioner } from './partitioner.js';
 import { PipeRunner } from './pipe-runner.js';
 import { Task } from './task.js';
 import { TimerService } from './timer-service.js';
-import { internalTuple, type Tuple } from './tuple.js';
+import { internalTuple, type Origin, type Tuple } from './tuple.js';
 import { Turns } from './turns.js';
+
+/** A tuple that has waited longer than this since it was logged is not live. */
+const MAX_LIVE_AGE_MS = 30_000;
 
 /**
  * One instance of an operator step. `PipeRunner` runs the implementation's RxJS pipe, `Turns` tracks the tuple being
@@ -31,6 +34,9 @@ export class OperatorTask extends Task {
   readonly view: StateView;
   private readonly timers: TimerService | undefined;
   private readonly rejected = new WeakSet<Tuple>();
+  private readonly replayed = new WeakSet<Origin>();
+  /** A recovery builds a new task, so whatever it repeats was logged before this. */
+  private readonly builtAt = Math.floor(this.host.clock.now());
   private isProcessing = false;
   private readsInstance = false;
 
@@ -108,6 +114,7 @@ export class OperatorTask extends Task {
   }
 
   override replayInput(tuple: Tuple): void {
+    this.replayed.add(tuple.origin);
     if (tuple.heldBy === undefined) return super.replayInput(tuple);
     this.meter.received++;
     this.turns.triggerTime = tuple.origin.at;
@@ -185,9 +192,16 @@ export class OperatorTask extends Task {
     );
   }
 
+  private isLive({ origin }: Tuple): boolean {
+    const { clock, context } = this.host;
+    if (context.replaying || this.replayed.has(origin)) return false;
+    return origin.at >= this.builtAt && clock.now() - origin.at <= MAX_LIVE_AGE_MS;
+  }
+
   private createContext(turnsFor: (field: keyof CurrentTuple) => Turns): OperatorContext {
     const { host, turns } = this;
     const watermark = (): number => this.watermark;
+    const isLive = (tuple: Tuple): boolean => this.isLive(tuple);
     const instance = (): number => {
       this.readsInstance = true;
       return host.context.instance;
@@ -212,6 +226,9 @@ export class OperatorTask extends Task {
       },
       get isOverdue() {
         return turnsFor('isOverdue').triggerTime < watermark();
+      },
+      get isLive() {
+        return isLive(turnsFor('isLive').current);
       },
       statelessDownstream: this.statelessDownstream,
       state: this.view.state,

@@ -3,6 +3,11 @@ import { testOperator, testTopology } from 'freshet/testing';
 import { map, merge, pipe, take } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { deferred } from '../../src/platform/async.js';
+import { standInContext } from '../../src/api/stand-in-context.js';
+import { systemClock } from '../../src/platform/clock.js';
+import { Meter } from '../../src/platform/metrics/meter.js';
+import { OperatorTask } from '../../src/runtime/operator-task.js';
+import { Tuple } from '../../src/runtime/tuple.js';
 import { until } from '../support/basics.js';
 
 const operator = (build, state) => defineOperator('test', { state, implementations: { only: build } });
@@ -20,9 +25,32 @@ const counter = (state = {}) =>
 const byValue = { keyBy: (value) => value };
 
 describe('the context', () => {
-  it.each(['key', 'now', 'arrival', 'listeningSince', 'isOverdue'])('refuses a copy of %s', async (field) => {
+  it.each(['key', 'now', 'arrival', 'listeningSince', 'isOverdue', 'isLive'])('refuses a copy of %s', async (field) => {
     const build = ({ [field]: copy }) => map(() => copy);
     await expect(testOperator(operator(build))).rejects.toThrow(`it copies context.${field}`);
+  });
+
+  it('calls a tuple live only while it is new, and handled for the first time', () => {
+    const builtAt = 1e12;
+    let now = builtAt;
+    const seen = [];
+    const step = {
+      inputs: [],
+      parallelism: 1,
+      operator: operator((context) => emitEach(() => void seen.push(context.isLive))),
+    };
+    const context = standInContext({ step: 'test', signal: new AbortController().signal });
+    const host = { clock: { ...systemClock, now: () => now }, meter: new Meter(), context, onChange() {} };
+    const task = new OperatorTask(host, step, true);
+    task.start('only');
+    const loggedAt = (at) => new Tuple(0, '', { log: 'log', position: 0, at }, 0);
+    task.process(loggedAt(builtAt - 1));
+    task.process(loggedAt(builtAt));
+    task.replayInput(loggedAt(builtAt));
+    now += 31_000;
+    task.process(loggedAt(builtAt));
+    task.process(loggedAt(now));
+    expect(seen).toEqual([false, true, false, false, true]);
   });
 
   it.each([false, true])('refuses a rest copy, with effects: %s', async (effects) => {
