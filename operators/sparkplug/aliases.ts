@@ -15,8 +15,10 @@ export interface AliasTable {
   /** By `aliasKey` and by `nameKey`. */
   definitions: Map<string, Definition>;
   bornAt: number;
-  /** When the definitions stopped holding: at a death, or when a newer birth may have been lost. */
+  /** When the definitions stopped holding: at a death, or at a sign that a newer birth was lost. */
   until: number;
+  /** The end of the first gap that could hide a newer birth. From then on, no alias is read. */
+  doubtedAt?: number;
 }
 
 /** A metric that the known births do not explain. */
@@ -29,21 +31,26 @@ const aliasKey = (alias: bigint, folder: string): string => `#${alias}/${folder}
 export const emptyTable = (): AliasTable => ({ definitions: new Map(), bornAt: -Infinity, until: -Infinity });
 
 /**
- * The table after a birth. A definition that is unchanged keeps its span. A new one also covers the data that came
- * since the last birth, but none from before a death, and none at all if this birth shows that aliases have moved.
+ * The table after a birth, and whether the birth has changed what an alias or a name means. A definition that is
+ * unchanged keeps its span. Any other covers the data from `describesFrom` on, but none that the old table has read.
  */
-export function afterBirth(old: AliasTable, metrics: Metric[], arrival: number, diedAt: number): AliasTable {
+export function afterBirth(
+  old: AliasTable,
+  metrics: Metric[],
+  arrival: number,
+  describesFrom: number,
+): { table: AliasTable; hasMoved: boolean } {
   const definitions = definitionsIn(metrics);
   const isUnchanged = (key: string, { name, type }: Definition): boolean | undefined => {
     const before = old.definitions.get(key);
     return before && before.name === name && before.type === type;
   };
   const hasMoved = [...definitions].some(([key, definition]) => isUnchanged(key, definition) === false);
-  const since = diedAt > old.bornAt ? diedAt : hasMoved ? arrival : old.bornAt;
+  const since = hasMoved && describesFrom <= old.bornAt ? arrival : Math.max(describesFrom, old.bornAt);
   for (const [key, definition] of definitions) {
     definition.since = isUnchanged(key, definition) ? old.definitions.get(key)!.since : since;
   }
-  return { definitions, bornAt: arrival, until: Infinity };
+  return { table: { definitions, bornAt: arrival, until: Infinity }, hasMoved };
 }
 
 function definitionsIn(metrics: Metric[]): Map<string, Definition> {
@@ -84,6 +91,11 @@ export function identify(
   if (alias === undefined) throw new Rejection('a metric has neither a name nor an alias');
   const known = find(aliasKey(alias, folder));
   if (!known) throw new UnknownMetric(`unknown alias ${alias}: ${whyUnknown(table, arrival)}`);
+  if (arrival >= (table.doubtedAt ?? Infinity)) {
+    throw new Rejection(
+      `unknown alias ${alias}: lost messages may include a new birth. Replay this after the next birth, or see the options "rebirth" and "trustAfterGap"`,
+    );
+  }
   if (type !== undefined && known.type !== undefined && type !== known.type) {
     throw new UnknownMetric(
       `alias ${alias} has data type ${type}, but the birth gave ${quote(known.name)} type ${known.type}`,
@@ -93,7 +105,7 @@ export function identify(
 }
 
 function whyUnknown({ bornAt, until }: AliasTable, arrival: number): string {
-  if (arrival >= until) return 'its birth has not been seen. Replay this after the next birth';
+  if (arrival >= until) return 'its birth has not been seen. Ask for it with the option "rebirth", and then replay this';
   if (arrival < bornAt) return 'the later birth does not show what it meant when this message was sent';
   return 'the last birth does not give it to exactly one metric';
 }

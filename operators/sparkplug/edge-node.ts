@@ -7,6 +7,8 @@ import { advance, type Birth, newSequence, record, type Sequence } from './seque
 import type { SparkplugTopic } from './topic.js';
 
 export const BD_SEQ = 'bdSeq';
+/** A birth that comes this soon after a request for one is its answer. */
+const ANSWER_MS = 30_000;
 
 interface Member {
   online: boolean;
@@ -22,6 +24,10 @@ export interface NodeState extends RebirthState {
   bdSeq?: string;
   birthDigest?: number;
   gapAt?: number;
+  /** When the node's aliases may last have changed, as at a lost birth or one that nobody asked for. */
+  changedAt?: number;
+  /** A device has changed its aliases with no birth of its node, which the specification does not allow. */
+  renumbersDevices?: boolean;
   sequence: Sequence;
 }
 
@@ -49,10 +55,11 @@ export class EdgeNode {
     private readonly tables: MapState<AliasTable>,
     private readonly topic: SparkplugTopic,
     private readonly arrival: number,
+    private readonly trustAfterGap: boolean | undefined,
     private readonly events: SessionEvents,
   ) {}
 
-  apply(payload: Payload, digest: number, trustAfterGap: boolean): Verdict {
+  apply(payload: Payload, digest: number): Verdict {
     const { kind, device, sensor } = this.topic;
     if (device === undefined && kind === 'BIRTH') return this.onNodeBirth(payload, digest);
     if (device === undefined && kind === 'DEATH') return this.onNodeDeath(payload);
@@ -63,9 +70,10 @@ export class EdgeNode {
     if (position.is === 'after gap') {
       Object.assign(this.state, { gapAt: this.arrival, needsBirth: true });
       this.events.onGap(position.missed);
+      if (position.mayHideBirth || this.trustAfterGap === false || this.state.renumbersDevices) this.doubt();
     }
-    if (position.is === 'restart' || (position.is === 'after gap' && !trustAfterGap))
-      this.distrust(this.everyone);
+    if (position.is === 'overtaken' && position.seq === 0) this.onNoBirthLost();
+    if (position.is === 'restart') this.onLostBirth(this.everyone);
     if (kind === 'BIRTH') this.bear(payload);
     if (kind === 'DEATH') this.bury([sensor]);
     return undefined;
@@ -73,7 +81,7 @@ export class EdgeNode {
 
   /** For a birth that cannot be read: whatever it defined, the older aliases no longer hold. */
   onBadBirth(): void {
-    this.distrust(this.topic.device === undefined ? this.everyone : [this.topic.sensor]);
+    this.onLostBirth(this.topic.device === undefined ? this.everyone : [this.topic.sensor]);
   }
 
   /** After a gap, a metric that the birth does not explain shows that a newer birth was among the lost messages. */
@@ -81,6 +89,7 @@ export class EdgeNode {
     const { sensor } = this.topic;
     const hadGap = (this.state.gapAt ?? -Infinity) > (this.tables.get(sensor)?.bornAt ?? Infinity);
     this.distrust(hadGap ? [sensor] : []);
+    if (hadGap) this.state.changedAt = Math.max(this.state.changedAt ?? -Infinity, this.state.gapAt!);
   }
 
   private get everyone(): string[] {
@@ -98,6 +107,11 @@ export class EdgeNode {
     return this.state.members.get(this.topic.nodeId)?.online ?? false;
   }
 
+  /** A node may have been set up anew before a birth, unless that birth only answers a request. */
+  private get keepsAliases(): boolean {
+    return this.trustAfterGap === true || this.arrival - (this.state.askedAt ?? -Infinity) < ANSWER_MS;
+  }
+
   private onNodeBirth(payload: Payload, digest: number): Verdict {
     const { state } = this;
     if (this.isOnline && digest === state.birthDigest && payload.timestamp !== undefined)
@@ -105,6 +119,7 @@ export class EdgeNode {
     const bdSeq = bdSeqOf(payload);
     // A new connection can come before the death of the old one.
     if (this.isOnline && bdSeq !== state.bdSeq) this.bury(this.everyone);
+    if (!this.keepsAliases) state.changedAt = this.arrival;
     // Each device's birth must follow.
     this.distrust(this.everyone);
     this.bear(payload);
@@ -131,11 +146,13 @@ export class EdgeNode {
     const { sensor, nodeId } = this.topic;
     const { members } = this.state;
     const diedAt = Math.max(...[sensor, nodeId].map((each) => members.get(each)?.diedAt ?? -Infinity));
+    const old = this.tables.get(sensor) ?? emptyTable();
+    const describesFrom = this.keepsAliases ? Math.max(diedAt, this.state.changedAt ?? -Infinity) : this.arrival;
     try {
-      this.tables.set(
-        sensor,
-        afterBirth(this.tables.get(sensor) ?? emptyTable(), metrics, this.arrival, diedAt),
-      );
+      const { table, hasMoved } = afterBirth(old, metrics, this.arrival, describesFrom);
+      this.tables.set(sensor, table);
+      const sessionFrom = Math.max(this.tables.get(nodeId)?.bornAt ?? Infinity, this.state.changedAt ?? -Infinity);
+      if (hasMoved && old.bornAt > sessionFrom) this.state.renumbersDevices = true;
     } catch (error) {
       if (error instanceof Rejection) this.onBadBirth();
       throw error;
@@ -151,6 +168,28 @@ export class EdgeNode {
       members.set(sensor, { online: false, diedAt: this.arrival });
       this.endAliases(sensor);
     }
+  }
+
+  private doubt(): void {
+    this.state.changedAt = this.arrival;
+    for (const sensor of this.everyone) {
+      const table = this.tables.get(sensor);
+      if (table) table.doubtedAt ??= this.arrival;
+    }
+  }
+
+  /** The message that has a birth's number has come late, and is none. */
+  private onNoBirthLost(): void {
+    if (this.trustAfterGap === false || this.state.renumbersDevices) return;
+    for (const sensor of this.everyone) {
+      const table = this.tables.get(sensor);
+      if (table && table.doubtedAt === this.state.changedAt) table.doubtedAt = undefined;
+    }
+  }
+
+  private onLostBirth(sensors: string[]): void {
+    this.state.changedAt = this.arrival;
+    this.distrust(sensors);
   }
 
   private distrust(sensors: string[]): void {

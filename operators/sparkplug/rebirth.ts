@@ -5,13 +5,14 @@ import { clientIdFor } from '../mqtt/broker-options.js';
 import type { PayloadCodec } from './payload.js';
 import type { SparkplugTopic } from './topic.js';
 
-/** A message is old once it has waited this long, in the broker or in the log. */
+/** A message is old once it has waited this long, in the broker. */
 const MAX_AGE_MS = 30_000;
 const LAG_JITTER_MS = 5_000;
 
 export interface RebirthState {
   /** It stays set until the node's next birth. */
   needsBirth: boolean;
+  /** When this step, or another host, last asked for a rebirth. */
   askedAt?: number;
   /** How far the node's timestamps are behind their arrival, and since when that has been steady. */
   lag?: { ms: number; since: number };
@@ -25,8 +26,6 @@ function waitedInBroker(node: RebirthState, sentAt: number, now: number): boolea
 }
 
 export class RebirthRequester {
-  /** A recovery builds a new task, so whatever it repeats was logged before this. */
-  private readonly builtAt = Date.now();
   private readonly waiting = new Set<string>();
   private isSending = false;
 
@@ -39,12 +38,12 @@ export class RebirthRequester {
 
   /** Call this for each new birth or data message, once it has been applied to `node`. */
   consider(node: RebirthState, { group, edgeNode }: SparkplugTopic, sentAt: number | undefined): void {
-    const { now, listeningSince, replaying, topicPrefix } = this.context;
+    const { now, isLive, topicPrefix } = this.context;
     if (waitedInBroker(node, sentAt ?? now, now) || !node.needsBirth) return;
     if (now - (node.askedAt ?? -Infinity) < this.everyMs) return;
     // Also in a recovery, since the request may have been sent the first time.
     node.askedAt = now;
-    if (replaying || listeningSince === 0 || now < this.builtAt || Date.now() - now > MAX_AGE_MS) return;
+    if (!isLive) return;
     this.waiting.add(`${topicPrefix}spBv1.0/${group}/NCMD/${edgeNode}`);
     if (!this.isSending) void this.send();
   }

@@ -9,6 +9,8 @@ const MAX_REORDER = { messages: 32, ms: 10_000 };
 const SKIPPED = 1;
 /** A gap is believable if the node could have sent it at this multiple of its usual pace, or if it is this short. */
 const BELIEVABLE = { pace: 4, messages: 8 };
+/** The burst of births at a node's start says nothing of its pace. */
+const LEAST_PACE_SPAN_MS = 1_000;
 
 export interface Sequence {
   last?: number;
@@ -26,10 +28,11 @@ export interface Birth {
 }
 
 export type Position =
-  | { is: 'next' | 'repeat' | 'overtaken' }
+  | { is: 'next' | 'repeat' }
+  | { is: 'overtaken'; seq: number }
   /** It is out of sequence and older than a birth, whose aliases it may not share. */
   | { is: 'before birth' }
-  | { is: 'after gap'; missed: number }
+  | { is: 'after gap'; missed: number; mayHideBirth: boolean }
   /** The numbers have started again, so a birth was lost. */
   | { is: 'restart' };
 
@@ -73,16 +76,23 @@ export function advance(
   if (missed > 0 && predatesBirth && arrival - birth!.arrival < MAX_REORDER.ms) return { is: 'before birth' };
   if (missed >= RANGE - MAX_REORDER.messages && digests[seq] === SKIPPED) {
     digests[seq] = digest;
-    return { is: 'overtaken' };
+    return { is: 'overtaken', seq };
   }
-  const restarted = missed > 0 && seq <= last! && !isBelievable(sequence, missed, arrival);
+  if (missed === 0) {
+    record(sequence, seq, digest, arrival);
+    return { is: 'next' };
+  }
+  const usual = usualSince(sequence, arrival);
+  const restarted = seq <= last! && missed > BELIEVABLE.messages + BELIEVABLE.pace * usual;
+  // A node's birth has the number 0, so with a birth in the gap, the messages from 0 up to `seq` are lost. Either the
+  // gap holds that number, or the silence fits so many messages better than it fits those from `last` on.
+  const mayHideBirth = seq <= last! ? seq > 0 : usual > seq - last! / 2;
   for (let i = 1; i <= missed; i++) digests[(seq - i + RANGE) % RANGE] = restarted ? 0 : SKIPPED;
   record(sequence, seq, digest, arrival);
-  if (restarted) return { is: 'restart' };
-  return missed > 0 ? { is: 'after gap', missed } : { is: 'next' };
+  return restarted ? { is: 'restart' } : { is: 'after gap', missed, mayHideBirth };
 }
 
-function isBelievable({ count, firstAt, lastAt }: Sequence, missed: number, arrival: number): boolean {
-  const usual = count > 1 ? ((arrival - lastAt) * (count - 1)) / (lastAt - firstAt) : 0;
-  return missed <= BELIEVABLE.messages + BELIEVABLE.pace * usual;
+/** How many messages the node would have sent since its last, at its usual pace. */
+function usualSince({ count, firstAt, lastAt }: Sequence, arrival: number): number {
+  return ((arrival - lastAt) * (count - 1)) / Math.max(LEAST_PACE_SPAN_MS, lastAt - firstAt);
 }

@@ -36,8 +36,10 @@ export const declaration = declarePart({
       .describe('The least time between two requests to one node'),
     trustAfterGap: z
       .boolean()
-      .default(true)
-      .describe('With `false`, any gap makes dead letters of the aliased data until the next birth'),
+      .optional()
+      .describe(
+        'Whether aliases hold after lost messages. Default: unless those could include a birth. Use `true` if your nodes never renumber',
+      ),
     broker: brokerOption,
   }),
 });
@@ -77,7 +79,11 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
   return emitEach<Message, SparkplugReading>((message, emit) => {
     const topic = readTopic(message.topic);
     if (!topic) return context.drop('host state');
-    if (topic.kind === 'CMD') return context.drop('command');
+    if (topic.kind === 'CMD') {
+      const node = topic.device === undefined ? nodes.get(topic.nodeId) : undefined;
+      if (node && asksForRebirth(codec, message)) node.askedAt = context.now;
+      return context.drop('command');
+    }
     if (message.payload.length === 0 && topic.kind !== 'DEATH') return context.drop('no readings');
 
     const { arrival } = context;
@@ -88,7 +94,7 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
     if (isNew) node.heardAt = arrival;
     const report = (sensor: string, name: string, value: Scalar): void =>
       emit({ sensor, name, value, time: arrival, fields: fieldsOf(sensor, message) });
-    const session = new EdgeNode(node, tables, topic, arrival, {
+    const session = new EdgeNode(node, tables, topic, arrival, options.trustAfterGap, {
       onOnline: (sensor, online) => report(sensor, '$online', online),
       onGap(missed) {
         context.warn(`messages of the edge node ${nodeId} are missing`);
@@ -100,7 +106,7 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
     try {
       payload = codec.decode(message.payload);
       const verdict =
-        isNew && session.apply(payload, digestOf(message.topic, message.payload), options.trustAfterGap);
+        isNew && session.apply(payload, digestOf(message.topic, message.payload));
       if (verdict === 'superseded' && topic.kind !== 'DEATH') {
         // As a held value it cannot be replayed, which would read it by the aliases of that birth.
         return context.reject('it was sent before the last birth, and arrived after it', { held: message });
@@ -108,7 +114,8 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
       if (verdict) return context.drop(verdict);
       if (topic.kind === 'DEATH') return;
       // A birth describes itself, even if it is replayed after a newer one.
-      const table = (topic.kind === 'DATA' && tables.get(topic.sensor)) || emptyTable();
+      const known = (topic.kind === 'DATA' && tables.get(topic.sensor)) || emptyTable();
+      const table = options.trustAfterGap ? { ...known, doubtedAt: undefined } : known;
       if (isNew && topic.kind === 'DATA' && arrival >= table.until) node.needsBirth = true;
       for (const reading of readingsOf(message, topic, payload, table, arrival)) emit(reading);
     } catch (error) {
@@ -120,6 +127,15 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
       if (isNew && topic.kind !== 'DEATH') requester?.consider(node, topic, payload?.timestamp);
     }
   });
+}
+
+function asksForRebirth(codec: PayloadCodec, { payload }: Message): boolean {
+  try {
+    return codec.decode(payload).metrics.some(({ name, wire }) => name === REBIRTH_METRIC && wire?.value === true);
+  } catch (error) {
+    if (error instanceof Rejection) return false;
+    throw error;
+  }
 }
 
 function fieldsOf(sensor: string, { fields }: Message): Record<string, string> {

@@ -4,7 +4,9 @@ import { edgeNodeOf, sparkplugParse } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import proto from 'sparkplug-payload/lib/sparkplugPayloadProto.js';
 import { expect, test } from 'vitest';
-import { afterBirth, emptyTable, identify } from '../../operators/sparkplug/aliases.js';
+import { identify } from '../../operators/sparkplug/aliases.js';
+import { EdgeNode, newNode } from '../../operators/sparkplug/edge-node.js';
+import { readTopic } from '../../operators/sparkplug/topic.js';
 import { lacks, until } from '../support/basics.js';
 import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
@@ -163,7 +165,7 @@ test('a rebirth replaces the aliases of the node and its devices, and takes noth
 });
 
 test('gaps, wrap-around, redeliveries and overtaking', async () => {
-  const { h, send, node } = await setUp();
+  const { h, send, node } = await setUp({ trustAfterGap: true });
   const birth = node.birth([named('x', 1)]);
   const data = Array.from({ length: 515 }, (_, i) => node.data([aliased(1, i + 1)]));
   expect(await send(birth, birth, ...data.slice(0, 509))).toHaveLength(511);
@@ -186,13 +188,57 @@ test.each([
   expect(reasons().at(-1)).toContain('unknown alias 1');
 });
 
-test('aliases outlast an outage that explains the gap', async () => {
-  const { h, send, node } = await setUp();
-  await send(node.birth([named('x', 1)]));
-  for (let i = 0; i < 20; i++) await h.advance(1_000).then(() => send(node.data([aliased(1, 1)])));
+/** A node that has sent a message a second, the last with the number `last`. */
+async function steady(last, options) {
+  const { h, node, ...rest } = await setUp(options);
+  await h.push(node.birth([named('x', 1)]));
+  for (let i = 0; i < last; i++) await h.advance(1_000).then(() => rest.send(node.data([aliased(1, 1)])));
+  return { h, node, ...rest };
+}
+
+test.each([
+  [20, 1],
+  [20, 200],
+  [250, 5],
+])('aliases outlast a gap after number %i of %i messages, which cannot hold a birth', async (last, lost) => {
+  const { h, send, node } = await steady(last);
+  await h.restart(1_000 * (lost + 1));
+  node.skip(lost);
+  expect(await send(node.data([aliased(1, 2)]))).toEqual([`line $missed=${lost}`, 'line x=2']);
+});
+
+test.each([
+  [254, 1, 'at the wrap-around'],
+  [20, 4, 'in an outage'],
+  [20, 30, 'before the numbers pass the old ones'],
+])('after number %i, %i messages are lost that begin with a birth, %s', async (last, lost) => {
+  const { h, send, node, reasons } = await steady(last);
+  node.birth([named('y', 1)]);
+  node.skip(lost - 1);
+  await h.restart(lost === 4 ? 240_000 : 1_000 * (lost + 1));
+  expect(await send(node.data([aliased(1, 2)]))).toEqual([expect.stringContaining('$missed')]);
+  expect(reasons()).toEqual([expect.stringContaining('may include a new birth')]);
+  expect(await send(node.birth([named('y', 1)]), node.data([aliased(1, 3)]))).toEqual(['line y=0', 'line y=3']);
+});
+
+test('aliases outlast any outage if they are trusted', async () => {
+  const { h, send, node } = await steady(20, { trustAfterGap: true });
   await h.restart(240_000);
   node.skip(240);
   expect(await send(node.data([aliased(1, 2)]))).toEqual(['line $missed=240', 'line x=2']);
+});
+
+test('aliases hold again once the missing number 0 turns out to be data', async () => {
+  const { send, node } = await steady(255);
+  const [zero, one, two] = [0, 1, 2].map((value) => node.data([aliased(1, value)]));
+  expect(await send(one, zero, two)).toEqual(['line $missed=1', 'line x=0', 'line x=2']);
+});
+
+test('any gap ends the aliases of a node whose device has renumbered by itself', async () => {
+  const { send, node } = await setUp();
+  await send(node.birth([]), node.deviceBirth('a', [named('x', 1)]), node.deviceBirth('a', [named('y', 1)]));
+  node.deviceBirth('a', [named('z', 1)]);
+  expect(await send(node.data([aliased(1, 2)], 'a'))).toEqual(['line $missed=1']);
 });
 
 test('data that a birth has overtaken is not read by that birth', async () => {
@@ -213,15 +259,29 @@ test("a device's birth counts when another device's has overtaken it", async () 
   expect(await send(node.data([aliased(1, 5)], 'a'))).toEqual(['line/a x=5']);
 });
 
-test('a replayed letter is read only by a birth that held when it arrived', () => {
-  const birth = (table, name, at, diedAt = -Infinity) => afterBirth(table, [{ name, alias: 1n }], at, diedAt);
-  const nameAt = (table, arrival) => () => identify(table, { alias: 1n }, '', arrival).name;
-  const first = birth(emptyTable(), 'x', 20);
-  expect(nameAt(first, 10)()).toBe('x');
-  expect(nameAt(birth(first, 'x', 40, 30), 10)()).toBe('x');
-  expect(nameAt(birth(first, 'y', 40), 10)).toThrow('unknown alias');
-  expect(nameAt(birth(emptyTable(), 'y', 40, 30), 10)).toThrow('unknown alias');
-  expect(nameAt(birth(first, 'y', 40, 30), 35)()).toBe('y');
+test.each([
+  ['an unrequested first birth', 'data birth:y', undefined],
+  ['a requested first birth', 'data ask birth:y', 'y'],
+  ['a requested birth after a death', 'data death ask birth:y', undefined],
+  ['a requested birth after an unrequested one', 'data birth:x ask birth:y', undefined],
+  ['a birth that agrees with the one before', 'birth:x death data birth:x', 'x'],
+  ['an unrequested birth that disagrees', 'birth:x death data birth:y', undefined],
+  ['a requested birth that repeats a lost one', 'birth:x death data ask birth:y', 'y'],
+])('a replayed letter, under %s', (_, story, name) => {
+  const [state, tables] = [newNode(0), new Map()];
+  const events = story.split(' ');
+  for (const [step, event] of events.entries()) {
+    const [kind, name] = event.split(':');
+    const arrival = 1_000 * step;
+    if (kind === 'ask') state.askedAt = arrival;
+    if (kind !== 'birth' && kind !== 'death') continue;
+    const topic = readTopic(`spBv1.0/plant/N${kind.toUpperCase()}/line`);
+    const session = new EdgeNode(state, tables, topic, arrival, undefined, { onOnline() {} });
+    session.apply({ metrics: name ? [{ name, alias: 1n }] : [] }, step);
+  }
+  const read = () => identify(tables.get('plant/line'), { alias: 1n }, '', 1_000 * events.indexOf('data')).name;
+  if (name) expect(read()).toBe(name);
+  else expect(read).toThrow('unknown alias');
 });
 
 test('host states and commands are dropped, and bad messages name their cause', async () => {
@@ -269,8 +329,9 @@ test.skipIf(lacks('mosquitto'))(
     const plant = await outsideClient(broker.url, 'spBv1.0/+/NCMD/+');
     const qos = [];
     plant.client.on('message', (_topic, _payload, packet) => qos.push(packet.qos));
-    async function start(options, context, offsetMs = 60_000) {
-      const now = Date.now() + offsetMs;
+    async function start(options, context) {
+      // The cluster's time is far behind this machine's.
+      const now = Date.now() - 3_600_000;
       const h = await testOperator(sparkplugParse(options), {
         now,
         context: { broker: { urls: [broker.url] }, ...context },
@@ -283,7 +344,6 @@ test.skipIf(lacks('mosquitto'))(
     }
     await (await start({})).unknown('not-asked-for');
     await (await start({ rebirth: true }, { replaying: true })).unknown('replay');
-    await (await start({ rebirth: true }, {}, -1_000)).unknown('recovery');
 
     const { h, unknown } = await start({ rebirth: true });
     await unknown('backlog', 600_000);
