@@ -56,6 +56,11 @@ export interface WindowAssigner {
   reachMs: number;
   /** The least time from the start of one window to the next. */
   stepMs: number;
+  /**
+   * For windows too long to wait their length for a silent device. By default, such a device is awaited until its clock
+   * should have reached the window's end, which `endOf` gives, and for `graceMs` more.
+   */
+  deadline?: { endOf(time: number): number; graceMs: number };
   /** Folds the tuple into each of its windows that can take it, and moves the kept ones among them to `open`. */
   add(windows: KeyedWindows, kept: Reopener, value: Timed, aggregate: AnyAggregate): Outcome;
   /** The range of event time that becomes final when this window closes. The ranges of two windows never overlap. */

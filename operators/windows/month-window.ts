@@ -4,6 +4,7 @@ import type { Summary } from './aggregate.js';
 import type { Timed } from './assigner.js';
 import { monthCount, monthGrid } from './calendar.js';
 import { alignmentOptions, fixedAssigner } from './fixed-assigner.js';
+import { HOUR } from './grid.js';
 import { sharedOptions, windowing } from './windowing.js';
 import type { WindowOperator, WindowOptions } from './windowing.js';
 
@@ -25,7 +26,9 @@ export function monthWindow<
 >(
   options?: WindowOptions<OptionsOf<typeof declaration>, T, Accumulator, Result, EmitLate>,
 ): WindowOperator<T, Result, EmitLate> {
-  return declaration.operator(options, (o) =>
-    windowing(o, fixedAssigner(monthGrid(o.months, o.offsetMs, o.timezone))),
-  );
+  return declaration.operator(options, (o) => {
+    const grid = monthGrid(o.months, o.offsetMs, o.timezone);
+    const endOf = (time: number): number => grid.startOf(grid.cellAt(time) + 1);
+    return windowing(o, { ...fixedAssigner(grid), deadline: { endOf, graceMs: HOUR } });
+  });
 }

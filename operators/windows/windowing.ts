@@ -148,10 +148,11 @@ export function windowPipe<I, O>(
 ): OperatorFunction<I, O> {
   const ctx = context as OperatorContext<WindowState>;
   const { latenessMs, maxSkewMs, maxOpen, emitLate } = options;
-  const { reachMs, stepMs } = assigner;
+  const { reachMs, stepMs, deadline } = assigner;
+  const patienceMs = deadline?.graceMs ?? reachMs;
   const aggregate = options.aggregate ?? (summary as unknown as AnyAggregate);
   const waitFor = (intervalMs: number): number => Math.ceil(SLACK * intervalMs) + latenessMs;
-  const idleMs = options.idleMs ?? Math.max(reachMs + latenessMs, MIN_DEFAULT_IDLE_MS);
+  const idleMs = options.idleMs ?? Math.max(patienceMs + latenessMs, MIN_DEFAULT_IDLE_MS);
   const jumpMs = 2 * reachMs + latenessMs;
   const amendMs =
     options.amendMs ??
@@ -241,6 +242,15 @@ export function windowPipe<I, O>(
     return history;
   }
 
+  /** Until when a device is awaited although it is idle, if it is at all. */
+  function expectedBy(history: DeviceHistory, time: number, now: number): number | undefined {
+    if (options.idleMs !== undefined) return undefined;
+    const intervalMs = history.intervalMs ?? (now - time >= BUFFERED_AFTER_MS ? patienceMs : undefined);
+    const waitMs = intervalMs && waitFor(intervalMs);
+    if (deadline) return now + Math.max(waitMs ?? 0, deadline.endOf(time) - time + idleMs);
+    return waitMs && now + waitMs;
+  }
+
   function onLate(value: Timed, isRepeat: boolean, emit: Emit): void {
     if (emitLate) {
       ctx.drop('late');
@@ -259,7 +269,7 @@ export function windowPipe<I, O>(
     // Replayed dead letters get a separate clock, so that they cannot close the device's current window.
     if (ctx.isOverdue && now < historyOf(windows, device).heardAt) device += '\0overdue';
     const history = historyOf(windows, device);
-    const kind = classify(history, value, now, reachMs, latenessMs);
+    const kind = classify(history, value, now, patienceMs, latenessMs);
     if (kind === 'stuck') {
       ctx.warn("a device's values change while its timestamp does not, so they are timed by their arrival");
       value = { ...value, time: now };
@@ -274,11 +284,8 @@ export function windowPipe<I, O>(
     if (outcome === 'outside') ctx.drop('between shifts');
     ctx.windowed(value.time);
     // A tuple that only amends old windows does not move its device's clock, which would delay the current window.
-    if (outcome !== 'amended') {
-      const guessMs = now - value.time >= BUFFERED_AFTER_MS ? reachMs : undefined;
-      const intervalMs = options.idleMs === undefined ? (history.intervalMs ?? guessMs) : undefined;
-      observe(windows.clocks, device, value.time, now, jumpMs, intervalMs && now + waitFor(intervalMs));
-    }
+    if (outcome !== 'amended')
+      observe(windows.clocks, device, value.time, now, jumpMs, expectedBy(history, value.time, now));
     closeDue(windows, emit);
   }
 
