@@ -11,6 +11,10 @@ import { decimalsOf, decimalSum, roundTo } from './decimals.js';
 const HISTORY_POINTS = 32;
 /** A counter whose readings have not fitted its history for this much arrival time has had its clock set back. */
 const CLOCK_RESET_MS = 60_000;
+/** A counter that was reset does not climb back to within this share of its count between two readings. */
+const DEFAULT_JITTER_SHARE = 0.01;
+/** A counter climbs gradually if it rises by less than this share of its count between two readings. */
+const GRADUAL_SHARE = 0.1;
 const PACE_TOLERANCE = 0.1;
 /** A share of a rise has this many more decimals than the rise. */
 const SHARE_DECIMALS = 3;
@@ -25,7 +29,7 @@ export const declaration = declarePart({
       .positive()
       .optional()
       .describe('The value at which the counter rolls over to 0, such as `2 ** 16`.'),
-    jitter: z.number().min(0).default(0).describe('A fall of up to this much is noise, and not a reset.'),
+    jitter: z.number().min(0).optional().describe('A fall of up to this much is noise, and not a reset. Default: under 1% of the count.'),
     spread: z
       .strictObject(periodOptions)
       .optional()
@@ -73,6 +77,22 @@ function differentiate<T extends Count>(
   function rise({ value: from }: Count, { value: to }: Count): number {
     if (to >= from) return decimalSum(to, -from);
     return hasWrapped(from, to) ? decimalSum(decimalSum(wrapAt, -from), to) : to;
+  }
+
+  function isJitter(from: number, to: number): boolean {
+    const fall = decimalSum(from, -to);
+    return fall > 0 && (jitter === undefined ? fall < DEFAULT_JITTER_SHARE * from : fall <= jitter);
+  }
+
+  /** Many meters report 0 while they start. If the count then goes on from where it was, those readings were idle ones. */
+  function mendDropout(points: Count[], { value }: Count): void {
+    const index = points.findLastIndex((point) => point.value > 0);
+    if (index < 1 || index === points.length - 1) return;
+    const count = points[index]!.value;
+    const isNear = (other: number): boolean => Math.abs(other - count) < GRADUAL_SHARE * count;
+    const goesOn = value >= count ? isNear(value) : isJitter(count, value);
+    if (!goesOn || !isNear(points[index - 1]!.value) || hasWrapped(count, 0)) return;
+    for (const zero of points.slice(index + 1)) zero.value = count;
   }
 
   function sharesOf(from: Count, to: Count, amount = rise(from, to)): Count[] {
@@ -149,8 +169,8 @@ function differentiate<T extends Count>(
     if (index > 0 && isSame(points[index - 1]!, point)) return ctx.drop('repeat');
     if (index < points.length) return onLate(counter, point, index);
 
-    if (point.value < newest.value && decimalSum(newest.value, -point.value) <= jitter)
-      return ctx.drop('jitter');
+    mendDropout(points, point);
+    if (isJitter(newest.value, point.value)) return ctx.drop('jitter');
     points.push(point);
     ctx.state.set({ points, heardAt: ctx.now });
     return sharesOf(newest, point);

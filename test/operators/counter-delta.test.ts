@@ -18,6 +18,12 @@ test.each([
   ['a roll-over', { wrapAt: 2 ** 16 }, [65_530, 4], [10]],
   ['a reset of a counter that can roll over', { wrapAt: 2 ** 16 }, [20_000, 4], [4]],
   ['a decimal roll-over', { wrapAt: 100_000 }, [99_999.9, 0.2], [0.3]],
+  ['a slight fall', {}, [5012.3, 5012.2, 5012.5], [0.2]],
+  ['a slight fall that is to count as a reset', { jitter: 0 }, [1000, 999], [999]],
+  ['a meter that reports 0 while it starts', {}, [5011, 5012, 0, 0, 5013, 5015], [1, 0, 0, 1, 2]],
+  ['a meter that starts from a count saved earlier', {}, [5011, 5012, 0, 5010, 5013], [1, 0, 1]],
+  ['a reset to 0', {}, [5011, 5012, 0, 3], [1, 0, 3]],
+  ['a counter that is reset for each batch', {}, [0, 10, 0, 10], [10, 0, 10]],
   ['jitter', { jitter: 0.1 }, [100.3, 100.2, 100.4, 1], [0.1, 1]],
 ])('gives the rises for %s', async (_, options, counts, rises) => {
   const h = await start(options);
