@@ -9,6 +9,8 @@ export interface Alert<T> {
   /** Names the incident: "raised" and "cleared" share it. */
   alertId: string;
   kind: 'threshold' | 'silence' | 'anomaly';
+  /** The step that raised it, which tells two rules for one key apart. */
+  step: string;
   state: 'raised' | 'cleared';
   key: string;
   /** When the trouble began. */
@@ -47,7 +49,7 @@ export function alertEvent<T>(
   reading: T,
 ): Alert<T> {
   const key = ctx.key === '\0' ? '' : ctx.key;
-  return { id: `${alertId}-${state}`, alertId, kind, state, key, since, time, reading };
+  return { id: `${alertId}-${state}`, alertId, kind, step: ctx.step, state, key, since, time, reading };
 }
 
 const MAX_SHOWN_LENGTH = 200;

@@ -74,12 +74,12 @@ export class HomeAssistantTopics {
 
 const isAlert = (result: Shown): result is Alert<unknown> => 'alertId' in result;
 
-/** An alert is shown as a reading that is true while it is raised. */
-function asReading({ key, kind, state, reading }: Alert<unknown>): Omit<Reading, 'time'> {
+/** An alert is shown as a reading that is true while it is raised, and is named after its step. */
+function asReading({ key, kind, step = kind, state, reading }: Alert<unknown>): Omit<Reading, 'time'> {
   const [sensor = '', ...quantity] = key.split('\0');
   const source = reading as Partial<Reading> | undefined;
   const fields = source?.sensor === sensor ? source.fields : undefined;
-  return { sensor, name: [...quantity, kind].join(' '), value: state === 'raised', fields };
+  return { sensor, name: [...quantity, step].join(' '), value: state === 'raised', fields };
 }
 
 /** Throws `Rejection` for a result that Home Assistant cannot show. */

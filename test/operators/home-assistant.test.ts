@@ -71,11 +71,12 @@ describe.skipIf(lacks('mosquitto'))('toHomeAssistant', () => {
       ...names.map(([sensor, name], i) => reading(sensor, name, i)),
       reading('hall', 'heat', 21.5, { unit: 'Cel' }),
       reading('hall', 'door', true),
-      { alertId: '1', kind: 'threshold', state: 'raised', key: 'hall\0heat', time: 1 },
+      { alertId: '1', kind: 'threshold', step: 'warm', state: 'raised', key: 'hall\0heat', time: 1 },
+{ alertId: '2', kind: 'threshold', step: 'hot', state: 'cleared', key: 'hall\0heat', time: 2 },
     );
 
-    const entities = await (await homeAssistant(url)).shows(10);
-    expect(new Set(entities.map((entity) => entity.unique_id)).size).toBe(10);
+    const entities = await (await homeAssistant(url)).shows(11);
+    expect(new Set(entities.map((entity) => entity.unique_id)).size).toBe(11);
     expect(new Set(entities.map(({ device }) => device.identifiers[0])).size).toBe(8);
     expect(new Set(entities.map((entity) => entity.value_template))).toEqual(
       new Set(['{{ value_json.value }}']),
@@ -93,7 +94,8 @@ describe.skipIf(lacks('mosquitto'))('toHomeAssistant', () => {
       device_class: 'door',
       value: 'ON',
     });
-    expect(find('hall', 'heat threshold')).toMatchObject({ device_class: 'problem', value: 'ON' });
+    expect(find('hall', 'heat warm')).toMatchObject({ device_class: 'problem', value: 'ON' });
+    expect(find('hall', 'heat hot')).toMatchObject({ value: 'OFF' });
 
     await expect(sink.write({ mean: 1 })).rejects.toThrow('expected an alert, or a reading');
     await expect(sink.write(reading('a', 'b', 'x'.repeat(256)))).rejects.toThrow('limit of 255');
