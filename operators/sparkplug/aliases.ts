@@ -105,7 +105,8 @@ export function identify(
 }
 
 function whyUnknown({ bornAt, until }: AliasTable, arrival: number): string {
-  if (arrival >= until) return 'its birth has not been seen. Ask for it with the option "rebirth", and then replay this';
+  if (arrival >= until)
+    return 'its birth has not been seen. Ask for it with the option "rebirth", and then replay this';
   if (arrival < bornAt) return 'the later birth does not show what it meant when this message was sent';
   return 'the last birth does not give it to exactly one metric';
 }

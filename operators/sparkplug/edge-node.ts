@@ -147,11 +147,16 @@ export class EdgeNode {
     const { members } = this.state;
     const diedAt = Math.max(...[sensor, nodeId].map((each) => members.get(each)?.diedAt ?? -Infinity));
     const old = this.tables.get(sensor) ?? emptyTable();
-    const describesFrom = this.keepsAliases ? Math.max(diedAt, this.state.changedAt ?? -Infinity) : this.arrival;
+    const describesFrom = this.keepsAliases
+      ? Math.max(diedAt, this.state.changedAt ?? -Infinity)
+      : this.arrival;
     try {
       const { table, hasMoved } = afterBirth(old, metrics, this.arrival, describesFrom);
       this.tables.set(sensor, table);
-      const sessionFrom = Math.max(this.tables.get(nodeId)?.bornAt ?? Infinity, this.state.changedAt ?? -Infinity);
+      const sessionFrom = Math.max(
+        this.tables.get(nodeId)?.bornAt ?? Infinity,
+        this.state.changedAt ?? -Infinity,
+      );
       if (hasMoved && old.bornAt > sessionFrom) this.state.renumbersDevices = true;
     } catch (error) {
       if (error instanceof Rejection) this.onBadBirth();

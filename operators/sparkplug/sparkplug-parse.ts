@@ -105,8 +105,7 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
     let payload: Payload | undefined;
     try {
       payload = codec.decode(message.payload);
-      const verdict =
-        isNew && session.apply(payload, digestOf(message.topic, message.payload));
+      const verdict = isNew && session.apply(payload, digestOf(message.topic, message.payload));
       if (verdict === 'superseded' && topic.kind !== 'DEATH') {
         // As a held value it cannot be replayed, which would read it by the aliases of that birth.
         return context.reject('it was sent before the last birth, and arrived after it', { held: message });
@@ -131,7 +130,9 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
 
 function asksForRebirth(codec: PayloadCodec, { payload }: Message): boolean {
   try {
-    return codec.decode(payload).metrics.some(({ name, wire }) => name === REBIRTH_METRIC && wire?.value === true);
+    return codec
+      .decode(payload)
+      .metrics.some(({ name, wire }) => name === REBIRTH_METRIC && wire?.value === true);
   } catch (error) {
     if (error instanceof Rejection) return false;
     throw error;

@@ -29,7 +29,11 @@ export const declaration = declarePart({
       .positive()
       .optional()
       .describe('The value at which the counter rolls over to 0, such as `2 ** 16`.'),
-    jitter: z.number().min(0).optional().describe('A fall of up to this much is noise, and not a reset. Default: under 1% of the count.'),
+    jitter: z
+      .number()
+      .min(0)
+      .optional()
+      .describe('A fall of up to this much is noise, and not a reset. Default: under 1% of the count.'),
     spread: z
       .strictObject(periodOptions)
       .optional()

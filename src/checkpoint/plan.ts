@@ -71,7 +71,8 @@ export function ordersFor({ region, locations }: RegionPlan, tag: string): Map<W
       orders.get(to)!.inputs.push(channel);
       return channel;
     }
-    const compress = sender.peer.compress || receiver.peer.compress || compressionFrom(sender.node, sender.peer);
+    const compress =
+      sender.peer.compress || receiver.peer.compress || compressionFrom(sender.node, sender.peer);
     orders.get(to)!.inputs.push({ ...channel, peer: sender.peer });
     channel.peer = { ...receiver.peer, compress };
     ensure(inbound, receiver, () => []).push(channel);

@@ -272,7 +272,9 @@ export class Log<R> {
   syncUpTo(position: number): Promise<void> {
     return this.syncs.run(async () => {
       const needsRecords = position > this.metadata.synced || this.hasSyncFailed;
-      const names = [...this.unsyncedFiles].filter((name) => needsRecords || name !== this.segments.at(-1)!.name);
+      const names = [...this.unsyncedFiles].filter(
+        (name) => needsRecords || name !== this.segments.at(-1)!.name,
+      );
       if (names.length === 0) return;
       if (this.hasSyncFailed) this.rewriteUnsynced();
       for (const name of names) this.unsyncedFiles.delete(name);

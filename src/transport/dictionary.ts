@@ -22,7 +22,11 @@ const totals = record('received sent failed filtered dropped drops evicted expir
 const activity = record(
   'implementation inputRate outputRate queued waitMs serviceMs recent syncMs concurrency arrivalVariability ' +
     'serviceVariability busy outputBytes keys alerts outOfTurn latest stalled stateError',
-  { recent: record('waitMs serviceMs'), outOfTurn: false, ...absent('concurrency alerts latest stalled stateError') },
+  {
+    recent: record('waitMs serviceMs'),
+    outOfTurn: false,
+    ...absent('concurrency alerts latest stalled stateError'),
+  },
 );
 const work = record('totals activity edges logs keys regions', {
   totals: new Map([['', totals]]),

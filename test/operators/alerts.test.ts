@@ -33,7 +33,14 @@ describe('threshold', () => {
     expect(h.output).toEqual([]);
     await h.advance(1);
     expect(h.output).toMatchObject([
-      { kind: 'threshold', step: expect.any(String), state: 'raised', since: 5_000, time: 5_600, reading: { value: 9 } },
+      {
+        kind: 'threshold',
+        step: expect.any(String),
+        state: 'raised',
+        since: 5_000,
+        time: 5_600,
+        reading: { value: 9 },
+      },
     ]);
   });
 

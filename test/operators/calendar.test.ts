@@ -64,15 +64,18 @@ describe('monthWindow', () => {
 
   const FEBRUARY = Date.UTC(2026, 1, 1);
 
-  test.each([20 * DAY, MINUTE])('closes an hour after its end, for a key that fell silent %i ms before', async (ms) => {
-    const h = await start(monthWindow(), FEBRUARY - ms);
-    await h.push(at(h.now));
-    await h.restart();
-    await h.advance(ms + HOUR - 1);
-    expect(h.output).toEqual([]);
-    await h.advance(2);
-    expect(h.output).toMatchObject([{ end: FEBRUARY, count: 1, revision: 0 }]);
-  });
+  test.each([20 * DAY, MINUTE])(
+    'closes an hour after its end, for a key that fell silent %i ms before',
+    async (ms) => {
+      const h = await start(monthWindow(), FEBRUARY - ms);
+      await h.push(at(h.now));
+      await h.restart();
+      await h.advance(ms + HOUR - 1);
+      expect(h.output).toEqual([]);
+      await h.advance(2);
+      expect(h.output).toMatchObject([{ end: FEBRUARY, count: 1, revision: 0 }]);
+    },
+  );
 
   test('waits for a device that uploads once a day', async () => {
     const h = await start(monthWindow({ amend: false }), FEBRUARY - 4.5 * DAY);

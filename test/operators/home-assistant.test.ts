@@ -72,7 +72,7 @@ describe.skipIf(lacks('mosquitto'))('toHomeAssistant', () => {
       reading('hall', 'heat', 21.5, { unit: 'Cel' }),
       reading('hall', 'door', true),
       { alertId: '1', kind: 'threshold', step: 'warm', state: 'raised', key: 'hall\0heat', time: 1 },
-{ alertId: '2', kind: 'threshold', step: 'hot', state: 'cleared', key: 'hall\0heat', time: 2 },
+      { alertId: '2', kind: 'threshold', step: 'hot', state: 'cleared', key: 'hall\0heat', time: 2 },
     );
 
     const entities = await (await homeAssistant(url)).shows(11);

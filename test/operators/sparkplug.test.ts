@@ -218,7 +218,10 @@ test.each([
   await h.restart(lost === 4 ? 240_000 : 1_000 * (lost + 1));
   expect(await send(node.data([aliased(1, 2)]))).toEqual([expect.stringContaining('$missed')]);
   expect(reasons()).toEqual([expect.stringContaining('may include a new birth')]);
-  expect(await send(node.birth([named('y', 1)]), node.data([aliased(1, 3)]))).toEqual(['line y=0', 'line y=3']);
+  expect(await send(node.birth([named('y', 1)]), node.data([aliased(1, 3)]))).toEqual([
+    'line y=0',
+    'line y=3',
+  ]);
 });
 
 test('aliases outlast any outage if they are trusted', async () => {
@@ -279,7 +282,8 @@ test.each([
     const session = new EdgeNode(state, tables, topic, arrival, undefined, { onOnline() {} });
     session.apply({ metrics: name ? [{ name, alias: 1n }] : [] }, step);
   }
-  const read = () => identify(tables.get('plant/line'), { alias: 1n }, '', 1_000 * events.indexOf('data')).name;
+  const read = () =>
+    identify(tables.get('plant/line'), { alias: 1n }, '', 1_000 * events.indexOf('data')).name;
   if (name) expect(read()).toBe(name);
   else expect(read).toThrow('unknown alias');
 });

@@ -25,10 +25,13 @@ const counter = (state = {}) =>
 const byValue = { keyBy: (value) => value };
 
 describe('the context', () => {
-  it.each(['key', 'now', 'arrival', 'listeningSince', 'isOverdue', 'isLive'])('refuses a copy of %s', async (field) => {
-    const build = ({ [field]: copy }) => map(() => copy);
-    await expect(testOperator(operator(build))).rejects.toThrow(`it copies context.${field}`);
-  });
+  it.each(['key', 'now', 'arrival', 'listeningSince', 'isOverdue', 'isLive'])(
+    'refuses a copy of %s',
+    async (field) => {
+      const build = ({ [field]: copy }) => map(() => copy);
+      await expect(testOperator(operator(build))).rejects.toThrow(`it copies context.${field}`);
+    },
+  );
 
   it('calls a tuple live only while it is new, and handled for the first time', () => {
     const builtAt = 1e12;

@@ -12,6 +12,8 @@ import { encodePublish, joined, sizeOf } from './packets.js';
 const MAX_BUFFERED_BYTES = 8 * 2 ** 20;
 /** The bus sends this to itself to test its subscription and, with padding, a packet size. */
 const PROBE = Buffer.from('\0freshet probe\0');
+/** Nobody subscribes to it. It is short, since nudges are most of a quiet node's packets. */
+const NUDGE_TOPIC = 'freshet/_/-';
 const PROBE_EVERY_MS = 500;
 const PROBES_BEFORE_DENIAL = 6;
 const RETRY_DENIED_MS = 5_000;
@@ -144,7 +146,7 @@ class MqttBus implements Bus {
     if (this.connected) return;
     this.cancelProbe?.();
     this.connected = this.everConnected = true;
-    if (this.options.nudge) this.client?.nudgeAt(`${this.listener.topic}/nudge`);
+    if (this.options.nudge) this.client?.nudgeAt(NUDGE_TOPIC);
     this.listener.onConnect();
   }
 }
