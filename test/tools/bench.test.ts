@@ -9,7 +9,7 @@ import { countDueBy, dueTime, keepSchedule } from '../../src/tools/bench/schedul
 import { search } from '../../src/tools/bench/search.js';
 
 /** A queue that is sampled ten times a second, and that pauses now and then. `grow` may raise its capacity. */
-function simulatedQueue(capacity, { seed = 1, grow = (now, _rate) => now } = {}) {
+function simulatedQueue(capacity, { seed = 1, grow = (now) => now } = {}) {
   const random = seededRandom(seed);
   let elapsed = 0;
   return {
@@ -90,6 +90,18 @@ describe('the bottleneck', () => {
     return `${step} ${limitedBy}`;
   }
   const parse = { syncMs: 200 };
+
+  it('does not take a burst of rare tuples for a long backlog', () => {
+    const tasks = new Map([['lookup#0', { received: 0, sent: 0, failed: 0, queued: 14, inFlight: 0 }]]);
+    const backlogAfter = (sent) =>
+      backlogByStep(
+        { steps },
+        new Map([['edge', { tasks }]]),
+        () => 0.001,
+        () => sent,
+      ).get('lookup').total;
+    expect([0, 300, 50_000].map(backlogAfter)).toEqual([10, 300, 10_000]);
+  });
 
   it('is the heaviest step on a full thread, though the backlog is in the log', () => {
     const rates = { in: { queued: 100 }, parse: { syncMs: 900 }, lookup: { inFlight: 1 } };

@@ -7,7 +7,7 @@ import type { NodeMeters, TaskMeter } from '../../protocol/meters.js';
 /** A rate is sustained unless the backlog grows by more than this share of the input. */
 const TOLERANCE = 0.01;
 /** At a step that gets fewer tuples for each message than this, a few that wait are chance, and no backlog. */
-const RARE = { tuplesPerMessage: 0.5, allowance: 2 };
+const RARE = { tuplesPerMessage: 0.5, allowance: 4 };
 
 /** What waits at one step, in input messages. */
 export interface StepBacklog {
@@ -41,6 +41,7 @@ export function backlogByStep(
   { steps }: Graph,
   nodes: Snapshot['nodes'],
   tuplesPerMessage: (step: string) => number,
+  sentSinceEmpty: (step: string) => number,
 ): Snapshot['steps'] {
   return new Map(
     steps.map(({ name, inputs }) => {
@@ -52,8 +53,12 @@ export function backlogByStep(
       );
       const inTransit = Math.max(0, offered - totalAt(nodes, name, 'received') - queued);
       const perMessage = tuplesPerMessage(name) || 1;
-      const allowance = perMessage < RARE.tuplesPerMessage ? RARE.allowance : 0;
-      const inMessages = (tuples: number): number => Math.max(0, tuples - allowance) / perMessage;
+      const inMessages = (tuples: number): number => {
+        if (perMessage >= RARE.tuplesPerMessage) return tuples / perMessage;
+        const excess = Math.max(0, tuples - RARE.allowance);
+        // A burst from a window or a timer stands for no more than the input since it began.
+        return Math.min(excess / perMessage, Math.max(excess, sentSinceEmpty(name)));
+      };
       const total = inMessages(inTransit + queued + inFlight);
       return [name, { inTransit: inMessages(inTransit), queued: inMessages(queued), total }];
     }),

@@ -78,7 +78,7 @@ export function bottleneckOf(topology: Graph, snapshots: readonly Snapshot[], lo
   ];
   const ofBroker = (reason: string): Bottleneck => ({ step: busiest.step, limitedBy: 'broker', reason });
 
-  if (inside <= unsent + unlogged || (lost > 0 && inside < lost)) {
+  if (unsent + unlogged > Math.max(0, inside) || (lost > 0 && inside < lost)) {
     const wasHeld = last.heldMs - first.heldMs > (1 - FULL) * (last.at - first.at);
     if (unsent > unlogged && !wasHeld)
       return { step: busiest.step, limitedBy: 'generator', reason: 'it could not make messages any faster' };

@@ -1,8 +1,10 @@
 // Turns a topology into the one that `freshet bench` runs. The steps stay as they are. Sources read the benchmark's
 // topics, sinks reach nothing real, and both report timings. This file is bundled with the topology, and runs on its nodes.
 import { randomBytes } from 'node:crypto';
+/* eslint-disable no-restricted-imports -- As a topology does, this must use the node's own copy of the engine. */
 import { defineSink, defineSource, mqtt } from 'freshet';
 import { fromMqtt, type Message } from 'freshet/operators';
+/* eslint-enable no-restricted-imports */
 import type { Publisher, SourceContext, StepContext } from '../../api/context.js';
 import type { SourceStep, Step, Topology } from '../../api/graph.js';
 import type { Sink, Source } from '../../api/parts.js';

@@ -51,6 +51,8 @@ export class Trials {
   drainMs = 0;
   private latencies = new Latencies(Infinity);
   private lost = 0;
+  /** By step: how many messages had been sent when it last had no backlog. */
+  private readonly sentWhenEmpty = new Map<string, number>();
   /** The counts when the steps were last empty. */
   private drained: { nodes: Snapshot['nodes']; sent: number } = { nodes: new Map(), sent: 0 };
   private subscriber: MqttSubscriber | undefined;
@@ -160,16 +162,19 @@ export class Trials {
     const nodes = await this.unlessAborted(this.readMeters());
     const { sent, published, heldMs } = generator.totals;
     const at = systemClock.now();
+    const steps = backlogByStep(
+      topology,
+      nodes,
+      (step) => totalAt(this.drained.nodes, step, 'received') / this.drained.sent,
+      (step) => sent - (this.sentWhenEmpty.get(step) ?? 0),
+    );
+    for (const [step, { total }] of steps) if (total === 0) this.sentWhenEmpty.set(step, sent);
     return {
       at,
       unsent: schedule ? Math.max(0, countDueBy(schedule, at) - (sent - sentBefore)) : 0,
       unlogged: (this.unloggedIn(nodes) * sent) / published || 0,
       heldMs,
-      steps: backlogByStep(
-        topology,
-        nodes,
-        (step) => totalAt(this.drained.nodes, step, 'received') / this.drained.sent,
-      ),
+      steps,
       nodes,
     };
   }
