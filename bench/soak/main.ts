@@ -14,6 +14,7 @@ import { type Sample, sampleOf } from './sample.js';
 const SAMPLES = 100;
 /** Level: the last fifth of the run is no more than this above the fifth before it. */
 const LEVEL_PERCENT = 5;
+const MAX_MEMORY_MB = 500;
 
 const flags = new Command('soak')
   .option('--minutes <n>', 'how long it runs', numberIn(0.1, 10_000), 10)
@@ -87,7 +88,7 @@ function use(samples: Sample[], sent: number): Section {
     title: 'Memory and disk',
     method:
       `\`stats\` was sent ${rows} rows, each from a new sensor. Its last status had ${taken} taken in and ${unread} unread. ` +
-      'Memory is that of the run and its three nodes together.',
+      'Memory is the anonymous memory of the run and its nodes together.',
     header: ['Mean MB', ...fifths.map((fifth) => `To minute ${+fifth.at(-1)!.minute.toFixed(2)}`), 'Peak'],
     rows: Object.entries({ ...MEMORY, ...DISK }).map(([name, of]) => [
       name,
@@ -95,7 +96,7 @@ function use(samples: Sample[], sent: number): Section {
       Math.max(...samples.map(of)),
     ]),
     charts: { memory: chart('Memory', MEMORY), disk: chart('Disk', DISK) },
-    targets: [level('memory', ({ memoryMb }) => memoryMb)],
+    targets: [level('memory', ({ memoryMb }) => memoryMb), { what: 'Peak memory (MB)', figure: Math.max(...samples.map(({ memoryMb }) => memoryMb)), bound: 'at most', limit: MAX_MEMORY_MB }],
     samples: { sizes: samples.map((sample) => ({ ...sample, status: undefined })), events: status.events },
   };
 }

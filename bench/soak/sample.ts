@@ -2,12 +2,12 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Status } from '../../src/protocol/status.js';
 import type { RunProcess } from '../../test/support/run.js';
-import { watchUsage } from '../support/usage.js';
+import { anonymousMbOf, processTreeOf } from '../support/usage.js';
 
 export interface Sample {
   minute: number;
   status: Status;
-  /** Of the run and its nodes together. */
+  /** The anonymous memory of the run and its nodes together. */
   memoryMb: number;
   logsMb: number;
   checkpointsMb: number;
@@ -24,11 +24,10 @@ function megabytesIn(path: string): number {
 
 export async function sampleOf(run: RunProcess, minute: number): Promise<Sample> {
   const status = await run.status();
-  const pids = status.nodes.flatMap(({ pid, state }) => (state === 'down' ? [] : (pid ?? [])));
   return {
     minute,
     status,
-    memoryMb: watchUsage([run.pid, ...pids])().memoryMb,
+    memoryMb: anonymousMbOf(processTreeOf(run.pid)),
     logsMb: megabytesIn(join(run.dataDir, status.topology, 'logs')),
     checkpointsMb: megabytesIn(join(run.dataDir, status.topology, 'state')),
     archivesMb: megabytesIn(join(run.dataDir, 'stores')),
