@@ -1,11 +1,12 @@
 // One network connection to a broker, from CONNECT to its end. The client never reconnects, queues, resends or
 // acknowledges a message by itself: its owner does, a batch at a time.
+import { createRequire } from 'node:module';
 import { connect as connectTcp, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import { generate, type IConnackPacket, type Packet, writeToStream } from 'mqtt-packet';
 import type { IPubackPacket, IPublishPacket, ISubackPacket } from 'mqtt-packet';
-import { createWebSocketStream, WebSocket } from 'ws';
+import type * as Ws from 'ws';
 import { type Cancel, every, oncePerTurn, systemClock, within } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
 import type { BrokerSettings, OutgoingMessage } from '../../api/context.js';
@@ -260,6 +261,8 @@ function openSocket(url: string, { ca, cert, key }: BrokerSettings): Duplex {
     const tls = { ca, cert, key, servername: isIP(host) ? undefined : host, rejectUnauthorized: true };
     return connectTls(Number(port || 8883), host, tls).setNoDelay();
   }
+  // Loaded on demand, since it brings in Node's HTTP modules.
+  const { createWebSocketStream, WebSocket } = createRequire(import.meta.url)('ws') as typeof Ws;
   const webSocket = new WebSocket(url, 'mqtt', { ca, cert, key });
   const stream = createWebSocketStream(webSocket);
   webSocket.once('close', () => stream.destroy());
