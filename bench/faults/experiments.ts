@@ -81,7 +81,7 @@ const deaths: Experiment = async () => {
   client.start();
   await client.more(CALM);
   const findings: Finding[] = [];
-  for (const node of ['edge', 'fog', 'cloud']) {
+  for (const node of ['edge', 'cloud']) {
     const value = await pauseAfter(client, () => run.signalNode(node, 'SIGKILL'));
     findings.push({ measure: `No results after ${node} dies`, value, unit: 'ms', limit: RECOVERY_MS });
   }

@@ -96,7 +96,15 @@ function use(samples: Sample[], sent: number): Section {
       Math.max(...samples.map(of)),
     ]),
     charts: { memory: chart('Memory', MEMORY), disk: chart('Disk', DISK) },
-    targets: [level('memory', ({ memoryMb }) => memoryMb), { what: 'Peak memory (MB)', figure: Math.max(...samples.map(({ memoryMb }) => memoryMb)), bound: 'at most', limit: MAX_MEMORY_MB }],
+    targets: [
+      level('memory', ({ memoryMb }) => memoryMb),
+      {
+        what: 'Peak memory (MB)',
+        figure: Math.max(...samples.map(({ memoryMb }) => memoryMb)),
+        bound: 'at most',
+        limit: MAX_MEMORY_MB,
+      },
+    ],
     samples: { sizes: samples.map((sample) => ({ ...sample, status: undefined })), events: status.events },
   };
 }

@@ -59,6 +59,10 @@ export function watchUsage(pids: readonly number[]): () => Usage {
   const [cpuBefore, start] = [sum(all(), cpuMsOf), performance.now()];
   return () => {
     const cpuMs = sum(all(), cpuMsOf) - cpuBefore;
-    return { cpuMs, cpuShare: (100 * cpuMs) / (performance.now() - start), memoryMb: proportionalMbOf(all()) };
+    return {
+      cpuMs,
+      cpuShare: (100 * cpuMs) / (performance.now() - start),
+      memoryMb: proportionalMbOf(all()),
+    };
   };
 }

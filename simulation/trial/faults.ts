@@ -45,9 +45,9 @@ export const PLANNED = {
 
 export const FAULTS = {
   ...PLANNED,
-  crash: ({ fleet }, victim) => fleet.processes.get(victim)!.kill(),
+  crash: ({ fleet }, victim) => fleet.processes.get(victim)?.kill(),
   'crash between two effects': ({ fleet, dice }, victim) =>
-    fleet.processes.get(victim)!.killAfter(dice.integer(0, dice.pick([10, 100]))),
+    fleet.processes.get(victim)?.killAfter(dice.integer(0, dice.pick([10, 100]))),
   'crash and redeploy'({ fleet }) {
     fleet.changeVersion();
     fleet.run.process.kill();
@@ -60,7 +60,7 @@ export const FAULTS = {
   },
   'node stop': ({ fleet }, victim) =>
     fleet.processes.get(victim)!.after(0, () => void fleet.stopRemote(victim)),
-  pause: ({ fleet }, victim, ms) => fleet.processes.get(victim)!.pause(ms),
+  pause: ({ fleet }, victim, ms) => fleet.processes.get(victim)?.pause(ms),
   'rival coordinator'({ world, fleet, design }, _, ms) {
     // A lock keeps a second run off the logs of local nodes.
     if (design.layout !== 'remote nodes') return;

@@ -92,7 +92,12 @@ export class Fleet {
       createPlacer: (host) => (run.placer = new RandomPlacer(host, dice.fork())),
     });
     const run: Run = (this.run = { process, coordinator, localNodes: new Map() });
-    for (const spec of design.nodes) if (!spec.remote) this.startLocal(spec, run);
+    for (const [index, spec] of design.nodes.filter(({ remote }) => !remote).entries()) {
+      const start = (): void => void (run.isStopping ?? this.startLocal(spec, run));
+      if (index > 0 && dice.pick([true, false]))
+        coordinator.membership.members.get(spec.id)!.makeDormant(start);
+      else start();
+    }
     Promise.all([coordinator.open(), coordinator.failure]).catch((error: Error) => {
       world.trace(COORDINATOR, `fails: ${error.message}`);
       return this.stopRun(0, run);

@@ -293,7 +293,7 @@ export class Coordinator {
   private async deployWhenNodesJoin(scheduler: JobScheduler): Promise<void> {
     const { clock, topology, cluster } = this.options;
     const listed = (): Member[] => this.membership.all.filter((member) => member.listed);
-    const missing = (): Member[] => listed().filter(({ isPresent }) => !isPresent);
+    const missing = (): Member[] => listed().filter(({ isAvailable }) => !isAvailable);
     let waitsForRemote = true;
     const cancel = clock.after(GRACE_MS, () => {
       waitsForRemote = !scheduler.isResuming;
@@ -347,7 +347,7 @@ export class Coordinator {
     const { session, id, listed } = member;
     if (listed || error instanceof UpgradeRefused) this.fault(messageOf(error), id);
     else this.timeline.add({ kind: 'failure', message: messageOf(error), node: id });
-    if (session) [session.heldParts, session.busy] = [undefined, false];
+    if (session) [session.heldParts, session.busy, member.wakingMs] = [undefined, false, undefined];
     this.onNodesChange();
     this.options.clock.after(
       RETRY_NODE_MS,

@@ -24,6 +24,7 @@ export interface ResourceUse {
 
 export interface NodeStatus {
   id: string;
+  /** Null for a node that has not joined, and for a local node that no plan has needed yet. */
   pid: number | null;
   state: NodeState;
   tags: string[];

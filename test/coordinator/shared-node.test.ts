@@ -38,7 +38,7 @@ it("tells each job of the other's tasks, and forgets a job that is withdrawn", a
 
 it("counts the other jobs' use against a node's capacity", () => {
   const member = Object.assign(new Member(SPEC, true), {
-    hello: { machine: { cores: 2, memoryBytes: 1_000 * 2 ** 20 } },
+    device: { machine: { cores: 2, memoryBytes: 1_000 * 2 ** 20 } },
     report: { cpu: { own: 40 }, rssBytes: 400 * 2 ** 20 },
     work: { activity: new Map([['own#0', { syncMs: 1, inputRate: 200 }]]) },
   });

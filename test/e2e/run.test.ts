@@ -37,16 +37,18 @@ test('--simulate shows the plan, results and latency, and Ctrl-C drains and leav
   expect(latency.count).toBe(sinks.reduce((sum, sink) => sum + sink.latency.count, 0));
   expect(latency.p50).toBeLessThanOrEqual(latency.max);
   expect(run.stdout).toContain('End-to-end latency');
-  expect(nodes.map(({ pid }) => isAlive(pid))).toEqual([false, false, false]);
+  expect(nodes.filter(({ pid }) => pid && isAlive(pid))).toEqual([]);
   expect(existsSync(join(run.dataDir, 'stats'))).toBe(false);
 });
 
 test('kill -9 of the run ends its nodes too', async () => {
   const run = await startRun('smooth');
   const { nodes } = await run.status();
+  const started = { state: 'up', pid: expect.any(Number) };
+  expect(nodes).toMatchObject([started, { id: 'fog', state: 'up', pid: null }, started]);
   await until(() => run.stdout.includes('no input yet on sensors/#'));
   process.kill(run.pid, 'SIGKILL');
-  await until(() => nodes.every(({ pid }) => !isAlive(pid)));
+  await until(() => nodes.every(({ pid }) => !pid || !isAlive(pid)));
 });
 
 test('--json prints JSON alone, and --duration ends the run', async () => {

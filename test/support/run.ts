@@ -61,7 +61,7 @@ export class RunProcess extends VerbProcess {
 
   /** The process ids of the run and its nodes, which must all be local. */
   async pids(): Promise<number[]> {
-    return [...new Set([this.pid, ...(await this.status()).nodes.map(({ pid }) => pid!)])];
+    return [...new Set([this.pid, ...(await this.status()).nodes.flatMap(({ pid }) => pid ?? [])])];
   }
 
   /** Signals a local node, and returns its process id. */

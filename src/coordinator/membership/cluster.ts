@@ -25,6 +25,18 @@ export const isForeignNode = ({ localPrefix = '' }: Cluster, address: string): b
 /** A node's name is always one of its tags. */
 export const tagsOf = (id: string, ...given: string[][]): string[] => [...new Set([...given.flat(), id])];
 
+/**
+ * The local nodes that no step asks for, which may start out dormant. A node with a step's tag either runs that step
+ * or stands by for it. The first local node is needed in any case, to inspect and profile the machine.
+ */
+export function spareNodesOf(topology: Graph, nodes: readonly NodeSpec[]): string[] {
+  const wanted = new Set(topology.steps.map(({ on, onEach }) => on ?? onEach));
+  return nodes
+    .filter(({ remote }) => !remote)
+    .slice(1)
+    .flatMap(({ id, tags }) => (tagsOf(id, tags).some((tag) => wanted.has(tag)) ? [] : id));
+}
+
 /** Throws if a step asks for a tag that no node has. In an open cluster, nodes for `onEach` may come later. */
 export function checkTags(
   topology: Graph,

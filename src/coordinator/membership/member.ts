@@ -19,6 +19,10 @@ export class Member {
   readonly id: string;
   tags: string[];
   hello: Hello | undefined;
+  /** From its hello or, until then, from that of another node on its machine. */
+  device: Pick<Hello, 'deviceType' | 'machine'> | undefined;
+  /** The time since it was woken. Undefined once it can take tasks, or has failed to start. */
+  wakingMs: number | undefined;
   /** The node's latest process. */
   peer: Peer | undefined;
   session: WorkerSession | undefined;
@@ -28,6 +32,8 @@ export class Member {
   report: NodeReport | undefined;
   work: JobReport | undefined;
   otherJobs: NodeUse | undefined;
+  /** Starts the process of a dormant node. */
+  private start: (() => void) | undefined;
 
   constructor(
     readonly spec: NodeSpec,
@@ -48,7 +54,23 @@ export class Member {
     return this.session?.heldParts !== undefined;
   }
 
+  /** A local node that has no process, because no plan has needed it yet. */
+  get isDormant(): boolean {
+    return !!this.start;
+  }
+
+  /** A plan may use the node although it cannot take tasks yet. */
+  get isOnCall(): boolean {
+    return this.isDormant || this.wakingMs !== undefined;
+  }
+
+  /** Nothing need wait for the node to join. */
+  get isAvailable(): boolean {
+    return this.isPresent || this.isDormant;
+  }
+
   get state(): NodeState {
+    if (this.isDormant) return 'up';
     if (!this.session) return this.hello ? 'down' : 'starting';
     if (!this.isPresent) return 'starting';
     return this.session.silentMs > Math.max(MIN_SUSPECT_MS, this.settings.timeoutMs / 2) ? 'suspect' : 'up';
@@ -64,8 +86,20 @@ export class Member {
     return useOf(this.tasks).mainThread + (this.otherJobs?.mainThread ?? 0);
   }
 
+  /** Call this in place of starting a local node's process. `start` is called once the node is needed. */
+  makeDormant(start: () => void): void {
+    this.start = start;
+  }
+
+  wake(): void {
+    const { start } = this;
+    if (!start) return;
+    [this.start, this.wakingMs] = [undefined, 0];
+    start();
+  }
+
   onHello(hello: Hello, peer: Peer): void {
-    this.hello = hello;
+    this.device = this.hello = hello;
     this.tags = tagsOf(this.id, this.spec.tags, hello.tags);
     this.peer = { ...peer, compress: this.settings.compress };
   }
@@ -79,7 +113,7 @@ export class Member {
       state,
       tags,
       remote: spec.remote,
-      deviceType: hello?.deviceType ?? null,
+      deviceType: this.device?.deviceType ?? null,
       cpu: report?.cpu ?? null,
       ram: report?.ram ?? null,
       rssBytes: report?.rssBytes ?? null,

@@ -6,6 +6,7 @@
 // - Silence ends a session only after more than `timeoutMs` since a heartbeat *arrived*. So the lease has expired
 //   before the node's tasks are deployed elsewhere, with no need for the two clocks to agree.
 // - A session ends sooner if its process is known to have ended, or if the coordinator gives the node up.
+// - A dormant node has no process. It is woken when a plan needs it, and from then on is a node like any other.
 // - Nothing here is stored. A new coordinator learns of the nodes from their hellos.
 import { type Cancel, every } from '../../platform/clock.js';
 import { VERSION } from '../../platform/installation.js';
@@ -30,6 +31,8 @@ const TICK_MS = 500;
 const TICKS_PER_SECOND = 1_000 / TICK_MS;
 const UNAUTHENTICATED_CALLS_PER_MINUTE = 10;
 const MAX_NODES = 5_000;
+/** A woken node that has not loaded the topology by then is planned without. */
+const WAKE_MS = 30_000;
 
 export interface MembershipListener {
   apiFor(node: string): CoordinatorApi;
@@ -109,11 +112,10 @@ export class Membership {
   }
 
   lose(member: Member, reason: string): void {
-    const { session } = member;
-    if (!session) return;
-    session.close();
-    member.session = member.work = undefined;
-    if (session.confirmed) this.listener.onLoss(member, reason);
+    const { session, wakingMs } = member;
+    session?.close();
+    member.session = member.work = member.wakingMs = undefined;
+    if (session?.confirmed || wakingMs !== undefined) this.listener.onLoss(member, reason);
   }
 
   /**
@@ -152,9 +154,10 @@ export class Membership {
     }
 
     const member = known ?? new Member({ id, tags: [], remote: true, settings: {} }, false);
-    if (member.peer?.incarnation !== from.incarnation) this.onRestart(member, hello);
+    if (member.peer && member.peer.incarnation !== from.incarnation) this.onRestart(member, hello);
     this.retired.delete(from.incarnation);
     member.onHello(hello, from);
+    if (!member.spec.remote) for (const other of this.all) if (!other.spec.remote) other.device ??= hello;
     this.members.set(id, member);
     this.byAddress.set(from.address, member);
     const invitation = { ...this.leader, session: ++this.sessions, settings: member.settings };
@@ -172,8 +175,7 @@ export class Membership {
   private onRestart(member: Member, { lastCrash }: Hello): void {
     const isCulprit = lastCrash?.job === this.leader.job;
     const cause = lastCrash?.job && `its process ended ${describeCrash(lastCrash)}`;
-    if (isCulprit && member.peer)
-      member.disruption = `node ${member.id}, which others share, has restarted: ${cause}`;
+    if (isCulprit) member.disruption = `node ${member.id}, which others share, has restarted: ${cause}`;
     this.onExit(member, cause ?? 'it has restarted', { isCrash: !lastCrash || isCulprit });
   }
 
@@ -221,6 +223,8 @@ export class Membership {
     if (isTimeToCall) this.listener.onSecond();
     if (!endpoint.connected) return;
     for (const member of this.members.values()) {
+      if (member.wakingMs !== undefined && !member.isPresent && (member.wakingMs += TICK_MS) > WAKE_MS)
+        this.lose(member, `it has not started in ${WAKE_MS / 1_000} s`);
       const { session, spec } = member;
       if (!session) {
         if (!isTimeToCall || !spec.remote || !member.listed) continue;

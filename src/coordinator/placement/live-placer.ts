@@ -279,7 +279,7 @@ export class LivePlacer implements Placer {
     const request = this.request!;
     const saturated = measurements.observe(request.nodes);
     if (saturated) rebalancer.suggest('costs', `node ${saturated} reports that no selection fits`);
-    if (this.state !== 'idle' || request.nodes.some(({ isPresent }) => !isPresent)) return;
+    if (this.state !== 'idle' || request.nodes.some(({ isAvailable }) => !isAvailable)) return;
     if (this.maySkipReview(request)) return;
     const snapshot = this.snapshotOf(request);
     if (snapshot.tasks.some((task) => !this.currentNodeOf(task.id, task.nodes))) return;

@@ -41,8 +41,8 @@ function loadOfOtherJobs({ otherJobs, tasks, mainThreadShare, report }: Member, 
  * It is ignored for local nodes, since it affects all of them equally.
  */
 export function nodeModelOf(member: Member, saturated: boolean): NodeModel {
-  const { id, hello, spec, settings, report } = member;
-  const { cores, memoryBytes } = hello?.machine ?? UNKNOWN_MACHINE;
+  const { id, device, spec, settings, report } = member;
+  const { cores, memoryBytes } = device?.machine ?? UNKNOWN_MACHINE;
   const { cpuThreshold, ramThreshold } = settings;
   const others = saturated && spec.remote ? report : undefined;
   const usable = (whole: number, threshold: number, taken = 0, min: number): number =>
@@ -53,7 +53,7 @@ export function nodeModelOf(member: Member, saturated: boolean): NodeModel {
   const less = (capacity: number, used: number): number => Math.max(capacity - used, LEAST_SHARE * capacity);
   return {
     id,
-    deviceType: hello?.deviceType ?? '',
+    deviceType: device?.deviceType ?? '',
     local: !spec.remote,
     cores,
     uplinkMbps: settings.uplinkMbps,

@@ -14,7 +14,7 @@ export interface PlacementRequest {
   units: Unit[];
   /** By unit: the nodes that may run its tasks. Logs and standalone regions have exactly one. */
   allowed: Map<string, Member[]>;
-  /** Every node that can take tasks. */
+  /** Every node that can take tasks, now or once it has been woken. */
   nodes: Member[];
 }
 

@@ -94,6 +94,7 @@ export class Prober {
     const pairs = new Map<LinkEstimate, [End, End]>();
     if (ends.length < 2) return pairs;
     for (const [i, from] of ends.entries()) {
+      if (from.member.isOnCall) continue;
       const own = network.estimateOf(from.node, from.node);
       if (!pairs.has(own) || !isBusy(from)) pairs.set(own, [from, from]);
       for (const to of ends.length <= SMALL_CLUSTER ? ends.slice(0, i) : []) {

@@ -229,7 +229,7 @@ export class Scaler {
     const nodes = deployment.nodesFor(unit);
     const local = nodes.filter(({ spec }) => !spec.remote);
     // Local nodes share one machine's cores.
-    const localThreads = Math.min(local.length, Math.ceil(local[0]?.hello!.machine.cores ?? 0));
+    const localThreads = Math.min(local.length, Math.ceil(local[0]?.device?.machine.cores ?? 0));
     return { ...this.rangeOf(unit), threads: Math.max(1, nodes.length - local.length + localThreads) };
   }
 

@@ -62,6 +62,8 @@ export class JobScheduler {
   private allowed: PlacementRequest['allowed'] = new Map();
   /** A region must stop on the coordinator before a node can run it standalone. */
   private isWaitingForRegion = false;
+  /** A plan that waits for the dormant nodes that it has woken. */
+  private postponed: Placement | undefined;
   /** `stale` means that something changed during the running pass. */
   private state: 'idle' | 'due' | 'running' | 'stale' | 'stopped' = 'idle';
   private failures = 0;
@@ -121,7 +123,7 @@ export class JobScheduler {
     const here = [...assignment.byNode].filter(([{ spec, session }]) => !spec.remote || session);
     const nodes = here.map(([member]) => member);
     if (here.length === assignment.byNode.size) return false;
-    if (!nodes.every(({ isPresent }) => isPresent) || !here.every(runsItsAssignment)) return false;
+    if (!nodes.every(({ isAvailable }) => isAvailable) || !here.every(runsItsAssignment)) return false;
     const { runnable } = requestFor(this.context.topology, assignment, this.logs, nodes);
     const somethingRuns = runnable.length > 0 || here.some(([, { standalone }]) => standalone.length > 0);
     return somethingRuns && this.areRunning(runnable);
@@ -190,15 +192,25 @@ export class JobScheduler {
       const own = assignment.byNode.get(member)!;
       return this.ensureAssigned(member, { ...own, standalone: migration.unblocked(own.standalone, member) });
     });
+    for (const node of nodes) node.wakingMs = undefined;
+    for (const [member, own] of assignment.byNode) if (own.logs.length > 0) member.wake();
     // The first plan waits for the nodes that are about to be ready.
     if (!this.placement && members.some(({ session }) => session?.busy)) return;
 
     const sessions = new Map(nodes.map(({ id, session }) => [id, session!]));
-    const { request, runnable: placeable } = requestFor(topology, assignment, logs, nodes);
+    const candidates = members.filter(({ id, isOnCall }) => sessions.has(id) || isOnCall);
+    const { request, runnable: placeable } = requestFor(topology, assignment, logs, candidates);
     const runnable = migration.unblocked(placeable);
     await this.ownership.take(runnable.flatMap(scopeOf));
-    const placement = request.units.length > 0 ? await this.placer.place(request) : undefined;
+    const placement = request.units.length > 0 ? await this.place(request) : undefined;
     if (this.state === 'stopped') return;
+    // Tasks go on where they are until their new nodes are ready. A node that joins, or fails to, causes another pass.
+    const used = new Set([...(placement?.locations.values() ?? [])].map(({ node }) => node));
+    const awaited = candidates.filter(({ id }) => used.has(id) && !sessions.has(id));
+    for (const member of awaited) member.wake();
+    this.postponed = awaited.length > 0 ? placement : undefined;
+    if (this.postponed) return;
+
     const planFor = (region: Region): RegionPlan => {
       const tasks = unitsOf(region).flatMap(taskIdsOf);
       const locations = tasks.map((task) => {
@@ -214,6 +226,13 @@ export class JobScheduler {
     const notice = describeChange(this.placement, placement);
     this.placement = placement;
     if (notice) context.notice(notice);
+  }
+
+  /** The placer explains a move only once, so a postponed plan passes its explanation on. */
+  private async place(request: PlacementRequest): Promise<Placement> {
+    const placement = await this.placer.place(request);
+    const { reason, decision } = !placement.reason && this.postponed ? this.postponed : placement;
+    return { ...placement, reason, decision };
   }
 
   /** Whether a node has this assignment. If not, it takes the next step towards that, and a later pass checks again. */

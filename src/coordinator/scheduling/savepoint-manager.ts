@@ -161,7 +161,7 @@ export class SavepointManager {
     if (moved[0]) return `"${moved[0]}" has started another log since`;
     const members = [...this.context.members.values()];
     const logs = members.flatMap(({ session }) => session?.installed?.logs ?? []);
-    const absent = members.flatMap(({ id, isPresent }) => (isPresent ? [] : id));
+    const absent = members.flatMap(({ id, isAvailable }) => (isAvailable ? [] : id));
     for (const [unit, { logId, position }] of needed) {
       const log = logs.find((each) => each.logId === logId);
       if (!log)

@@ -40,15 +40,21 @@ export class HostedJob {
     return this.members.find(({ id }) => id === node);
   }
 
-  /** Has the group's processes match the members. */
+  /** A process that is running anyway costs little to join, and the job's plans then allow for its other work. */
+  joinRunningNodes(): void {
+    for (const member of this.members) if (this.group.hasProcessFor(member.id)) member.wake();
+  }
+
+  /** Has the group's processes match the members that are not dormant. */
   update(): Promise<void> {
     return this.changes.run(async () => {
       if (!this.isExecuting) return;
       const { version, coordinator } = this.attachment;
       const { folder, config } = version;
+      this.joinRunningNodes();
       await this.group.host(
         { folder, checkpointsUrl: config.checkpointsUrl, coordinator: coordinator.endpoint.self.address },
-        this.members.map(({ id }) => id),
+        this.members.flatMap(({ id, isDormant }) => (isDormant ? [] : id)),
       );
     });
   }

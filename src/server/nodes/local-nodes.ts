@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
 import type { BrokerSettings } from '../../api/context.js';
+import { spareNodesOf } from '../../coordinator/membership/cluster.js';
 import type { Member } from '../../coordinator/membership/member.js';
 import { systemClock } from '../../platform/clock.js';
 import { ensure } from '../../platform/collections.js';
@@ -71,19 +72,22 @@ export class LocalNodes {
 
   /** Has the local members of an execution's cluster join its coordinator. */
   attach(attachment: Attachment): Promise<void> {
-    const { folder, cluster, bundle } = attachment.version;
+    const { topology, folder, cluster, bundle } = attachment.version;
     const job = ensure(this.jobs, folder.name, () => new HostedJob(attachment, this.main));
     const isNewCode = job.attachment.version.bundle.code !== bundle.code;
     job.attachment = attachment;
     job.isExecuting = true;
+    for (const id of spareNodesOf(topology, cluster.nodes))
+      job.memberOn(id)!.makeDormant(() => void this.update(job.name));
     this.setLinks(cluster.links);
     if (!this.isolation.enforce(job) && isNewCode) job.moveTo(this.main);
-    return job.update();
+    return this.update(job.name);
   }
 
-  /** Call this after a local member is added to a job's cluster, or removed from it. */
+  /** Call this after a local member of a job's cluster is added, woken or removed. */
   async update(name: string): Promise<void> {
     await this.jobs.get(name)?.update();
+    for (const job of this.jobs.values()) job.joinRunningNodes();
   }
 
   /** Ends an execution that another will follow. The source steps in `keepSources` go on logging meanwhile. */

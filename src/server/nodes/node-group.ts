@@ -21,6 +21,10 @@ export class NodeGroup {
     return [...this.nodes.values()].map(({ process }) => process);
   }
 
+  hasProcessFor(node: string): boolean {
+    return this.nodes.has(node);
+  }
+
   jobsOn(node: string): string[] {
     return [...(this.nodes.get(node)?.jobs ?? [])];
   }

@@ -34,6 +34,7 @@ export function localDataOf(
   ];
   return {
     what: parts.filter(Boolean).join(' and '),
-    isComplete: state === 'running' && local.every(({ session }) => session?.assignment),
+    isComplete:
+      state === 'running' && local.every(({ session, isDormant }) => isDormant || session?.assignment),
   };
 }

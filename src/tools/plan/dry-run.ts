@@ -24,7 +24,6 @@ import type { PlanOptions } from '../../planner/options.js';
 import { Planner } from '../../planner/planner.js';
 import type { Problem } from '../../planner/problem.js';
 import { FreshetError } from '../../platform/errors.js';
-import { VERSION } from '../../platform/installation.js';
 import type { Logger } from '../../platform/logger.js';
 import { startProfiling } from '../../worker/profiling/index.js';
 import type { Topology } from '../../api/graph.js';
@@ -63,7 +62,7 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
   const machine = { cores: cpu.limit, memoryBytes: memory.limit };
   const models = new Map(
     request.nodes.map((member, index) => {
-      member.hello = { id: member.id, tags: [], pid: 0, version: VERSION, deviceType, machine, settings: {} };
+      member.device = { deviceType, machine };
       return [member, { ...nodeModelOf(member, false), local: !cluster.nodes[index]!.remote }];
     }),
   );

@@ -31,6 +31,7 @@ function card(node: NodeStatus, { tasks, logs, links }: Status): Element {
   const facts = [
     plural(tasks.filter((task) => task.node === node.id).length, 'task'),
     isLive && node.rssBytes !== null && `${size(node.rssBytes)} resident`,
+    node.state === 'up' && node.pid === null && 'starts when it is needed',
     sent > 0 && `${size(sent)} sent`,
     isLive && node.pid !== null && `pid ${node.pid}`,
     node.remote && (node.deviceType ?? 'remote'),
