@@ -6,4 +6,4 @@ setOutermostScope((cleanup) =>
 );
 
 // The next file may run in the same process.
-afterAll(() => void vi.useRealTimers().restoreAllMocks().unstubAllEnvs().unstubAllGlobals());
+afterAll(() => void vi.useRealTimers().restoreAllMocks().unstubAllEnvs().unstubAllGlobals().resetModules());

@@ -18,6 +18,8 @@ import {
 /** A sink that has delivered nothing for this long is stalled, which is not an overload. */
 const STALLED_MS = 1_000;
 const NEARLY_ALL = 0.8;
+/** A unit with a backlog keeps at least this share of its calls in flight. */
+const SATURATED = 0.93;
 const HOT_KEY_REMEDY = 'more instances cannot share a key, so use a finer key, or make the step faster';
 
 export interface Overload {
@@ -62,6 +64,14 @@ export function overloadsIn(region: MeasuredRegion): Overload[] {
     overloads.push(hotKeyOf(unit, demand, node) ?? { cause: 'main-thread', unit: unit.id, node, message });
   }
   return overloads;
+}
+
+/** Whether a unit that seems short of calls has in fact had time to spare. */
+export function hasIdled({ cause, unit: id }: Overload, { units }: MeasuredRegion): boolean {
+  const unit = cause === 'calls' && units.find((each) => each.id === id);
+  if (!unit) return false;
+  const handled = instanceRates(unit, { divided: unit.throughput, broadcast: 0 }, unit.nodes.length);
+  return callShare(Math.max(...handled), unit.service) < SATURATED;
 }
 
 function hotKeyOf(

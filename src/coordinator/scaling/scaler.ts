@@ -12,7 +12,7 @@ import { RegionHistory } from './history.js';
 import { linkOverloadsOf } from './links.js';
 import type { MeasuredRegion } from './load.js';
 import { figure, percent } from '../figures.js';
-import { bottleneckIn, type Overload, overloadsIn } from './overloads.js';
+import { bottleneckIn, hasIdled, type Overload, overloadsIn } from './overloads.js';
 import { Pacing } from './pacing.js';
 import { type Choice, type Limits, scaleIn, scaleOut, scaleTo } from './policy.js';
 import { type Range, rangeOf } from './range.js';
@@ -146,7 +146,9 @@ export class Scaler {
     for (const { parts } of spans) {
       const latest = history.measure(parts[2]!);
       const last = overloadsIn(latest);
-      if (last.length === 0) continue;
+      // For a few samples, batches that come a little over a second apart look like a steady overload.
+      const isBrief = parts[2]!.length === 1;
+      if (last.every((overload) => isBrief && hasIdled(overload, latest))) continue;
       const earlier = parts.slice(0, 2).map((part) => history.measure(part));
       const [first, second] = earlier.map(overloadsIn);
       const isIn = (others: Overload[], { unit }: Overload): boolean =>
