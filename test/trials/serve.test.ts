@@ -1,13 +1,17 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { request } from 'node:http';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import mqtt from 'mqtt';
 import { expect, onTestFinished, test } from 'vitest';
 import { padded } from '../../src/stores/checkpoints/epochs.js';
-import { tempFile, until } from '../support/basics.js';
+import { sessionsIn } from '../../src/worker/mqtt-sessions.js';
+import { lacks, tempDir, tempFile, until } from '../support/basics.js';
 import { jsonLines, spawnVerb } from '../support/cli.js';
+import { startMosquitto } from '../support/mosquitto.js';
 import { outsideClient } from '../support/mqtt-client.js';
 import { patientCluster, startRun } from '../support/run.js';
 import { startServe } from '../support/serve.js';
@@ -15,7 +19,8 @@ import { startServe } from '../support/serve.js';
 const MAX_READINGS = 50_000;
 
 /** A topology that counts the readings on `NAME/#`. Reading n holds the number n, so its count must be n too. */
-function counter(name) {
+function counter(name, stepOptions = {}) {
+  const options = JSON.stringify(stepOptions);
   const file = tempFile('results', '');
   const results = () => jsonLines(readFileSync(file, 'utf8').replace(/[^\n]*$/, ''));
   let sent = 0;
@@ -35,14 +40,14 @@ function counter(name) {
            appendFileSync(${JSON.stringify(file)}, lines.join(''));
          } }) });
          export default topology('${name}', (t) => {
-           const numbers = t.source('in', fromMqtt('${name}/#')).pipe('parse', map(({ payload }) => {
+           const numbers = t.source('in', fromMqtt('${name}/#'), ${options}).pipe('parse', map(({ payload }) => {
              const n = Number(Buffer.from(payload).toString());
              if (n === 1) console.log('${name} has begun');
              return n;
-           }));
+           }), ${options});
            numbers.keyBy(() => 'all')
-             .pipe('count', scan(({ count }, n) => ({ n, count: count + 1 }), { n: 0, count: 0 }))
-             .sink('out', toFile);
+             .pipe('count', scan(({ count }, n) => ({ n, count: count + 1 }), { n: 0, count: 0 }), ${options})
+             .sink('out', toFile, ${options});
            ${extra}
          });`,
       ),
@@ -100,8 +105,8 @@ test('under load, an update, broken releases and a rollback leave counts exact, 
       .slice(0, 5),
   ).toEqual([]);
 
-  const invalid = await deploy(meters.release('bad', `throw new Error('a typo');`));
-  expect(invalid).toMatchObject({ code: 1, stderr: expect.stringContaining('a typo') });
+  const invalid = await deploy(meters.release('bad', `console.log('a clue'); throw new Error('a typo');`));
+  expect(invalid).toMatchObject({ code: 1, stderr: expect.stringMatching(/a typo.*a clue/s) });
   const broker = `{ url: 'mqtt://127.0.0.1:${await silentServer()}' }`;
   const neverReady = `t.source('more', fromMqtt('more/#', { broker: ${broker} })).sink('echo', toMqtt());`;
   expect(await deploy(meters.release('bad', neverReady), '--ready-within', '2')).toMatchObject({
@@ -245,3 +250,47 @@ test('a topology passes between run and serve, and its owner can stop, start and
   await server.verb('remove', 'meters', '--delete-data');
   expect(existsSync(join(dataDir, 'meters'))).toBe(false);
 });
+
+test.skipIf(lacks('mosquitto'))(
+  'on an outside broker and a gateway, deploys lose nothing, and deleting a topology ends its sessions',
+  async () => {
+    const broker = await startMosquitto();
+    const [env, gatewayDir] = [{ FRESHET_KEY: randomBytes(32).toString('hex') }, tempDir()];
+    spawnVerb(['node', '--name', 'gateway', '--broker', broker.url, '--data-dir', gatewayDir], { env });
+    const cluster = patientCluster([{ id: 'hub' }, { id: 'gateway', remote: true }]);
+    const server = await startServe(['--broker', broker.url, ...cluster], { env });
+    const deploy = (file, seconds = '90') => server.verb('deploy', file, '--ready-within', seconds);
+    const client = await outsideClient(broker.url);
+    const neverReady = `t.source('more', fromMqtt('more/#', { broker: 'mqtt://127.0.0.1:${await silentServer()}' }), { on: 'hub' })
+      .sink('echo', toMqtt(), { on: 'hub' });`;
+
+    for (const [on, dataDir] of [
+      ['hub', server.dataDir],
+      ['gateway', gatewayDir],
+    ]) {
+      const meters = counter('meters', { on });
+      expect((await deploy(meters.release('v1'))).stderr).toBe('');
+      const stop = meters.load(client);
+      expect((await deploy(meters.release('v2'))).stderr).toBe('');
+      await until(() => meters.results().at(-1)?.label === 'v2');
+      await stop();
+      await meters.expectExact();
+      if (on === 'gateway') {
+        expect((await server.verb('rollback', '--with-state')).stderr).toMatch(/standalone.*version 2 is running\n/);
+        expect((await deploy(meters.release('bad', neverReady), '5')).stderr).toContain(
+          'version 2 is running, but the state stays as the failed version left it',
+        );
+        await meters.send(client);
+        await meters.expectExact();
+      }
+
+      const [{ clientId }] = sessionsIn(join(dataDir, 'stores/mqtt-sessions'));
+      expect(await server.verb('remove', '--delete-data')).toMatchObject({ code: 0, stderr: '' });
+      const visitor = mqtt.connect(broker.url, { clientId, clean: false });
+      const [{ sessionPresent }] = await once(visitor, 'connect');
+      await visitor.endAsync(true);
+      expect(sessionPresent).toBe(false);
+      expect(existsSync(join(gatewayDir, 'node/topologies/meters'))).toBe(false);
+    }
+  },
+);

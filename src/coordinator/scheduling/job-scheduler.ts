@@ -42,7 +42,7 @@ export interface SchedulerContext {
   createPlacer: (host: PlacerHost) => Placer;
   notice: (notice: Notice) => void;
   warn: (message: string) => void;
-  /** A region has started or stopped running. */
+  /** A region has started or stopped running, or the placement has changed. */
   onStateChange: () => void;
   onFault: (message: string) => void;
   onNodeFault: (member: Member, error: unknown) => void;
@@ -226,6 +226,8 @@ export class JobScheduler {
     const notice = describeChange(this.placement, placement);
     this.placement = placement;
     if (notice) context.notice(notice);
+    // A standalone region may have been running all along, and an idle node sends no further report.
+    context.onStateChange();
   }
 
   /** The placer explains a move only once, so a postponed plan passes its explanation on. */
