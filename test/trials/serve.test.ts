@@ -276,7 +276,9 @@ test.skipIf(lacks('mosquitto'))(
       await stop();
       await meters.expectExact();
       if (on === 'gateway') {
-        expect((await server.verb('rollback', '--with-state')).stderr).toMatch(/standalone.*version 2 is running\n/);
+        expect((await server.verb('rollback', '--with-state')).stderr).toMatch(
+          /standalone.*version 2 is running\n/,
+        );
         expect((await deploy(meters.release('bad', neverReady), '5')).stderr).toContain(
           'version 2 is running, but the state stays as the failed version left it',
         );

@@ -161,7 +161,7 @@ function waitAt(
   stream: Progress,
   { arrivalVariability, isLogged }: { arrivalVariability?: number; isLogged?: boolean } = {},
 ): Progress {
-  const { rate, utilisation } = queue;
+  const { utilisation } = queue;
   if (utilisation === 0) return stream;
   const purity = purityAt(queue, stream);
   const station = { ...queue, arrivalVariability: arrivalVariability ?? variabilityAt(queue, stream) };
