@@ -1,10 +1,10 @@
 // V8 doubles its young generation whenever enough objects have survived it, so a process that lives long enough ends
-// up with two semi-spaces of 16 MB, whatever it does. That is about half of the memory of a small node.
+// up with two semi-spaces of 16 MB, whatever it does. That is about half of the memory of a small process.
 import { PerformanceObserver } from 'node:perf_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 
-/** For a process that handles messages. With 1 MB, each message would take a fifth more CPU time. */
-export const BUSY_SEMI_SPACE_MB = 4;
+/** By what the process does. A node has no limit, since 4 MB would cost `stats` about a quarter of its throughput. */
+export const SEMI_SPACE_MB = { server: 1, broker: 4, node: Infinity };
 
 let limitMb = 0;
 

@@ -2,7 +2,6 @@
 import { type ChildProcess, fork, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
-import { BUSY_SEMI_SPACE_MB } from '../../platform/heap.js';
 import type { Logger } from '../../platform/logger.js';
 import type { Print } from './node-process.js';
 
@@ -17,7 +16,6 @@ export interface ChildOptions {
 
 export function forkNode(id: string, { print, markerFd, log }: ChildOptions): ChildProcess {
   const child = fork(ENTRY, [id], {
-    execArgv: [`--max-semi-space-size=${BUSY_SEMI_SPACE_MB}`, ...process.execArgv],
     serialization: 'advanced',
     stdio: ['ignore', 'pipe', 'pipe', 'ipc', markerFd ?? 'ignore'],
     // Its own process group keeps a terminal's Ctrl-C from the node, so that its jobs can drain.
