@@ -59,7 +59,7 @@ export const FAULTS = {
     external.onPowerCut(machine.disk);
   },
   'node stop': ({ fleet }, victim) =>
-    fleet.processes.get(victim)!.after(0, () => void fleet.stopRemote(victim)),
+    fleet.processes.get(victim)?.after(0, () => void fleet.stopRemote(victim)),
   pause: ({ fleet }, victim, ms) => fleet.processes.get(victim)?.pause(ms),
   'rival coordinator'({ world, fleet, design }, _, ms) {
     // A lock keeps a second run off the logs of local nodes.
