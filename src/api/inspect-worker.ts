@@ -8,4 +8,6 @@ process.on('uncaughtException', () => {});
 
 const { bundle, steps } = workerData as { bundle: Bundle; steps: string[] };
 const topology = await importBundle(bundle);
-parentPort!.postMessage(await inspectSteps(uninspected(topology).filter(({ name }) => steps.includes(name))));
+const findings = await inspectSteps(uninspected(topology).filter(({ name }) => steps.includes(name)));
+// The answer gets this thread terminated. Node 26 crashes if that happens while an asynchronous module is finishing.
+setImmediate(() => parentPort!.postMessage(findings));

@@ -48,7 +48,7 @@ test.skipIf(lacks('mosquitto'))(
 test('the LoRaWAN example announces its entities on simulated input', async () => {
   const run = await startRun('examples/lorawan/topology.ts', ['--simulate', '--nodes', '1']);
   const home = await outsideClient(run.brokerUrl, 'simulated/homeassistant/#');
-  await until(() => home.json().some(({ name }) => name === 'moisture threshold'));
+  await until(() => home.json().some(({ name }) => name === 'moisture dry'));
   expect(home.json()).toContainEqual(expect.objectContaining({ name: 'moisture', unit_of_measurement: '%' }));
   expect(await run.stop()).toBe(0);
 });
