@@ -57,10 +57,13 @@ export function joined(packets: readonly Buffer[]): Buffer {
 /** The first id after `last` that is not in use. */
 export function nextPacketId(last: number, inUse: ReadonlyMap<number, unknown>): number {
   let id = last;
-  do id = (id % 0xffff) + 1;
+  do id = packetIdAfter(id);
   while (inUse.has(id));
   return id;
 }
+
+/** Packet ids run from 1 to 65,535, and then start again. */
+export const packetIdAfter = (id: number): number => (id % 0xffff) + 1;
 
 /** Returns a function that takes a connection's bytes in order, and returns false once a packet is over `maxBytes`. */
 export function packetSizeGuard(maxBytes: number): (chunk: Uint8Array) => boolean {

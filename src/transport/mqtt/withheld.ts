@@ -2,12 +2,12 @@
 // message that is discarded in this way stays in the session, and is sent again only on a new connection. So a
 // subscriber that has been that far behind connects again, if the packet ids then skip or the messages stop.
 import { type Cancel, every, systemClock } from '../../platform/clock.js';
+import { packetIdAfter } from './packets.js';
 
 /** Mosquitto's default queue of 1,000 packets, less room for the PINGRESPs among them. */
 const FAR_BEHIND = 900;
 /** Close to the 65,535 messages that can be in flight, beyond which a broker's drops are final. */
 const NEARLY_FULL = 60_000;
-const MAX_PACKET_ID = 65_535;
 const SILENCE_MS = 1_000;
 
 interface WithheldEvents {
@@ -22,8 +22,6 @@ export interface Backlog {
   length: number;
   lastId: number;
 }
-
-const follows = (id: number, before: number): boolean => id === (before % MAX_PACKET_ID) + 1;
 
 /** Watches the QoS 1 messages of one connection. */
 export class WithheldDetector {
@@ -53,7 +51,7 @@ export class WithheldDetector {
   admits(packetId: number): boolean {
     if (packetId === 0) return true;
     if (this.hasFired) return false;
-    if (follows(packetId, this.lastId)) this.consecutive++;
+    if (packetId === packetIdAfter(this.lastId)) this.consecutive++;
     else if (this.mayHaveMissed) {
       this.fire();
       return false;
@@ -63,7 +61,7 @@ export class WithheldDetector {
     this.behind = ++this.received - this.confirmed;
     const { inherited } = this;
     // A redelivery is already counted.
-    if (inherited && follows(packetId, inherited.lastId))
+    if (inherited && packetId === packetIdAfter(inherited.lastId))
       this.inherited = { length: inherited.length + 1, lastId: packetId };
     if ((this.inherited?.length ?? this.behind) >= NEARLY_FULL) this.events.onOverflow();
     return true;
