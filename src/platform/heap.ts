@@ -6,6 +6,7 @@ import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 /** By what the process does. A node has no limit, since 4 MB would cost `stats` about a quarter of its throughput. */
 export const SEMI_SPACE_MB = { server: 1, broker: 4, node: Infinity };
 
+const collections = new PerformanceObserver(applyLimit);
 let limitMb = 0;
 
 function applyLimit(): void {
@@ -16,7 +17,8 @@ function applyLimit(): void {
 
 /** Does what `--max-semi-space-size` does, which has no effect once a process has started. The highest limit holds. */
 export function limitSemiSpace(mb: number): void {
-  if (limitMb === 0) new PerformanceObserver(applyLimit).observe({ type: 'gc' });
+  if (limitMb === 0) collections.observe({ type: 'gc' });
   limitMb = Math.max(limitMb, mb);
   applyLimit();
+  if (limitMb === Infinity) collections.disconnect();
 }
