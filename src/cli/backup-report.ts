@@ -1,8 +1,7 @@
 import { FreshetError } from '../platform/errors.js';
-import { printable } from '../platform/logger.js';
 import type { BackupOutcome } from '../tools/backup/backup.js';
 import { counted } from './format.js';
-import { printJson } from './output.js';
+import { printJson, warn } from './output.js';
 import { exitSoon, stopOnSignal } from './signals.js';
 
 /** Runs a backup or a restore, which Ctrl-C may interrupt, and prints its outcome. */
@@ -16,7 +15,7 @@ export async function reportCopy(
     exitSoon();
     throw signal.aborted ? new FreshetError(`interrupted, so ${to} is unchanged`) : error;
   });
-  for (const warning of warnings) console.error(`freshet: ${printable(warning)}`);
+  for (const warning of warnings) warn(warning);
   if (json) return printJson({ time, files, bytes, warnings });
   const size = `${(bytes / 1e6).toFixed(1)} MB`;
   console.log(`${did} ${counted(files, 'file')} (${size}) to ${to}, as of ${new Date(time).toISOString()}.`);

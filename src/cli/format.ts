@@ -4,6 +4,12 @@ export const quoted = (text: string): string =>
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
+/** A whole number, with commas between its thousands. */
+export const grouped = (value: number): string => Math.round(value).toLocaleString('en-US');
+
+export const groupedCount = (count: number, noun: string): string =>
+  `${grouped(count)} ${noun}${count === 1 ? '' : 's'}`;
+
 /** Lines up the columns of a table. Columns from `rightFrom` on are aligned to the right. */
 export function aligned(rows: string[][], rightFrom = Infinity): string[] {
   const widths = rows[0]!.map((_, column) => Math.max(...rows.map((row) => row[column]!.length)));

@@ -2,6 +2,7 @@
 import { Console } from 'node:console';
 import { once } from 'node:events';
 import { codeOf } from '../platform/errors.js';
+import { printable } from '../platform/logger.js';
 
 /** A write to a terminal that has closed fails with EIO. For a file, that code means a faulty disk. */
 const hasReaderLeft = (error: Error): boolean => codeOf(error) === (process.stdout.isTTY ? 'EIO' : 'EPIPE');
@@ -31,6 +32,8 @@ export function ignoreClosedOutput(): void {
 export function printJson(value: unknown): void {
   process.stdout.write(`${JSON.stringify(value)}\n`);
 }
+
+export const warn = (message: string): void => console.error(`freshet: ${printable(message)}`);
 
 /** A promise to wait for while standard output is full. `guardOutput` deals with write errors. */
 export function outputDrained(): Promise<void> | undefined {

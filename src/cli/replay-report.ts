@@ -9,7 +9,8 @@ import type { Range } from '../tools/replay/range.js';
 import type { Outcome, Progress } from '../tools/replay/replay.js';
 import type { Scope } from '../tools/replay/scope.js';
 import type { Tuple } from '../runtime/tuple.js';
-import type { ReplayListener } from '../tools/replay-environment.js';
+import type { ReplayListener } from '../tools/replay/environment.js';
+import { groupedCount } from './format.js';
 import { outputDrained } from './output.js';
 
 const PROGRESS_MS = 2_000;
@@ -18,8 +19,6 @@ const REJECTIONS_SHOWN = 10;
 
 const log = stderrLogger();
 const date = (time: number): string => new Date(time).toJSON() ?? String(time);
-const counted = (count: number, noun: string): string =>
-  `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
 function jsonOf(value: unknown): string {
   try {
@@ -61,7 +60,10 @@ export class ReplayReport implements ReplayListener {
     this.shownAt = now;
     const doing =
       time < this.range.from ? 'warming' : time < this.range.to ? 'replaying' : 'looking for late data';
-    log('info', `${Math.floor(100 * share)}%: ${doing} at ${date(time)}, ${counted(records, 'record')} read`);
+    log(
+      'info',
+      `${Math.floor(100 * share)}%: ${doing} at ${date(time)}, ${groupedCount(records, 'record')} read`,
+    );
   }
 
   onGap(source: string, { since, until }: Gap): void {
@@ -100,15 +102,15 @@ export class ReplayReport implements ReplayListener {
           : 'since part of the input may no longer be kept, or came before --warm-from';
       log(
         'warn',
-        `${step}: left out ${counted(count, 'window')} between ${date(start)} and ${date(end)}, ${why}`,
+        `${step}: left out ${groupedCount(count, 'window')} between ${date(start)} and ${date(end)}, ${why}`,
       );
     }
     for (const [step, count] of this.rejectionsByStep)
-      log('warn', `${step} rejected ${counted(count, 'tuple')}`);
+      log('warn', `${step} rejected ${groupedCount(count, 'tuple')}`);
     const outputs = [...this.resultsBySink].map(
       ([sink, count]) =>
-        `${counted(count, 'result')} ${this.written.includes(sink) ? 'written to' : 'printed for'} ${sink}`,
+        `${groupedCount(count, 'result')} ${this.written.includes(sink) ? 'written to' : 'printed for'} ${sink}`,
     );
-    log('info', `replayed ${counted(records, 'record')}: ${outputs.join(', ')}`);
+    log('info', `replayed ${groupedCount(records, 'record')}: ${outputs.join(', ')}`);
   }
 }

@@ -76,7 +76,7 @@ export interface CoordinatorOptions {
   log: Logger;
   openBus: OpenBus;
   createPlacer(host: PlacerHost): Placer;
-  /** Gets each event, and a decision's again once its outcome has been measured. */
+  /** Gets each event. An event with a decision comes a second time, once its outcome has been measured. */
   onEvent?: (event: TimelineEvent) => void;
 }
 
@@ -89,7 +89,7 @@ export class Coordinator {
   /** Rejects when the run cannot continue. It never resolves. */
   readonly failure: Promise<never>;
   /** Says why the embedded broker makes publishers wait, if it does. */
-  holdUp: (() => string | undefined) | undefined;
+  whyPublishersWait: (() => string | undefined) | undefined;
   /** What the placement file says, if there is one. */
   pins: Pins | undefined;
   private readonly health = new HealthMonitor();
@@ -283,7 +283,7 @@ export class Coordinator {
       monotonic: endpoint.clock.monotonic(),
       isStarting: phase !== 'running',
       hasBroker: endpoint.connected,
-      holdUp: this.holdUp?.(),
+      whyPublishersWait: this.whyPublishersWait?.(),
       deadLetters: this.deadLetters(),
     });
     for (const change of changes) timeline.addHealthChange(change);

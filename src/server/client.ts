@@ -18,14 +18,6 @@ export const nothingRunning = (dataDir: string): FreshetError =>
     `nothing is running in ${resolve(dataDir)}: start \`freshet serve\`, or give its --data-dir`,
   );
 
-/** The folder of the live `serve`, if there is one, and then that of each live `run`. */
-export function liveServers(dataDir: string): JobFolder[] {
-  const server = serverFolderOf(dataDir);
-  const serverPid = liveRunOf(server)?.pid;
-  const runs = jobFoldersIn(dataDir).filter((job) => ![undefined, serverPid].includes(liveRunOf(job)?.pid));
-  return serverPid ? [server, ...runs] : runs;
-}
-
 /** The folder of the live `serve`. */
 export function findServer(dataDir: string): JobFolder {
   const server = serverFolderOf(dataDir);
@@ -65,8 +57,11 @@ function lost(error: unknown): never {
   );
 }
 
-/** Uses `node:http`, because `fetch` would time out on a long command. */
-async function ask(folder: JobFolder, path: string, body?: string): Promise<IncomingMessage> {
+/**
+ * `path` is relative to the routes of the job or server that `folder` belongs to. Any status but 200 is an error.
+ * Uses `node:http`, because `fetch` would time out on a long command.
+ */
+async function ask<T>(folder: JobFolder, path: string, body?: string): Promise<T> {
   const url = liveRunOf(folder)?.http;
   if (!url) throw nothingRunning(folder.dataDir);
   const headers = { authorization: `Bearer ${readToken(folder)}`, 'content-type': 'application/json' };
@@ -75,22 +70,17 @@ async function ask(folder: JobFolder, path: string, body?: string): Promise<Inco
   const options = { path: pathname.replace(/\/$/, '') + path, headers, agent: false };
   const sent = request(origin, { ...options, method: body === undefined ? 'GET' : 'POST' });
   const [response] = (await once(sent.end(body), 'response').catch(lost)) as [IncomingMessage];
-  if (response.statusCode !== 200) throw new FreshetError((await text(response).catch(lost)).trim());
-  return response;
+  const answer = await text(response).catch(lost);
+  if (response.statusCode !== 200) throw new FreshetError(answer.trim());
+  return JSON.parse(answer) as T;
 }
 
-/** `path` is relative to the routes of the job or server that `folder` belongs to. Any status but 200 is an error. */
-export const get = (folder: JobFolder, path: string): Promise<IncomingMessage> => ask(folder, path);
+export const getJson = <T>(folder: JobFolder, path: string): Promise<T> => ask(folder, path);
 
-export async function getJson<T>(folder: JobFolder, path: string): Promise<T> {
-  return JSON.parse(await text(await get(folder, path)).catch(lost)) as T;
-}
-
-export async function sendCommand<Name extends keyof Commands>(
+export function sendCommand<Name extends keyof Commands>(
   folder: JobFolder,
   name: Name,
   argument: Signature<Commands[Name]>[0],
 ): Promise<Signature<Commands[Name]>[1]> {
-  const response = await ask(folder, CONTROL_PATH + name, JSON.stringify(argument));
-  return JSON.parse(await text(response).catch(lost)) as Signature<Commands[Name]>[1];
+  return ask(folder, CONTROL_PATH + name, JSON.stringify(argument));
 }

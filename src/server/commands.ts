@@ -1,4 +1,5 @@
-// What the command line, and in part the dashboard, may ask of a live `run` or `serve`. `client.ts` sends these, and `http/control.ts` admits them.
+// What the command line, and in part the dashboard, may ask of a live `run` or `serve`.
+// `client.ts` sends these, and `http/control.ts` admits them.
 import { z } from 'zod';
 import { nameSchema } from '../api/options.js';
 import { FreshetError } from '../platform/errors.js';

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import type { BrokerSettings } from '../api/context.js';
 import { Serial } from '../platform/async.js';
-import { backoffMs, pause, systemClock } from '../platform/clock.js';
+import { pause, systemClock } from '../platform/clock.js';
 import { ensure } from '../platform/collections.js';
 import { asError, FreshetError, messageOf } from '../platform/errors.js';
 import { lockFolder } from '../platform/lock.js';
@@ -14,8 +14,9 @@ import type { ServerConfig } from './config.js';
 import { chooseJob, type JobFolder, meaningsOf, partsOfName, pathIn, serverFolderOf } from './job-folder.js';
 import { expectedSources } from './job/expected-sources.js';
 import { JobIndex } from './job/job-index.js';
-import { type Job, READY_WITHIN_MS, RETRY_MS } from './job/job.js';
+import { type Job, READY_WITHIN_MS } from './job/job.js';
 import { JobRegistry, type SharedServices } from './job/registry.js';
+import { retryDelayMs } from './job/retry.js';
 import { healthAfter, jobNameOf, type JobSummary, summaryOf } from './job/status.js';
 import { createVersion, type JobVersion } from './job/version.js';
 import { LocalNodes } from './nodes/local-nodes.js';
@@ -50,7 +51,7 @@ export class JobManager implements SharedServices {
   private readonly index: JobIndex;
   /** The stored jobs that cannot be taken up yet, and why. */
   private readonly unavailable = new Map<string, Job['failure']>();
-  /** By job: a queue, so that deploys, rollbacks and removals take turns. */
+  /** By job: a queue, so that its deploys, rollbacks and removals run one at a time. */
   private readonly queues = new Map<string, Serial>();
   private readonly cleanUps: (() => unknown)[] = [];
 
@@ -149,14 +150,14 @@ export class JobManager implements SharedServices {
     });
     const file = { source, files: [], ...described };
     const version = createVersion(file, { ...this.registry.jobConfig(settings), fresh, discard });
-    return this.change(version.folder, fresh, (job) => {
+    return this.hostAndApply(version.folder, fresh, (job) => {
       for (const line of printed) job.print(...line);
       return job.deploy(version, readyWithinMs ?? READY_WITHIN_MS);
     });
   }
 
   rollback(job: Job, { withState, readyWithinMs }: { withState: boolean; readyWithinMs?: number }) {
-    return this.inTurn(job.folder, async () => {
+    return this.enqueue(job.folder, async () => {
       await job.rollback(withState, readyWithinMs);
       return summaryOf(job.status());
     });
@@ -165,7 +166,7 @@ export class JobManager implements SharedServices {
   /** Also takes up a job that has been removed, or that only `run` has run. */
   async start(name: string | undefined): Promise<JobSummary> {
     this.assertIsServer('start a topology in');
-    return this.change(await this.folderOf(name), false, (job) => job.start());
+    return this.hostAndApply(await this.folderOf(name), false, (job) => job.start());
   }
 
   /** Stops hosting a job. Its data and versions stay, unless `deleteData` is set. */
@@ -175,7 +176,7 @@ export class JobManager implements SharedServices {
   ): Promise<{ topology: string; warnings: string[] }> {
     this.assertIsServer('remove a topology from');
     const folder = await this.folderOf(name);
-    return this.inTurn(folder, async () => {
+    return this.enqueue(folder, async () => {
       const job = await this.host(folder);
       const mayBeRemote = !!this.config.clusterKey;
       const { wanted } = job.store.record;
@@ -185,7 +186,7 @@ export class JobManager implements SharedServices {
       const isUnreached = mayBeRemote && !job.execution && (deleteData || wanted !== undefined);
       const [timeline, since] = [job.execution?.coordinator.timeline, systemClock.now()];
       await job.close({ removed: true, deleteData });
-      await this.index.delete(folder).finally(() => this.registry.letGo(folder));
+      await this.index.delete(folder).finally(() => this.registry.unhostForGood(folder));
       const warnings = [
         ...(isUnreached ? ['it was not running, so remote nodes keep whatever they have of it'] : []),
         ...(timeline?.events ?? []).flatMap(({ kind, time, message }) =>
@@ -226,7 +227,7 @@ export class JobManager implements SharedServices {
     await Promise.all([...this.jobs.values()].map((job) => job.close().catch(warn)));
   }
 
-  /** Closing a job ends the commands that wait for it. One that was under way may still have hosted another. */
+  /** Closes the jobs twice: the first time ends the commands that wait for them, and such a command may yet host a job. */
   private async dropJobs(): Promise<void> {
     await this.closeJobs();
     await Promise.all([...this.queues.values()].map((queue) => queue.run(() => {})));
@@ -245,7 +246,7 @@ export class JobManager implements SharedServices {
     return chooseJob(isHosted ? hosted : await this.index.list(), asked, this.config.dataDir);
   }
 
-  private inTurn<T>({ name }: JobFolder, action: () => Promise<T>): Promise<T> {
+  private enqueue<T>({ name }: JobFolder, action: () => Promise<T>): Promise<T> {
     return ensure(this.queues, name, () => new Serial()).run(action);
   }
 
@@ -255,9 +256,13 @@ export class JobManager implements SharedServices {
     return job;
   }
 
-  /** Hosts the job if need be, and acts on it. A job that is not wanted afterwards is let go. */
-  private change(folder: JobFolder, fresh: boolean | undefined, action: (job: Job) => Promise<unknown>) {
-    return this.inTurn(folder, async () => {
+  /** Hosts the job if need be, and acts on it. If it was not deployed before and does not run now, it is unhosted again. */
+  private hostAndApply(
+    folder: JobFolder,
+    fresh: boolean | undefined,
+    action: (job: Job) => Promise<unknown>,
+  ) {
+    return this.enqueue(folder, async () => {
       const job = await this.host(folder, fresh);
       const wasDeployed = !!job.store.record.wanted;
       try {
@@ -266,7 +271,7 @@ export class JobManager implements SharedServices {
         return summaryOf(job.status());
       } finally {
         if (!wasDeployed && job.store.record.wanted !== 'running')
-          await job.close({ removed: true }).finally(() => this.registry.letGo(folder));
+          await job.close({ removed: true }).finally(() => this.registry.unhostForGood(folder));
       }
     });
   }
@@ -275,7 +280,7 @@ export class JobManager implements SharedServices {
   private async resume(folder: JobFolder, failures = 0): Promise<void> {
     const { signal } = this.stopRequest;
     try {
-      await this.inTurn(folder, async () => {
+      await this.enqueue(folder, async () => {
         const isDue = !signal.aborted && !this.standby && !this.jobs.has(folder.name);
         if (isDue && (await this.index.isDeployed(folder))) {
           this.election?.assertMayHost(folder.name);
@@ -287,18 +292,18 @@ export class JobManager implements SharedServices {
       if (failures === 0) this.log('error', `"${folder.name}" cannot start yet: ${messageOf(error)}`);
       const since = this.unavailable.get(folder.name)?.since ?? systemClock.now();
       this.unavailable.set(folder.name, { error, since });
-      const waitMs = backoffMs(failures + 1, RETRY_MS.first, RETRY_MS.max);
+      const waitMs = retryDelayMs(failures + 1);
       void pause(systemClock, waitMs, signal).then(() => this.resume(folder, failures + 1));
     }
   }
 
-  /** The broker takes every job's sessions as it opens, since it listens before the deployed jobs are known. */
+  /** The broker opens before the deployed jobs are known, so it takes every job's sessions. This gives back the others'. */
   private async releaseUnhostedSessions(): Promise<void> {
     for (const name of this.embedded?.jobs() ?? []) {
       const folder = { ...serverFolderOf(this.config.dataDir), name };
-      await this.inTurn(
+      await this.enqueue(
         folder,
-        async () => this.jobs.has(name) || this.unavailable.has(name) || this.registry.letGo(folder),
+        async () => this.jobs.has(name) || this.unavailable.has(name) || this.registry.unhostForGood(folder),
       );
     }
   }

@@ -46,7 +46,7 @@ function rejecting(inputAt) {
 describe('health', () => {
   const faults = [
     ['failing', 'broker-unreachable', { hasBroker: false }],
-    ['failing', 'publishers-held', { holdUp: 'the disk is full' }],
+    ['failing', 'publishers-held', { whyPublishersWait: 'the disk is full' }],
     ['failing', 'source-disconnected', { logs: [log({ connected: false })] }],
     ['failing', 'log-full', { logs: [log({ full: true })] }],
     ['degraded', 'log-full', { logs: [log({ full: true, isSource: false })] }],

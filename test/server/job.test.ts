@@ -103,6 +103,14 @@ test('a job deploys, runs, and drains when it is stopped', async () => {
   expect(timers()).toEqual([]);
 });
 
+test('a job whose drain fails is stopped all the same, and says why', async () => {
+  const { job, run } = await open();
+  await run('v1');
+  job.execution.stop = () => Promise.reject(new Error('disk gone'));
+  await expect(job.stop()).rejects.toThrow('disk gone');
+  expect(job.status()).toMatchObject({ state: 'stopped', ready: false });
+});
+
 test('a version that becomes ready after the stop never runs', async () => {
   const { job, states, deploy, outcomes } = await open();
   await deploy('v1');

@@ -1,13 +1,10 @@
 // `plan TOPOLOGY`: a dry run's plan as text, JSON or a picture.
 import { writeFile } from 'node:fs/promises';
 import { describeOverload } from '../../coordinator/placement/move-benefit.js';
-import { BROKER } from '../../coordinator/placement/problem.js';
-import { evaluate } from '../../planner-service/index.js';
 import { stderrLogger } from '../../platform/logger.js';
 import { type DryRun, dryRun, type DryRunConfig } from '../../tools/plan/dry-run.js';
 import { aligned } from '../format.js';
 import { printJson } from '../output.js';
-import type { ShownPlan } from './text.js';
 
 const rounded = (ms: number): number => Number(ms.toPrecision(3));
 
@@ -18,41 +15,28 @@ export async function explain(
 ): Promise<void> {
   const { algorithm } = config;
   const result = await dryRun(file, config, stderrLogger());
-  const { problem, locations, forecast, plan } = result;
-  const shown = shownPlanOf(result);
-  const { criticalPath } = evaluate(problem, shown.placement, { implementations: shown.implementations });
+  const { problem, locations, forecast, plan, choices, criticalPath } = result;
   if (flags.json) {
     printJson({
       algorithm,
       cost: rounded(Math.max(0, ...forecast.costs.values())),
       placement: Object.fromEntries([...locations].map(([task, { node }]) => [task, node])),
-      implementations: shown.implementations,
+      implementations: choices.implementations,
       predicted: Object.fromEntries([...forecast.latencies].map(([sink, ms]) => [sink, rounded(ms)])),
       criticalPath,
       load: rounded(forecast.fullest.share),
       iterations: plan?.iterations ?? 0,
       optimal: plan?.optimal ?? algorithm !== 'round-robin',
     });
-  } else console.log(linesOf(result, algorithm, criticalPath).join('\n'));
+  } else console.log(linesOf(result, algorithm).join('\n'));
   if (flags.svg === undefined) return;
   const { planAsSvg } = await import('./svg.js');
-  await writeFile(flags.svg, planAsSvg(problem, shown, { unit: 'ms' }));
-}
-
-function shownPlanOf({ problem, locations }: DryRun): ShownPlan {
-  const implementations = [...locations].flatMap(([task, { implementation }]) =>
-    implementation === undefined ? [] : [[task, implementation] as const],
-  );
-  return {
-    placement: Object.fromEntries(problem.operators.map(({ id }) => [id, locations.get(id)?.node ?? BROKER])),
-    implementations: Object.fromEntries(implementations),
-  };
+  await writeFile(flags.svg, planAsSvg(problem, choices, { unit: 'ms' }));
 }
 
 function linesOf(
-  { topology, locations, forecast, unswitched }: DryRun,
+  { topology, locations, forecast, unswitched, criticalPath }: DryRun,
   algorithm: string,
-  criticalPath: string[],
 ): string[] {
   const tasks = [...locations].map(([task, { node, implementation = '' }]) => [
     `${criticalPath.includes(task) ? '*' : ' '} ${task}`,

@@ -1,19 +1,16 @@
 // A run's status as lines that read as well in a log file as on a terminal.
 import { printable } from '../../platform/logger.js';
 import type { LatencySummary, Status, TaskStatus } from '../../protocol/status.js';
-import { aligned } from '../format.js';
+import { aligned, grouped, groupedCount } from '../format.js';
 
 const MAX_ROWS = 40;
 const MAX_RESULT_CHARS = 110;
 /** Reasons for a drop that are not a loss: the source had the message already, or was told to leave it out. */
 const SKIPS = ['redelivered', 'retained', 'excluded'];
 
-const count = (value: number): string => Math.round(value).toLocaleString('en-US');
-const countOf = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
-
 function ms(value: number | null): string {
   if (value === null) return '-';
-  return value >= 100 ? count(value) : value.toFixed(value >= 10 ? 1 : 2);
+  return value >= 100 ? grouped(value) : value.toFixed(value >= 10 ? 1 : 2);
 }
 
 function table(rows: string[][]): string[] {
@@ -78,12 +75,12 @@ export function progressLine(status: Status): string {
   const backlog = backlogOf(status);
   const [worst] = status.health.problems;
   const parts = [
-    `in ${count(input)}/s`,
-    `out ${count(output)}/s`,
+    `in ${grouped(input)}/s`,
+    `out ${grouped(output)}/s`,
     status.recentLatency.count > 0 ? `latency ${latencyText(status.recentLatency)}` : whyNoResults(status),
-    backlog > Math.max(100, input) && `backlog ${count(backlog)}`,
-    failed > 0 && `rejected ${count(failed)}`,
-    dropped > 0 && `dropped ${count(dropped)}`,
+    backlog > Math.max(100, input) && `backlog ${grouped(backlog)}`,
+    failed > 0 && `rejected ${grouped(failed)}`,
+    dropped > 0 && `dropped ${grouped(dropped)}`,
     worst && `${worst.severity.toUpperCase()}: ${printable(worst.message)}`,
   ];
   return parts.filter(Boolean).join('   ');
@@ -104,23 +101,23 @@ export function resultLines(sinks: Status['sinks']): string[] {
 
 export function summaryLines(status: Status): string[] {
   const row = (name: string, { count: results, p50, p99, max }: LatencySummary, predicted: number | null) => {
-    return [name, count(results), ...[p50, p99, max, predicted].map(ms)];
+    return [name, grouped(results), ...[p50, p99, max, predicted].map(ms)];
   };
   const losses = status.tasks.flatMap(({ id, failed, drops, expired, evicted }) => [
-    ...(failed > 0 ? [`  ${id} rejected ${count(failed)}`] : []),
-    ...(expired > 0 ? [`  ${id} forgot ${countOf(expired, 'key')}: unused for longer than ttlMs`] : []),
-    ...(evicted > 0 ? [`  ${id} forgot ${countOf(evicted, 'key')}: over maxKeys`] : []),
+    ...(failed > 0 ? [`  ${id} rejected ${grouped(failed)}`] : []),
+    ...(expired > 0 ? [`  ${id} forgot ${groupedCount(expired, 'key')}: unused for longer than ttlMs`] : []),
+    ...(evicted > 0 ? [`  ${id} forgot ${groupedCount(evicted, 'key')}: over maxKeys`] : []),
     ...Object.entries(drops).map(
       ([reason, dropped]) =>
-        `  ${id} ${SKIPS.includes(reason) ? 'skipped' : 'dropped'} ${count(dropped)}: ${printable(reason)}`,
+        `  ${id} ${SKIPS.includes(reason) ? 'skipped' : 'dropped'} ${grouped(dropped)}: ${printable(reason)}`,
     ),
   ]);
   const filters = status.tasks.flatMap(({ id, filtered, received }) =>
-    filtered > 0 ? `  ${id} filtered out ${count(filtered)} of ${count(received)}` : [],
+    filtered > 0 ? `  ${id} filtered out ${grouped(filtered)} of ${grouped(received)}` : [],
   );
   const left = backlogOf(status);
   return [
-    `${status.topology} took in ${countOf(sum(status, 'received', 'source'), 'message')}. End-to-end latency, in ms:`,
+    `${status.topology} took in ${groupedCount(sum(status, 'received', 'source'), 'message')}. End-to-end latency, in ms:`,
     ...table([
       ['sink', 'results', 'p50', 'p99', 'max', 'predicted'],
       ...status.sinks.map(({ id, latency, predicted }) => row(id, latency, predicted)),
@@ -128,7 +125,7 @@ export function summaryLines(status: Status): string[] {
     ]),
     ...[...losses, ...filters].slice(0, MAX_ROWS),
     ...(left > 0
-      ? [`${count(left)} ${left === 1 ? 'record is' : 'records are'} still in the logs, for the next run.`]
+      ? [`${grouped(left)} ${left === 1 ? 'record is' : 'records are'} still in the logs, for the next run.`]
       : []),
   ];
 }

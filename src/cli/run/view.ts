@@ -12,6 +12,11 @@ const SLOWING = 1.25;
 
 const print = (lines: string[]): void => void process.stdout.write(`${lines.join('\n')}\n`);
 
+export function showFinalStatus(status: Status, { json }: RunFlags): void {
+  if (json) printJson(status);
+  else print(['', ...summaryLines(status)]);
+}
+
 /** Prints a job's progress on standard output. With `--json`, it prints the status, one a line. */
 export class JobView {
   private cancelUpdate: Cancel | undefined;
@@ -23,25 +28,18 @@ export class JobView {
     private readonly job: Job,
     private readonly dashboardUrl: string,
     private readonly flags: RunFlags,
-  ) {
-    job.on('state', (state, previous) => {
+  ) {}
+
+  follow(): void {
+    this.job.on('state', (state, previous) => {
       // Updates go on through a rescale, so only a newly started version gets the plan and addresses.
       if (state === 'running' && previous !== 'rescaling') this.showStart();
     });
-    job.on('draining', () => this.cancelUpdate?.());
-  }
-
-  showSummary(status: Status): void {
-    if (this.flags.json) printJson(status);
-    else print(['', ...summaryLines(status)]);
-  }
-
-  private status(): Status {
-    return this.job.status();
+    this.job.on('draining', () => this.cancelUpdate?.());
   }
 
   private showStart(): void {
-    const status = this.status();
+    const status = this.job.status();
     if (this.flags.json) printJson(status);
     else {
       const addresses = [`Broker     ${status.broker}`, `Dashboard  ${this.dashboardUrl}`];
@@ -61,8 +59,8 @@ export class JobView {
   private updateAfter(ms: number): void {
     this.cancelUpdate = systemClock.after(ms, () => {
       this.updateAfter(Math.min(UPDATE_MS.max, ms * SLOWING));
-      if (this.flags.json) printJson(this.status());
-      else this.showProgress(this.status());
+      if (this.flags.json) printJson(this.job.status());
+      else this.showProgress(this.job.status());
     });
   }
 

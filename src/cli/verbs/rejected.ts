@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
 import type { StoredLetter } from '../../api/letter.js';
 import { spellOut } from '../../formats/readable-json.js';
-import { decode } from '../../platform/codec.js';
 import { printable } from '../../platform/logger.js';
 import { findJobFolder, type JobFolder } from '../../server/job-folder.js';
+import { valueOfLetter } from '../../server/letter-value.js';
 import type { LetterFilter } from '../../stores/checkpoints/letter-reader.js';
 import { listDeadLetters, purgeDeadLetters, replayDeadLetters } from '../../tools/dead-letters.js';
 import { checkedBy, dataDirOption, integerIn, jsonOption, repeatable } from '../flags.js';
 import { counted } from '../format.js';
-import { outputDrained, printJson } from '../output.js';
+import { outputDrained, printJson, warn } from '../output.js';
 import { parseTime } from '../time-flag.js';
 
 const MAX_SHOWN = 200;
@@ -24,24 +24,16 @@ interface Flags {
 
 type Action = (folder: JobFolder, filter: LetterFilter, flags: Flags) => Promise<void>;
 
-const warn = (message: string): void => console.error(`freshet: ${printable(message)}`);
-
 const letters = (count: number): string => counted(count, 'dead letter');
 
-function messageIn(value: unknown): { topic: string; payload: Uint8Array } | undefined {
-  const { topic, payload } = Object(value) as Record<string, unknown>;
-  return typeof topic === 'string' && payload instanceof Uint8Array ? { topic, payload } : undefined;
-}
-
 function asJson({ id, time, step, reason, key, origin, value: bytes }: StoredLetter): string {
-  const value = decode(bytes) ?? null;
+  const { value, message } = valueOfLetter(bytes);
   const about = { id: String(id), time, step, reason, key, arrivedAt: Math.floor(origin.at) };
-  return JSON.stringify({ ...about, ...(messageIn(value) ?? { value }) }, spellOut);
+  return JSON.stringify({ ...about, ...(message ?? { value }) }, spellOut);
 }
 
 function asText({ id, time, step, reason, value: bytes }: StoredLetter): string {
-  const value = decode(bytes) ?? null;
-  const message = messageIn(value);
+  const { value, message } = valueOfLetter(bytes);
   const content = message
     ? `${message.topic} ${Buffer.from(message.payload.subarray(0, MAX_SHOWN)).toString()}`
     : JSON.stringify(value, spellOut);

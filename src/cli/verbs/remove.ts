@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
-import { printable } from '../../platform/logger.js';
 import { findServer, sendCommand } from '../../server/client.js';
 import { quoted } from '../format.js';
-import { printJson } from '../output.js';
+import { printJson, warn } from '../output.js';
 import { addJobFlags, type JobFlags } from '../serve/flags.js';
 
 export default function (command: Command): void {
@@ -15,7 +14,7 @@ export default function (command: Command): void {
 async function run(name: string | undefined, flags: JobFlags & { deleteData?: boolean }): Promise<void> {
   const { dataDir, json, deleteData = false } = flags;
   const { topology, warnings } = await sendCommand(findServer(dataDir), 'remove', { name, deleteData });
-  for (const warning of warnings) console.error(`freshet: ${printable(warning)}`);
+  for (const warning of warnings) warn(warning);
   if (json) printJson({ topology, dataDeleted: deleteData, warnings });
   else if (deleteData) console.log(`Removed ${topology}, and deleted its data.`);
   else {

@@ -1,15 +1,15 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { UsageError } from '../../platform/errors.js';
+import { loadTopology } from '../../server/topology-file.js';
+import { runReplay } from '../../tools/replay/environment.js';
 import { replayScopeOf } from '../../tools/replay/scope.js';
 import { addBrokerFlags, type BrokerFlags, describeBroker } from '../broker-flags.js';
 import { dataDirOption, jsonOption, repeatable } from '../flags.js';
 import { sendConsoleToStderr, stopOnClosedOutput } from '../output.js';
-import { runReplay } from '../../tools/replay-environment.js';
 import { ReplayReport } from '../replay-report.js';
 import { exitSoon, stopOnSignal } from '../signals.js';
 import { parseTime } from '../time-flag.js';
-import { loadTopology } from '../../server/topology-file.js';
 
 interface Flags extends BrokerFlags {
   dataDir: string;

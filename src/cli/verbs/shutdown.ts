@@ -1,13 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import { findServer, sendCommand } from '../../server/client.js';
-import { pathIn } from '../../server/job-folder.js';
-import { lockHolder } from '../../platform/lock.js';
+import { shutDownServer } from '../../tools/servers.js';
 import { dataDirOption, jsonOption } from '../flags.js';
 import { printJson } from '../output.js';
 import type { JobFlags } from '../serve/flags.js';
-
-const POLL_MS = 50;
 
 export default function (command: Command): void {
   command
@@ -15,9 +10,7 @@ export default function (command: Command): void {
     .addOption(dataDirOption())
     .addOption(jsonOption())
     .action(async ({ dataDir, json }: JobFlags) => {
-      const server = findServer(dataDir);
-      const { pid } = await sendCommand(server, 'shutdown', {});
-      while (lockHolder(pathIn(server)) === pid) await sleep(POLL_MS);
+      const pid = await shutDownServer(dataDir);
       if (json) printJson({ pid });
       else console.log('The server has stopped.');
     });

@@ -3,15 +3,13 @@ import { printable } from '../../platform/logger.js';
 import type { StateEntry } from '../../state/query/entry.js';
 import { openState } from '../../tools/state.js';
 import { dataDirOption, jsonOption } from '../flags.js';
-import { outputDrained } from '../output.js';
+import { outputDrained, warn } from '../output.js';
 
 interface Flags {
   dataDir: string;
   json?: boolean;
   prefix?: string;
 }
-
-const warn = (message: string): void => console.error(`freshet: ${printable(message)}`);
 
 function asText({ key, node, value, named, truncated }: StateEntry): string {
   const parts = [key || '""', node && `on ${node}`, JSON.stringify(value), named && JSON.stringify(named)];

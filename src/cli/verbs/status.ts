@@ -1,11 +1,10 @@
 import type { Command } from 'commander';
 import { printable } from '../../platform/logger.js';
-import { findLiveJob, getJson, liveServers, nothingRunning } from '../../server/client.js';
-import { serverFolderOf } from '../../server/job-folder.js';
-import { liveRunOf } from '../../server/run-record.js';
-import type { JobStatus, JobSummary } from '../../server/job/status.js';
+import { findLiveJob, getJson } from '../../server/client.js';
+import type { JobStatus } from '../../server/job/status.js';
+import { listLiveJobs } from '../../tools/servers.js';
 import { dataDirOption, jsonOption } from '../flags.js';
-import { printJson } from '../output.js';
+import { printJson, warn } from '../output.js';
 import { planLines, progressLine, resultLines } from '../run/text.js';
 import type { JobFlags } from '../serve/flags.js';
 import { summaryTable } from '../serve/summary.js';
@@ -22,12 +21,8 @@ export default function (command: Command): void {
 }
 
 async function list({ dataDir, json }: JobFlags): Promise<void> {
-  const servers = liveServers(dataDir);
-  if (servers.length === 0) throw nothingRunning(dataDir);
-  const lists = await Promise.all(servers.map((server) => getJson<JobSummary[]>(server, '/api/topologies')));
-  const summaries = lists.flat();
-  const standby = liveRunOf(serverFolderOf(dataDir))?.standby;
-  if (standby) console.error(`freshet: ${printable(standby)}`);
+  const { jobs: summaries, standby } = await listLiveJobs(dataDir);
+  if (standby) warn(standby);
   if (json) summaries.forEach(printJson);
   else if (summaries.length === 0)
     console.log('The server has no topology. Add one with `freshet deploy FILE`.');

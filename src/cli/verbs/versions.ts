@@ -1,9 +1,7 @@
 import type { Command } from 'commander';
 import { printable } from '../../platform/logger.js';
 import type { JobSettings } from '../../server/config.js';
-import { findJobFolder } from '../../server/job-folder.js';
-import { openLastCheckpoints } from '../../server/job/checkpoint-location.js';
-import { JobStore } from '../../server/job/job-store.js';
+import { listVersions } from '../../tools/versions.js';
 import { aligned, quoted } from '../format.js';
 import { printJson } from '../output.js';
 import { addJobFlags, type JobFlags } from '../serve/flags.js';
@@ -27,10 +25,7 @@ function flagsOf(settings: JobSettings): string[] {
 }
 
 async function run(name: string | undefined, { dataDir, json }: JobFlags): Promise<void> {
-  const { record } = await JobStore.open(await openLastCheckpoints(findJobFolder(dataDir, name)));
-  const versions = record.versions.map(({ version, deployedAt, source, digest, settings }) => {
-    return { version, current: version === record.current, deployedAt, source, digest, settings };
-  });
+  const versions = await listVersions(dataDir, name);
   if (json) return versions.forEach(printJson);
   if (versions.length === 0) return console.error('No version has run yet.');
   const rows = versions.map(({ version, current, deployedAt, source, digest, settings }) => [

@@ -14,7 +14,7 @@ export interface HealthSnapshot {
   /** Without the broker there are no reports. */
   hasBroker: boolean;
   /** Why the embedded broker makes publishers wait, if it does. */
-  holdUp?: string;
+  whyPublishersWait?: string;
   nodes: (Pick<NodeStatus, 'id' | 'state' | 'overloaded'> & { disruption?: string })[];
   logs: (Pick<
     LogStatus,

@@ -38,9 +38,10 @@ export function symptomsOf(snapshot: HealthSnapshot): Symptom[] {
   ]);
 }
 
-function* ofBroker({ hasBroker, holdUp }: HealthSnapshot): Iterable<Symptom> {
+function* ofBroker({ hasBroker, whyPublishersWait }: HealthSnapshot): Iterable<Symptom> {
   if (!hasBroker) yield failing('broker-unreachable', 'the broker cannot be reached');
-  if (holdUp) yield failing('publishers-held', `the embedded broker makes publishers wait: ${holdUp}`);
+  if (whyPublishersWait)
+    yield failing('publishers-held', `the embedded broker makes publishers wait: ${whyPublishersWait}`);
 }
 
 function* ofLogs({ logs }: HealthSnapshot): Iterable<Symptom> {

@@ -11,7 +11,7 @@ import type { Peer } from '../../transport/endpoint.js';
 import { type NodeSpec, tagsOf } from './cluster.js';
 import type { WorkerSession } from './worker-session.js';
 
-/** Silence is counted in coarse ticks, so a shorter one is no evidence of a fault. */
+/** Silence is measured coarsely, so less than this is no evidence of a fault. */
 const MIN_SUSPECT_MS = 1_000;
 
 /** A node as the coordinator knows it, across its sessions and restarts. */

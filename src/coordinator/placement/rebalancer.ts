@@ -25,10 +25,10 @@ const MIN_CALM_MS = 60_000;
 const ROUTINE_MS = { overloaded: 10_000, otherwise: 300_000 };
 /** Costs and rates that keep shifting are planned for this often. */
 const SHIFTING_MS = 5_000;
-/** Conditions have settled when nothing has shifted for this long. Only then is a detour taken away for its own sake. */
+/** Conditions have settled when nothing has shifted for this long. Only then may tasks move just to shorten a route. */
 const SETTLED_MS = 20_000;
-/** How long an overload is left to the cheaper cures: another implementation, or more instances. */
-const CHEAPER_CURE_MS = 10_000;
+/** How long an overload is left to the cheaper remedies: another implementation, or more instances. */
+const CHEAPER_REMEDY_MS = 10_000;
 /** Links that are changing are given this many reviews to settle, so that one change makes one move. */
 const MAX_DELAYED_REVIEWS = 4;
 
@@ -108,7 +108,7 @@ export class Rebalancer {
     const cause = causes[kind];
     if (cause === undefined || !cooldowns.cluster.isOver) return undefined;
     if (kind === 'costs' && !(isWarm && cooldowns.costs.isOver)) return undefined;
-    if (this.awaitsCheaperCure(snapshot, now)) return undefined;
+    if (this.awaitsCheaperRemedy(snapshot, now)) return undefined;
     if (!isSteady && ++this.delayedReviews <= MAX_DELAYED_REVIEWS) return undefined;
 
     [this.baseline, this.plannedAt] = [baseline, this.clock.monotonic()];
@@ -126,8 +126,8 @@ export class Rebalancer {
     return this.clock.monotonic() >= this.shiftedAt + SETTLED_MS;
   }
 
-  private awaitsCheaperCure({ tasks, locations, forecast }: WorkflowSnapshot, now: Forecast): boolean {
-    if (this.clock.monotonic() - (this.overloadedSince ?? -Infinity) > CHEAPER_CURE_MS) return false;
+  private awaitsCheaperRemedy({ tasks, locations, forecast }: WorkflowSnapshot, now: Forecast): boolean {
+    if (this.clock.monotonic() - (this.overloadedSince ?? -Infinity) > CHEAPER_REMEDY_MS) return false;
     const needsInstances = now.loads.some(({ kind, share }) => kind === 'task' && share > 1);
     return (
       needsInstances || forecast(refine(tasks, locations, this.network, { mayMove: false })).excess === 0
@@ -174,7 +174,7 @@ export class Rebalancer {
 }
 
 /** A wait after a move. The wait doubles with each move, and resets after a calm period. */
-export class Cooldown {
+class Cooldown {
   private recentMoves = 0;
   private until = -Infinity;
 

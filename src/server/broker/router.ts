@@ -100,8 +100,8 @@ export class Router {
     for (const log of unmergedRetained(this.path)) await this.retained.merge(log);
   }
 
-  /** Why publishers that concern the job are waiting, if any is. Those of other jobs' input alone do not. */
-  holdUp(job: string): string | undefined {
+  /** Why publishers are waiting, if any is. One that waits only with other jobs' input is left out. */
+  whyPublishersWait(job: string): string | undefined {
     const concerns = (topic: string): boolean =>
       !!this.jobs.get(job)?.reads(topic) ||
       !(
@@ -326,7 +326,7 @@ export class Router {
     return `${inMb(this.maxBytesOf(source))} are queued for ${describe(source)}${remedyFor(source)}`;
   }
 
-  /** Only input claims its bytes in advance, so that it leaves room for the results that it causes. */
+  /** Input claims its bytes in advance and other messages claim none, so a filling disk stops input before results. */
   private diskHasRoom({ queue }: PersistentSession, claimedBytes: number): boolean {
     try {
       this.disk.claim(claimedBytes);

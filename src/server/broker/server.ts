@@ -46,7 +46,7 @@ export interface EmbeddedBroker {
   /** The job has stopped or failed. Nobody waits for it to subscribe, and its sessions go on queueing. */
   suspend(job: string): void;
   /** Why publishers that concern the job are waiting, if any is. */
-  holdUp(job: string): string | undefined;
+  whyPublishersWait(job: string): string | undefined;
   /** For a job that is stopped: says so if its queue is filling up. */
   queueProblem: Router['queueProblem'];
   /** The jobs that have sessions here. */
@@ -105,7 +105,7 @@ export async function startEmbeddedBroker(options: EmbeddedBrokerOptions): Promi
       expect,
       checkSources: (job) => router.checkSources([job]),
       suspend: (job) => router.changeSources(job, (sources) => sources.suspend()),
-      holdUp: (job) => router.holdUp(job),
+      whyPublishersWait: (job) => router.whyPublishersWait(job),
       queueProblem: (job) => router.queueProblem(job),
       jobs: () => [...new Set(router.sessions.all.flatMap(({ owner }) => owner?.job ?? []))],
       takeOver: (other) => router.takeOver([other]),

@@ -72,14 +72,14 @@ export class SessionStore {
       const record = readSessionFile(path);
       const owner = record && ownerIn(record, job);
       if (owner && owner.job !== (this.job ?? owner.job)) continue;
-      const rival = this.byHash.get(hashIn(path))?.owner;
-      if (rival && rival.job !== owner?.job) {
+      const existing = this.byHash.get(hashIn(path))?.owner;
+      if (existing && existing.job !== owner?.job) {
         this.warn(
-          `the embedded broker leaves the session in ${path}: a source of "${rival.job}" has its client id`,
+          `the embedded broker leaves the session in ${path}: a source of "${existing.job}" has its client id`,
         );
         continue;
       }
-      // Once it has moved, its folder no longer says whose it is.
+      // The owner is written into the file, since after the move the folder no longer implies it.
       if (owner && job !== undefined) writeSessionFile(path, { ...record, owner });
       const moved = moveInto(this.path, path);
       if (moved) this.load(moved);

@@ -40,7 +40,7 @@ export class PersistentSession {
   clientId: string | undefined;
   subscriptions: Subscriptions;
   readonly queue: DiskQueue;
-  /** No limit ends a session that has an owner: publishers wait. */
+  /** A session with an owner is never ended for being over a limit. Publishers wait instead. */
   owner: SessionOwner | undefined;
   client: Client | undefined;
   awaySince = systemClock.monotonic();

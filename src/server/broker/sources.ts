@@ -22,7 +22,7 @@ export class JobSources {
   private expected: readonly ExpectedSource[] = [];
   /** The sources that are not known to have subscribed. */
   private readonly awaited = new Set<ExpectedSource>();
-  /** Whether sessions may be left of sources that the version before had. */
+  /** Whether there may be sessions of sources that only the previous version had. */
   private mayHaveUnused = false;
 
   constructor(

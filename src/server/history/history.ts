@@ -163,7 +163,7 @@ export class History {
     this.isFailing = true;
   }
 
-  /** Of two seconds with one time, which a clock that was set back gives, the later one counts. */
+  /** A clock that is set back gives two seconds the same time. The one written later counts. */
   private async readSeconds(from: number, to: number): Promise<HistoryPoint[]> {
     const seconds = await collect(this.seconds.read(from, to));
     return byTime(new Map(seconds.map((second) => [second[0], pointOfSecond(second)])));

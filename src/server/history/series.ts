@@ -8,7 +8,7 @@ import { DiskFolder } from '../../log/folder.js';
 import { decodeBatch, Segment } from '../../log/segment.js';
 import { sum } from '../../platform/collections.js';
 
-/** Stands in each batch where a log has its session. Batches of any other format are skipped. */
+/** Written in each batch's `session` field. Batches of any other format are skipped. */
 const FORMAT = 'history1';
 const MAX_SEGMENT_BYTES = 256 * 2 ** 10;
 const BLOCK_BYTES = 4_096;
@@ -54,13 +54,13 @@ export class Series<R> {
     }
   }
 
-  /** The records from `from` to `to` in order of time, a slot at a time. `open` gives one that is not yet added. */
-  async *read(from: number, to: number, open: () => R[] = () => []): AsyncGenerator<R[]> {
+  /** The records from `from` to `to` in order of time, a slot at a time. `unfinished` gives those not yet added. */
+  async *read(from: number, to: number, unfinished: () => R[] = () => []): AsyncGenerator<R[]> {
     const { timeOf, slotMs } = this.options;
     if (!this.isClosed && !this.folder && existsSync(this.path)) this.open();
     const starts = [
       ...this.segments.map(({ first }) => first),
-      ...[...this.unwritten, ...open()].map(timeOf),
+      ...[...this.unwritten, ...unfinished()].map(timeOf),
     ];
     const slots = [...new Set(starts.map((time) => this.slotOf(time)))].sort((a, b) => a - b);
     for (const slot of slots.filter((start) => start <= to && start + slotMs > from)) {
@@ -69,7 +69,7 @@ export class Series<R> {
         .flatMap((segment) => [...segment.batches()])
         .flatMap((batch) => (batch.session === FORMAT ? decodeBatch<R>(batch).records : []));
       const isWanted = (time: number): boolean => time >= from && time <= to && this.slotOf(time) === slot;
-      yield [...stored, ...this.unwritten, ...open()]
+      yield [...stored, ...this.unwritten, ...unfinished()]
         .filter((record) => isWanted(timeOf(record)))
         .sort((a, b) => timeOf(a) - timeOf(b));
       await nextTurn();

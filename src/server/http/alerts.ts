@@ -1,9 +1,8 @@
 // The route of open alerts. They are read from the steps' state.
 import type { OpenAlert } from '../../api/parts.js';
-import { UsageError } from '../../platform/errors.js';
 import { type StateQueries, StateUnavailable } from '../../state/query/queries.js';
 import type { Job } from '../job/job.js';
-import { json, plain, type Reply } from './reply.js';
+import { json, type Reply } from './reply.js';
 import type { RouteRequest } from './routes.js';
 import { limitOf } from './state.js';
 
@@ -25,15 +24,10 @@ export interface StepAlerts {
 }
 
 export async function alertsReply(job: Job, { query }: RouteRequest): Promise<Reply> {
-  try {
-    const [prefix, limit] = [query.get('prefix') ?? '', limitOf(query.get('limit')) ?? USUAL_LIMIT];
-    const steps = new Set(job.status().tasks.flatMap((task) => ('alerts' in task ? task.operator : [])));
-    const lists = [...steps].map((step) => alertsOf(job.coordinator.state, step, prefix, limit));
-    return json({ steps: await Promise.all(lists) });
-  } catch (error) {
-    if (error instanceof UsageError) return plain(400, error.message);
-    throw error;
-  }
+  const [prefix, limit] = [query.get('prefix') ?? '', limitOf(query.get('limit')) ?? USUAL_LIMIT];
+  const steps = new Set(job.status().tasks.flatMap((task) => ('alerts' in task ? task.operator : [])));
+  const lists = [...steps].map((step) => alertsOf(job.coordinator.state, step, prefix, limit));
+  return json({ steps: await Promise.all(lists) });
 }
 
 async function alertsOf(state: StateQueries, step: string, prefix: string, limit: number) {

@@ -14,7 +14,7 @@ const PAGE_COMMANDS: string[] = ['replayLetters', 'purgeLetters'] satisfies (key
 export const hasToken = ({ headers }: IncomingMessage, token: string): boolean =>
   matchesSecret(Buffer.from(headers.authorization ?? ''), `Bearer ${token}`);
 
-/** `anyHost` is as for `isTrustedRequest`. A browser never sends the token by itself, as it does a login. */
+/** Commands need the token and not the login, which a browser sends unasked. `anyHost` is as for `isTrustedRequest`. */
 export function refusalOfCommand(
   name: string,
   request: IncomingMessage,

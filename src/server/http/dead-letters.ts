@@ -2,7 +2,6 @@
 import { resolve } from 'node:path';
 import type { StoredLetter } from '../../api/letter.js';
 import { spellOut } from '../../formats/readable-json.js';
-import { decode } from '../../platform/codec.js';
 import { sum } from '../../platform/collections.js';
 import { keyText } from '../../state/query/key-text.js';
 import { CorruptFile } from '../../stores/checkpoints/format.js';
@@ -11,6 +10,7 @@ import { selectLetters } from '../../stores/checkpoints/letter-reader.js';
 import { type LetterFile, readLetters } from '../../stores/checkpoints/letters.js';
 import { peekManifest } from '../../stores/checkpoints/store.js';
 import type { Job } from '../job/job.js';
+import { valueOfLetter } from '../letter-value.js';
 import { tokenFileOf } from '../run-record.js';
 import { json, plain, type Reply } from './reply.js';
 import type { RouteRequest, Routes } from './routes.js';
@@ -59,10 +59,8 @@ const read = (job: Job, file: LetterFile): Promise<StoredLetter[]> =>
   });
 
 function contentOf(letter: StoredLetter): { topic?: string; payload: Buffer } {
-  const value = decode(letter.value) ?? null;
-  const { topic, payload } = Object(value) as Record<string, unknown>;
-  if (typeof topic === 'string' && payload instanceof Uint8Array)
-    return { topic, payload: Buffer.from(payload) };
+  const { value, message } = valueOfLetter(letter.value);
+  if (message) return { topic: message.topic, payload: Buffer.from(message.payload) };
   if (typeof value === 'string') return { payload: Buffer.from(value) };
   return { payload: Buffer.from(value instanceof Uint8Array ? value : JSON.stringify(value, spellOut)) };
 }

@@ -3,7 +3,7 @@ import { UsageError } from '../../platform/errors.js';
 import type { Range } from '../history/history.js';
 import { MINUTE_MS } from '../history/points.js';
 import type { Job } from '../job/job.js';
-import { json, plain, type Reply } from './reply.js';
+import { json, type Reply } from './reply.js';
 import type { RouteRequest } from './routes.js';
 
 const DEFAULT_SPAN_MS = 60 * MINUTE_MS;
@@ -29,10 +29,5 @@ function rangeIn(query: URLSearchParams): Range {
 }
 
 export async function historyReply(job: Job, { query }: RouteRequest): Promise<Reply> {
-  try {
-    return json(await job.history.read(rangeIn(query)));
-  } catch (error) {
-    if (error instanceof UsageError) return plain(400, error.message);
-    throw error;
-  }
+  return json(await job.history.read(rangeIn(query)));
 }

@@ -1,8 +1,9 @@
 // The routes that only read. `:name` in a pattern matches one segment of the path, and a last `*name` all the
-// rest. The route gets them decoded.
+// rest. The route gets them decoded. A route that throws a `UsageError` answers 400.
 import type { JobManager } from '../job-manager.js';
 import type { Job } from '../job/job.js';
 import { jobNameOf } from '../job/status.js';
+import { UsageError } from '../../platform/errors.js';
 import type { Status } from '../../protocol/status.js';
 import { page } from '../dashboard/assets.js';
 import { whyNotReady, whyUnhealthy } from '../dashboard/page/readiness.js';
@@ -63,7 +64,14 @@ export function matchRoute<Target>(routes: Routes<Target>, target: Target, path:
     const params = parts.flatMap((part, i): [string, string][] =>
       isParameter(part) ? [[part.slice(1), decodeURIComponent(segments[i]!)]] : [],
     );
-    return (query: URLSearchParams) => route(target, { params: Object.fromEntries(params), query });
+    return async (query: URLSearchParams): Promise<Reply> => {
+      try {
+        return await route(target, { params: Object.fromEntries(params), query });
+      } catch (error) {
+        if (error instanceof UsageError) return plain(400, error.message);
+        throw error;
+      }
+    };
   }
   return undefined;
 }

@@ -2,6 +2,7 @@
 import { UsageError } from '../../platform/errors.js';
 import { NotFound, PAGE_KEYS, type StateQueries, StateUnavailable } from '../../state/query/queries.js';
 import type { Job } from '../job/job.js';
+import { hasEnded } from '../job/state.js';
 import { json, plain, type Reply } from './reply.js';
 import type { RouteRequest } from './routes.js';
 
@@ -12,7 +13,7 @@ const opened = new WeakMap<Job, { after: Job['lastReport']; queries: StateQuerie
 export async function stateOf(job: Job): Promise<StateQueries> {
   const { execution, state, lastReport } = job;
   if (execution) return execution.coordinator.state;
-  if (state !== 'stopped' && state !== 'failed') throw new StateUnavailable(`the topology is ${state}`);
+  if (!hasEnded(state)) throw new StateUnavailable(`the topology is ${state}`);
   const known = opened.get(job);
   if (known && known.after === lastReport) return known.queries;
   const { queryLastCheckpoint } = await import('../job/stored-state.js');
@@ -38,7 +39,6 @@ export async function stateReply(job: Job, { params, query }: RouteRequest): Pro
     const [prefix, cursor] = [query.get('prefix') ?? '', query.get('cursor') || undefined];
     return json(await state.list(step, { prefix, cursor, limit: limitOf(query.get('limit')) }));
   } catch (error) {
-    if (error instanceof UsageError) return plain(400, error.message);
     if (error instanceof NotFound) return plain(404, error.message);
     if (error instanceof StateUnavailable) return plain(503, error.message, { 'retry-after': '1' });
     throw error;

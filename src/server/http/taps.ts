@@ -17,7 +17,7 @@ function namesIn(query: URLSearchParams, limit: number): NameQuery {
 export const TAP_ROUTES: Routes<Job> = {
   '/api/sensors': async ({ coordinator }, { query }) =>
     json(await coordinator.taps.findSensors(namesIn(query, PAGE.sensors))),
-  // The name is no part of the path, where a browser would drop one such as `..`.
+  // The name is in the query, because a browser would drop a name such as `..` from a path.
   '/api/sensor': async ({ coordinator }, { query }) =>
     json(await coordinator.taps.readSensor(query.get('name') ?? '', namesIn(query, PAGE.fields))),
   '/api/samples/:step': async ({ coordinator }, { params }) =>

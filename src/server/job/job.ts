@@ -1,6 +1,6 @@
 // The life of one topology across its versions, of which one executes at a time. `state.ts` has the states.
 //
-// Every change is a step on one queue, and no step waits for an execution to become ready. So a stop, or a newer
+// Changes run one at a time on a queue, and none waits for an execution to become ready. So a stop, or a newer
 // version, can always interrupt a version that is stuck. A switch to another version goes like this:
 //
 // 1. The new version is stored as pending. A server that restarts from here on goes on with the switch.
@@ -9,26 +9,30 @@
 // 4. Once it is ready, it is stored as current. If it fails first, the old version starts again on the savepoint.
 import { EventEmitter } from 'node:events';
 import { Condition, type Deferred, deferred, Serial } from '../../platform/async.js';
-import { backoffMs, type Cancel, type Clock, within } from '../../platform/clock.js';
+import { type Cancel, type Clock, within } from '../../platform/clock.js';
 import { FreshetError, messageOf } from '../../platform/errors.js';
 import type { Logger } from '../../platform/logger.js';
 import type { HealthProblem } from '../../protocol/status.js';
 import { Fenced } from '../../stores/checkpoints/epochs.js';
-import type { JobConfig } from '../config.js';
 import type { History } from '../history/history.js';
 import type { JobFolder } from '../job-folder.js';
 import type { Print } from '../nodes/node-process.js';
 import type { Execution, ExecutionStop, FinalReport } from './execution.js';
-import type { JobStore, PendingSwitch, VersionEntry } from './job-store.js';
-import { assertTransition, type JobState } from './state.js';
-import { healthAfter, idleStatus, type JobStatus } from './status.js';
+import type { JobStore } from './job-store.js';
+import { RetryBackoff } from './retry.js';
+import { assertTransition, isRunning, isStarting, type JobState } from './state.js';
+import { type JobStatus, statusOf } from './status.js';
+import {
+  type ChosenVersion,
+  type VersionSource,
+  versionToDeploy,
+  versionToExecute,
+  versionToRollBackTo,
+} from './version-choice.js';
 import type { JobVersion } from './version.js';
 
 /** How long a version has to become ready, unless its deploy says otherwise. */
 export const READY_WITHIN_MS = 30_000;
-export const RETRY_MS = { first: 1_000, max: 60_000 };
-/** A job that has run this long is retried without delay. */
-const STEADY_MS = 60_000;
 
 interface JobEvents {
   state: [state: JobState, previous: JobState];
@@ -36,11 +40,8 @@ interface JobEvents {
   draining: [];
 }
 
-export interface JobOptions {
-  store: JobStore;
-  /** Under `serve`, the job stores whether it is wanted, and is tried again after a failure. */
-  isService: boolean;
-  loadVersion(entry: VersionEntry, deletions: Pick<JobConfig, 'fresh' | 'discard'>): Promise<JobVersion>;
+/** With `isService`, the job stores whether it is wanted, and is tried again after a failure. */
+export interface JobOptions extends VersionSource {
   createExecution(version: JobVersion, isRedeployment: boolean): Execution;
   /** Says that the embedded broker's queue for the job is filling up, if it is. */
   queueProblem: () => HealthProblem | undefined;
@@ -65,8 +66,9 @@ export class Job extends EventEmitter<JobEvents> {
   /** Takes a line that the topology's code has printed. */
   readonly print: Print;
   readonly history: History;
-  private readonly steps = new Serial();
-  private readonly progress = new Condition();
+  private readonly changes = new Serial();
+  private readonly stateChange = new Condition();
+  private readonly retries: RetryBackoff;
   /** Whether the current version should be running. */
   private isWanted = false;
   private isClosed = false;
@@ -76,8 +78,6 @@ export class Job extends EventEmitter<JobEvents> {
   private cancelTimer: Cancel | undefined;
   /** Why the current execution runs on the state that a failed version left, if it does. */
   private whyNotUndone: string | undefined;
-  private failures = 0;
-  private readyAt = Infinity;
 
   constructor(
     readonly folder: JobFolder,
@@ -85,6 +85,7 @@ export class Job extends EventEmitter<JobEvents> {
   ) {
     super();
     ({ store: this.store, log: this.log, print: this.print, history: this.history } = options);
+    this.retries = new RetryBackoff(options.clock);
   }
 
   get coordinator(): Execution['coordinator'] {
@@ -93,64 +94,42 @@ export class Job extends EventEmitter<JobEvents> {
   }
 
   status(): JobStatus {
-    const { current = null, pending } = this.store.record;
-    const { clock, queueProblem } = this.options;
-    const status = this.execution?.coordinator.status() ?? idleStatus(this, clock.now(), queueProblem());
-    const ready = status.ready && (this.state === 'running' || this.state === 'rescaling');
-    // A failed job is failing until it runs again, also while it is being retried.
-    const health = this.failure ? healthAfter(this.failure) : status.health;
-    return { ...status, ready, health, version: pending?.entry.version ?? current, state: this.state };
+    return statusOf(this, this.options.clock.now(), this.options.queueProblem);
   }
 
   /** Takes the job up where the last server left it. Does not wait for it to become ready. */
   resume(): Promise<void> {
-    return this.step(async () => {
+    return this.enqueue(async () => {
       this.isWanted = this.store.record.wanted === 'running';
       if (this.isWanted || this.store.record.pending) await this.begin('deploying');
     });
   }
 
-  /** Switches to a new version, and resolves to its number once it is ready. `run` reuses a version that is unchanged. */
-  async deploy(version: JobVersion, readyWithinMs?: number): Promise<number> {
-    const { store } = this;
-    const { fresh, discard } = version.config;
-    return this.switchTo(async () => {
-      const entry =
-        !this.options.isService && store.isCurrent(version) ? store.current! : await store.add(version);
-      return { pending: { entry, readyWithinMs, fresh, discard }, version };
-    });
+  /** Switches to a new version, and resolves to its number once it is ready. */
+  deploy(version: JobVersion, readyWithinMs?: number): Promise<number> {
+    return this.switchTo(() => versionToDeploy(this.options, version), readyWithinMs);
   }
 
-  /** Switches to the version that the current one replaced. `withState` also restores the state from that moment. */
   rollback(withState: boolean, readyWithinMs = READY_WITHIN_MS): Promise<number> {
-    return this.switchTo(async () => {
-      const { current } = this.store;
-      const entry = this.store.entry(current?.previous);
-      if (!entry) throw new FreshetError(`"${this.folder.name}" has no earlier version to go back to`);
-      const restore = withState ? current!.savepoint : undefined;
-      if (withState && restore === undefined)
-        throw new FreshetError(`the state from before version ${current!.version} was not kept`);
-      const version = await this.options.loadVersion(entry, {});
-      return { pending: { entry, readyWithinMs, restore }, version };
-    });
+    return this.switchTo(() => versionToRollBackTo(this.options, this.folder.name, withState), readyWithinMs);
   }
 
   /** Starts the current version, and resolves once it is ready. */
   async start(): Promise<void> {
-    await this.step(async () => {
+    await this.enqueue(async () => {
       if (!this.store.current) throw new FreshetError(`"${this.folder.name}" has no version: deploy one`);
       await this.want('running');
       if (!this.execution) await this.begin('deploying');
     });
     await this.whileStarting(READY_WITHIN_MS);
-    if (this.state === 'running' || this.state === 'rescaling') return;
+    if (isRunning(this.state)) return;
     const why = this.failure ? `failed: ${messageOf(this.failure.error)}` : `is ${this.state}`;
     throw new FreshetError(`"${this.folder.name}" ${why}${this.isWanted ? '; the server keeps trying' : ''}`);
   }
 
   /** Drains and stops the job. It stays stopped when the server restarts. */
   stop(): Promise<void> {
-    return this.step(async () => {
+    return this.enqueue(async () => {
       await this.want('stopped');
       await this.halt({});
     });
@@ -158,7 +137,7 @@ export class Job extends EventEmitter<JobEvents> {
 
   /** Drains and stops the job for good. Unless it is `removed`, the next server starts it again. `deleteData` is for remote nodes. */
   close({ removed = false, deleteData = false } = {}): Promise<void> {
-    return this.steps.run(async () => {
+    return this.changes.run(async () => {
       if (this.isClosed) return;
       if (removed) await this.want(undefined);
       this.isClosed = true;
@@ -166,15 +145,8 @@ export class Job extends EventEmitter<JobEvents> {
     });
   }
 
-  /** Resolves when the job next stops or fails. */
-  whenEnded(): Promise<void> {
-    return new Promise((resolve) => {
-      this.on('state', (state) => (state === 'stopped' || state === 'failed') && resolve());
-    });
-  }
-
-  private step<T>(action: () => Promise<T>): Promise<T> {
-    return this.steps.run(() => {
+  private enqueue<T>(action: () => Promise<T>): Promise<T> {
+    return this.changes.run(() => {
       if (this.isClosed) throw new FreshetError(`"${this.folder.name}" is no longer hosted here`);
       return action();
     });
@@ -185,20 +157,17 @@ export class Job extends EventEmitter<JobEvents> {
     this.isWanted = wanted === 'running';
   }
 
-  /** `prepare` may refuse the switch, and the running version is then undisturbed. */
-  private async switchTo(
-    prepare: () => Promise<{ pending: PendingSwitch; version: JobVersion }>,
-  ): Promise<number> {
-    const { store } = this;
+  /** If `choose` throws, the running version is undisturbed. */
+  private async switchTo(choose: () => Promise<ChosenVersion>, readyWithinMs?: number): Promise<number> {
     const outcome = deferred();
     outcome.promise.catch(() => {});
-    const { entry, readyWithinMs } = await this.step(async () => {
-      const { pending, version } = await prepare();
-      await store.beginSwitch(pending, this.options);
+    const entry = await this.enqueue(async () => {
+      const { version, ...pending } = await choose();
+      await this.store.beginSwitch({ ...pending, readyWithinMs }, this.options);
       this.settle(new FreshetError('a newer version has replaced it'));
       this.outcome = outcome;
       await this.begin('deploying', version);
-      return pending;
+      return pending.entry;
     });
     try {
       await outcome.promise;
@@ -214,44 +183,36 @@ export class Job extends EventEmitter<JobEvents> {
 
   /** Starts an execution of the pending version if there is one, and otherwise of the current version. */
   private async begin(state: 'deploying' | 'recovering', loaded?: JobVersion): Promise<void> {
-    const { store, options } = this;
     this.cancelTimer?.();
     this.enter(state);
     try {
-      const { pending, undo } = store.record;
-      const {
-        entry = store.current!,
-        readyWithinMs,
-        fresh,
-        discard,
-        savepoint: take,
-        restore,
-      } = pending ?? {};
-      const plain = loaded ?? (await options.loadVersion(entry, { fresh, discard }));
-      const onNotUndone = (why: string): void => void (this.whyNotUndone = why);
-      const version = {
-        ...plain,
-        config: { ...plain.config, savepoints: { take, restore, undo, onNotUndone } },
-      };
+      const version = await versionToExecute(this.options, loaded, (why) => (this.whyNotUndone = why));
       this.whyNotUndone = undefined;
       await this.endExecution({ drain: state === 'deploying', successor: version });
-      const execution = (this.execution = options.createExecution(version, !!this.lastReport));
-      // An event of an execution that has ended is ignored.
-      const handle = (action: () => Promise<void>): void =>
-        void this.steps.run(() => (this.execution === execution ? action() : undefined));
-      const fail = (error: unknown): void => handle(() => this.onFailure(error));
-      execution.coordinator.failure.catch(fail);
-      execution
-        .start()
-        .then(() => handle(() => this.onReady(execution).catch((error) => this.onFailure(error))), fail);
-      if (readyWithinMs === undefined) return;
-      const late = new FreshetError(`it was not ready within ${readyWithinMs / 1_000} s`);
-      this.cancelTimer = options.clock.after(readyWithinMs, () =>
-        handle(async () => (store.record.pending ? this.onFailure(late) : undefined)),
-      );
+      this.startExecution(version);
     } catch (error) {
       await this.onFailure(error);
     }
+  }
+
+  private startExecution(version: JobVersion): void {
+    const { store, options } = this;
+    const execution = (this.execution = options.createExecution(version, !!this.lastReport));
+    // An event of an execution that has ended is ignored.
+    const handle = (action: () => Promise<void>): void =>
+      void this.changes.run(() => (this.execution === execution ? action() : undefined));
+    const fail = (error: unknown): void => handle(() => this.onFailure(error));
+    execution.coordinator.failure.catch(fail);
+    execution
+      .start()
+      .then(() => handle(() => this.onReady(execution).catch((error) => this.onFailure(error))), fail);
+
+    const readyWithinMs = store.record.pending?.readyWithinMs;
+    if (readyWithinMs === undefined) return;
+    const late = new FreshetError(`it was not ready within ${readyWithinMs / 1_000} s`);
+    this.cancelTimer = options.clock.after(readyWithinMs, () =>
+      handle(async () => (store.record.pending ? this.onFailure(late) : undefined)),
+    );
   }
 
   private async onReady(execution: Execution): Promise<void> {
@@ -262,7 +223,7 @@ export class Job extends EventEmitter<JobEvents> {
     else if (undo !== undefined) await store.update({ undo: undefined });
     if (pending) await store.prune().catch(this.warn);
     [this.isWanted, this.hasRun, this.failure] = [true, true, undefined];
-    this.readyAt = options.clock.monotonic();
+    this.retries.onReady();
     if (options.isService) this.log('info', `version ${store.record.current} is running`);
     this.enter('running');
     this.settle();
@@ -302,23 +263,23 @@ export class Job extends EventEmitter<JobEvents> {
   }
 
   private retryLater(error: unknown): void {
-    const { clock } = this.options;
-    this.failures = clock.monotonic() - this.readyAt > STEADY_MS ? 1 : this.failures + 1;
-    this.readyAt = Infinity;
-    const waitMs = backoffMs(this.failures, RETRY_MS.first, RETRY_MS.max);
+    const waitMs = this.retries.nextDelayMs();
     this.log('error', `${messageOf(error)}; trying again in ${waitMs / 1_000} s`);
-    this.cancelTimer = clock.after(waitMs, () => {
-      void this.steps.run(() => (this.state === 'failed' ? this.begin('recovering') : undefined));
+    this.cancelTimer = this.options.clock.after(waitMs, () => {
+      void this.changes.run(() => (this.state === 'failed' ? this.begin('recovering') : undefined));
     });
   }
 
   private async halt(how: Pick<ExecutionStop, 'withdraw' | 'deleteData'>): Promise<void> {
     this.cancelTimer?.();
-    await this.endExecution({ drain: true, ...how });
-    if (this.state === 'deploying') await this.store.abandon().catch(this.warn);
-    this.failure = undefined;
-    if (this.state !== 'stopped') this.enter('stopped');
-    this.settle(new FreshetError('the topology was stopped first'));
+    try {
+      await this.endExecution({ drain: true, ...how });
+    } finally {
+      if (this.state === 'deploying') await this.store.abandon().catch(this.warn);
+      this.failure = undefined;
+      if (this.state !== 'stopped') this.enter('stopped');
+      this.settle(new FreshetError('the topology was stopped first'));
+    }
   }
 
   private async endExecution(how: ExecutionStop): Promise<void> {
@@ -333,7 +294,7 @@ export class Job extends EventEmitter<JobEvents> {
 
   /** Waits for up to `ms` while a version is starting. */
   private async whileStarting(ms = 0): Promise<void> {
-    const started = this.progress.until(() => this.state !== 'deploying' && this.state !== 'recovering');
+    const started = this.stateChange.until(() => !isStarting(this.state));
     await within(this.options.clock, ms, started, Error).catch(() => {});
   }
 
@@ -350,7 +311,7 @@ export class Job extends EventEmitter<JobEvents> {
     const previous = this.state;
     assertTransition(previous, state);
     this.state = state;
-    this.progress.notify();
+    this.stateChange.notify();
     this.emit('state', state, previous);
   }
 }

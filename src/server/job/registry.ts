@@ -20,6 +20,7 @@ import { expectedSources } from './expected-sources.js';
 import { JobStore } from './job-store.js';
 import { Job } from './job.js';
 import { LockedFolder } from './locked-folder.js';
+import { hasEnded } from './state.js';
 import { createVersion, type JobVersion, withoutDeletions } from './version.js';
 
 /** What the jobs share. All of it is open before the first job is hosted. */
@@ -53,7 +54,7 @@ export class JobRegistry {
   async host(folder: JobFolder, fresh = false): Promise<Job> {
     const { config, only, election, embedded, nodes, stopRequest } = this.server;
     if (election?.standby) throw new FreshetError(election.standby);
-    election?.untie(folder.name);
+    election?.waiveMissingData(folder.name);
     const locked = this.lock(folder);
     const { log, print, history } = locked;
     const publish = (inputs: string[]): void => {
@@ -73,11 +74,7 @@ export class JobRegistry {
         store,
         isService: !only,
         loadVersion: async (entry, deletions) =>
-          createVersion(
-            await store.read(entry),
-            { ...this.jobConfig(entry.settings), ...deletions },
-            (message) => log('warn', message),
-          ),
+          createVersion(await store.read(entry), { ...this.jobConfig(entry.settings), ...deletions }, warn),
         createExecution: (version, isRedeployment) => {
           const execution = this.createExecution(job, version, isRedeployment);
           publish(execution.coordinator.status().inputs);
@@ -91,7 +88,7 @@ export class JobRegistry {
       });
       job.on('state', (state) => {
         if (state === 'running') embedded?.checkSources(folder.name);
-        if (state !== 'stopped' && state !== 'failed') return;
+        if (!hasEnded(state)) return;
         const time = systemClock.now();
         if (job.failure) history.addEvent({ time, kind: 'failure', message: messageOf(job.failure.error) });
         else history.addEvent({ time, kind: 'deploy', message: 'the topology has stopped' });
@@ -110,7 +107,7 @@ export class JobRegistry {
   }
 
   /** Stops hosting a job for good, so the broker stops queueing for it. */
-  async letGo(folder: JobFolder): Promise<void> {
+  async unhostForGood(folder: JobFolder): Promise<void> {
     try {
       await this.server.embedded?.release(folder.name, brokerIn(folder).folder);
     } finally {
@@ -135,7 +132,7 @@ export class JobRegistry {
       { ...version, checkpoints: job.store.blobs },
       { server, broker, nodes, log, print, history, isRedeployment, lease: election?.lease },
     );
-    execution.coordinator.holdUp = () => embedded?.holdUp(job.folder.name);
+    execution.coordinator.whyPublishersWait = () => embedded?.whyPublishersWait(job.folder.name);
     if (isRedeployment || !only)
       embedded?.expect(
         job.folder.name,

@@ -18,6 +18,12 @@ const TRANSITIONS: Record<JobState, readonly JobState[]> = {
   failed: ['recovering', 'deploying', 'stopped'],
 };
 
+export const isStarting = (state: JobState): boolean => state === 'deploying' || state === 'recovering';
+
+export const isRunning = (state: JobState): boolean => state === 'running' || state === 'rescaling';
+
+export const hasEnded = (state: JobState): boolean => state === 'stopped' || state === 'failed';
+
 export function assertTransition(from: JobState, to: JobState): void {
   if (!TRANSITIONS[from].includes(to)) throw new Error(`a job cannot go from ${from} to ${to}`);
 }

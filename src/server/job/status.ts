@@ -3,7 +3,7 @@ import { messageOf } from '../../platform/errors.js';
 import type { Health, HealthProblem, Status } from '../../protocol/status.js';
 import { partsOfName } from '../job-folder.js';
 import type { Job } from './job.js';
-import type { JobState } from './state.js';
+import { isRunning, type JobState } from './state.js';
 
 export interface JobStatus extends Status {
   /** The version that runs, or is being deployed. Null until one has been stored. */
@@ -38,12 +38,19 @@ export function healthAfter(failure: Job['failure']): Health {
   return { state: 'failing', problems: [{ kind: 'topology-failed', severity: 'failing', since, message }] };
 }
 
+/** `queueProblem` is asked only while the job has no execution, whose health would cover it. */
+export function statusOf(job: Job, now: number, queueProblem: () => HealthProblem | undefined): JobStatus {
+  const { state, failure, execution } = job;
+  const { current = null, pending } = job.store.record;
+  const status = execution?.coordinator.status() ?? idleStatus(job, now, queueProblem());
+  const ready = status.ready && isRunning(state);
+  // A failed job is failing until it runs again, also while it is being retried.
+  const health = failure ? healthAfter(failure) : status.health;
+  return { ...status, ready, health, version: pending?.entry.version ?? current, state };
+}
+
 /** The status of a job that has no execution. */
-export function idleStatus(
-  { folder, lastReport }: Job,
-  now: number,
-  problem: HealthProblem | undefined,
-): Status {
+function idleStatus({ folder, lastReport }: Job, now: number, problem: HealthProblem | undefined): Status {
   const latency = { count: 0, p50: null, p99: null, max: null, mean: null };
   const { startedAt = 0, broker = '', inputs = [], events = [], deadLetters } = lastReport?.status ?? {};
   return {

@@ -21,10 +21,10 @@ import {
   newId,
   prepareToFollow,
   replaceOwner,
-  type Tie,
+  type LocalData,
   wrapForFollowers,
 } from './holder.js';
-import { hasEmbeddedStores, localDataOf } from './ties.js';
+import { hasEmbeddedStores, localDataOf } from './local-data.js';
 
 export interface ElectionOptions {
   config: ServerConfig & { checkpointsUrl: string };
@@ -43,15 +43,15 @@ export interface ElectionOptions {
 }
 
 export class Election {
-  /** That of this server's latest turn as leader. */
+  /** The lease that this server holds, or held last. */
   lease: Lease<Holder> | undefined;
   /** Says that this server is a standby, and for which leader. Absent while it leads, and until that is known. */
   standby: string | undefined;
   private leader: Holder | undefined;
   private since = 0;
   private readonly decided = deferred();
-  private turns: Promise<void> | undefined;
-  private ties = new Map<string, Tie>();
+  private campaigning: Promise<void> | undefined;
+  private ties = new Map<string, LocalData>();
   private readonly warned = new Set<string>();
   /** Stored only once this server leads: of two that start together, the other must take the winner's key. */
   private readonly newSealKey = newKey();
@@ -66,20 +66,20 @@ export class Election {
 
   /** Resolves once this server leads or is known to be a standby. Rejects if it is not fit to be one. */
   async open(): Promise<void> {
-    const turns = this.takeTurns();
-    await Promise.race([turns, this.decided.promise]);
-    this.turns = turns.catch((error: unknown) => this.options.onUnfit(error));
+    const campaigning = this.campaign();
+    await Promise.race([campaigning, this.decided.promise]);
+    this.campaigning = campaigning.catch((error: unknown) => this.options.onUnfit(error));
   }
 
   /** Hands the lease over. Call it when the jobs have stopped. */
   async close(): Promise<void> {
-    await this.turns;
+    await this.campaigning;
     await this.lease?.release();
   }
 
   /** Throws if the job would run here without data that another server's directory has. */
   assertMayHost(name: string): void {
-    const missing = this.missingOf(name);
+    const missing = this.missingDataOf(name);
     if (!missing) return;
     throw new FreshetError(
       `${missing}. Start that server and stop this one, or go on without that data with \`freshet start ${name}\``,
@@ -87,17 +87,18 @@ export class Election {
   }
 
   /** The user has asked for the job to run here, or to be removed. */
-  untie(name: string): void {
-    const missing = this.missingOf(name);
-    if (missing) this.options.log('warn', `${missing}, and is left there`);
-    if (missing) this.ties.delete(name);
+  waiveMissingData(name: string): void {
+    const missing = this.missingDataOf(name);
+    if (!missing) return;
+    this.options.log('warn', `${missing}, and is left there`);
+    this.ties.delete(name);
   }
 
   /** The leader's jobs, as a standby lists them. */
   list(): JobSummary[] {
     const { leader, since } = this;
     return (leader?.jobs ?? []).map((job) => {
-      const message = this.whyNotStandingBy(job.topology);
+      const message = this.whyNoTakeover(job.topology);
       const problems: HealthProblem[] = message
         ? [{ kind: 'no-takeover', severity: 'degraded', since, message }]
         : [];
@@ -112,7 +113,8 @@ export class Election {
     });
   }
 
-  private async takeTurns(): Promise<void> {
+  /** Wins the lease, leads until it is lost, and tries again, until the server stops. */
+  private async campaign(): Promise<void> {
     const { options } = this;
     const { signal } = options;
     const stopped = once(signal, 'abort');
@@ -120,7 +122,7 @@ export class Election {
       await this.takeUpJobs(lease);
       if (!signal.aborted) await Promise.race([lease.lost, stopped]);
       if (signal.aborted) return;
-      this.announce('this server is a standby: another server has taken over');
+      this.setStandby('this server is a standby: another server has taken over');
       await options.onLoss();
     }
   }
@@ -143,7 +145,7 @@ export class Election {
       log('info', `this server now leads, in place of ${leader.server}`);
     else if (this.standby) log('info', 'this server now leads');
     this.lease = lease;
-    this.announce(undefined);
+    this.setStandby(undefined);
     return lease;
   }
 
@@ -163,7 +165,7 @@ export class Election {
   }
 
   private onPoll(found: Sighting<Holder> | undefined, storeError: string | undefined): void {
-    if (!found) return this.announce(`this server is a standby until it reaches its store: ${storeError}`);
+    if (!found) return this.setStandby(`this server is a standby until it reaches its store: ${storeError}`);
     const { holder, isAlive } = found;
     if (holder.directory !== this.directory) prepareToFollow(this.options.config, holder, isAlive);
     else if (isAlive)
@@ -172,15 +174,15 @@ export class Election {
       );
     [this.leader, this.ties] = [holder, holder.ties];
     if (!isAlive) return;
-    this.announce(`this server is a standby: the leader is ${holder.server}`);
+    this.setStandby(`this server is a standby: the leader is ${holder.server}`);
     for (const name of this.ties.keys()) {
-      const message = this.whyNotStandingBy(name);
+      const message = this.whyNoTakeover(name);
       if (message && !this.warned.has(message)) this.options.log('warn', message);
       if (message) this.warned.add(message);
     }
   }
 
-  private announce(standby: string | undefined): void {
+  private setStandby(standby: string | undefined): void {
     if (standby === this.standby) return;
     [this.standby, this.since] = [standby, systemClock.now()];
     if (standby) this.options.log('info', standby);
@@ -188,14 +190,14 @@ export class Election {
     this.options.onChange();
   }
 
-  private missingOf(name: string): string | undefined {
+  private missingDataOf(name: string): string | undefined {
     const tie = this.ties.get(name);
     if (!tie || tie.directory === this.directory) return undefined;
     return `"${name}" needs ${tie.what}, which only ${tie.server} has`;
   }
 
-  private whyNotStandingBy(name: string): string | undefined {
-    const missing = this.missingOf(name);
+  private whyNoTakeover(name: string): string | undefined {
+    const missing = this.missingDataOf(name);
     return missing && `${missing}, so this server will not take it over: pin those steps to remote nodes`;
   }
 

@@ -13,7 +13,7 @@ import { type JobFolder, pathIn, SERVER_FOLDER, serverFolderOf } from '../job-fo
 import { lastCheckpointsUrl, openCheckpoints } from '../job/checkpoint-location.js';
 
 /** Data of a job that only one server's directory has. */
-export interface Tie {
+export interface LocalData {
   directory: string;
   server: string;
   /** A phrase for the user. */
@@ -26,11 +26,11 @@ export interface Holder {
   directory: string;
   /** Its host and data directory, for the user. */
   server: string;
-  /** Under the cluster key. Absent if its nodes cannot follow another server. */
+  /** The sealing key, encrypted with the cluster key. Absent if its nodes cannot follow another server. */
   wrappedSealKey?: Uint8Array;
   jobs: { topology: string; version: number | null }[];
-  /** By job. */
-  ties: Map<string, Tie>;
+  /** By job: the data that ties it to one server. */
+  ties: Map<string, LocalData>;
 }
 
 /** A start may end before it has written to the lease, which then still names an earlier owner. */
@@ -52,8 +52,8 @@ export function directoryIdOf(dataDir: string): string {
 }
 
 /**
- * Records a lease's owner, and returns those before it. They have ended, since this process has the directory's
- * lock. A copy of the directory proves no such thing, so the record also names the very folder that it is in.
+ * Records a lease's new owner, and returns the earlier owners from this directory. Those have ended, since this
+ * process holds its lock. The owners in a copied directory may still run, so the record also names its own folder.
  */
 export function replaceOwner(dataDir: string, owner: string): string[] {
   const home = serverFolderOf(dataDir);
@@ -82,7 +82,7 @@ export async function assertNoOtherLeader(folder: JobFolder): Promise<void> {
 export function prepareToFollow(config: ServerConfig, leader: Holder, isAlive: boolean): void {
   const clusterKey = sharedKeyOf(config);
   if (!clusterKey || !leader.wrappedSealKey) {
-    // A replacement for a server that has gone is no standby. Its jobs wait for the user: see `Tie`.
+    // This server replaces one that has gone, and is no standby. Jobs with `LocalData` there wait for the user.
     if (!isAlive) return;
     throw new FreshetError(
       `${leader.server} already uses this --checkpoints store. For a standby, give both servers an outside --broker ` +

@@ -1,4 +1,4 @@
-// The process in which a server has a topology's code run. It takes one order, and ends with its parent.
+// The child process that runs a topology's code for the server. It takes one order, and ends with its parent.
 import { jobGraphOf } from '../../api/job-graph.js';
 import { messageOf } from '../../platform/errors.js';
 import { loadAndCheck } from '../topology-file.js';

@@ -1,4 +1,4 @@
-// Has a topology's code run in a child process, so that nothing it does can harm the server.
+// Runs a topology's code in a child process, so that nothing it does can harm the server.
 import { fork } from 'node:child_process';
 import { addAbortListener } from 'node:events';
 import { join } from 'node:path';

@@ -9,7 +9,7 @@ import { type Forecast, forecast } from '../../coordinator/placement/forecast.js
 import { Network } from '../../coordinator/placement/network.js';
 import { checkPins, pinOf, type Pins } from '../../coordinator/placement/pins.js';
 import type { PlacementRequest } from '../../coordinator/placement/placer.js';
-import { problemOf } from '../../coordinator/placement/problem.js';
+import { BROKER, problemOf } from '../../coordinator/placement/problem.js';
 import { requestFor } from '../../coordinator/scheduling/placement-request.js';
 import { nodeModelOf } from '../../coordinator/placement/node-model.js';
 import {
@@ -20,6 +20,7 @@ import {
 } from '../../coordinator/placement/strategy.js';
 import { placedAt, workflowOf } from '../../coordinator/placement/workflow.js';
 import { ResourceMonitor } from '../../worker/resources/monitor.js';
+import { evaluate } from '../../planner-service/index.js';
 import type { PlanOptions } from '../../planner/options.js';
 import { Planner } from '../../planner/planner.js';
 import type { Problem } from '../../planner/problem.js';
@@ -42,6 +43,9 @@ export interface DryRunConfig extends ClusterConfig {
 export interface DryRun extends Solution {
   topology: Topology;
   problem: Problem;
+  /** `locations`, in the terms of `problem`. */
+  choices: { placement: Record<string, string>; implementations: Record<string, string> };
+  criticalPath: string[];
   forecast: Forecast;
   /** The forecast if every step ran its first implementation. */
   unswitched: Forecast;
@@ -96,11 +100,21 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
     location.implementation = placedAt(task, location).choice.implementation;
   }
   const problem = problemOf(tasks, network, { locations });
+  const placement = Object.fromEntries(
+    problem.operators.map(({ id }) => [id, locations.get(id)?.node ?? BROKER]),
+  );
+  const implementations = Object.fromEntries(
+    [...locations].flatMap(([task, { implementation }]) =>
+      implementation === undefined ? [] : [[task, implementation] as const],
+    ),
+  );
   return {
     topology,
     locations,
     plan,
     problem,
+    choices: { placement, implementations },
+    criticalPath: evaluate(problem, placement, { implementations }).criticalPath,
     forecast: forecast(tasks, locations, network, topology.checkpointMs),
     unswitched: forecast(tasks, new Map([...locations].map(([task, { node }]) => [task, { node }])), network),
   };

@@ -62,7 +62,10 @@ describe('two jobs that read one topic', () => {
     await publisher.send('in/x', ['shared']);
     const sent = publisher.send('other', ['its own']);
     await publisher.roundTrip();
-    expect(['a', 'new'].map(broker.holdUp)).toEqual([undefined, 'a source of "new" has not subscribed']);
+    expect(['a', 'new'].map(broker.whyPublishersWait)).toEqual([
+      undefined,
+      'a source of "new" has not subscribed',
+    ]);
     broker.suspend('new');
     await sent;
   });
@@ -76,7 +79,7 @@ describe('two jobs that read one topic', () => {
     broker.suspend('b');
     expect(broker.queueProblem('b')).toBeUndefined();
     const sent = publisher.send('in/x', payloads);
-    await until(() => /in "b": start or remove/.test(broker.holdUp('a')));
+    await until(() => /in "b": start or remove/.test(broker.whyPublishersWait('a')));
     expect(broker.queueProblem('b')).toMatchObject({
       severity: 'failing',
       message: expect.stringContaining('start or remove'),
@@ -165,7 +168,7 @@ describe('a data directory', () => {
     server.expect('a', [source]);
     await start(server, 'b');
     const sent = (await publisherOn(server.url)).send('in/x', ['1']);
-    await until(() => server.holdUp('a'));
+    await until(() => server.whyPublishersWait('a'));
     await subscribeSource(server, 'a', source, 'a');
     await sent;
     expect(await textsFor(server.url, 'a', 2)).toEqual(numbers(2));

@@ -13,12 +13,12 @@ export const count = (value: number): string => whole.format(value);
 export const plural = (value: number, noun: string): string =>
   `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 export const clock = (time: number): string => timeOfDay.format(time);
+export const day = (time: number): string => dayOfYear.format(time);
 
 /** The time of day, and the day too unless that is the day of `now`. */
 export function moment(time: number, now: number): string {
   if (Number.isNaN(new Date(time).getTime())) return UNKNOWN;
-  const day = dayOfYear.format(time);
-  return day === dayOfYear.format(now) ? clock(time) : `${day}, ${clock(time)}`;
+  return day(time) === day(now) ? clock(time) : `${day(time)}, ${clock(time)}`;
 }
 
 export function rate(perSecond: number): string {

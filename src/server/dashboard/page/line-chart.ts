@@ -2,10 +2,10 @@
 import uPlot from 'uplot';
 import { h, patch } from './dom.js';
 import { clock, quantity } from './format.js';
+import { baseOptions, followSize, lineSeries } from './plot.js';
 
 const MIN_SPAN_MS = 15_000;
-/** With up to this many points, each is marked. */
-const FEW_POINTS = 12;
+const LINE = { width: 1.75, dotSize: 5, maxDots: 12 };
 const COLOURS = 8;
 
 export interface Line {
@@ -14,7 +14,6 @@ export interface Line {
   values: number[];
 }
 
-const colour = (name: string) => () => getComputedStyle(document.body).getPropertyValue(name);
 const colourOfLine = (index: number): string => `--series-${index % COLOURS}`;
 
 export class LineChart {
@@ -24,7 +23,7 @@ export class LineChart {
   private chart: uPlot | undefined;
 
   constructor() {
-    new ResizeObserver(() => this.plot.clientWidth > 0 && this.chart?.setSize(this.size)).observe(this.plot);
+    followSize(this.plot, () => this.chart);
   }
 
   show(lines: Line[]): void {
@@ -48,24 +47,18 @@ export class LineChart {
     this.chart.setData(uPlot.join(lines.map(({ times, values }) => [times, values])));
   }
 
-  private get size() {
-    return { width: this.plot.clientWidth, height: this.plot.clientHeight };
-  }
-
   private create(lineCount: number): uPlot {
-    const font = `11px ${getComputedStyle(document.body).fontFamily}`;
-    const axis = { font, stroke: colour('--faint'), ticks: { show: false } };
-    const series = Array.from({ length: lineCount }, (_, index): uPlot.Series => {
-      const stroke = colour(colourOfLine(index));
-      const show = ({ data }: uPlot): boolean =>
-        (data[index + 1] as unknown[]).filter(Number.isFinite).length <= FEW_POINTS;
-      return { stroke, width: 1.75, spanGaps: true, points: { show, size: 5, width: 0, fill: stroke } };
-    });
+    const series = Array.from({ length: lineCount }, (_, index) => ({
+      ...lineSeries(colourOfLine(index), LINE),
+      spanGaps: true,
+    }));
     const options: uPlot.Options = {
-      ...this.size,
-      ms: 1,
+      ...baseOptions(
+        this.plot,
+        { space: 90, values: (_, times) => times.map(clock) },
+        { size: 58, values: (_, all) => all.map(quantity) },
+      ),
       padding: [8, 24, 0, 0],
-      legend: { show: false },
       cursor: { show: false },
       scales: {
         x: {
@@ -75,16 +68,6 @@ export class LineChart {
           ],
         },
       },
-      axes: [
-        { ...axis, size: 26, space: 90, grid: { show: false }, values: (_, times) => times.map(clock) },
-        {
-          ...axis,
-          size: 58,
-          space: 32,
-          grid: { stroke: colour('--line'), width: 1 },
-          values: (_, all) => all.map(quantity),
-        },
-      ],
       series: [{}, ...series],
     };
     return new uPlot(options, [[], ...series.map(() => [])], this.plot);

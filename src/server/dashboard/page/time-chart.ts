@@ -1,11 +1,10 @@
 // A chart of the history in the page's colours, with a mark for each event. It follows the size of its container.
 import uPlot from 'uplot';
-import { clock } from './format.js';
+import { clock, day } from './format.js';
+import { baseOptions, colour, followSize, lineSeries } from './plot.js';
 
 const DAY_MS = 86_400_000;
-const dayOfYear = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric' });
-/** A line with no more values than this also has dots, since a lone value has no line. */
-const MAX_DOTS = 40;
+const LINE = { width: 1.5, dotSize: 4, maxDots: 40 };
 
 /** `null` breaks a line, and `undefined` is passed over. */
 export type Values = (number | null | undefined)[];
@@ -27,49 +26,24 @@ export interface ChartOptions {
   onHover: (index: number | undefined) => void;
 }
 
-const colour = (name: string) => () => getComputedStyle(document.body).getPropertyValue(name);
-
 /** Returns the function that draws. */
 export function timeChart(container: HTMLElement, options: ChartOptions): (drawing: Drawing) => void {
-  const font = `11px ${getComputedStyle(document.body).fontFamily}`;
-  const axis = { font, stroke: colour('--faint'), ticks: { show: false } };
-  const sizeNow = () => ({ width: container.clientWidth, height: container.clientHeight });
   let shown: Drawing = { span: [0, 1], times: [], lines: [], marks: [] };
 
   const chart = new uPlot(
     {
-      ...sizeNow(),
-      ms: 1,
+      ...baseOptions(
+        container,
+        { space: 80, values: (_, times) => timeLabels(times) },
+        { size: 62, values: (_, all) => all.map(options.label) },
+      ),
       padding: [10, 24, 0, 0],
-      legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false }, sync: { key: 'history' } },
       scales: {
         x: { range: () => shown.span },
         y: { range: (_, _min, max) => [0, Math.max(max * 1.1, options.least)] },
       },
-      axes: [
-        { ...axis, size: 26, space: 80, grid: { show: false }, values: (_, times) => timeLabels(times) },
-        {
-          ...axis,
-          size: 62,
-          space: 32,
-          grid: { stroke: colour('--line'), width: 1 },
-          values: (_, all) => all.map(options.label),
-        },
-      ],
-      series: [
-        {},
-        ...options.colours.toReversed().map((name): uPlot.Series => ({
-          stroke: colour(name),
-          width: 1.5,
-          points: {
-            show: ({ data }, line) => isSparse(data[line] as Values),
-            size: 4,
-            width: 0,
-            fill: colour(name),
-          },
-        })),
-      ],
+      series: [{}, ...options.colours.toReversed().map((name) => lineSeries(name, LINE))],
       hooks: {
         setCursor: [({ cursor }) => options.onHover(cursor.idx ?? undefined)],
         drawAxes: [(self) => drawMarks(self, shown.marks)],
@@ -78,21 +52,18 @@ export function timeChart(container: HTMLElement, options: ChartOptions): (drawi
     [[], ...options.colours.map(() => [])],
     container,
   );
-  new ResizeObserver(() => container.isConnected && chart.setSize(sizeNow())).observe(container);
+  followSize(container, () => chart);
   return (drawing) => {
     shown = drawing;
     chart.setData([drawing.times, ...drawing.lines.toReversed()]);
   };
 }
 
-const isSparse = (values: Values): boolean =>
-  values.filter((value) => typeof value === 'number').length <= MAX_DOTS;
-
 function timeLabels(times: number[]): string[] {
   const stepMs = (times[1] ?? 0) - (times[0] ?? 0);
   return times.map((time) => {
     const text = clock(time);
-    if (text === '00:00:00' || stepMs > DAY_MS / 2) return dayOfYear.format(time);
+    if (text === '00:00:00' || stepMs > DAY_MS / 2) return day(time);
     return stepMs < 60_000 ? text : text.slice(0, -3);
   });
 }

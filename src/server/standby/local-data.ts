@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { GraphStep } from '../../api/graph.js';
 import type { Job } from '../job/job.js';
 
-/** These belong to sources, which are tied by their logs. */
+/** Not counted: these belong to sources, whose logs already count as local data. */
 const SESSIONS_FOLDER = 'mqtt-sessions';
 
 export function hasEmbeddedStores(dataDir: string): boolean {
