@@ -3,7 +3,6 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { codeOf } from '../platform/errors.js';
 import { replaceFileSync } from '../platform/files.js';
 import { lockHolder } from '../platform/lock.js';
 import { dataDirFor } from '../api/simulated.js';
@@ -68,9 +67,9 @@ export function announce(
 export function findRun(dataDir: string): RunRecord | undefined {
   const rankOf = ({ topology, simulated }: RunRecord): number =>
     topology === SERVER_FOLDER ? 2 : +simulated;
-  const live = [...recordsIn(dataDir), ...recordsIn(dataDirFor(dataDir, true))]
-    .filter(({ pid }) => isAlive(pid))
-    .sort((a, b) => rankOf(a) - rankOf(b) || b.startedAt - a.startedAt);
+  const live = [...liveRecordsIn(dataDir), ...liveRecordsIn(dataDirFor(dataDir, true))].sort(
+    (a, b) => rankOf(a) - rankOf(b) || b.startedAt - a.startedAt,
+  );
   const [first] = live;
   if (!first) return undefined;
   const together = live.filter((run) => run.pid === first.pid && rankOf(run) === rankOf(first));
@@ -78,17 +77,16 @@ export function findRun(dataDir: string): RunRecord | undefined {
   return { ...first, topology: together.length > 1 ? 'the server' : first.topology, inputs };
 }
 
-export function liveRunOf(folder: JobFolder): RunRecord | undefined {
-  // The lock tells a live process from a later one with the same pid, as after a power cut.
-  return recordIn(pathIn(folder)).find(({ pid }) => pid === lockHolder(pathIn(folder)));
+export const liveRunOf = (folder: JobFolder): RunRecord | undefined => liveRecordIn(pathIn(folder))[0];
+
+/** The lock tells a live process from a later one with the same pid, as after a power cut. */
+function liveRecordIn(folder: string): RunRecord[] {
+  const records = orEmpty(() => [schema.parse(JSON.parse(readFileSync(join(folder, FILE), 'utf8')))]);
+  return records.filter(({ pid }) => pid === lockHolder(folder));
 }
 
-function recordIn(folder: string): RunRecord[] {
-  return orEmpty(() => [schema.parse(JSON.parse(readFileSync(join(folder, FILE), 'utf8')))]);
-}
-
-function recordsIn(folder: string): RunRecord[] {
-  return orEmpty(() => readdirSync(folder)).flatMap((name) => recordIn(join(folder, name)));
+function liveRecordsIn(folder: string): RunRecord[] {
+  return orEmpty(() => readdirSync(folder)).flatMap((name) => liveRecordIn(join(folder, name)));
 }
 
 /** A missing or unreadable record counts as no run. */
@@ -97,13 +95,5 @@ function orEmpty<T>(read: () => T[]): T[] {
     return read();
   } catch {
     return [];
-  }
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return codeOf(error) === 'EPERM';
   }
 }

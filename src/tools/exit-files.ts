@@ -1,4 +1,4 @@
-// The files that a run writes as it ends.
+// The files that a run or a benchmark writes as it ends.
 import { accessSync, constants, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { FreshetError, messageOf } from '../platform/errors.js';
@@ -18,11 +18,15 @@ function attempt(flag: string, path: string | undefined, use: (path: string) => 
   }
 }
 
-export function checkWritable(path: string): void {
-  mkdirSync(dirname(path), { recursive: true });
-  const existing = statSync(path, { throwIfNoEntry: false });
-  if (existing?.isDirectory()) throw new Error('it is a folder');
-  accessSync(existing ? path : dirname(path), constants.W_OK);
+/** `flag` is the one that named the file, if it was given. */
+export function checkWritable(flag: string, file: string | undefined): void {
+  const [error] = attempt(flag, file, (path) => {
+    mkdirSync(dirname(path), { recursive: true });
+    const existing = statSync(path, { throwIfNoEntry: false });
+    if (existing?.isDirectory()) throw new Error('it is a folder');
+    accessSync(existing ? path : dirname(path), constants.W_OK);
+  });
+  if (error) throw error;
 }
 
 function writeJson(path: string, value: unknown): void {
@@ -31,11 +35,8 @@ function writeJson(path: string, value: unknown): void {
 }
 
 export function checkExitFiles({ report, saveProblem }: ExitFiles): void {
-  const [error] = [
-    ...attempt('--report', report, checkWritable),
-    ...attempt('--save-problem', saveProblem, checkWritable),
-  ];
-  if (error) throw error;
+  checkWritable('--report', report);
+  checkWritable('--save-problem', saveProblem);
 }
 
 /** Writes the files that can be written, and returns the errors of the others. */

@@ -70,3 +70,9 @@ test('a report that cannot be written is refused at the start', async () => {
   expect(await run.exited).toBe(1);
   expect(run.stderr).toMatch(/^freshet: cannot write --report .*: it is a folder\n$/);
 });
+
+test('bench refuses a chart that it could not write, before it starts', async () => {
+  const dir = tempDir();
+  const { code, stderr } = await freshet(['bench', 'smooth', '--chart', dir, '--data-dir', dir]);
+  expect([code, stderr]).toEqual([1, `freshet: cannot write --chart ${dir}: it is a folder\n`]);
+});

@@ -54,6 +54,15 @@ test.each([
   expect(h.output.every(({ score, expected }) => Number.isFinite(score) && expected === level)).toBe(true);
 });
 
+test.each([2, 50])(
+  'a constant with a rounding error in one value of %i is still a constant',
+  async (every) => {
+    const values = times(60, 0.3).map((value, index) => (index % every === 1 ? 0.1 + 0.2 : value));
+    const h = await run([...values, 0.3 + 1e-15, 0.4, 0.3, 9]);
+    expect(events(h)).toEqual(['raised 63']);
+  },
+);
+
 test('a level shift is one incident, and the new level is watched as closely', async () => {
   const values = normal(200, 1).map(
     (noise, time) => noise + (time >= 100 ? 50 : 0) + (time === 135 ? 15 : 0),

@@ -45,7 +45,7 @@ export default function (command: Command): void {
 async function run(file: string, flags: Flags): Promise<void> {
   if (flags.topic !== undefined && flags.samples === undefined)
     throw new UsageError('--topic needs --samples');
-  if (flags.chart !== undefined) checkWritable(flags.chart);
+  checkWritable('--chart', flags.chart);
   const [{ bench }, { BenchProgress, printResult, writeChart }] = await Promise.all([
     import('../../tools/bench/bench.js'),
     import('../bench-report.js'),

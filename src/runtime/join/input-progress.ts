@@ -30,7 +30,7 @@ export class InputProgress {
     const { clock, startedAt = -Infinity } = this.host;
     let watermark = this.channels.length > 0 ? Infinity : taskWatermark;
     let complete = this.isPartial ? -Infinity : Infinity;
-    // The senders started with this task, and know of no tuple before that.
+    // The senders started with this task, so silence counts from then at the earliest.
     let activeAt = Math.max(startedAt, this.createdAt);
     for (const channel of this.channels) {
       watermark = Math.min(watermark, channel.watermark);
@@ -40,11 +40,12 @@ export class InputProgress {
 
     const now = clock.now();
     if (watermark !== this.watermark) [this.watermark, this.movedAt] = [watermark, now];
-    // The watermark of a buffer stands still while its writer is away.
+    // A buffer's watermark stands still while its writer is away, so `maxWaitMs` then runs by the wall clock.
     const time = now - this.movedAt > maxWaitMs ? now : watermark;
     this.complete = complete = Math.max(complete, time - maxWaitMs);
     this.lagMs = time - Math.max(complete, this.createdAt);
 
+    // Just after a start, the side may still deliver what its broker has queued.
     const isStarting = complete >= startedAt && complete <= startedAt + Math.min(idleMs, waitMs);
     if (isStarting) this.horizon = -Infinity;
     else this.horizon = complete > activeAt + idleMs ? complete : complete - waitMs;

@@ -27,6 +27,7 @@ export class JoinTask extends OperatorTask implements JoinHost {
   readonly isRightOrdered: boolean;
   private readonly spec: JoinSpec;
   private readonly join: Join;
+  /** The watermark that was last forwarded. */
   private heldBack = -Infinity;
 
   constructor(host: TaskHost, topology: Topology, step: OperatorStep, parallelism?: number) {

@@ -4,7 +4,7 @@ import type { Side } from '../../api/join.js';
 import type { Tuple } from '../tuple.js';
 import type { InputProgress } from './input-progress.js';
 
-/** The most tuples that a join lets go in one turn, so that backpressure and barriers get their chance. */
+/** The most tuples that a join emits in one turn, so that it does not delay backpressure and barriers. */
 export const MAX_PER_TURN = 256;
 
 /** A join's logic. It is called in the turn of a tuple, and its timers fire in turns of their own. */

@@ -9,16 +9,16 @@ import type { LatestSpec, Side } from '../../api/join.js';
 import { type Origin, Tuple } from '../tuple.js';
 import { after, type Join, type JoinHost, MAX_PER_TURN, showTime } from './join.js';
 
-/** A key keeps this many right tuples whatever their age, so that rare ones reach far back. */
+/** A key keeps this many right tuples whatever their age, so that a side that rarely sends has a long history. */
 const MIN_HISTORY = 100;
-/** The age of a right tuple that is published ahead of its time counts from that time, if it is this near. */
+/** A right tuple that is dated ahead, such as tomorrow's tariff, ages from its own time, up to this far ahead. */
 const MAX_AHEAD_MS = 7 * 86_400_000;
 /** A left tuple whose time is this far ahead of its arrival has a wrong clock. */
 const MAX_SKEW_MS = 60_000;
 const MAX_INLINE_WAITING = 32;
-const MAX_HINTS = 250_000;
+const MAX_WAITING_KEYS = 250_000;
 
-/** `usedUntil` is the latest time of a left tuple that was combined with this one. */
+/** `usedUntil` is the latest time of a left tuple that was combined with this one, or should have been. */
 type Right = [time: number, value: unknown, arrival: number, usedUntil: number];
 type Left = [time: number, value: unknown, origin: Origin, branch: number];
 
@@ -29,7 +29,7 @@ interface History extends TimelineIndex<Right> {
   disorderMs?: number;
   /** The latest time of a left tuple that was combined with `undefined`. */
   usedUntil?: number;
-  /** The times that forgotten right tuples covered, without `to`. */
+  /** The range of times that forgotten right tuples covered. `to` is exclusive. */
   forgotten?: [from: number, to: number];
   /** Nothing can be forgotten before this time, so the oldest page need not be read. */
   prunableAt?: number;
@@ -51,7 +51,7 @@ export class LatestJoin implements Join {
   private readonly timeline: Timeline<Right>;
   private readonly overflow: ListState<Left>;
   /** For a broadcast right side: keys by the time of their first waiting tuple. A key that is missing waits for its timer. */
-  private hints = emptyHints();
+  private waitingKeys = emptyKeyQueue();
 
   constructor(
     private readonly host: JoinHost,
@@ -109,7 +109,9 @@ export class LatestJoin implements Join {
       if (origin.at < before[2]) return this.host.drop('replaced');
       [before[1], before[2]] = [value, origin.at];
     } else {
-      this.timeline.insert(rights, [time, value, origin.at, -Infinity]);
+      // Passing `usedUntil` on makes the next late tuple a dead letter too. A wild time would make them all late.
+      const inherited = usedUntil <= origin.at + MAX_SKEW_MS ? usedUntil : -Infinity;
+      this.timeline.insert(rights, [time, value, origin.at, inherited]);
       this.prune(rights);
     }
     if (usedUntil >= time) {
@@ -123,7 +125,7 @@ export class LatestJoin implements Join {
     if (disorderMs > (rights.disorderMs ?? 0) && disorderMs <= this.spec.waitMs)
       rights.disorderMs = disorderMs;
     rights.clock = time;
-    if (this.host.common) this.releaseHinted(rights);
+    if (this.host.common) this.releaseWaitingKeys(rights);
     else this.release(rights);
   }
 
@@ -141,7 +143,7 @@ export class LatestJoin implements Join {
   private isSettled(time: number, arrival: number, rights: History | undefined): boolean {
     const { progress, isRightOrdered } = this.host;
     if (after(arrival) <= progress.right.horizon) return true;
-    // Where several logs feed the right side, one of them must not speak for another that has a backlog.
+    // If several logs feed the right side, a later time from one proves nothing while another has a backlog.
     return (
       !!rights && time < this.passedTime(rights) && (isRightOrdered || arrival < progress.right.complete)
     );
@@ -183,14 +185,15 @@ export class LatestJoin implements Join {
   private awaitFirst([time, , origin]: Left): void {
     this.host.setTimer(this.state, after(origin.at));
     if (!this.host.common) return;
-    if (this.hints.length >= MAX_HINTS) this.hints = emptyHints();
-    this.hints.push([time, this.host.currentKey()]);
+    if (this.waitingKeys.length >= MAX_WAITING_KEYS) this.waitingKeys = emptyKeyQueue();
+    this.waitingKeys.push([time, this.host.currentKey()]);
   }
 
-  private releaseHinted(rights: History): void {
+  private releaseWaitingKeys(rights: History): void {
     const passed = this.passedTime(rights);
     const keys = new Set<string>();
-    while (this.hints.length > 0 && this.hints.peek()![0] < passed) keys.add(this.hints.pop()![1]);
+    while (this.waitingKeys.length > 0 && this.waitingKeys.peek()![0] < passed)
+      keys.add(this.waitingKeys.pop()![1]);
     for (const key of keys) {
       this.host.withKey(key, () => {
         const own = this.state.get();
@@ -208,12 +211,12 @@ export class LatestJoin implements Join {
     // One device's wrong clock must not make a broadcast tuple, which every key shares, count as late.
     if (!this.host.common || time <= left.origin.at + MAX_SKEW_MS) {
       if (right) right[3] = Math.max(right[3], time);
-      else this.noteUnanswered(rights ?? this.findOrCreateRights(), time);
+      else this.noteUnmatched(rights ?? this.findOrCreateRights(), time);
     }
     this.host.emitCombined(left.value, right?.[1], left);
   }
 
-  private noteUnanswered(rights: History, time: number): void {
+  private noteUnmatched(rights: History, time: number): void {
     rights.usedUntil = Math.max(rights.usedUntil ?? -Infinity, time);
   }
 
@@ -232,6 +235,6 @@ export class LatestJoin implements Join {
   }
 }
 
-function emptyHints(): TinyQueue<[time: number, key: string]> {
+function emptyKeyQueue(): TinyQueue<[time: number, key: string]> {
   return new TinyQueue<[number, string]>([], ([a], [b]) => a - b);
 }

@@ -8,6 +8,7 @@ import { brokerFrom } from '../../../src/cli/broker-flags.js';
 import { PacedPublisher } from '../../../src/server/paced-publisher.js';
 import { linePayloads } from '../../../src/tools/feed/payloads.js';
 import { Timeline } from '../../../src/tools/feed/timeline.js';
+import { lockFolder } from '../../../src/platform/lock.js';
 import { findRun, writeRunRecord } from '../../../src/server/run-record.js';
 import { freePort, lacks, tempDir, until } from '../../support/basics.js';
 import { freshet, jsonLines } from '../../support/cli.js';
@@ -27,6 +28,7 @@ async function running() {
   const broker = await embedded();
   const dir = tempDir();
   writeRunRecord(dir, 'stats', record(broker.url));
+  lockFolder(join(dir, 'stats'), 'a run');
   return { url: broker.url, dir };
 }
 
@@ -196,6 +198,9 @@ it('finds a live run before a simulated one, and never a dead one', () => {
   const remove = writeRunRecord(dir, 'live', record('mqtt://a'));
   writeRunRecord(dir, 'trial', record('mqtt://b', { simulated: true }));
   writeRunRecord(dir, 'dead', record('mqtt://c', { pid: 2 ** 30 }));
+  for (const name of ['live', 'simulated/trial']) lockFolder(join(dir, name), 'a run');
+  // As after a power cut: another process has the id of this one.
+  writeRunRecord(dir, 'stale', record('mqtt://d'));
   expect(findRun(dir).topology).toBe('live');
   remove();
   expect(findRun(dir).topology).toBe('trial');

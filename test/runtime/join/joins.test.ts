@@ -105,6 +105,23 @@ describe('joinLatest', () => {
     expect([reasons(h), h.rejected[0].value, h.drops]).toEqual([['late'], at(5), { repeat: 1 }]);
   });
 
+  it.each([latest(), broadcast()])('rejects every late right tuple that a result lacks', async (made) => {
+    const h = await testTopology(made);
+    await h.advance(5_000);
+    await h.push('left', at(10));
+    await h.push('right', at(3), at(5), at(10), at(11));
+    expect(h.output('out')).toEqual([[10, undefined]]);
+    expect(h.rejected.map(({ value }) => value)).toEqual([at(3), at(5), at(10)]);
+  });
+
+  it('lets one wild left time cost its key no more than one dead letter', async () => {
+    const h = await testTopology(latest());
+    await h.advance(5_000);
+    await h.push('left', at(4e12));
+    await h.push('right', at(3), at(5), at(7));
+    expect(h.rejected.map(({ value }) => value)).toEqual([at(3)]);
+  });
+
   it('forgets old right tuples, and rejects a left one that needed them', async () => {
     const h = await testTopology(latest());
     for (let hour = 0; hour < 4; hour++) {
