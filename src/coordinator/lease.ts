@@ -72,7 +72,7 @@ export async function peekHolder<Holder>(blobs: BlobStore): Promise<Holder | und
   return record?.isReleased ? undefined : record?.holder;
 }
 
-/** One server's turn at leading. It is acquired once, and then held until it is released or lost. */
+/** One server's period as leader. It is acquired once, and then held until it is released or lost. */
 export class Lease<Holder = unknown> {
   group = '';
   /** Higher than that of every earlier holder in the group. */

@@ -18,7 +18,7 @@ import type { Member } from './membership/member.js';
 import type { WorkerSession } from './membership/worker-session.js';
 
 const ANSWER_MS = 3_000;
-/** Up to this many nodes may each send a whole answer. More nodes share as much between them. */
+/** Up to this many nodes may each send a whole answer. With more nodes, each sends less, so the total stays the same. */
 const FULL_ANSWERS = 4;
 
 /** `missing` names the nodes that are away or did not answer. */

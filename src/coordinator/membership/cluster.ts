@@ -18,7 +18,7 @@ export interface Cluster {
   localPrefix?: string;
 }
 
-/** Servers that take turns share a key and an address, so one's local nodes may turn up at the other's coordinator. */
+/** A leader and its standby share a key and an address, so one's local nodes may reach the other's coordinator. */
 export const isForeignNode = ({ localPrefix = '' }: Cluster, address: string): boolean =>
   address.startsWith('local/') && !address.startsWith(localPrefix);
 

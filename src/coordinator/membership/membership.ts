@@ -31,7 +31,7 @@ const TICK_MS = 500;
 const TICKS_PER_SECOND = 1_000 / TICK_MS;
 const UNAUTHENTICATED_CALLS_PER_MINUTE = 10;
 const MAX_NODES = 5_000;
-/** A woken node that has not loaded the topology by then is planned without. */
+/** Plans leave out a woken node that has not loaded the topology by then. */
 const WAKE_MS = 30_000;
 
 export interface MembershipListener {

@@ -8,7 +8,7 @@ import type { TaskActivity } from '../../protocol/reports.js';
 import type { TimelineEvent } from '../../protocol/status.js';
 import type { Member } from '../membership/member.js';
 
-/** Reports from before the change are gone after `least`. A topology that never catches up is measured after `most`. */
+/** The wait before measuring: `least` lets older reports pass, and `most` is for a topology that never catches up. */
 const SETTLING_SECONDS = { least: 3, most: 30 };
 /** Measuring goes on beyond `least` only while some effect has seen no tuple. */
 const MEASURING_SECONDS = { least: 5, most: 60 };

@@ -55,7 +55,7 @@ export class Sampler {
     if (!hasGrown || !this.isInUse) return;
 
     const periodMs = timeoutMs / HEARTBEATS_PER_TIMEOUT.busy;
-    // A node that was cut off reports all that it did meanwhile, which is no spike.
+    // A node that was cut off reports all that it did meanwhile, and that must not show as a spike.
     if (last?.process === process && last.hadGrown && now - last.at > timeoutMs)
       for (const name of COUNTS) growth[name] *= periodMs / (now - last.at);
     const from = last?.hadGrown ? Math.max(now, last.at + periodMs) : now;

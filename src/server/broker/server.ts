@@ -45,7 +45,7 @@ export interface EmbeddedBroker {
   checkSources(job: string): void;
   /** The job has stopped or failed. Nobody waits for it to subscribe, and its sessions go on queueing. */
   suspend(job: string): void;
-  /** Why publishers that concern the job are waiting, if any is. */
+  /** Why publishers are waiting, if any is. One that waits only with other jobs' input is left out. */
   whyPublishersWait(job: string): string | undefined;
   /** For a job that is stopped: says so if its queue is filling up. */
   queueProblem: Router['queueProblem'];

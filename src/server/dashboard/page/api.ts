@@ -28,7 +28,7 @@ export function urlOf(path: string, query: Query = {}): string {
 export async function request<T>(url: string, init: RequestInit = {}): Promise<T> {
   try {
     const headers = new Headers(init.headers);
-    // Has the server refuse an outdated login without making the browser prompt.
+    // With this, the server refuses an outdated login without making the browser prompt.
     headers.set('x-requested-with', 'fetch');
     const response = await fetch(urlOf(url), {
       signal: AbortSignal.timeout(ANSWER_WITHIN_MS),

@@ -10,7 +10,7 @@ import { type Child, h, patch } from './dom.js';
 import { count, moment, payload, plural, size } from './format.js';
 import { type Panel, redraw, scroller, section } from './panel.js';
 
-/** What a button acts on. It travels in the button, so a click means what was in sight. */
+/** What a button acts on. It is stored in the button, so a click acts on what was shown. */
 interface Selection {
   filter: LetterFilter;
   count: number;

@@ -77,7 +77,7 @@ export class HistoryFeed {
 export const awaitsOutcome = ({ time, decision }: TimelineEvent, now: number): boolean =>
   now - time < OUTCOME_WITHIN_MS && !!decision?.effects.some(({ measured }) => measured === undefined);
 
-/** The time from which the server may have more to say. */
+/** The time from which the server may have new points or events. */
 function openSince({ points, events, to }: Excerpt): number {
   const last = points.at(-1);
   return Math.floor(Math.min(last?.time ?? 0, events.find((event) => awaitsOutcome(event, to))?.time ?? to));

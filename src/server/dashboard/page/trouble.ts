@@ -28,7 +28,7 @@ export function recoveries({ events, health, time: now }: Status): Map<string, n
   return recovered;
 }
 
-/** The worst that can be said of these tasks of one step, or nothing if they simply run. */
+/** The worst trouble among these tasks of one step, if they have any. */
 export function markOf(status: Status, tasks: TaskStatus[]): Mark | undefined {
   const isTheirs = ({ step, node }: HealthProblem): boolean =>
     tasks.some((task) => task.operator === step && (node === undefined || node === task.node));
