@@ -98,11 +98,20 @@ export interface Graph<S extends GraphStep = GraphStep> {
   readonly name: string;
   /** Each step comes after all of its inputs. */
   readonly steps: readonly S[];
-  readonly checkpointMs: number;
+  readonly checkpointMs?: number;
   readonly syncMs?: number;
   readonly maxDeadLetterBytes: number;
   readonly simulate?: Pick<Simulator, 'rate'>;
 }
+
+/**
+ * The default time between checkpoints, by who drives the region. A standalone region is usually on a gateway's flash,
+ * where each checkpoint rewrites four or five pages however little has changed.
+ */
+export const CHECKPOINT_MS = { coordinated: 1_000, standalone: 2_500 };
+
+export const checkpointMsOf = ({ checkpointMs }: Graph, driver: keyof typeof CHECKPOINT_MS): number =>
+  checkpointMs ?? CHECKPOINT_MS[driver];
 
 export interface SourceStep extends GraphSource {
   inputs: Input[];

@@ -65,8 +65,8 @@ export const operatorOptions = z.strictObject({
 export const sinkOptions = z.strictObject({ ...anyStep, parallelism });
 
 export const topologyOptions = z.strictObject({
-  /** The time between checkpoints. Default 1,000. */
-  checkpointMs: z.int().min(10).max(3_600_000).default(1_000),
+  /** The time between checkpoints. Default 1,000, or 2,500 for the steps that a remote node runs by itself. */
+  checkpointMs: z.int().min(10).max(3_600_000).optional(),
   /** Sync logs only this often, and acknowledge input before that. A power cut can then lose this much input. */
   syncMs: z.int().min(10).max(3_600_000).optional(),
   /** The cap on stored dead letters, past which the oldest are deleted. Default 256 MiB. */

@@ -103,7 +103,7 @@ export class CheckpointCoordinator {
   /** Resolves when an interval has passed and there is something to save, or when a checkpoint is needed at once. */
   async checkpointDue(isRequested: () => boolean): Promise<void> {
     const isUrgent = (): boolean => !!this.finishing || this.crowded.size > 0 || isRequested();
-    await this.wait(this.host.topology.checkpointMs, isUrgent);
+    await this.wait(this.host.checkpointMs, isUrgent);
     await this.until(() => this.changed || isUrgent());
   }
 

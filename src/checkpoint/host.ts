@@ -7,6 +7,7 @@ import type { Graph } from '../api/graph.js';
 /** What a region's driver needs from its process: the coordinator, or a node for a region that lies wholly on it. */
 export interface RegionHost {
   readonly topology: Graph;
+  readonly checkpointMs: number;
   readonly clock: Clock;
   /** No source of this run was open before this time. */
   readonly startedAt: number;

@@ -16,7 +16,7 @@ import { stillListed, purgeLetters } from '../stores/checkpoints/letter-reader.j
 import { totalOf } from '../stores/checkpoints/letters.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import { sstablesIn } from '../stores/checkpoints/sstables.js';
-import { mainSourceOf } from '../api/graph.js';
+import { checkpointMsOf, mainSourceOf } from '../api/graph.js';
 import type { JobGraph } from '../api/job-graph.js';
 import type { OpenBus } from '../transport/bus.js';
 import { Endpoint } from '../transport/endpoint.js';
@@ -118,7 +118,7 @@ export class Coordinator {
       isRunning: () => this.scheduler.isFullyRunning() || this.scheduler.isPartlyRunning(),
       latencyOf: (sink) =>
         this.metrics.histogramOf(this.scheduler.assignment!.units.filter(({ step }) => step === sink)),
-      checkpointMs: options.topology.checkpointMs,
+      checkpointMs: checkpointMsOf(options.topology, 'standalone'),
       onMeasured: (event) => options.onEvent?.(event),
     });
     this.timeline = new Timeline(clock, log, (event) => {

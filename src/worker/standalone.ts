@@ -2,6 +2,7 @@ import type { RegionPlan, Worker } from '../checkpoint/plan.js';
 import { Regions } from '../checkpoint/regions.js';
 import type { CheckpointStore } from '../stores/checkpoints/store.js';
 import { type Parallelism, type Region, scaleRegion, taskIdsOf, unitsOf } from '../api/execution-graph.js';
+import { checkpointMsOf } from '../api/graph.js';
 import type { StoredLetter } from '../api/letter.js';
 import type { WorkerContext } from './context.js';
 import type { LetterOutbox } from './dead-letters/outbox.js';
@@ -24,6 +25,7 @@ export class StandaloneDriver {
     const { clock, platform, node, endpoint, coordinator } = context;
     this.regions = new Regions({
       topology: version.topology,
+      checkpointMs: checkpointMsOf(version.topology, 'standalone'),
       clock,
       startedAt: version.startedAt,
       store,

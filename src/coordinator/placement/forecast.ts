@@ -52,14 +52,14 @@ interface Progress {
   /** The rate at the head of the region, and how variable the gaps of that stream are by now. */
   headRate: number;
   variability: number;
-  buffers: number;
+  /** The time spent in buffers. */
+  heldMs: number;
 }
 
 export function forecast(
   tasks: WorkflowVertex[],
   locations: Locations,
   network: Network,
-  checkpointMs = 0,
 ): Forecast {
   const loads = new Loads(tasks, locations, network);
   const done = new Map<WorkflowVertex, Progress>();
@@ -95,8 +95,8 @@ export function forecast(
     // The variability of a source or a sink is that of its work, which is not the time that it adds.
     stream = after(stream, variableDelay(latencyMs, isOperator ? serviceVariability : 0));
     if (isHead(task)) {
-      const buffers = stream.buffers + Number(task.unit.kind === 'buffer');
-      stream = enter(task, { ...stream, headRate: rate, variability: arrivalVariability, buffers });
+      const heldMs = stream.heldMs + task.heldMs;
+      stream = enter(task, { ...stream, headRate: rate, variability: arrivalVariability, heldMs });
     }
     done.set(task, stream);
   }
@@ -108,8 +108,7 @@ export function forecast(
   const bySink = (of: (result: Progress) => number) => new Map(results.map((each) => [each.name, of(each)]));
   const { all, excess, crossings } = loads;
   return {
-    // A buffer releases its records at the next checkpoint.
-    latencies: bySink(({ delay, buffers }) => medianMs(delay) + (buffers * checkpointMs) / 2),
+    latencies: bySink(({ delay, heldMs }) => medianMs(delay) + heldMs),
     costs: bySink(({ delay }) => medianMs(delay)),
     tails: bySink(({ delay, unlogged }) => tailMs(inSeries(unlogged, delay))),
     loads: all,
@@ -137,7 +136,7 @@ function merged(streams: Progress[], shares: number[]): Progress {
     turnEndMs: mean('turnEndMs'),
     headRate: mean('headRate'),
     variability: mean('variability'),
-    buffers: mean('buffers'),
+    heldMs: mean('heldMs'),
   };
 }
 

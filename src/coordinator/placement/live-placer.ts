@@ -103,7 +103,7 @@ export class LivePlacer implements Placer {
       const before = this.running;
       const after = this.predict({
         locations,
-        forecast: forecast(tasks, locations, this.measurements.network, this.host.topology.checkpointMs),
+        forecast: forecast(tasks, locations, this.measurements.network),
       });
       if (isFirst) {
         this.rebalancer.setBaseline(this.snapshotOf(request));
@@ -205,6 +205,7 @@ export class LivePlacer implements Placer {
     const tasks = workflowOf({
       topology,
       units: request.units,
+      standalone: request.standalone,
       costs: this.measurements.costs,
       running: (task) => activityOf(task)?.implementation ?? this.locations.get(task)?.implementation,
       nodesFor: (unit, task) => {
@@ -223,7 +224,7 @@ export class LivePlacer implements Placer {
       // Implementations are left out: the node chooses them, and the one that runs is a task's first choice.
       locations: new Map([...this.locations].map(([task, { node }]) => [task, { node }])),
       keysOf: (task) => activityOf(task)?.keys ?? 0,
-      forecast: (locations) => forecast(tasks, locations, this.measurements.network, topology.checkpointMs),
+      forecast: (locations) => forecast(tasks, locations, this.measurements.network),
       solve: () => this.solve(tasks, SOLVE_MS.review),
     };
   }

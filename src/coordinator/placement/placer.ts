@@ -14,6 +14,8 @@ export interface PlacementRequest {
   units: Unit[];
   /** By unit: the nodes that may run its tasks. Logs and standalone regions have exactly one. */
   allowed: Map<string, Member[]>;
+  /** The units whose input a standalone region handles. */
+  standalone: ReadonlySet<string>;
   /** Every node that can take tasks, now or once it has been woken. */
   nodes: Member[];
 }

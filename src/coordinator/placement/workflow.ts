@@ -2,10 +2,10 @@
 import { reorderingMs, threadShare } from '../../model/task.js';
 import { ensure, sum } from '../../platform/collections.js';
 import { allowedImplementations } from '../../runtime/implementations.js';
-import { type GraphStep, type Graph, mayEndBranch } from '../../api/graph.js';
+import { checkpointMsOf, type GraphStep, type Graph, mayEndBranch } from '../../api/graph.js';
 import { hasLog, regionsOf, taskIdsOf, type Unit, unitsOf } from '../../api/execution-graph.js';
 import type { Cost, CostModel } from './cost-model.js';
-import type { PlannedLocation } from './placer.js';
+import type { PlacementRequest, PlannedLocation } from './placer.js';
 import { type Load, megabytes, type NodeModel } from './node-model.js';
 
 /** An implementation is an alternative to the usual one if it saves this much time, CPU, memory or output. */
@@ -49,15 +49,16 @@ export interface WorkflowVertex {
   rate: number;
   /** For a source or a buffer, that of the stream that it emits. */
   arrivalVariability: number;
+  /** For a buffer, the mean wait for the checkpoint that releases a record. Otherwise 0. */
+  heldMs: number;
   /** The size of the output follows that of the input. */
   keepsSize: boolean;
   /** The usual implementation comes first. */
   choicesOn(node: NodeModel): Choice[];
 }
 
-interface WorkflowInput {
+interface WorkflowInput extends Pick<PlacementRequest, 'units' | 'standalone'> {
   topology: Graph;
-  units: readonly Unit[];
   costs: CostModel;
   nodesFor(unit: Unit, task: string): NodeModel[];
   /** The implementation that a task is running now. */
@@ -96,6 +97,8 @@ export function workflowOf(input: WorkflowInput): WorkflowVertex[] {
         )
       : costs.arrivalVariabilityOf(step);
     const region = regions.get(unit.id) ?? '';
+    const writer = input.standalone.has(unit.id) ? 'standalone' : 'coordinated';
+    const heldMs = unit.kind === 'buffer' ? checkpointMsOf(topology, writer) / 2 : 0;
     const ids = taskIdsOf(unit);
     const shares = costs.sharesOf(step, ids);
     const tasks = ids.map((id, instance): WorkflowVertex => {
@@ -107,7 +110,7 @@ export function workflowOf(input: WorkflowInput): WorkflowVertex[] {
       const choicesOn = ({ deviceType }: NodeModel): Choice[] =>
         ensure(byType, deviceType, () => choicesFor(step, costs, deviceType, rate, input.running?.(id)));
       const nodes = input.nodesFor(unit, id);
-      return { id, unit, step, region, nodes, inputs, rate, arrivalVariability, keepsSize, choicesOn };
+      return { id, unit, step, region, nodes, inputs, rate, arrivalVariability, heldMs, keepsSize, choicesOn };
     });
     outputs.set(
       unit.id,

@@ -5,7 +5,7 @@ import { ensure, sum } from '../../platform/collections.js';
 import type { Decision } from '../../protocol/decision.js';
 import type { Notice } from '../../protocol/membership.js';
 import { type Region, stepNameOf, stepOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
-import type { Graph } from '../../api/graph.js';
+import { checkpointMsOf, type Graph } from '../../api/graph.js';
 import type { Member } from '../membership/member.js';
 import type { ResourceLoad } from '../placement/forecast.js';
 import { RegionHistory } from './history.js';
@@ -201,7 +201,9 @@ export class Scaler {
     if (scaled.length === 0) return;
     const measured = history.measureRecent();
     const { waiting, offered } = history.latest!;
-    const hasCaughtUp = waiting <= (offered * (CAUGHT_UP_MS + topology.checkpointMs)) / 1_000;
+    // A buffer's records wait for their writer's next checkpoint, and that may be a standalone region.
+    const usualWaitMs = CAUGHT_UP_MS + checkpointMsOf(topology, 'standalone');
+    const hasCaughtUp = waiting <= (offered * usualWaitMs) / 1_000;
     const choices = hasCaughtUp ? scaleIn(measured, ({ id }) => this.limitsOf(id, deployment)) : undefined;
     for (const { id } of measured.units) {
       const choice = this.pacing.get(id)?.dueScaleIn(clock.monotonic(), choices?.get(id));

@@ -9,6 +9,7 @@ import type { RegionPlan } from '../../checkpoint/plan.js';
 import { Regions } from '../../checkpoint/regions.js';
 import { MetadataFile } from '../../stores/checkpoints/metadata-file.js';
 import type { CheckpointStore } from '../../stores/checkpoints/store.js';
+import { checkpointMsOf } from '../../api/graph.js';
 import type { JobGraph } from '../../api/job-graph.js';
 import { type Region, scopeOf, stepNameOf, taskIdsOf, unitsOf } from '../../api/execution-graph.js';
 import { assignJob, type JobAssignment, scaleAssignment, unitsOn } from './job-assignment.js';
@@ -80,7 +81,8 @@ export class JobScheduler {
       context.onStateChange();
       if (this.isWaitingForRegion) this.reconcile();
     };
-    this.regions = new Regions({ ...context, onStateChange });
+    const checkpointMs = checkpointMsOf(topology, 'coordinated');
+    this.regions = new Regions({ ...context, checkpointMs, onStateChange });
     this.placer = context.createPlacer({ topology, clock, notice, replan: () => this.reconcile() });
     this.scaler = new Scaler({ topology, clock, notice, onRescale: () => this.reconcile() });
     this.savepoints = new SavepointManager(context, ownership);

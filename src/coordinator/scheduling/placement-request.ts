@@ -37,5 +37,6 @@ export function requestFor(
   const present = units
     .filter(({ id }) => allowed.has(id))
     .map((unit) => ({ ...unit, inputs: unit.inputs.filter(({ from }) => allowed.has(from)) }));
-  return { request: { units: present, allowed, nodes }, runnable };
+  const fedOnNodes = new Set([...standalone.keys()].flatMap(({ body }) => body.map(({ id }) => id)));
+  return { request: { units: present, allowed, standalone: fedOnNodes, nodes }, runnable };
 }

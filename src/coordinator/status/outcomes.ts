@@ -16,6 +16,7 @@ const MEASURING_SECONDS = { least: 5, most: 60 };
 export interface OutcomeHost {
   members(): readonly Member[];
   isRunning(): boolean;
+  /** The longest time between two checkpoints of a region. */
   checkpointMs: number;
   /** For the whole run. */
   latencyOf(sink: string): Histogram;

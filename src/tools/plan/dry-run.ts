@@ -83,6 +83,7 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
   const tasks = workflowOf({
     topology,
     units: request.units,
+    standalone: request.standalone,
     costs,
     nodesFor(unit, task) {
       const pin = pinOf(pins, unit, task);
@@ -115,7 +116,7 @@ export async function dryRun(file: string, config: DryRunConfig, log: Logger): P
     problem,
     choices: { placement, implementations },
     criticalPath: evaluate(problem, placement, { implementations }).criticalPath,
-    forecast: forecast(tasks, locations, network, topology.checkpointMs),
+    forecast: forecast(tasks, locations, network),
     unswitched: forecast(tasks, new Map([...locations].map(([task, { node }]) => [task, { node }])), network),
   };
 }

@@ -10,12 +10,12 @@ import type { Log } from '../../log/log.js';
 import type { Batch, Segment } from '../../log/segment.js';
 import type { Progress, Tuple } from '../../runtime/tuple.js';
 import type { Sending } from '../../api/context.js';
-import type { LogLimits } from '../../api/graph.js';
+import { CHECKPOINT_MS, type LogLimits } from '../../api/graph.js';
 import type { LogRange, Offset } from '../../api/snapshot.js';
 
 const DISK_RETRY_MS = 1_000;
-/** The longest wait for a sync. It exceeds the default `checkpointMs`, so a checkpoint usually syncs first. */
-const LAZY_SYNC_MS = 1_500;
+/** The longest wait for a sync. It exceeds the time between checkpoints, so that a checkpoint usually syncs first. */
+const LAZY_SYNC_MS = CHECKPOINT_MS.standalone + 500;
 
 /** A value and the time at which its source logged it, followed by the fields of a source's or a buffer's record. */
 export type LogRecord = [value: unknown, at: number, ...rest: unknown[]];

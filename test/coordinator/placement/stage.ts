@@ -107,7 +107,7 @@ export class Stage {
     };
     const before = this.placement?.locations ?? [];
     const allowed = new Map(units.map((unit) => [unit.id, nodesFor(unit)]));
-    this.placement = await this.placer.place({ units, allowed, nodes });
+    this.placement = await this.placer.place({ units, allowed, standalone: new Set(), nodes });
     if ([...before].some(([task, { node }]) => (this.placement.locations.get(task)?.node ?? node) !== node)) {
       this.moves.push(this.placement.reason);
     }
