@@ -28,7 +28,8 @@ export async function runTrial(seed: number, trace?: (line: string) => void): Pr
     seed,
     trace,
     // In every other trial, state is in tables on disk.
-    stateLimits: seed % 2 === 1 ? { cacheBytes: 2_000, memtableRows: 3, tableBytes: 200 } : undefined,
+    stateLimits:
+      seed % 2 === 1 ? { cacheBytes: 2_000, indexBytes: 2_048, memtableRows: 3, tableBytes: 200 } : undefined,
     load: (code, process) => pipeline(design, JSON.parse(code) as Version, external, process),
     onPublish: (message) => oracle.onRejection(message),
   });

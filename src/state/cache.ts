@@ -1,7 +1,11 @@
+import { PageCache } from './page-cache.js';
+
 /** The limits that decide when state moves from memory to disk. */
 export interface StateLimits {
   /** The memory for the rows of all tasks on a node. */
   cacheBytes: number;
+  /** The memory for the indexes of all tables on a node. They take about 4% of the tables' size. */
+  indexBytes: number;
   /** The limits of one task's memtable. Past either one it is flushed to a table, which takes tens of ms. */
   memtableRows: number;
   memtableBytes: number;
@@ -11,6 +15,7 @@ export interface StateLimits {
 
 const DEFAULT_LIMITS: StateLimits = {
   cacheBytes: 32 * 2 ** 20,
+  indexBytes: 32 * 2 ** 20,
   memtableRows: 16_384,
   memtableBytes: 4 * 2 ** 20,
   tableBytes: 4 * 2 ** 20,
@@ -29,12 +34,18 @@ export class StateCache {
   hasOverflowed = false;
   readonly limits: StateLimits;
   readonly clients = new Set<CacheClient>();
+  private pageCache: PageCache | undefined;
 
   constructor(
     limits: Partial<StateLimits> = {},
     private readonly onFirstOverflow?: () => void,
   ) {
     this.limits = { ...DEFAULT_LIMITS, ...limits };
+  }
+
+  /** Made on first use, which small state never comes to. */
+  get pages(): PageCache {
+    return (this.pageCache ??= new PageCache(this.limits.indexBytes));
   }
 
   get isOverfull(): boolean {

@@ -11,6 +11,7 @@ import type { Row } from './row.js';
 import { RunWriter, SortedRun } from './sorted-run.js';
 import { DamagedTable, Table } from './table.js';
 import { TABLE_SUFFIX, type TableFiles } from './table-files.js';
+import type { TableTarget } from './table-writer.js';
 
 const COMPACTION_SLICE_MS = 4;
 export const RETRY_MS = 1_000;
@@ -100,27 +101,18 @@ export class LsmTree implements StateBackend {
 
   earliest(field: TimeField): number {
     let time = Infinity;
-    try {
-      for (const { tables } of this.runs)
-        for (const table of tables) time = Math.min(time, table.earliest(field));
-    } catch (error) {
-      this.disk.onLost(error);
-      return Infinity;
-    }
+    for (const run of this.runs) time = Math.min(time, run.earliest(field));
     return time;
   }
 
   takeEarliest(field: TimeField): string[] {
     const time = this.earliest(field);
     try {
-      for (const { tables, ownsGroup } of this.runs) {
-        const rows = tables.find((table) => table.earliest(field) === time)?.takeEarliest(field);
-        if (rows) return rows.filter(({ group }) => ownsGroup[group]).map(({ key }) => key);
-      }
+      return this.runs.find((run) => run.earliest(field) === time)?.takeEarliest(field) ?? [];
     } catch (error) {
       this.disk.onLost(error);
+      return [];
     }
-    return [];
   }
 
   write(rows: readonly Row[], onWritten: (row: Row, bytes: number) => void): void {
@@ -159,7 +151,7 @@ export class LsmTree implements StateBackend {
     const { name } = handle;
     files.retain(name);
     try {
-      let table = Table.open(files, handle);
+      let table = Table.open(this.target, handle);
       if (!table) {
         const bytes = await readSSTable(archive, handle).catch((error: unknown) => {
           if (!(error instanceof CorruptFile)) throw error;
@@ -170,9 +162,10 @@ export class LsmTree implements StateBackend {
         this.task.signal.throwIfAborted();
         files.discard(name);
         files.write(name, 0, bytes);
-        table = Table.open(files, handle);
+        table = Table.open(this.target, handle);
       }
-      if (!table) throw new Error(`the state table ${name} cannot be read back from this node's disk`);
+      if (!table)
+        throw new Error(`the state table ${name} has an unknown format, or this node's disk has changed it`);
       this.uploaded.add(table);
       return table;
     } catch (error) {
@@ -196,13 +189,20 @@ export class LsmTree implements StateBackend {
     }
   }
 
-  private release(tables: readonly Table[]): void {
-    for (const { handle } of tables) this.disk.files.release(handle.name, { keepForRecovery: true });
+  private get target(): TableTarget {
+    return { files: this.disk.files, pages: this.disk.cache.pages };
+  }
+
+  private release(tables: readonly Table[], { keepForRecovery = true } = {}): void {
+    for (const table of tables) {
+      table.uncache();
+      this.disk.files.release(table.handle.name, { keepForRecovery });
+    }
   }
 
   private createWriter(): RunWriter {
-    const { files, cache } = this.disk;
-    return new RunWriter(files, cache.limits.tableBytes, () => this.disk.nextName() + TABLE_SUFFIX);
+    const { disk } = this;
+    return new RunWriter(this.target, disk.cache.limits.tableBytes, () => disk.nextName() + TABLE_SUFFIX);
   }
 
   private planCompaction(): void {
@@ -247,6 +247,9 @@ export class LsmTree implements StateBackend {
     const merged = writer.finish();
     this.compactions.shift();
     this.runs.splice(this.runs.indexOf(runs[0]!), runs.length, ...(merged ? [merged] : []));
-    for (const { handle } of runs.flatMap(({ tables }) => tables)) this.disk.files.release(handle.name);
+    this.release(
+      runs.flatMap(({ tables }) => tables),
+      { keepForRecovery: false },
+    );
   }
 }

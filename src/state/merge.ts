@@ -1,6 +1,6 @@
 import type { Row } from './row.js';
 import type { SortedRun } from './sorted-run.js';
-import { rankOf, StoredRow } from './table.js';
+import { rankOf, StoredRow } from './table-format.js';
 
 /** The ranks from `from` up to, but not including, `to`. */
 export interface RankRange {

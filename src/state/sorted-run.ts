@@ -1,12 +1,16 @@
+import type { TimeField } from './backend.js';
 import { GROUPS, type Row } from './row.js';
-import { rankOf, type StoredRow, type Table, TableWriter } from './table.js';
-import type { TableFiles } from './table-files.js';
+import type { Table } from './table.js';
+import { rankOf, type StoredRow } from './table-format.js';
+import { type TableTarget, TableWriter } from './table-writer.js';
 
 /** Tables with consecutive ranges of ranks, so a key is in at most one of them. */
 export class SortedRun {
   readonly bytes: number;
   /** By key group: whether the task owns these rows. After rescaling, a table also has other tasks' rows. */
   readonly ownsGroup: boolean[];
+  /** By field: the table with the earliest time. Each new key asks for it, and a run may have a thousand tables. */
+  private readonly earliestTable: Partial<Record<TimeField, Table>> = {};
 
   constructor(
     readonly tables: Table[],
@@ -27,6 +31,23 @@ export class SortedRun {
     }
     return this.tables[low]!.find(row);
   }
+
+  earliest(field: TimeField): number {
+    return this.tableWithEarliest(field).earliest(field);
+  }
+
+  /** Some of the keys whose time is `earliest(field)`. */
+  takeEarliest(field: TimeField): string[] {
+    const rows = this.tableWithEarliest(field).takeEarliest(field);
+    this.earliestTable[field] = undefined;
+    return rows.filter(({ group }) => this.ownsGroup[group]).map(({ key }) => key);
+  }
+
+  private tableWithEarliest(field: TimeField): Table {
+    return (this.earliestTable[field] ??= this.tables.reduce((a, b) =>
+      b.earliest(field) < a.earliest(field) ? b : a,
+    ));
+  }
 }
 
 /** Writes rows, given in rank order, into tables of a bounded size. */
@@ -36,7 +57,7 @@ export class RunWriter {
   private writer: TableWriter | undefined;
 
   constructor(
-    private readonly files: TableFiles,
+    private readonly target: TableTarget,
     private readonly tableBytes: number,
     private readonly nextName: () => string,
   ) {}
@@ -48,8 +69,8 @@ export class RunWriter {
     if (writer) this.tables.push(writer.finish());
     const name = this.nextName();
     this.names.push(name);
-    this.files.retain(name);
-    return (this.writer = new TableWriter(this.files, name));
+    this.target.files.retain(name);
+    return (this.writer = new TableWriter(this.target, name));
   }
 
   /** Returns `undefined` if there were no rows. */
@@ -61,6 +82,6 @@ export class RunWriter {
   }
 
   abandon(): void {
-    for (const name of this.names.splice(0)) this.files.release(name);
+    for (const name of this.names.splice(0)) this.target.files.release(name);
   }
 }

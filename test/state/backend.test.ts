@@ -20,7 +20,13 @@ import { groupOf, NO_KEY, ownerOf } from '../../src/api/keys.js';
 import { until } from '../support/basics.js';
 import { memoryBlobs } from '../support/in-process/simulated.js';
 
-const TINY = { cacheBytes: 20_000, memtableRows: 24, memtableBytes: 4_000, tableBytes: 3_000 };
+const TINY = {
+  cacheBytes: 20_000,
+  indexBytes: 4_096,
+  memtableRows: 24,
+  memtableBytes: 4_000,
+  tableBytes: 3_000,
+};
 const ID = { unit: 'step', operator: 'step', version: 1, implementations: ['only'] };
 
 /** A step's instances on one node. */
@@ -346,6 +352,48 @@ async function listed(query, options = {}, between = async () => {}) {
   } while (cursor);
   return entries.map(({ key, value }) => [key, value]).sort();
 }
+
+const LARGE_TABLES = {
+  ...TINY,
+  memtableRows: 2_000,
+  memtableBytes: 2 ** 20,
+  cacheBytes: 2 ** 20,
+  tableBytes: 100_000,
+};
+
+it('finds, lists and expires keys whose indexes are many times the page cache', async () => {
+  const step = await stepWith({ ttlMs: 20_000 }, LARGE_TABLES);
+  await fill(step, 12_000);
+  await step.checkpoint();
+  await step.restart(1, { moved: true });
+  expect(await listed(step.query, { limit: 500 })).toEqual(
+    upTo(12_000)
+      .map((i) => [`k${i}`, i])
+      .sort(),
+  );
+
+  step.now = 23_000;
+  for (const i of upTo(2_000)) await step.with(`new${i}`, (state) => state.set(i));
+  expect(step.meter.expired).toBe(3_000);
+  expect(await valuesOf(step, 12_000)).toEqual(upTo(12_000).map((i) => (i < 3_000 ? undefined : i)));
+  expect(step.problems).toEqual([]);
+});
+
+it('never takes a damaged page of a filter to mean that a key is absent', async () => {
+  const step = await stepWith({}, LARGE_TABLES);
+  await fill(step, 1_500);
+  await step.tasks[0].store.flush();
+  await step.checkpoint();
+  const [name] = readdirSync(step.folder).filter((file) => step.blobs.files.has(`tables/${file}`));
+  const bytes = readFileSync(join(step.folder, name));
+  const summaryStart = bytes.length - 12 - bytes.readUInt32LE(bytes.length - 12);
+  writeFileSync(join(step.folder, name), bytes.fill(0, summaryStart - 200, summaryStart - 100));
+  await step.restart();
+  await valuesOf(step, 1_500);
+  expect(step.problems).toEqual([expect.stringContaining(`${name} is damaged`)]);
+  await step.restart();
+  expect(await valuesOf(step, 1_500)).toEqual(upTo(1_500));
+});
 
 it('lists each key once while keys are rewritten, flushed, moved and rescaled between pages', async () => {
   const step = await stepWith();

@@ -56,11 +56,7 @@ interface Progress {
   heldMs: number;
 }
 
-export function forecast(
-  tasks: WorkflowVertex[],
-  locations: Locations,
-  network: Network,
-): Forecast {
+export function forecast(tasks: WorkflowVertex[], locations: Locations, network: Network): Forecast {
   const loads = new Loads(tasks, locations, network);
   const done = new Map<WorkflowVertex, Progress>();
 

@@ -110,7 +110,19 @@ export function workflowOf(input: WorkflowInput): WorkflowVertex[] {
       const choicesOn = ({ deviceType }: NodeModel): Choice[] =>
         ensure(byType, deviceType, () => choicesFor(step, costs, deviceType, rate, input.running?.(id)));
       const nodes = input.nodesFor(unit, id);
-      return { id, unit, step, region, nodes, inputs, rate, arrivalVariability, heldMs, keepsSize, choicesOn };
+      return {
+        id,
+        unit,
+        step,
+        region,
+        nodes,
+        inputs,
+        rate,
+        arrivalVariability,
+        heldMs,
+        keepsSize,
+        choicesOn,
+      };
     });
     outputs.set(
       unit.id,

@@ -4,17 +4,22 @@ import { readSSTable, type SSTableStorage } from '../../stores/checkpoints/sstab
 import type { RestoredState, TableHandle } from '../../api/snapshot.js';
 import { decodeChunk } from '../changelog.js';
 import { keysIn, loadFrom } from '../merge.js';
+import { PageCache } from '../page-cache.js';
 import { GROUPS, maskOf, type Row } from '../row.js';
 import { SortedRun } from '../sorted-run.js';
 import { DamagedTable, Table } from '../table.js';
 import { groupOfRead, type StateRead, type StateReply } from './read.js';
 import { answer, StateReader } from './reader.js';
 
+/** The tables are in memory, so a page that is not cached costs only its checksum. */
+const INDEX_BYTES = 64 * 2 ** 10;
+
 const idOf = (key: string, isPage: boolean): string => `${+isPage}${key}`;
 
 /** One unit's state in a checkpoint. Only the tables of the key group that was last read are in memory. */
 export class SavedStateReader {
   private readonly changelog = GROUPS.map(() => new Map<string, Row>());
+  private readonly pages = new PageCache(INDEX_BYTES);
   private tables = new Map<string, Promise<Table>>();
 
   constructor(
@@ -60,7 +65,8 @@ export class SavedStateReader {
     const bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length);
     const read = (_: string, offset: number, length: number): Buffer =>
       bytes.subarray(offset, offset + length);
-    const table = Table.open({ sizeOf: () => bytes.length, read, discard() {} }, handle);
+    const files = { sizeOf: () => bytes.length, read, discard() {} };
+    const table = Table.open({ files, pages: this.pages }, handle);
     if (!table) throw new DamagedTable(`the state table ${handle.name} is damaged`);
     return table;
   }
