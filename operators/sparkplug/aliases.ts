@@ -1,5 +1,6 @@
-// What the births of one edge node or device have defined, and for which span of arrival time each definition holds.
-// A replayed dead letter keeps its arrival time, so it is read by the definitions that held then, or not at all.
+// What the last birth of one edge node or device has defined, and for which span of arrival time that holds.
+// Any birth may renumber, so an alias is read only if no message is missing between that birth and the data.
+// A replayed dead letter keeps its arrival time, and is read by the same rule.
 import { Rejection } from 'freshet';
 import { checkLength, quote } from 'freshet/formats';
 import type { Metric } from './payload.js';
@@ -8,6 +9,7 @@ export interface Definition {
   name: string;
   type?: number;
   unit?: string;
+  /** The arrival of the first of the births in a row that gave this name and type. */
   since: number;
 }
 
@@ -15,57 +17,50 @@ export interface AliasTable {
   /** By `aliasKey` and by `nameKey`. */
   definitions: Map<string, Definition>;
   bornAt: number;
+  /** The arrival of the last birth that changed what an alias or a name means. */
+  changedAt: number;
   /** When the definitions stopped holding: at a death, or at a sign that a newer birth was lost. */
   until: number;
-  /** The end of the first gap that could hide a newer birth. From then on, no alias is read. */
+  /** The arrival of the first message that may follow a lost birth. From then on, no alias is read. */
   doubtedAt?: number;
 }
 
-/** A metric that the known births do not explain. */
-export class UnknownMetric extends Rejection {}
+/** An alias that the birth in force does not explain, which is a sign that a newer birth was lost. */
+export class UnexplainedAlias extends Rejection {}
 
 const nameKey = (name: string): string => `=${name}`;
 /** The alias of a template's member counts within its instance. */
 const aliasKey = (alias: bigint, folder: string): string => `#${alias}/${folder}`;
 
-export const emptyTable = (): AliasTable => ({ definitions: new Map(), bornAt: -Infinity, until: -Infinity });
-
-/**
- * The table after a birth, and whether the birth has changed what an alias or a name means. A definition that is
- * unchanged keeps its span. Any other covers the data from `describesFrom` on, but none that the old table has read.
- */
-export function afterBirth(
-  old: AliasTable,
-  metrics: Metric[],
-  arrival: number,
-  describesFrom: number,
-): { table: AliasTable; hasMoved: boolean } {
-  const definitions = definitionsIn(metrics);
-  const isUnchanged = (key: string, { name, type }: Definition): boolean | undefined => {
-    const before = old.definitions.get(key);
-    return before && before.name === name && before.type === type;
-  };
-  const hasMoved = [...definitions].some(([key, definition]) => isUnchanged(key, definition) === false);
-  const since = hasMoved && describesFrom <= old.bornAt ? arrival : Math.max(describesFrom, old.bornAt);
-  for (const [key, definition] of definitions) {
-    definition.since = isUnchanged(key, definition) ? old.definitions.get(key)!.since : since;
-  }
-  return { table: { definitions, bornAt: arrival, until: Infinity }, hasMoved };
+export function emptyTable(): AliasTable {
+  return { definitions: new Map(), bornAt: -Infinity, changedAt: -Infinity, until: -Infinity };
 }
 
-function definitionsIn(metrics: Metric[]): Map<string, Definition> {
+export function afterBirth(old: AliasTable, metrics: Metric[], arrival: number): AliasTable {
+  const definitions = definitionsIn(metrics, arrival);
+  let { changedAt } = old;
+  for (const [key, definition] of definitions) {
+    const before = old.definitions.get(key);
+    if (!before) continue;
+    if (before.name === definition.name && before.type === definition.type) definition.since = before.since;
+    else changedAt = arrival;
+  }
+  return { definitions, bornAt: arrival, changedAt, until: Infinity };
+}
+
+function definitionsIn(metrics: Metric[], since: number): Map<string, Definition> {
   const definitions = new Map<string, Definition>();
   const ambiguous = new Set<string>();
   function add(list: Metric[], folder: string): void {
     for (const { name: own, alias, type, unit, wire, isDefinition } of list) {
       if (own === undefined || isDefinition) continue;
       const name = checkLength(folder + own, 'name');
-      definitions.set(nameKey(name), { name, type, unit, since: 0 });
+      definitions.set(nameKey(name), { name, type, unit, since });
       if (wire?.kind === 'members') add(wire.value, `${name}/`);
       if (alias === undefined) continue;
       const key = aliasKey(alias, folder);
       if ((definitions.get(key)?.name ?? name) !== name) ambiguous.add(key);
-      definitions.set(key, { name, type, unit, since: 0 });
+      definitions.set(key, { name, type, unit, since });
     }
   }
   add(metrics, '');
@@ -73,40 +68,51 @@ function definitionsIn(metrics: Metric[]): Map<string, Definition> {
   return definitions;
 }
 
-/** A metric's full name, type and unit. Throws unless its name is certain. */
-export function identify(
-  table: AliasTable,
-  { name, alias, type, unit }: Metric,
-  folder: string,
-  arrival: number,
-): Omit<Definition, 'since'> {
-  const find = (key: string): Definition | undefined => {
-    const found = table.definitions.get(key);
-    return found && found.since <= arrival && arrival < table.until ? found : undefined;
+/** Gives a metric's full name, type and unit. Throws unless its name is certain. */
+export type Identify = (metric: Metric, folder: string) => Omit<Definition, 'since'>;
+
+/** For the metrics of the message that came at `arrival`. */
+export function identifier(table: AliasTable, arrival: number, stableAliases: boolean): Identify {
+  const doubt = doubtAbout(table, arrival, stableAliases);
+  const holds = ({ since }: Definition): boolean =>
+    stableAliases ? !doubt : since <= arrival && arrival < table.until;
+
+  return ({ name, alias, type, unit }, folder) => {
+    if (name !== undefined) {
+      const found = table.definitions.get(nameKey(folder + name));
+      const known = found && holds(found) ? found : undefined;
+      return {
+        name: checkLength(folder + name, 'name'),
+        type: type ?? known?.type,
+        unit: unit ?? known?.unit,
+      };
+    }
+    if (alias === undefined) throw new Rejection('a metric has neither a name nor an alias');
+    if (doubt) throw new Rejection(`unknown alias ${alias}: ${doubt}`);
+    const known = table.definitions.get(aliasKey(alias, folder));
+    if (!known) {
+      throw new UnexplainedAlias(
+        `unknown alias ${alias}: the last birth does not give it to exactly one metric`,
+      );
+    }
+    if (type !== undefined && known.type !== undefined && type !== known.type) {
+      throw new UnexplainedAlias(
+        `alias ${alias} has data type ${type}, but the birth gave ${quote(known.name)} type ${known.type}`,
+      );
+    }
+    return { name: known.name, type: known.type ?? type, unit: unit ?? known.unit };
   };
-  if (name !== undefined) {
-    const known = find(nameKey(folder + name));
-    return { name: checkLength(folder + name, 'name'), type: type ?? known?.type, unit: unit ?? known?.unit };
-  }
-  if (alias === undefined) throw new Rejection('a metric has neither a name nor an alias');
-  const known = find(aliasKey(alias, folder));
-  if (!known) throw new UnknownMetric(`unknown alias ${alias}: ${whyUnknown(table, arrival)}`);
-  if (arrival >= (table.doubtedAt ?? Infinity)) {
-    throw new Rejection(
-      `unknown alias ${alias}: lost messages may include a new birth. Replay this after the next birth, or see the options "rebirth" and "trustAfterGap"`,
-    );
-  }
-  if (type !== undefined && known.type !== undefined && type !== known.type) {
-    throw new UnknownMetric(
-      `alias ${alias} has data type ${type}, but the birth gave ${quote(known.name)} type ${known.type}`,
-    );
-  }
-  return { name: known.name, type: known.type ?? type, unit: unit ?? known.unit };
 }
 
-function whyUnknown({ bornAt, until }: AliasTable, arrival: number): string {
-  if (arrival >= until)
-    return 'its birth has not been seen. Ask for it with the option "rebirth", and then replay this';
-  if (arrival < bornAt) return 'the later birth does not show what it meant when this message was sent';
-  return 'the last birth does not give it to exactly one metric';
+/** Why the table may not hold the aliases of the message that came at `arrival`. */
+function doubtAbout(table: AliasTable, arrival: number, stableAliases: boolean): string | undefined {
+  const advice = 'See the options "rebirth" and "stableAliases"';
+  if (table.bornAt === -Infinity) return `its birth has not been seen. ${advice}`;
+  if (arrival < table.changedAt) return 'a later birth has changed the aliases';
+  if (stableAliases) return undefined;
+  if (arrival < table.bornAt)
+    return 'a later birth does not show what it meant. If this node never renumbers, set "stableAliases" and replay this';
+  if (arrival >= table.until) return `its birth has not been seen. ${advice}`;
+  if (arrival >= (table.doubtedAt ?? Infinity)) return `lost messages may include a new birth. ${advice}`;
+  return undefined;
 }

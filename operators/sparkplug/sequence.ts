@@ -7,6 +7,8 @@ const RANGE = 256;
 const MAX_REORDER = { messages: 32, ms: 10_000 };
 /** Stands in for the digest of a message that was skipped. */
 const SKIPPED = 1;
+/** Stands in for the digest of a message from before the node's birth that may still come. */
+const BEFORE_BIRTH = 2;
 /** A gap is believable if the node could have sent it at this multiple of its usual pace, or if it is this short. */
 const BELIEVABLE = { pace: 4, messages: 8 };
 /** The burst of births at a node's start says nothing of its pace. */
@@ -16,6 +18,12 @@ export interface Sequence {
   last?: number;
   /** By sequence number, the digest of the latest message. */
   digests: Uint32Array;
+  /** The place of `last` in a count that never starts again. */
+  place: number;
+  /** How many skipped messages have not turned up since the node's birth. */
+  missing: number;
+  /** The timestamp of the message that has the number `last`. */
+  sentAt?: number;
   /** For the node's usual pace: the messages so far, and when the first and the latest arrived. */
   count: number;
   firstAt: number;
@@ -25,28 +33,60 @@ export interface Sequence {
 export interface Birth {
   timestamp?: number;
   arrival: number;
+  place: number;
+  /** Messages were missing when it came, so it may have overtaken any number of them. */
+  followsGap: boolean;
 }
 
 export type Position =
   | { is: 'next' | 'repeat' }
-  | { is: 'overtaken'; seq: number }
+  /** It fills a gap. */
+  | { is: 'overtaken'; place: number }
   /** It is out of sequence and older than a birth, whose aliases it may not share. */
   | { is: 'before birth' }
-  | { is: 'after gap'; missed: number; mayHideBirth: boolean }
-  /** The numbers have started again, so a birth was lost. */
-  | { is: 'restart' };
+  /** With `restarted` the numbers have started again, so a birth was lost. */
+  | { is: 'after gap'; missed: number; restarted: boolean };
 
 export function newSequence(arrival: number): Sequence {
-  return { digests: new Uint32Array(RANGE), count: 0, firstAt: arrival, lastAt: arrival };
+  return {
+    digests: new Uint32Array(RANGE),
+    place: 0,
+    missing: 0,
+    count: 0,
+    firstAt: arrival,
+    lastAt: arrival,
+  };
 }
 
 export function digestOf(topic: string, payload: Uint8Array): number {
-  return Math.max(SKIPPED + 1, createHash('sha256').update(topic).update(payload).digest().readUInt32LE());
+  return Math.max(
+    BEFORE_BIRTH + 1,
+    createHash('sha256').update(topic).update(payload).digest().readUInt32LE(),
+  );
 }
 
-export function record(sequence: Sequence, seq: number, digest: number, arrival: number): void {
-  sequence.last = seq % RANGE;
-  sequence.digests[seq % RANGE] = digest;
+/** Starts the numbers again at a node's birth. */
+export function restart(sequence: Sequence, birth: Payload, digest: number, arrival: number): void {
+  const { last, digests } = sequence;
+  for (const [seq, each] of digests.entries()) {
+    const mayBeOnItsWay = last !== undefined && (seq - last - 1 + RANGE) % RANGE < MAX_REORDER.messages;
+    if (each === SKIPPED || mayBeOnItsWay) digests[seq] = BEFORE_BIRTH;
+  }
+  sequence.missing = 0;
+  record(sequence, (birth.seq ?? 0) % RANGE, birth, digest, arrival);
+}
+
+function record(
+  sequence: Sequence,
+  seq: number,
+  { timestamp }: Payload,
+  digest: number,
+  arrival: number,
+): void {
+  sequence.last = seq;
+  sequence.digests[seq] = digest;
+  sequence.sentAt = timestamp;
+  sequence.place++;
   sequence.count++;
   sequence.lastAt = arrival;
 }
@@ -64,7 +104,7 @@ export function advance(
 ): Position {
   const { last, digests } = sequence;
   // Some encoders leave out a zero.
-  const given = payload.seq ?? (last === RANGE - 1 ? 0 : undefined);
+  const given = payload.seq ?? (last ? 0 : undefined);
   if (given === undefined) return { is: 'next' };
   const seq = given % RANGE;
   const missed = last === undefined ? 0 : (seq - last - 1 + RANGE) % RANGE;
@@ -73,23 +113,27 @@ export function advance(
   // Without a timestamp, a new message can equal the one that had its number a round earlier.
   const isDistinct = payload.timestamp !== undefined || seq === last;
   if (digests[seq] === digest && isDistinct && (missed > 0 || predatesBirth)) return { is: 'repeat' };
-  if (missed > 0 && predatesBirth && arrival - birth!.arrival < MAX_REORDER.ms) return { is: 'before birth' };
-  if (missed >= RANGE - MAX_REORDER.messages && digests[seq] === SKIPPED) {
+  // A newer message that has a skipped number follows a lost birth, or a whole lost round.
+  const isOlder = (payload.timestamp ?? Infinity) <= (sequence.sentAt ?? -Infinity);
+  if (missed >= RANGE - MAX_REORDER.messages && digests[seq] === SKIPPED && isOlder) {
     digests[seq] = digest;
-    return { is: 'overtaken', seq };
+    sequence.missing--;
+    return { is: 'overtaken', place: sequence.place - (RANGE - 1 - missed) };
   }
+  // The number of a message from before the birth may be the next one by chance.
+  const mayBeOld = missed > 0 || birth?.followsGap || digests[seq] === BEFORE_BIRTH;
+  if (mayBeOld && predatesBirth && arrival - birth!.arrival < MAX_REORDER.ms) return { is: 'before birth' };
   if (missed === 0) {
-    record(sequence, seq, digest, arrival);
+    record(sequence, seq, payload, digest, arrival);
     return { is: 'next' };
   }
-  const usual = usualSince(sequence, arrival);
-  const restarted = seq <= last! && missed > BELIEVABLE.messages + BELIEVABLE.pace * usual;
-  // A node's birth has the number 0, so with a birth in the gap, the messages from 0 up to `seq` are lost. Either the
-  // gap holds that number, or the silence fits so many messages better than it fits those from `last` on.
-  const mayHideBirth = seq <= last! ? seq > 0 : usual > seq - last! / 2;
+  const believable = BELIEVABLE.messages + BELIEVABLE.pace * usualSince(sequence, arrival);
+  const restarted = seq > 0 && seq <= last! && missed > believable;
   for (let i = 1; i <= missed; i++) digests[(seq - i + RANGE) % RANGE] = restarted ? 0 : SKIPPED;
-  record(sequence, seq, digest, arrival);
-  return restarted ? { is: 'restart' } : { is: 'after gap', missed, mayHideBirth };
+  sequence.place += missed;
+  sequence.missing += missed;
+  record(sequence, seq, payload, digest, arrival);
+  return { is: 'after gap', missed: restarted ? seq : missed, restarted };
 }
 
 /** How many messages the node would have sent since its last, at its usual pace. */

@@ -10,7 +10,7 @@ import {
 import { checkCount } from 'freshet/formats';
 import { brokerOption, ownBroker } from '../mqtt/broker-options.js';
 import type { Message, Reading } from '../reading.js';
-import { type AliasTable, emptyTable, identify, UnknownMetric } from './aliases.js';
+import { type AliasTable, emptyTable, identifier, type Identify, UnexplainedAlias } from './aliases.js';
 import { BD_SEQ, EdgeNode, newNode, type NodeState } from './edge-node.js';
 import { loadPayloadCodec, type Metric, type Payload, type PayloadCodec, REBIRTH_METRIC } from './payload.js';
 import { RebirthRequester } from './rebirth.js';
@@ -34,12 +34,10 @@ export const declaration = declarePart({
       .min(1_000)
       .default(30_000)
       .describe('The least time between two requests to one node'),
-    trustAfterGap: z
+    stableAliases: z
       .boolean()
-      .optional()
-      .describe(
-        'Whether aliases hold after lost messages. Default: unless those could include a birth. Use `true` if your nodes never renumber',
-      ),
+      .default(false)
+      .describe('Your nodes never give an alias another meaning, so any birth explains it, even after a gap'),
     broker: brokerOption,
   }),
 });
@@ -94,7 +92,7 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
     if (isNew) node.heardAt = arrival;
     const report = (sensor: string, name: string, value: Scalar): void =>
       emit({ sensor, name, value, time: arrival, fields: fieldsOf(sensor, message) });
-    const session = new EdgeNode(node, tables, topic, arrival, options.trustAfterGap, {
+    const session = new EdgeNode(node, tables, topic, arrival, {
       onOnline: (sensor, online) => report(sensor, '$online', online),
       onGap(missed) {
         context.warn(`messages of the edge node ${nodeId} are missing`);
@@ -113,14 +111,14 @@ function follow(context: OperatorContext, codec: PayloadCodec, options: Options)
       if (verdict) return context.drop(verdict);
       if (topic.kind === 'DEATH') return;
       // A birth describes itself, even if it is replayed after a newer one.
-      const known = (topic.kind === 'DATA' && tables.get(topic.sensor)) || emptyTable();
-      const table = options.trustAfterGap ? { ...known, doubtedAt: undefined } : known;
+      const table = (topic.kind === 'DATA' && tables.get(topic.sensor)) || emptyTable();
       if (isNew && topic.kind === 'DATA' && arrival >= table.until) node.needsBirth = true;
-      for (const reading of readingsOf(message, topic, payload, table, arrival)) emit(reading);
+      const identify = identifier(table, arrival, options.stableAliases);
+      for (const reading of readingsOf(message, topic, payload, identify, arrival)) emit(reading);
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
       if (isNew && topic.kind === 'BIRTH' && !payload) session.onBadBirth();
-      if (isNew && error instanceof UnknownMetric) session.onUnknownMetric();
+      if (isNew && error instanceof UnexplainedAlias) session.onUnexplainedAlias();
       context.reject(error.message);
     } finally {
       if (isNew && topic.kind !== 'DEATH') requester?.consider(node, topic, payload?.timestamp);
@@ -149,7 +147,7 @@ function readingsOf(
   message: Message,
   topic: SparkplugTopic,
   payload: Payload,
-  table: AliasTable,
+  identify: Identify,
   arrival: number,
 ): SparkplugReading[] {
   const { sensor } = topic;
@@ -158,7 +156,7 @@ function readingsOf(
 
   function visit(metric: Metric, folder: string, outer: Metric): void {
     if (metric.isDefinition) return;
-    const { name, type, unit } = identify(table, metric, folder, arrival);
+    const { name, type, unit } = identify(metric, folder);
     if (topic.device === undefined && (name === BD_SEQ || name === REBIRTH_METRIC)) return;
     const {
       wire,

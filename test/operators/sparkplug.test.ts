@@ -4,7 +4,7 @@ import { edgeNodeOf, sparkplugParse } from 'freshet/operators';
 import { testOperator } from 'freshet/testing';
 import proto from 'sparkplug-payload/lib/sparkplugPayloadProto.js';
 import { expect, test } from 'vitest';
-import { identify } from '../../operators/sparkplug/aliases.js';
+import { identifier } from '../../operators/sparkplug/aliases.js';
 import { EdgeNode, newNode } from '../../operators/sparkplug/edge-node.js';
 import { readTopic } from '../../operators/sparkplug/topic.js';
 import { lacks, until } from '../support/basics.js';
@@ -165,7 +165,7 @@ test('a rebirth replaces the aliases of the node and its devices, and takes noth
 });
 
 test('gaps, wrap-around, redeliveries and overtaking', async () => {
-  const { h, send, node } = await setUp({ trustAfterGap: true });
+  const { h, send, node } = await setUp({ stableAliases: true });
   const birth = node.birth([named('x', 1)]);
   const data = Array.from({ length: 515 }, (_, i) => node.data([aliased(1, i + 1)]));
   expect(await send(birth, birth, ...data.slice(0, 509))).toHaveLength(511);
@@ -175,13 +175,13 @@ test('gaps, wrap-around, redeliveries and overtaking', async () => {
 });
 
 test.each([
-  ['the sequence starts again', {}, (node) => (node.birth([named('y', 1)]), [])],
-  ['a birth cannot be read', {}, (node) => [{ ...node.birth([]), payload: Buffer.from([0x12, 0x7f]) }]],
-  ['a gap is followed by an unknown alias', {}, (node) => (node.skip(1), [node.data([aliased(2, 0)])])],
-  ['any gap ends the trust', { trustAfterGap: false }, (node) => (node.skip(1), [])],
-  ['a birth gives an alias twice', {}, (node) => [node.birth([named('a', 1), named('b', 1)])]],
-])('an alias is not read by an old birth once %s', async (_, options, upset) => {
-  const { send, node, reasons } = await setUp(options);
+  ['the sequence starts again', (node) => (node.birth([named('y', 1)]), [])],
+  ['a birth cannot be read', (node) => [{ ...node.birth([]), payload: Buffer.from([0x12, 0x7f]) }]],
+  ['an alias is unknown', (node) => [node.data([aliased(2, 0)])]],
+  ['one message is lost', (node) => (node.skip(1), [])],
+  ['a birth gives an alias twice', (node) => [node.birth([named('a', 1), named('b', 1)])]],
+])('an alias is not read by an old birth once %s', async (_, upset) => {
+  const { send, node, reasons } = await setUp();
   await send(node.birth([named('x', 1)]), ...Array.from({ length: 20 }, () => node.data([aliased(1, 1)])));
   const out = await send(...upset(node), node.data([aliased(1, 99)]), node.data([aliased(1, 99)]));
   expect(out.filter((text) => text.endsWith('=99'))).toEqual([]);
@@ -196,26 +196,29 @@ async function steady(last, options) {
   return { h, node, ...rest };
 }
 
-test.each([
-  [20, 1],
-  [20, 200],
-  [250, 5],
-])('aliases outlast a gap after number %i of %i messages, which cannot hold a birth', async (last, lost) => {
-  const { h, send, node } = await steady(last);
-  await h.restart(1_000 * (lost + 1));
-  node.skip(lost);
-  expect(await send(node.data([aliased(1, 2)]))).toEqual([`line $missed=${lost}`, 'line x=2']);
+test('a gap does not stop metrics that have a name', async () => {
+  const { send, node } = await steady(20);
+  node.skip(1);
+  expect(await send(node.data([named('x', 1, 2)]))).toEqual(['line $missed=1', 'line x=2']);
+});
+
+test('a lost birth counts as missed when the numbers start again', async () => {
+  const { send, node } = await steady(20);
+  node.birth([]);
+  node.skip(2);
+  expect(await send(node.data([named('x', 1, 2)]))).toEqual(['line $missed=3', 'line x=2']);
 });
 
 test.each([
   [254, 1, 'at the wrap-around'],
   [20, 4, 'in an outage'],
   [20, 30, 'before the numbers pass the old ones'],
+  [20, 22, 'in a burst that looks like one lost message'],
 ])('after number %i, %i messages are lost that begin with a birth, %s', async (last, lost) => {
   const { h, send, node, reasons } = await steady(last);
   node.birth([named('y', 1)]);
   node.skip(lost - 1);
-  await h.restart(lost === 4 ? 240_000 : 1_000 * (lost + 1));
+  await h.restart({ 4: 240_000, 22: 1_000 }[lost] ?? 1_000 * (lost + 1));
   expect(await send(node.data([aliased(1, 2)]))).toEqual([expect.stringContaining('$missed')]);
   expect(reasons()).toEqual([expect.stringContaining('may include a new birth')]);
   expect(await send(node.birth([named('y', 1)]), node.data([aliased(1, 3)]))).toEqual([
@@ -224,29 +227,118 @@ test.each([
   ]);
 });
 
-test('aliases outlast any outage if they are trusted', async () => {
-  const { h, send, node } = await steady(20, { trustAfterGap: true });
+test('aliases outlast any outage if they are stable', async () => {
+  const { h, send, node } = await steady(20, { stableAliases: true });
   await h.restart(240_000);
   node.skip(240);
   expect(await send(node.data([aliased(1, 2)]))).toEqual(['line $missed=240', 'line x=2']);
 });
 
-test('aliases hold again once the missing number 0 turns out to be data', async () => {
-  const { send, node } = await steady(255);
-  const [zero, one, two] = [0, 1, 2].map((value) => node.data([aliased(1, value)]));
-  expect(await send(one, zero, two)).toEqual(['line $missed=1', 'line x=0', 'line x=2']);
+test('aliases hold again once every skipped message has come', async () => {
+  const { send, node, reasons } = await steady(254);
+  const [a, b, c, d] = [1, 2, 3, 4].map((value) => node.data([aliased(1, value)]));
+  expect(await send(c, a, b, d)).toEqual(['line $missed=2', 'line x=2', 'line x=4']);
+  expect(reasons()).toHaveLength(2);
 });
 
-test('any gap ends the aliases of a node whose device has renumbered by itself', async () => {
+test('a newer message with a skipped number does not fill the gap', async () => {
+  const { send, node } = await steady(5);
+  node.skip(1);
+  await send(node.data([aliased(1, 1)]));
+  node.birth([named('y', 1)]);
+  node.skip(5);
+  expect(await send(node.data([aliased(1, 2)]))).toEqual([expect.stringContaining('$missed')]);
+});
+
+test("a gap of one message may be a device's new birth", async () => {
+  const { send, node, reasons } = await setUp();
+  await send(node.birth([]), node.deviceBirth('a', [named('x', 1)]));
+  node.deviceBirth('a', [named('y', 1)]);
+  expect(await send(node.data([aliased(1, 2)], 'a'))).toEqual(['line $missed=1']);
+  expect(reasons()).toEqual([expect.stringContaining('may include a new birth')]);
+});
+
+test("a device's birth counts when it comes late after its earlier one", async () => {
   const { send, node } = await setUp();
-  await send(node.birth([]), node.deviceBirth('a', [named('x', 1)]), node.deviceBirth('a', [named('y', 1)]));
-  node.deviceBirth('a', [named('z', 1)]);
+  await send(node.birth([]), ...['w', 'x'].map((name) => node.deviceBirth('a', [named(name, 1)])));
+  const late = [node.deviceBirth('a', [named('y', 1)]), node.data([])];
+  await send(node.deviceBirth('b', []), ...late);
+  expect(await send(node.data([aliased(1, 2)], 'a'))).toEqual(['line/a y=2']);
+});
+
+test("a device's birth does not count once its node's birth has overtaken it", async () => {
+  const { send, node } = await setUp();
+  await send(node.birth([]));
+  const overtaken = node.deviceBirth('a', [named('x', 1)]);
+  await send(node.birth([]), overtaken);
+  node.deviceBirth('a', [named('y', 1)]);
   expect(await send(node.data([aliased(1, 2)], 'a'))).toEqual(['line $missed=1']);
 });
 
-test('data that a birth has overtaken is not read by that birth', async () => {
+test('data is not read by a birth that overtook it within one ms', async () => {
+  const { send } = await setUp();
+  const node = edgeNode('line', () => START);
+  await send(node.birth([]), node.deviceBirth('a', [named('x', 1)]));
+  const overtaken = node.data([aliased(1, 2)], 'a');
+  await send(node.deviceBirth('a', [named('y', 1)]));
+  expect(await send(overtaken, node.data([aliased(1, 3)], 'a'))).toEqual(['line/a y=3']);
+});
+
+test('after any loss or overtaking that the numbers show, a value has its right name or is a dead letter', async () => {
+  const step = fc.record({
+    kind: fc.constantFrom('node birth', 'birth', 'data', 'data', 'data'),
+    device: fc.constantFrom('a', 'b'),
+    fate: fc.constantFrom('sent', 'sent', 'sent', 'lost', 'late'),
+  });
+  const property = fc.asyncProperty(fc.array(step, { maxLength: 30, size: 'max' }), async (steps) => {
+    const { h, node } = await setUp();
+    // Each birth gives alias 1 a new name, and each value is the number of the birth that names it.
+    const births = { a: 0, b: 0 };
+    const sent = [node.birth([]), ...['a', 'b'].map((device) => node.deviceBirth(device, [named('0', 1)]))];
+    const late = [];
+    let session = 0;
+    const sessions = new Map(sent.map((message) => [message, session]));
+    for (const [index, { kind, device, fate }] of steps.entries()) {
+      if (kind === 'birth') births[device] = index + 1;
+      if (kind === 'node birth') [session, births.a, births.b] = [index + 1, -1, -1];
+      const id = births[device];
+      let message;
+      if (kind === 'node birth') message = node.birth([]);
+      else if (kind === 'birth') message = node.deviceBirth(device, [named(`${id}`, 1, id)]);
+      else message = node.data([aliased(1, id)], device);
+      sessions.set(message, session);
+      // MQTT keeps the order within a topic.
+      const queue = fate === 'late' || late.some(({ topic }) => topic === message.topic) ? late : sent;
+      if (fate !== 'lost') queue.push(message);
+      if (fate !== 'lost' && queue === sent) sent.push(...late.splice(0));
+    }
+    // Nothing shows a lost node birth if the new numbers happen to go on from the old ones.
+    const numbers = sent.map((message) => [
+      sessions.get(message),
+      Number(decodePayload(message.payload).seq),
+    ]);
+    const [highest, born] = [[], new Set()];
+    for (const [own, seq] of numbers) highest[own] = Math.max(seq, highest[own] ?? 0);
+    const heard = [];
+    for (const [own, seq] of numbers) {
+      if (seq === 0) born.add(own);
+      fc.pre(born.has(own) || ![...highest.slice(0, own), ...heard.slice(0, own)].includes(seq - 1));
+      // Nor if its session's messages come only after the next birth, where their numbers may fit too.
+      fc.pre(born.has(own) || Math.max(...born) < own);
+      heard[own] = Math.max(seq, heard[own] ?? 0);
+    }
+    await h.push(...sent);
+    const readings = h.output.filter(({ name }) => !name.startsWith('$'));
+    expect(readings.filter(({ name, value }) => name !== `${value}`)).toEqual([]);
+    const nodeBirths = sent.filter(({ topic }) => topic.includes('NBIRTH'));
+    expect(readings.length + h.rejected.length).toBe(sent.length - nodeBirths.length);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test.each([0, 1])('data that a birth has overtaken is not read by that birth (%#)', async (earlier) => {
   const { send, node, reasons } = await setUp();
-  await send(node.birth([named('x', 1)]), node.data([aliased(1, 1)]));
+  await send(node.birth([named('x', 1)]), ...Array.from({ length: earlier }, () => node.data([])));
   const overtaken = node.data([aliased(1, 2)]);
   expect(await send(node.birth([named('y', 1)]), overtaken, node.data([aliased(1, 3)]))).toEqual([
     'line y=0',
@@ -263,29 +355,33 @@ test("a device's birth counts when another device's has overtaken it", async () 
 });
 
 test.each([
-  ['an unrequested first birth', 'data birth:y', undefined],
-  ['a requested first birth', 'data ask birth:y', 'y'],
-  ['a requested birth after a death', 'data death ask birth:y', undefined],
-  ['a requested birth after an unrequested one', 'data birth:x ask birth:y', undefined],
-  ['a birth that agrees with the one before', 'birth:x death data birth:x', 'x'],
-  ['an unrequested birth that disagrees', 'birth:x death data birth:y', undefined],
-  ['a requested birth that repeats a lost one', 'birth:x death data ask birth:y', 'y'],
-])('a replayed letter, under %s', (_, story, name) => {
+  ['a first birth', 'data birth:y', undefined, 'y'],
+  ['births that agree around a death', 'birth:x death data birth:x', undefined, 'x'],
+  ['births that agree around a gap', 'birth:x gap data birth:x', undefined, 'x'],
+  ['births that disagree', 'birth:x gap data birth:y', undefined, undefined],
+  ['a gap that is still open', 'birth:x gap data', undefined, 'x'],
+  ['a gap that was filled later', 'birth:x gap data late', 'x', 'x'],
+])('a replayed letter, under %s', (_, story, byDefault, ifStable) => {
   const [state, tables] = [newNode(0), new Map()];
   const events = story.split(' ');
   for (const [step, event] of events.entries()) {
     const [kind, name] = event.split(':');
-    const arrival = 1_000 * step;
-    if (kind === 'ask') state.askedAt = arrival;
-    if (kind !== 'birth' && kind !== 'death') continue;
-    const topic = readTopic(`spBv1.0/plant/N${kind.toUpperCase()}/line`);
-    const session = new EdgeNode(state, tables, topic, arrival, undefined, { onOnline() {} });
-    session.apply({ metrics: name ? [{ name, alias: 1n }] : [] }, step);
+    if (kind === 'gap') continue;
+    const topic = readTopic(`spBv1.0/plant/N${kind === 'late' ? 'DATA' : kind.toUpperCase()}/line`);
+    const session = new EdgeNode(state, tables, topic, 1_000 * step, { onOnline() {}, onGap() {} });
+    const place = kind === 'late' ? events.indexOf('gap') : step;
+    const metrics = name ? [{ name, alias: 1n }] : [];
+    session.apply({ seq: name ? 0 : place, timestamp: place, metrics }, 100 + step);
   }
-  const read = () =>
-    identify(tables.get('plant/line'), { alias: 1n }, '', 1_000 * events.indexOf('data')).name;
-  if (name) expect(read()).toBe(name);
-  else expect(read).toThrow('unknown alias');
+  for (const [isStable, name] of [
+    [false, byDefault],
+    [true, ifStable],
+  ]) {
+    const identify = identifier(tables.get('plant/line'), 1_000 * events.indexOf('data'), isStable);
+    const read = () => identify({ alias: 1n }, '').name;
+    if (name) expect(read()).toBe(name);
+    else expect(read).toThrow('unknown alias');
+  }
 });
 
 test('host states and commands are dropped, and bad messages name their cause', async () => {
