@@ -81,8 +81,11 @@ export function annotate<T extends Row | Reading>(options: OptionsOf<typeof decl
   return declaration.operator(options, (o): OperatorSpec<T, T> => {
     let lookup: LookupTable;
     return {
-      // A file is on the step's node, and can be read only there.
-      check: o.table === undefined ? undefined : async () => ({ addedNames: namesIn(await loadTable(o)) }),
+      async check() {
+        // A file is read on the step's node, so one that is absent or bad here is no error.
+        const table = await (o.file === undefined ? loadTable(o) : loadTable(o).catch(() => undefined));
+        return { addedNames: table ? namesIn(table) : [] };
+      },
       implementations: {
         map: {
           load: async () => (lookup = await loadTable(o)),

@@ -61,22 +61,27 @@ test('reads CSV as a table', async () => {
   expect((await parse(text)).stderr).toMatch(/line 7: "01\/02\/2023 10:00" .*dateOrder/);
 });
 
-test('check names a column that the topology reads in another letter case', async () => {
-  const file = join(tempDir(), 'rooms.ts');
-  const check = (name) => {
-    const code = `import { topology } from 'freshet';
+test.each(['table', 'file'])(
+  'check names a column of a %s that the topology reads in another letter case',
+  async (option) => {
+    const [file, csv] = [join(tempDir(), 'rooms.ts'), join(tempDir(), 'rooms.csv')];
+    const text = 'Sensor,Room\na,dairy';
+    writeFileSync(csv, text);
+    const check = (name) => {
+      const code = `import { topology } from 'freshet';
       import { annotate, fromMqtt, senmlParse, toMqtt } from 'freshet/operators';
       export default topology('rooms', (t) => {
         t.source('in', fromMqtt('a')).pipe('parse', senmlParse())
-          .pipe('rooms', annotate({ table: 'Sensor,Room\\na,dairy' }))
+          .pipe('rooms', annotate({ ${option}: ${JSON.stringify(option === 'file' ? csv : text)} }))
           .keyBy((reading) => reading.fields!.${name}!).sink('out', toMqtt({ topic: 'b' }));
       });`;
-    writeFileSync(file, code);
-    return freshet(['check', file]);
-  };
-  expect(await check('room')).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('the column "Room"'),
-  });
-  expect((await check('Room')).code).toBe(0);
-});
+      writeFileSync(file, code);
+      return freshet(['check', file]);
+    };
+    expect(await check('room')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('the column "Room"'),
+    });
+    expect((await check('Room')).code).toBe(0);
+  },
+);
