@@ -21,11 +21,11 @@ export const isMissingName = (text: string): boolean => MISSING.test(text) || DA
 /** Among numbers. Elsewhere `NA` may be Namibia. */
 export const isMissing = (text: string): boolean => isMissingName(text) || text === 'NA' || text === 'None';
 
-/** As in plain JSON, `0012`, `12e3` and runs of 16 digits are ids, and stay text. */
+/** As in plain JSON, `0012`, `12e3` and runs of 16 digits are ids and stay text, while `00.412` is a number. */
 function numberPattern(mark: string, group: string): RegExp {
   const whole = String.raw`0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[${group} \u00a0\u202f'’]\d{3}){1,4}`;
   const fraction = String.raw`[${mark}]\d+(?:[eE][+-]?\d{1,2})?`;
-  return new RegExp(String.raw`^[-+−]?(?:(?:${whole})(?:${fraction}|[eE][+-]\d{1,2})?|${fraction})$`);
+  return new RegExp(String.raw`^[-+−]?(?:(?:${whole})(?:${fraction}|[eE][+-]\d{1,2})?|\d{0,15}${fraction})$`);
 }
 
 const NUMBER = { '.': numberPattern('.', ','), ',': numberPattern(',', '.') };

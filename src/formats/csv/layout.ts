@@ -39,13 +39,20 @@ function timeColumnOf(names: readonly string[], timeField?: string | false): num
   return timeField === undefined ? names.findIndex(isTimeKey) : columnOf(names, timeField);
 }
 
-/** Finds the column of times, and returns it with the reader of a line's time. */
+const TIME_OF_DAY = /^\d\d?:\d\d/;
+
+/** Finds the column of times, and returns it with the reader of a line's time. A time of day needs a `date` column. */
 export function timeReader({ names, traits }: Layout, given: TimeFrame) {
   const timeColumn = timeColumnOf(names, given.timeField);
   if (timeColumn < 0 && given.timeField && names.length > 0)
     throw new Rejection(`there is no column ${quote(given.timeField)}`);
-  const frame = { ...given, dateOrder: given.dateOrder ?? settled(DATE_ORDERS, traits[timeColumn]) };
-  const timeOf = ({ cells }: CsvLine): number =>
-    cells[timeColumn] ? requireTime(cells[timeColumn], frame) : frame.now;
+  const dateColumn = given.timeFormat ? -1 : columnOf(names, 'date');
+  const shown = settled(DATE_ORDERS, traits[timeColumn]) ?? settled(DATE_ORDERS, traits[dateColumn]);
+  const frame = { ...given, dateOrder: given.dateOrder ?? shown };
+  function timeOf({ cells }: CsvLine): number {
+    const [date, time] = [cells[dateColumn], cells[timeColumn]];
+    if (!time) return frame.now;
+    return requireTime(date && TIME_OF_DAY.test(time) ? `${date} ${time}` : time, frame);
+  }
   return { timeColumn, timeOf };
 }

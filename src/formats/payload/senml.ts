@@ -57,7 +57,7 @@ class SenmlRecord {
       case 's': this.s = asNumber(label, given, legacy); break;
       case 'vs': case 'vd': case 'vlo': this.setValue(asString(label, given)); break;
       case 'vb': this.setValue(asBoolean(label, given)); break;
-      case 'sv': if (legacy) this.setValue(asString(label, given)); break;
+      case 'sv': case 'ov': if (legacy) this.setValue(asString(label, given)); break;
       case 'bv': if (legacy) this.setValue(asBoolean(label, given)); else this.bv = asNumber(label, given); break;
       case 'bn': this.bn = asString(label, given); break;
       case 'bu': this.bu = asString(label, given); break;

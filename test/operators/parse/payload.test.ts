@@ -135,8 +135,10 @@ describe('what devices really send', () => {
     expect(() => parse('[{"v":3.3,"t":1}]')).toThrow(/no name/);
   });
 
-  test('an LwM2M object link is text', () =>
-    expect(pairs('[{"n":"/1/0","vlo":"3:0"}]')).toEqual([['/1/0', '3:0']]));
+  test.each(['[{"n":"/1/0","vlo":"3:0"}]', '{"e":[{"n":"/1/0","ov":"3:0"}]}'])(
+    'an LwM2M object link is text (%#)',
+    (pack) => expect(pairs(pack)).toEqual([['/1/0', '3:0']]),
+  );
 
   test('text may be in a named encoding', () => {
     const payload = Buffer.from('{"u":"°C"}', 'latin1');

@@ -106,6 +106,10 @@ describe('csvParse', () => {
   test.each([
     ['a;b\n1.234;x\n2,5;y', {}, 1234],
     ['a;b\n1,234;x', {}, 1.234],
+    ['a,b\n00.412,x', {}, 0.412],
+    ['a;b\n-012,50;x', {}, -12.5],
+    ['a,b\n"001,234",x', {}, 1.234],
+    ['a,b\n0012,x', {}, '0012'],
     ['a,b\n"1,234",x\n2.5,y', {}, 1234],
     ['a,b\n"1,234",x', { decimal: ',' }, 1.234],
   ])('settles the number in %j', async (text, options, value) => {
@@ -142,6 +146,19 @@ describe('csvParse', () => {
     const h = await csv(`Station,North\ntime,t\n${dates.join(',1\n')},1`, options);
     expect(h.rejected).toEqual([]);
     expect(h.output[0]).toEqual({ ...row('logs', { t: 1 }), time });
+  });
+
+  test.each([
+    'Date,Time,t\n2023-11-14,22:13:20,1',
+    'Logger;7\nTIME;DATE;t\n10:13:20 PM;11/14/2023;1',
+    'date,time,t\n14 Nov 2023,2023-11-14 22:13:20,1',
+  ])('reads a date and a time in two columns: %j', async (text) => {
+    expect((await csv(text)).output).toMatchObject([{ time: NOW, values: { t: 1 } }]);
+  });
+
+  test('settles a date beside a time of day by its column', async () => {
+    const { output } = await csv('date,time,t\n01/02/2023,09:00,1\n13/02/2023,09:00,2');
+    expect(output[0].time).toBe(Date.UTC(2023, 1, 1, 9));
   });
 
   test.each([
