@@ -1,5 +1,4 @@
 // Turns bytes into text. A byte order mark gives the encoding, or else the caller does. The default is UTF-8.
-import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { createRequire } from 'node:module';
 import type * as Encodings from '@exodus/bytes/encoding.js';
@@ -8,8 +7,8 @@ import { codeOf, FreshetError, messageOf, Rejection } from './errors.js';
 /** Keeps a file without line breaks from filling the memory. */
 const MAX_LINE_LENGTH = 2 ** 24;
 const LINE_END = /\r\n?|\n/;
-const BYTE_ORDER_MARK = 0xfeff;
 const REPLACEMENT_CHARACTER = '\ufffd';
+const UTF_8 = new TextDecoder('utf-8', { fatal: true });
 
 let loaded: typeof Encodings | undefined;
 
@@ -22,14 +21,18 @@ export function isEncoding(label: string): boolean {
   return (encodings().normalizeEncoding(label) ?? 'replacement') !== 'replacement';
 }
 
-function encodingOf(start: Uint8Array, label = 'utf-8'): string {
+/** Returns the decoder for a text that begins with `start`. It throws for bytes that are not valid. */
+function decoderFor(start: Uint8Array, label = 'utf-8'): typeof UTF_8 {
+  // Node's own decoder saves each process 8 MB. It cannot follow a mark of UTF-16, which starts with FE or FF.
+  if (label === 'utf-8' && (start[0] ?? 0) < 0xfe) return UTF_8;
   if (!isEncoding(label))
     throw new FreshetError(`unknown encoding "${label}": try utf-8, utf-16le, windows-1252 or shift_jis`);
-  return encodings().getBOMEncoding(start) ?? encodings().normalizeEncoding(label)!;
+  const { getBOMEncoding, TextDecoder } = encodings();
+  return new TextDecoder(getBOMEncoding(start) ?? label, { fatal: true });
 }
 
 /** Thrown for bytes that are not text in their encoding. `problem` is the message without its advice. */
-export class InvalidText extends Rejection {
+class InvalidText extends Rejection {
   readonly problem: string;
 
   constructor(encoding: string, line?: number) {
@@ -41,20 +44,13 @@ export class InvalidText extends Rejection {
 
 /** Decodes `bytes` by their byte order mark, or else as `encoding`. Throws `Rejection` if they are not valid text. */
 export function decodeText(bytes: Uint8Array, encoding?: string): string {
-  // The library gives the same result for UTF-8, but takes six times as long for a typical message.
-  if (encoding === undefined && isUtf8(bytes)) {
-    const buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-    const text = buffer.toString();
-    return text.charCodeAt(0) === BYTE_ORDER_MARK ? text.slice(1) : text;
-  }
-  const name = encodingOf(bytes, encoding);
-  const { TextDecoder } = encodings();
+  const decoder = decoderFor(bytes, encoding);
   try {
-    return new TextDecoder(name, { fatal: true }).decode(bytes);
+    return decoder.decode(bytes);
   } catch {
-    const lines = new TextDecoder(name).decode(bytes).trimEnd().split(LINE_END);
+    const lines = new (encodings().TextDecoder)(decoder.encoding).decode(bytes).trimEnd().split(LINE_END);
     const line = lines.findIndex((text) => text.includes(REPLACEMENT_CHARACTER)) + 1;
-    throw new InvalidText(name, lines.length > 1 ? line : undefined);
+    throw new InvalidText(decoder.encoding, lines.length > 1 ? line : undefined);
   }
 }
 
@@ -105,7 +101,7 @@ export async function* readLines(
   };
 
   for await (const chunk of withWholeMark(readChunks(path))) {
-    decoder ??= lineDecoderFor(encodingOf(chunk, encoding));
+    decoder ??= lineDecoderFor(decoderFor(chunk, encoding));
     const text = decoder.chunk(chunk);
     if (text === '') continue;
     const pieces = text.slice(endedInCr && text.startsWith('\n') ? 1 : 0).split(LINE_END);
@@ -132,13 +128,13 @@ interface LineDecoder {
   line(text: string): string | undefined;
 }
 
-function lineDecoderFor(encoding: string): LineDecoder {
-  const isWide = encoding.startsWith('utf-16');
-  const decoder = new (encodings().TextDecoder)(encoding, { fatal: !isWide });
-  if (isWide) {
+function lineDecoderFor(decoder: typeof UTF_8): LineDecoder {
+  const { encoding } = decoder;
+  if (encoding.startsWith('utf-16')) {
+    const lenient = new (encodings().TextDecoder)(encoding);
     return {
       encoding,
-      chunk: (bytes) => decoder.decode(bytes, { stream: bytes !== undefined }),
+      chunk: (bytes) => lenient.decode(bytes, { stream: bytes !== undefined }),
       line: (text) => (text.includes(REPLACEMENT_CHARACTER) ? undefined : text),
     };
   }

@@ -65,6 +65,11 @@ test.each([Buffer.from('a\nb\xe2\nc', 'latin1'), Buffer.from('\ufeffa\nb\ud800\n
   },
 );
 
+test('a replacement character that is written in UTF-8 is text', async () => {
+  expect(decodeText(Buffer.from('a\ufffd'))).toBe('a\ufffd');
+  expect(await linesOf(Buffer.from('a\ufffd'))).toMatchObject([{ text: 'a\ufffd' }]);
+});
+
 test('a file that cannot be read is named', async () => {
   await expect(readLines(tempDir()).next()).rejects.toThrow(/cannot read .*: it is a folder/);
 });
