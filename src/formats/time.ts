@@ -56,8 +56,8 @@ export const timeKeyRank = (name: string): number => (name.length > LONGEST_TIME
 export const isTimeKey = (name: string): boolean => timeKeyRank(name) > 0;
 
 const COUNT = /^-?\d+(?:\.\d+)?$/;
-const ZONE = String.raw` ?(Z|UTC|GMT)?(?:([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?(?: UTC)?$`;
-/** Both give a date, hours, minutes, seconds, a fraction, AM or PM, and the parts of `ZONE`. */
+const ZONE = String.raw` ?(Z|UTC|GMT)?([+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?(?: UTC)?$`;
+/** Both give a date, hours, minutes, seconds, a fraction, AM or PM, a name for UTC and an offset. */
 const WITH_COLONS = new RegExp(
   String.raw`^(.{6,32}?)(?:(?:T|,? +| at )([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?:\s?([AP])\.?M\.?)?${ZONE}|$)`,
   'i',
@@ -127,19 +127,7 @@ function fromEpoch(count: number, { timeUnit }: TimeFrame): number {
 
 /** Luxon reads each date once, and the time of day is added here: that is many times as fast. */
 function fromParts(parts: RegExpExecArray, { now, zone, dateOrder }: TimeFrame): number {
-  const [
-    ,
-    date = '',
-    hours = 0,
-    minutes = 0,
-    seconds = 0,
-    fraction,
-    half,
-    utc,
-    sign,
-    zoneHours,
-    zoneMinutes = 0,
-  ] = parts;
+  const [, date = '', hours = 0, minutes = 0, seconds = 0, fraction, half, utc, offset] = parts;
   const midnights = midnightsOf(date);
   const midnight =
     (dateOrder && !YEAR_FIRST.test(date) && !/[a-z]/i.test(date) ? midnights[dateOrder] : midnights.any) ??
@@ -148,10 +136,12 @@ function fromParts(parts: RegExpExecArray, { now, zone, dateOrder }: TimeFrame):
   const hour = half ? (Number(hours) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hours);
   const wall = midnight + ((hour * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000;
   const ms = fraction ? Number(fraction.slice(0, 4).padEnd(4, '0')) / 10 : 0;
-  if (sign)
-    return wall + ms - (sign === '-' ? -1 : 1) * (Number(zoneHours) * 60 + Number(zoneMinutes)) * 60_000;
+  if (offset) return wall + ms - offsetOf(offset);
   return (zone && !utc ? zone.instantOf(wall, now) : wall) + ms;
 }
+
+/** An offset such as `+01:00`, in ms: how long before the epoch 1970 began there. */
+const offsetOf = memoized((offset: string) => -parse(`1970 ${offset.replace(':', '')}`, 'yyyy ZZZ'));
 
 /** The formats of a date whose separators are spaces, by its shape. Under `any` are those that need no order. */
 const DATE_FORMATS: [shape: RegExp, formats: Partial<Record<DateOrder | 'any', string>>][] = [

@@ -2,7 +2,7 @@
 import { Rejection } from '../../platform/errors.js';
 import { numberOrText, type PayloadReading } from '../values.js';
 
-export const NON_NUMBER = /^[+-]?(?:nan|inf|infinity)$/i;
+const NON_NUMBER = /^[+-]?(?:nan|inf|infinity)$/i;
 const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 // eslint-disable-next-line no-control-regex -- these are what tells binary data from text
 const NOT_IN_TEXT = /[\x00-\x08\x0e-\x1a]/;

@@ -13,14 +13,7 @@ const NAME = /^[A-Za-z0-9/][A-Za-z0-9:./_-]*$/;
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
 
 /** The base fields in force. */
-interface Bases {
-  name: string;
-  unit: string;
-  time: number;
-  value?: number;
-  sum?: number;
-  version?: number;
-}
+type Bases = Pick<SenmlRecord, 'bn' | 'bu' | 'bt' | 'bv' | 'bs' | 'bver'>;
 
 /** A record whose types have been checked. */
 class SenmlRecord {
@@ -88,12 +81,12 @@ function isRecord(item: JsonObject): boolean {
 }
 
 export function readPack(pack: unknown[], now: number): PayloadReading[] {
-  const bases: Bases = { name: '', unit: '', time: 0 };
+  let bases: Bases = {};
   return readRecords(pack, (given) => {
     const record = new SenmlRecord(given, false);
-    updateBases(bases, record);
+    bases = inheritBases(record, bases);
     if (record.hasOnlyBases) return undefined;
-    const reading = resolve(record, bases, timeOf(bases.time + (record.t ?? 0), now));
+    const reading = resolve(record, bases, timeOf((bases.bt ?? 0) + (record.t ?? 0), now));
     if (NAME.test(reading.name)) return reading;
     throw new Rejection(
       `name ${quote(reading.name)} must start with a letter or digit, and hold only those and : . / _ -`,
@@ -115,11 +108,11 @@ export function readLegacyPack(
   idFields?: readonly string[],
 ): PayloadReading[] {
   const { bn = '', bu = '', bt = rowTime ?? 0 } = pack;
-  const bases = { name: asString('bn', bn), unit: asString('bu', bu), time: asNumber('bt', bt, true) };
+  const bases = { bn: asString('bn', bn), bu: asString('bu', bu), bt: asNumber('bt', bt, true) };
   return readRecords(pack.e, (given) => {
     const record = new SenmlRecord(given, true);
-    const total = bases.time + (record.t ?? 0);
-    const reading = resolve(record, bases, bases.time > LAST_SECOND ? Math.round(total) : timeOf(total, now));
+    const total = bases.bt + (record.t ?? 0);
+    const reading = resolve(record, bases, bases.bt > LAST_SECOND ? Math.round(total) : timeOf(total, now));
     const { v } = given as JsonObject;
     if (typeof v === 'string' && idFields?.includes(reading.name)) reading.value = v;
     return reading;
@@ -141,17 +134,19 @@ function readRecords(records: unknown[], read: (record: unknown) => PayloadReadi
   return readings;
 }
 
-function updateBases(bases: Bases, record: SenmlRecord): void {
-  const version = record.bver ?? bases.version ?? NEWEST_VERSION;
+/** Gives `record` the base fields that it does not set itself, and returns them. */
+function inheritBases(record: SenmlRecord, bases: Bases): Bases {
+  const version = (record.bver ??= bases.bver ?? NEWEST_VERSION);
   if (!Number.isInteger(version) || version < 1 || version > NEWEST_VERSION) {
     throw new Rejection(`version ${version} is not supported`);
   }
-  if (version !== (bases.version ??= version)) throw new Rejection('the version changes within the pack');
-  bases.name = record.bn ?? bases.name;
-  bases.unit = record.bu ?? bases.unit;
-  bases.time = record.bt ?? bases.time;
-  bases.value = record.bv ?? bases.value;
-  bases.sum = record.bs ?? bases.sum;
+  if (version !== (bases.bver ?? version)) throw new Rejection('the version changes within the pack');
+  record.bn ??= bases.bn;
+  record.bu ??= bases.bu;
+  record.bt ??= bases.bt;
+  record.bv ??= bases.bv;
+  record.bs ??= bases.bs;
+  return record;
 }
 
 /** A stated time is rounded to the millisecond. An arrival time keeps its microseconds. */
@@ -161,16 +156,16 @@ function timeOf(total: number, now: number): number {
 }
 
 function resolve(record: SenmlRecord, bases: Bases, time: number): PayloadReading {
-  const name = checkLength(bases.name + (record.n ?? ''), 'name');
+  const name = checkLength((bases.bn ?? '') + (record.n ?? ''), 'name');
   if (name === '') throw new Rejection('it has no name');
   if (Math.abs(time) > LAST_MS) throw new Rejection('its time is out of range');
 
-  const sum = add(bases.sum, record.s);
+  const sum = add(bases.bs, record.s);
   const own = record.value;
-  const value = own === undefined || typeof own === 'number' ? (add(bases.value, own) ?? sum) : own;
+  const value = own === undefined || typeof own === 'number' ? (add(bases.bv, own) ?? sum) : own;
   if (value === undefined) throw new Rejection('it has no value or sum');
 
-  const unit = checkLength(record.u ?? bases.unit, 'unit');
+  const unit = checkLength(record.u ?? bases.bu ?? '', 'unit');
   const reading: PayloadReading = unit === '' ? { name, value, time } : { name, value, unit, time };
   if (sum !== undefined) reading.sum = sum;
   return reading;
