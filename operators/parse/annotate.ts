@@ -1,4 +1,4 @@
-import { open } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import {
   declarePart,
   decodeText,
@@ -11,7 +11,6 @@ import {
 } from 'freshet';
 import { type Cell, getOwn, loadCsvSplitter, quote } from 'freshet/formats';
 import type { Reading, Row } from '../reading.js';
-import { columnNames, formatOptions } from './csv-options.js';
 import {
   lookupFromObject,
   lookupFromText,
@@ -19,7 +18,7 @@ import {
   type Annotation,
   type LookupTable,
 } from './lookup-table.js';
-import { parserOptions } from './sender.js';
+import { columnNames, formatOptions, parserOptions } from './options.js';
 
 const MAX_TABLE_BYTES = 64 * 2 ** 20;
 
@@ -154,13 +153,8 @@ async function loadTable(o: Options): Promise<LookupTable> {
 }
 
 async function readTableFile(path: string): Promise<Uint8Array> {
-  const file = await open(path);
-  try {
-    checkTableSize((await file.stat()).size);
-    return await file.readFile();
-  } finally {
-    await file.close();
-  }
+  checkTableSize((await stat(path)).size);
+  return readFile(path);
 }
 
 function checkTableSize(bytes: number): void {

@@ -17,9 +17,9 @@ import {
   timeReader,
 } from 'freshet/formats';
 import type { Message, Row } from '../reading.js';
-import { keepApart } from './arrival.js';
-import { columnNames, formatOptions } from './csv-options.js';
-import { parserOptions, senderFinder } from './sender.js';
+import { keepApart } from './emit-parsed.js';
+import { columnNames, formatOptions, parserOptions } from './options.js';
+import { senderOf } from './sender.js';
 
 export const declaration = declarePart({
   name: 'csvParse',
@@ -49,7 +49,7 @@ export function csvParse(options?: OptionsOf<typeof declaration>) {
               const [first, ...others] = problems;
               if (first) ctx.reject(others.length ? `${first} (and ${others.length} more)` : first);
               else if (rows.length === 0) ctx.drop('no readings');
-              keepApart(rows, ctx.arrival, ({ sensor }) => sensor);
+              keepApart(rows, ctx.arrival);
               for (const row of rows) emit(row);
             }),
         },
@@ -76,12 +76,12 @@ function readRows(message: Message, split: CsvSplitter, o: Options, frame: TimeF
   const names = (layout.names = o.columns ?? layout.names);
   const { timeColumn, timeOf } = timeReader(layout, { ...frame, now });
   const readCell = cellReader(layout.traits, layout.delimiter, o.decimal);
-  const senderOf = senderFinder(idFields.map((field) => names[columnOf(names, field)] ?? field));
+  const idNames = idFields.map((field) => names[columnOf(names, field)] ?? field);
 
   function readRow(line: CsvLine): Row {
     checkWidth(line, names);
     const cells = names.map((name, column) => ({ name, value: line.cells[column] ?? '' }));
-    const { sensor, idField } = senderOf(message, cells);
+    const { sensor, idField } = senderOf(message, cells, idNames);
     const row: Row = { sensor, time: timeOf(line), values: {} };
     for (const [column, { name, value }] of cells.entries()) {
       if (column === timeColumn || name === '') continue;

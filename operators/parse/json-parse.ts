@@ -1,17 +1,9 @@
-import {
-  declarePart,
-  decodeText,
-  emitEach,
-  Rejection,
-  z,
-  type Operator,
-  type OperatorContext,
-} from 'freshet';
-import { checkSize, parseJson, withoutPadding } from 'freshet/formats';
+import { declarePart, emitEach, Rejection, z, type Operator, type OperatorContext } from 'freshet';
+import { parseJson, payloadText } from 'freshet/formats';
 import { pipe, type OperatorFunction } from 'rxjs';
 import { callback } from '../options.js';
 import type { Message } from '../reading.js';
-import { parserOptions } from './sender.js';
+import { parserOptions } from './options.js';
 
 /** A reason names no more problems than this, and cuts each to this length, since they may quote the payload. */
 const SHOWN = { issues: 3, characters: 200 };
@@ -77,8 +69,7 @@ function parse<Parsed, Output>(
   }
 
   function read(message: Message, emit: (document: Document) => void): void {
-    checkSize(message.payload);
-    const text = withoutPadding(decodeText(message.payload, encoding));
+    const text = payloadText(message.payload, encoding);
     // Clearing a retained message sends an empty one.
     if (text === '') return ctx.drop('empty');
     emit({ json: parseJson(text).value, message: { ...message, time: ctx.arrival } });

@@ -1,23 +1,21 @@
-import { emitEach, type OperatorContext } from 'freshet';
-import type { PayloadReading } from 'freshet/formats';
-import type { OperatorFunction } from 'rxjs';
-import type { Message, Reading } from '../reading.js';
-import { keepApart } from './arrival.js';
-import { bySender, senderFinder } from './sender.js';
+import type { OperatorContext, z } from 'freshet';
+import type { parseParts } from 'freshet/formats';
+import type { Reading } from '../reading.js';
+import { emitParsed } from './emit-parsed.js';
+import type { parserOptions } from './options.js';
+import { bySender, senderOf } from './sender.js';
 
 /** Emits what `parse` finds in each payload, as the readings of its sender. */
 export function readingsOf(
   ctx: OperatorContext,
-  sensorField: string | readonly string[],
-  parse: (payload: Uint8Array, idFields: readonly string[]) => PayloadReading[][],
-): OperatorFunction<Message, Reading> {
-  const idFields = [sensorField].flat();
-  const senderOf = senderFinder(idFields);
-  return emitEach((message, emit) => {
-    // All are made before any is emitted, so that a rejected payload yields none.
+  o: z.output<typeof parserOptions>,
+  parse: typeof parseParts,
+) {
+  const idFields = [o.sensorField].flat();
+  return emitParsed(ctx, (message) => {
     const readings: Reading[] = [];
-    for (const part of bySender(parse(message.payload, idFields), idFields)) {
-      const { sensor, idField } = senderOf(message, part);
+    for (const part of bySender(parse(message.payload, { now: ctx.arrival, idFields, ...o }), idFields)) {
+      const { sensor, idField } = senderOf(message, part, idFields);
       for (const { name, value, time, unit, sum } of part) {
         if (name === idField) continue;
         const reading: Reading =
@@ -27,8 +25,6 @@ export function readingsOf(
         readings.push(reading);
       }
     }
-    if (readings.length === 0) ctx.drop('no readings');
-    keepApart(readings, ctx.arrival, ({ sensor, name }) => `${sensor}\0${name}`);
-    for (const reading of readings) emit(reading);
+    return readings;
   });
 }

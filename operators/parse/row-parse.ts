@@ -1,8 +1,9 @@
-import { declarePart, emitEach, z, type OperatorSpec, type OptionsOf } from 'freshet';
+import { declarePart, z, type OperatorSpec, type OptionsOf } from 'freshet';
 import { parseParts, type PayloadReading, setOwn } from 'freshet/formats';
 import type { Message, Row } from '../reading.js';
-import { keepApart } from './arrival.js';
-import { bySender, parserOptions, senderFinder, type Sender } from './sender.js';
+import { emitParsed } from './emit-parsed.js';
+import { parserOptions } from './options.js';
+import { bySender, senderOf, type Sender } from './sender.js';
 
 export const declaration = declarePart({
   name: 'rowParse',
@@ -19,24 +20,20 @@ export const declaration = declarePart({
 export function rowParse(options?: OptionsOf<typeof declaration>) {
   return declaration.operator(options, ({ sensorField, time, ...rules }): OperatorSpec<Message, Row> => {
     const idFields = [sensorField].flat();
-    const senderOf = senderFinder(idFields);
+
+    function readRows(message: Message, now: number): Row[] {
+      const rows: Row[] = [];
+      const parts = parseParts(message.payload, { now, idFields, timesEnvelope: true, ...rules });
+      for (const part of bySender(parts, idFields)) {
+        for (const row of rowsOf(part, senderOf(message, part, idFields))) rows.push(row);
+      }
+      // Only now, since even a wrong clock shows which values belong together.
+      if (time === 'arrival') for (const row of rows) row.time = now;
+      return rows;
+    }
+
     return {
-      implementations: {
-        json: (ctx) =>
-          emitEach((message, emit) => {
-            const now = ctx.arrival;
-            const rows: Row[] = [];
-            const parts = parseParts(message.payload, { now, idFields, timesEnvelope: true, ...rules });
-            for (const part of bySender(parts, idFields)) {
-              for (const row of rowsOf(part, senderOf(message, part))) rows.push(row);
-            }
-            // Only now, since even a wrong clock shows which values belong together.
-            if (time === 'arrival') for (const row of rows) row.time = now;
-            if (rows.length === 0) ctx.drop('no readings');
-            keepApart(rows, now, ({ sensor }) => sensor);
-            for (const row of rows) emit(row);
-          }),
-      },
+      implementations: { json: (ctx) => emitParsed(ctx, (message) => readRows(message, ctx.arrival)) },
     };
   });
 }

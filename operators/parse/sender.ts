@@ -1,16 +1,6 @@
-// The options that the parsers share, and whose readings a message holds.
-import { Rejection, z } from 'freshet';
-import {
-  checkLength,
-  DATE_ORDERS,
-  getOwn,
-  isEncoding,
-  isInexactId,
-  quote,
-  TIME_UNITS,
-  TimeZone,
-  unknownZone,
-} from 'freshet/formats';
+// Whose readings a message holds.
+import { Rejection } from 'freshet';
+import { checkLength, getOwn, isInexactId, quote } from 'freshet/formats';
 import type { Message } from '../reading.js';
 
 /** The fields that hold the sensor's id in RIoTBench's SYS, TAXI and FIT data. */
@@ -19,45 +9,6 @@ export const RIOTBENCH_ID_FIELDS: readonly string[] = Object.freeze([
   'taxi_identifier',
   'subjectId',
 ]);
-
-export const parserOptions = z.strictObject({
-  sensorField: z
-    .union([z.string(), z.array(z.string()).readonly()])
-    .default([])
-    .describe(
-      "The field of the payload, or named part of the topic, that holds the sensor's id. Of several, the first present is used. Without one, the sensor is the topic.",
-    ),
-  timezone: z
-    .string()
-    .refine((name) => TimeZone.named(name), { error: ({ input }) => unknownZone(String(input)) })
-    .optional()
-    .describe('The IANA zone of times that name none, such as `Europe/Berlin`. Default: UTC.'),
-  time: z
-    .enum(['payload', 'arrival'])
-    .default('payload')
-    .describe("With `arrival`, the payload's times are ignored: for devices whose clocks cannot be trusted."),
-  timeField: z
-    .union([z.string().min(1), z.literal(false)])
-    .optional()
-    .describe(
-      'The field that holds the time, such as `meta.sent`, or `false` if none does. Default: one with a name such as `time` or `timestamp`.',
-    ),
-  timeUnit: z.enum(TIME_UNITS).optional().describe('The unit of epoch times. Default: told by their size.'),
-  timeFormat: z
-    .string()
-    .regex(/[yk]/, 'it must have a year, as in dd/MM/yyyy HH:mm:ss')
-    .optional()
-    .describe("How times are written, in Luxon's tokens, such as `dd/MM/yyyy HH:mm:ss`."),
-  dateOrder: z
-    .enum(DATE_ORDERS)
-    .optional()
-    .describe('The order of day, month and year in a date such as `01/02/2024`.'),
-  encoding: z
-    .string()
-    .refine(isEncoding, 'it is not an encoding: try utf-16le, windows-1252 or shift_jis')
-    .optional()
-    .describe('The encoding of text without a byte order mark, such as `windows-1252`. Default: UTF-8.'),
-});
 
 interface NamedValue {
   name: string;
@@ -70,23 +21,23 @@ export interface Sender {
   idField?: string;
 }
 
-export function senderFinder(
+export function senderOf(
+  message: Message,
+  values: readonly NamedValue[],
   idFields: readonly string[],
-): (message: Message, values: readonly NamedValue[]) => Sender {
-  return (message, values) => {
-    for (const field of idFields) {
-      const id = values.find(({ name }) => name === field)?.value ?? '';
-      if (isInexactId(id)) {
-        throw new Rejection(
-          `the sensor id in ${quote(field)} is a number that may have lost digits: send it as text`,
-        );
-      }
-      if (id !== '') return { sensor: checkLength(String(id), 'sensor id'), idField: field };
-      const fromTopic = getOwn(message.fields, field);
-      if (fromTopic) return { sensor: fromTopic };
+): Sender {
+  for (const field of idFields) {
+    const id = values.find(({ name }) => name === field)?.value ?? '';
+    if (isInexactId(id)) {
+      throw new Rejection(
+        `the sensor id in ${quote(field)} is a number that may have lost digits: send it as text`,
+      );
     }
-    return { sensor: message.topic };
-  };
+    if (id !== '') return { sensor: checkLength(String(id), 'sensor id'), idField: field };
+    const fromTopic = getOwn(message.fields, field);
+    if (fromTopic) return { sensor: fromTopic };
+  }
+  return { sensor: message.topic };
 }
 
 /** Cuts a pack that holds several sensors' values, each led or each ended by its id, into one part for each. */

@@ -1,8 +1,8 @@
 import { declarePart, type OperatorSpec, type OptionsOf } from 'freshet';
 import { parseParts } from 'freshet/formats';
 import type { Message, Reading } from '../reading.js';
+import { parserOptions } from './options.js';
 import { readingsOf } from './readings-of.js';
-import { parserOptions } from './sender.js';
 
 export const declaration = declarePart({
   name: 'senmlParse',
@@ -11,12 +11,7 @@ export const declaration = declarePart({
 });
 
 export function senmlParse(options?: OptionsOf<typeof declaration>) {
-  return declaration.operator(options, ({ sensorField, ...rules }): OperatorSpec<Message, Reading> => ({
-    implementations: {
-      json: (ctx) =>
-        readingsOf(ctx, sensorField, (payload, idFields) =>
-          parseParts(payload, { now: ctx.arrival, idFields, ...rules }),
-        ),
-    },
+  return declaration.operator(options, (o): OperatorSpec<Message, Reading> => ({
+    implementations: { json: (ctx) => readingsOf(ctx, o, parseParts) },
   }));
 }

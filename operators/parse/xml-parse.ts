@@ -1,16 +1,9 @@
-import { declarePart, decodeText, Rejection, type OperatorSpec, type OptionsOf } from 'freshet';
-import {
-  checkSize,
-  type ParseOptions,
-  readPlain,
-  timeFrame,
-  withChosenTime,
-  withoutPadding,
-} from 'freshet/formats';
+import { declarePart, type OperatorSpec, type OptionsOf } from 'freshet';
+import type { parseParts } from 'freshet/formats';
 import type { Message, Reading } from '../reading.js';
+import { parserOptions } from './options.js';
 import { readingsOf } from './readings-of.js';
-import { parserOptions } from './sender.js';
-import { loadXmlReader, type XmlReader } from './xml.js';
+import { loadXmlParser } from './xml.js';
 
 export const declaration = declarePart({
   name: 'xmlParse',
@@ -20,25 +13,13 @@ export const declaration = declarePart({
 });
 
 export function xmlParse(options?: OptionsOf<typeof declaration>) {
-  return declaration.operator(options, ({ sensorField, ...rules }): OperatorSpec<Message, Reading> => {
-    let readXml: XmlReader;
-
-    function parse(payload: Uint8Array, idFields: readonly string[], options: ParseOptions) {
-      checkSize(payload);
-      const text = withoutPadding(decodeText(payload, options.encoding));
-      if (text === '') return [];
-      if (!text.startsWith('<')) throw new Rejection('payload is not XML');
-      return withChosenTime(readPlain(readXml(text), timeFrame(options), { idFields }), options);
-    }
-
+  return declaration.operator(options, (o): OperatorSpec<Message, Reading> => {
+    let parse: typeof parseParts;
     return {
       implementations: {
         tree: {
-          load: async () => (readXml = await loadXmlReader()),
-          build: (ctx) =>
-            readingsOf(ctx, sensorField, (payload, idFields) =>
-              parse(payload, idFields, { now: ctx.arrival, ...rules }),
-            ),
+          load: async () => (parse = await loadXmlParser()),
+          build: (ctx) => readingsOf(ctx, o, parse),
         },
       },
     };

@@ -1,8 +1,16 @@
 // Recasts an XML document as JSON, so that the rules for plain JSON give its names, numbers and times.
 import { Rejection } from 'freshet';
-import { checkDepth, type JsonObject, MAX_DEPTH, numberedKeys, type OrderedJson } from 'freshet/formats';
-
-export type XmlReader = (text: string) => OrderedJson;
+import {
+  checkDepth,
+  type JsonObject,
+  MAX_DEPTH,
+  numberedKeys,
+  type parseParts,
+  payloadText,
+  readPlain,
+  timeFrame,
+  withChosenTime,
+} from 'freshet/formats';
 
 /** One node from fast-xml-parser: its content under its name, and its attributes under `:@`. */
 type XmlNode = Record<string, unknown> & { ':@'?: Record<string, string> };
@@ -12,7 +20,7 @@ const CDATA = '#cdata';
 /** Goes before every name, since the parser refuses or alters those such as `constructor`. */
 const GUARD = '@';
 
-export async function loadXmlReader(): Promise<XmlReader> {
+export async function loadXmlParser(): Promise<typeof parseParts> {
   const { XMLParser, XMLValidator } = await import('fast-xml-parser');
   const parser = new XMLParser({
     preserveOrder: true,
@@ -28,7 +36,10 @@ export async function loadXmlReader(): Promise<XmlReader> {
     maxNestedTags: MAX_DEPTH,
   });
 
-  return (text) => {
+  return (payload, options) => {
+    const text = payloadText(payload, options.encoding);
+    if (text === '') return [];
+    if (!text.startsWith('<')) throw new Rejection('payload is not XML');
     const verdict = XMLValidator.validate(text);
     if (verdict !== true) {
       throw new Rejection(`malformed XML in line ${verdict.err.line}: ${verdict.err.msg.slice(0, 200)}`);
@@ -42,7 +53,8 @@ export async function loadXmlReader(): Promise<XmlReader> {
     const [root, ...others] = nodes.filter((node) => tagOf(node).startsWith(GUARD));
     if (!root || others.length > 0) throw new Rejection('malformed XML: it must have one root element');
     const content = contentOf(root, 1);
-    return numberedKeys(typeof content === 'string' ? toObject([['value', content]]) : content);
+    const json = numberedKeys(typeof content === 'string' ? toObject([['value', content]]) : content);
+    return withChosenTime(readPlain(json, timeFrame(options), options), options);
   };
 }
 

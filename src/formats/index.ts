@@ -20,13 +20,7 @@ export {
   quote,
 } from './limits.js';
 export { memoized } from './on-demand.js';
-export {
-  type ParseOptions,
-  parseParts,
-  parsePayload,
-  withChosenTime,
-  withoutPadding,
-} from './payload/index.js';
+export { type ParseOptions, parseParts, parsePayload, payloadText, withChosenTime } from './payload/index.js';
 export { numberedKeys, type OrderedJson, parseJson } from './payload/json.js';
 export { readPlain } from './payload/plain.js';
 export { resultJson } from './result-json.js';

@@ -2,7 +2,7 @@
 // since that has no limit on nesting and refuses strings that come in pieces.
 import type { Token, Tokenizer } from 'cborg';
 import { messageOf, Rejection } from '../../platform/errors.js';
-import { checkDepth } from '../limits.js';
+import { checkDepth, checkSize } from '../limits.js';
 import { cborg } from '../on-demand.js';
 import { setOwn, type JsonObject } from '../values.js';
 
@@ -22,6 +22,7 @@ export function isCbor(bytes: Uint8Array): boolean {
 
 /** Gives the pack as JSON would hold it: labels by name, and byte strings in base64url. */
 export function decodeCborPack(bytes: Uint8Array): unknown[] {
+  checkSize(bytes);
   const reader = new PackReader(bytes);
   try {
     const pack = reader.item(0);

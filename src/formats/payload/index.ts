@@ -30,12 +30,11 @@ export function parseParts(
   payload: Uint8Array | string,
   options: ParseOptions & PlainRules,
 ): PayloadReading[][] {
-  checkSize(payload);
   const frame = timeFrame(options);
-  let parts: PayloadReading[][];
-  if (typeof payload === 'string') parts = readText(payload, frame, options);
-  else if (!options.encoding && isCbor(payload)) parts = [readPack(decodeCborPack(payload), frame.now)];
-  else parts = readText(decodeText(payload, options.encoding), frame, options);
+  const parts =
+    typeof payload !== 'string' && !options.encoding && isCbor(payload)
+      ? [readPack(decodeCborPack(payload), frame.now)]
+      : readText(payloadText(payload, options.encoding), frame, options);
   return withChosenTime(parts, options);
 }
 
@@ -47,8 +46,7 @@ export function withChosenTime(parts: PayloadReading[][], options: ParseOptions)
   return parts;
 }
 
-function readText(padded: string, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {
-  const text = withoutPadding(padded);
+function readText(text: string, frame: TimeFrame, rules: PlainRules): PayloadReading[][] {
   if (text === '') return [];
   const rowTime = ROW_TIME.exec(text)?.[0];
   const body = rowTime ? text.slice(rowTime.length + 1) : text;
@@ -76,8 +74,13 @@ function readPlainJson(json: JsonDocument, frame: TimeFrame, rules: PlainRules):
   return parts;
 }
 
-/** Drops white space and a byte order mark, and the zeros that C firmware leaves at the end. */
-export function withoutPadding(text: string): string {
+/**
+ * A payload's text without white space around it, or the zeros that C firmware leaves at the end.
+ * Throws `Rejection` if the payload is too large, or is not text.
+ */
+export function payloadText(payload: Uint8Array | string, encoding?: string): string {
+  checkSize(payload);
+  const text = typeof payload === 'string' ? payload : decodeText(payload, encoding);
   let end = text.length;
   while (end > 0 && /[\s\0]/.test(text.charAt(end - 1))) end--;
   return text.slice(0, end).trimStart();
