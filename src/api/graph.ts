@@ -106,9 +106,9 @@ export interface Graph<S extends GraphStep = GraphStep> {
 
 /**
  * The default time between checkpoints, by who drives the region. A standalone region is usually on a gateway's flash,
- * where each checkpoint rewrites four or five pages however little has changed.
+ * where each checkpoint rewrites four to six pages however little has changed.
  */
-export const CHECKPOINT_MS = { coordinated: 1_000, standalone: 2_500 };
+export const CHECKPOINT_MS = { coordinated: 1_000, standalone: 3_000 };
 
 export const checkpointMsOf = ({ checkpointMs }: Graph, driver: keyof typeof CHECKPOINT_MS): number =>
   checkpointMs ?? CHECKPOINT_MS[driver];

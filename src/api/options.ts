@@ -65,7 +65,7 @@ export const operatorOptions = z.strictObject({
 export const sinkOptions = z.strictObject({ ...anyStep, parallelism });
 
 export const topologyOptions = z.strictObject({
-  /** The time between checkpoints. Default 1,000, or 2,500 for the steps that a remote node runs by itself. */
+  /** The time between checkpoints. Default 1,000, or 3,000 for the steps that a remote node runs by itself. */
   checkpointMs: z.int().min(10).max(3_600_000).optional(),
   /** Sync logs only this often, and acknowledge input before that. A power cut can then lose this much input. */
   syncMs: z.int().min(10).max(3_600_000).optional(),

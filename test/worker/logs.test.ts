@@ -7,7 +7,7 @@ import { Tuple } from '../../src/runtime/tuple.js';
 import { simulated } from '../support/in-process/simulated.js';
 
 const CAP = 2 ** 16;
-const LAZY_SYNC_MS = 3_000;
+const LAZY_SYNC_MS = 3_500;
 const KILOBYTE = 'x'.repeat(1_000);
 
 function setUp(Kind, whenFull = 'wait', world = simulated(), syncMs = undefined, keepMs = 0) {
