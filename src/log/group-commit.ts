@@ -1,11 +1,12 @@
 // Group commit, for every log that acknowledges what it is given:
-// - The records of one turn of the event loop share a write.
+// - The records of one turn of the event loop share a write. So do those of several turns, while input is fast.
 // - One sync runs at a time, and the next sync covers everything that was written meanwhile.
 // - A write or a sync that fails is tried again until it succeeds. No record is dropped or acknowledged meanwhile.
 // A subclass decides how soon to sync.
 import { Serial } from '../platform/async.js';
-import { type Cancel, type Clock, oncePerTurn } from '../platform/clock.js';
+import type { Cancel, Clock } from '../platform/clock.js';
 import type { Log } from './log.js';
+import { WritePacer } from './write-pacer.js';
 
 /**
  * A batch takes no more records once it reaches either limit. One turn can bring megabytes, and a batch is written
@@ -29,14 +30,14 @@ export abstract class GroupCommitLog<R> {
   protected hasSyncFailed = false;
   private cancelWriteRetry: Cancel | undefined;
   private cancelSyncTimer: Cancel | undefined;
-  private readonly writeSoon: () => void;
+  private readonly pacer: WritePacer;
 
   constructor(
     readonly log: Log<R>,
     private readonly clock: Clock,
     private readonly retryMs: number,
   ) {
-    this.writeSoon = oncePerTurn(clock, () => this.cancelWriteRetry ?? this.writePending());
+    this.pacer = new WritePacer(clock, () => this.cancelWriteRetry ?? this.writePending());
   }
 
   /** The position that the next record gets. */
@@ -69,13 +70,13 @@ export abstract class GroupCommitLog<R> {
   /** Tries to remove the cause of a failed write. Returns whether the write is worth repeating at once. */
   protected repairWrite?(): boolean;
 
-  /** Adds a record to this turn's batch. `onSynced` is called once the record would survive a power cut. */
+  /** Adds a record to the next batch. `onSynced` is called once the record would survive a power cut. */
   append(record: R, payloadBytes: number, onSynced?: () => void): void {
     this.writeFullBatch();
     this.pending.push(record);
     this.pendingPayloadBytes += payloadBytes;
     if (onSynced) this.awaitingWrite.push(onSynced);
-    this.writeSoon();
+    this.pacer.onRecord();
   }
 
   protected writeFullBatch(): void {
