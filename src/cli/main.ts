@@ -2,7 +2,7 @@
 import { inspect } from 'node:util';
 import { CommanderError } from 'commander';
 import { FreshetError, UsageError } from '../platform/errors.js';
-import { limitSemiSpace, SEMI_SPACE_MB } from '../platform/heap.js';
+import { growHeapOnDemand } from '../platform/heap.js';
 import { logLine, printableLines } from '../platform/logger.js';
 import { checkNpmFlags, withImpliedRun } from './arguments.js';
 import { guardOutput, sendConsoleToStderr } from './output.js';
@@ -15,8 +15,7 @@ let logsJson = false;
 
 async function main(typed: string[]): Promise<void> {
   const args = withImpliedRun(typed, VERBS);
-  // Loading would enlarge the heap for good. A broker or a node in this process raises the limit.
-  if (SERVICES.includes(args[0] ?? '')) limitSemiSpace(SEMI_SPACE_MB.server);
+  if (SERVICES.includes(args[0] ?? '')) growHeapOnDemand();
   // Only the verb in use is loaded, which keeps start-up short and memory small.
   const asked = VERBS.filter((verb) => verb === args[0]);
   const program = await programWith(asked.length ? asked : VERBS);

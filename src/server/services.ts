@@ -1,6 +1,5 @@
 // The shared services. Each is imported on demand, so a run on an outside broker never loads the embedded one.
 import type { BrokerSettings } from '../api/context.js';
-import { limitSemiSpace, SEMI_SPACE_MB } from '../platform/heap.js';
 import type { EmbeddedBroker, EmbeddedBrokerOptions } from './broker/server.js';
 import type { ListenConfig, ServerConfig } from './config.js';
 import type { HttpServer, HttpServerOptions } from './http/server.js';
@@ -19,7 +18,6 @@ export async function openBroker(
 ): Promise<{ broker: BrokerSettings; embedded?: EmbeddedBroker }> {
   if ('outside' in config) return { broker: config.outside };
   const { startEmbeddedBroker } = await import('./broker/server.js');
-  limitSemiSpace(SEMI_SPACE_MB.broker);
   const listen = listenOptions(config.embedded, DEFAULT_PORTS.broker);
   const embedded = await startEmbeddedBroker({ ...listen, ...options });
   const broker: BrokerSettings = { urls: [embedded.url], protocolVersion: 4, embedded: true };

@@ -1,4 +1,3 @@
-import { limitSemiSpace, SEMI_SPACE_MB } from '../../platform/heap.js';
 import type { OpenBus } from '../../transport/bus.js';
 import type { WatchdogSettings } from '../../worker/watchdog/thread.js';
 import type { LocalNodeConfig, NodeListener, NodeProcess } from './node-process.js';
@@ -9,7 +8,6 @@ export function inProcessNode(
   system: { openBus: OpenBus; watchdog: WatchdogSettings },
   listener: NodeListener,
 ): NodeProcess {
-  limitSemiSpace(SEMI_SPACE_MB.node);
   const started = import('./start-local-node.js').then(({ startLocalNode }) =>
     startLocalNode(config, system, listener),
   );

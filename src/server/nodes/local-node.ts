@@ -1,5 +1,6 @@
 // The entry point of a local node's process. Its config holds secrets, so it arrives over IPC and not as
 // arguments. The process ends when the IPC channel closes.
+import { growHeapOnDemand } from '../../platform/heap.js';
 import { type LinkSpec, pathsFrom } from '../../transport/links.js';
 import { type Carry, ShapedSender } from '../../transport/shaper.js';
 import { collectSoon } from '../../worker/isolation/collector.js';
@@ -67,6 +68,7 @@ function receive(message: ToLocalNode): void {
   }
 }
 
+growHeapOnDemand();
 // Everything that the node has acknowledged is on disk, so exiting at once loses nothing.
 process.on('disconnect', () => process.exit(0));
 if (!process.connected) process.exit(0);

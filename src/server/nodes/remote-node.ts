@@ -5,7 +5,6 @@ import type { BrokerSettings } from '../../api/context.js';
 import { deferred } from '../../platform/async.js';
 import { systemClock } from '../../platform/clock.js';
 import { FreshetError } from '../../platform/errors.js';
-import { limitSemiSpace, SEMI_SPACE_MB } from '../../platform/heap.js';
 import { lockFolder } from '../../platform/lock.js';
 import type { Logger } from '../../platform/logger.js';
 import { Throttle } from '../../platform/throttle.js';
@@ -41,7 +40,6 @@ export async function runRemoteNode(config: RemoteNodeConfig, log: Logger, stop:
       running.hasWork() ? log('error', message) : ended.reject(new FreshetError(message)),
     );
   };
-  limitSemiSpace(SEMI_SPACE_MB.node);
   const watchdog = { hangFile: join(folder, 'hung'), logFormat };
   const jobTracker = new JobTracker();
   const crashRecord = openCrashRecord(join(folder, 'running'), jobTracker);
