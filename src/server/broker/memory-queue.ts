@@ -1,7 +1,8 @@
 import type { Duplex } from 'node:stream';
 import { oncePerTurn, systemClock, type Cancel } from '../../platform/clock.js';
 import { Queue } from '../../platform/queue.js';
-import { encodePublish, joined, nextPacketId, type Publication } from '../../transport/mqtt/packets.js';
+import { InFlight } from '../../transport/mqtt/in-flight.js';
+import { encodePublish, joined, type Publication } from '../../transport/mqtt/packets.js';
 
 const MAX_IN_FLIGHT = 512;
 /** Past this backlog, publishers wait for the subscriber, but for no longer than `MAX_WAIT_MS`. */
@@ -15,10 +16,9 @@ export const memorySizeOf = ({ topic, payload }: Publication): number => 200 + t
 /** The messages for one connection that need not outlive it. They are sent in order, with one socket write a turn. */
 export class MemoryQueue {
   private readonly queued = new Queue<Publication>();
-  private readonly inFlight = new Map<number, Publication>();
+  private readonly inFlight = new InFlight<Publication>(MAX_IN_FLIGHT);
   /** The memory size of the messages that are queued or in flight. */
   private heldBytes = 0;
-  private lastId = 0;
   private packets: Buffer[] = [];
   private packetBytes = 0;
   private publishers: (() => void)[] = [];
@@ -52,9 +52,8 @@ export class MemoryQueue {
   }
 
   acknowledge(packetId: number): void {
-    const message = this.inFlight.get(packetId);
+    const message = this.inFlight.take(packetId);
     if (!message) return;
-    this.inFlight.delete(packetId);
     this.heldBytes -= memorySizeOf(message);
     this.fillWindow();
     this.onProgress();
@@ -84,9 +83,7 @@ export class MemoryQueue {
   private fillWindow(): void {
     while (this.inFlight.size < MAX_IN_FLIGHT && this.queued.length > 0) {
       const message = this.queued.shift()!;
-      this.lastId = nextPacketId(this.lastId, this.inFlight);
-      this.inFlight.set(this.lastId, message);
-      this.write(encodePublish(message, this.lastId, 4));
+      this.write(encodePublish(message, this.inFlight.add(message), 4));
     }
   }
 

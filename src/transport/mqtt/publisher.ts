@@ -8,7 +8,8 @@ import type { MqttClient } from './client.js';
 import { BrokerConnection, type ClientOptions } from './connection.js';
 import { FIRST_FAILURE_CODE, NOT_AUTHORIZED } from './faults.js';
 import { HangUpTracker } from './hang-ups.js';
-import { encodePublish, joined, MAX_PACKET_BYTES, nextPacketId, sizeOf } from './packets.js';
+import { InFlight } from './in-flight.js';
+import { encodePublish, joined, MAX_PACKET_BYTES, sizeOf } from './packets.js';
 
 const WINDOW_MESSAGES = 1_000;
 const WINDOW_BYTES = 4 * 2 ** 20;
@@ -43,12 +44,10 @@ export class MqttPublisher implements Publisher {
   private connection: BrokerConnection | undefined;
   private client: MqttClient | undefined;
   private waiting = new Queue<Entry>();
-  /** By packet id, oldest first. */
-  private readonly inFlight = new Map<number, Entry>();
+  private readonly inFlight = new InFlight<Entry>(WINDOW_MESSAGES);
   private inFlightBytes = 0;
   /** Empty unless the last connection ended because the broker hung up. */
   private inFlightAtHangUp: Entry[] = [];
-  private lastId = 0;
   /** Most sinks have one topic, which need not be checked for every result. */
   private lastValidTopic: string | symbol = Symbol('none');
   /**
@@ -165,14 +164,13 @@ export class MqttPublisher implements Publisher {
       const rejection = this.checkLimits(entry.message, entry.size);
       if (rejection) fail(entry.call, rejection);
       if (entry.call.unacknowledged === 0) continue;
-      this.lastId = nextPacketId(this.lastId, this.inFlight);
-      this.inFlight.set(this.lastId, entry);
+      const packetId = this.inFlight.add(entry);
       this.inFlightBytes += entry.size;
-      packets.push(encodePublish(entry.message, maximumQoS === 0 ? 0 : this.lastId, client.version));
+      packets.push(encodePublish(entry.message, maximumQoS === 0 ? 0 : packetId, client.version));
     }
     if (packets.length === 0) return;
     client.write(joined(packets));
-    if (maximumQoS === 0) void this.acknowledgeByPing(client, this.lastId);
+    if (maximumQoS === 0) void this.acknowledgeByPing(client, this.inFlight.lastId);
   }
 
   private resume(client: MqttClient, { properties = {} }: IConnackPacket): void {
@@ -196,7 +194,8 @@ export class MqttPublisher implements Publisher {
   /** QoS 0 has no acknowledgement, but an answered ping shows that the broker has read all that came before it. */
   private async acknowledgeByPing(client: MqttClient, newestId: number): Promise<void> {
     if (!(await client.ping()) || client !== this.client) return;
-    for (const id of this.inFlight.keys()) if (this.inFlight.has(newestId)) this.acknowledge(id, 0);
+    const ids = this.inFlight.entries().map(({ id }) => id);
+    for (const id of ids.slice(0, ids.indexOf(newestId) + 1)) this.acknowledge(id, 0);
   }
 
   private warnOfQos0(): void {
@@ -223,7 +222,7 @@ export class MqttPublisher implements Publisher {
   }
 
   private requeueInFlight(timedOut: boolean): void {
-    const unacknowledged = [...this.inFlight.values()];
+    const unacknowledged = this.inFlight.values();
     this.client = undefined;
     this.stopChecking?.();
     this.inFlight.clear();
@@ -233,9 +232,8 @@ export class MqttPublisher implements Publisher {
   }
 
   private acknowledge(packetId: number, reason: number): void {
-    const entry = this.inFlight.get(packetId);
+    const entry = this.inFlight.take(packetId);
     if (!entry) return;
-    this.inFlight.delete(packetId);
     this.inFlightBytes -= entry.size;
     this.hangUps.search.onSuccess();
     const { call } = entry;
