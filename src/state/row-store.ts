@@ -7,8 +7,8 @@ import type { Rows } from './query/reader.js';
 import { maskOf, Row } from './row.js';
 import { LsmTree, type StateDisk, type TaskServices } from './lsm-tree.js';
 
-/** Between snapshots, one row is measured every so many turns, unless it is already known to be large. */
-const MEASURE = { everyTurns: 128, upToBytes: 64 * 2 ** 10 };
+/** Between snapshots, one row is measured every so many turns, unless it is known to be large. Larger rows lengthen the gap. */
+const MEASURE = { everyTurns: 128, bytesPerTurn: 8, upToBytes: 64 * 2 ** 10 };
 /**
  * The share of its limits at which the memtable is flushed. Once state has outgrown the cache, flushes are frequent and
  * must be brief. They come sooner still while the cache has nothing else to evict.
@@ -37,7 +37,7 @@ export class RowStore implements CacheClient, Rows {
   private readonly cache: StateCache;
   private weight = 0;
   private typicalBytes = 0;
-  private turns = 0;
+  private turnsUntilMeasure = 0;
   private lastChanged: Row | undefined;
   /** The last row that was looked up and not found. Creating it usually comes next. */
   private lastMissing: Row | undefined;
@@ -133,7 +133,10 @@ export class RowStore implements CacheClient, Rows {
   /** Call between turns. Returns whether a flush is due. */
   endTurn(): boolean {
     if (!this.backend) return false;
-    if (this.turns++ % MEASURE.everyTurns === 0) this.measure();
+    if (--this.turnsUntilMeasure <= 0) {
+      this.measure();
+      this.turnsUntilMeasure = Math.max(MEASURE.everyTurns, this.typicalBytes / MEASURE.bytesPerTurn);
+    }
     if (this.cache.isOverfull && this.evictableBytes > 0) this.cache.trim();
     return this.isFull;
   }
