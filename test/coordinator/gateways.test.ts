@@ -5,12 +5,17 @@ import { World } from '../../simulation/world/world.js';
 import { defineSink, defineSource, topology } from '../../src/index.js';
 import { MetadataFile } from '../../src/stores/checkpoints/metadata-file.js';
 
-function site(names = ['north']) {
+function site(names = ['north'], options = {}) {
   /** The latest context of each gateway's source. */
   const sources = {};
   const source = defineSource('in', { open: (context) => void (sources[context.node] = context) });
   const sink = defineSink('out', { open: () => ({ write: async () => {} }) });
-  const load = () => topology('site', (t) => t.source('in', source, { onEach: 'gateway' }).sink('out', sink));
+  const load = () =>
+    topology(
+      'site',
+      (t) => t.source('in', source, { onEach: 'gateway' }).sink('out', sink, options.sink),
+      options.topology,
+    );
   const world = new World({ seed: 1, load });
   const pass = (ms) => world.scheduler.run(ms);
   const gateways = {};
@@ -45,6 +50,25 @@ function site(names = ['north']) {
   }
   return { sources, gateways, pass, start, stop };
 }
+
+it.each([
+  ['its own region every 3 s', { sink: { onEach: 'gateway' } }, 10],
+  [
+    'its own region as often as the topology says',
+    { sink: { onEach: 'gateway' }, topology: { checkpointMs: 1_000 } },
+    30,
+  ],
+  ["the coordinator's region every second", {}, 30],
+])('a busy gateway checkpoints %s', async (_, options, expected) => {
+  const { sources, pass, start } = site(['north'], options);
+  const { coordinator } = await start();
+  for (let i = 0; i < 300; i++) {
+    void sources.north.accept(i);
+    await pass(100);
+  }
+  await pass(10_000);
+  expect(Math.abs(coordinator.status().regions[0].checkpoint - expected)).toBeLessThanOrEqual(2);
+});
 
 it('a gateway starts anew once for each --fresh, however coordinators take turns', async () => {
   const { sources, start, stop } = site();

@@ -66,6 +66,10 @@ describe('where tasks go', () => {
     expect([stage.nodeOf('a'), stage.nodeOf('live')]).toEqual(['edge', 'edge']);
     expect(stage.placement.predicted.get('live')).toBeLessThan(1);
     expect(stage.placement.predicted.get('stored')).toBeCloseTo(520, -1);
+
+    stage.standalone.add('held');
+    await stage.place();
+    expect(stage.placement.predicted.get('stored')).toBeCloseTo(1_520, -1);
   });
 
   test('a slow link is not dodged through a node that runs nothing', async () => {

@@ -42,6 +42,8 @@ export class Stage {
   live = undefined;
   /** By unit, in place of the topology's. */
   parallelism = {};
+  /** The units that a standalone region feeds. */
+  standalone = new Set();
   noise = () => 0;
 
   constructor(topology, { nodes, profiles = {}, ...options }) {
@@ -107,7 +109,7 @@ export class Stage {
     };
     const before = this.placement?.locations ?? [];
     const allowed = new Map(units.map((unit) => [unit.id, nodesFor(unit)]));
-    this.placement = await this.placer.place({ units, allowed, standalone: new Set(), nodes });
+    this.placement = await this.placer.place({ units, allowed, standalone: this.standalone, nodes });
     if ([...before].some(([task, { node }]) => (this.placement.locations.get(task)?.node ?? node) !== node)) {
       this.moves.push(this.placement.reason);
     }
