@@ -59,7 +59,7 @@ export class CheckpointCoordinator {
   private lastOffsets = new Map<string, Offset>();
   private changed = false;
   /** Tasks that hold so many dead letters that they have paused until the next checkpoint begins. */
-  private readonly crowded = new Set<string>();
+  private readonly pausedForLetters = new Set<string>();
   private isCheckpointing = false;
   private hasDeadline = false;
   private failure: Error | undefined;
@@ -102,7 +102,7 @@ export class CheckpointCoordinator {
 
   /** Resolves when an interval has passed and there is something to save, or when a checkpoint is needed at once. */
   async checkpointDue(isRequested: () => boolean): Promise<void> {
-    const isUrgent = (): boolean => !!this.finishing || this.crowded.size > 0 || isRequested();
+    const isUrgent = (): boolean => !!this.finishing || this.pausedForLetters.size > 0 || isRequested();
     await this.wait(this.host.checkpointMs, isUrgent);
     await this.until(() => this.changed || isUrgent());
   }
@@ -114,7 +114,7 @@ export class CheckpointCoordinator {
   ): Promise<{ advanced: boolean; redelivered: number }> {
     this.snapshots = new Map();
     this.isCheckpointing = true;
-    for (const task of this.crowded) this.proceed(task);
+    for (const task of this.pausedForLetters) this.resume(task);
     const ids = redelivery ? await this.unlessFailed(this.redeliver(redelivery)) : [];
 
     const number = this.host.store.nextNumber();
@@ -168,9 +168,9 @@ export class CheckpointCoordinator {
     this.condition.notify();
   }
 
-  onCrowded({ task }: TaskRef): void {
-    if (this.isCheckpointing && !this.snapshots.has(task)) return this.proceed(task);
-    this.crowded.add(task);
+  onLettersFull({ task }: TaskRef): void {
+    if (this.isCheckpointing && !this.snapshots.has(task)) return this.resume(task);
+    this.pausedForLetters.add(task);
     this.condition.notify();
   }
 
@@ -212,9 +212,9 @@ export class CheckpointCoordinator {
     return work;
   }
 
-  private proceed(task: string): void {
-    this.crowded.delete(task);
-    this.plan.locations.get(task)!.worker.proceed({ ...this.ref, task });
+  private resume(task: string): void {
+    this.pausedForLetters.delete(task);
+    this.plan.locations.get(task)!.worker.resume({ ...this.ref, task });
   }
 
   /** Resolves to the letters' ids once their tasks have taken them, so that the next barrier follows them all. */

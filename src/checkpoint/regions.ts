@@ -20,7 +20,7 @@ export class Regions {
   /** Handles the nodes' reports about their tasks. A report from an earlier epoch is ignored. */
   readonly reports: RegionReports = {
     changed: (report) => this.coordinatorOf(report)?.onChange(),
-    crowded: (report) => this.coordinatorOf(report)?.onCrowded(report),
+    lettersFull: (report) => this.coordinatorOf(report)?.onLettersFull(report),
     snapshot: (report) => this.coordinatorOf(report)?.onSnapshot(report),
     failed: (report) => this.coordinatorOf(report)?.fail(new FreshetError(report.message)),
   };

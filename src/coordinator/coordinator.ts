@@ -8,7 +8,7 @@ import { type Random, randomName } from '../platform/random.js';
 import type { Commands } from '../protocol/control.js';
 import type { JobSpec } from '../protocol/membership.js';
 import { explainRefusal } from '../protocol/refusals.js';
-import { isSoleOwner, type Term } from '../protocol/sole-owner.js';
+import { isSoleOwner, type LeaseTerm } from '../protocol/sole-owner.js';
 import type { DeadLetterStatus, LogStatus, Status, TimelineEvent } from '../protocol/status.js';
 import { StateQueries } from '../state/query/queries.js';
 import type { BlobStore } from '../stores/blob-store.js';
@@ -65,7 +65,7 @@ export interface CoordinatorOptions {
   blobs: BlobStore;
   fresh: boolean;
   /** The server's, if it may have a standby. */
-  lease?: Term;
+  lease?: LeaseTerm;
   /** By default, a topology that would leave any data behind is refused. */
   leftovers?: LeftoverPolicy;
   savepoints?: SavepointRequest;

@@ -78,8 +78,8 @@ export interface RegionOrders {
   pause(epoch: EpochRef): void;
   barrier(order: BarrierOrder): void;
   commit(order: CommitOrder): void;
-  /** A barrier is coming, so a task that has reported `crowded` must take input again. */
-  proceed(order: TaskRef): void;
+  /** A barrier is coming, so a task that has reported `lettersFull` must take input again. */
+  resume(order: TaskRef): void;
   /** Resolves once the task has taken these dead letters. */
   redeliver(order: TaskRef & { letters: Letter[] }): Promise<void>;
   stop(epoch: EpochRef): void;
@@ -93,7 +93,7 @@ export interface RegionReports {
   /** The region has changes to checkpoint. */
   changed(report: EpochRef): void;
   /** A task holds so many dead letters that it has paused until the next checkpoint. */
-  crowded(report: TaskRef): void;
+  lettersFull(report: TaskRef): void;
   snapshot(report: SnapshotReport): void;
   failed(report: EpochRef & { message: string }): void;
 }

@@ -5,7 +5,7 @@ const ATTEMPTS = 10;
 const WAIT_MS = 1_000;
 
 /** The lease of a server that may have a standby (coordinator/lease.ts). */
-export interface Term {
+export interface LeaseTerm {
   readonly group: string;
   readonly term: number;
   markLost(): void;
@@ -22,7 +22,7 @@ interface Claim {
  * If two processes check at once, the one that began first keeps the address. A server that is asked by its own
  * successor gives way.
  */
-export async function isSoleOwner(endpoint: Endpoint, lease?: Term): Promise<boolean> {
+export async function isSoleOwner(endpoint: Endpoint, lease?: LeaseTerm): Promise<boolean> {
   const { clock, self } = endpoint;
   const since = clock.monotonic();
   const taken = new AbortController();

@@ -113,9 +113,9 @@ export class OperatorTask extends Task {
     super.reject(tuple, cause, partitioner);
   }
 
-  override replayInput(tuple: Tuple): void {
+  override redeliverInput(tuple: Tuple): void {
     this.replayed.add(tuple.origin);
-    if (tuple.heldBy === undefined) return super.replayInput(tuple);
+    if (tuple.heldBy === undefined) return super.redeliverInput(tuple);
     this.meter.received++;
     this.turns.triggerTime = tuple.origin.at;
     if (this.runner.reinsert(tuple)) this.flushIfDue();

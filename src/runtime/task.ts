@@ -254,14 +254,14 @@ export abstract class Task {
     }
   }
 
-  /** Replays the dead letter of an input. */
-  replayInput(tuple: Tuple): void {
+  /** Takes back the dead letter of an input. */
+  redeliverInput(tuple: Tuple): void {
     this.meter.received++;
     this.process(tuple);
   }
 
-  /** Replays the dead letter of an output for which `partitioner` could not compute a key. */
-  replayOutput(tuple: Tuple, partitioner: Partitioner): void {
+  /** Takes back the dead letter of an output for which `partitioner` could not compute a key. */
+  redeliverOutput(tuple: Tuple, partitioner: Partitioner): void {
     let key: string;
     try {
       key = partitioner.keyFor(tuple.value, tuple.key);

@@ -47,7 +47,7 @@ export class CoordinatorSession implements DriverHandle {
   readonly connection: RpcConnection<CoordinatorApi>;
   readonly reports: RegionReports = {
     changed: (epoch) => this.connection.notify('changed', epoch),
-    crowded: (report) => this.connection.notify('crowded', report),
+    lettersFull: (report) => this.connection.notify('lettersFull', report),
     snapshot: (report) => this.connection.notify('snapshot', report),
     failed: (report) => this.connection.notify('failed', report),
   };

@@ -204,7 +204,7 @@ export class JobWorker {
       pause: (epoch) => oneWay(() => regions.pause(epoch)),
       barrier: (order) => oneWay(() => regions.barrier(order)),
       commit: (order) => oneWay(() => regions.commit(order)),
-      proceed: (order) => oneWay(() => regions.proceed(order)),
+      resume: (order) => oneWay(() => regions.resume(order)),
       stop: (epoch) => oneWay(() => regions.stop(epoch)),
       redeliver: (order) => started(() => regions.redeliver(order)),
       readState: (order) => Promise.resolve(readState(this.running, order, context.clock)),

@@ -122,9 +122,9 @@ export class RegionTasks {
   }
 
   private add(spec: TaskOrder, task: Task): Task {
-    const onCrowded = (): void => this.driver.reports.crowded({ ...this.epoch, task: spec.id });
+    const onLettersFull = (): void => this.driver.reports.lettersFull({ ...this.epoch, task: spec.id });
     this.tasks.set(spec, task);
-    this.letters.set(spec.id, new TaskLetters(task, spec, this.version.topology, onCrowded));
+    this.letters.set(spec.id, new TaskLetters(task, spec, this.version.topology, onLettersFull));
     return task;
   }
 
@@ -201,7 +201,7 @@ export function regionOrders(
     pause: (epoch) => find(epoch)?.readers.forEach((reader) => reader.pause()),
     barrier: (order) => find(order)?.readers.forEach((reader) => reader.barrier(order)),
     commit: (order) => find(order)?.commit(order),
-    proceed: (order) => find(order)?.letters.get(order.task)?.proceed(),
+    resume: (order) => find(order)?.letters.get(order.task)?.resume(),
     async redeliver(order) {
       const letters = find(order)?.letters.get(order.task);
       if (!letters) throw new FreshetError(`task ${order.task} has stopped`);

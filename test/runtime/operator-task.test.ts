@@ -49,7 +49,7 @@ describe('the context', () => {
     const loggedAt = (at) => new Tuple(0, '', { log: 'log', position: 0, at }, 0);
     task.process(loggedAt(builtAt - 1));
     task.process(loggedAt(builtAt));
-    task.replayInput(loggedAt(builtAt));
+    task.redeliverInput(loggedAt(builtAt));
     now += 31_000;
     task.process(loggedAt(builtAt));
     task.process(loggedAt(now));

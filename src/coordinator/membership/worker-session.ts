@@ -57,7 +57,7 @@ export class WorkerSession implements Worker {
   readonly pause: Worker['pause'] = (epoch) => this.connection.notify('pause', epoch);
   readonly barrier: Worker['barrier'] = (order) => this.connection.notify('barrier', order);
   readonly commit: Worker['commit'] = (order) => this.connection.notify('commit', order);
-  readonly proceed: Worker['proceed'] = (order) => this.connection.notify('proceed', order);
+  readonly resume: Worker['resume'] = (order) => this.connection.notify('resume', order);
   readonly redeliver: Worker['redeliver'] = (order) => this.connection.call('redeliver', order);
   readonly stop: Worker['stop'] = (epoch) => this.connection.notify('stop', epoch);
 

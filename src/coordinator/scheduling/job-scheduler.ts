@@ -239,7 +239,7 @@ export class JobScheduler {
     return { ...placement, reason, decision };
   }
 
-  /** Whether a node has this assignment. If not, it takes the next step towards that, and a later pass checks again. */
+  /** Whether a node has this assignment. If not, starts admitting or assigning it, and a later pass checks again. */
   private ensureAssigned(member: Member, assignment: Assignment): boolean {
     const { session } = member;
     if (!session?.heldParts || session.busy) return false;

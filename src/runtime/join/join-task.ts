@@ -62,7 +62,7 @@ export class JoinTask extends OperatorTask implements JoinHost {
     super.take(item, channel);
   }
 
-  override replayInput(tuple: Tuple): void {
+  override redeliverInput(tuple: Tuple): void {
     this.meter.received++;
     if (tuple.heldBy === 'left' || tuple.heldBy === 'right') return this.process(tuple);
     if (tuple.heldBy !== 'pair') return this.reject(tuple, 'the step was no join when it rejected this');

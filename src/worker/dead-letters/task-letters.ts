@@ -10,7 +10,7 @@ import { contentOf, type Letter } from '../../api/letter.js';
 import { currentStepOf } from '../../api/renames.js';
 
 /** With this many bytes of letters waiting for a checkpoint, a task takes no input until a checkpoint has begun. */
-const CROWDED_BYTES = 4 * 2 ** 20;
+const MAX_UNSAVED_BYTES = 4 * 2 ** 20;
 
 /** Collects one task's dead letters between barriers, and hands replayed letters back to the task. */
 export class TaskLetters {
@@ -24,7 +24,7 @@ export class TaskLetters {
     private readonly task: Task,
     private readonly order: TaskOrder,
     private readonly topology: Topology,
-    private readonly onCrowded: () => void,
+    private readonly onLettersFull: () => void,
   ) {}
 
   add(reason: string, { tuple, partitioner }: RejectionDetails): void {
@@ -45,21 +45,21 @@ export class TaskLetters {
       },
     };
     this.letters.push(letter);
-    const wasCrowded = this.bytes >= CROWDED_BYTES;
+    const wasFull = this.bytes >= MAX_UNSAVED_BYTES;
     this.bytes += sizeOfLetter(letter);
-    if (wasCrowded || this.bytes < CROWDED_BYTES) return;
+    if (wasFull || this.bytes < MAX_UNSAVED_BYTES) return;
     task.onPressure((this.isHolding = true));
-    this.onCrowded();
+    this.onLettersFull();
   }
 
   /** Lets the task take input again, because a barrier is coming and must get through. */
-  proceed(): void {
+  resume(): void {
     if (this.isHolding) this.task.onPressure((this.isHolding = false));
   }
 
   /** Removes the letters, for the checkpoint of the barrier that the task is passing. */
   take(): Letter[] {
-    this.proceed();
+    this.resume();
     this.bytes = 0;
     return this.letters.splice(0);
   }
@@ -76,7 +76,7 @@ export class TaskLetters {
     tuple.heldBy = heldBy;
     if (route) {
       const partitioners = task.partitionersTo(currentStepOf(topology, route.to)!.name);
-      return task.replayOutput(tuple, partitioners[route.index] ?? partitioners[0]!);
+      return task.redeliverOutput(tuple, partitioners[route.index] ?? partitioners[0]!);
     }
     const step = stepOf(topology, order.unit);
     try {
@@ -85,6 +85,6 @@ export class TaskLetters {
       this.unlogged.add(tuple);
       return task.reject(tuple, error);
     }
-    task.replayInput(tuple);
+    task.redeliverInput(tuple);
   }
 }

@@ -34,20 +34,20 @@ export class LogReaderTask extends Task implements LogReader {
   constructor(
     host: TaskHost,
     private readonly unit: string,
-    private readonly source: StepLog,
+    private readonly stepLog: StepLog,
     offset: Offset | undefined,
   ) {
     super(host);
-    source.log.extendTo(offset);
-    this.position = source.resumeFrom(offset);
-    this.skipped = (offset?.logId === source.log.id && offset.skipped) || [];
-    this.backlogEnd = source.highWaterMark;
+    stepLog.log.extendTo(offset);
+    this.position = stepLog.resumeFrom(offset);
+    this.skipped = (offset?.logId === stepLog.log.id && offset.skipped) || [];
+    this.backlogEnd = stepLog.highWaterMark;
     // A log that drops its oldest records counts those itself.
-    if (source.status().whenFull === 'wait') this.countMissing(offset);
-    source.reader = this;
-    source.finishedAt = 0;
+    if (stepLog.status().whenFull === 'wait') this.countMissing(offset);
+    stepLog.reader = this;
+    stepLog.finishedAt = 0;
     host.context.signal.addEventListener('abort', () => {
-      if (source.reader === this) source.reader = undefined;
+      if (stepLog.reader === this) stepLog.reader = undefined;
       this.cancelDeadline?.();
       this.cancelTick?.();
     });
@@ -55,9 +55,10 @@ export class LogReaderTask extends Task implements LogReader {
 
   start(): void {
     this.stopAt = Infinity;
-    this.isPrompt = this.partitioners.some((route) => route.carriesProgress);
-    if (this.source.full) this.noteChange();
-    if (this.partitioners.some((route) => route.carriesWatermarks)) this.tickAfter(WATERMARK_MS.busy);
+    this.isPrompt = this.partitioners.some((partitioner) => partitioner.carriesProgress);
+    if (this.stepLog.full) this.noteChange();
+    if (this.partitioners.some((partitioner) => partitioner.carriesWatermarks))
+      this.tickAfter(WATERMARK_MS.busy);
     this.wake();
   }
 
@@ -71,9 +72,9 @@ export class LogReaderTask extends Task implements LogReader {
     this.pendingBarrier = order;
     if (batch?.head === this.unit && this.peek()) {
       if (batch.skip) this.skip();
-      else this.stopAt = Math.min(this.source.highWaterMark, this.position + batch.records);
+      else this.stopAt = Math.min(this.stepLog.highWaterMark, this.position + batch.records);
     } else if (drainMs && this.stopAt === Infinity) {
-      this.stopAt = this.source.highWaterMark;
+      this.stopAt = this.stepLog.highWaterMark;
       this.cancelDeadline = this.clock.after(drainMs, () => this.sendBarrier());
     } else {
       return this.sendBarrier();
@@ -99,7 +100,7 @@ export class LogReaderTask extends Task implements LogReader {
       this.noteChange();
       this.meter.waitMs += Math.max(0, now + clusterOffset - tuple.origin.at);
       this.process(tuple);
-      if (this.position < this.source.highWaterMark && (now = this.clock.monotonic()) - start > SLICE_MS) {
+      if (this.position < this.stepLog.highWaterMark && (now = this.clock.monotonic()) - start > SLICE_MS) {
         this.hasYielded = true;
         return this.wake();
       }
@@ -114,18 +115,18 @@ export class LogReaderTask extends Task implements LogReader {
 
   protected async snapshot(): Promise<TaskSnapshot> {
     // Records dropped ahead of the reader are already counted, and a recovery must not count them again.
-    const read = this.source.log.offsetAt(Math.max(this.position, this.source.log.start));
+    const read = this.stepLog.log.offsetAt(Math.max(this.position, this.stepLog.log.start));
     if (this.skipped.length > 0) read.skipped = this.skipped;
     // A log is trimmed to this checkpoint only by the next, and a full log takes no input that would trigger that.
-    if (this.source.full) this.noteChange();
-    await this.source.syncRead();
+    if (this.stepLog.full) this.noteChange();
+    await this.stepLog.syncRead();
     return { read };
   }
 
   /** The next record, if there is one to read. Dropped, damaged and undone records are skipped. */
   private peek(): Tuple | undefined {
-    const { source } = this;
-    while (this.position < source.highWaterMark) {
+    const { stepLog } = this;
+    while (this.position < stepLog.highWaterMark) {
       const { batch, skipped } = this;
       if (skipped[0] && this.position >= skipped[0][0]) {
         this.position = Math.max(this.position, skipped[0][1]);
@@ -133,25 +134,25 @@ export class LogReaderTask extends Task implements LogReader {
         continue;
       }
       // Records that were counted as dropped must not be read, even from a batch that is already in memory.
-      this.position = Math.max(this.position, source.log.start);
+      this.position = Math.max(this.position, stepLog.log.start);
       if (batch && batch.first <= this.position && this.position < batch.first + batch.records.length)
-        return source.tupleAt(batch, this.position);
-      if (this.position >= source.highWaterMark) break;
+        return stepLog.tupleAt(batch, this.position);
+      if (this.position >= stepLog.highWaterMark) break;
       try {
-        this.batch = source.log.read(this.position)!;
+        this.batch = stepLog.log.read(this.position)!;
       } catch (error) {
         this.hold();
         this.host.onFailure(error);
         break;
       }
       if (this.batch.first > this.position)
-        this.stepOverGap(Math.min(this.batch.first, source.highWaterMark));
+        this.stepOverGap(Math.min(this.batch.first, stepLog.highWaterMark));
     }
     return undefined;
   }
 
   private countMissing(offset: Offset | undefined): void {
-    const { log } = this.source;
+    const { log } = this.stepLog;
     const gone = log.recordLoss(log.positionOf(offset) ?? 0, log.start);
     if (gone === 0) return;
     this.meter.drop('gone before a recovery', gone);
@@ -161,7 +162,7 @@ export class LogReaderTask extends Task implements LogReader {
   }
 
   private stepOverGap(end: number): void {
-    const lost = this.source.log.recordLoss(this.position, end);
+    const lost = this.stepLog.log.recordLoss(this.position, end);
     if (lost > 0) this.meter.drop('log damaged', lost);
     this.position = end;
     this.noteChange();
@@ -178,7 +179,7 @@ export class LogReaderTask extends Task implements LogReader {
     this.cancelDeadline?.();
     if (final) {
       this.cancelTick?.();
-      this.source.finishedAt = this.position;
+      this.stepLog.finishedAt = this.position;
     }
     this.passBarrier({ barrier: checkpoint, final });
   }
@@ -195,9 +196,9 @@ export class LogReaderTask extends Task implements LogReader {
   }
 
   private sendWatermark(): void {
-    const { source } = this;
+    const { stepLog } = this;
     const next = this.peek() && this.batch!.records[this.position - this.batch!.first];
-    const { watermark, complete } = next ? source.progressBefore(next) : source.progress;
+    const { watermark, complete } = next ? stepLog.progressBefore(next) : stepLog.progress;
     this.lastWatermarkAt = next?.[1] ?? watermark;
     this.setProgress(watermark, complete);
   }

@@ -4,8 +4,8 @@
 //   the topology sets `syncMs`. A checkpoint syncs the log, so it never covers a record that a power cut could lose.
 // - The sender has received the acknowledgements up to `log.released`, and may send any later record again. Those
 //   unconfirmed records outlast checkpoints, so that the source can recognise a redelivery.
-// - A record is marked if it was taken while the source was behind its sender, so that it may be much older than its
-//   arrival time.
+// - `isBehind` marks a record that was logged while the source had a backlog or was disconnected. It may be much older
+//   than its arrival time.
 // - Trimmed segments pass to `Retention`, which uses only the room that the log does not need.
 import type { Log } from '../../log/log.js';
 import type { Batch, Segment } from '../../log/segment.js';

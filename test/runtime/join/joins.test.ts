@@ -193,7 +193,7 @@ it.each([latest, within])('replays the dead letter of a combine that threw, once
   await rig.idle();
   isBroken = false;
   for (const { value, key, origin, branch, heldBy } of rig.rejected.map(({ tuple }) => tuple))
-    rig.step[0].replayInput(Object.assign(new Tuple(value, key, origin, branch), { heldBy }));
+    rig.step[0].redeliverInput(Object.assign(new Tuple(value, key, origin, branch), { heldBy }));
   expect(valuesOf(rig)).toEqual([[10, 5]]);
 });
 
