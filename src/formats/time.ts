@@ -91,6 +91,13 @@ export function requireTime(value: unknown, frame: TimeFrame): number {
   throw new Rejection(`${quote(text)} ${problem}`);
 }
 
+/** The time in a column that may hold something else, in any spelling. Throws `Rejection` for an ambiguous date. */
+export function timeIfAny(text: string, frame: TimeFrame): number | undefined {
+  const time = timeOf(text, frame, false);
+  if (isLikely(time, frame)) return time;
+  return Number.isNaN(time) && dateOrderOf(text) ? requireTime(text, frame) : undefined;
+}
+
 /** The order that a date such as `14/11/2023` proves. `undefined` for any text that needs none. */
 export function dateOrderOf(text: string): DateOrder | 'ambiguous' | undefined {
   const { any, ...byOrder } = midnightsOf(WITH_COLONS.exec(text.trim())?.[1] ?? '');

@@ -149,11 +149,36 @@ describe('csvParse', () => {
   });
 
   test.each([
-    'Date,Time,t\n2023-11-14,22:13:20,1',
-    'Logger;7\nTIME;DATE;t\n10:13:20 PM;11/14/2023;1',
-    'date,time,t\n14 Nov 2023,2023-11-14 22:13:20,1',
-  ])('reads a date and a time in two columns: %j', async (text) => {
-    expect((await csv(text)).output).toMatchObject([{ time: NOW, values: { t: 1 } }]);
+    'Date,Time,t\n2023-11-14,21:13:20,1',
+    'Logger;7\nTIME;DATE;t\n9:13:20 PM;11/14/2023;1',
+    'date,time,t\n14 Nov 2023,2023-11-14 21:13:20,1',
+    'Date,Time (local),t\n2023-11-14,21:13:20,1',
+    'Date,t\n14/11/2023 21:13:20,1',
+    'Date/Time,t\n2023-11-14 21:13:20,1',
+    '"Date and time",t\n2023-11-14 21:13:20,1',
+    't,Timestamp [ms]\n1,1699996400000',
+    'created_at,t\n2023-11-14 21:13:20 UTC,1',
+    '"Date Time, GMT+01:00",t\n11/14/23 10:13:20 PM,1',
+    'Time (UTC),t\n2023-11-14T21:13:20Z,1',
+    '_time,t\n2023-11-14T21:13:20Z,1',
+  ])('finds the time in %j', async (text) => {
+    expect((await csv(text)).output).toMatchObject([{ time: NOW - 3_600_000, values: { t: 1 } }]);
+  });
+
+  test.each([
+    ['Time (s),t\n12.5,1', {}],
+    ['Date,t\nsoon,1', {}],
+    ['Time of calibration,t\n2023-01-01 10:00,1', {}],
+    ['Date,t\n2023-01-01 10:00,1', { timeField: false }],
+  ])('takes the arrival time for %j with %j, and keeps every value', async (text, options) => {
+    const [{ time, values }] = (await csv(text, options)).output;
+    expect([time, Object.keys(values).length]).toEqual([NOW, 2]);
+  });
+
+  test('believes a header that names UTC, and refuses an ambiguous date under any header', async () => {
+    const { output } = await csv('Time (UTC),t\n2023-11-14 21:13:20,1', { timezone: 'Asia/Tokyo' });
+    expect(output[0].time).toBe(NOW - 3_600_000);
+    expect((await csv('Date,t\n01/02/2023 10:00,1')).rejected[0].reason).toContain('dateOrder');
   });
 
   test('settles a date beside a time of day by its column', async () => {
