@@ -6,4 +6,4 @@ import { StateCache } from '../state/cache.js';
  * only a full collection frees, and by default V8 lets the heap quadruple first.
  */
 export const createStateCache = (): StateCache =>
-  new StateCache({}, () => setFlagsFromString('--heap-growing-percent=70'));
+  new StateCache({}, () => setFlagsFromString('--heap-growing-percent=30'));
