@@ -37,5 +37,5 @@ export type { BlobStore } from './stores/blob-store.js';
 export { openTableStore } from './stores/tables/open.js';
 export type { TableStore } from './stores/tables/table-store.js';
 export { connectPostgres, type PostgresDatabase, type SqlStatement } from './stores/postgres.js';
-export { makeFolder, syncFolder } from './platform/files.js';
+export { makeFolder, replaceFileSync, syncFolder } from './platform/files.js';
 export * as mqtt from './transport/mqtt/index.js';

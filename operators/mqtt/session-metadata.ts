@@ -1,9 +1,9 @@
 // MQTT has no way to ask a broker about a session, so a source stores what it needs to know in a file on its node.
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync, readFileSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { z, type SourceContext, type StepContext } from 'freshet';
+import { replaceFileSync, z, type SourceContext, type StepContext } from 'freshet';
 import { clientIdFor } from './broker-options.js';
 
 const schema = z.object({
@@ -43,13 +43,14 @@ function read(file: string): Content | undefined {
 export class SessionMetadata {
   content: Content;
   private readonly isDamaged: boolean;
+  private saved: Content;
 
   private constructor(
     readonly file: string,
     private readonly context: StepContext,
   ) {
     const content = read(file);
-    this.content = content ?? schema.parse({ version: 2 });
+    this.content = this.saved = content ?? schema.parse({ version: 2 });
     this.isDamaged = !content && existsSync(file);
   }
 
@@ -88,16 +89,13 @@ export class SessionMetadata {
       .map((name) => new SessionMetadata(join(folder, name), context));
   }
 
-  /** Writes only if something has changed. A failure is no reason to stop taking input. */
+  /** Writes only if the file is out of date. A failure does not stop the input, and the next update tries again. */
   update(changes: Partial<Content>): void {
-    const content = { ...this.content, ...changes, version: 2 as const };
-    if (isDeepStrictEqual(content, this.content)) return;
-    this.content = content;
+    const content = (this.content = { ...this.content, ...changes, version: 2 });
+    if (isDeepStrictEqual(content, this.saved)) return;
     try {
-      mkdirSync(dirname(this.file), { recursive: true });
-      const text = JSON.stringify({ ...content, checksum: checksumOf(content) });
-      writeFileSync(`${this.file}.draft`, text, { flush: true });
-      renameSync(`${this.file}.draft`, this.file);
+      replaceFileSync(this.file, JSON.stringify({ ...content, checksum: checksumOf(content) }));
+      this.saved = content;
     } catch (error) {
       this.context.warn(`cannot note the state of the MQTT session: ${(error as Error).message}`);
     }

@@ -23,6 +23,8 @@ interface Unfinished {
   saved?: Promise<void>;
 }
 
+const removeAll = (files: string[]): Promise<unknown> => Promise.allSettled(files.map((file) => rm(file)));
+
 export class UnfinishedPayloads {
   private readonly joiner: PartJoiner;
   private readonly payloads = new Map<string, Unfinished>();
@@ -68,7 +70,7 @@ export class UnfinishedPayloads {
     this.payloads.delete(key);
     clearTimeout(timer);
     for (const { packetId } of held.splice(0)) this.acknowledger?.acknowledge(packetId, durable);
-    void Promise.all([durable, saved]).then(() => Promise.allSettled(files.map((file) => rm(file))));
+    void Promise.all([durable, saved]).then(() => removeAll(files));
   }
 
   private payloadOf(topic: string, part: Uint8Array): Unfinished {
@@ -89,6 +91,7 @@ export class UnfinishedPayloads {
   private async save(payload: Unfinished): Promise<void> {
     const saving = [...payload.held];
     if (saving.length === 0 || this.context.signal.aborted) return;
+    const savedBefore = payload.files.length;
     try {
       await makeFolder(this.folder);
       for (const { topic, part } of saving) {
@@ -101,6 +104,7 @@ export class UnfinishedPayloads {
       }
       await syncFolder(this.folder);
     } catch (error) {
+      await removeAll(payload.files.splice(savedBefore));
       this.context.warn(`cannot save the parts of a payload: ${(error as Error).message}; trying again`);
       return this.saveSoon(payload);
     }

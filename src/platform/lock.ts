@@ -35,8 +35,8 @@ export function lockFolder(folder: string, what: string): () => void {
   const path = join(folder, 'lock');
   // The lock is linked into place, so that no other process reads it half-written and takes its holder for dead.
   const draft = `${path}.${process.pid}`;
-  writeFileSync(draft, JSON.stringify({ version: 1, pid: process.pid, identity: identityOf(process.pid) }));
   try {
+    writeFileSync(draft, JSON.stringify({ version: 1, pid: process.pid, identity: identityOf(process.pid) }));
     for (;;) {
       try {
         linkSync(draft, path);

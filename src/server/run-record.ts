@@ -1,6 +1,6 @@
 // A live job describes itself in its folder, so that other commands can find its broker and its HTTP routes.
 // So does `serve`, in the server's folder.
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { replaceFileSync } from '../platform/files.js';
@@ -34,12 +34,9 @@ export function writeRunRecord(
   topology: string,
   run: Omit<RunRecord, 'version' | 'topology' | 'startedAt'>,
 ): () => void {
-  const folder = join(dataDirFor(dataDir, run.simulated), topology);
-  const file = join(folder, FILE);
+  const file = join(dataDirFor(dataDir, run.simulated), topology, FILE);
   const record: RunRecord = { version: 1, topology, startedAt: Date.now(), ...run };
-  mkdirSync(folder, { recursive: true });
-  writeFileSync(`${file}.draft`, `${JSON.stringify(record, null, 2)}\n`);
-  renameSync(`${file}.draft`, file);
+  replaceFileSync(file, `${JSON.stringify(record, null, 2)}\n`);
   return () => rmSync(file, { force: true });
 }
 

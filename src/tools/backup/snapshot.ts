@@ -75,7 +75,7 @@ async function takeInOrder(files: OpenFiles, tables: TableSnapshots, scratch: st
   const all: ArchivedFile[] = [
     ...others,
     ...(await tables.contents()),
-    ...sessions.filter(({ path }) => !path.endsWith('.draft')),
+    ...sessions,
     ...[...queues, ...logs].flatMap(({ contents }) => contents),
   ];
   const warnings: string[] = [];

@@ -21,7 +21,7 @@ const KINDS = [
 const PATTERNS = KINDS.map(([kind, pattern]) => [kind, new RegExp(`^${pattern}$`)] as const);
 
 /** Each of these belongs to a live process alone. */
-const LIVE_FILE = /^(?:lock(?:\.\d+)?|run\.json(?:\.draft)?|control\.token)$/;
+const LIVE_FILE = /^(?:lock(?:\.\d+)?|run\.json|control\.token)$/;
 
 /** Paths within the data directory. `queues` are the embedded broker's logs, and `files` are all in no such folder. */
 export type Survey = Record<(typeof KINDS)[number][0] | 'queues' | 'files', string[]>;
