@@ -4,7 +4,7 @@
 //   block:   row… | crc32 of the rows (4)
 //   row:     length (4) | hash (4) | group (1) | flags (1) | length of the key (2) | touchedAt (8) | dueAt (8) | key | msgpack
 //   page:    the next 1,024 bytes of the index, or its rest | crc32 of those (4)
-//   index:   an entry for each block | a Bloom filter, in which each hash sets four bits of one 32-bit word
+//   index:   an entry for each block | a Bloom filter (bloom-filter.ts)
 //   entry:   first rank (8) | start (4) | end (4) | earliest touchedAt (8) | earliest dueAt (8)
 //
 // Rows of equal rank share a block, so finding a key reads one block. Only the summary stays in memory.
@@ -25,7 +25,7 @@ export const ENTRY_AT = { rank: 0, start: 8, end: 12, touchedAt: 16, dueAt: 24 }
 
 export interface Summary {
   blocks: number;
-  filterWords: number;
+  filterBytes: number;
   /** Where the first page starts in the file. */
   indexStart: number;
   /** The rank of the first entry in each page of entries. */
@@ -35,14 +35,6 @@ export interface Summary {
 }
 
 export const rankOf = (group: number, hash: number): number => group * 2 ** 32 + (hash >>> 0);
-
-export const filterWord = (hash: number, words: number): number =>
-  (Math.imul(hash, 0x9e3779b1) >>> 1) % words;
-
-export function filterBits(hash: number): number {
-  const mixed = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b);
-  return (1 << (mixed >>> 27)) | (1 << (mixed >>> 22)) | (1 << (mixed >>> 17)) | (1 << (mixed >>> 12));
-}
 
 export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 

@@ -1,6 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { encodeTransient } from '../platform/codec.js';
 import type { TimeField } from './backend.js';
+import { encodeFilter } from './bloom-filter.js';
 import { maskOf, type Row } from './row.js';
 import { Table, type TableSource } from './table.js';
 import type { TableFiles } from './table-files.js';
@@ -10,8 +11,6 @@ import {
   ENTRIES_PER_PAGE,
   ENTRY_AT,
   ENTRY_BYTES,
-  filterBits,
-  filterWord,
   FLAG,
   FOOTER_BYTES,
   MAGIC,
@@ -25,7 +24,6 @@ import {
 const BLOCK_BYTES = 1_024;
 /** How much is written at once. */
 const WRITE_BYTES = 64 * 2 ** 10;
-const FILTER_BITS_PER_ROW = 12;
 
 type Entry = Record<keyof typeof ENTRY_AT, number>;
 
@@ -33,9 +31,9 @@ export interface TableTarget extends TableSource {
   readonly files: TableFiles;
 }
 
-function encodeIndex(entries: readonly Entry[], hashes: readonly number[], filterWords: number): Buffer {
+function encodeIndex(entries: readonly Entry[], filter: Buffer): Buffer {
   const filterStart = entries.length * ENTRY_BYTES;
-  const index = Buffer.alloc(filterStart + 4 * filterWords);
+  const index = Buffer.alloc(filterStart + filter.length);
   const view = viewOf(index);
   entries.forEach(({ rank, start, end, touchedAt, dueAt }, block) => {
     const at = block * ENTRY_BYTES;
@@ -45,10 +43,7 @@ function encodeIndex(entries: readonly Entry[], hashes: readonly number[], filte
     view.setFloat64(at + ENTRY_AT.touchedAt, touchedAt, true);
     view.setFloat64(at + ENTRY_AT.dueAt, dueAt, true);
   });
-  for (const hash of hashes) {
-    const at = filterStart + 4 * filterWord(hash, filterWords);
-    view.setInt32(at, view.getInt32(at, true) | filterBits(hash), true);
-  }
+  index.set(filter, filterStart);
   return index;
 }
 
@@ -110,9 +105,10 @@ export class TableWriter {
     this.endBlock();
     const earliestOf = (field: TimeField): number =>
       entries.reduce((time, entry) => Math.min(time, entry[field]), Infinity);
+    const filter = encodeFilter(hashes);
     const summary: Summary = {
       blocks: entries.length,
-      filterWords: Math.ceil((hashes.length * FILTER_BITS_PER_ROW) / 32),
+      filterBytes: filter.length,
       indexStart: this.bytes,
       ranks: Float64Array.from(
         entries.filter((_, block) => block % ENTRIES_PER_PAGE === 0),
@@ -121,7 +117,7 @@ export class TableWriter {
       lastRank,
       earliest: { touchedAt: earliestOf('touchedAt'), dueAt: earliestOf('dueAt') },
     };
-    const index = encodeIndex(entries, hashes, summary.filterWords);
+    const index = encodeIndex(entries, filter);
     for (let at = 0; at < index.length; at += PAGE_BYTES) {
       this.filled += index.copy(this.buffer, this.filled, at, at + PAGE_BYTES);
       this.appendChecksum();

@@ -3,6 +3,7 @@ import { decode } from '../platform/codec.js';
 import { FreshetError } from '../platform/errors.js';
 import type { TableHandle } from '../api/snapshot.js';
 import type { TimeField } from './backend.js';
+import { bucketOf, mayHold } from './bloom-filter.js';
 import { emptySlots, type PageCache, type PageSlots } from './page-cache.js';
 import type { Row } from './row.js';
 import type { TableFiles } from './table-files.js';
@@ -11,8 +12,6 @@ import {
   ENTRIES_PER_PAGE,
   ENTRY_AT,
   ENTRY_BYTES,
-  filterBits,
-  filterWord,
   FOOTER_BYTES,
   MAGIC,
   PAGE_BYTES,
@@ -54,7 +53,7 @@ export class Table {
     readonly handle: TableHandle,
     private readonly summary: Summary,
   ) {
-    this.indexBytes = summary.blocks * ENTRY_BYTES + 4 * summary.filterWords;
+    this.indexBytes = summary.blocks * ENTRY_BYTES + summary.filterBytes;
     this.slots = emptySlots(Math.ceil(this.indexBytes / PAGE_BYTES));
   }
 
@@ -75,10 +74,9 @@ export class Table {
   }
 
   find({ key, isPage, group, hash }: Row): StoredRow | undefined {
-    const { blocks, filterWords } = this.summary;
-    const word = this.cached(blocks * ENTRY_BYTES + 4 * filterWord(hash, filterWords));
-    const bits = filterBits(hash);
-    if ((this.source.pages.view.getInt32(word, true) & bits) !== bits) return undefined;
+    const { blocks, filterBytes } = this.summary;
+    const bucket = this.cached(blocks * ENTRY_BYTES + bucketOf(hash, filterBytes));
+    if (!mayHold(this.source.pages.view, bucket, hash)) return undefined;
     const block = this.readBlock(this.blockOf(rankOf(group, hash)));
     for (const row = new StoredRow(block, 0); row.at < block.length; row.at += row.length) {
       if (row.hash === hash && row.group === group && row.isPage === isPage && row.key === key) return row;
