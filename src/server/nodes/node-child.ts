@@ -7,6 +7,12 @@ import type { Print } from './node-process.js';
 
 const ENTRY = new URL('./local-node.js', import.meta.url);
 
+/**
+ * Left alone, glibc raises this threshold to fit the largest buffer that was freed, such as a state table. Such
+ * buffers then fragment its heap, and a node with large state keeps about 60 MB that it does not use.
+ */
+const MALLOC = { MALLOC_MMAP_THRESHOLD_: String(256 * 2 ** 10) };
+
 export interface ChildOptions {
   /** Takes each line that the node writes. */
   print: Print;
@@ -16,6 +22,7 @@ export interface ChildOptions {
 
 export function forkNode(id: string, { print, markerFd, log }: ChildOptions): ChildProcess {
   const child = fork(ENTRY, [id], {
+    env: { ...MALLOC, ...process.env },
     serialization: 'advanced',
     stdio: ['ignore', 'pipe', 'pipe', 'ipc', markerFd ?? 'ignore'],
     // Its own process group keeps a terminal's Ctrl-C from the node, so that its jobs can drain.

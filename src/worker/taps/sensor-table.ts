@@ -7,7 +7,8 @@ import { detached } from './values.js';
 const MAX_TEXT = 200;
 /** A sensor with more fields than this gets an index, since walking its ring would be slow. */
 const MAX_WALK = 32;
-/** The heap that each thing takes, besides its text. */
+const MIN_SLOTS = 64;
+/** The memory that each thing takes, besides its text. */
 const BYTES = { sensor: 80, field: 32, label: 160, entry: 64 };
 
 /** Shared by all the fields with this name and unit. */
@@ -19,6 +20,11 @@ interface Label {
 const bytesOf = (value: FieldValue | undefined): number =>
   value === undefined ? 0 : BYTES.entry + (typeof value === 'string' ? value.length : 0);
 
+function filledFrom<T extends Int32Array | Float64Array>(source: T, larger: T): T {
+  larger.set(source);
+  return larger;
+}
+
 export class SensorTable {
   /** An estimate. */
   bytes = 0;
@@ -28,15 +34,17 @@ export class SensorTable {
   private readonly lastSlots: number[] = [];
   /** By sensor number: its slots by field name, if it has many. */
   private readonly indexes = new Map<number, Map<string, number>>();
-  private readonly knownLabels = new Map<string, Label>();
-
-  // By slot, which is one field of one sensor.
-  /** A sensor's slots form a ring. Fields mostly come in the same order, so the next slot is mostly the right one. */
-  private readonly next: number[] = [];
   private readonly labels: Label[] = [];
-  private readonly times: number[] = [];
+  private readonly labelIds = new Map<string, number>();
+  private slots = 0;
+
+  // By slot, which is one field of one sensor. A typed array takes about half the memory of a plain one.
+  /** A sensor's slots form a ring. Fields mostly come in the same order, so the next slot is mostly the right one. */
+  private next = new Int32Array(0);
+  private slotLabels = new Int32Array(0);
+  private times = new Float64Array(0);
   /** NaN where the value is in `others`. */
-  private readonly numbers: number[] = [];
+  private numbers = new Float64Array(0);
   private readonly others = new Map<number, FieldValue>();
 
   private lastSensor: string | undefined;
@@ -52,7 +60,7 @@ export class SensorTable {
     // A recovery or a replay brings old readings again.
     if (time < this.times[slot]!) return;
     this.times[slot] = time;
-    if (this.labels[slot]!.unit !== unit) this.labels[slot] = this.labelOf(name, unit);
+    if (this.labelAt(slot).unit !== unit) this.slotLabels[slot] = this.labelIdOf(name, unit);
     if (Number.isFinite(value) && !Number.isNaN(this.numbers[slot])) this.numbers[slot] = value as number;
     else this.setOther(slot, value);
   }
@@ -71,12 +79,12 @@ export class SensorTable {
   private find(id: number, name: string): number | undefined {
     const last = this.lastSlots[id]!;
     let slot = this.next[last]!;
-    if (this.labels[slot]!.name === name) return slot;
+    if (this.labelAt(slot).name === name) return slot;
     const index = this.indexes.get(id);
     if (index) return index.get(name);
     for (let walked = 0; slot !== last; walked++) {
       slot = this.next[slot]!;
-      if (this.labels[slot]!.name === name) return slot;
+      if (this.labelAt(slot).name === name) return slot;
       if (walked < MAX_WALK) continue;
       const slots = this.slotsOf(id);
       this.indexes.set(id, slots);
@@ -90,16 +98,16 @@ export class SensorTable {
     const slots = new Map<string, number>();
     for (
       let slot = this.next[this.lastSlots[id]!]!;
-      !slots.has(this.labels[slot]!.name);
+      !slots.has(this.labelAt(slot).name);
       slot = this.next[slot]!
     )
-      slots.set(this.labels[slot]!.name, slot);
+      slots.set(this.labelAt(slot).name, slot);
     return slots;
   }
 
   private fieldAt(slot: number): SensorField {
     const value = Number.isNaN(this.numbers[slot]) ? this.others.get(slot)! : this.numbers[slot]!;
-    return { ...this.labels[slot]!, value, heardAt: this.times[slot]! };
+    return { ...this.labelAt(slot), value, heardAt: this.times[slot]! };
   }
 
   private setOther(slot: number, given: FieldValue): void {
@@ -129,28 +137,39 @@ export class SensorTable {
     const [last, slot] = [this.lastSlots[id]!, this.addSlot(name, unit)];
     this.next[slot] = this.next[last]!;
     this.next[last] = slot;
-    if (this.indexes.get(id)?.set(this.labels[slot]!.name, slot)) this.bytes += BYTES.entry;
+    if (this.indexes.get(id)?.set(this.labelAt(slot).name, slot)) this.bytes += BYTES.entry;
     return slot;
   }
 
   /** The slot is a ring of one. */
   private addSlot(name: string, unit: string | undefined): number {
-    const slot = this.next.length;
-    this.next.push(slot);
-    this.labels.push(this.labelOf(name, unit));
-    this.times.push(-Infinity);
-    this.numbers.push(0);
+    const slot = this.slots++;
+    if (slot === this.next.length) this.grow(Math.max(MIN_SLOTS, 2 * slot));
+    this.next[slot] = slot;
+    this.slotLabels[slot] = this.labelIdOf(name, unit);
+    this.times[slot] = -Infinity;
     this.bytes += BYTES.field;
     return slot;
   }
 
-  private labelOf(name: string, unit: string | undefined): Label {
+  private grow(length: number): void {
+    this.next = filledFrom(this.next, new Int32Array(length));
+    this.slotLabels = filledFrom(this.slotLabels, new Int32Array(length));
+    this.times = filledFrom(this.times, new Float64Array(length));
+    this.numbers = filledFrom(this.numbers, new Float64Array(length));
+  }
+
+  private labelAt(slot: number): Label {
+    return this.labels[this.slotLabels[slot]!]!;
+  }
+
+  private labelIdOf(name: string, unit: string | undefined): number {
     const key = unit === undefined ? name : `${name}\0${unit}`;
-    let label = this.knownLabels.get(key);
-    if (label?.name === name) return label;
-    label = { name: detached(name), unit: unit && detached(unit) };
-    this.knownLabels.set(detached(key), label);
+    const known = this.labelIds.get(key);
+    if (known !== undefined && this.labels[known]!.name === name) return known;
+    const id = this.labels.push({ name: detached(name), unit: unit && detached(unit) }) - 1;
+    this.labelIds.set(detached(key), id);
     this.bytes += BYTES.label + 2 * key.length;
-    return label;
+    return id;
   }
 }
