@@ -12,7 +12,7 @@ import { Queue } from '../../platform/queue.js';
 import type { BrokerSettings, OutgoingMessage } from '../../api/context.js';
 import { ConnectionRefused } from './faults.js';
 import { packetReader } from './packet-reader.js';
-import { encodePublish, packetIdAfter, type Version } from './packets.js';
+import { encodePublish, nextPacketId, type Version } from './packets.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const DISCONNECT_TIMEOUT_MS = 1_000;
@@ -172,9 +172,7 @@ export class MqttClient {
 
   private request<Reply extends Packet>(packet: Packet): Promise<Reply | undefined> {
     if (!this.isOpen) return Promise.resolve(undefined);
-    do this.lastPacketId = packetIdAfter(this.lastPacketId);
-    while (this.requests.has(this.lastPacketId));
-    const messageId = this.lastPacketId;
+    const messageId = (this.lastPacketId = nextPacketId(this.lastPacketId, this.requests));
     this.send({ ...packet, messageId });
     return new Promise((resolve) => this.requests.set(messageId, (reply) => resolve(reply as Reply)));
   }

@@ -1,4 +1,4 @@
-import { packetIdAfter } from './packets.js';
+import { nextPacketId } from './packets.js';
 
 interface Slot<T> {
   id: number;
@@ -17,6 +17,8 @@ export class InFlight<T> {
   private serial = 0;
   /** By id, modulo the length. */
   private readonly slots: (Slot<T> | undefined)[];
+  /** An id cannot be used while another has its slot. */
+  private readonly takenIds = { has: (id: number): boolean => !!this.slots[id % this.slots.length] };
 
   constructor(capacity: number) {
     this.slots = new Array<undefined>(capacity).fill(undefined);
@@ -25,8 +27,7 @@ export class InFlight<T> {
   /** Returns the item's packet id. There must be room for it. */
   add(item: T): number {
     const { slots } = this;
-    do this.lastId = packetIdAfter(this.lastId);
-    while (slots[this.lastId % slots.length]);
+    this.lastId = nextPacketId(this.lastId, this.takenIds);
     slots[this.lastId % slots.length] = { id: this.lastId, serial: this.serial++, item };
     this.size++;
     return this.lastId;

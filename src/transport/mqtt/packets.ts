@@ -54,6 +54,14 @@ export function joined(packets: readonly Buffer[]): Buffer {
   return packets.length === 1 ? packets[0]! : Buffer.concat(packets);
 }
 
+/** The first id after `last` that is not in use. */
+export function nextPacketId(last: number, inUse: { has(id: number): boolean }): number {
+  let id = last;
+  do id = packetIdAfter(id);
+  while (inUse.has(id));
+  return id;
+}
+
 /** Packet ids run from 1 to 65,535, and then start again. */
 export const packetIdAfter = (id: number): number => (id % 0xffff) + 1;
 
