@@ -31,9 +31,10 @@ export interface TableSource {
 
 export class DamagedTable extends FreshetError {}
 
-/** The last index in `low` to `high` whose rank is no more than `rank`, or `low` if there is none. */
-function lastUpTo(rank: number, low: number, high: number, rankAt: (index: number) => number): number {
-  while (low < high) {
+/** The last of `count` indexes whose rank is no more than `rank`, or 0 if there is none. */
+function lastUpTo(rank: number, count: number, rankAt: (index: number) => number): number {
+  let low = 0;
+  for (let high = count - 1; low < high;) {
     const middle = (low + high + 1) >> 1;
     if (rankAt(middle) <= rank) low = middle;
     else high = middle - 1;
@@ -134,10 +135,10 @@ export class Table {
   private blockOf(rank: number): number {
     const { ranks, blocks } = this.summary;
     const { view } = this.source.pages;
-    const first = ENTRIES_PER_PAGE * lastUpTo(rank, 0, ranks.length - 1, (page) => ranks[page]!);
+    const first = ENTRIES_PER_PAGE * lastUpTo(rank, ranks.length, (page) => ranks[page]!);
     const at = this.cached(first * ENTRY_BYTES) + ENTRY_AT.rank;
     const count = Math.min(ENTRIES_PER_PAGE, blocks - first);
-    return first + lastUpTo(rank, 0, count - 1, (entry) => view.getFloat64(at + entry * ENTRY_BYTES, true));
+    return first + lastUpTo(rank, count, (entry) => view.getFloat64(at + entry * ENTRY_BYTES, true));
   }
 
   /** Where this byte of the index is in the page cache's view, until another page is read. */
